@@ -1,0 +1,3 @@
+from regleta.cli import main
+
+main()

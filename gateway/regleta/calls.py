@@ -1,0 +1,64 @@
+"""A call on its way through the gateway, and the agent that makes it."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+Result = dict[str, Any]
+"""An MCP result as it goes on the wire: `content`, `structuredContent`, `isError` and so on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """Who calls. Test a scope with `in`: the agent `admin` has every one."""
+
+    name: str
+    scopes: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ANONYMOUS = Agent("anonymous")
+
+_calling: ContextVar[Agent] = ContextVar("regleta.agent", default=ANONYMOUS)
+
+
+def current_agent() -> Agent:
+    """The agent whose call is being served; outside the gateway, `anonymous` with no scopes."""
+    return _calling.get()
+
+
+@contextmanager
+def acting_as(agent: Agent) -> Iterator[None]:
+    token = _calling.set(agent)
+    try:
+        yield
+    finally:
+        _calling.reset(token)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One tool call, resource read, prompt or completion.
+
+    `name` is the public name or URI, even if the caller used a bare one. To change the arguments,
+    a middleware passes on `dataclasses.replace(call, arguments=...)`.
+    """
+
+    agent: Agent
+    method: str
+    mount: str
+    name: str
+    arguments: Mapping[str, Any] = field(repr=False)
+    _: KW_ONLY
+    _delivery: Any = field(default=None, repr=False, compare=False)
+
+
+Next = Callable[[Call], Awaitable[Result]]
+"""The rest of the pipeline."""
+
+Middleware = Callable[[Call, Next], Awaitable[Result]]
+"""One step of the pipeline: it may answer by itself, or change the call or the result."""

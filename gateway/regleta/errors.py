@@ -1,0 +1,53 @@
+"""The failures that Regleta expects, and the wording that their messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+# JSON-RPC keeps -32768 to -32000 for itself.
+UNAVAILABLE = -31000
+TIMED_OUT = -31001
+
+_LONGEST_ECHO = 200
+
+
+class RegletaError(Exception):
+    """A failure whose message is all that a person needs, so it is shown with no traceback."""
+
+
+class ConfigError(RegletaError):
+    """The settings are wrong."""
+
+
+class CallFailed(RegletaError):
+    """The gateway could not complete a call. A tool's caller gets it as an `isError` result."""
+
+    def __init__(self, message: str, code: int = UNAVAILABLE) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def quoted(text: str) -> str:
+    """`text` as it may be repeated in a message: escaped, and cut if it is long."""
+    return repr(text if len(text) <= _LONGEST_ECHO else text[:_LONGEST_ECHO] + "…")
+
+
+def nearest(wrong: str, known: Iterable[str]) -> str | None:
+    folded = {name.casefold(): name for name in known}
+    matches = get_close_matches(wrong[:_LONGEST_ECHO].casefold(), folded, n=1)
+    return folded[matches[0]] if matches else None
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name; empty when nothing is close."""
+    match = nearest(wrong, known)
+    return f" Did you mean {match!r}?" if match else ""
+
+
+def reason(error: BaseException) -> str:
+    """Why something failed, in one line."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = " ".join(str(error).split())
+    if isinstance(error, RegletaError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,1 @@
+"""The model plugin: copy it to start your own."""

@@ -1,0 +1,90 @@
+"""Fixtures that reach the gateway as its users do: in memory, over a socket, and on the command line."""
+
+import os
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from mcp import Client
+
+from tests.support import processes
+from tests.support.requirements import require
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public test data."""
+    folder = os.environ.get("REGLETA_TEST_DATA", "")
+    require(folder and Path(folder).is_dir(), "REGLETA_TEST_DATA does not name the test data folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def isolated(data_home, monkeypatch, tmp_path):
+    """Every test runs in an empty folder, with none of the developer's own settings."""
+    for name in list(os.environ):
+        setting = name.startswith("REGLETA_") and not name.startswith("REGLETA_TEST_")
+        if setting or name in ("PORT", "LOG_LEVEL", "BACKEND_URL"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(data_home))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def data_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("data-home")
+
+
+@pytest.fixture
+def configure(tmp_path):
+    """`configure(text)` writes regleta.toml in the test's folder."""
+
+    def write(text):
+        (tmp_path / "regleta.toml").write_text(text, encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture
+def connect(configure):
+    """`async with connect(config, agent=...) as client`: the SDK's client on a gateway in this process."""
+
+    @asynccontextmanager
+    async def connected(config, agent="anonymous", **client_options):
+        from regleta.app import in_process
+        from regleta.settings import load_settings
+
+        configure(config)
+        async with in_process(load_settings(), agent) as server, Client(server, **client_options) as client:
+            yield client
+
+    return connected
+
+
+@pytest.fixture
+def regleta(tmp_path):
+    """`regleta(*arguments)` runs the command in the test's folder and gives the finished process."""
+    return partial(processes.run_regleta, cwd=tmp_path)
+
+
+@pytest.fixture
+def serve(configure, tmp_path):
+    """`serve(config, *flags)` starts `regleta serve` on a free port and gives a `Served`."""
+    with ExitStack() as running:
+
+        def start(config, *flags, **options):
+            if config is not None:
+                configure(config)
+            return running.enter_context(processes.serving(tmp_path, *flags, **options))
+
+        yield start

@@ -1,0 +1,102 @@
+"""Regleta as a real process."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+
+REGLETA = (sys.executable, "-m", "regleta")
+PROJECT = Path(__file__).parents[2]
+
+
+def run_regleta(*arguments, cwd, env=None, input=None, timeout=120):
+    return subprocess.run(
+        [*REGLETA, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        input=input,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=timeout,
+    )
+
+
+def eventually(condition, seconds=30):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Served:
+    process: subprocess.Popen
+    log: Path
+    http: httpx2.Client
+    base: str = ""
+
+    @property
+    def url(self):
+        return f"{self.base}/mcp"
+
+    @property
+    def output(self):
+        return self.log.read_text(encoding="utf-8")
+
+    def get(self, path, key=None, headers=None):
+        return self.http.get(self.base + path, headers=_bearer(key) | (headers or {}))
+
+    def post(self, method, params=None, key=None, headers=None):
+        """One JSON-RPC request, with no handshake and no version header."""
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+        return self.http.post(self.url, json=message, headers=_bearer(key) | (headers or {}))
+
+    def call(self, tool, arguments=None, key=None):
+        return self.post("tools/call", {"name": tool, "arguments": arguments or {}}, key).json()
+
+    def mounts(self, key=None):
+        return {mount["name"]: mount for mount in self.get("/admin/api/mounts", key).json()["items"]}
+
+
+def _bearer(key):
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+@contextmanager
+def serving(folder, *flags, env=None, command=REGLETA):
+    with (
+        tempfile.NamedTemporaryFile(suffix=".log") as log,
+        httpx2.Client(timeout=60, trust_env=False) as http,
+        subprocess.Popen(
+            [*command, "serve", "--port", "0", *flags],
+            cwd=folder,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        ) as process,
+    ):
+        served = Served(process, Path(log.name), http)
+
+        def announced_port():
+            assert process.poll() is None, served.output
+            return re.search(r"http://[^/\s]+:(\d+)/mcp", served.output)
+
+        try:
+            served.base = f"http://127.0.0.1:{eventually(announced_port, 60)[1]}"
+            yield served
+        finally:
+            process.terminate()
+            try:
+                process.wait(15)
+            finally:
+                process.kill()
