@@ -1,0 +1,1 @@
+"""Read-only SQL on a database, one database to a mount."""

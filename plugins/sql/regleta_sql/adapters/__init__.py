@@ -1,0 +1,1 @@
+"""The `Database` port, implemented once for each engine."""
