@@ -1,0 +1,1 @@
+"""A folder of Markdown pages, to read and to search."""

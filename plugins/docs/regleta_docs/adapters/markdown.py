@@ -1,0 +1,67 @@
+"""Markdown text as a page: its title and its sections."""
+
+import re
+from itertools import accumulate, pairwise
+from pathlib import PurePosixPath
+
+from markdown_it import MarkdownIt
+
+from regleta_docs.domain.pages import Page, Section
+from regleta_docs.domain.text import one_line
+
+_LONGEST_HEADING = 300
+# Dashes followed by a blank line are a horizontal rule, unless a key comes next.
+_FRONT_MATTER = re.compile(
+    r"\s*^(---|\+\+\+)[ \t]*\n(?=\S|\s*\w+ *[:=])(?:.*?\n)??\1[ \t]*$", re.DOTALL | re.MULTILINE
+)
+# A title on one line, in YAML or TOML. One that spans lines gives way to the first heading.
+_TITLE = re.compile(
+    r"""^title *[:=][ \t]*(?:"(?P<double>(?:\\.|[^"\\\n])*)"|'(?P<single>.*)'|(?P<bare>[^\s>|#].*))""",
+    re.IGNORECASE | re.MULTILINE,
+)
+_ANCHOR = re.compile(r"\{:? *#[^{}]*\}$")
+
+
+class MarkdownParser:
+    def __init__(self) -> None:
+        # Inline markup is most of the parser's work, and only headings need it.
+        self._blocks = MarkdownIt().disable("inline")
+        self._inline = MarkdownIt()
+
+    def parse(self, path: str, text: str) -> Page:
+        """`text` has "\\n" line ends. The page's sections add up to it exactly."""
+        front_matter = found[0] if (found := _FRONT_MATTER.match(text)) else ""
+        headings = self._headings(text, len(front_matter))
+        starts = {0: ""} | headings
+        sections = tuple(
+            Section(starts[start], text[start:end]) for start, end in pairwise([*starts, len(text)])
+        )
+        title = _declared_title(front_matter) or next(filter(None, headings.values()), "")
+        return Page(path, title or PurePosixPath(path).stem, sections)
+
+    def _headings(self, text: str, start: int) -> dict[int, str]:
+        """The headings from `start` on, by the offset of their line."""
+        body = text[start:]
+        offsets = list(accumulate((len(line) + 1 for line in body.split("\n")), initial=start))
+        return {
+            offsets[opening.map[0]]: self._plain(content.content)
+            for opening, content in pairwise(self._blocks.parse(body))
+            if opening.type == "heading_open" and opening.level == 0 and opening.map
+        }
+
+    def _plain(self, heading: str) -> str:
+        [inline] = self._inline.parseInline(_ANCHOR.sub("", one_line(heading))[:_LONGEST_HEADING])
+        shown = (token.content for token in inline.children or () if token.type in ("text", "code_inline"))
+        return one_line("".join(shown))
+
+
+def _declared_title(front_matter: str) -> str:
+    found = _TITLE.search(front_matter)
+    if not found:
+        return ""
+    title = (
+        re.sub(r"""\\(["\\])""", r"\1", found["double"] or "")
+        or (found["single"] or "").replace("''", "'")
+        or (found["bare"] or "").partition(" #")[0]
+    )
+    return one_line(title)[:_LONGEST_HEADING]
