@@ -1,0 +1,1 @@
+"""The ports of the application layer, implemented on the real world."""

@@ -1,0 +1,115 @@
+"""Dates as people write them. Whether the day or the month comes first is decided for the whole file."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+from typing import Literal, NamedTuple
+
+from regleta_personnel.application.importing.findings import Findings
+from regleta_personnel.application.importing.table import Cell, Column
+from regleta_personnel.domain.errors import quoted
+from regleta_personnel.domain.text import fold
+
+DateOrder = Literal["dmy", "mdy"]
+
+_MONTH_NAMES = """january enero, february febrero, march marzo, april abril, may mayo, june junio, july julio,
+    august agosto, september septiembre setiembre, october octubre, november noviembre, december diciembre"""
+_MONTHS = {
+    name[:length]: str(number)
+    for number, names in enumerate(_MONTH_NAMES.split(","), 1)
+    for name in names.split()
+    for length in (3, 4, None)
+}
+_TIME = re.compile(
+    r"(?<=\d)(t|,? )\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.? ?m\.?)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$"
+)
+_FILLER = re.compile(
+    r"(?<=\d)(st|nd|rd|th)\b|\b(of|del?)\b|^[a-z]+day\b|^(lunes|martes|miercoles|jueves|viernes|sabado|domingo)"
+)
+_PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
+_PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
+# What databases write for "no date" and "no end".
+_NO_DATE = re.compile(r"0000-00-00|0001-01-01|.*\b9999\b")
+_EARLIEST_YEAR = 1900
+# How far ahead a two-digit year may lie: a contract can end in years to come, a birth cannot.
+_YEARS_AHEAD = {"birth_date": 0, "hired_on": 2, "left_on": 20}
+
+
+class _Readings(NamedTuple):
+    dmy: date | None
+    mdy: date | None
+
+
+def looks_like_date(text: str) -> bool:
+    return any(_readings(text, date.max.replace(year=2099)))
+
+
+def read_dates(
+    columns: Mapping[str, Column], order: DateOrder | None, today: date, findings: Findings
+) -> dict[str, dict[int, date]]:
+    """For each field, the date in each row that has one."""
+    read: list[tuple[str, Cell, _Readings]] = []
+    for field, column in columns.items():
+        ahead = _YEARS_AHEAD[field]
+        latest = date(today.year + ahead, 12, 31) if ahead else today
+        cells = column.cells()
+        known = {t: _readings(t, latest) for t in {cell.text for cell in cells} if not _NO_DATE.match(t)}
+        read += [(field, cell, known[cell.text]) for cell in cells if cell.text in known]
+    open_to_order = [
+        (columns[field].header, cell, both) for field, cell, both in read if both.dmy != both.mdy
+    ]
+    order = order or _decide(open_to_order, findings)
+    if order and open_to_order:
+        findings.notes.append(f"Dates were read {'day' if order == 'dmy' else 'month'} first.")
+    dates: dict[str, dict[int, date]] = {field: {} for field in columns}
+    for field, (row, text), both in read:
+        if day := getattr(both, order) if order else both.dmy or both.mdy:
+            dates[field][row] = day
+        else:
+            wanted = f"a date in {order} order" if any(both) else "a date. Write it like 2024-12-31"
+            findings.error(row, f"{quoted(text)} is not {wanted}.", columns[field].header)
+    return dates
+
+
+def _decide(dates: list[tuple[str, Cell, _Readings]], findings: Findings) -> DateOrder | None:
+    day_first = [(header, cell) for header, cell, both in dates if not both.mdy]
+    month_first = [(header, cell) for header, cell, both in dates if not both.dmy]
+    if day_first and month_first:
+        (header, odd), (_, usual) = (side[0] for side in sorted([day_first, month_first], key=len))
+        problem = f"{quoted(odd.text)} and row {usual.row}'s {quoted(usual.text)} disagree on whether"
+        findings.error(odd.row, f"{problem} the day or the month comes first.", header)
+    elif day_first or month_first:
+        return "dmy" if day_first else "mdy"
+    elif dates:
+        header, cell, _ = dates[0]
+        problem = f"{quoted(cell.text)} may be day first or month first, and no other date settles it."
+        findings.error(cell.row, f"{problem} Add --dates dmy or --dates mdy.", header)
+    return None
+
+
+def _readings(text: str, latest: date) -> _Readings:
+    bare = _FILLER.sub(" ", _TIME.sub("", fold(text)))
+    packed = _PACKED.fullmatch(bare)
+    parts = packed.groups() if packed else _PART.findall(bare)
+    if len(parts) != 3:
+        return _Readings(None, None)
+    first, second, third = parts
+    if len(first) == 4 and first.isdigit():
+        only = _date(first, _MONTHS.get(second, second), third, latest)
+    elif first in _MONTHS:
+        only = _date(third, _MONTHS[first], second, latest)
+    elif second in _MONTHS:
+        only = _date(third, _MONTHS[second], first, latest)
+    else:
+        return _Readings(_date(third, second, first, latest), _date(third, first, second, latest))
+    return _Readings(only, only)
+
+
+def _date(year: str, month: str, day: str, latest: date) -> date | None:
+    try:
+        if len(year) == 2:
+            recent = date(2000 + int(year), int(month), int(day))
+            return recent if recent <= latest else recent.replace(year=recent.year - 100)
+        return date(int(year), int(month), int(day)) if int(year) >= _EARLIEST_YEAR else None
+    except (ValueError, OverflowError):
+        return None

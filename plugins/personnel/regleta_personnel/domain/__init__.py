@@ -1,0 +1,1 @@
+"""Entities and rules. This layer imports only the standard library."""

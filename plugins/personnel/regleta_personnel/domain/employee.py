@@ -1,0 +1,41 @@
+"""An employee, and whether they still work here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
+
+Status = Literal["active", "inactive"]
+
+
+@dataclass(frozen=True, slots=True)
+class Employee:
+    """Only the id is certain: the rest may arrive in later files."""
+
+    id: str
+    name: str | None = None
+    email: str | None = None
+    phone: str | None = None
+    title: str | None = None
+    department: str | None = None
+    manager_id: str | None = None
+    location: str | None = None
+    hired_on: date | None = None
+    left_on: date | None = None
+    stated_status: Status | None = None
+    salary: float | None = field(default=None, repr=False)
+    birth_date: date | None = field(default=None, repr=False)
+    extra: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def active_until(self) -> date:
+        """The last day on which the status is active. A stated status outranks the dates."""
+        if self.stated_status:
+            return date.max if self.stated_status == "active" else date.min
+        if self.left_on is None:
+            return date.max
+        rehired = self.hired_on is not None and self.hired_on > self.left_on
+        return date.max if rehired else self.left_on
+
+    def status(self, today: date) -> Status:
+        return "active" if today <= self.active_until else "inactive"
