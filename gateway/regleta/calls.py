@@ -1,9 +1,10 @@
 """A call on its way through the gateway, and the agent that makes it."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any
 
 Result = dict[str, Any]
@@ -62,3 +63,14 @@ Next = Callable[[Call], Awaitable[Result]]
 
 Middleware = Callable[[Call, Next], Awaitable[Result]]
 """One step of the pipeline: it may answer by itself, or change the call or the result."""
+
+
+def chain(steps: Sequence[Middleware], last: Next) -> Next:
+    """`last` wrapped in `steps`, the first outermost."""
+    for step in reversed(steps):
+        last = partial(_run_step, step, last)
+    return last
+
+
+def _run_step(step: Middleware, rest: Next, call: Call) -> Awaitable[Result]:
+    return step(call, rest)

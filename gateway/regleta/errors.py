@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from heapq import nlargest
 
 # JSON-RPC keeps -32768 to -32000 for itself.
 UNAVAILABLE = -31000
@@ -32,8 +33,12 @@ def quoted(text: str) -> str:
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str | None:
+    wanted = wrong[:_LONGEST_ECHO].casefold()
     folded = {name.casefold(): name for name in known}
-    matches = get_close_matches(wrong[:_LONGEST_ECHO].casefold(), folded, n=1)
+    # difflib takes seconds over thousands of similar URIs, so it only sees the likeliest.
+    pairs = {wanted[start : start + 2] for start in range(len(wanted) - 1)}
+    likeliest = nlargest(50, folded, key=lambda name: (sum(map(name.__contains__, pairs)), -len(name)))
+    matches = get_close_matches(wanted, likeliest, n=1)
     return folded[matches[0]] if matches else None
 
 
@@ -43,10 +48,16 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     return f" Did you mean {match!r}?" if match else ""
 
 
-def reason(error: BaseException) -> str:
-    """Why something failed, in one line."""
+def sole(error: BaseException) -> BaseException:
+    """The first real exception inside the groups that task groups wrap it in."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def reason(error: BaseException) -> str:
+    """Why something failed, in one line."""
+    error = sole(error)
     text = " ".join(str(error).split())
     if isinstance(error, RegletaError):
         return text

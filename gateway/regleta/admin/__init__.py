@@ -1,0 +1,1 @@
+"""The routes for whoever runs the gateway."""

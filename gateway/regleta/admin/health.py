@@ -1,0 +1,43 @@
+"""`/health` says that the process answers; `/ready`, whether to send it traffic."""
+
+import time
+from typing import Any
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse
+
+from regleta.calls import current_agent
+from regleta.runtime import Gateway
+
+# After this long, a mount that is still starting no longer keeps traffic from the others.
+STARTING_PATIENCE = 10
+
+
+def health_router(gateway: Gateway) -> APIRouter:
+    router = APIRouter(tags=["health"])
+    patient_until = time.monotonic() + STARTING_PATIENCE
+
+    @router.get("/health")
+    async def health() -> dict[str, str]:
+        """Always open."""
+        return {"status": "ok"}
+
+    @router.get("/ready", responses={503: {"description": "Starting, stopping, or no mount is ready"}})
+    async def ready() -> JSONResponse:
+        """Admins also get each mount's state."""
+        reports = gateway.reports()
+        states = {report.state for report in reports} - {"disabled"}
+        if gateway.closing:
+            status = "stopping"
+        elif "starting" in states and time.monotonic() < patient_until:
+            status = "starting"
+        elif states <= {"ready"}:
+            status = "ready"
+        else:
+            status = "degraded" if "ready" in states else "failed"
+        body: dict[str, Any] = {"status": status}
+        if gateway.directory.may_inspect(current_agent()):
+            body["mounts"] = [{"name": r.name, "state": r.state, "error": r.error} for r in reports]
+        return JSONResponse(body, 200 if status in ("ready", "degraded") else 503)
+
+    return router

@@ -1,0 +1,91 @@
+"""`regleta serve`: start, say so, serve, stop."""
+
+import logging
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+import anyio
+import uvicorn
+
+from regleta import __version__
+from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
+from regleta.logs import printable
+from regleta.runtime import Gateway
+from regleta.transports.http import StreamableHTTP
+from regleta.transports.stdio import Stdio, Wire
+
+# Most clients list once, so the first listing should be whole; but a slow mount may not hold up the rest.
+START_WAIT = 3
+
+logger = logging.getLogger(__name__)
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # With uvicorn's handlers, sse-starlette would cut off the calls of sessions at the signal.
+        yield
+
+
+async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO) -> None:
+    from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
+
+    stopping = stop_on_signals()
+    mcp = StreamableHTTP(gateway)
+    config = uvicorn.Config(
+        build_web_app(gateway, mcp),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than a load balancer's usual 60 s, so that it closes first.
+        timeout_graceful_shutdown=RESPONSES_GRACE,  # type: ignore[arg-type]
+    )
+    server = _Uvicorn(config)
+
+    def close() -> None:
+        mcp.close_streams()
+        server.should_exit = True
+
+    async with gateway, mcp.running(), anyio.create_task_group() as tasks:
+        await gateway.start(wait=START_WAIT)
+        tasks.start_soon(close_when, stopping, gateway, close)
+        _announce(gateway, _url(gateway.settings.host, listener), banner)
+        await server.serve([listener])
+
+
+async def serve_stdio(gateway: Gateway, agent: str, wire: Wire) -> None:
+    stopping = stop_on_signals()
+    async with gateway, anyio.create_task_group() as tasks:
+        await gateway.start(wait=START_WAIT)
+        tasks.start_soon(close_when, stopping, gateway)
+        _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
+        await Stdio(gateway, agent, wire, stopping).serve()
+
+
+def _url(host: str, listener: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
+
+
+def _announce(gateway: Gateway, address: str, stream: TextIO) -> None:
+    reports = gateway.reports()
+    width = max((len(report.name) for report in reports), default=0)
+    lines = [
+        f"Regleta {__version__} on {address}",
+        f"Config: {gateway.settings.file or 'none; write regleta.toml to mount your own data'}",
+        f"Data folder: {gateway.data_folder.path}",
+        f"Access: {'open to anyone on this machine' if gateway.directory.is_open else 'by agent'}",
+        "Mounts:" if reports else "Mounts: none",
+        *(f"  {report.name:<{width}}  {report.state:<8}  {report.summary}".rstrip() for report in reports),
+    ]
+    if gateway.settings.env == "production":
+        for line in lines:
+            logger.info("%s", line.strip())
+    else:
+        print(*map(printable, lines), sep="\n", file=stream, flush=True)

@@ -1,0 +1,54 @@
+"""A stop that finishes the calls in flight and still takes less than 10 s."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+
+import anyio
+
+from regleta.runtime import Gateway
+
+CALLS_GRACE = 8.0
+RESPONSES_GRACE = CALLS_GRACE + 0.2
+_LAST_RESORT = 9.7
+
+logger = logging.getLogger(__name__)
+
+
+def stop_on_signals() -> anyio.Event:
+    """An event that SIGTERM or Ctrl-C sets. A second Ctrl-C does not wait."""
+    loop = asyncio.get_running_loop()
+    stopping = anyio.Event()
+
+    def handle(number: int, _: object) -> None:
+        if stopping.is_set() and number == signal.SIGINT:
+            os._exit(128 + number)
+        _exit_at_the_latest()
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(stopping.set)
+
+    # Not loop.add_signal_handler, which Windows lacks.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stopping
+
+
+async def close_when(
+    stopping: anyio.Event, gateway: Gateway, close: Callable[[], None] | None = None
+) -> None:
+    await stopping.wait()
+    _exit_at_the_latest()
+    logger.info("Stopping once the calls in flight have finished.")
+    gateway.begin_closing(CALLS_GRACE)
+    if close:
+        close()
+
+
+def _exit_at_the_latest() -> None:
+    """A plugin may block the event loop, or leave a thread that Python would wait for."""
+    timer = threading.Timer(_LAST_RESORT, os._exit, [0])
+    timer.daemon = True
+    timer.start()

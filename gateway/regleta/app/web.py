@@ -1,0 +1,44 @@
+"""Every HTTP route, as one ASGI application."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from regleta import __version__
+from regleta.admin.api import admin_router
+from regleta.admin.health import health_router
+from regleta.runtime import Gateway
+from regleta.transports.guard import Guard, refusal
+from regleta.transports.http import PATHS, StreamableHTTP
+from regleta.transports.plugin_routes import plugin_routes
+
+
+def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
+    api = FastAPI(title="Regleta", version=__version__, openapi_url=None)
+    api.include_router(health_router(gateway))
+    api.include_router(admin_router(gateway))
+    api.router.routes.append(plugin_routes(gateway))
+    api.exception_handler(HTTPException)(_http_error)
+    api.exception_handler(RequestValidationError)(_wrong_request)
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        # MCP goes around FastAPI, whose middleware and routing it would only pay for.
+        await (mcp if scope["path"] in PATHS else api)(scope, receive, send)
+
+    app: ASGIApp = Guard(route, gateway)
+    if origins := gateway.settings.allowed_origins:
+        exposed = ["Mcp-Session-Id", "WWW-Authenticate"]
+        app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
+    return app
+
+
+async def _http_error(_: Request, error: HTTPException) -> Response:
+    return refusal(error.status_code, error.detail, error.headers)
+
+
+async def _wrong_request(_: Request, error: RequestValidationError) -> Response:
+    problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors())
+    return refusal(422, " ".join(problems))

@@ -1,0 +1,59 @@
+"""The catalogue as one agent sees it. What it may not use is simply not there."""
+
+from typing import Protocol
+
+from regleta.catalogue.section import Entry, Section
+from regleta.catalogue.snapshot import Catalogue
+from regleta.errors import nearest
+from regleta.mounts.offer import Kind
+
+
+class Permissions(Protocol):
+    def allows_mount(self, mount: str) -> bool: ...
+
+    def allows_name(self, mount: str, name: str, full_name: str) -> bool: ...
+
+    def allows_uri(self, mount: str, uri: str) -> bool: ...
+
+
+class View:
+    def __init__(self, catalogue: Catalogue, permissions: Permissions) -> None:
+        self.catalogue = catalogue
+        self.permissions = permissions
+        self._listed: dict[Kind, list[Entry]] = {}
+
+    def permits(self, entry: Entry) -> bool:
+        if entry.kind.is_uri:
+            return self.permissions.allows_uri(entry.mount, entry.name)
+        return self.permissions.allows_name(entry.mount, entry.name, entry.full_name)
+
+    def listed(self, kind: Kind) -> list[Entry]:
+        if kind not in self._listed:
+            self._listed[kind] = list(filter(self.permits, self.catalogue.entries[kind].values()))
+        return self._listed[kind]
+
+    def find(self, kind: Kind, name: str) -> list[Entry]:
+        """What the agent means by `name`: nothing, one entry, or several if a bare name is ambiguous."""
+        for entries in self.catalogue.readings(kind, name):
+            if permitted := [entry for entry in entries if self.permits(entry)]:
+                return permitted
+        return []
+
+    def suggestion(self, kind: Kind, name: str) -> str:
+        entries = self.listed(kind)
+        spellings = {entry.own_name: entry.name for entry in entries} | {e.name: e.name for e in entries}
+        match = nearest(name, spellings)
+        return f" Did you mean {spellings[match]!r}?" if match else ""
+
+    def sections(self) -> list[Section]:
+        """Those of the mounts that the agent may use at all."""
+        used = {entry.mount for kind in Kind for entry in self.listed(kind)}
+        sections = self.catalogue.sections.items()
+        return [section for name, section in sections if name in used or self.permissions.allows_mount(name)]
+
+    def instructions(self) -> str:
+        return "\n\n".join(
+            f"## {section.mount.name}\n\n{text}" if section.prefixed else text
+            for section in self.sections()
+            if (text := section.offer.instructions)
+        )

@@ -1,0 +1,52 @@
+"""The `regleta` command. Commands import the gateway when they run, so that `--help` stays quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from regleta import __version__
+from regleta.cli import client, demo, inspect, serve
+from regleta.cli.plugin_commands import WithPluginCommands
+from regleta.errors import RegletaError, sole
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"regleta {__version__}")
+        raise typer.Exit
+
+
+def _regleta(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """One MCP endpoint for all of a team's agents."""
+
+
+def build_cli() -> typer.Typer:
+    cli = typer.Typer(
+        cls=WithPluginCommands,
+        callback=_regleta,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        epilog="Plugins add commands, such as `regleta personnel import`; `regleta plugins` names them.",
+    )
+    cli.command()(serve.serve)
+    cli.command()(demo.demo)
+    cli.command("list")(client.list_offered)
+    cli.command()(client.call)
+    cli.command()(client.read)
+    cli.command()(inspect.check)
+    cli.command()(inspect.plugins)
+    return cli
+
+
+def main() -> None:
+    try:
+        build_cli()(prog_name="regleta")
+    except* RegletaError as errors:
+        print(f"Error: {sole(errors)}", file=sys.stderr)
+        raise SystemExit(1) from None

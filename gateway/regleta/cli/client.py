@@ -1,0 +1,133 @@
+"""`regleta list`, `call` and `read`: the gateway as an agent meets it."""
+
+import base64
+import sys
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from regleta.calls import Result
+from regleta.cli import options
+from regleta.cli.arguments import parse_arguments
+from regleta.cli.local import run
+from regleta.cli.output import print_json, print_table
+
+
+class Listing(StrEnum):
+    TOOLS = "tools"
+    RESOURCES = "resources"
+    PROMPTS = "prompts"
+
+
+def list_offered(
+    only: Annotated[Listing | None, typer.Argument(help="Just one kind.")] = None,
+    agent: options.AsAgent = None,
+    url: options.Url = None,
+    key: options.Key = None,
+    config: options.Config = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the tools, resources and prompts."""
+    from regleta.cli.connection import Target, connect, list_all
+    from regleta.mounts.offer import Kind
+
+    groups = {
+        Listing.TOOLS: [Kind.TOOL],
+        Listing.RESOURCES: [Kind.RESOURCE, Kind.TEMPLATE],
+        Listing.PROMPTS: [Kind.PROMPT],
+    }
+    kinds = [kind for listing, group in groups.items() if only in (None, listing) for kind in group]
+
+    async def fetch() -> list[tuple[Kind, dict[str, Any]]]:
+        async with connect(Target(config, agent, url, key)) as client:
+            return [(kind, item) for kind in kinds for item in await list_all(client, kind)]
+
+    found = run(fetch())
+    if as_json:
+        print_json([{"kind": kind.name.lower(), **item} for kind, item in found])
+    else:
+        rows = ([kind.name.lower(), item[kind.id_field], _first_line(item)] for kind, item in found)
+        print_table(["Kind", "Name", "Description"], rows)
+
+
+def call(
+    tool: Annotated[str, typer.Argument(help="The tool's name, with its mount's or bare.")],
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="A value is JSON, unless it is text.")
+    ] = None,
+    agent: options.AsAgent = None,
+    url: options.Url = None,
+    key: options.Key = None,
+    config: options.Config = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Call a tool. Exits with 1 if the tool reports an error."""
+    from regleta.cli.connection import Target, connect, list_all
+    from regleta.mounts.offer import Kind
+
+    async def fetch() -> Result:
+        async with connect(Target(config, agent, url, key), (Kind.TOOL, tool)) as client:
+            schemas = {item["name"]: item["inputSchema"] for item in await list_all(client, Kind.TOOL)}
+            bare = [name for name in schemas if name.partition("_")[2] == tool]
+            name = bare[0] if tool not in schemas and len(bare) == 1 else tool
+            return _dump(await client.call_tool(name, parse_arguments(words or [], schemas.get(name, {}))))
+
+    result = run(fetch())
+    if as_json:
+        print_json(result)
+    elif result["content"] or "structuredContent" not in result:
+        for block in result["content"]:
+            print(describe_block(block), file=sys.stderr if result.get("isError") else sys.stdout)
+    else:
+        print_json(result["structuredContent"])
+    if result.get("isError"):
+        raise typer.Exit(1)
+
+
+def read(
+    uri: Annotated[str, typer.Argument(help="The resource's URI, with its mount's name or bare.")],
+    agent: options.AsAgent = None,
+    url: options.Url = None,
+    key: options.Key = None,
+    config: options.Config = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Read a resource."""
+    from regleta.cli.connection import Target, connect
+    from regleta.mounts.offer import Kind
+
+    async def fetch() -> Result:
+        async with connect(Target(config, agent, url, key), (Kind.RESOURCE, uri)) as client:
+            return _dump(await client.read_resource(uri))
+
+    result = run(fetch())
+    if as_json:
+        print_json(result)
+        return
+    for contents in result["contents"]:
+        if "text" in contents:
+            print(contents["text"].removesuffix("\n"))
+        elif sys.stdout.isatty():
+            print(f"[{contents.get('mimeType', 'binary data')}; redirect the output to a file to save it]")
+        else:
+            sys.stdout.buffer.write(base64.b64decode(contents["blob"]))
+
+
+def describe_block(block: Mapping[str, Any]) -> str:
+    match block:
+        case {"type": "text", "text": text} | {"type": "resource", "resource": {"text": text}}:
+            return str(text)
+        case {"type": "resource_link", "uri": uri} | {"type": "resource", "resource": {"uri": uri}}:
+            return f"[link] {uri}"
+    return f"[{block.get('mimeType', block['type'])}; --json prints it]"
+
+
+def _dump(result: Any) -> Result:
+    dumped: Result = result.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return dumped
+
+
+def _first_line(item: Mapping[str, Any]) -> str:
+    return str(item.get("description") or item.get("title") or "").strip().partition("\n")[0]

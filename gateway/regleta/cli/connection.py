@@ -1,0 +1,108 @@
+"""An MCP client of the gateway: of one in this process, or of a running one at `--url`."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp import Client, MCPError
+from mcp.client.streamable_http import streamable_http_client
+
+from regleta import naming
+from regleta.app import in_memory_server
+from regleta.calls import Result
+from regleta.cli.local import local_gateway
+from regleta.errors import RegletaError, reason, sole
+from regleta.logs import Secrets
+from regleta.mounts.offer import Definition, Kind, read_list
+from regleta.runtime import Gateway
+
+# The gateway sends a keep-alive every 15 s, and has its own timeouts.
+_SILENCE = 120
+
+
+@dataclass(frozen=True)
+class Target:
+    config: Path | None
+    agent: str | None
+    url: str | None
+    key: str | None
+
+
+@asynccontextmanager
+async def connect(target: Target, needed: tuple[Kind, str] | None = None) -> AsyncIterator[Client]:
+    """In this process, only the mount that has `needed` is started, where its name tells which."""
+    opening: AbstractAsyncContextManager[Client]
+    opening = _remote(target.url, target) if target.url else _local(target, needed)
+    try:
+        async with opening as client:
+            yield client
+    except* MCPError as errors:
+        raise RegletaError(str(sole(errors))) from None
+
+
+async def list_all(client: Client, kind: Kind) -> list[Definition]:
+    lister = {
+        Kind.TOOL: client.list_tools,
+        Kind.PROMPT: client.list_prompts,
+        Kind.RESOURCE: client.list_resources,
+        Kind.TEMPLATE: client.list_resource_templates,
+    }[kind]
+
+    async def page(_: str, params: dict[str, str]) -> Result:
+        result = await lister(cursor=params.get("cursor"))
+        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    return await read_list("gateway", kind, page)
+
+
+@asynccontextmanager
+async def _local(target: Target, needed: tuple[Kind, str] | None) -> AsyncIterator[Client]:
+    async with local_gateway(target.config) as gateway:
+        agent = target.agent or "admin"
+        server = in_memory_server(gateway, agent)
+        if not (needed and await _start_owner(gateway, agent, *needed)):
+            await gateway.start()
+        async with Client(server, cache=None) as client:
+            yield client
+
+
+async def _start_owner(gateway: Gateway, agent: str, kind: Kind, name: str) -> bool:
+    """Start the mount that a public name points to, and say whether it has that name."""
+    mount = naming.apparent_mount(name, is_uri=kind.is_uri)
+    await gateway.start(only=[mount])
+    matches = gateway.view(gateway.directory.named(agent)).find(kind, name)
+    return any(
+        entry.name == name and (not kind.is_uri or entry.section.offers_uri(entry.own_name))
+        for entry in matches
+    )
+
+
+@asynccontextmanager
+async def _remote(url: str, target: Target) -> AsyncIterator[Client]:
+    if target.agent:
+        raise RegletaError("--agent does not go with --url: there, --key says who you are.")
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise RegletaError("--url must start with http:// or https://.")
+    shown = Secrets().mask(url)
+
+    async def explain_refusal(response: httpx2.Response) -> None:
+        if response.status_code in (401, 403, 421):
+            hint = " Pass --key, or set REGLETA_KEY." if response.status_code == 401 else ""
+            raise RegletaError(f"{shown} answered {response.status_code} {response.reason_phrase}.{hint}")
+
+    headers = {"Authorization": f"Bearer {target.key}"} if target.key else {}
+    try:
+        async with (
+            httpx2.AsyncClient(
+                headers=headers, timeout=_SILENCE, event_hooks={"response": [explain_refusal]}
+            ) as http,
+            Client(
+                streamable_http_client(url, http_client=http, max_sse_event_size=None), cache=None
+            ) as client,
+        ):
+            yield client
+    except* (httpx2.HTTPError, httpx2.InvalidURL) as errors:
+        raise RegletaError(f"Cannot reach {shown}: {reason(errors)}") from None

@@ -1,0 +1,52 @@
+"""`regleta check` and `regleta plugins`."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+import typer
+
+from regleta.cli import options
+from regleta.cli.local import local_gateway, run
+from regleta.cli.output import print_json, print_table
+
+
+def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
+    """Validate the config and start every mount once. Exits with 1 if anything fails."""
+    gateway = local_gateway(config, log_level="critical")
+    gateway.directory.check_usable()
+
+    async def start_and_stop() -> None:
+        async with gateway:
+            await gateway.start()
+
+    run(start_and_stop())
+    reports = gateway.reports()
+    if as_json:
+        print_json([asdict(report) for report in reports])
+    else:
+        print(f"Config: {gateway.settings.file or 'none, so the defaults'}")
+        print_table(["Mount", "State", "Detail"], ([r.name, r.state, r.summary] for r in reports))
+    if any(report.state == "failed" for report in reports):
+        raise typer.Exit(1)
+
+
+def plugins(config: options.Config = None, as_json: options.AsJson = False) -> None:
+    """List the installed plugins."""
+    gateway = local_gateway(config)
+    with redirect_stdout(sys.stderr):
+        loaded = {found.name: gateway.plugins.load(found.name) for found in gateway.plugins.installed()}
+    reports = gateway.plugin_reports()
+    if as_json:
+        return print_json([asdict(report) for report in reports])
+    rows = []
+    for report in reports:
+        plugin = loaded[report.name]
+        notes = {
+            f"failed: {report.error}": bool(report.error),
+            "needs settings": not report.mounts and plugin.needs_settings,
+            f"adds `regleta {report.name}`": plugin.implements("regleta_commands"),
+        }
+        note = "; ".join(text for text, holds in notes.items() if holds)
+        rows.append([report.name, report.version, report.distribution, ", ".join(report.mounts), note])
+    return print_table(["Plugin", "Version", "Distribution", "Mounts", "Notes"], rows)

@@ -1,0 +1,43 @@
+"""The gateway of the local config, for a command to use."""
+
+import sys
+from collections.abc import Coroutine
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from regleta.runtime import Gateway
+    from regleta.settings import Settings
+
+T = TypeVar("T")
+
+
+def new_gateway(settings: "Settings", log_level: str) -> "Gateway":
+    from regleta.logs import Secrets, configure_logs
+    from regleta.runtime import Gateway
+
+    secrets = Secrets(settings.secrets())
+    configure_logs(log_level, as_json=settings.env == "production", secrets=secrets)
+    with redirect_stdout(sys.stderr):
+        return Gateway(settings, secrets)
+
+
+def local_gateway(config: Path | None, log_level: str = "warn") -> "Gateway":
+    """For a command with an answer to print: it logs less than `serve`, unless a level is set."""
+    from regleta.settings import load_settings
+
+    settings = load_settings(config)
+    return new_gateway(settings, "debug" if settings.log_level == "debug" else log_level)
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    """Run `main` on the fastest event loop, with what plugins print kept out of the command's output."""
+    import asyncio
+
+    with redirect_stdout(sys.stderr):
+        if sys.platform == "win32":
+            return asyncio.run(main)
+        import uvloop
+
+        return uvloop.run(main)

@@ -1,0 +1,64 @@
+"""`regleta <plugin> ...`: the commands that a plugin adds."""
+
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from regleta.cli.local import local_gateway
+from regleta.errors import RegletaError
+from regleta.hookspecs import MountContext
+
+
+class WithPluginCommands(TyperGroup):
+    """Imports a plugin only when its name is typed as the command."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name = args[0]
+        if name in self.commands or not entry_points(group="regleta.plugins", name=name):
+            return super().resolve_command(ctx, args)
+        config, rest = _take_config(args[1:])
+        return name, _plugin_command(name, config), rest
+
+
+def _take_config(arguments: list[str]) -> tuple[Path | None, list[str]]:
+    """`--config` works on a plugin's commands as on ours, though the plugin never declares it."""
+    for index, argument in enumerate(arguments):
+        if argument.startswith("--config="):
+            return Path(argument.partition("=")[2]), arguments[:index] + arguments[index + 1 :]
+        if argument == "--config" and index + 1 < len(arguments):
+            return Path(arguments[index + 1]), arguments[:index] + arguments[index + 2 :]
+    return None, arguments
+
+
+def _plugin_command(name: str, config: Path | None) -> Any:
+    from regleta.loading import Plugins
+
+    plugin = Plugins().load(name)
+
+    def context_for(mount: str | None = None) -> MountContext[Any]:
+        gateway = local_gateway(config)
+        own = {mount.name: mount.config for mount in gateway.mounts.values() if mount.config.plugin == name}
+        chosen = _choose_mount(name, mount, list(own))
+        return plugin.context(chosen, own[chosen].settings, gateway.surroundings)
+
+    commands = plugin.hooks.regleta_commands(context_for=context_for)
+    if commands is None:
+        raise RegletaError(f"The plugin {name!r} adds no commands.")
+    # A group, because typer would turn an app's only command into the app itself.
+    return typer.main.get_group(commands)
+
+
+def _choose_mount(plugin: str, wanted: str | None, mounts: list[str]) -> str:
+    if not mounts:
+        raise RegletaError(f"The plugin {plugin!r} is not mounted. Add it to `plugins` in regleta.toml.")
+    if wanted in mounts:
+        return wanted
+    if wanted is None and len(mounts) == 1:
+        return mounts[0]
+    problem = (
+        f"{plugin!r} has no mount named {wanted!r}" if wanted else f"{plugin!r} is mounted several times"
+    )
+    raise RegletaError(f"The plugin {problem}. Pass --mount with one of: {', '.join(mounts)}.")

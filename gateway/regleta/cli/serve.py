@@ -1,0 +1,61 @@
+"""`regleta serve`."""
+
+import errno
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from regleta.cli import options
+from regleta.cli.local import new_gateway, run
+from regleta.errors import ConfigError
+
+
+def serve(
+    stdio: Annotated[bool, typer.Option("--stdio/--http", help="The transport.")] = False,
+    agent: Annotated[str | None, typer.Option(help="Who calls on stdio. Default: anonymous.")] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(help="Default: 3001. 0 takes a free one.")] = None,
+    data_dir: Annotated[Path | None, typer.Option(help="Where to store data.")] = None,
+    log_level: Annotated[str | None, typer.Option(help="debug, info, warn or error.")] = None,
+    config: options.Config = None,
+) -> None:
+    """Run the gateway."""
+    from regleta.settings import load_settings
+
+    if agent and not stdio:
+        raise ConfigError("--agent goes with --stdio. Over HTTP, each caller's key says who it is.")
+    settings = load_settings(
+        config, host=host, port=port, data_dir=data_dir and data_dir.absolute(), log_level=log_level
+    )
+    if stdio:
+        from regleta.app.serving import serve_stdio
+        from regleta.transports.stdio import claim_wire
+
+        wire = claim_wire()
+        gateway = new_gateway(settings, settings.log_level)
+        caller = gateway.directory.named(agent or "anonymous")
+        serving = serve_stdio(gateway, caller.name, wire)
+    else:
+        listener = _bind(settings.host, settings.port)
+        from regleta.app.serving import serve_http
+
+        gateway = new_gateway(settings, settings.log_level)
+        gateway.directory.check_usable()
+        serving = serve_http(gateway, listener, sys.stdout)
+    gateway.directory.remember_keys()
+    run(serving)
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Done before the slow imports, so that a taken port is reported at once."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise ConfigError(
+                f"Port {port} on {host} is already in use. Stop what uses it, or choose another with --port."
+            ) from None
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None

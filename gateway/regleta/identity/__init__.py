@@ -1,0 +1,6 @@
+"""Who calls, and what each agent may use."""
+
+from regleta.identity.directory import Directory
+from regleta.identity.policy import Policy
+
+__all__ = ["Directory", "Policy"]

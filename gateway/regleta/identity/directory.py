@@ -1,0 +1,98 @@
+"""The agents that the settings declare, and the rule for callers with no key."""
+
+import hashlib
+from dataclasses import dataclass
+
+from regleta.calls import ANONYMOUS, Agent
+from regleta.errors import ConfigError, suggestion
+from regleta.identity.policy import Policy
+from regleta.settings import Settings
+from regleta.settings.data_folder import DataFolder
+
+
+class _EveryScope(frozenset[str]):
+    def __contains__(self, scope: object) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class _Member:
+    agent: Agent
+    policy: Policy
+    is_admin: bool = False
+
+
+class Directory:
+    def __init__(self, settings: Settings, data_folder: DataFolder) -> None:
+        self._keys_marker = data_folder.keys_marker
+        self._names_by_key = {_digest(key): name for name, key in settings.keys().items()}
+        self._why_closed = self._reason_to_close(settings)
+        self._nobody = Policy()
+        self._members = {"admin": _Member(Agent("admin", _EveryScope({"*"})), Policy(["*"]), is_admin=True)}
+        if self.is_open:
+            self._members[ANONYMOUS.name] = _Member(ANONYMOUS, Policy(["*"]))
+        for name, table in settings.agents.items():
+            agent = Agent(name, frozenset(table.scopes))
+            self._members[name] = _Member(agent, Policy(table.allow, table.deny), table.admin)
+
+    @property
+    def is_open(self) -> bool:
+        return self._why_closed is None
+
+    def authenticate(self, key: str | None) -> Agent | None:
+        """The agent that holds `key`, or None for a caller who must be turned away."""
+        # Looked up by digest, so the time taken says nothing about the keys.
+        name = ANONYMOUS.name if key is None else self._names_by_key.get(_digest(key), "")
+        member = self._members.get(name)
+        return member.agent if member else None
+
+    def named(self, name: str) -> Agent:
+        """The agent that a local user chose with `--agent`."""
+        if member := self._members.get(name):
+            return member.agent
+        if name == ANONYMOUS.name:
+            raise ConfigError(
+                f"A caller with no key may use nothing, because {self._why_closed}. "
+                "Pass --agent NAME, or add an [agents.anonymous] table."
+            )
+        raise ConfigError(f"There is no [agents.{name}] table.{suggestion(name, self._members)}")
+
+    def policy(self, agent: Agent) -> Policy:
+        member = self._members.get(agent.name)
+        return member.policy if member else self._nobody
+
+    def is_admin(self, agent: Agent) -> bool:
+        return agent.name in self._members and self._members[agent.name].is_admin
+
+    def may_inspect(self, agent: Agent) -> bool:
+        """Whether `agent` may read the admin listings."""
+        return self.is_open or self.is_admin(agent)
+
+    def check_usable(self) -> None:
+        if not self._names_by_key and ANONYMOUS.name not in self._members:
+            raise ConfigError(
+                f"Nobody could use this gateway: callers need a key, because {self._why_closed}, and none "
+                "is set. Set REGLETA_ADMIN_KEY, or a key in an [agents.NAME] table."
+            )
+
+    def remember_keys(self) -> None:
+        """Keep the gateway closed from now on, so that a lost variable cannot open it to everyone."""
+        if self._names_by_key:
+            self._keys_marker.touch()
+
+    def _reason_to_close(self, settings: Settings) -> str | None:
+        if self._names_by_key:
+            return "keys are set"
+        if not settings.on_loopback:
+            return f"it listens on {settings.host}"
+        if settings.env == "production":
+            return "env is production"
+        if settings.allowed_hosts:
+            return "allowed_hosts is set"
+        if self._keys_marker.exists():
+            return f"it has had keys before (to open it again, delete {self._keys_marker})"
+        return None
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()

@@ -1,0 +1,147 @@
+"""The one interface of all mounts: a life cycle, an offer that is kept current, and requests."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextvars import Context
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from mcp.shared.subscriptions import (
+    PromptsListChanged,
+    ResourcesListChanged,
+    ResourceUpdated,
+    ServerEvent,
+    ToolsListChanged,
+)
+
+from regleta.calls import Middleware, Result
+from regleta.errors import reason
+from regleta.hookspecs import MountState
+from regleta.mounts.offer import Kind, Offer, read_list
+from regleta.sdk import Params, Peer
+from regleta.settings import MountConfig
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+
+CHANGED_LISTS: dict[ServerEvent, tuple[Kind, ...]] = {
+    ToolsListChanged(): (Kind.TOOL,),
+    PromptsListChanged(): (Kind.PROMPT,),
+    ResourcesListChanged(): (Kind.RESOURCE, Kind.TEMPLATE),
+}
+
+_SHORTEST_START_TIMEOUT = 30
+_RELIST_WAIT = 1
+
+logger = logging.getLogger(__name__)
+
+
+class Observer(Protocol):
+    def mount_changed(self, mount: "Mount") -> None: ...
+
+    def resource_updated(self, mount: "Mount", uri: str) -> None: ...
+
+
+class Mount(ABC):
+    def __init__(self, name: str, config: MountConfig, observer: Observer) -> None:
+        self.name = name
+        self.config = config
+        self.state: MountState = "starting" if config.enabled else "disabled"
+        self.error: str | None = None
+        self.offer = Offer()
+        self.middleware: Sequence[Middleware] = ()
+        self.router: APIRouter | None = None
+        self._observer = observer
+        self._task: asyncio.Task[None] | None = None
+        self._settled = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._stale: set[Kind] = set()
+        self._relisting: asyncio.Task[None] | None = None
+
+    @property
+    def start_timeout(self) -> float:
+        return max(self.config.timeout, _SHORTEST_START_TIMEOUT)
+
+    def start(self) -> None:
+        if self.config.enabled and self._task is None:
+            self._task = asyncio.create_task(self._run(), name=f"mount {self.name}", context=Context())
+
+    async def settled(self) -> None:
+        """Return once a mount that was started is ready or has failed."""
+        if self._task:
+            await self._settled.wait()
+
+    async def stop(self, grace: float) -> None:
+        self._stopping.set()
+        if self._relisting:
+            self._relisting.cancel()
+        if self._task is None:
+            return
+        if self._settled.is_set():
+            await asyncio.wait([self._task], timeout=grace)
+        if self._task.cancel():
+            await asyncio.wait([self._task], timeout=0.2)
+
+    async def request(self, method: str, params: Params, peer: Peer) -> Result:
+        """Send a request under the mount's own names, and give its result as it came."""
+        before = self._relisting
+        result = await self._request(method, params, peer)
+        if self._relisting is not before and self._relisting:
+            # A caller whose call added a tool expects to find it in its next listing.
+            await asyncio.wait([self._relisting], timeout=_RELIST_WAIT)
+        return result
+
+    @abstractmethod
+    async def _serve(self) -> None:
+        """Start the server, report it ready and hold it until `_stopping` is set."""
+
+    @abstractmethod
+    async def _request(self, method: str, params: Params, peer: Peer) -> Result: ...
+
+    @abstractmethod
+    async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
+        """A request that the gateway makes for itself."""
+
+    async def _run(self) -> None:
+        try:
+            await self._serve()
+        except (Exception, SystemExit) as error:
+            logger.debug("Mount %s raised.", self.name, exc_info=True)
+            self.offer, self.middleware, self.router = Offer(), (), None
+            self._report("failed", reason(error))
+
+    def _report(self, state: MountState, error: str | None = None) -> None:
+        if state == "failed" and error != self.error:
+            logger.error("Mount %s failed: %s", self.name, error)
+        elif state == "ready" and self.state == "failed":
+            logger.info("Mount %s is ready again.", self.name)
+        self.state, self.error = state, error
+        self._observer.mount_changed(self)
+        self._settled.set()
+
+    async def _read_lists(self, kinds: Iterable[Kind]) -> None:
+        lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
+        self.offer = replace(self.offer, lists={**self.offer.lists, **lists})
+
+    def _on_change(self, event: ServerEvent) -> None:
+        if isinstance(event, ResourceUpdated):
+            self._observer.resource_updated(self, event.uri)
+        elif not self._stopping.is_set():
+            self._stale.update(CHANGED_LISTS[event])
+            if self._relisting is None or self._relisting.done():
+                # In an empty context, so that the lists are not read as the agent who changed them.
+                self._relisting = asyncio.create_task(self._relist(), context=Context())
+
+    async def _relist(self) -> None:
+        await self._settled.wait()
+        while kinds := self._stale:
+            self._stale = set()
+            try:
+                async with asyncio.timeout(self.start_timeout):
+                    await self._read_lists(kinds)
+            except Exception as error:
+                logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
+            else:
+                self._observer.mount_changed(self)

@@ -1,0 +1,70 @@
+"""What a mount offers, under its own names, and how its lists are read."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from mcp import MCPError
+from mcp.types import METHOD_NOT_FOUND
+
+from regleta.calls import Result
+from regleta.errors import RegletaError
+
+MAX_ITEMS = 100_000
+
+Definition = dict[str, Any]
+
+logger = logging.getLogger(__name__)
+
+
+class Kind(Enum):
+    TOOL = ("tool", "tools/list", "tools", "name")
+    PROMPT = ("prompt", "prompts/list", "prompts", "name")
+    RESOURCE = ("resource", "resources/list", "resources", "uri")
+    TEMPLATE = ("resource template", "resources/templates/list", "resourceTemplates", "uriTemplate")
+
+    def __init__(self, noun: str, list_method: str, list_field: str, id_field: str) -> None:
+        self.noun = noun
+        self.list_method = list_method
+        self.list_field = list_field
+        self.id_field = id_field
+        self.is_uri = id_field != "name"
+
+
+@dataclass(frozen=True)
+class Offer:
+    lists: Mapping[Kind, Sequence[Definition]] = field(default_factory=lambda: dict.fromkeys(Kind, ()))
+    instructions: str | None = None
+    extensions: Mapping[str, Any] = field(default_factory=dict)
+
+
+async def read_list(
+    mount: str, kind: Kind, request: Callable[[str, dict[str, Any]], Awaitable[Result]]
+) -> list[Definition]:
+    """Every page of one list."""
+    found: dict[str, Definition] = {}
+    cursors: set[str] = set()
+    params: dict[str, Any] = {}
+    while True:
+        try:
+            page = await request(kind.list_method, params)
+        except MCPError as error:
+            if error.code == METHOD_NOT_FOUND:
+                break
+            raise
+        for definition in page[kind.list_field]:
+            found.setdefault(definition[kind.id_field], definition)
+        if max(len(found), len(cursors)) > MAX_ITEMS:
+            raise RegletaError(f"It lists more than {MAX_ITEMS:,} {kind.noun}s.")
+        if not (cursor := page.get("nextCursor")):
+            break
+        if cursor in cursors:
+            logger.warning(
+                "Mount %s repeated a cursor in %s, so its list ends there.", mount, kind.list_method
+            )
+            break
+        cursors.add(cursor)
+        params = {"cursor": cursor}
+    return list(found.values())

@@ -1,0 +1,165 @@
+"""A mount whose server is a plugin in this process."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import anyio.to_thread
+from mcp import types
+from mcp.server.mcpserver import MCPServer
+from mcp.types.version import LATEST_MODERN_VERSION
+
+from regleta.calls import Call, Middleware, Next, Result, chain
+from regleta.errors import CallFailed, RegletaError, reason
+from regleta.mounts.base import Mount, Observer
+from regleta.mounts.installed import Plugin, Surroundings
+from regleta.mounts.offer import Kind
+from regleta.sdk import EmbeddedServer, Params, Peer
+from regleta.settings import MountConfig
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
+
+HEALTH_INTERVAL = 5
+HEALTH_TIMEOUT = 5
+_TURN_WAIT = 1
+
+_REJECTED_ARGUMENTS = re.compile(r"Error executing tool .+?: \d+ validation errors? for \S+Arguments\n")
+_REJECTION = re.compile(r"^(\S.*)\n  (.*?) \[type=", re.MULTILINE)
+_UNION_MEMBER = re.compile(r"\.(int|float|str|bool|(list|dict)\[.*\])$")
+
+HealthCheck = Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class _Parts:
+    server: MCPServer[Any]
+    middleware: Sequence[Middleware]
+    health: HealthCheck | None
+    router: "APIRouter | None"
+
+
+class PluginMount(Mount):
+    def __init__(
+        self,
+        name: str,
+        config: MountConfig,
+        observer: Observer,
+        plugin: Plugin,
+        around: Surroundings,
+        turn: asyncio.Lock,
+    ) -> None:
+        """`turn` is shared by a gateway's plugins, which take it to run their hooks."""
+        super().__init__(name, config, observer)
+        self._plugin = plugin
+        self._around = around
+        self._turn = turn
+        self._server: EmbeddedServer | None = None
+        if plugin.implements("regleta_middleware"):
+            self.middleware = [self._wait_for_middleware]
+
+    async def _wait_for_middleware(self, call: Call, next: Next) -> Result:
+        """Holds the place of the plugin's middleware, so that no early call slips past it."""
+        await self.settled()
+        return await chain(self.middleware, next)(call)
+
+    async def _serve(self) -> None:
+        running = AsyncExitStack()
+        try:
+            await self._watch_health(await self._start(running))
+        finally:
+            self._server = None
+            # Not `async with`: an error thrown into a lifespan would skip the code after its `yield`.
+            await running.aclose()
+
+    async def _start(self, running: AsyncExitStack) -> HealthCheck | None:
+        try:
+            async with asyncio.timeout(self.start_timeout) as deadline:
+                parts = await self._run_hooks()
+                server = EmbeddedServer(parts.server, self._on_change)
+                await running.enter_async_context(server.running())
+                self._server = server
+                await self._read_lists(Kind)
+        except TimeoutError:
+            if deadline.expired():
+                raise RegletaError(f"It did not start within {self.start_timeout:g} s.") from None
+            raise
+        self.offer = replace(self.offer, instructions=server.instructions, extensions=server.extensions)
+        self.middleware = parts.middleware
+        self.router = parts.router
+        return parts.health
+
+    async def _run_hooks(self) -> _Parts:
+        # Threads that import one package at once can deadlock, so hooks take turns. A hook that
+        # hangs loses its turn, or it would hold up every other plugin.
+        async with self._turn:
+            building = asyncio.ensure_future(anyio.to_thread.run_sync(self._build, abandon_on_cancel=True))
+            await asyncio.wait([building], timeout=_TURN_WAIT)
+        return await building
+
+    def _build(self) -> _Parts:
+        hooks = self._plugin.hooks
+        try:
+            context = self._plugin.context(self.name, self.config.settings, self._around)
+            server = hooks.regleta_server(context=context)
+            steps = hooks.regleta_middleware(context=context) or ()
+            health = hooks.regleta_health(context=context)
+            router = hooks.regleta_routes(context=context)
+        except SystemExit as error:
+            raise RegletaError(reason(error)) from error
+        if server is None and not self._plugin.implements("regleta_server"):
+            server = MCPServer(self.name, log_level=None)
+        if not isinstance(server, MCPServer):
+            raise RegletaError(f"regleta_server returned {type(server).__name__}, not an MCPServer.")
+        return _Parts(server, (steps,) if callable(steps) else tuple(steps), health, router)
+
+    async def _watch_health(self, check: HealthCheck | None) -> None:
+        while not self._stopping.is_set():
+            problem = await _health_problem(check) if check else None
+            if self.state == "starting" or problem != self.error:
+                self._report("failed" if problem else "ready", problem)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), HEALTH_INTERVAL if check else None)
+
+    async def _request(self, method: str, params: Params, peer: Peer) -> Result:
+        if self._server is None:
+            raise CallFailed(f"The mount {self.name!r} is not running.")
+        try:
+            result = await self._server.request(method, params, peer)
+        except SystemExit:
+            raise CallFailed(f"The mount {self.name!r} tried to exit instead of answering.") from None
+        if result.get("isError"):
+            _shorten_argument_errors(result)
+        return result
+
+    async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
+        meta = {
+            types.PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
+            types.CLIENT_CAPABILITIES_META_KEY: {},
+        }
+        return await self._request(method, params | {"_meta": meta}, Peer(LATEST_MODERN_VERSION))
+
+
+async def _health_problem(check: HealthCheck) -> str | None:
+    try:
+        async with asyncio.timeout(HEALTH_TIMEOUT):
+            return "Its health check returned False." if await check() is False else None
+    except TimeoutError:
+        return "Its health check timed out."
+    except Exception as error:
+        return f"Its health check failed: {reason(error)}"
+
+
+def _shorten_argument_errors(result: Result) -> None:
+    """The SDK answers wrong arguments with pydantic's whole report: types, inputs and links."""
+    for block in result["content"]:
+        if heading := _REJECTED_ARGUMENTS.match(block.get("text", "")):
+            # A union fails once for each of its members; the last says enough.
+            problems: dict[str, str] = {}
+            for path, problem in _REJECTION.findall(block["text"], heading.end()):
+                problems[_UNION_MEMBER.sub("", path)] = problem
+            if problems:
+                block["text"] = "Wrong arguments. " + " ".join(f"{k}: {v}." for k, v in problems.items())

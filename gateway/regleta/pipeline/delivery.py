@@ -1,0 +1,81 @@
+"""Both ends of the pipeline: a request becomes a `Call`, and a `Call` a request to its mount."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mcp import MCPError, types
+
+from regleta.calls import Agent, Call, Result
+from regleta.catalogue import Entry, View
+from regleta.catalogue.links import with_public_links
+from regleta.mounts.offer import Kind
+from regleta.sdk import Params, Peer
+
+_KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read": Kind.RESOURCE}
+_COMPLETE = "completion/complete"
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """What the gateway's own steps know about a call."""
+
+    view: View
+    kind: Kind
+    matches: Sequence[Entry]
+    """What the name means to this agent. Past the policy step there is exactly one."""
+    params: Params
+    peer: Peer
+
+
+def delivery_of(call: Call) -> Delivery:
+    delivery: Delivery = call._delivery
+    return delivery
+
+
+def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer) -> Call:
+    if method == _COMPLETE:
+        target, arguments = params["ref"], params["argument"]
+        kind = Kind.PROMPT if target["type"] == "ref/prompt" else Kind.TEMPLATE
+    else:
+        target, arguments = params, params.get("arguments") or {}
+        kind = _KINDS[method]
+    name = target[_name_field(kind)]
+    matches = view.find(kind, name)
+    if kind is Kind.TEMPLATE and not matches:
+        matches = view.find(Kind.RESOURCE, name)
+    mount, name = (matches[0].mount, matches[0].name) if len(matches) == 1 else ("", name)
+    return Call(agent, method, mount, name, arguments, _delivery=Delivery(view, kind, matches, params, peer))
+
+
+async def deliver(call: Call) -> Result:
+    delivery = delivery_of(call)
+    entry = delivery.matches[0]
+    try:
+        result = await entry.section.mount.request(call.method, _own_params(call, entry), delivery.peer)
+    except MCPError as error:
+        # The gateway declares completions for all of its mounts, also for those that have none.
+        if call.method == _COMPLETE and error.code == types.METHOD_NOT_FOUND:
+            return {"completion": {"values": []}}
+        if entry.kind is Kind.RESOURCE and not entry.section.offers_uri(entry.own_name):
+            hint = delivery.view.suggestion(Kind.RESOURCE, call.name)
+            message = f"{error.message.rstrip('.')}.{hint}" if hint else error.message
+            raise MCPError(error.code, message, error.data) from error
+        raise
+    if (meta := result.get("_meta")) and meta.pop(types.SERVER_INFO_META_KEY, None) and not meta:
+        del result["_meta"]
+    return with_public_links(result, entry.section.public_link)
+
+
+def _own_params(call: Call, entry: Entry) -> dict[str, Any]:
+    params = dict(delivery_of(call).params)
+    own_name = {_name_field(entry.kind): entry.own_name}
+    if call.method == _COMPLETE:
+        return params | {"ref": params["ref"] | own_name, "argument": dict(call.arguments)}
+    if call.arguments or params.get("arguments"):
+        params["arguments"] = dict(call.arguments)
+    return params | own_name
+
+
+def _name_field(kind: Kind) -> str:
+    return "uri" if kind.is_uri else "name"

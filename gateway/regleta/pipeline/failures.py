@@ -1,0 +1,31 @@
+"""The outermost step: it gives each failure the form that its caller can use."""
+
+import logging
+
+from mcp import MCPError
+from mcp.shared.exceptions import NoBackChannelError
+
+from regleta.calls import Call, Next, Result
+from regleta.errors import UNAVAILABLE, CallFailed, RegletaError
+from regleta.pipeline.delivery import delivery_of
+
+logger = logging.getLogger(__name__)
+
+
+async def report_failures(call: Call, next: Next) -> Result:
+    logger.debug("%s: %s %.200s", call.agent, call.method, call.name)
+    try:
+        return await next(call)
+    except NoBackChannelError as error:
+        remedy = (
+            "Clients of this protocol version are asked through an input_required result."
+            if delivery_of(call).peer.modern
+            else "Set legacy_sessions = true and connect with a session, or use stdio."
+        )
+        message = f"{call.name} needs to send {error.method} to the client, which it cannot do here. {remedy}"
+        raise MCPError(error.code, message) from error
+    except RegletaError as error:
+        if call.method == "tools/call":
+            # A model is shown a tool's error result, but often not a protocol error.
+            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+        raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, str(error)) from error

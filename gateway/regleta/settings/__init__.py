@@ -1,0 +1,7 @@
+"""What exists and who may use it: regleta.toml, `.env`, the environment and flags."""
+
+from regleta.settings.model import AgentConfig, MountConfig, Settings
+from regleta.settings.problems import describe_problems
+from regleta.settings.sources import load_settings
+
+__all__ = ["AgentConfig", "MountConfig", "Settings", "describe_problems", "load_settings"]

@@ -1,0 +1,189 @@
+"""Every setting, with its default and its rules."""
+
+import ipaddress
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+
+from regleta.naming import mount_name_problem
+
+_SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(^|_|api)key$", re.IGNORECASE)
+
+
+def _split(value: object) -> object:
+    """A variable holds a list as JSON or with commas."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else value.replace(",", " ").split()
+
+
+def _check_key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+        raise ValueError("a key is one or more ASCII characters, with no spaces")
+    return key
+
+
+def _check_mount_name(name: str) -> str:
+    if problem := mount_name_problem(name):
+        raise ValueError(problem)
+    return name
+
+
+def _check_origin(origin: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z][\w+.-]*://[^/\s]+/?", origin):
+        raise ValueError("an origin is a scheme and a host, such as https://app.example.com")
+    return origin.lower().rstrip("/")
+
+
+def _check_host(host: str) -> str:
+    if "/" in host:
+        raise ValueError("a host has no scheme or path, such as mcp.example.com")
+    return host.lower()
+
+
+Key = Annotated[SecretStr, AfterValidator(_check_key)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+MountName = Annotated[str, AfterValidator(_check_mount_name)]
+Host = Annotated[str, AfterValidator(_check_host)]
+Origin = Annotated[str, AfterValidator(_check_origin)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class MountConfig(_Table):
+    plugin: str
+    settings: dict[str, Any] = Field(default_factory=dict, repr=False)
+    enabled: bool = True
+    prefix: bool = True
+    timeout: Seconds = 60
+
+    def secrets(self) -> Iterator[str]:
+        return _secret_values(self.settings)
+
+
+class AgentConfig(_Table):
+    key: Key | None = None
+    allow: list[str] = []
+    deny: list[str] = []
+    scopes: list[str] = []
+    admin: bool = False
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REGLETA_", env_ignore_empty=True, frozen=True)
+
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(3001, ge=0, le=65535)
+    env: Literal["development", "production", "test"] = "development"
+    log_level: Literal["debug", "info", "warn", "error"] = "info"
+    data_dir: Path | None = None
+    admin_key: Key | None = None
+    allowed_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = []
+    allowed_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
+    legacy_sessions: bool = False
+    max_name_length: int = Field(50, ge=16, le=128)
+    plugins: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = None
+    mounts: dict[MountName, MountConfig] = {}
+    agents: dict[str, AgentConfig] = {}
+
+    _file: Path | None = PrivateAttr(None)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # `load_settings` merges the sources, so that an error can say where a value came from.
+        return (init_settings,)
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_spelling(cls, level: object) -> object:
+        return level.lower().replace("warning", "warn") if isinstance(level, str) else level
+
+    @model_validator(mode="after")
+    def _check_agents(self) -> Self:
+        if "admin" in self.agents:
+            raise ValueError("agents.admin: that agent is built in; set admin_key, or choose another name")
+        if (anonymous := self.agents.get("anonymous")) and (anonymous.key or anonymous.admin):
+            raise ValueError("agents.anonymous: the caller with no key can have neither a key nor admin")
+        owners: dict[str, str] = {}
+        for name, key in self.keys().items():
+            if owners.setdefault(key, name) != name:
+                raise ValueError(f"the agents {owners[key]!r} and {name!r} have the same key")
+        return self
+
+    @model_validator(mode="after")
+    def _check_mounts(self) -> Self:
+        for name in self.plugins or ():
+            if name in self.mounts and self.mounts[name].plugin != name:
+                raise ValueError(f"{name!r} is both in plugins and the name of another mount; rename one")
+        return self
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def base_dir(self) -> Path:
+        return self._file.parent if self._file else Path.cwd()
+
+    @property
+    def data_folder(self) -> Path:
+        if self.data_dir:
+            return self.base_dir / self.data_dir.expanduser()
+        if self._file:
+            return self.base_dir / ".regleta"
+        return platformdirs.user_data_path("regleta", appauthor=False)
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    def keys(self) -> dict[str, str]:
+        """Each agent's key, by the agent's name."""
+        keys = {"admin": self.admin_key} | {name: agent.key for name, agent in self.agents.items()}
+        return {name: key.get_secret_value() for name, key in keys.items() if key}
+
+    def secrets(self) -> Iterator[str]:
+        yield from self.keys().values()
+        for mount in self.mounts.values():
+            yield from mount.secrets()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _secret_values(table: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _secret_values(value)
+        elif isinstance(value, str) and _SECRET_NAME.search(name.replace("-", "_")):
+            yield value
+            yield value.rpartition(" ")[2]  # The token of "Bearer <token>" may appear alone.

@@ -1,0 +1,84 @@
+"""Reads the settings. Flags beat the environment, then `.env`, then the file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsError
+
+from regleta.errors import ConfigError
+from regleta.settings.expansion import expand
+from regleta.settings.model import Settings
+from regleta.settings.problems import describe_problems
+
+CONFIG_NAME = "regleta.toml"
+# Windows editors start a file with a byte-order mark.
+ENCODING = "utf-8-sig"
+
+
+class _Unprefixed(BaseSettings, env_ignore_empty=True):
+    """The variables that hosting platforms set."""
+
+    port: str | None = None
+    log_level: str | None = None
+
+
+def named_config(config: Path | None) -> Path | None:
+    """The file that the flag or the environment names."""
+    named = config or os.environ.get("REGLETA_CONFIG")
+    return Path(named).expanduser().absolute() if named else None
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    file = named_config(config) or (Path.cwd() / CONFIG_NAME if Path(CONFIG_NAME).exists() else None)
+    dotenv = (file.parent if file else Path.cwd()) / ".env"
+    try:
+        variables = {**dotenv_values(dotenv, encoding=ENCODING), **os.environ}
+        weakest_first = {
+            str(file): expand(_read(file), variables, file) if file else {},
+            str(dotenv): _from_dotenv(_Unprefixed, dotenv) | _from_dotenv(Settings, dotenv),
+            "the environment": EnvSettingsSource(_Unprefixed)() | EnvSettingsSource(Settings)(),
+            "the command line": {name: value for name, value in flags.items() if value is not None},
+        }
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"Cannot read {dotenv}: {error}") from error
+    except SettingsError as error:
+        raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
+    settings = _validate(weakest_first)
+    settings._file = file
+    return settings
+
+
+def _validate(weakest_first: Mapping[str, Mapping[str, Any]]) -> Settings:
+    values = {key: value for source in weakest_first.values() for key, value in source.items()}
+    origins = {key: origin for origin, source in weakest_first.items() for key in source}
+    # BaseSettings would take keys such as `_env_file` for options of its own.
+    if private := [key for key in values if key.startswith("_")]:
+        raise ConfigError(f"In {origins[private[0]]}: Unknown key {private[0]!r}.")
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = describe_problems(error, Settings)
+        lines = [f"In {origins.get(key, 'the settings')}: {sentence}" for key, sentence in problems]
+        raise ConfigError("\n".join(lines)) from None
+
+
+def _from_dotenv(model: type[BaseSettings], dotenv: Path) -> dict[str, Any]:
+    return DotEnvSettingsSource(
+        model, env_file=dotenv, env_file_encoding=ENCODING, dotenv_filtering="only_existing"
+    )()
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(ENCODING))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{file} is not valid TOML: {error}.") from error

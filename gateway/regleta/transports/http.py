@@ -1,0 +1,164 @@
+"""Streamable HTTP: stateless for everyone, with sessions for older clients if `legacy_sessions` is on."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import anyio
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from regleta.calls import current_agent
+from regleta.runtime import Gateway
+from regleta.transports.exchange import Exchange
+from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message, too_large
+from regleta.transports.server import build_server
+from regleta.transports.subscriptions import Subscriptions
+
+PATHS = frozenset({"/mcp", "/mcp/", "/"})
+BODY_TIMEOUT = 60
+
+Headers = dict[bytes, bytes]
+
+
+class StreamableHTTP:
+    def __init__(self, gateway: Gateway) -> None:
+        self._subscriptions = Subscriptions(gateway)
+        server = build_server(gateway, self._subscriptions)
+        self._stateless = StreamableHTTPSessionManager(
+            server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
+        )
+        self._sessions: StreamableHTTPSessionManager | None = None
+        if gateway.settings.legacy_sessions:
+            self._sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_BYTES)
+        self._session_streams: set[anyio.Event] = set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for manager in filter(None, (self._stateless, self._sessions)):
+                await stack.enter_async_context(manager.run())
+            yield
+
+    def close_streams(self) -> None:
+        """End the responses that would stay open for ever, and so hold up a stop."""
+        self._subscriptions.close()
+        for closed in self._session_streams:
+            closed.set()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers: Headers = dict(scope["headers"])
+        if scope["method"] == "POST":
+            try:
+                await self._post(scope, headers, receive, send)
+            except BadMessage as error:
+                await JSONResponse(error.reply(), error.status)(scope, receive, send)
+        elif self._sessions and b"mcp-session-id" in headers:
+            await self._until_closed(self._sessions, scope, receive, send)
+        else:
+            refusal = BadMessage("This is an MCP endpoint: POST a JSON-RPC message to it.")
+            await JSONResponse(refusal.reply(), 405, {"Allow": "POST"})(scope, receive, send)
+
+    async def _post(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
+        try:
+            body = await _read_body(headers, receive)
+        except ClientDisconnect:
+            return
+        message = parse_message(body)
+        _fill_in_for_curl(scope, headers)
+        replay = _replaying(body, receive)
+        if self._sessions and _belongs_to_a_session(headers, message):
+            await _in_session(self._sessions, scope, replay, send)
+        elif message.get("method") == "subscriptions/listen":
+            await self._stateless.handle_request(scope, replay, send)
+        else:
+            # `*/*` is what curl sends, and whoever pipes its output expects JSON.
+            accept = headers.get(b"accept", b"*/*")
+            may_stream = b"text/event-stream" in accept or (b"*/*" in accept and b'"progressToken"' in body)
+            await Exchange(receive, send, may_stream=may_stream).serve(
+                self._stateless.handle_request, scope, replay
+            )
+
+    async def _until_closed(
+        self, sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        closed = anyio.Event()
+        unfinished = False
+
+        async def tracked(message: Message) -> None:
+            nonlocal unfinished
+            unfinished = message["type"] == "http.response.start" or message.get("more_body", False)
+            await send(message)
+
+        async def serve() -> None:
+            await _in_session(sessions, scope, receive, tracked)
+            closed.set()
+
+        self._session_streams.add(closed)
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(serve)
+                await closed.wait()
+                tasks.cancel_scope.cancel()
+        finally:
+            self._session_streams.discard(closed)
+        if unfinished:
+            await send({"type": "http.response.body"})
+
+
+async def _in_session(
+    sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
+) -> None:
+    # The SDK lets only the user who opened a session use it.
+    scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=current_agent().name, scopes=[]))
+    await sessions.handle_request(scope, receive, send)
+
+
+def _belongs_to_a_session(headers: Headers, message: dict[str, Any]) -> bool:
+    version = headers.get(b"mcp-protocol-version")
+    older = version is None or version.decode("latin-1") in HANDSHAKE_PROTOCOL_VERSIONS
+    return older and (b"mcp-session-id" in headers or message.get("method") == "initialize")
+
+
+def _fill_in_for_curl(scope: Scope, headers: Headers) -> None:
+    """Supply the headers that a hand-typed request lacks. A browser, which sends Origin, gets no help."""
+    if b"origin" in headers:
+        return
+    missing = {} if b"accept" in headers else {b"accept": b"*/*"}
+    if headers.get(b"content-type") in (None, b"application/x-www-form-urlencoded"):
+        missing[b"content-type"] = b"application/json"
+    if missing:
+        scope["headers"] = [*(pair for pair in scope["headers"] if pair[0] not in missing), *missing.items()]
+
+
+async def _read_body(headers: Headers, receive: Receive) -> bytes:
+    if int(headers.get(b"content-length", 0)) > MAX_BYTES:
+        raise too_large()
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT):
+            while len(body) <= MAX_BYTES:
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                body += message.get("body", b"")
+                if not message.get("more_body") and len(body) <= MAX_BYTES:
+                    return bytes(body)
+    except TimeoutError:
+        raise BadMessage(f"The message did not arrive within {BODY_TIMEOUT} s.", status=408) from None
+    raise too_large()
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

@@ -1,0 +1,58 @@
+"""The limits on a message from a client, which are the same on every transport."""
+
+from typing import Any
+
+import pydantic_core
+from mcp.types import INVALID_REQUEST, PARSE_ERROR
+
+from regleta.errors import RegletaError
+
+MAX_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 100
+
+_TOO_DEEP = f"The message nests deeper than {MAX_DEPTH} levels."
+
+
+class BadMessage(RegletaError):
+    def __init__(
+        self, message: str, code: int = INVALID_REQUEST, status: int = 400, request_id: object = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.request_id = request_id if type(request_id) in (int, str) else None
+
+    def reply(self) -> dict[str, Any]:
+        return {"jsonrpc": "2.0", "id": self.request_id, "error": {"code": self.code, "message": str(self)}}
+
+
+def too_large() -> BadMessage:
+    return BadMessage(f"The message is larger than {MAX_BYTES // 2**20} MB.", status=413)
+
+
+def parse_message(raw: bytes) -> dict[str, Any]:
+    try:
+        message = pydantic_core.from_json(raw, allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise BadMessage(_TOO_DEEP) from None
+        raise BadMessage(f"The message is not valid JSON: {error}.", PARSE_ERROR) from None
+    if not isinstance(message, dict):
+        raise BadMessage("The message must be one JSON-RPC object; batches are not served.")
+    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _nests_too_deep(message):
+        raise BadMessage(_TOO_DEEP, request_id=message.get("id"))
+    if message.get("jsonrpc") != "2.0":
+        raise BadMessage('The message lacks "jsonrpc": "2.0".', request_id=message.get("id"))
+    return message
+
+
+def _nests_too_deep(message: dict[str, Any]) -> bool:
+    level: list[Any] = [message]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+    return bool(level)

@@ -1,0 +1,126 @@
+"""The gateway as one MCP server: the SDK speaks the protocol, and these handlers answer."""
+
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from regleta import __version__, sdk
+from regleta.calls import Result, acting_as, current_agent
+from regleta.catalogue.paging import InvalidCursor, page_of
+from regleta.mounts.offer import Kind
+from regleta.runtime import Gateway
+from regleta.transports.exchange import exchange_of
+from regleta.transports.subscriptions import Subscriptions
+
+# Large, because many clients read only the first page.
+PAGE_SIZE = 1000
+
+_CALLS: dict[str, type[types.RequestParams]] = {
+    "tools/call": types.CallToolRequestParams,
+    "prompts/get": types.GetPromptRequestParams,
+    "resources/read": types.ReadResourceRequestParams,
+    "completion/complete": types.CompleteRequestParams,
+}
+# The one extension that needs no methods of its own, and so works through the gateway.
+_APPS = "io.modelcontextprotocol/ui"
+
+Context = ServerRequestContext[Any, Any]
+
+
+def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | None = None) -> Server[Any]:
+    """`agent` makes every request that agent's; otherwise the transport says who calls."""
+    server: Server[Any] = Server(
+        "regleta", version=__version__, get_tool_input_schema=partial(_input_schema, gateway)
+    )
+    for kind in Kind:
+        server.add_request_handler(
+            kind.list_method, types.PaginatedRequestParams, partial(_list, gateway, kind)
+        )
+    for method, params_type in _CALLS.items():
+        server.add_request_handler(method, params_type, partial(_call, gateway))
+    server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_log_level)
+    subscriptions.serve_on(server)
+
+    sdk.remove_default_middleware(server)
+    if agent is not None:
+        server.middleware.append(partial(_as_agent, gateway, agent))
+    security = RequestStateSecurity(
+        keys=[gateway.data_folder.state_key], bind_principal=lambda _: current_agent().name
+    )
+    server.middleware += [
+        RequestStateBoundary(security, default_audience="regleta"),
+        partial(_finish, gateway),
+    ]
+    return server
+
+
+async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
+    exchange = exchange_of(ctx.request)
+    peer = sdk.Peer.of(ctx, exchange.notify if exchange else None)
+    return await gateway.call(current_agent(), ctx.method, ctx.params or {}, peer)
+
+
+async def _list(gateway: Gateway, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
+    listed = gateway.view(current_agent()).listed(kind)
+    try:
+        entries, cursor = page_of(listed, attrgetter("name"), params.cursor, PAGE_SIZE)
+    except InvalidCursor as error:
+        raise MCPError(types.INVALID_PARAMS, str(error)) from None
+    definitions = [entry.definition for entry in entries]
+    if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+        return {kind.list_field: list(map(sdk.for_older_clients, definitions)), "nextCursor": cursor}
+    # Private, because each agent is listed something else.
+    caching = {"ttlMs": 0, "cacheScope": "private"}
+    return {kind.list_field: definitions, "nextCursor": cursor, "resultType": "complete", **caching}
+
+
+async def _set_log_level(ctx: Context, params: types.SetLevelRequestParams) -> Result:
+    sdk.set_log_level(ctx, params.level)
+    return {}
+
+
+def _input_schema(gateway: Gateway, name: str) -> Any:
+    """Through the agent's view, or a refused `Mcp-Param-*` header would reveal a hidden tool."""
+    matches = gateway.view(current_agent()).find(Kind.TOOL, name)
+    return matches[0].definition["inputSchema"] if len(matches) == 1 else None
+
+
+async def _as_agent(gateway: Gateway, name: str, ctx: Context, call_next: CallNext) -> HandlerResult:
+    with acting_as(gateway.directory.named(name)):
+        return await call_next(ctx)
+
+
+async def _finish(gateway: Gateway, ctx: Context, call_next: CallNext) -> HandlerResult:
+    """Completes the two answers that the SDK writes by itself: the greeting, and a refusal of params."""
+    try:
+        result = await call_next(ctx)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))[:200]
+        raise MCPError(
+            types.INVALID_PARAMS, f"Wrong {ctx.method} request. {where}: {problem['msg']}."
+        ) from None
+    if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+        _introduce(gateway, ctx, result)
+    return result
+
+
+def _introduce(gateway: Gateway, ctx: Context, greeting: Result) -> None:
+    view = gateway.view(current_agent())
+    if instructions := view.instructions():
+        greeting["instructions"] = instructions
+    capabilities = greeting["capabilities"]
+    if ctx.method == "initialize":
+        pushes = sdk.has_session(ctx)
+        capabilities["tools"] = capabilities["prompts"] = {"listChanged": pushes}
+        capabilities["resources"] = {"listChanged": pushes, "subscribe": pushes}
+    for section in view.sections():
+        if _APPS in section.offer.extensions:
+            capabilities["extensions"] = {_APPS: section.offer.extensions[_APPS]}

@@ -1,0 +1,147 @@
+"""MCP on standard input and output, a message a line.
+
+The SDK's own reader cannot be interrupted or bounded, and drops the calls in flight when input ends.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO, TypeVar
+
+import anyio
+import anyio.to_thread
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp import types
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from regleta.runtime import Gateway
+from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message, too_large
+from regleta.transports.server import build_server
+from regleta.transports.subscriptions import Subscriptions
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Wire:
+    input: BinaryIO
+    output: BinaryIO
+
+
+def claim_wire() -> Wire:
+    """Take stdin and stdout for the protocol alone. Call it before any plugin is imported.
+
+    From here on a print goes to stderr, even from C code or a child process, and input() gets nothing.
+    """
+    wire = Wire(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    null = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(null, 0)
+    os.close(null)
+    os.dup2(2, 1)
+    return wire
+
+
+class Stdio:
+    def __init__(self, gateway: Gateway, agent: str, wire: Wire, stopping: anyio.Event) -> None:
+        """`stopping` ends the reading, and is set when input ends."""
+        self._wire = wire
+        self._subscriptions = Subscriptions(gateway)
+        self._server = build_server(gateway, self._subscriptions, agent)
+        self._stopping = stopping
+        # Its own threads: tools that fill the shared pool must not stop the reading of their cancellation.
+        self._threads = anyio.CapacityLimiter(2)
+        self._unanswered: set[object] = set()
+
+    async def serve(self) -> None:
+        """Serve until the reading ends, and then until each request has its answer."""
+        to_server, from_client = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        to_client, from_server = anyio.create_memory_object_stream[SessionMessage]()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._read, to_server, to_client.clone())
+            tasks.start_soon(self._write, from_server)
+            await self._server.run(from_client, to_client, self._server.create_initialization_options())
+
+    async def _read(
+        self,
+        to_server: MemoryObjectSendStream[SessionMessage | Exception],
+        to_client: MemoryObjectSendStream[SessionMessage],
+    ) -> None:
+        with to_server, to_client:
+            async with anyio.create_task_group() as reading:
+                reading.start_soon(self._relay_input, to_server, to_client)
+                await self._stopping.wait()
+                reading.cancel_scope.cancel()
+            while self._unanswered:
+                self._subscriptions.close()
+                await anyio.sleep(0.02)
+
+    async def _relay_input(
+        self,
+        to_server: MemoryObjectSendStream[SessionMessage | Exception],
+        to_client: MemoryObjectSendStream[SessionMessage],
+    ) -> None:
+        while line := await self._in_thread(_read_line, self._wire.input):
+            try:
+                if message := _parse(line):
+                    await to_server.send(SessionMessage(self._noted(message)))
+            except BadMessage as error:
+                await to_client.send(SessionMessage(types.JSONRPCError.model_validate(error.reply())))
+        self._stopping.set()
+
+    async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
+        return await anyio.to_thread.run_sync(
+            function, *arguments, abandon_on_cancel=True, limiter=self._threads
+        )
+
+    def _noted(self, message: types.JSONRPCMessage) -> types.JSONRPCMessage:
+        if isinstance(message, types.JSONRPCRequest):
+            self._unanswered.add(message.id)
+        elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
+            with suppress(TypeError):
+                self._unanswered.discard((message.params or {}).get("requestId"))
+        return message
+
+    async def _write(self, from_server: MemoryObjectReceiveStream[SessionMessage]) -> None:
+        with from_server:
+            async for outgoing in from_server:
+                message = outgoing.message
+                line = message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                # A client that has gone closes stdin too, and that ends the server.
+                with suppress(OSError):
+                    await self._in_thread(_write_line, self._wire.output, line)
+                if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+                    self._unanswered.discard(message.id)
+
+
+def _read_line(stream: BinaryIO) -> bytes:
+    """The next line. Of one that is too long, just enough to tell so; the rest is skipped."""
+    line = rest = stream.readline(MAX_BYTES + 2)
+    while rest and not rest.endswith(b"\n"):
+        rest = stream.readline(2**16)
+    return line
+
+
+def _write_line(stream: BinaryIO, line: bytes) -> None:
+    stream.write(line)
+    stream.flush()
+
+
+def _parse(line: bytes) -> types.JSONRPCMessage | None:
+    if len(line) > MAX_BYTES + 1:
+        raise too_large()
+    if line.isspace():
+        return None
+    message = parse_message(line)
+    try:
+        # Left to the union, a request with a wrong id would pass for a notification and get no answer.
+        if "method" in message and "id" in message:
+            return types.JSONRPCRequest.model_validate(message, by_name=False)
+        return types.jsonrpc_message_adapter.validate_python(message, by_name=False)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise BadMessage(
+            f"The message is not JSON-RPC. {where}: {problem['msg']}.", request_id=message.get("id")
+        ) from None

@@ -1,0 +1,116 @@
+"""Change notifications: on `subscriptions/listen` streams, and on older clients' sessions."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.subscriptions import ListenHandler
+from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
+
+from regleta import sdk
+from regleta.calls import Agent, Result, current_agent
+from regleta.runtime import Gateway
+from regleta.runtime.changes import Listener
+
+MAX_STREAMS = 4096
+MAX_URIS = 10_000
+
+_URIS = "regleta.subscribed"
+_PUSHING = "regleta.pushing"
+
+Context = ServerRequestContext[Any, Any]
+
+
+@dataclass(frozen=True)
+class _AgentBus:
+    """The SDK's `SubscriptionBus`, carrying only what one agent may know."""
+
+    gateway: Gateway
+    agent: Agent
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        return self.gateway.changes.subscribe(self.agent, listener)
+
+    async def publish(self, event: ServerEvent) -> None:
+        raise TypeError("Only mounts announce changes.")
+
+
+class Subscriptions:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._streams: set[ListenHandler] = set()
+
+    def serve_on(self, server: Server[Any]) -> None:
+        server.add_request_handler(
+            "subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen
+        )
+        server.add_request_handler("resources/subscribe", types.SubscribeRequestParams, self._subscribe)
+        server.add_request_handler("resources/unsubscribe", types.UnsubscribeRequestParams, self._unsubscribe)
+        server.add_notification_handler("notifications/initialized", types.NotificationParams, self._push)
+
+    def close(self) -> None:
+        """End every listen stream with its final result, which tells the client that nothing broke."""
+        for stream in self._streams:
+            stream.close()
+
+    async def _listen(
+        self, ctx: Context, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        if self._gateway.closing:
+            raise MCPError(types.INTERNAL_ERROR, "The gateway is stopping.")
+        if len(self._streams) >= MAX_STREAMS:
+            raise MCPError(types.INTERNAL_ERROR, f"The gateway already has {MAX_STREAMS} open streams.")
+        _check_count(len(params.notifications.resource_subscriptions or ()))
+        stream = ListenHandler(_AgentBus(self._gateway, current_agent()))
+        self._streams.add(stream)
+        try:
+            return await stream(ctx, params)
+        finally:
+            self._streams.discard(stream)
+
+    async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> Result:
+        _check_count(len(_subscribed(ctx)) + 1)
+        _subscribed(ctx).add(params.uri)
+        return {}
+
+    async def _unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> Result:
+        _subscribed(ctx).discard(params.uri)
+        return {}
+
+    async def _push(self, ctx: Context, _: object) -> None:
+        """Runs for as long as the session: the SDK cancels its handlers when the session ends."""
+        state = sdk.session_state(ctx)
+        if not sdk.has_session(ctx) or state.get(_PUSHING):
+            return
+        state[_PUSHING] = True
+        # A set in order: an event that is already waiting says all that its repeat would.
+        waiting: dict[ServerEvent, None] = {}
+        arrived = asyncio.Event()
+
+        def enqueue(event: ServerEvent) -> None:
+            if not isinstance(event, ResourceUpdated) or event.uri in _subscribed(ctx):
+                waiting[event] = None
+                arrived.set()
+
+        unsubscribe = self._gateway.changes.subscribe(current_agent(), enqueue)
+        try:
+            while await arrived.wait():
+                arrived.clear()
+                for event in list(waiting):
+                    del waiting[event]
+                    await ctx.session.send_notification(event_to_notification(event, {}))
+        finally:
+            unsubscribe()
+
+
+def _subscribed(ctx: Context) -> set[str]:
+    uris: set[str] = sdk.session_state(ctx).setdefault(_URIS, set())
+    return uris
+
+
+def _check_count(uris: int) -> None:
+    if uris > MAX_URIS:
+        raise MCPError(types.INVALID_PARAMS, f"A client may subscribe to at most {MAX_URIS:,} resources.")
