@@ -1,6 +1,8 @@
 """Fixtures that reach the gateway as its users do: in memory, over a socket, and on the command line."""
 
+import importlib
 import os
+import sys
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -9,7 +11,10 @@ import pytest
 from hypothesis import settings
 from mcp import Client
 
+from regleta.app import in_process
+from regleta.settings import load_settings
 from tests.support import processes
+from tests.support.installing import install_plugin
 from tests.support.requirements import require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -56,14 +61,28 @@ def configure(tmp_path):
 
 
 @pytest.fixture
+def install(monkeypatch, tmp_path_factory):
+    """`install(name, source)` installs a plugin, for this process and for those that the test starts."""
+    site = tmp_path_factory.mktemp("site")
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(processes.PROJECT)]))
+    modules = []
+
+    def installed(name, source, **details):
+        modules.append(install_plugin(site, name, source, **details))
+        importlib.invalidate_caches()
+
+    yield installed
+    for module in modules:
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture
 def connect(configure):
     """`async with connect(config, agent=...) as client`: the SDK's client on a gateway in this process."""
 
     @asynccontextmanager
     async def connected(config, agent="anonymous", **client_options):
-        from regleta.app import in_process
-        from regleta.settings import load_settings
-
         configure(config)
         async with in_process(load_settings(), agent) as server, Client(server, **client_options) as client:
             yield client
