@@ -1,0 +1,67 @@
+import json
+import sqlite3
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+
+import pytest
+from mcp import Client
+
+NOTES = """
+    CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT);
+    INSERT INTO notes VALUES (1, 'one'), (2, 'two'), (3, 'three');
+"""
+
+
+@dataclass
+class Mounted:
+    """The mount `db`, as an agent sees it."""
+
+    client: Client
+
+    async def query(self, sql, params=None):
+        result = await self._call(sql, params)
+        assert not result.is_error, result.content
+        assert json.loads(result.content[0].text) == result.structured_content
+        return result.structured_content
+
+    async def rows(self, sql, params=None):
+        return (await self.query(sql, params))["rows"]
+
+    async def error(self, sql, params=None):
+        result = await self._call(sql, params)
+        assert result.is_error, f"{sql} gave {result.content}"
+        return result.content[0].text
+
+    async def schema(self):
+        return (await self.client.read_resource("schema://db/main")).contents[0].text
+
+    async def _call(self, sql, params):
+        return await self.client.call_tool("db_query", {"sql": sql} | ({"params": params} if params else {}))
+
+
+@pytest.fixture
+def mount(connect):
+    """`async with mount(**settings) as db`: the sql plugin behind the gateway."""
+
+    @asynccontextmanager
+    async def mounted(**settings):
+        lines = "".join(f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items())
+        config = f'plugins = []\n[mounts.db]\nplugin = "sql"\n[mounts.db.settings]\n{lines}'
+        async with connect(config) as client:
+            yield Mounted(client)
+
+    return mounted
+
+
+@pytest.fixture
+def database(tmp_path):
+    """`database(script, name)` builds a SQLite file and gives its path."""
+
+    def build(script=NOTES, name="test.db"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(f"BEGIN; {script}; COMMIT")
+        return path
+
+    return build

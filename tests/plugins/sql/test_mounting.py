@@ -1,0 +1,110 @@
+"""The `url` setting, and the sample that stands in without one."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from regleta_sql.adapters.urls import open_database
+from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.results import Limits
+
+
+async def what_it_says(db):
+    (tool,) = (await db.client.list_tools()).tools
+    assert tool.annotations.read_only_hint
+    return [tool.description, db.client.instructions, await db.schema()]
+
+
+async def test_with_no_url_it_serves_a_shop_and_says_that_it_is_a_sample(mount):
+    async with mount() as db:
+        assert all("sample: a fictional shop" in text for text in await what_it_says(db))
+        assert await db.rows("SELECT total FROM order_totals WHERE order_id = 3") == [[74.7]]
+        assert await db.rows("PRAGMA foreign_key_check") == []
+
+
+async def test_a_real_database_has_nothing_of_the_sample(mount, database):
+    async with mount(url=database()) as db:
+        assert not any("sample" in text for text in await what_it_says(db))
+        assert "no such table" in await db.error("SELECT * FROM customers")
+
+
+@pytest.mark.parametrize(
+    ("name", "url"),
+    [
+        ("data/a.db", "data/a.db"),
+        ("data/a.db", "{folder}/data/a.db"),
+        ("data/a.db", "~/data/a.db"),
+        ("data/a.db", "sqlite:///data/a.db"),
+        ("data/a.db", "sqlite:///{folder}/data/a.db"),
+        ("data/a.db", " SQLite+pysqlite:///data/a.db\n"),
+        ("año #1 100%25?.db", "año #1 100%25?.db"),
+        ("my shop.db", "sqlite:///my shop.db"),
+        ("my shop.db", "sqlite:///my%20shop.db"),
+    ],
+)
+async def test_every_spelling_finds_the_file_from_any_folder(database, tmp_path, monkeypatch, name, url):
+    database(name=name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path.parent)
+    opened = open_database(url.format(folder=tmp_path), tmp_path)
+    assert (await opened.query("SELECT count(*) FROM notes", {}, Limits(1, 1))).rows == [[3]]
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("missing.db", "There is no file at .*missing.db"),
+        ("sqlite:///missing.db", "There is no file at .*missing.db"),
+        ("staff.csv", "staff.csv as a SQLite database: file is not a database"),
+        (".", "is a folder"),
+        ("", "url is empty"),
+        ("sqlite://shop.db", "three slashes"),
+        ("sqlite:///shop.db?mode=rwc", "no options"),
+        ("postgresql://ana:hunter2@db.invalid/shop", "postgresql:// is not supported"),
+        ("jdbc:mysql://db.invalid/shop?password=hunter2", "mysql:// is not supported"),
+        ("host=db.invalid password=hunter2", "no file where url points"),
+        ("ana:hunter2@db.invalid/shop", "no file where url points"),
+    ],
+)
+def test_a_wrong_url_names_its_cause_shows_no_password_and_creates_nothing(tmp_path, url, cause):
+    (tmp_path / "staff.csv").write_text("id,name\n1,Ana\n")
+    with pytest.raises(SqlError, match=cause) as raised:
+        open_database(url, tmp_path)
+    assert "hunter2" not in str(raised.value)
+    assert [path.name for path in tmp_path.iterdir()] == ["staff.csv"]
+
+
+def test_check_reports_each_mount_that_fails(regleta, configure):
+    configure("""
+        plugins = []
+        mounts.lost = { plugin = "sql", settings = { url = "missing.db" } }
+        mounts.none = { plugin = "sql", settings = { max_rows = 0 } }
+    """)
+    finished = regleta("check")
+    output = " ".join((finished.stdout + finished.stderr).split())
+    assert finished.returncode == 1
+    assert "There is no file at" in output
+    assert "max_rows" in output
+    assert "Traceback" not in output
+
+
+async def test_a_database_that_is_locked_at_the_start_serves_afterwards(mount, database):
+    path = database()
+    with closing(sqlite3.connect(path)) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        async with mount(url=path) as db:
+            await db.client.list_tools()
+            writer.rollback()
+            assert await db.rows("SELECT count(*) FROM notes") == [[3]]
+
+
+async def test_it_reads_what_a_live_writer_has_committed(mount, database):
+    path = database()
+    with closing(sqlite3.connect(path)) as writer:
+        writer.execute("PRAGMA journal_mode = WAL")
+        async with mount(url=path) as db:
+            writer.execute("DELETE FROM notes")
+            assert await db.rows("SELECT count(*) FROM notes") == [[3]]
+            writer.commit()
+            assert await db.rows("SELECT count(*) FROM notes") == [[0]]
