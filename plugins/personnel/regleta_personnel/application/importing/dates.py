@@ -28,6 +28,7 @@ _FILLER = re.compile(
 )
 _PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
 _PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
+_DAY_COUNT = re.compile(r"[0-9]{5}([.,][0-9]+)?")
 # What databases write for "no date" and "no end".
 _NO_DATE = re.compile(r"0000-00-00|0001-01-01|.*\b9999\b")
 _EARLIEST_YEAR = 1900
@@ -41,7 +42,7 @@ class _Readings(NamedTuple):
 
 
 def looks_like_date(text: str) -> bool:
-    return any(_readings(text, date.max.replace(year=2099)))
+    return any(_readings(text, date.max)) or bool(_DAY_COUNT.fullmatch(text))
 
 
 def read_dates(
@@ -66,9 +67,16 @@ def read_dates(
         if day := getattr(both, order) if order else both.dmy or both.mdy:
             dates[field][row] = day
         else:
-            wanted = f"a date in {order} order" if any(both) else "a date. Write it like 2024-12-31"
-            findings.error(row, f"{quoted(text)} is not {wanted}.", columns[field].header)
+            findings.error(row, f"{quoted(text)} {_problem(text, both, order)}", columns[field].header)
     return dates
+
+
+def _problem(text: str, readings: _Readings, order: DateOrder | None) -> str:
+    if any(readings):
+        return f"is not a date in {order} order."
+    if _DAY_COUNT.fullmatch(text):
+        return "is not a date but a spreadsheet's count of days. Format the column as dates and save again."
+    return "is not a date. Write it like 2024-12-31."
 
 
 def _decide(dates: list[tuple[str, Cell, _Readings]], findings: Findings) -> DateOrder | None:

@@ -76,7 +76,9 @@ def read_records(
             {header: by_row.get(row, "") for header, by_row in extra.items()},
         )
         if name_columns and not record.values["name"]:
-            findings.error(row, "The name is empty.", name_columns[0].header)
+            findings.error(
+                row, "The name is empty. If the row is no person, delete it.", name_columns[0].header
+            )
         _add(record, records, fields["id"].header, findings)
     return records
 
@@ -112,7 +114,7 @@ def _given_name_first(name: str) -> str:
 def _add(record: Record, records: dict[str, Record], id_header: str, findings: Findings) -> None:
     employee_id = record.values["id"]
     if not employee_id:
-        findings.error(record.row, "The id is empty.", id_header)
+        findings.error(record.row, "The id is empty. If the row is no person, delete it.", id_header)
     elif (first := records.setdefault(employee_id, record)) is record:
         return
     elif first == record:

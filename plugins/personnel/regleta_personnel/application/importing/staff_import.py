@@ -14,6 +14,8 @@ from regleta_personnel.application.ports import ImportTransaction
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import PersonnelError
 
+_CLEARABLE = Employee.__dataclass_fields__.keys() - {"stated_status"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions:
@@ -82,7 +84,14 @@ def _remark(
             findings.warn(
                 records[person.id].row, f"Left on {person.left_on} but counts as active, as a rehire."
             )
+    if cleared := sum(_cleared(before[person.id], person) for person in people if person.id in before):
+        findings.notes.append(f"Stored values that empty cells cleared: {cleared}.")
     if nameless := sum(person.name is None for person in people):
         findings.notes.append(f"People with no name yet: {nameless}. Import a file with their ids and names.")
     if absent := len(before.keys() - records.keys()):
         findings.notes.append(f"People imported earlier who are not in this file, and were kept: {absent}.")
+
+
+def _cleared(old: Employee, new: Employee) -> int:
+    emptied = sum(getattr(old, name) is not None and getattr(new, name) is None for name in _CLEARABLE)
+    return emptied + len(old.extra.keys() - new.extra.keys())

@@ -78,8 +78,10 @@ def _body(rows: Rows, start: int, headers: list[str], findings: Findings) -> dic
     if body and _is_total(body[last := max(body)]):
         findings.notes.append(f"Row {last} holds totals and was skipped.")
         del body[last]
+    # Even an empty cell too many means that values have shifted, unless every row ends in one.
+    longest = max(width, min(map(len, body.values()), default=0))
     for number, cells in body.items():
-        if any(cells[width:]):
+        if len(cells) > longest or any(cells[width:]):
             findings.error(number, f"{len(cells)} cells for {width} columns. Does a value need quotes?")
         elif len(cells) < width and any(headers[len(cells) :]):
             findings.warn(number, f"{len(cells)} cells for {width} columns; the rest were read as empty.")

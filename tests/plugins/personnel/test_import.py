@@ -1,0 +1,219 @@
+"""Files as people save them. Everyone here is fictional."""
+
+from datetime import date
+
+import pytest
+
+from regleta import RegletaError
+from regleta_personnel.domain.employee import Employee
+
+TODAY = date(2025, 6, 1)
+CLEAN = "Employee ID,Name,Hire Date,Salary\n007,Ana Muñoz,2020-01-31,1234.5\n8,Li Wu,2021-02-03,900\n"
+STAFF = {
+    "007": Employee("007", "Ana Muñoz", hired_on=date(2020, 1, 31), salary=1234.5),
+    "8": Employee("8", "Li Wu", hired_on=date(2021, 2, 3), salary=900),
+}
+SPELLINGS = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "padding": CLEAN.replace(",", " , "),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Staff list, June\nDepartment:,All\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "empty last column": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,,,2134.5\n",
+    "header on every page": CLEAN.replace("\n8", "\nEmployee ID,Name,Hire Date,Salary\n8"),
+    "decomposed accents": CLEAN.replace("ñ", "n\u0303"),
+    "nul": CLEAN.replace("Wu", "Wu\0"),
+    "surname first": CLEAN.replace("Ana Muñoz", '"Muñoz, Ana"'),
+    "spanish": "Nº de empleado;Apellidos;Nombre;Fecha de alta;Sueldo (€)\n"
+    "007;Muñoz;Ana;31/01/2020;1.234,50 €\n8;Wu;Li;03/02/2021;900 €\n",
+    "american": "empNo,firstName,middleName,lastName,DateOfHire,BASE_SALARY\n"
+    '007,Ana,NULL,Muñoz,1/31/20,"$1,234.50"\n8,Li,,Wu,2/3/21,$900\n',
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(run_import, stored, spelling):
+    run_import(SPELLINGS[spelling])
+    assert stored() == STAFF
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for(run_import, stored, encoding):
+    with pytest.raises(RegletaError, match=f"--encoding {encoding}"):
+        run_import(CLEAN.encode(encoding))
+    run_import(CLEAN.encode(encoding), "--encoding", encoding)
+    assert stored() == STAFF
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", [], "is empty"),
+        ("id,name\n", [], "no people"),
+        ("1,Ana\n2,Li\n", [], "Add a header row"),
+        ("id\n1\n", [], "only ids"),
+        ("Badge,Name\nx1,Ana\nx2,Ana\n", [], "--map Badge=id"),
+        ("id,name\n1,Ana\n\n,Li\n", [], "Row 4, column 'id': The id is empty"),
+        ("id,name\n1,Ana\nPrinted on Monday\n", [], "Row 3, column 'name': The name is empty"),
+        ("id,name\n1,Ana\n1,Li\n", [], "Row 3, column 'id': Row 2 has the id '1' too"),
+        ("id,name\n1,Muñoz, Ana\n", [], "Row 2: 3 cells for 2 columns"),
+        ("id,name,dept\n1,Muñoz, Ana,\n2,Li,Sales\n", [], "Row 2: 4 cells for 3 columns"),
+        ("id,Start Date\n1,41442\n", [], "a spreadsheet's count of days"),
+        ('id,name\n1,"Ana\n2,Li\n', [], "Row 2 is not valid CSV"),
+        ("id,name\n1.23E+11,Ana\n", [], "A spreadsheet has replaced"),
+        (f"id,name\n1,{'a' * 201}\n", [], "longer than 200"),
+        ("id,name" + "," * 500 + "\n1,Ana\n", [], "500 columns"),
+        ("id,status\n1,active\n2,maybe\n", [], "Row 3, column 'status': 'maybe' is not a status"),
+        (CLEAN, ["--map", "Wage=salary"], "the columns are 'Employee ID'"),
+        (CLEAN, ["--map", "Salary=wage"], "the fields are id, name"),
+        (CLEAN, ["--map", "Salary"], "COLUMN=FIELD"),
+        (CLEAN, ["--map", "Salary=title", "--map", "Name=title"], "two columns"),
+        (CLEAN, ["--encoding", "klingon"], "not an encoding"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(run_import, stored, text, options, message):
+    with pytest.raises(RegletaError) as refusal:
+        run_import(text, *options)
+    assert message in str(refusal.value)
+    assert stored() == {}
+
+
+@pytest.mark.parametrize(("name", "message"), [("absent.csv", "Cannot read"), ("staff.XLSX", "as CSV")])
+def test_a_file_that_cannot_be_read_is_named(run_import, tmp_path, name, message):
+    with pytest.raises(RegletaError, match=message):
+        run_import(tmp_path / name)
+
+
+def test_every_error_is_listed_and_the_good_rows_are_not_imported(run_import, stored):
+    run_import(CLEAN)
+    with pytest.raises(RegletaError) as refusal:
+        run_import("id,name,hired,salary\n8,Changed,2020-01-01,1\n9,Bo,2020-02-30,1\n10,Cy,2020-01-01,lots\n")
+    assert "Row 3, column 'hired'" in str(refusal.value)
+    assert "Row 4, column 'salary'" in str(refusal.value)
+    assert stored() == STAFF
+
+
+def test_the_mapping_is_printed_and_can_be_overridden(run_import, stored):
+    text = "Who,Name,Salary,Shoe,Shoe,\nx1,Ana,B2,38,39,left\n"
+    output = run_import(text, "--map", "who=id", "--map", "Salary=extra")
+    assert "Who -> id Name -> name Salary -> extra" in " ".join(output.split())
+    extra = {"Salary": "B2", "Shoe": "38", "Shoe (column 5)": "39", "column 6": "left"}
+    assert stored() == {"x1": Employee("x1", "Ana", extra=extra)}
+
+
+def test_an_email_used_as_the_id_is_still_the_email(run_import, stored):
+    run_import("Name,E-mail\nAna,ana@example.com\n", "--map", "E-mail=id")
+    assert stored() == {"ana@example.com": Employee("ana@example.com", "Ana", "ana@example.com")}
+
+
+def test_spanish_names_join_in_order_whatever_the_order_of_the_columns(run_import, stored):
+    run_import("Apellido materno,Apellido paterno,Nombre(s),ID\nRoa,de la Peña,José Luis,1\n")
+    assert stored()["1"].name == "José Luis de la Peña Roa"
+
+
+def test_a_suffix_after_a_comma_is_not_a_given_name(run_import, stored):
+    run_import('id,name\n1,"Bo Null, Jr."\n')
+    assert stored()["1"].name == "Bo Null, Jr."
+
+
+def test_loose_headers_need_fitting_values(run_import, stored):
+    run_import("id,name,Title,Estado,Calle,Ciudad,Alta\n1,Ana,Mrs.,Jalisco,Mayor 1,Tala,web\n")
+    extra = {"Title": "Mrs.", "Estado": "Jalisco", "Calle": "Mayor 1", "Ciudad": "Tala", "Alta": "web"}
+    assert stored()["1"] == Employee("1", "Ana", extra=extra)
+    run_import("id,Title,Estado,Ciudad\n1,Chef,Baja,Lima\n")
+    ana = stored()["1"]
+    assert (ana.title, ana.status(TODAY), ana.location) == ("Chef", "inactive", "Lima")
+
+
+def test_someone_in_total_rewards_is_not_a_totals_row(run_import, stored):
+    run_import("department,id,name\nTotal Rewards,1,Ana\n")
+    assert stored()["1"].department == "Total Rewards"
+
+
+def test_files_merge_by_id(run_import, stored):
+    run_import(CLEAN)
+    assert "0 added, 0 updated, 2 unchanged" in run_import(CLEAN)
+    output = run_import("id,dept,salary,Shoe\n8,Sales,,41\n9,Legal,5,\n")
+    assert "1 added, 1 updated, 0 unchanged" in output
+    assert "empty cells cleared: 1." in output
+    assert stored() == {
+        "007": STAFF["007"],
+        "8": Employee("8", "Li Wu", department="Sales", hired_on=date(2021, 2, 3), extra={"Shoe": "41"}),
+        "9": Employee("9", department="Legal", salary=5),
+    }
+
+
+def test_a_loose_header_does_not_replace_a_sure_one_unless_mapped(run_import, stored):
+    run_import(CLEAN)
+    moved = "id,Start Date\n8,2024-05-06\n"
+    assert "--map 'Start Date=hired_on'" in run_import(moved)
+    assert stored()["8"].hired_on == date(2021, 2, 3)
+    run_import(moved, "--map", "Start Date=hired_on")
+    assert stored()["8"].hired_on == date(2024, 5, 6)
+
+
+def test_a_repeated_row_is_reported_and_the_file_loads(run_import, stored):
+    assert "Row 4: Repeats row 3" in run_import(CLEAN + "8,Li Wu,2021-02-03,900\n")
+    assert stored() == STAFF
+
+
+def test_ids_written_as_floats_are_whole(run_import, stored):
+    run_import("id,name,manager id\n1,Ana,\n2,Li,1.0\n")
+    assert stored()["2"].manager_id == "1"
+
+
+def test_a_manager_is_found_by_id_name_or_email(run_import, stored):
+    rows = "1,Ana Muñoz,a@example.com,\n2,Li Wu,,MUNOZ Ana\n3,Li Wu,,a@example.com\n4,Bo,,2\n5,Cy,,Li Wu\n"
+    output = run_import("id,name,email,manager\n" + rows)
+    assert [person.manager_id for person in stored().values()] == [None, "1", "1", "2", None]
+    assert stored()["5"].extra == {"manager": "Li Wu"}
+    assert "Row 6, column 'manager': 'Li Wu' names several people" in output
+
+
+def test_missing_managers_and_cycles_are_warnings(run_import):
+    output = run_import("id,name,mgr\n1,Ana,1\n2,Li,3\n3,Bo,2\n4,Cy,99\n5,Di,2\n")
+    assert [line for line in output.splitlines() if line.startswith("Warning")] == [
+        "Warning: Row 2, column 'mgr': The chain of managers above '1' leads back to them.",
+        "Warning: Row 3, column 'mgr': The chain of managers above '2' leads back to them.",
+        "Warning: Row 5, column 'mgr': Nobody has the id '99'.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells", "status"),
+    [
+        ("Activo", "Sí", "active"),
+        ("Active", "FALSE", "inactive"),
+        ("Terminated", "Yes", "inactive"),
+        ("Terminated", "2020-01-01", "inactive"),
+        ("Status", "On leave", "active"),
+        ("Exit date", "2999-01-01", "active"),
+        ("Exit date", "9999-12-31", "active"),
+        ("Status,Exit date", "Active,2020-01-01", "active"),
+        ("Hired,Exit date", "2022-01-01,2020-01-01", "active"),
+    ],
+)
+def test_status(run_import, stored, headers, cells, status):
+    run_import(f"id,{headers}\n1,{cells}\n")
+    assert stored()["1"].status(TODAY) == status
+
+
+def test_someone_serving_notice_is_active_through_their_last_day(run_import, stored):
+    run_import("id,status,exit date\n1,active,2999-01-01\n")
+    assert [stored()["1"].status(date(2999, 1, day)) for day in (1, 2)] == ["active", "inactive"]
+
+
+def test_a_later_file_of_leavers_outranks_an_earlier_status(run_import, stored):
+    run_import("id,status\n1,active\n")
+    run_import("id,exit date\n1,2020-01-01\n")
+    assert stored()["1"].status(TODAY) == "inactive"
+
+
+def test_currencies_are_kept_when_they_differ(run_import, stored):
+    run_import("id,salary\n1,100 EUR\n2,$200\n")
+    assert [person.extra["salary (currency)"] for person in stored().values()] == ["EUR", "$"]

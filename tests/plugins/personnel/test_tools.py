@@ -1,0 +1,132 @@
+"""The tools and the resource, through the gateway. Everyone here is fictional."""
+
+import json
+
+import pytest
+from mcp import MCPError
+
+from regleta import RegletaError
+
+CONFIG = """
+plugins = ["personnel"]
+[agents.hr]
+allow = ["personnel"]
+scopes = ["personnel:sensitive"]
+[agents.bot]
+allow = ["personnel"]
+"""
+STAFF = """id,name,job title,department,exit date,salary,birth date,Union
+1,Łukasz Sørensen,Manager,Diseño,,51234,1980-07-19,Zephyr
+2,Ana O'Brien,Designer,Diseño,,,,
+3,Bo Gone,Designer,Diseño,2020-01-31,,,
+4,Zoe Diseño,Chef 2,Kitchen,,,,
+A/5 é,田中太郎,100% Chef,Kitchen,,,,
+"""
+SENSITIVE = {"salary": 51234, "birth_date": "1980-07-19", "extra": {"Union": "Zephyr"}}
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(f"personnel_{tool}", arguments)
+    assert not result.is_error, result.content
+    assert json.loads(result.content[0].text) == result.structured_content
+    return result.structured_content
+
+
+async def found(client, **arguments):
+    return [person["id"] for person in (await call(client, "search_employees", **arguments))["items"]]
+
+
+async def read(client, employee_id):
+    return json.loads((await client.read_resource(f"employee://personnel/{employee_id}")).contents[0].text)
+
+
+async def test_the_sample_says_so_and_lasts_until_an_import_succeeds(connect, run_import):
+    async with connect(CONFIG, agent="bot") as client:
+        with pytest.raises(RegletaError):
+            run_import("id,name\nx,\n")
+        assert "fictional sample" in (await call(client, "get_employee", id="1"))["note"]
+        assert "fictional sample" in (await call(client, "search_employees"))["note"]
+        assert "fictional sample" in (await read(client, "1"))["note"]
+
+        run_import("id,name\nx,Ana\n")
+        answer = await call(client, "search_employees", status="all")
+        assert (answer.keys(), answer["total"]) == ({"items", "total", "next"}, 1)
+        assert (await client.call_tool("personnel_get_employee", {"id": "1"})).is_error
+
+
+async def test_search(connect, run_import):
+    run_import(STAFF)
+    async with connect(CONFIG, agent="bot") as client:
+        assert await found(client, query="SORENSEN lukasz") == ["1"]
+        assert await found(client, query="ana") == ["2"]
+        assert await found(client, query="obrien") == await found(client, query="O’Brien") == ["2"]
+        assert await found(client, query="太郎") == ["A/5 é"]
+        assert await found(client, query="diseno") == ["4", "2", "1"]
+        assert await found(client, query="2") == ["2", "4"]
+        assert await found(client, query="%") == await found(client, query="' OR 1=1 --") == []
+        assert await found(client, department="diseno") == ["2", "1"]
+        assert await found(client, department="diseno", status="all") == ["2", "3", "1"]
+        assert await found(client, status="inactive") == ["3"]
+        assert "'Diseño', 'Kitchen'" in (await call(client, "search_employees", department="Art"))["note"]
+
+
+async def test_pages_cover_everyone_once(connect, run_import):
+    run_import(STAFF)
+    async with connect(CONFIG, agent="bot") as client:
+        first = await call(client, "search_employees", limit=2)
+        second = await call(client, "search_employees", limit=2, cursor=first["next"])
+        assert [person["id"] for person in first["items"] + second["items"]] == await found(client)
+        assert (first["total"], second["total"], second["next"]) == (4, 4, None)
+
+
+async def test_sensitive_fields_need_the_scope(connect, run_import):
+    run_import(STAFF)
+    for agent, shown, ids in ("hr", SENSITIVE, ["1"]), ("bot", {}, []):
+        async with connect(CONFIG, agent=agent) as client:
+            listed = (await call(client, "search_employees", query="lukasz"))["items"][0]
+            for person in await call(client, "get_employee", id="1"), await read(client, "1"), listed:
+                assert {field: person[field] for field in SENSITIVE if field in person} == shown
+            for query in "51234", "1980-07-19", "zephyr":
+                assert await found(client, query=query) == ids
+                assert (await call(client, "search_employees", query=query))["total"] == len(ids)
+
+
+async def test_any_id_can_be_asked_for(connect, run_import):
+    run_import(STAFF)
+    async with connect(CONFIG, agent="bot") as client:
+        assert (await call(client, "get_employee", id=3))["status"] == "inactive"
+        assert (await read(client, "A%2F5%20%C3%A9"))["name"] == "田中太郎"
+
+
+async def test_mistakes_get_a_message_to_correct_them_by(connect):
+    async with connect(CONFIG, agent="bot") as client:
+        for tool, arguments, message in [
+            ("get_employee", {"id": "99"}, "No employee has the id '99'"),
+            ("search_employees", {"cursor": "2"}, "is not a cursor"),
+            ("search_employees", {"limit": 201}, "200"),
+            ("search_employees", {"status": "gone"}, "'inactive'"),
+        ]:
+            result = await client.call_tool(f"personnel_{tool}", arguments)
+            assert result.is_error
+            assert message in result.content[0].text
+        with pytest.raises(MCPError, match="No employee has the id '99'"):
+            await read(client, "99")
+
+
+async def test_the_command_fills_one_mount_of_a_running_gateway(connect, regleta, tmp_path):
+    (tmp_path / "staff.csv").write_text(STAFF, encoding="utf-8")
+    config = 'plugins = ["personnel"]\n[mounts.other]\nplugin = "personnel"'
+    async with connect(config) as client:
+        assert "note" in await call(client, "get_employee", id="1")
+        done = regleta("personnel", "import", "staff.csv", "--mount", "personnel")
+        assert "5 added" in done.stdout, done.stderr
+        assert (await call(client, "get_employee", id="1"))["name"] == "Łukasz Sørensen"
+        other = await client.call_tool("other_get_employee", {"id": "1"})
+        assert "--mount other" in other.structured_content["note"]
+
+
+def test_the_sample_loads_no_database_library(regleta):
+    done = regleta("call", "personnel_search_employees", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "fictional sample" in done.stdout
+    assert "regleta_personnel.server" in done.stderr
+    assert "sqlalchemy" not in done.stderr
