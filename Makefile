@@ -1,0 +1,72 @@
+# Every target sets up what it needs, from Python 3.11 or newer alone.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Passed on to the command that a target runs: make run ARGS="--port 4000"
+ARGS ?=
+
+BIN := $(VENV)/bin
+UV := .tools/venvs/uv
+UV_VERSION := 0.13.15
+FASTMCP := .tools/venvs/fastmcp
+
+# A lock is complete, so there is nothing for pip to resolve.
+INSTALL_LOCK := install --quiet --disable-pip-version-check --require-hashes --no-deps --requirement
+COMPILE := $(UV)/bin/uv pip compile --quiet --universal --generate-hashes --python-version 3.11 \
+	--custom-compile-command "make lock" $(ARGS)
+
+ifneq ($(wildcard ../shared/data),)
+export REGLETA_TEST_DATA ?= $(abspath ../shared/data)
+endif
+
+.PHONY: help run setup test lint bench lock
+.PRECIOUS: %/bin/pip
+
+help: ## List the targets
+	@awk -F ':.*## ' 'NF == 2 { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+
+run: $(VENV)/.runtime-installed ## Serve at http://127.0.0.1:3001/mcp
+	$(BIN)/regleta serve $(ARGS)
+
+setup: $(VENV)/.dev-installed ## Install Regleta and the development tools
+
+# A file's tests stay in one worker, so that a costly fixture is built once.
+test: setup ## Run the tests
+	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+lint: setup ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/mypy benchmarks
+	$(BIN)/lint-imports
+
+bench: setup $(FASTMCP)/.installed ## Measure against a bare SDK server and FastMCP (needs wrk)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(UV)/.installed-$(UV_VERSION) ## Rewrite the locks; ARGS=--upgrade takes newer releases
+	$(COMPILE) pyproject.toml --output-file requirements.lock
+	$(COMPILE) --group dev --constraints requirements.lock --output-file requirements-dev.lock
+	$(COMPILE) benchmarks/fastmcp.in --constraints requirements.lock --output-file benchmarks/fastmcp.lock
+
+%/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Regleta needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.13" >&2; exit 1; }
+	$(PYTHON) -m venv $*
+
+$(VENV)/.runtime-installed: requirements.lock pyproject.toml | $(BIN)/pip
+	$(BIN)/pip $(INSTALL_LOCK) $<
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@
+
+$(VENV)/.dev-installed: requirements-dev.lock | $(VENV)/.runtime-installed
+	$(BIN)/pip $(INSTALL_LOCK) $<
+	@touch $@
+
+$(FASTMCP)/.installed: benchmarks/fastmcp.lock | $(FASTMCP)/bin/pip
+	$(FASTMCP)/bin/pip $(INSTALL_LOCK) $<
+	@touch $@
+
+$(UV)/.installed-$(UV_VERSION): | $(UV)/bin/pip
+	$(UV)/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
+	@touch $@
