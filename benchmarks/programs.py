@@ -1,0 +1,64 @@
+"""The servers that are compared."""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.bench import Bench, BenchError
+from benchmarks.servers import START_TIMEOUT, Program, Server
+
+PLUGINS = ("template", "personnel", "docs", "sql")
+SAMPLES = f"plugins = {list(PLUGINS)}\n"
+
+_SUBJECTS = Path(__file__).with_name("subjects")
+
+
+def regleta(bench: Bench, config: str = SAMPLES, name: str = "Regleta") -> Program:
+    folder = bench.new_folder()
+    (folder / "regleta.toml").write_text(config, encoding="utf-8")
+    return Program(name, (sys.executable, "-m", "regleta", "serve", "--port"), folder)
+
+
+def crowded_regleta(bench: Bench, tools: int) -> Program:
+    """The samples, and a plugin with `tools` more tools that is found by entry point like any other."""
+    mount = f'[mounts.crowd]\nplugin = "crowd"\nsettings = {{ tools = {tools} }}\n'
+    program = regleta(bench, SAMPLES + mount, f"Regleta, {tools} more tools")
+    shutil.copy(_SUBJECTS / "crowd_plugin.py", program.folder)
+    metadata = program.folder / "crowd-0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: crowd\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text("[regleta.plugins]\ncrowd = crowd_plugin\n")
+    return program
+
+
+def bare_sdk(bench: Bench) -> Program:
+    return Program("Bare SDK", (sys.executable, _SUBJECTS / "sdk_server.py"), bench.new_folder())
+
+
+def fastmcp(bench: Bench) -> Program:
+    if not bench.fastmcp_python.exists():
+        raise BenchError(f"There is no {bench.fastmcp_python}. Run `make bench`, which installs FastMCP.")
+    return Program(
+        "FastMCP mount", (bench.fastmcp_python, _SUBJECTS / "fastmcp_server.py"), bench.new_folder()
+    )
+
+
+def wait_for_mounts(gateway: Server) -> None:
+    """The gateway serves without waiting for a slow mount."""
+    deadline = time.monotonic() + START_TIMEOUT
+    while time.monotonic() < deadline and any(mount["state"] == "starting" for mount in _mounts(gateway)):
+        time.sleep(0.05)
+    check_mounts(gateway)
+
+
+def check_mounts(gateway: Server) -> None:
+    """A gateway that lost a mount would look quicker and smaller than it is."""
+    for mount in _mounts(gateway):
+        if mount["state"] != "ready":
+            raise BenchError(f"{gateway.name}: {mount['name']} is {mount['state']}. {mount['error'] or ''}")
+
+
+def _mounts(gateway: Server) -> Any:
+    return gateway.get("/admin/api/mounts")["items"]

@@ -1,0 +1,56 @@
+"""A suite's figures and targets, as Markdown tables."""
+
+import os
+import platform
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    measured: float
+    at_most: float
+
+    @property
+    def met(self) -> bool:
+        return self.measured <= self.at_most
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    targets: Sequence[Target]
+
+    def __str__(self) -> str:
+        verdicts = [
+            (target.name, f"{target.measured:.3g}", f"{target.at_most:.3g}", "yes" if target.met else "NO")
+            for target in self.targets
+        ]
+        parts = [f"### {self.title}", _table(self.columns, self.rows)]
+        if verdicts:
+            parts.append(_table(("Target", "Measured", "At most", "Met"), verdicts))
+        return "\n\n".join(parts)
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median, then the least and the greatest."""
+    return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+def machine() -> str:
+    return (
+        f"Regleta {version('regleta')}, mcp {version('mcp')}, Python {platform.python_version()}, "
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
+        f"load average {os.getloadavg()[0]:.1f} at the start."
+    )
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, cells)) for cells in zip(columns, *rows, strict=True)]
+    lines = (columns, ["-" * width for width in widths], *rows)
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,98 @@
+"""A server as a process of its own, on a free loopback port."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.bench import Bench, BenchError
+from benchmarks.tool_calls import ToolCall
+
+LOOPBACK = "127.0.0.1"
+START_TIMEOUT = 60
+
+# The rest of the developer's environment, with its REGLETA_ and PYTHON variables, stays out.
+_INHERITED = ("PATH", "HOME", "LANG", "LD_LIBRARY_PATH")
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    # The port is added as the last argument.
+    command: tuple[str | Path, ...]
+    # Where it runs. The folder is also on its import path.
+    folder: Path
+
+
+@dataclass
+class Server:
+    name: str
+    port: int
+    process: psutil.Process
+    seconds_to_answer: float = 0
+
+    def check(self, call: ToolCall) -> None:
+        answer = self._request("POST", "/mcp", call.body, call.headers)
+        if call.expected not in answer:
+            raise BenchError(f"{self.name} answered {call.tool} wrongly: {answer[:500]}")
+
+    def get(self, path: str) -> Any:
+        return json.loads(self._request("GET", path, None, {}))
+
+    def _request(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> str:
+        with closing(HTTPConnection(LOOPBACK, self.port, timeout=START_TIMEOUT)) as connection:
+            connection.request(method, path, body, headers)
+            return connection.getresponse().read().decode()
+
+
+@contextmanager
+def serving(bench: Bench, program: Program, first_call: ToolCall) -> Iterator[Server]:
+    """Starts `program`, and gives it once it has answered `first_call` rightly."""
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+        "PYTHONPATH": str(program.folder),
+        # After one start, every program has all its bytecode, however it was installed.
+        "PYTHONPYCACHEPREFIX": str(bench.scratch / "bytecode"),
+    }
+    port = _free_port()
+    log = program.folder / "server.log"
+    with log.open("wb") as output:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [*program.command, str(port)], cwd=program.folder, env=environment, stdout=output, stderr=output
+        )
+    try:
+        server = Server(program.name, port, psutil.Process(process.pid))
+        while not _answers(server, first_call):
+            if process.poll() is not None or time.perf_counter() - started > START_TIMEOUT:
+                raise BenchError(f"{program.name} did not start:\n{log.read_text()[-2000:]}")
+            time.sleep(0.005)
+        server.seconds_to_answer = time.perf_counter() - started
+        yield server
+    finally:
+        process.terminate()
+        try:
+            process.wait(15)
+        finally:
+            process.kill()
+
+
+def _answers(server: Server, call: ToolCall) -> bool:
+    try:
+        server.check(call)
+    except (ConnectionError, TimeoutError):
+        return False
+    return True
+
+
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
