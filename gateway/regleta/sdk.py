@@ -1,4 +1,4 @@
-"""Every use of the MCP SDK's less public parts. tests/test_sdk.py fails when an upgrade moves one."""
+"""Every use of the SDK's less public parts. tests/gateway/test_sdk.py fails if an upgrade moves one."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager

@@ -1,6 +1,10 @@
 """The `regleta` command. Commands import the gateway when they run, so that `--help` stays quick."""
 
+import io
+import os
 import sys
+import threading
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -45,8 +49,24 @@ def build_cli() -> typer.Typer:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        build_cli()(prog_name="regleta")
-    except* RegletaError as errors:
-        print(f"Error: {sole(errors)}", file=sys.stderr)
-        raise SystemExit(1) from None
+        try:
+            build_cli()(prog_name="regleta")
+        except* RegletaError as errors:
+            print(f"Error: {sole(errors)}", file=sys.stderr)
+            raise SystemExit(1) from None
+    except SystemExit as exiting:
+        _leave_threads_behind(exiting.code if isinstance(exiting.code, int) else int(bool(exiting.code)))
+        raise
+
+
+def _leave_threads_behind(code: int) -> None:
+    """Python waits for every thread before it exits, even one in a tool that timed out long ago."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    timer = threading.Timer(2, os._exit, [code])
+    timer.daemon = True
+    timer.start()

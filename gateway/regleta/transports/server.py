@@ -64,7 +64,7 @@ def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | No
 async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
     exchange = exchange_of(ctx.request)
     peer = sdk.Peer.of(ctx, exchange.notify if exchange else None)
-    return await gateway.call(current_agent(), ctx.method, ctx.params or {}, peer)
+    return _completed(ctx, await gateway.call(current_agent(), ctx.method, ctx.params or {}, peer))
 
 
 async def _list(gateway: Gateway, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
@@ -75,10 +75,18 @@ async def _list(gateway: Gateway, kind: Kind, ctx: Context, params: types.Pagina
         raise MCPError(types.INVALID_PARAMS, str(error)) from None
     definitions = [entry.definition for entry in entries]
     if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-        return {kind.list_field: list(map(sdk.for_older_clients, definitions)), "nextCursor": cursor}
-    # Private, because each agent is listed something else.
-    caching = {"ttlMs": 0, "cacheScope": "private"}
-    return {kind.list_field: definitions, "nextCursor": cursor, "resultType": "complete", **caching}
+        definitions = list(map(sdk.for_older_clients, definitions))
+    return _completed(ctx, {kind.list_field: definitions, "nextCursor": cursor})
+
+
+def _completed(ctx: Context, result: Result) -> Result:
+    """Adds the fields that 2026-07-28 requires, and that a middleware's own answer may lack."""
+    if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS or result.get("resultType") == "input_required":
+        return result
+    if ctx.method in ("tools/call", "prompts/get", "completion/complete"):
+        return {"resultType": "complete"} | result
+    # Private, because each agent sees something else.
+    return {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} | result
 
 
 async def _set_log_level(ctx: Context, params: types.SetLevelRequestParams) -> Result:

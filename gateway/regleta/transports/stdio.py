@@ -3,11 +3,13 @@
 The SDK's own reader cannot be interrupted or bounded, and drops the calls in flight when input ends.
 """
 
+import asyncio
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import anyio
 import anyio.to_thread
@@ -20,8 +22,6 @@ from regleta.runtime import Gateway
 from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message, too_large
 from regleta.transports.server import build_server
 from regleta.transports.subscriptions import Subscriptions
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Stdio:
         self._subscriptions = Subscriptions(gateway)
         self._server = build_server(gateway, self._subscriptions, agent)
         self._stopping = stopping
-        # Its own threads: tools that fill the shared pool must not stop the reading of their cancellation.
-        self._threads = anyio.CapacityLimiter(2)
+        # A thread of its own, so that tools which fill the shared pool hold up no other answer.
+        self._writing = anyio.CapacityLimiter(1)
         self._unanswered: set[object] = set()
 
     async def serve(self) -> None:
@@ -82,18 +82,13 @@ class Stdio:
         to_server: MemoryObjectSendStream[SessionMessage | Exception],
         to_client: MemoryObjectSendStream[SessionMessage],
     ) -> None:
-        while line := await self._in_thread(_read_line, self._wire.input):
+        async for line in _lines_of(self._wire.input):
             try:
                 if message := _parse(line):
                     await to_server.send(SessionMessage(self._noted(message)))
             except BadMessage as error:
                 await to_client.send(SessionMessage(types.JSONRPCError.model_validate(error.reply())))
         self._stopping.set()
-
-    async def _in_thread(self, function: Callable[..., T], *arguments: object) -> T:
-        return await anyio.to_thread.run_sync(
-            function, *arguments, abandon_on_cancel=True, limiter=self._threads
-        )
 
     def _noted(self, message: types.JSONRPCMessage) -> types.JSONRPCMessage:
         if isinstance(message, types.JSONRPCRequest):
@@ -110,9 +105,29 @@ class Stdio:
                 line = message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
                 # A client that has gone closes stdin too, and that ends the server.
                 with suppress(OSError):
-                    await self._in_thread(_write_line, self._wire.output, line)
+                    await anyio.to_thread.run_sync(
+                        _write_line, self._wire.output, line, limiter=self._writing
+                    )
                 if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
                     self._unanswered.discard(message.id)
+
+
+async def _lines_of(stream: BinaryIO) -> AsyncIterator[bytes]:
+    """Read in a daemon thread: Python would not exit while a pool's thread waits for input."""
+    loop = asyncio.get_running_loop()
+    lines: asyncio.Queue[bytes] = asyncio.Queue(1)
+    taken = threading.Semaphore(0)
+
+    def read() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            while True:
+                loop.call_soon_threadsafe(lines.put_nowait, _read_line(stream))
+                taken.acquire()
+
+    threading.Thread(target=read, name="stdin", daemon=True).start()
+    while line := await lines.get():
+        taken.release()
+        yield line
 
 
 def _read_line(stream: BinaryIO) -> bytes:
