@@ -162,13 +162,11 @@ async def test_sigterm_finishes_calls_in_flight_and_ends_open_streams(serve, pro
         answers[marker] = text_of(await client.call_tool(tool, {"seconds": seconds, "marker": marker}))
 
     async with (
-        over_http(served) as modern,
-        over_http(served, mode="legacy") as session,
+        # To validate a result, the client would list the tools of a gateway that has gone.
+        over_http(served, validate_tool_results=False) as modern,
+        over_http(served, validate_tool_results=False, mode="legacy") as session,
         modern.listen(tools_list_changed=True) as events,
     ):
-        # The client would otherwise list after each call, to check the result against its schema.
-        await modern.list_tools()
-        await session.list_tools()
         async with anyio.create_task_group() as calls:
             calls.start_soon(call, modern, "wait", 3, "modern")
             calls.start_soon(call, session, "wait", 3, "session")

@@ -1,0 +1,103 @@
+"""The docs' examples, run as a reader would run them: each page from top to bottom, in an empty folder.
+
+A block with `title="path"` is a file. In a `console` block each `$` line is run, and the lines under it
+must appear in its output, in order; `...` stands for anything. An untitled `toml` block is a config, and a
+`diff` block is a patch to the template plugin.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import regleta
+from regleta.cli import build_cli
+from regleta.hookspecs import Hooks
+from regleta.settings import AgentConfig, MountConfig, Settings
+from regleta.settings.expansion import expand
+from tests.support.processes import PROJECT
+from tests.support.requirements import program
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+DEFAULT_ADDRESS = "http://127.0.0.1:3001"
+
+
+def squeezed(text):
+    return re.sub(r"\s+", "", text)
+
+
+def run_example(command, expected, site):
+    # `pip install` goes to a folder of the test's, not into the developer's environment.
+    command = re.sub(r"^pip install", f"python -m pip install --target {shlex.quote(str(site))}", command)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        [program("bash"), "-c", command],
+        env=os.environ | {"PATH": path, "PYTHONPATH": str(site), "NO_PROXY": "127.0.0.1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        timeout=300,
+    )
+    assert done.returncode == 0, f"$ {command}\n{done.stdout}"
+    remaining = squeezed(done.stdout)
+    for piece in re.split(r"\n|\.\.\.", expected):
+        assert squeezed(piece) in remaining, f"$ {command}\n{done.stdout}\nlacks: {piece}"
+        remaining = remaining[remaining.index(squeezed(piece)) + len(squeezed(piece)) :]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
+def test_the_examples_work(page, serve, tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    address = None
+    for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if DEFAULT_ADDRESS in body and (title or language == "console"):
+            address = address or serve(None).base
+            body = body.replace(DEFAULT_ADDRESS, address)
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(body, encoding="utf-8")
+        elif language == "toml":
+            variables = {name: name for name in re.findall(r"\$\{(\w+)", body)}
+            Settings(**expand(tomllib.loads(body), variables, page))
+        elif language == "diff":
+            shutil.copytree(PROJECT / "plugins/template", site, dirs_exist_ok=True)
+            subprocess.run([program("git"), "apply"], input=body, text=True, cwd=site, check=True)
+        elif language == "console":
+            for command, expected in COMMAND.findall(body):
+                run_example(command, expected, site)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
+def test_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = (page.parent / file if file else page).read_text(encoding="utf-8")
+        headings = re.findall(r"^#+ (.+)", target, re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("configuration.md", [*Settings.model_fields, *MountConfig.model_fields, *AgentConfig.model_fields]),
+        (
+            "add-a-plugin.md",
+            [*regleta.__all__, *(name for name in vars(Hooks) if name.startswith("regleta_"))],
+        ),
+        (
+            "reference.md",
+            [f"regleta {c.name or c.callback.__name__}" for c in build_cli().registered_commands],
+        ),
+    ],
+)
+def test_every_setting_hook_and_command_is_documented(page, names):
+    text = (PROJECT / "docs" / page).read_text(encoding="utf-8")
+    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
