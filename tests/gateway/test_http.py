@@ -165,16 +165,15 @@ async def test_sigterm_finishes_calls_in_flight_and_ends_open_streams(serve, pro
         # To validate a result, the client would list the tools of a gateway that has gone.
         over_http(served, validate_tool_results=False) as modern,
         over_http(served, validate_tool_results=False, mode="legacy") as session,
-        modern.listen(tools_list_changed=True) as events,
+        modern.listen(tools_list_changed=True) as events,anyio.create_task_group() as calls
     ):
-        async with anyio.create_task_group() as calls:
-            calls.start_soon(call, modern, "wait", 3, "modern")
-            calls.start_soon(call, session, "wait", 3, "session")
-            calls.start_soon(call, modern, "block", 600, "endless")
-            markers = [Path(name) for name in ("modern", "session", "endless")]
-            await asyncio.to_thread(eventually, lambda: all(marker.exists() for marker in markers))
-            served.process.send_signal(signal.SIGTERM)
-            assert [event async for event in events] == []
+        calls.start_soon(call, modern, "wait", 3, "modern")
+        calls.start_soon(call, session, "wait", 3, "session")
+        calls.start_soon(call, modern, "block", 600, "endless")
+        markers = [Path(name) for name in ("modern", "session", "endless")]
+        await asyncio.to_thread(eventually, lambda: all(marker.exists() for marker in markers))
+        served.process.send_signal(signal.SIGTERM)
+        assert [event async for event in events] == []
     assert (answers["modern"], answers["session"]) == ("waited", "waited")
     assert "did not answer before the gateway stopped" in answers["endless"]
     assert await asyncio.to_thread(served.process.wait, 15) == 0
