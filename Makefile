@@ -23,7 +23,7 @@ endif
 .PRECIOUS: %/bin/pip
 
 help: ## List the targets
-	@awk -F ':.*## ' 'NF == 2 { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]/ && NF == 2 { printf "make %-6s %s\n", $$1, $$2 }' Makefile
 
 run: $(VENV)/.runtime-installed ## Serve at http://127.0.0.1:3001/mcp
 	$(BIN)/regleta serve $(ARGS)
