@@ -1,0 +1,35 @@
+"""The server that the official conformance suite expects to find.
+
+The suite fixes the names of the tools, resources and prompts. Nothing here knows of Regleta: the
+server passes alone too, so a scenario that fails behind the gateway points at the gateway.
+"""
+
+import warnings
+
+from mcp import MCPDeprecationWarning
+from mcp.server.mcpserver import MCPServer
+
+from tests.conformance.fixture import changes, content, conversation, round_trips, schemas
+
+PLUGIN = """
+from tests.conformance.fixture_server import build_server
+
+def regleta_server():
+    return build_server()
+"""
+
+
+def build_server():
+    # 2026-07-28 deprecates logging, sampling and roots, and the suite still requires all three.
+    warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
+    server = MCPServer("conformance-fixture", version="1.0.0", tools=schemas.tools(), log_level=None)
+    content.add_tools(server)
+    content.add_resources(server)
+    content.add_prompts(server)
+    conversation.add_notifying_tools(server)
+    conversation.add_asking_tools(server)
+    round_trips.add_single_rounds(server)
+    round_trips.add_rounds_with_state(server)
+    changes.add_triggers(server)
+    changes.add_session_requests(server)
+    return server
