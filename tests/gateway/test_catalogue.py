@@ -70,6 +70,11 @@ async def test_an_error_keeps_its_code_and_data(connect, probe):
     assert (error.code, error.message, error.data) == (4242, "Refused on purpose.", {"why": ["because", BIG]})
 
 
+async def test_a_failed_read_names_the_public_uri(connect, probe):
+    async with connect(probe) as client:
+        assert (await error_of(client.read_resource("x://probe/y"))).data == {"uri": "x://probe/y"}
+
+
 async def test_a_bare_name_works_when_one_mount_has_it(connect, probe):
     async with connect(probe) as client:
         assert (await client.call_tool("echo", {"value": 1})).structured_content == {"value": 1}

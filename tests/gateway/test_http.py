@@ -70,6 +70,9 @@ def nested(levels):
         pytest.param(b'"\xff"', 400, "not valid JSON", id="bytes"),
         pytest.param(b"[]", 400, "batches are not served", id="batch"),
         pytest.param(b'{"id":1,"method":"ping"}', 400, '"jsonrpc": "2.0"', id="version"),
+        pytest.param(b'{"jsonrpc":"2.0","id":1}', 400, "it has no method", id="method"),
+        pytest.param(b'{"jsonrpc":"2.0","id":1.5,"method":"ping"}', 400, "its id must be", id="id"),
+        pytest.param(b'{"jsonrpc":"2.0","method":"ping","params":[]}', 400, "its params must", id="params"),
         pytest.param(nested(MAX_DEPTH + 1), 400, "deeper than 100 levels", id="deep"),
         pytest.param(nested(100_000), 400, "deeper than 100 levels", id="very deep"),
         pytest.param(b" " * (MAX_BYTES + 1), 413, "larger than 16 MB", id="large"),
@@ -112,6 +115,7 @@ def test_host_and_origin_are_checked_on_every_route(served, path):
 
 
 def test_health_is_always_open(served):
+    assert served.http.head(f"{served.base}/health").status_code == 200
     assert served.get("/health", "wrong", {"Host": "a.example", "Origin": "null"}).json() == {"status": "ok"}
 
 
@@ -165,7 +169,8 @@ async def test_sigterm_finishes_calls_in_flight_and_ends_open_streams(serve, pro
         # To validate a result, the client would list the tools of a gateway that has gone.
         over_http(served, validate_tool_results=False) as modern,
         over_http(served, validate_tool_results=False, mode="legacy") as session,
-        modern.listen(tools_list_changed=True) as events,anyio.create_task_group() as calls
+        modern.listen(tools_list_changed=True) as events,
+        anyio.create_task_group() as calls,
     ):
         calls.start_soon(call, modern, "wait", 3, "modern")
         calls.start_soon(call, session, "wait", 3, "session")

@@ -172,3 +172,21 @@ def test_a_session_serves_only_the_agent_that_opened_it(serve, probe):
     session = {"Mcp-Session-Id": served.post("initialize", hello, "admin-key").headers["Mcp-Session-Id"]}
     assert served.post("tools/list", key="admin-key", headers=session).status_code == 200
     assert served.post("tools/list", key="reader-key", headers=session).status_code == 404
+
+
+async def test_a_glob_for_tools_opens_no_way_to_a_hidden_mount(connect, probe):
+    async with connect(AGENTS + 'agents.bot.allow = ["template_*"]', "bot") as client:
+        error = await error_of(client.read_resource("template_x://probe/first"))
+    assert error.message == "Unknown resource 'template_x://probe/first'."
+
+
+def test_check_warns_of_patterns_and_variables_that_do_nothing(configure, regleta):
+    configure(
+        """plugins = ["template"]
+        agents.bot = { allow = ["templte", "*", "greeting://template/A*"], deny = ["greet", "*_sumar"] }"""
+    )
+    assert regleta("check", env={"REGLETA_ADMINKEY": "x"}).stderr.splitlines() == [
+        "Warning: The variable REGLETA_ADMINKEY is not a setting. Did you mean 'REGLETA_ADMIN_KEY'?",
+        "Warning: In agents.bot.allow, 'templte' matches nothing. Did you mean 'template'?",
+        "Warning: In agents.bot.deny, 'greet' matches nothing. Did you mean 'template_greet'?",
+    ]

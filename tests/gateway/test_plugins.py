@@ -247,3 +247,46 @@ async def test_a_call_past_its_mounts_timeout_is_a_tool_error(connect, probe, to
         result = await client.call_tool(tool, {"seconds": 2})
     assert result.is_error
     assert text_of(result).startswith(f"p_{tool} timed out: it did not answer within 0.05 s.")
+
+
+async def test_a_cancellation_that_leaks_from_a_lifespan_fails_the_mount(connect, install):
+    install("leaky", WITH_LIFESPAN.format(body="    raise asyncio.CancelledError\n    yield"))
+    async with connect('plugins = ["leaky"]') as client:
+        assert "its state is failed" in (await error_of(client.call_tool("leaky_state"))).message
+
+
+def test_half_a_surrogate_pair_costs_one_character(serve, install):
+    tool = "@server.tool(description='caf\\udce9')\ndef latin() -> str: return 'a\\udcf1b'"
+    install("latin", SERVER + tool, attribute="server")
+    served = serve('plugins = ["latin"]')
+    assert served.post("tools/list").json()["result"]["tools"][1]["description"] == "caf\ufffd"
+    assert served.call("latin")["result"]["structuredContent"] == {"result": "a\ufffdb"}
+
+
+async def test_a_misspelt_argument_is_refused_and_a_foreign_one_ignored(connect, probe):
+    async with connect(probe) as client:
+        assert text_of(await client.call_tool("echo", {"vlaue": 1})).endswith("Did you mean 'value'?")
+        assert not (await client.call_tool("echo", {"sessionId": 1})).is_error
+
+
+async def test_a_middlewares_failure_shows_no_secret_and_does_not_blame_the_caller(connect, install):
+    install(
+        "guard",
+        """
+        from pydantic import BaseModel
+        from regleta import RegletaError
+        class Settings(BaseModel):
+            token: str
+        def regleta_settings(): return Settings
+        def regleta_middleware(context):
+            async def step(call, next):
+                if call.method == "resources/read":
+                    Settings(token=1)
+                raise RegletaError(f"refused {context.settings.token}")
+            return step
+        """,
+    )
+    config = 'plugins = ["template"]\nmounts.guard = { plugin = "guard", settings.token = "s3cr3t" }'
+    async with connect(config) as client:
+        assert text_of(await client.call_tool("health_check")) == "refused ***"
+        assert (await error_of(client.read_resource("info://app"))).message == "Internal server error"

@@ -42,7 +42,7 @@ def test_variables_expand_from_the_environment_and_the_dotenv_beside_the_file(tm
     (folder / ".env").write_text("A=from-dotenv\nB=loses\nEMPTY=\n")
     (folder / "gateway.toml").write_text(
         '[mounts.m]\nplugin = "p"\nsettings = { all = ["${A} ${B} ${C:-default} ${EMPTY:-full} $${A} $5"] }\n'
-        '[mounts.off]\nplugin = "p"\nenabled = false\nsettings = { token = "${UNSET}" }'
+        '[mounts.off]\nplugin = "p"\nenabled = "${ON:-false}"\nsettings = { token = "${UNSET}" }'
     )
     monkeypatch.setenv("B", "from-environment")
     monkeypatch.setenv("REGLETA_CONFIG", "elsewhere/gateway.toml")

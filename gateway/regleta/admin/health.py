@@ -17,11 +17,13 @@ def health_router(gateway: Gateway) -> APIRouter:
     router = APIRouter(tags=["health"])
     patient_until = time.monotonic() + STARTING_PATIENCE
 
+    @router.head("/health", include_in_schema=False)
     @router.get("/health")
     async def health() -> dict[str, str]:
         """Always open."""
         return {"status": "ok"}
 
+    @router.head("/ready", include_in_schema=False)
     @router.get("/ready", responses={503: {"description": "Starting, stopping, or no mount is ready"}})
     async def ready() -> JSONResponse:
         """Admins also get each mount's state."""

@@ -89,3 +89,5 @@ def _announce(gateway: Gateway, address: str, stream: TextIO) -> None:
             logger.info("%s", line.strip())
     else:
         print(*map(printable, lines), sep="\n", file=stream, flush=True)
+    for warning in gateway.settings.warnings:
+        logger.warning("%s", warning)

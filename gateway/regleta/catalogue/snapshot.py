@@ -1,11 +1,14 @@
 """All the sections at one moment. It is never changed, only replaced."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from regleta import naming
 from regleta.catalogue.section import Entry, Section
 from regleta.errors import quoted
 from regleta.mounts.offer import Kind
+
+IsKnown = Callable[[Section], bool]
+"""Whether the caller knows of a mount."""
 
 
 class Catalogue:
@@ -21,16 +24,16 @@ class Catalogue:
             else:
                 self._add(section)
 
-    def readings(self, kind: Kind, name: str) -> Iterator[list[Entry]]:
+    def readings(self, kind: Kind, name: str, is_known: IsKnown) -> Iterator[list[Entry]]:
         """What `name` could mean, the best readings first: a public name beats a bare one."""
         if entry := self.entries[kind].get(name):
             yield [entry]
         if kind is Kind.RESOURCE:
-            yield from self._uri_readings(name)
+            yield from self._uri_readings(name, is_known)
         else:
             yield self._bare.get((kind, name), [])
 
-    def _uri_readings(self, uri: str) -> Iterator[list[Entry]]:
+    def _uri_readings(self, uri: str, is_known: IsKnown) -> Iterator[list[Entry]]:
         mount, own = naming.split_public_uri(uri) or ("", "")
         named = [section] if (section := self.sections.get(mount)) and section.prefixed else []
         unprefixed = [section for section in self.sections.values() if not section.prefixed]
@@ -38,9 +41,9 @@ class Catalogue:
         yield [section.resource(uri) for section in unprefixed if section.offers_uri(uri)]
         yield [section.resource(uri) for section in self.sections.values() if section.offers_uri(uri)]
         # A tool may return links that its server neither lists nor templates.
-        yield [section.resource(own) for section in named]
-        if len(unprefixed) == 1:
-            yield [unprefixed[0].resource(uri)]
+        yield [section.resource(own) for section in named if is_known(section)]
+        if len(known := list(filter(is_known, unprefixed))) == 1:
+            yield [known[0].resource(uri)]
 
     def _conflict(self, section: Section) -> str | None:
         for kind, entries in section.entries.items():

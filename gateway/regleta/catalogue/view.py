@@ -34,7 +34,7 @@ class View:
 
     def find(self, kind: Kind, name: str) -> list[Entry]:
         """What the agent means by `name`: nothing, one entry, or several if a bare name is ambiguous."""
-        for entries in self.catalogue.readings(kind, name):
+        for entries in self.catalogue.readings(kind, name, self._knows):
             if permitted := [entry for entry in entries if self.permits(entry)]:
                 return permitted
         return []
@@ -46,10 +46,7 @@ class View:
         return f" Did you mean {spellings[match]!r}?" if match else ""
 
     def sections(self) -> list[Section]:
-        """Those of the mounts that the agent may use at all."""
-        used = {entry.mount for kind in Kind for entry in self.listed(kind)}
-        sections = self.catalogue.sections.items()
-        return [section for name, section in sections if name in used or self.permissions.allows_mount(name)]
+        return list(filter(self._knows, self.catalogue.sections.values()))
 
     def instructions(self) -> str:
         return "\n\n".join(
@@ -57,3 +54,8 @@ class View:
             for section in self.sections()
             if (text := section.offer.instructions)
         )
+
+    def _knows(self, section: Section) -> bool:
+        """Whether the agent may use the mount at all."""
+        entries = (entry for kind in Kind for entry in section.entries[kind])
+        return self.permissions.allows_mount(section.mount.name) or any(map(self.permits, entries))

@@ -13,6 +13,8 @@ from regleta.cli.output import print_json, print_table
 
 def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
     """Validate the config and start every mount once. Exits with 1 if anything fails."""
+    from regleta.runtime.review import idle_patterns
+
     gateway = local_gateway(config, log_level="critical")
     gateway.directory.check_usable()
 
@@ -27,6 +29,8 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
     else:
         print(f"Config: {gateway.settings.file or 'none, so the defaults'}")
         print_table(["Mount", "State", "Detail"], ([r.name, r.state, r.summary] for r in reports))
+    for warning in (*gateway.settings.warnings, *idle_patterns(gateway)):
+        print(f"Warning: {warning}", file=sys.stderr)
     if any(report.state == "failed" for report in reports):
         raise typer.Exit(1)
 

@@ -1,5 +1,6 @@
 """`regleta <plugin> ...`: the commands that a plugin adds."""
 
+import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def _take_config(arguments: list[str]) -> tuple[Path | None, list[str]]:
     for index, argument in enumerate(arguments):
         if argument.startswith("--config="):
             return Path(argument.partition("=")[2]), arguments[:index] + arguments[index + 1 :]
-        if argument == "--config" and index + 1 < len(arguments):
+        if argument in ("--config", "-c") and index + 1 < len(arguments):
             return Path(arguments[index + 1]), arguments[:index] + arguments[index + 2 :]
     return None, arguments
 
@@ -42,6 +43,11 @@ def _plugin_command(name: str, config: Path | None) -> Any:
         gateway = local_gateway(config)
         own = {mount.name: mount.config for mount in gateway.mounts.values() if mount.config.plugin == name}
         chosen = _choose_mount(name, mount, list(own))
+        if not (gateway.settings.file or gateway.settings.data_dir):
+            where = gateway.data_folder.path
+            print(
+                f"Using {where}. A gateway with a regleta.toml has a data folder of its own.", file=sys.stderr
+            )
         return plugin.context(chosen, own[chosen].settings, gateway.surroundings)
 
     commands = plugin.hooks.regleta_commands(context_for=context_for)

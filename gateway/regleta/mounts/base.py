@@ -107,7 +107,10 @@ class Mount(ABC):
     async def _run(self) -> None:
         try:
             await self._serve()
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # Only a stop cancels this task. Any other cancellation leaked from the server's own code.
+            if self._stopping.is_set() and isinstance(error, asyncio.CancelledError):
+                raise
             logger.debug("Mount %s raised.", self.name, exc_info=True)
             self.offer, self.middleware, self.router = Offer(), (), None
             self._report("failed", reason(error))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from mcp import MCPError
@@ -38,6 +39,10 @@ class Offer:
     lists: Mapping[Kind, Sequence[Definition]] = field(default_factory=lambda: dict.fromkeys(Kind, ()))
     instructions: str | None = None
     extensions: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def tools(self) -> Mapping[str, Definition]:
+        return {tool["name"]: tool for tool in self.lists[Kind.TOOL]}
 
 
 async def read_list(

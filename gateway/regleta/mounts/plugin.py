@@ -1,7 +1,6 @@
 """A mount whose server is a plugin in this process."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
@@ -14,9 +13,11 @@ from mcp.types.version import LATEST_MODERN_VERSION
 
 from regleta.calls import Call, Middleware, Next, Result, chain
 from regleta.errors import CallFailed, RegletaError, reason
+from regleta.mounts.arguments import refuse_misspelt, shorten_rejection
 from regleta.mounts.base import Mount, Observer
 from regleta.mounts.installed import Plugin, Surroundings
 from regleta.mounts.offer import Kind
+from regleta.mounts.unicode import sendable
 from regleta.sdk import EmbeddedServer, Params, Peer
 from regleta.settings import MountConfig
 
@@ -26,10 +27,6 @@ if TYPE_CHECKING:
 HEALTH_INTERVAL = 5
 HEALTH_TIMEOUT = 5
 _TURN_WAIT = 1
-
-_REJECTED_ARGUMENTS = re.compile(r"Error executing tool .+?: \d+ validation errors? for \S+Arguments\n")
-_REJECTION = re.compile(r"^(\S.*)\n  (.*?) \[type=", re.MULTILINE)
-_UNION_MEMBER = re.compile(r"\.(int|float|str|bool|(list|dict)\[.*\])$")
 
 HealthCheck = Callable[[], Awaitable[object]]
 
@@ -87,7 +84,9 @@ class PluginMount(Mount):
             if deadline.expired():
                 raise RegletaError(f"It did not start within {self.start_timeout:g} s.") from None
             raise
-        self.offer = replace(self.offer, instructions=server.instructions, extensions=server.extensions)
+        self.offer = replace(
+            self.offer, instructions=sendable(server.instructions), extensions=server.extensions
+        )
         self.middleware = parts.middleware
         self.router = parts.router
         return parts.health
@@ -127,13 +126,15 @@ class PluginMount(Mount):
     async def _request(self, method: str, params: Params, peer: Peer) -> Result:
         if self._server is None:
             raise CallFailed(f"The mount {self.name!r} is not running.")
+        if method == "tools/call" and (tool := self.offer.tools.get(params["name"])):
+            refuse_misspelt(params.get("arguments") or (), tool["inputSchema"].get("properties", ()))
         try:
             result = await self._server.request(method, params, peer)
         except SystemExit:
             raise CallFailed(f"The mount {self.name!r} tried to exit instead of answering.") from None
         if result.get("isError"):
-            _shorten_argument_errors(result)
-        return result
+            shorten_rejection(result)
+        return sendable(result)
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         meta = {
@@ -151,15 +152,3 @@ async def _health_problem(check: HealthCheck) -> str | None:
         return "Its health check timed out."
     except Exception as error:
         return f"Its health check failed: {reason(error)}"
-
-
-def _shorten_argument_errors(result: Result) -> None:
-    """The SDK answers wrong arguments with pydantic's whole report: types, inputs and links."""
-    for block in result["content"]:
-        if heading := _REJECTED_ARGUMENTS.match(block.get("text", "")):
-            # A union fails once for each of its members; the last says enough.
-            problems: dict[str, str] = {}
-            for path, problem in _REJECTION.findall(block["text"], heading.end()):
-                problems[_UNION_MEMBER.sub("", path)] = problem
-            if problems:
-                block["text"] = "Wrong arguments. " + " ".join(f"{k}: {v}." for k, v in problems.items())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp import MCPError, types
+from mcp.shared.exceptions import NoBackChannelError
 
 from regleta.calls import Agent, Call, Result
 from regleta.catalogue import Entry, View
@@ -57,14 +58,20 @@ async def deliver(call: Call) -> Result:
         # The gateway declares completions for all of its mounts, also for those that have none.
         if call.method == _COMPLETE and error.code == types.METHOD_NOT_FOUND:
             return {"completion": {"values": []}}
-        if entry.kind is Kind.RESOURCE and not entry.section.offers_uri(entry.own_name):
-            hint = delivery.view.suggestion(Kind.RESOURCE, call.name)
-            message = f"{error.message.rstrip('.')}.{hint}" if hint else error.message
-            raise MCPError(error.code, message, error.data) from error
+        if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
+            raise _with_public_uri(error, entry, delivery.view) from error
         raise
     if (meta := result.get("_meta")) and meta.pop(types.SERVER_INFO_META_KEY, None) and not meta:
         del result["_meta"]
     return with_public_links(result, entry.section.public_link)
+
+
+def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
+    data = error.data
+    if isinstance(data, dict) and data.get("uri") == entry.own_name:
+        data = data | {"uri": entry.name}
+    hint = "" if entry.section.offers_uri(entry.own_name) else view.suggestion(Kind.RESOURCE, entry.name)
+    return MCPError(error.code, f"{error.message.rstrip('.')}.{hint}" if hint else error.message, data)
 
 
 def _own_params(call: Call, entry: Entry) -> dict[str, Any]:

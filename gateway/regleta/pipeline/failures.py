@@ -4,15 +4,18 @@ import logging
 
 from mcp import MCPError
 from mcp.shared.exceptions import NoBackChannelError
+from mcp.types import INTERNAL_ERROR
+from pydantic import ValidationError
 
 from regleta.calls import Call, Next, Result
-from regleta.errors import UNAVAILABLE, CallFailed, RegletaError
+from regleta.errors import UNAVAILABLE, CallFailed, RegletaError, reason
+from regleta.logs import Secrets
 from regleta.pipeline.delivery import delivery_of
 
 logger = logging.getLogger(__name__)
 
 
-async def report_failures(call: Call, next: Next) -> Result:
+async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
     logger.debug("%s: %s %.200s", call.agent, call.method, call.name)
     try:
         return await next(call)
@@ -24,8 +27,13 @@ async def report_failures(call: Call, next: Next) -> Result:
         )
         message = f"{call.name} needs to send {error.method} to the client, which it cannot do here. {remedy}"
         raise MCPError(error.code, message) from error
+    except ValidationError as error:
+        # The SDK would blame the caller's params, which were valid to get this far.
+        logger.error("%s failed: %s", call.name, reason(error))
+        raise MCPError(INTERNAL_ERROR, "Internal server error") from error
     except RegletaError as error:
+        message = secrets.mask(str(error))
         if call.method == "tools/call":
             # A model is shown a tool's error result, but often not a protocol error.
-            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
-        raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, str(error)) from error
+            return {"content": [{"type": "text", "text": message}], "isError": True}
+        raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, message) from error

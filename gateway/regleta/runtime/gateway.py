@@ -119,7 +119,7 @@ class Gateway:
             logger.error("Mount %s failed: %s", name, self.catalogue.conflicts[name])
         self._views = {}
         steps = [step for mount in self.mounts.values() for step in mount.middleware]
-        self._pipeline = build_pipeline(self._timeouts, steps)
+        self._pipeline = build_pipeline(self.secrets, self._timeouts, steps)
 
     def _report(self, mount: Mount) -> MountReport:
         conflict = self.catalogue.conflicts.get(mount.name)

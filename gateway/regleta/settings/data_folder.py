@@ -1,13 +1,14 @@
 """The folder for what the gateway and its plugins store. Several processes may share it."""
 
-import os
 import secrets
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from regleta.errors import ConfigError
 
 _OWNER_ONLY = 0o700
+_KEY_BYTES = 32
 
 
 class DataFolder:
@@ -36,9 +37,12 @@ class DataFolder:
     def _shared_secret(self, name: str) -> bytes:
         file = self.path / name
         if not file.exists():
-            # Renamed into place, so that a process starting beside this one never reads half a key.
-            descriptor, draft = tempfile.mkstemp(dir=self.path)
-            with os.fdopen(descriptor, "wb") as stream:
-                stream.write(secrets.token_bytes(32))
-            Path(draft).replace(file)
-        return file.read_bytes()
+            # Linked into place, so that of two processes that start together both read one whole key.
+            with tempfile.NamedTemporaryFile(dir=self.path) as draft, suppress(FileExistsError):
+                draft.write(secrets.token_bytes(_KEY_BYTES))
+                draft.flush()
+                file.hardlink_to(draft.name)
+        key = file.read_bytes()
+        if len(key) < _KEY_BYTES:
+            raise ConfigError(f"{file} is damaged. Delete it, and a new one is made.")
+        return key

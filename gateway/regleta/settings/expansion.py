@@ -31,6 +31,8 @@ def expand(value: Any, variables: Mapping[str, str | None], file: Path, path: tu
         return [expand(item, variables, file, path) for item in value]
     if not isinstance(value, dict):
         return value
-    if path[:-1] == ("mounts",) and value.get("enabled") is False:
-        return value  # A mount that is switched off should not need its secrets.
+    if path[:-1] == ("mounts",):
+        enabled = expand(value.get("enabled", True), variables, file, (*path, "enabled"))
+        if str(enabled).lower() in ("false", "0", "no", "off"):
+            return value | {"enabled": False}  # A mount that is switched off should not need its secrets.
     return {key: expand(item, variables, file, (*path, key)) for key, item in value.items()}

@@ -105,6 +105,7 @@ class Settings(BaseSettings):
     agents: dict[str, AgentConfig] = {}
 
     _file: Path | None = PrivateAttr(None)
+    _warnings: list[str] = PrivateAttr([])
 
     @classmethod
     def settings_customise_sources(
@@ -145,6 +146,10 @@ class Settings(BaseSettings):
     @property
     def file(self) -> Path | None:
         return self._file
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._warnings
 
     @property
     def base_dir(self) -> Path:

@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from dotenv import dotenv_values
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsError
 
-from regleta.errors import ConfigError
+from regleta.errors import ConfigError, suggestion
 from regleta.settings.expansion import expand
 from regleta.settings.model import Settings
 from regleta.settings.problems import describe_problems
@@ -50,6 +51,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
     settings = _validate(weakest_first)
     settings._file = file
+    settings._warnings = list(_misspelt(variables))
     return settings
 
 
@@ -65,6 +67,14 @@ def _validate(weakest_first: Mapping[str, Mapping[str, Any]]) -> Settings:
         problems = describe_problems(error, Settings)
         lines = [f"In {origins.get(key, 'the settings')}: {sentence}" for key, sentence in problems]
         raise ConfigError("\n".join(lines)) from None
+
+
+def _misspelt(variables: Iterable[str]) -> Iterator[str]:
+    """Not errors, because a platform may set variables that are named after the service."""
+    known = [f"REGLETA_{name.upper()}" for name in (*Settings.model_fields, "config", "key")]
+    for name in variables:
+        if name.startswith("REGLETA_") and name not in known and get_close_matches(name, known, cutoff=0.9):
+            yield f"The variable {name} is not a setting.{suggestion(name, known)}"
 
 
 def _from_dotenv(model: type[BaseSettings], dotenv: Path) -> dict[str, Any]:

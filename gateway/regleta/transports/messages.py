@@ -41,9 +41,21 @@ def parse_message(raw: bytes) -> dict[str, Any]:
         raise BadMessage("The message must be one JSON-RPC object; batches are not served.")
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _nests_too_deep(message):
         raise BadMessage(_TOO_DEEP, request_id=message.get("id"))
-    if message.get("jsonrpc") != "2.0":
-        raise BadMessage('The message lacks "jsonrpc": "2.0".', request_id=message.get("id"))
+    if problem := _envelope_problem(message):
+        raise BadMessage(f"The message is not JSON-RPC: {problem}.", request_id=message.get("id"))
     return message
+
+
+def _envelope_problem(message: dict[str, Any]) -> str | None:
+    if message.get("jsonrpc") != "2.0":
+        return 'it lacks "jsonrpc": "2.0"'
+    if "method" not in message:
+        return None if "result" in message or "error" in message else "it has no method"
+    if type(message["method"]) is not str:
+        return "its method must be a string"
+    if type(message.get("id", 0)) not in (int, str):
+        return "its id must be a string or an integer"
+    return None if isinstance(message.get("params"), dict | None) else "its params must be an object"
 
 
 def _nests_too_deep(message: dict[str, Any]) -> bool:

@@ -13,11 +13,13 @@ from typing import BinaryIO
 
 import anyio
 import anyio.to_thread
+import pydantic_core
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
+from regleta.mounts.unicode import sendable
 from regleta.runtime import Gateway
 from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message, too_large
 from regleta.transports.server import build_server
@@ -102,7 +104,7 @@ class Stdio:
         with from_server:
             async for outgoing in from_server:
                 message = outgoing.message
-                line = message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                line = _serialise(message)
                 # A client that has gone closes stdin too, and that ends the server.
                 with suppress(OSError):
                     await anyio.to_thread.run_sync(
@@ -148,15 +150,11 @@ def _parse(line: bytes) -> types.JSONRPCMessage | None:
         raise too_large()
     if line.isspace():
         return None
-    message = parse_message(line)
     try:
-        # Left to the union, a request with a wrong id would pass for a notification and get no answer.
-        if "method" in message and "id" in message:
-            return types.JSONRPCRequest.model_validate(message, by_name=False)
-        return types.jsonrpc_message_adapter.validate_python(message, by_name=False)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        raise BadMessage(
-            f"The message is not JSON-RPC. {where}: {problem['msg']}.", request_id=message.get("id")
-        ) from None
+        return types.jsonrpc_message_adapter.validate_python(parse_message(line), by_name=False)
+    except ValidationError:
+        raise BadMessage("The message is not a valid JSON-RPC response.") from None
+
+
+def _serialise(message: types.JSONRPCMessage) -> bytes:
+    return pydantic_core.to_json(sendable(message.model_dump(by_alias=True, exclude_unset=True))) + b"\n"
