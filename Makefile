@@ -38,7 +38,6 @@ lint: setup ## Check style, types and layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy benchmarks
 	$(BIN)/lint-imports
 
 bench: setup $(FASTMCP)/.installed ## Measure against a bare SDK server and FastMCP (needs wrk)

@@ -9,7 +9,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from regleta import __version__, sdk
 from regleta.calls import Result, acting_as, current_agent
@@ -22,16 +22,15 @@ from regleta.transports.subscriptions import Subscriptions
 # Large, because many clients read only the first page.
 PAGE_SIZE = 1000
 
-_CALLS: dict[str, type[types.RequestParams]] = {
-    "tools/call": types.CallToolRequestParams,
-    "prompts/get": types.GetPromptRequestParams,
-    "resources/read": types.ReadResourceRequestParams,
-    "completion/complete": types.CompleteRequestParams,
-}
+_CALLS = ("tools/call", "prompts/get", "resources/read", "completion/complete")
 # The one extension that needs no methods of its own, and so works through the gateway.
 _APPS = "io.modelcontextprotocol/ui"
 
 Context = ServerRequestContext[Any, Any]
+
+
+class _Unparsed(BaseModel):
+    """The SDK has checked a call's params by the time it wants a model, and they are passed on as they came."""
 
 
 def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | None = None) -> Server[Any]:
@@ -43,8 +42,8 @@ def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | No
         server.add_request_handler(
             kind.list_method, types.PaginatedRequestParams, partial(_list, gateway, kind)
         )
-    for method, params_type in _CALLS.items():
-        server.add_request_handler(method, params_type, partial(_call, gateway))
+    for method in _CALLS:
+        server.add_request_handler(method, _Unparsed, partial(_call, gateway))
     server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_log_level)
     subscriptions.serve_on(server)
 
