@@ -14,6 +14,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.server import _wrap_output_schema
 from mcp.server.request_state import RequestStateBoundary
 from mcp.server.runner import ServerRunner
+from mcp.shared._middleware import dump_result
 from mcp.shared.dispatcher import CallOptions, DispatchContext
 from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.message import MessageMetadata
@@ -174,7 +175,14 @@ class EmbeddedServer:
         connection.client_capabilities = peer.capabilities
         connection.initialized.set()
         runner = ServerRunner(self._server, connection, self._lifespan_state)
-        return await runner.on_request(peer, method, params)
+        entry = self._server.get_request_handler(method)
+        if method != "tools/call" or not entry or self._server.middleware or self._server._handler_wrappers:
+            return await runner.on_request(peer, method, params)
+        # The gateway's own server checks the request and the result against the protocol. With nothing
+        # between them and the handler, the plugin's runner would only do both again.
+        typed = types.CallToolRequestParams.model_validate(params, by_name=False)
+        ctx = runner._make_context(peer, method, params, typed.meta, peer.version)
+        return dump_result(await entry.handler(ctx, typed))
 
 
 @dataclass(slots=True)

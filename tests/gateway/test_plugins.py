@@ -290,3 +290,13 @@ async def test_a_middlewares_failure_shows_no_secret_and_does_not_blame_the_call
     async with connect(config) as client:
         assert text_of(await client.call_tool("health_check")) == "refused ***"
         assert (await error_of(client.read_resource("info://app"))).message == "Internal server error"
+
+
+async def test_a_servers_own_middleware_still_wraps_its_tools(connect, install):
+    middleware = """
+async def mark(ctx, call_next):
+    return await call_next(ctx) | {"_meta": {"example.com/seen": ctx.params.get("name")}}
+server.middleware.append(mark)"""
+    install("marked", SERVER + middleware, attribute="server")
+    async with connect('plugins = ["marked"]') as client:
+        assert (await client.call_tool("marked_ping")).meta["example.com/seen"] == "ping"

@@ -1,5 +1,6 @@
 """`regleta serve`: start, say so, serve, stop."""
 
+import gc
 import logging
 import socket
 import sys
@@ -57,6 +58,7 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO) 
         await gateway.start(wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway, close)
         _announce(gateway, _url(gateway.settings.host, listener), banner)
+        _tune_garbage_collector()
         await server.serve([listener])
 
 
@@ -67,6 +69,12 @@ async def serve_stdio(gateway: Gateway, agent: str, wire: Wire) -> None:
         tasks.start_soon(close_when, stopping, gateway)
         _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
         await Stdio(gateway, agent, wire, stopping).serve()
+
+
+def _tune_garbage_collector() -> None:
+    """What start-up made stays for good, and the objects of the calls in flight die by themselves."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _url(host: str, listener: socket.socket) -> str:

@@ -20,6 +20,7 @@ class View:
     def __init__(self, catalogue: Catalogue, permissions: Permissions) -> None:
         self.catalogue = catalogue
         self.permissions = permissions
+        self._tools: dict[str, list[Entry]] = {}
         self._listed: dict[Kind, list[Entry]] = {}
 
     def permits(self, entry: Entry) -> bool:
@@ -34,6 +35,14 @@ class View:
 
     def find(self, kind: Kind, name: str) -> list[Entry]:
         """What the agent means by `name`: nothing, one entry, or several if a bare name is ambiguous."""
+        if kind is not Kind.TOOL:
+            return self._find(kind, name)
+        # Only names that exist are kept, so the catalogue bounds this.
+        if name not in self._tools and (found := self._find(kind, name)):
+            self._tools[name] = found
+        return self._tools.get(name, [])
+
+    def _find(self, kind: Kind, name: str) -> list[Entry]:
         for entries in self.catalogue.readings(kind, name, self._knows):
             if permitted := [entry for entry in entries if self.permits(entry)]:
                 return permitted

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from mcp import MCPError
+from mcp.shared.inbound import x_mcp_header_map
 from mcp.types import METHOD_NOT_FOUND
 
 from regleta.calls import Result
@@ -43,6 +44,12 @@ class Offer:
     @cached_property
     def tools(self) -> Mapping[str, Definition]:
         return {tool["name"]: tool for tool in self.lists[Kind.TOOL]}
+
+    @cached_property
+    def header_arguments(self) -> Mapping[str, Mapping[tuple[str, ...], str]]:
+        """For the few tools that have them, the arguments that HTTP repeats in `Mcp-Param-*` headers."""
+        found = {name: x_mcp_header_map(tool["inputSchema"]) for name, tool in self.tools.items()}
+        return {name: arguments for name, arguments in found.items() if arguments}
 
 
 async def read_list(

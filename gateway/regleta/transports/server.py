@@ -30,7 +30,7 @@ Context = ServerRequestContext[Any, Any]
 
 
 class _Unparsed(BaseModel):
-    """The SDK has checked a call's params by the time it wants a model, and they are passed on as they came."""
+    """The SDK has checked a call's params before it wants a model, and they are passed on as they came."""
 
 
 def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | None = None) -> Server[Any]:
@@ -96,7 +96,9 @@ async def _set_log_level(ctx: Context, params: types.SetLevelRequestParams) -> R
 def _input_schema(gateway: Gateway, name: str) -> Any:
     """Through the agent's view, or a refused `Mcp-Param-*` header would reveal a hidden tool."""
     matches = gateway.view(current_agent()).find(Kind.TOOL, name)
-    return matches[0].definition["inputSchema"] if len(matches) == 1 else None
+    if len(matches) == 1 and matches[0].own_name in matches[0].section.offer.header_arguments:
+        return matches[0].definition["inputSchema"]
+    return None
 
 
 async def _as_agent(gateway: Gateway, name: str, ctx: Context, call_next: CallNext) -> HandlerResult:
