@@ -1,5 +1,6 @@
 """Finds plugins through their entry points, and decides which to mount."""
 
+import importlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,8 +37,16 @@ class Plugins:
     def __init__(self) -> None:
         self._entry_points: dict[str, list[EntryPoint]] = {}
         self._loaded: dict[str, Plugin] = {}
+        self.rescan()
+
+    def rescan(self) -> None:
+        """Find what has been installed since, and give what failed to load another chance."""
+        importlib.invalidate_caches()
+        claims: dict[str, list[EntryPoint]] = {}
         for entry_point in sorted(entry_points(group=GROUP), key=lambda found: found.name):
-            self._entry_points.setdefault(entry_point.name, []).append(entry_point)
+            claims.setdefault(entry_point.name, []).append(entry_point)
+        self._entry_points = claims
+        self._loaded = {name: plugin for name, plugin in self._loaded.items() if not plugin.error}
 
     def installed(self) -> Iterator[Listing]:
         for name, claims in self._entry_points.items():
@@ -60,14 +69,18 @@ class Plugins:
         return self._loaded[name]
 
     def plan(self, settings: Settings) -> dict[str, MountConfig]:
-        """Every mount by name, in mount order: `plugins`, then the `[mounts.*]` tables."""
+        """Every mount by name, in mount order: `plugins`, then the `[mounts.*]` tables. Imports them."""
         names = settings.plugins
         if names is None:
             in_tables = {mount.plugin for mount in settings.mounts.values()}
             others = (name for name in self._entry_points if name not in in_tables)
             names = [name for name in others if not self.load(name).needs_settings]
         own = {as_mount_name(name): MountConfig(plugin=name) for name in names}
-        return {name: config for name, config in own.items() if name not in settings.mounts} | settings.mounts
+        plan = {name: config for name, config in own.items() if name not in settings.mounts} | settings.mounts
+        for config in plan.values():
+            if config.plugin and config.enabled:
+                self.load(config.plugin)
+        return plan
 
     def _import(self, name: str) -> Plugin:
         claims = self._entry_points.get(name, [])

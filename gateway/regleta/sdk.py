@@ -14,6 +14,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.server import _wrap_output_schema
 from mcp.server.request_state import RequestStateBoundary
 from mcp.server.runner import ServerRunner
+from mcp.shared import _httpx_utils
 from mcp.shared._middleware import dump_result
 from mcp.shared.dispatcher import CallOptions, DispatchContext
 from mcp.shared.exceptions import NoBackChannelError
@@ -26,6 +27,9 @@ from regleta.calls import Result
 
 Params = Mapping[str, Any]
 Notify = Callable[[str, Params | None], Awaitable[None]]
+
+SERVER_URL_EXTENSION = _httpx_utils.SERVER_URL_EXTENSION
+"""Tells the SDK's OAuth which server a request to another of its paths is for."""
 
 _LOG_LEVELS: tuple[str, ...] = get_args(types.LoggingLevel)
 _LOG_LEVEL = "regleta.log_level"
@@ -41,7 +45,8 @@ class Peer:
     version: str
     client: types.InitializeRequestParams | None = None
     capabilities: types.ClientCapabilities | None = None
-    log_level: str = "debug"
+    log_level: str | None = None
+    """The least severe log messages that it wants, if any."""
     _dispatch: DispatchContext[TransportContext] | None = None
     _notify: Notify | None = None
 
@@ -54,7 +59,7 @@ class Peer:
             ctx.protocol_version,
             session.client_params,
             session.client_capabilities,
-            session._connection.state.get(_LOG_LEVEL, "debug"),
+            _log_level(ctx),
             dispatch,
             notify or dispatch.notify,
         )
@@ -91,7 +96,7 @@ class Peer:
 
     async def notify(self, method: str, params: Params | None, opts: CallOptions | None = None) -> None:
         if method == "notifications/message":
-            wanted = _LOG_LEVELS[_LOG_LEVELS.index(self.log_level) :]
+            wanted = _LOG_LEVELS[_LOG_LEVELS.index(self.log_level) :] if self.log_level else ()
             if (params or {}).get("level") not in wanted:
                 return
         if self._notify:
@@ -123,6 +128,14 @@ def has_session(ctx: ServerRequestContext[Any, Any]) -> bool:
 
 def set_log_level(ctx: ServerRequestContext[Any, Any], level: str) -> None:
     session_state(ctx)[_LOG_LEVEL] = level
+
+
+def _log_level(ctx: ServerRequestContext[Any, Any]) -> str | None:
+    """The newer era asks for log messages with each request. The older gets all until it sets a level."""
+    level: str | None = session_state(ctx).get(_LOG_LEVEL, "debug")
+    if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        level = (ctx.params or {}).get("_meta", {}).get(types.LOG_LEVEL_META_KEY)
+    return level
 
 
 def remove_default_middleware(server: Server[Any]) -> None:

@@ -1,6 +1,7 @@
 """A server that uses every feature of the protocol, to see what survives the gateway."""
 
 import asyncio
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -148,3 +149,8 @@ def _add_talking_tools(server):
         else:
             await ctx.session.send_resource_updated(uri)
         return "ok"
+
+
+if __name__ == "__main__":
+    transport, *port = sys.argv[1:] or ["stdio"]
+    build_server().run(transport, **({"port": int(port[0])} if port else {}))

@@ -1,4 +1,4 @@
-"""The admin API's listings."""
+"""The admin API."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict
 from regleta.calls import ANONYMOUS, current_agent
 from regleta.catalogue import Entry
 from regleta.catalogue.paging import InvalidCursor, page_of
+from regleta.errors import ConfigError, quoted, suggestion
 from regleta.mounts.offer import Kind
-from regleta.runtime import Gateway, MountReport, PluginReport
+from regleta.runtime import Gateway, MountReport, PluginReport, reloading
 
 Item = TypeVar("Item")
 
@@ -51,12 +52,17 @@ Paging = Annotated[_Paging, Depends()]
 
 def admin_router(gateway: Gateway) -> APIRouter:
     async def may_inspect() -> None:
+        if not gateway.directory.is_open:
+            await may_change()
+
+    async def may_change() -> None:
         agent = current_agent()
-        if gateway.directory.may_inspect(agent):
-            return
         if agent.name == ANONYMOUS.name:
-            raise HTTPException(401, "The admin API needs an admin's key.")
-        raise HTTPException(403, f"The agent {agent.name!r} is not an admin.")
+            raise HTTPException(
+                401, "This needs an admin's key. Set admin_key, and send it as a bearer token."
+            )
+        if not gateway.directory.is_admin(agent):
+            raise HTTPException(403, f"The agent {agent.name!r} is not an admin.")
 
     def offered(paging: _Paging, *kinds: Kind) -> dict[str, Any]:
         entries = [entry for kind in kinds for entry in gateway.catalogue.entries[kind].values()]
@@ -90,6 +96,23 @@ def admin_router(gateway: Gateway) -> APIRouter:
     @router.get("/prompts", response_model=Page[Offered])
     async def prompts(paging: Paging) -> Any:
         return offered(paging, Kind.PROMPT)
+
+    @router.post("/reload", dependencies=[Depends(may_change)])
+    async def reload() -> reloading.Reloaded:
+        """Apply the config file as it is now. If it is wrong, the running config stays and this says why."""
+        try:
+            return await reloading.reload(gateway)
+        except ConfigError as error:
+            raise HTTPException(422, str(error)) from None
+
+    @router.post("/mounts/{name}/restart", dependencies=[Depends(may_change)])
+    async def restart(name: str) -> MountReport:
+        """End the mount's server, once its calls have finished, and start it again."""
+        await reloading.restart(gateway, name)
+        for report in gateway.reports():
+            if report.name == name:
+                return report
+        raise HTTPException(404, f"There is no mount {quoted(name)}.{suggestion(name, gateway.mounts)}")
 
     return router
 

@@ -10,7 +10,7 @@ from regleta.calls import current_agent
 from regleta.runtime import Gateway
 
 # After this long, a mount that is still starting no longer keeps traffic from the others.
-STARTING_PATIENCE = 10
+STARTING_PATIENCE = 5
 
 
 def health_router(gateway: Gateway) -> APIRouter:
@@ -27,8 +27,7 @@ def health_router(gateway: Gateway) -> APIRouter:
     @router.get("/ready", responses={503: {"description": "Starting, stopping, or no mount is ready"}})
     async def ready() -> JSONResponse:
         """Admins also get each mount's state."""
-        reports = gateway.reports()
-        states = {report.state for report in reports} - {"disabled"}
+        states = {mount.state for mount in gateway.statuses()} - {"disabled"}
         if gateway.closing:
             status = "stopping"
         elif "starting" in states and time.monotonic() < patient_until:
@@ -39,7 +38,7 @@ def health_router(gateway: Gateway) -> APIRouter:
             status = "degraded" if "ready" in states else "failed"
         body: dict[str, Any] = {"status": status}
         if gateway.directory.may_inspect(current_agent()):
-            body["mounts"] = [{"name": r.name, "state": r.state, "error": r.error} for r in reports]
+            body["mounts"] = [{"name": r.name, "state": r.state, "error": r.error} for r in gateway.reports()]
         return JSONResponse(body, 200 if status in ("ready", "degraded") else 503)
 
     return router

@@ -12,6 +12,7 @@ import anyio
 import uvicorn
 
 from regleta import __version__
+from regleta.app.reloads import keep_reloading, reload_on_hangup
 from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
 from regleta.logs import printable
 from regleta.runtime import Gateway
@@ -31,10 +32,10 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
-async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO) -> None:
+async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, watch_files: bool) -> None:
     from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
 
-    stopping = stop_on_signals()
+    stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
     mcp = StreamableHTTP(gateway)
     config = uvicorn.Config(
         build_web_app(gateway, mcp),
@@ -55,20 +56,26 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO) 
         server.should_exit = True
 
     async with gateway, mcp.running(), anyio.create_task_group() as tasks:
-        await gateway.start(wait=START_WAIT)
+        await gateway.start(wait=0)
+        plugins = [name for name, mount in gateway.mounts.items() if mount.config.plugin]
+        await gateway.start(only=plugins, wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway, close)
+        tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         _announce(gateway, _url(gateway.settings.host, listener), banner)
         _tune_garbage_collector()
         await server.serve([listener])
+        tasks.cancel_scope.cancel()
 
 
-async def serve_stdio(gateway: Gateway, agent: str, wire: Wire) -> None:
-    stopping = stop_on_signals()
+async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: bool) -> None:
+    stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
     async with gateway, anyio.create_task_group() as tasks:
         await gateway.start(wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway)
+        tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
         await Stdio(gateway, agent, wire, stopping).serve()
+        tasks.cancel_scope.cancel()
 
 
 def _tune_garbage_collector() -> None:

@@ -42,7 +42,7 @@ async def close_when(
     await stopping.wait()
     _exit_at_the_latest()
     logger.info("Stopping once the calls in flight have finished.")
-    gateway.begin_closing(CALLS_GRACE)
+    gateway.begin_closing(CALLS_GRACE, in_all=_LAST_RESORT - 0.5)
     if close:
         close()
 

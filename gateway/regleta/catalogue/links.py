@@ -10,18 +10,19 @@ Rename = Callable[[str], str]
 
 def with_public_links(result: Result, rename: Rename) -> Result:
     """Rewrite, in place, the result of a tool, a prompt or a read."""
-    for block in result.get("content", ()):
-        _rename_block(block, rename)
-    for message in result.get("messages", ()):
-        _rename_block(message["content"], rename)
-    for contents in result.get("contents", ()):
-        contents["uri"] = rename(contents["uri"])
+    messages = _objects(result.get("messages"))
+    blocks = _objects(result.get("content")) + _objects([message.get("content") for message in messages])
+    links = [block for block in blocks if block.get("type") == "resource_link"]
+    embedded = _objects([block.get("resource") for block in blocks if block.get("type") == "resource"])
+    for holder in (*links, *embedded, *_objects(result.get("contents"))):
+        if isinstance(holder.get("uri"), str):
+            holder["uri"] = rename(holder["uri"])
     return with_public_app(result, rename)
 
 
 def with_public_app(holder: dict[str, Any], rename: Rename) -> dict[str, Any]:
     """Rewrite the address of an MCP App's page, in both of its spellings."""
-    if meta := holder.get("_meta"):
+    if isinstance(meta := holder.get("_meta"), dict):
         ui = meta.get("ui")
         if isinstance(ui, dict) and isinstance(ui.get("resourceUri"), str):
             meta = {**meta, "ui": {**ui, "resourceUri": rename(ui["resourceUri"])}}
@@ -31,8 +32,6 @@ def with_public_app(holder: dict[str, Any], rename: Rename) -> dict[str, Any]:
     return holder
 
 
-def _rename_block(block: dict[str, Any], rename: Rename) -> None:
-    if block["type"] == "resource_link":
-        block["uri"] = rename(block["uri"])
-    elif block["type"] == "resource":
-        block["resource"]["uri"] = rename(block["resource"]["uri"])
+def _objects(items: object) -> list[dict[str, Any]]:
+    """A malformed result is not this module's to refuse: the SDK does, when it sends it."""
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -38,7 +38,7 @@ class Section:
         self.mount = mount
         self.offer = mount.offer
         self.prefixed = mount.config.prefix
-        self._max_name_length = max_name_length
+        self.max_name_length = max_name_length
         self._listed_uris = {resource["uri"] for resource in self.offer.lists[Kind.RESOURCE]}
         self._templates: list[UriTemplate] = []
         for template in self.offer.lists[Kind.TEMPLATE]:
@@ -69,6 +69,6 @@ class Section:
         if kind.is_uri:
             name = self.public_uri(own)
         else:
-            name = naming.public_name(self.mount.name, own, self._max_name_length) if self.prefixed else own
+            name = naming.public_name(self.mount.name, own, self.max_name_length) if self.prefixed else own
         public = with_public_app({**definition, kind.id_field: name}, self.public_link)
         return Entry(kind, self, name, own, public)

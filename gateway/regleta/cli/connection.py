@@ -1,5 +1,6 @@
 """An MCP client of the gateway: of one in this process, or of a running one at `--url`."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from regleta.runtime import Gateway
 
 # The gateway sends a keep-alive every 15 s, and has its own timeouts.
 _SILENCE = 120
+_START_WAIT = 10
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,10 @@ async def _local(target: Target, needed: tuple[Kind, str] | None) -> AsyncIterat
         agent = target.agent or "admin"
         server = in_memory_server(gateway, agent)
         if not (needed and await _start_owner(gateway, agent, *needed)):
-            await gateway.start()
+            await gateway.start(wait=_START_WAIT)
+            for name, state in gateway.statuses():
+                if state == "starting":
+                    logger.warning("Mount %s is left out: it has not started in %d s.", name, _START_WAIT)
         async with Client(server, cache=None) as client:
             yield client
 

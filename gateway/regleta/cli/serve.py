@@ -20,6 +20,7 @@ def serve(
     port: Annotated[int | None, typer.Option(help="Default: 3001. 0 takes a free one.")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="Where to store data.")] = None,
     log_level: Annotated[str | None, typer.Option(help="debug, info, warn or error.")] = None,
+    reload: Annotated[bool, typer.Option("--reload", help="Reload the config when it is saved.")] = False,
     config: options.Config = None,
 ) -> None:
     """Run the gateway."""
@@ -37,14 +38,14 @@ def serve(
         wire = claim_wire()
         gateway = new_gateway(settings, settings.log_level)
         caller = gateway.directory.named(agent or "anonymous")
-        serving = serve_stdio(gateway, caller.name, wire)
+        serving = serve_stdio(gateway, caller.name, wire, reload)
     else:
         listener = _bind(settings.host, settings.port)
         from regleta.app.serving import serve_http
 
         gateway = new_gateway(settings, settings.log_level)
         gateway.directory.check_usable()
-        serving = serve_http(gateway, listener, sys.stdout)
+        serving = serve_http(gateway, listener, sys.stdout, reload)
     gateway.directory.remember_keys()
     run(serving)
 

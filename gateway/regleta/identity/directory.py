@@ -57,6 +57,10 @@ class Directory:
             )
         raise ConfigError(f"There is no [agents.{name}] table.{suggestion(name, self._members)}")
 
+    def now(self, name: str) -> Agent:
+        """The agent of a lasting connection, whom a reload may have changed or left with nothing."""
+        return self._members[name].agent if name in self._members else Agent(name)
+
     def policy(self, agent: Agent) -> Policy:
         member = self._members.get(agent.name)
         return member.policy if member else self._nobody

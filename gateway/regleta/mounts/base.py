@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import Context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
@@ -32,6 +32,8 @@ CHANGED_LISTS: dict[ServerEvent, tuple[Kind, ...]] = {
     ResourcesListChanged(): (Kind.RESOURCE, Kind.TEMPLATE),
 }
 
+STOP_GRACE = 3
+
 _SHORTEST_START_TIMEOUT = 30
 _RELIST_WAIT = 1
 
@@ -41,7 +43,8 @@ logger = logging.getLogger(__name__)
 class Observer(Protocol):
     def mount_changed(self, mount: "Mount") -> None: ...
 
-    def resource_updated(self, mount: "Mount", uri: str) -> None: ...
+    def resource_updated(self, mount: "Mount", uri: str, agent: str | None = None) -> None:
+        """With `agent`, the update is that agent's alone."""
 
 
 class Mount(ABC):
@@ -53,6 +56,9 @@ class Mount(ABC):
         self.offer = Offer()
         self.middleware: Sequence[Middleware] = ()
         self.router: APIRouter | None = None
+        self.calls = 0
+        """How many calls are on their way to this mount or in it."""
+        self.places = asyncio.Semaphore(config.max_concurrency)
         self._observer = observer
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
@@ -64,13 +70,28 @@ class Mount(ABC):
     def start_timeout(self) -> float:
         return max(self.config.timeout, _SHORTEST_START_TIMEOUT)
 
+    @property
+    def busy(self) -> bool:
+        return self.calls > 0
+
+    @property
+    def has_ended(self) -> bool:
+        return self._task is not None and self._task.done()
+
+    def stderr(self) -> list[str]:
+        """The last lines that the server printed."""
+        return []
+
+    async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:  # noqa: B027
+        """Have the server report updates of these URIs. A plugin reports all of its own accord."""
+
     def start(self) -> None:
         if self.config.enabled and self._task is None:
             self._task = asyncio.create_task(self._run(), name=f"mount {self.name}", context=Context())
 
     async def settled(self) -> None:
-        """Return once a mount that was started is ready or has failed."""
-        if self._task:
+        """Return once the mount is ready or has failed."""
+        if self.config.enabled:
             await self._settled.wait()
 
     async def stop(self, grace: float) -> None:
@@ -79,15 +100,19 @@ class Mount(ABC):
             self._relisting.cancel()
         if self._task is None:
             return
-        if self._settled.is_set():
+        if not self._settled.is_set():
+            self._task.cancel()
+        try:
             await asyncio.wait([self._task], timeout=grace)
-        if self._task.cancel():
-            await asyncio.wait([self._task], timeout=0.2)
+        finally:
+            self._task.cancel()
+            self._settled.set()
+        await asyncio.wait([self._task], timeout=0.2)
 
-    async def request(self, method: str, params: Params, peer: Peer) -> Result:
+    async def request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         """Send a request under the mount's own names, and give its result as it came."""
         before = self._relisting
-        result = await self._request(method, params, peer)
+        result = await self._request(method, params, peer, agent)
         if self._relisting is not before and self._relisting:
             # A caller whose call added a tool expects to find it in its next listing.
             await asyncio.wait([self._relisting], timeout=_RELIST_WAIT)
@@ -98,7 +123,7 @@ class Mount(ABC):
         """Start the server, report it ready and hold it until `_stopping` is set."""
 
     @abstractmethod
-    async def _request(self, method: str, params: Params, peer: Peer) -> Result: ...
+    async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result: ...
 
     @abstractmethod
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
@@ -118,14 +143,20 @@ class Mount(ABC):
     def _report(self, state: MountState, error: str | None = None) -> None:
         if state == "failed" and error != self.error:
             logger.error("Mount %s failed: %s", self.name, error)
-        elif state == "ready" and self.state == "failed":
-            logger.info("Mount %s is ready again.", self.name)
+        elif state == "ready" and (self.state == "failed" or self.config.plugin is None):
+            logger.info("Mount %s is ready.", self.name)
+        self._publish(state, error)
+
+    def _publish(self, state: MountState, error: str | None) -> None:
         self.state, self.error = state, error
         self._observer.mount_changed(self)
         self._settled.set()
 
-    async def _read_lists(self, kinds: Iterable[Kind]) -> None:
+    async def _read_lists(self, kinds: Iterable[Kind], *, announced: bool = True) -> None:
         lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
+        if not announced:
+            # Clients are told of every list that is replaced, so one that is the same stays.
+            lists = {kind: items for kind, items in lists.items() if items != list(self.offer.lists[kind])}
         self.offer = replace(self.offer, lists={**self.offer.lists, **lists})
 
     def _on_change(self, event: ServerEvent) -> None:
@@ -148,3 +179,5 @@ class Mount(ABC):
                 logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
             else:
                 self._observer.mount_changed(self)
+            if self._stale:
+                await asyncio.sleep(0.1)  # A server may announce changes faster than its lists can be read.

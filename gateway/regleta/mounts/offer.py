@@ -15,6 +15,8 @@ from regleta.calls import Result
 from regleta.errors import RegletaError
 
 MAX_ITEMS = 100_000
+# The one extension that needs no methods of its own, and so works through the gateway.
+APPS_EXTENSION = "io.modelcontextprotocol/ui"
 
 Definition = dict[str, Any]
 

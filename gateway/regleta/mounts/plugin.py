@@ -123,7 +123,12 @@ class PluginMount(Mount):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), HEALTH_INTERVAL if check else None)
 
-    async def _request(self, method: str, params: Params, peer: Peer) -> Result:
+    async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        await self.settled()
+        async with self.places:
+            return await self._ask_server(method, params, peer)
+
+    async def _ask_server(self, method: str, params: Params, peer: Peer) -> Result:
         if self._server is None:
             raise CallFailed(f"The mount {self.name!r} is not running.")
         if method == "tools/call" and (tool := self.offer.tools.get(params["name"])):
@@ -141,7 +146,7 @@ class PluginMount(Mount):
             types.PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
             types.CLIENT_CAPABILITIES_META_KEY: {},
         }
-        return await self._request(method, params | {"_meta": meta}, Peer(LATEST_MODERN_VERSION))
+        return await self._ask_server(method, params | {"_meta": meta}, Peer(LATEST_MODERN_VERSION))
 
 
 async def _health_problem(check: HealthCheck) -> str | None:

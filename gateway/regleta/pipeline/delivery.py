@@ -53,7 +53,9 @@ async def deliver(call: Call) -> Result:
     delivery = delivery_of(call)
     entry = delivery.matches[0]
     try:
-        result = await entry.section.mount.request(call.method, _own_params(call, entry), delivery.peer)
+        result = await entry.section.mount.request(
+            call.method, _own_params(call, entry), delivery.peer, call.agent.name
+        )
     except MCPError as error:
         # The gateway declares completions for all of its mounts, also for those that have none.
         if call.method == _COMPLETE and error.code == types.METHOD_NOT_FOUND:
@@ -61,7 +63,11 @@ async def deliver(call: Call) -> Result:
         if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
             raise _with_public_uri(error, entry, delivery.view) from error
         raise
-    if (meta := result.get("_meta")) and meta.pop(types.SERVER_INFO_META_KEY, None) and not meta:
+    if (
+        isinstance(meta := result.get("_meta"), dict)
+        and meta.pop(types.SERVER_INFO_META_KEY, None)
+        and not meta
+    ):
         del result["_meta"]
     return with_public_links(result, entry.section.public_link)
 

@@ -13,10 +13,11 @@ from regleta.mounts.offer import Kind
 Listener = Callable[[ServerEvent], None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Subscriber:
     agent: Agent
     listener: Listener
+    view: View
 
 
 class Changes:
@@ -26,26 +27,36 @@ class Changes:
 
     def subscribe(self, agent: Agent, listener: Listener) -> Callable[[], None]:
         """Returns the function that ends the subscription."""
-        subscriber = _Subscriber(agent, listener)
+        subscriber = _Subscriber(agent, listener, self._view_of(agent))
         self._subscribers.add(subscriber)
         return lambda: self._subscribers.discard(subscriber)
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
         if not self._subscribers:
             return
-        for event, kinds in CHANGED_LISTS.items():
-            touched = [entry for kind in kinds for entry in _relisted(kind, old, new)]
-            for subscriber in list(self._subscribers):
-                if any(map(self._view_of(subscriber.agent).permits, touched)):
+        touched = {kind: list(_relisted(kind, old, new)) for kind in Kind}
+        for subscriber in list(self._subscribers):
+            before, now = subscriber.view, self._view_of(subscriber.agent)
+            subscriber.view = now
+            for event, kinds in CHANGED_LISTS.items():
+                if any(_differs(kind, touched[kind], before, now) for kind in kinds):
                     subscriber.listener(event)
 
-    def resource_updated(self, section: Section, own_uri: str) -> None:
-        for subscriber in list(self._subscribers):
-            view = self._view_of(subscriber.agent)
+    def resource_updated(self, section: Section, own_uri: str, agent: str | None) -> None:
+        for subscriber in [it for it in self._subscribers if agent in (None, it.agent.name)]:
+            view = subscriber.view
             # The agent may have subscribed by the public URI or by the bare one.
             for uri in {section.public_uri(own_uri), own_uri}:
                 if [(e.section, e.own_name) for e in view.find(Kind.RESOURCE, uri)] == [(section, own_uri)]:
                     subscriber.listener(ResourceUpdated(uri))
+
+
+def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
+    if any(map(now.permits, touched)):
+        return True
+    # Only a reload gives an agent another policy, and only a reload can change what names are.
+    reloaded = before.permissions is not now.permissions
+    return reloaded and [e.name for e in before.listed(kind)] != [e.name for e in now.listed(kind)]
 
 
 def _relisted(kind: Kind, old: Catalogue, new: Catalogue) -> Iterator[Entry]:

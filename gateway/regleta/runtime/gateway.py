@@ -2,29 +2,33 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Collection
 from typing import Self
 
 import anyio
 
-from regleta.calls import Agent, Result
+from regleta import naming
+from regleta.calls import Agent, Call, Result
 from regleta.catalogue import Catalogue, Section, View
 from regleta.hookspecs import MountStatus
 from regleta.identity import Directory
 from regleta.loading import Plugins
 from regleta.logs import Secrets
-from regleta.mounts.base import Mount
-from regleta.mounts.installed import Plugin, Surroundings
+from regleta.mounts.base import STOP_GRACE, Mount
+from regleta.mounts.installed import Surroundings
 from regleta.mounts.offer import Kind
-from regleta.mounts.plugin import PluginMount
 from regleta.pipeline import Timeouts, build_pipeline, new_call
 from regleta.runtime.changes import Changes
+from regleta.runtime.factory import MountFactory
 from regleta.runtime.reports import MountReport, PluginReport
+from regleta.runtime.watches import Watches
 from regleta.sdk import Params, Peer
-from regleta.settings import MountConfig, Settings
+from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
 
-STOP_GRACE = 1.2
+_START_WAIT = 5
 
 logger = logging.getLogger(__name__)
 
@@ -39,14 +43,18 @@ class Gateway:
         self.plugins = Plugins()
         self.changes = Changes(self.view)
         self.catalogue = Catalogue()
-        self.surroundings = Surroundings(self.data_folder, settings.base_dir, self._statuses)
+        self.surroundings = Surroundings(self.data_folder, settings.base_dir, self.statuses)
         self.closing = False
-        self._hook_turn = asyncio.Lock()
+        self.watches = Watches(self.view, lambda: self.mounts.values())
+        self.new_mount = MountFactory(self.plugins, self.surroundings, self)
+        self.reconfiguring = asyncio.Lock()
         self._timeouts = Timeouts()
         self._views: dict[str, View] = {}
-        self._sections: dict[str, Section] = {}
+        self._sections: dict[Mount, Section] = {}
+        self._retiring: dict[Mount, asyncio.Task[None]] = {}
+        self._stop_by = math.inf
         self.mounts = {
-            name: self._new_mount(name, mount) for name, mount in self.plugins.plan(settings).items()
+            name: self.new_mount(name, mount) for name, mount in self.plugins.plan(settings).items()
         }
         self._rebuild()
 
@@ -55,8 +63,9 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         self.closing = True
+        grace = max(min(STOP_GRACE, self._stop_by - time.monotonic()), 0.1)
         with anyio.CancelScope(shield=True):
-            await asyncio.gather(*(mount.stop(STOP_GRACE) for mount in self.mounts.values()))
+            await asyncio.gather(*(mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring)))
 
     async def start(self, only: Collection[str] | None = None, wait: float | None = None) -> None:
         """Start the mounts together. Those that take longer than `wait` join when they are ready."""
@@ -67,10 +76,28 @@ class Gateway:
             for mount in chosen:
                 await mount.settled()
 
-    def begin_closing(self, seconds: float) -> None:
-        """Give the calls in flight this long to finish."""
+    def begin_closing(self, for_calls: float, in_all: float) -> None:
+        """Give the calls in flight some seconds to finish, and the mounts what is left."""
         self.closing = True
-        self._timeouts.close_in(seconds)
+        self._stop_by = time.monotonic() + in_all
+        self._timeouts.close_in(for_calls)
+
+    def swap(self, settings: Settings, directory: Directory, mounts: dict[str, Mount]) -> None:
+        """From the next request on, serve these."""
+        self.settings, self.directory, self.mounts = settings, directory, mounts
+        self._replace_catalogue()
+
+    def retire(self, mount: Mount) -> asyncio.Task[None]:
+        """Stop a mount that is no longer served, once its calls have ended. Their timeouts bound that."""
+
+        async def drain_and_stop() -> None:
+            while mount.busy:  # noqa: ASYNC110 - an event would cost every call, and this is rare
+                await asyncio.sleep(0.05)
+            await mount.stop(STOP_GRACE)
+            del self._retiring[mount]
+
+        self._retiring[mount] = asyncio.create_task(drain_and_stop())
+        return self._retiring[mount]
 
     def view(self, agent: Agent) -> View:
         if (view := self._views.get(agent.name)) is None:
@@ -79,7 +106,16 @@ class Gateway:
 
     async def call(self, agent: Agent, method: str, params: Params, peer: Peer) -> Result:
         """Serve a tool call, a read, a prompt or a completion."""
-        return await self._pipeline(new_call(agent, self.view(agent), method, params, peer))
+        call = new_call(agent, self.view(agent), method, params, peer)
+        if not call.mount and await self._waited_for_start(call):
+            call = new_call(agent, self.view(agent), method, params, peer)
+        if (mount := self.mounts.get(call.mount)) is None:
+            return await self._pipeline(call)
+        mount.calls += 1
+        try:
+            return await self._pipeline(call)
+        finally:
+            mount.calls -= 1
 
     def reports(self) -> list[MountReport]:
         return [self._report(mount) for mount in self.mounts.values()]
@@ -97,24 +133,42 @@ class Gateway:
         ]
 
     def mount_changed(self, mount: Mount) -> None:
+        if self.mounts.get(mount.name) is mount:
+            self._replace_catalogue()
+
+    def resource_updated(self, mount: Mount, uri: str, agent: str | None = None) -> None:
+        if (section := self.catalogue.sections.get(mount.name)) and section.mount is mount:
+            self.changes.resource_updated(section, uri, agent)
+
+    async def _waited_for_start(self, call: Call) -> bool:
+        """A client that listed before a restart may call a tool before its server is up."""
+        name = naming.apparent_mount(call.name, is_uri=call.method == "resources/read")
+        mount = self.mounts.get(name)
+        if not (mount and mount.state == "starting" and self.directory.policy(call.agent).allows_mount(name)):
+            return False
+        with anyio.move_on_after(_START_WAIT):
+            await mount.settled()
+        return True
+
+    def _replace_catalogue(self) -> None:
         old = self.catalogue
         self._rebuild()
         self.changes.catalogue_replaced(old, self.catalogue)
+        self.watches.catalogue_replaced()
 
-    def resource_updated(self, mount: Mount, uri: str) -> None:
-        if section := self.catalogue.sections.get(mount.name):
-            self.changes.resource_updated(section, uri)
-
-    def _new_mount(self, name: str, config: MountConfig) -> Mount:
-        plugin = self.plugins.load(config.plugin) if config.enabled else Plugin(config.plugin)
-        return PluginMount(name, config, self, plugin, self.surroundings, self._hook_turn)
+    def _section(self, mount: Mount) -> Section:
+        length = self.settings.max_name_length
+        known = self._sections.get(mount)
+        return (
+            known
+            if known and known.offer is mount.offer and known.max_name_length == length
+            else Section(mount, length)
+        )
 
     def _rebuild(self) -> None:
-        for name, mount in self.mounts.items():
-            if name not in self._sections or self._sections[name].offer is not mount.offer:
-                self._sections[name] = Section(mount, self.settings.max_name_length)
+        self._sections = {mount: self._section(mount) for mount in self.mounts.values()}
         known_conflicts = self.catalogue.conflicts
-        self.catalogue = Catalogue(self._sections[name] for name in self.mounts)
+        self.catalogue = Catalogue(self._sections.values())
         for name in self.catalogue.conflicts.keys() - known_conflicts.keys():
             logger.error("Mount %s failed: %s", name, self.catalogue.conflicts[name])
         self._views = {}
@@ -127,13 +181,16 @@ class Gateway:
         counts = {kind: 0 if conflict else len(mount.offer.lists[kind]) for kind in Kind}
         return MountReport(
             name=mount.name,
+            kind=mount.config.kind,
             plugin=mount.config.plugin,
             state="failed" if conflict else mount.state,
             error=error and self.secrets.mask(error),
             tools=counts[Kind.TOOL],
             resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
             prompts=counts[Kind.PROMPT],
+            stderr=self.secrets.mask("\n".join(mount.stderr())).splitlines(),
         )
 
-    def _statuses(self) -> list[MountStatus]:
-        return [MountStatus(report.name, report.state) for report in self.reports()]
+    def statuses(self) -> list[MountStatus]:
+        failed = self.catalogue.conflicts
+        return [MountStatus(name, "failed" if name in failed else m.state) for name, m in self.mounts.items()]

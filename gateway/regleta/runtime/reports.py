@@ -8,12 +8,14 @@ from regleta.hookspecs import MountState
 @dataclass(frozen=True)
 class MountReport:
     name: str
-    plugin: str
+    kind: str
+    plugin: str | None
     state: MountState
     error: str | None
     tools: int
     resources: int
     prompts: int
+    stderr: list[str]
 
     @property
     def summary(self) -> str:

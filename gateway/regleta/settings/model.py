@@ -3,16 +3,14 @@
 import ipaddress
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PrivateAttr,
     SecretStr,
@@ -22,8 +20,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from regleta.naming import mount_name_problem
-
-_SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(^|_|api)key$", re.IGNORECASE)
+from regleta.settings.mounts import MountConfig, Table
 
 
 def _split(value: object) -> object:
@@ -58,32 +55,16 @@ def _check_host(host: str) -> str:
 
 
 Key = Annotated[SecretStr, AfterValidator(_check_key)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 MountName = Annotated[str, AfterValidator(_check_mount_name)]
 Host = Annotated[str, AfterValidator(_check_host)]
 Origin = Annotated[str, AfterValidator(_check_origin)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class MountConfig(_Table):
-    plugin: str
-    settings: dict[str, Any] = Field(default_factory=dict, repr=False)
-    enabled: bool = True
-    prefix: bool = True
-    timeout: Seconds = 60
-
-    def secrets(self) -> Iterator[str]:
-        return _secret_values(self.settings)
-
-
-class AgentConfig(_Table):
+class AgentConfig(Table):
     key: Key | None = None
-    allow: list[str] = []
-    deny: list[str] = []
-    scopes: list[str] = []
+    allow: list[str] = Field([])
+    deny: list[str] = Field([])
+    scopes: list[str] = Field([])
     admin: bool = False
 
 
@@ -105,6 +86,8 @@ class Settings(BaseSettings):
     agents: dict[str, AgentConfig] = {}
 
     _file: Path | None = PrivateAttr(None)
+    _flags: dict[str, Any] = PrivateAttr({})
+    _expanded_secrets: list[str] = PrivateAttr([])
     _warnings: list[str] = PrivateAttr([])
 
     @classmethod
@@ -174,6 +157,7 @@ class Settings(BaseSettings):
 
     def secrets(self) -> Iterator[str]:
         yield from self.keys().values()
+        yield from self._expanded_secrets
         for mount in self.mounts.values():
             yield from mount.secrets()
 
@@ -183,12 +167,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def _secret_values(table: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _secret_values(value)
-        elif isinstance(value, str) and _SECRET_NAME.search(name.replace("-", "_")):
-            yield value
-            yield value.rpartition(" ")[2]  # The token of "Bearer <token>" may appear alone.

@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSou
 from regleta.errors import ConfigError, suggestion
 from regleta.settings.expansion import expand
 from regleta.settings.model import Settings
+from regleta.settings.mounts import SECRET_NAME
 from regleta.settings.problems import describe_problems
 
 CONFIG_NAME = "regleta.toml"
@@ -39,8 +40,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     dotenv = (file.parent if file else Path.cwd()) / ".env"
     try:
         variables = {**dotenv_values(dotenv, encoding=ENCODING), **os.environ}
+        table = _read(file) if file else {}
         weakest_first = {
-            str(file): expand(_read(file), variables, file) if file else {},
+            str(file): expand(table, variables, file) if file else {},
             str(dotenv): _from_dotenv(_Unprefixed, dotenv) | _from_dotenv(Settings, dotenv),
             "the environment": EnvSettingsSource(_Unprefixed)() | EnvSettingsSource(Settings)(),
             "the command line": {name: value for name, value in flags.items() if value is not None},
@@ -50,9 +52,19 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
     settings = _validate(weakest_first)
-    settings._file = file
+    settings._file, settings._flags = file, flags
+    settings._expanded_secrets = [
+        value
+        for name, value in variables.items()
+        if value and SECRET_NAME.search(name) and f"${{{name}" in str(table)
+    ]
     settings._warnings = list(_misspelt(variables))
     return settings
+
+
+def load_again(settings: Settings) -> Settings:
+    """What the same file and flags say now."""
+    return load_settings(settings.file, **settings._flags)
 
 
 def _validate(weakest_first: Mapping[str, Mapping[str, Any]]) -> Settings:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from regleta import __version__, sdk
 from regleta.calls import Result, acting_as, current_agent
 from regleta.catalogue.paging import InvalidCursor, page_of
-from regleta.mounts.offer import Kind
+from regleta.mounts.offer import APPS_EXTENSION, Kind
 from regleta.runtime import Gateway
 from regleta.transports.exchange import exchange_of
 from regleta.transports.subscriptions import Subscriptions
@@ -23,8 +23,6 @@ from regleta.transports.subscriptions import Subscriptions
 PAGE_SIZE = 1000
 
 _CALLS = ("tools/call", "prompts/get", "resources/read", "completion/complete")
-# The one extension that needs no methods of its own, and so works through the gateway.
-_APPS = "io.modelcontextprotocol/ui"
 
 Context = ServerRequestContext[Any, Any]
 
@@ -102,7 +100,7 @@ def _input_schema(gateway: Gateway, name: str) -> Any:
 
 
 async def _as_agent(gateway: Gateway, name: str, ctx: Context, call_next: CallNext) -> HandlerResult:
-    with acting_as(gateway.directory.named(name)):
+    with acting_as(gateway.directory.now(name)):
         return await call_next(ctx)
 
 
@@ -131,5 +129,5 @@ def _introduce(gateway: Gateway, ctx: Context, greeting: Result) -> None:
         capabilities["tools"] = capabilities["prompts"] = {"listChanged": pushes}
         capabilities["resources"] = {"listChanged": pushes, "subscribe": pushes}
     for section in view.sections():
-        if _APPS in section.offer.extensions:
-            capabilities["extensions"] = {_APPS: section.offer.extensions[_APPS]}
+        if APPS_EXTENSION in section.offer.extensions:
+            capabilities["extensions"] = {APPS_EXTENSION: section.offer.extensions[APPS_EXTENSION]}

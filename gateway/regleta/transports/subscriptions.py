@@ -63,21 +63,29 @@ class Subscriptions:
             raise MCPError(types.INTERNAL_ERROR, "The gateway is stopping.")
         if len(self._streams) >= MAX_STREAMS:
             raise MCPError(types.INTERNAL_ERROR, f"The gateway already has {MAX_STREAMS} open streams.")
-        _check_count(len(params.notifications.resource_subscriptions or ()))
+        uris = params.notifications.resource_subscriptions or ()
+        _check_count(len(uris))
         stream = ListenHandler(_AgentBus(self._gateway, current_agent()))
         self._streams.add(stream)
         try:
+            await self._gateway.watches.hold(stream, current_agent(), uris)
             return await stream(ctx, params)
         finally:
+            self._gateway.watches.release(stream)
             self._streams.discard(stream)
 
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> Result:
         _check_count(len(_subscribed(ctx)) + 1)
         _subscribed(ctx).add(params.uri)
-        return {}
+        return await self._watch_for_session(ctx)
 
     async def _unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> Result:
         _subscribed(ctx).discard(params.uri)
+        return await self._watch_for_session(ctx)
+
+    async def _watch_for_session(self, ctx: Context) -> Result:
+        if holder := sdk.session_state(ctx).get(_PUSHING):
+            await self._gateway.watches.hold(holder, current_agent(), _subscribed(ctx))
         return {}
 
     async def _push(self, ctx: Context, _: object) -> None:
@@ -85,7 +93,7 @@ class Subscriptions:
         state = sdk.session_state(ctx)
         if not sdk.has_session(ctx) or state.get(_PUSHING):
             return
-        state[_PUSHING] = True
+        holder = state[_PUSHING] = object()
         # A set in order: an event that is already waiting says all that its repeat would.
         waiting: dict[ServerEvent, None] = {}
         arrived = asyncio.Event()
@@ -104,6 +112,7 @@ class Subscriptions:
                     await ctx.session.send_notification(event_to_notification(event, {}))
         finally:
             unsubscribe()
+            self._gateway.watches.release(holder)
 
 
 def _subscribed(ctx: Context) -> set[str]:

@@ -1,0 +1,11 @@
+"""External MCP servers: a `Link` carries messages, a `Session` speaks the protocol, the mount heals both.
+
+The SDK's client is not used. It fixes its capabilities for all callers at once, does not say which call
+a server's request arrived with, cannot tell a request that was never sent from one that was lost, and
+leaves a server's children running.
+"""
+
+from regleta.mounts.upstream.conversation import Parking
+from regleta.mounts.upstream.mount import UpstreamMount
+
+__all__ = ["Parking", "UpstreamMount"]

@@ -1,0 +1,151 @@
+"""One call to a server, from request to result, with all that passes between its caller and the server.
+
+An older server asks its client a question in the middle of a call. A caller of the newer era cannot be
+asked: it is given an `input_required` result and calls again with the answer. In between, the server's
+call stays open here, parked.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Callable
+
+from mcp import MCPError
+from mcp.types import INVALID_PARAMS, INVALID_REQUEST
+
+from regleta.calls import Result
+from regleta.mounts.upstream.link import (
+    Link,
+    LinkError,
+    Message,
+    NotRun,
+    background,
+    error_response,
+    is_response,
+)
+from regleta.mounts.upstream.session import result_of
+from regleta.sdk import Params, Peer
+
+_PARKED = "regleta-parked:"
+_QUESTION = "question"
+QUESTIONS = ("elicitation/create", "sampling/createMessage")
+_FOR_THE_CALLER = ("notifications/message", "notifications/elicitation/complete")
+
+
+class Conversation:
+    def __init__(
+        self, link: Link, messages: AsyncGenerator[Message, None], patience: float, on_end: Callable[[], None]
+    ) -> None:
+        """`patience` is how long it may stay parked."""
+        self.patience = patience
+        self._link = link
+        self._messages = messages
+        self._on_end = on_end
+        self._question: Message | None = None
+        self._under_way = False
+
+    async def follow(self, peer: Peer, params: Params, parking: "Parking") -> Result:
+        """Go on until the result, or until a question that `peer` must come back to answer."""
+        try:
+            if self._question and (answer := (params.get("inputResponses") or {}).get(_QUESTION)) is not None:
+                question, self._question = self._question, None
+                await self._link.send({"jsonrpc": "2.0", "id": question["id"], "result": answer})
+            while self._question is None:
+                message = await anext(self._messages)
+                self._under_way = True
+                if is_response(message):
+                    return result_of(message)
+                await (
+                    self._relay_request(message, peer) if "id" in message else self._relay_news(message, peer)
+                )
+            asked = {"method": self._question["method"], "params": self._question.get("params") or {}}
+            state = parking.park(self)
+            return {
+                "resultType": "input_required",
+                "inputRequests": {_QUESTION: asked},
+                "requestState": state,
+            }
+        except NotRun as error:
+            self._link.lose(str(error))
+            # Once the server has said anything about the call, it is running it.
+            raise (LinkError(str(error)) if self._under_way else error) from None
+        finally:
+            if self._question is None:
+                await self.end()
+
+    async def end(self) -> None:
+        self._on_end()
+        if self._question:
+            self._refuse(self._question, "The caller did not answer in time.")
+        await self._messages.aclose()
+
+    async def _relay_news(self, message: Message, peer: Peer) -> None:
+        method, params = message["method"], message.get("params") or {}
+        if method == "notifications/progress":
+            if peer.progress_token is not None:
+                await peer.notify(method, params | {"progressToken": peer.progress_token})
+        elif method in _FOR_THE_CALLER:
+            await peer.notify(method, params)
+        else:
+            self._link.on_message(message)
+
+    async def _relay_request(self, request: Message, peer: Peer) -> None:
+        method, params = request["method"], request.get("params") or {}
+        if method not in QUESTIONS:
+            self._link.on_message(request)
+        elif problem := why_not_ask(peer, method, params):
+            self._refuse(request, problem)
+        elif peer.modern:
+            self._question = request
+        else:
+            try:
+                answer = {"result": await peer.send_raw_request(method, params)}
+            except MCPError as error:
+                answer = {"error": error.error.model_dump(exclude_none=True)}
+            except asyncio.CancelledError:
+                self._refuse(request, "The call was cancelled.")
+                raise
+            await self._link.send({"jsonrpc": "2.0", "id": request["id"], **answer})
+
+    def _refuse(self, request: Message, why: str) -> None:
+        self._link.send_soon(error_response(request["id"], INVALID_REQUEST, why))
+
+
+class Parking:
+    """A gateway's parked conversations. Each holds one of its mount's places, and that bounds them."""
+
+    def __init__(self) -> None:
+        self._parked: dict[str, tuple[Conversation, asyncio.Task[None]]] = {}
+
+    def park(self, conversation: Conversation) -> str:
+        """The `requestState` that resumes it. The gateway seals that to the agent and its arguments."""
+        state = _PARKED + secrets.token_urlsafe()
+        self._parked[state] = (conversation, background(self._expire(state, conversation)))
+        return state
+
+    def resume(self, params: Params) -> Conversation | None:
+        state = params.get("requestState")
+        if not (isinstance(state, str) and state.startswith(_PARKED)):
+            return None
+        if state not in self._parked:
+            raise MCPError(INVALID_PARAMS, "The call that asked this question has ended. Call again, afresh.")
+        conversation, expiry = self._parked.pop(state)
+        expiry.cancel()
+        return conversation
+
+    async def _expire(self, state: str, conversation: Conversation) -> None:
+        await asyncio.sleep(conversation.patience)
+        del self._parked[state]
+        await conversation.end()
+
+
+def why_not_ask(peer: Peer, method: str, params: Params) -> str | None:
+    if not (peer.modern or peer.can_send_request):
+        return (
+            f"The caller cannot be sent {method}: it has no session. "
+            "Set legacy_sessions = true on the gateway and connect with a session, or use stdio."
+        )
+    feature = method.partition("/")[0]
+    declared = getattr(peer.capabilities, feature, None)
+    if declared is None or (params.get("mode") == "url" and getattr(declared, "url", None) is None):
+        return f"The caller's client does not support this kind of {feature}."
+    return None

@@ -1,0 +1,87 @@
+"""A link on which all calls share one stream, so that it must work out whose each message is."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
+
+from regleta.mounts.upstream.link import Headers, Link, LinkError, Message, NotRun, is_response
+
+# A server need not answer a cancelled call, so there is no telling when it has stopped working on it.
+ABANDONED_FOR = 300
+_MAX_ABANDONED = 10_000
+_MAX_BACKLOG = 10_000
+
+
+@dataclass(slots=True)
+class _Pending:
+    agent: str | None
+    inbox: asyncio.Queue[Message | None] = field(default_factory=asyncio.Queue)
+
+
+class DuplexLink(Link):
+    def __init__(self, on_message: Callable[[Message], None]) -> None:
+        super().__init__(on_message)
+        self._pending: dict[Any, _Pending] = {}
+        self._abandoned: dict[Any, tuple[str, float]] = {}
+
+    async def exchange(
+        self, request: Message, headers: Headers, agent: str | None
+    ) -> AsyncGenerator[Message, None]:
+        if self.lost.done():
+            raise NotRun(self.lost.result())
+        pending = self._pending[request["id"]] = _Pending(agent)
+        try:
+            await self.send(request)
+            while message := await pending.inbox.get():
+                yield message
+            raise LinkError(self.lost.result())
+        finally:
+            if self._pending.pop(request["id"], None):
+                self.cancel(request)
+                if agent is not None:
+                    self._abandoned[request["id"]] = (agent, time.monotonic() + ABANDONED_FOR)
+                    if len(self._abandoned) > _MAX_ABANDONED:
+                        del self._abandoned[next(iter(self._abandoned))]
+
+    def lose(self, why: str) -> None:
+        super().lose(why)
+        for pending in self._pending.values():
+            pending.inbox.put_nowait(None)
+
+    def receive(self, message: Message) -> None:
+        self.heard += 1
+        if is_response(message):
+            self._abandoned.pop(message.get("id"), None)
+            if answered := self._pending.pop(message.get("id"), None):
+                answered.inbox.put_nowait(message)
+        elif (owner := self._owner(message)) and owner.inbox.qsize() < _MAX_BACKLOG:
+            owner.inbox.put_nowait(message)
+        else:
+            self.on_message(message)
+
+    def _owner(self, message: Message) -> _Pending | None:
+        params = message.get("params") or {}
+        meta = params.get("_meta")
+        if message["method"] == "notifications/progress":
+            return self._named(params.get("progressToken"))
+        if isinstance(meta, dict) and SUBSCRIPTION_ID_META_KEY in meta:
+            return self._named(meta[SUBSCRIPTION_ID_META_KEY])
+        if "id" in message or message["method"] == "notifications/message":
+            return self._only_call()
+        return None
+
+    def _named(self, request_id: object) -> _Pending | None:
+        return self._pending.get(request_id) if isinstance(request_id, int | str) else None
+
+    def _only_call(self) -> _Pending | None:
+        """The call that caused a message which names none, if no other can have."""
+        calls = [pending for pending in self._pending.values() if pending.agent is not None]
+        if len(calls) != 1:
+            return None
+        now = time.monotonic()
+        others = (agent != calls[0].agent and until > now for agent, until in self._abandoned.values())
+        return None if any(others) else calls[0]

@@ -1,0 +1,129 @@
+"""What every transport to a server offers, and the two ways in which it fails."""
+
+import asyncio
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
+from contextvars import Context
+from typing import Any
+
+import pydantic_core
+from mcp.types import INTERNAL_ERROR
+
+from regleta.errors import RegletaError, reason
+from regleta.mounts.unicode import sendable
+
+MAX_MESSAGE_BYTES = 128 * 1024 * 1024
+TOO_LARGE = f"It sent a message larger than {MAX_MESSAGE_BYTES // 2**20} MB."
+
+_SEND_TIMEOUT = 10
+_MAX_UNSENT = 1000
+
+Message = dict[str, Any]
+Headers = Mapping[str, str]
+
+logger = logging.getLogger(__name__)
+
+
+class LinkError(RegletaError):
+    """A request got no answer. The server may have run it."""
+
+
+class NotRun(LinkError):
+    """The server is known not to have run the request, and a new connection may do better."""
+
+
+class Link(ABC):
+    def __init__(self, on_message: Callable[[Message], None]) -> None:
+        """`on_message` gets what the server sends that belongs to no request of ours."""
+        self.on_message = on_message
+        self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.heard = 0
+        """How many messages have arrived: a sign of life."""
+        self._sending: set[asyncio.Task[None]] = set()
+
+    @abstractmethod
+    def exchange(
+        self, request: Message, headers: Headers, agent: str | None
+    ) -> AsyncGenerator[Message, None]:
+        """Send a request and yield what belongs to it, the response last. Closing early cancels it.
+
+        `agent` is None for the gateway's own requests.
+        """
+
+    @abstractmethod
+    async def send(self, message: Message) -> None:
+        """Send a notification or a response."""
+
+    def handshake_done(self, version: str) -> None:  # noqa: B027 - only HTTP has anything to do
+        """An older server has been initialised."""
+
+    def lose(self, why: str) -> None:
+        if not self.lost.done():
+            self.lost.set_result(why)
+
+    def send_soon(self, message: Message) -> None:
+        """Send without waiting, as a task that is being cancelled must."""
+        if not self.lost.done() and len(self._sending) < _MAX_UNSENT:
+            task = background(self._try_to_send(message))
+            self._sending.add(task)
+            task.add_done_callback(self._sending.discard)
+
+    def cancel(self, request: Message) -> None:
+        # The protocol forbids cancelling a handshake.
+        if request["method"] not in ("initialize", "server/discover"):
+            self.send_soon(notification("notifications/cancelled", {"requestId": request["id"]}))
+
+    async def _try_to_send(self, message: Message) -> None:
+        try:
+            await asyncio.wait_for(self.send(message), _SEND_TIMEOUT)
+        except (LinkError, TimeoutError) as error:
+            logger.debug("A message to a server was lost: %s", reason(error))
+
+
+def background(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """A task that belongs to no caller, whoever happened to start it."""
+    return asyncio.create_task(work, context=Context())
+
+
+def notification(method: str, params: Mapping[str, Any]) -> Message:
+    return {"jsonrpc": "2.0", "method": method, "params": params}
+
+
+def error_response(request_id: object, code: int, message: str) -> Message:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+
+
+def is_response(message: Message) -> bool:
+    return "method" not in message
+
+
+def decode(raw: bytes | str) -> Message | None:
+    """A JSON-RPC message, or None for anything else."""
+    try:
+        message = pydantic_core.from_json(raw)
+    except ValueError:
+        message = _decode_leniently(raw if isinstance(raw, str) else raw.decode(errors="replace"))
+    if not isinstance(message, dict) or not isinstance(message.get("id"), int | str | None):
+        return None
+    if is_response(message):
+        return message if "result" in message or "error" in message else None
+    return (
+        message
+        if isinstance(message["method"], str) and isinstance(message.get("params"), dict | None)
+        else None
+    )
+
+
+def _decode_leniently(text: str) -> Any:
+    """JavaScript writes half an emoji as an escape, which only Python's own parser takes."""
+    try:
+        message = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    try:
+        return pydantic_core.from_json(pydantic_core.to_json(sendable(message)))
+    except (ValueError, RecursionError):
+        request_id = message.get("id") if isinstance(message, dict) else None
+        return error_response(request_id, INTERNAL_ERROR, "The server's answer nests too deep to pass on.")

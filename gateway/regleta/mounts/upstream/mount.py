@@ -1,0 +1,168 @@
+"""A mount whose server is another program."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mcp import MCPError
+from mcp.shared.subscriptions import event_from_wire
+from mcp.types import INVALID_REQUEST, METHOD_NOT_FOUND
+
+from regleta.calls import Result
+from regleta.errors import CallFailed
+from regleta.mounts.base import CHANGED_LISTS, Mount, Observer
+from regleta.mounts.offer import Kind
+from regleta.mounts.upstream import eras
+from regleta.mounts.upstream.conversation import QUESTIONS, Conversation, Parking
+from regleta.mounts.upstream.feed import Feed
+from regleta.mounts.upstream.link import LinkError, Message, NotRun, background, error_response
+from regleta.mounts.upstream.session import Session
+from regleta.mounts.upstream.supervisor import Supervisor
+from regleta.sdk import Params, Peer
+from regleta.settings import MountConfig
+
+_KINDS = {kind.list_method: kind for kind in Kind}
+_UNCERTAIN = (
+    "The gateway cannot tell which call this request belongs to, so it asked nobody. Try again, "
+    'or set isolation = "agent" or max_concurrency = 1 on the mount.'
+)
+
+logger = logging.getLogger(__name__)
+
+
+class UpstreamMount(Mount):
+    def __init__(
+        self, name: str, config: MountConfig, observer: Observer, base_dir: Path, parking: Parking
+    ) -> None:
+        super().__init__(name, config, observer)
+        self._parking = parking
+        self._supervisor = Supervisor(config, base_dir, self)
+        self._feed: Feed | None = None
+        self._watched: frozenset[str] = frozenset()
+
+    def stderr(self) -> list[str]:
+        return self._supervisor.tail.lines()
+
+    async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:
+        self._watched = frozenset[str]().union(*uris_by_agent.values())
+        if self._feed:
+            await self._feed.follow(self._watched)
+
+    async def connected(self, session: Session, until_lost: AsyncExitStack) -> None:
+        self._feed = Feed(session, self._relist_everything)
+        until_lost.callback(self._feed.close)
+        await self._feed.follow(self._watched)
+        await self._read_lists(Kind, announced=False)
+        extensions = session.capabilities.get("extensions")
+        extensions = extensions if isinstance(extensions, dict) else {}
+        self.offer = replace(self.offer, instructions=session.instructions, extensions=extensions)
+        self._report("ready")
+
+    def disconnected(self, why: str) -> None:
+        # The offer stays: clients that list only once would lose these tools for good.
+        self._feed = None
+        self._report("failed", why)
+
+    def on_message(self, message: Message) -> None:
+        """What the server sent that no call can claim."""
+        method, params = message["method"], message.get("params")
+        if "id" in message and (session := self._supervisor.session):
+            session.link.send_soon(_answer_to(message))
+        elif event := event_from_wire(method, params):
+            self._on_change(event)
+        elif method == "notifications/message":
+            logger.debug("Mount %s: %.500s", self.name, params)
+
+    async def _serve(self) -> None:
+        supervising = background(self._supervisor.run())
+        supervising.add_done_callback(lambda _: self._stopping.set())
+        try:
+            await self._stopping.wait()
+        finally:
+            if supervising.cancel():
+                try:
+                    await asyncio.wait([supervising])
+                finally:
+                    supervising.cancel()  # Cancelled again, it no longer waits for the server to leave.
+        if not supervising.cancelled():
+            supervising.result()
+
+    async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        send = partial(self._send, method, peer, agent)
+        result = await send(params)
+        if not peer.modern:
+            result = await eras.answer_rounds(result, params, peer, send)
+        if method != "tools/call" or result.get("resultType") == "input_required":
+            return result
+        result.setdefault("content", [])
+        return (
+            result
+            if peer.modern
+            else eras.with_object_output(result, self.offer.tools.get(params["name"], {}))
+        )
+
+    async def _send(self, method: str, peer: Peer, agent: str, params: Params) -> Result:
+        try:
+            if conversation := self._parking.resume(params):
+                return await conversation.follow(peer, params, self._parking)
+            try:
+                return await self._converse(method, params, peer, agent)
+            except NotRun:
+                return await self._converse(method, params, peer, agent)
+        except NotRun as error:
+            raise CallFailed(f"The mount {self.name!r} is not available. {error}") from None
+        except LinkError as error:
+            raise CallFailed(
+                f"The mount {self.name!r} failed during the call. {error} "
+                "The call may have had its effect, so it was not sent again."
+            ) from None
+
+    async def _converse(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        await self.places.acquire()
+        try:
+            session = await self._supervisor.live_session()
+        except BaseException:
+            self.places.release()
+            raise
+        header_arguments = self.offer.header_arguments.get(params["name"]) if method == "tools/call" else None
+        messages = session.start(method, params, (agent, peer), header_arguments)
+        self.calls += 1
+        conversation = Conversation(session.link, messages, self.config.timeout, self._conversation_ended)
+        return await conversation.follow(peer, params, self._parking)
+
+    def _conversation_ended(self) -> None:
+        self.calls -= 1
+        self.places.release()
+
+    async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
+        kind = _KINDS[method]
+        if (session := self._supervisor.session) is None:
+            raise LinkError("It is not connected.")
+        # A server that declares nothing at all usually has tools.
+        if method.partition("/")[0] not in (session.capabilities or ["tools"]):
+            return {kind.list_field: []}
+        try:
+            page = await session.request(method, params)
+        except MCPError as error:
+            if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND:
+                raise
+            logger.warning("Mount %s refused %s: %s", self.name, method, error)
+            page = {}
+        return await asyncio.to_thread(eras.listable, self.name, kind, page)
+
+    def _relist_everything(self) -> None:
+        for event in CHANGED_LISTS:
+            self._on_change(event)
+
+
+def _answer_to(request: Message) -> Message:
+    if request["method"] == "ping":
+        return {"jsonrpc": "2.0", "id": request["id"], "result": {}}
+    if request["method"] in QUESTIONS:
+        return error_response(request["id"], INVALID_REQUEST, _UNCERTAIN)
+    return error_response(request["id"], METHOD_NOT_FOUND, "Method not found")

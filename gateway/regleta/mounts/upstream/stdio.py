@@ -1,0 +1,143 @@
+"""A server that is a child process, with a message on each line of its input and output."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+import pydantic_core
+from anyio.abc import ByteReceiveStream, ByteSendStream, Process
+from mcp.client.stdio import get_default_environment
+
+from regleta.mounts.upstream.duplex import DuplexLink
+from regleta.mounts.upstream.link import (
+    MAX_MESSAGE_BYTES,
+    TOO_LARGE,
+    Link,
+    LinkError,
+    Message,
+    NotRun,
+    background,
+    decode,
+)
+from regleta.mounts.upstream.process import running
+from regleta.settings import MountConfig
+
+_TAIL_BYTES = 16 * 1024
+_TAIL_LINES = 50
+_FLOOD_BYTES = 4096
+
+
+class Tail:
+    """The end of what a server wrote beside the protocol. It outlasts the process, to explain a crash."""
+
+    def __init__(self) -> None:
+        self._bytes = b""
+        self.written = 0
+
+    def add(self, chunk: bytes) -> None:
+        self.written += len(chunk)
+        self._bytes = (self._bytes + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+
+    def lines(self) -> list[str]:
+        text = self._bytes.decode(errors="replace")
+        if self.written > _TAIL_BYTES:
+            # The cut may have split a secret, whose other half would not be recognised and masked.
+            text = text.partition("\n")[2] or text[len(text) // 2 :]
+        return [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
+
+
+class _StdioLink(DuplexLink):
+    def __init__(self, on_message: Callable[[Message], None], stdin: ByteSendStream) -> None:
+        super().__init__(on_message)
+        self._stdin = stdin
+        self._output_closed = False
+
+    async def send(self, message: Message) -> None:
+        if self._output_closed:
+            raise NotRun(await asyncio.shield(self.lost))
+        try:
+            await self._stdin.send(pydantic_core.to_json(message) + b"\n")
+        except (OSError, RuntimeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            # Its exit code, if one comes, says more.
+            await asyncio.wait([self.lost], timeout=1)
+            self.lose("It closed its input.")
+            raise LinkError(self.lost.result()) from None
+
+    async def read(self, stdout: ByteReceiveStream, process: Process, tail: Tail) -> None:
+        unfinished = bytearray()
+        async for chunk in _until_closed(stdout):
+            unfinished += chunk
+            if b"\n" in chunk:
+                *lines, unfinished = unfinished.split(b"\n")
+                if not [line for line in lines if self._take(bytes(line), tail)]:
+                    await _slow_a_flood(chunk)
+            elif len(unfinished) > MAX_MESSAGE_BYTES:
+                self.lose(TOO_LARGE)
+                return
+        self._output_closed = True
+        with anyio.move_on_after(0.3):
+            await process.wait()
+        code = process.returncode
+        self.lose("It closed its output." if code is None else f"It exited with code {code}.")
+
+    def _take(self, line: bytes, tail: Tail) -> bool:
+        # A banner with no line end of its own runs into the next message.
+        start = line.find(b'{"') if not line.startswith(b"{") else 0
+        message = decode(line[start:]) if start >= 0 else None
+        if message:
+            self.receive(message)
+        else:
+            tail.add(line + b"\n")
+        return message is not None
+
+
+@asynccontextmanager
+async def open_stdio(
+    config: MountConfig, base_dir: Path, tail: Tail, on_message: Callable[[Message], None]
+) -> AsyncIterator[Link]:
+    cwd = base_dir / (config.cwd or Path()).expanduser()
+    if not await asyncio.to_thread(cwd.is_dir):
+        raise LinkError(f"Its working folder {cwd} does not exist.")
+    argv = _command_line(config)
+    readers: list[asyncio.Task[None]] = []
+    try:
+        async with running(argv, get_default_environment() | config.env, cwd) as process:
+            assert process.stdin
+            assert process.stdout
+            assert process.stderr
+            link = _StdioLink(on_message, process.stdin)
+            readers += [background(link.read(process.stdout, process, tail))]
+            readers += [background(_drain(process.stderr, tail))]
+            try:
+                yield link
+            finally:
+                link.lose("The gateway stopped it.")
+    finally:
+        for reader in readers:
+            reader.cancel()
+
+
+def _command_line(config: MountConfig) -> list[str]:
+    command = config.command or ""
+    return [str(Path(command).expanduser()) if command.startswith("~") else command, *config.args]
+
+
+async def _drain(stderr: ByteReceiveStream, tail: Tail) -> None:
+    async for chunk in _until_closed(stderr):
+        tail.add(chunk)
+        await _slow_a_flood(chunk)
+
+
+async def _slow_a_flood(chunk: bytes) -> None:
+    """A server that never stops printing must not take the event loop from the others."""
+    await asyncio.sleep(0.02 if len(chunk) >= _FLOOD_BYTES else 0.001)
+
+
+async def _until_closed(stream: ByteReceiveStream) -> AsyncIterator[bytes]:
+    try:
+        async for chunk in stream:
+            yield chunk
+    except (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+        return

@@ -1,0 +1,33 @@
+"""Turns a mount's config into a mount of its kind."""
+
+import asyncio
+from functools import partial
+
+from regleta.loading import Plugins
+from regleta.mounts.base import Mount, Observer
+from regleta.mounts.installed import Plugin, Surroundings
+from regleta.mounts.isolated import IsolatedMount
+from regleta.mounts.plugin import PluginMount
+from regleta.mounts.upstream import Parking, UpstreamMount
+from regleta.settings import MountConfig
+
+
+class MountFactory:
+    def __init__(self, plugins: Plugins, around: Surroundings, observer: Observer) -> None:
+        self._plugins = plugins
+        self._around = around
+        self._observer = observer
+        self._hook_turn = asyncio.Lock()
+        # Shared, so that a question asked before a reload can be answered after it.
+        self._parking = Parking()
+
+    def __call__(self, name: str, config: MountConfig) -> Mount:
+        if config.isolation == "agent":
+            return IsolatedMount(name, config, self._observer, partial(self._single, name, config))
+        return self._single(name, config, self._observer)
+
+    def _single(self, name: str, config: MountConfig, observer: Observer) -> Mount:
+        if config.plugin is None:
+            return UpstreamMount(name, config, observer, self._around.base_dir, self._parking)
+        plugin = self._plugins.load(config.plugin) if config.enabled else Plugin(config.plugin)
+        return PluginMount(name, config, observer, plugin, self._around, self._hook_turn)

@@ -1,0 +1,119 @@
+"""Applies a changed config to a running gateway: start what is new, swap, drain what is old."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+
+import anyio
+
+from regleta.errors import ConfigError, RegletaError
+from regleta.identity import Directory
+from regleta.mounts.base import Mount
+from regleta.runtime.gateway import Gateway
+from regleta.settings import MountConfig, Settings, load_again
+
+# The listener, the logs and the data folder are set up once.
+NEED_A_RESTART = ("host", "port", "env", "log_level", "data_dir", "legacy_sessions", "allowed_origins")
+NEW_MOUNT_WAIT = 5
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Reloaded:
+    added: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    need_a_restart: list[str] = field(default_factory=list)
+
+
+async def reload(gateway: Gateway) -> Reloaded:
+    """Raises `ConfigError`, with the running config untouched, if the new one cannot be used."""
+    async with gateway.reconfiguring:
+        try:
+            done = await _reload(gateway)
+        except RegletaError as error:
+            why = gateway.secrets.mask(str(error))
+            logger.error("The config was not reloaded: %s", why)
+            raise ConfigError(why) from None
+    changes = [f"{what.replace('_', ' ')}: {', '.join(names)}" for what, names in vars(done).items() if names]
+    logger.info("Reloaded the config%s.", f" ({'; '.join(changes)})" if changes else "")
+    return done
+
+
+async def restart(gateway: Gateway, name: str) -> None:
+    """The old server ends first, once its calls have, so that the new one finds its locks and ports free."""
+    async with gateway.reconfiguring:
+        if (old := gateway.mounts.get(name)) is None:
+            return
+        new = gateway.new_mount(name, old.config)
+        new.offer = old.offer  # Its tools stay listed, and their calls wait for it.
+        gateway.swap(gateway.settings, gateway.directory, gateway.mounts | {name: new})
+        try:
+            await asyncio.shield(gateway.retire(old))
+        finally:
+            new.start()
+        with anyio.move_on_after(NEW_MOUNT_WAIT):
+            await new.settled()
+
+
+async def _reload(gateway: Gateway) -> Reloaded:
+    read = await asyncio.to_thread(load_again, gateway.settings)
+    gateway.secrets.add(read.secrets())
+    kept = {key: getattr(gateway.settings, key) for key in NEED_A_RESTART}
+    waiting = [key for key, value in kept.items() if getattr(read, key) != value]
+    settings = read.model_copy(update=kept)
+    directory, plan = await asyncio.to_thread(_prepare, gateway, settings)
+
+    old = gateway.mounts
+    new = {
+        name: gateway.new_mount(name, config)
+        for name, config in plan.items()
+        if _is_due(old.get(name), config)
+    }
+    try:
+        await _start(new, old)
+    except BaseException:
+        for mount in new.values():
+            gateway.retire(mount)
+        raise
+    gateway.swap(settings, directory, {name: new.get(name) or old[name] for name in plan})
+    for name, mount in old.items():
+        if gateway.mounts.get(name) is not mount:
+            gateway.retire(mount)
+    await asyncio.to_thread(directory.remember_keys)
+    return Reloaded(
+        added=[name for name in new if name not in old],
+        replaced=[name for name in new if name in old],
+        removed=[name for name in old if name not in plan],
+        need_a_restart=waiting,
+    )
+
+
+def _prepare(gateway: Gateway, settings: Settings) -> tuple[Directory, dict[str, MountConfig]]:
+    """The part that reads the disk and imports plugins."""
+    directory = Directory(settings, gateway.data_folder)
+    directory.check_usable()
+    gateway.plugins.rescan()
+    return directory, gateway.plugins.plan(settings)
+
+
+def _is_due(running: Mount | None, config: MountConfig) -> bool:
+    """A plugin that failed to start does not try again by itself, and what it lacked may be there now."""
+    return running is None or running.config != config or running.has_ended
+
+
+async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:
+    for mount in new.values():
+        mount.start()
+    for name, mount in new.items():
+        if name in old and old[name].state == "ready":
+            await mount.settled()
+            if mount.state == "failed":
+                raise ConfigError(
+                    f"The mount {name!r} works as it is, and would fail as changed: {mount.error}"
+                )
+    # Any other may fail or start late, as it might when the gateway starts.
+    with anyio.move_on_after(NEW_MOUNT_WAIT):
+        for mount in new.values():
+            await mount.settled()

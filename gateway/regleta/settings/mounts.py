@@ -1,0 +1,125 @@
+"""A `[mounts.NAME]` table: a plugin, a stdio server or an HTTP server."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(^|_|-|api)key$", re.IGNORECASE)
+
+_LONG_ENOUGH_FOR_A_SECRET = 8
+_OWN_KEYS = {
+    "plugin": {"settings"},
+    "command": {"args", "env", "cwd", "protocol"},
+    "url": {"transport", "headers", "oauth", "protocol"},
+}
+
+
+def _check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable():
+        raise ValueError("a URL starts with http:// or https://, and has a host and a valid port")
+    return url
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError(f"the header {name!r} must have a plain name, and ASCII text on one line")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Url = Annotated[str, AfterValidator(_check_url)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class OAuthConfig(Table):
+    issuer: Url
+    client_id: str
+    client_secret: SecretStr = Field(min_length=1)
+    scopes: list[str] = []
+    resource: str | None = None
+    allow_insecure_http: bool = False
+
+
+class MountConfig(Table):
+    plugin: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    command: str | None = Field(None, min_length=1)
+    args: list[str] = Field([], repr=False)
+    env: dict[str, str] = Field({}, repr=False)
+    cwd: Path | None = None
+
+    url: Url | None = Field(None, repr=False)
+    transport: Literal["http", "sse"] | None = None
+    headers: Annotated[dict[str, str], AfterValidator(_check_headers)] = Field({}, repr=False)
+    oauth: OAuthConfig | None = None
+
+    protocol: Literal["auto", "legacy"] = "auto"
+    enabled: bool = True
+    prefix: bool = True
+    timeout: Seconds = 60
+    max_concurrency: int = Field(256, ge=1)
+    isolation: Literal["shared", "agent"] = "shared"
+    idle_timeout: Seconds = 600
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spare_a_disabled_url(cls, table: Any) -> Any:
+        """A disabled mount's variables are not expanded, so its URL may still be one."""
+        if isinstance(table, dict) and table.get("enabled") is False and "url" in table:
+            return {key: value for key, value in table.items() if key != "oauth"} | {"url": "http://disabled"}
+        return table
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        kinds = [key for key in _OWN_KEYS if getattr(self, key) is not None]
+        if len(kinds) != 1:
+            found = f"it sets {' and '.join(kinds)}" if kinds else "it does not say what to mount"
+            raise ValueError(f"{found}; set one of plugin, command (a local server) or url (a remote one)")
+        foreign = self.model_fields_set & (set[str]().union(*_OWN_KEYS.values()) - _OWN_KEYS[kinds[0]])
+        if foreign:
+            raise ValueError(f"{min(foreign)} does not go with {kinds[0]}")
+        return self
+
+    @property
+    def kind(self) -> Literal["plugin", "stdio", "http", "sse"]:
+        if self.url is None:
+            return "stdio" if self.command else "plugin"
+        return self.transport or ("sse" if urlsplit(self.url).path.rstrip("/").endswith("/sse") else "http")
+
+    def secrets(self) -> Iterator[str]:
+        flags = (argument.partition("=")[::2] for argument in self.args if "=" in argument)
+        values_of_flags = (
+            (a, b) for a, b in zip(self.args, self.args[1:], strict=False) if a.startswith("-")
+        )
+        named = {**dict(flags), **dict(values_of_flags), **dict(parse_qsl(urlsplit(self.url or "").query))}
+        yield from _secret_values(
+            {"settings": self.settings, "env": self.env, "headers": self.headers, "": named}
+        )
+        # These exist to carry credentials, under any name.
+        passed = (*self.env.values(), *self.headers.values())
+        yield from (value for value in passed if len(value) >= _LONG_ENOUGH_FOR_A_SECRET)
+        if self.oauth:
+            yield self.oauth.client_secret.get_secret_value()
+
+
+def _secret_values(table: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _secret_values(value)
+        elif isinstance(value, str) and SECRET_NAME.search(name):
+            yield value
+            yield value.rpartition(" ")[2]  # The token of "Bearer <token>" may appear alone.
