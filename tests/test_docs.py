@@ -85,9 +85,12 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("page", "names"),
+    ("pages", "names"),
     [
-        ("configuration.md", [*Settings.model_fields, *MountConfig.model_fields, *AgentConfig.model_fields]),
+        (
+            "configuration.md servers.md",
+            [*Settings.model_fields, *MountConfig.model_fields, *AgentConfig.model_fields],
+        ),
         (
             "add-a-plugin.md",
             [*regleta.__all__, *(name for name in vars(Hooks) if name.startswith("regleta_"))],
@@ -98,6 +101,6 @@ def test_links_lead_somewhere(page):
         ),
     ],
 )
-def test_every_setting_hook_and_command_is_documented(page, names):
-    text = (PROJECT / "docs" / page).read_text(encoding="utf-8")
+def test_every_setting_hook_and_command_is_documented(pages, names):
+    text = "".join((PROJECT / "docs" / page).read_text(encoding="utf-8") for page in pages.split())
     assert [name for name in names if not re.search(rf"`{name}\b", text)] == []

@@ -1,12 +1,12 @@
 import re
 import sqlite3
+import tomllib
 from contextlib import closing
 
 import pytest
 from dotenv import dotenv_values
 
-from regleta.settings import Settings, load_settings
-from regleta.settings.model import AgentConfig, MountConfig
+from regleta.settings import AgentConfig, MountConfig, Settings, load_settings
 from tests.support.processes import PROJECT
 
 CONFIG = (PROJECT / "config/regleta.example.toml").read_text(encoding="utf-8")
@@ -34,6 +34,12 @@ async def test_the_examples_work_with_every_line_switched_on(connect, tmp_path):
     (tmp_path / "handbook/leave.md").write_text("# Leave\n")
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
         database.execute("CREATE TABLE products (name)")
+
+    # The example servers are made up, so none may be started.
+    assert all(
+        "plugin" in mount or not mount["enabled"]
+        for mount in tomllib.loads(uncommented(CONFIG))["mounts"].values()
+    )
 
     async with connect(uncommented(CONFIG), agent="analyst") as client:
         assert await mounts_with_tools(client) == {"shop", "handbook", "personnel"}

@@ -1,6 +1,5 @@
 """What travels beside a call: progress, logs, cancellation, questions and change notifications."""
 
-import asyncio
 import socket
 from contextlib import asynccontextmanager
 from json import dumps
@@ -11,7 +10,16 @@ import pytest
 from mcp import types
 from mcp.shared.subscriptions import ResourceUpdated, ToolsListChanged
 
-from tests.support.clients import ERAS, choose_green, error_of, over_http, over_stdio, text_of, tool_names
+from tests.support.clients import (
+    ERAS,
+    choose_green,
+    error_of,
+    over_http,
+    over_stdio,
+    text_of,
+    tool_names,
+    until,
+)
 from tests.support.processes import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
@@ -30,10 +38,6 @@ def reach(configure, serve, probe):
             yield client
 
     return client_on
-
-
-async def until(condition):
-    await asyncio.to_thread(eventually, condition)
 
 
 @pytest.mark.parametrize("road", ROADS)

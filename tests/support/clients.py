@@ -1,5 +1,6 @@
 """The SDK's client on each transport, and short ways to read its answers."""
 
+import asyncio
 import os
 from contextlib import asynccontextmanager
 
@@ -8,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.processes import REGLETA
+from tests.support.processes import REGLETA, eventually
 
 ERAS = ["2026-07-28", "legacy"]
 
@@ -46,3 +47,7 @@ async def error_of(request):
 
 async def choose_green(context, params):
     return types.ElicitResult(action="accept", content={"colour": "green"})
+
+
+async def until(condition):
+    return await asyncio.to_thread(eventually, condition)

@@ -63,6 +63,9 @@ class Served:
     def call(self, tool, arguments=None, key=None):
         return self.post("tools/call", {"name": tool, "arguments": arguments or {}}, key).json()
 
+    def change(self, path, key):
+        return self.http.post(f"{self.base}/admin/api/{path}", headers=_bearer(key))
+
     def mounts(self, key=None):
         return {mount["name"]: mount for mount in self.get("/admin/api/mounts", key).json()["items"]}
 

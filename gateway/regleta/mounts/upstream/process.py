@@ -78,3 +78,4 @@ async def _ask_to_leave(process: Process) -> None:
         if process.stdin:
             await process.stdin.aclose()
         await process.wait()
+        await process.aclose()
