@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.bench import BenchError
-from benchmarks.servers import LOOPBACK, Server
+from benchmarks.servers import Server
 from benchmarks.tool_calls import ToolCall
 from benchmarks.usage import cpu_seconds
 
@@ -27,11 +27,10 @@ def apply_load(server: Server, call: ToolCall, seconds: int, connections: int = 
         raise BenchError("wrk is not on PATH. Install it, as with: apt install wrk")
     headers = [f"--header={name}: {value}" for name, value in call.headers.items()]
     options = ["--threads=1", f"--connections={connections}", f"--duration={seconds}s", f"--script={_SCRIPT}"]
-    url = f"http://{LOOPBACK}:{server.port}/mcp"
 
     cpu_before = cpu_seconds(server.process)
     wrk = subprocess.run(
-        ["wrk", *options, *headers, url, "--", call.body, call.expected],
+        ["wrk", *options, *headers, server.url, "--", call.body, call.expected],
         capture_output=True,
         text=True,
         timeout=seconds + 30,

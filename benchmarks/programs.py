@@ -1,5 +1,6 @@
 """The servers that are compared."""
 
+import json
 import shutil
 import sys
 import time
@@ -37,12 +38,28 @@ def bare_sdk(bench: Bench) -> Program:
     return Program("Bare SDK", (sys.executable, _SUBJECTS / "sdk_server.py"), bench.new_folder())
 
 
+def bare_sdk_on_stdio(name: str) -> list[str]:
+    return [sys.executable, str(_SUBJECTS / "sdk_server.py"), "--stdio", name]
+
+
+def stdio_mount(name: str) -> str:
+    """The config that mounts a bare SDK server."""
+    command, *args = (json.dumps(word, ensure_ascii=False) for word in bare_sdk_on_stdio(name))
+    return f"[mounts.{name}]\ncommand = {command}\nargs = [{', '.join(args)}]\n"
+
+
 def fastmcp(bench: Bench) -> Program:
+    return _on_fastmcp(bench, "FastMCP mount", "fastmcp_server.py")
+
+
+def fastmcp_proxy(bench: Bench, *url_or_command: str) -> Program:
+    return _on_fastmcp(bench, "FastMCP proxy", "fastmcp_proxy.py", *url_or_command)
+
+
+def _on_fastmcp(bench: Bench, name: str, script: str, *arguments: str) -> Program:
     if not bench.fastmcp_python.exists():
         raise BenchError(f"There is no {bench.fastmcp_python}. Run `make bench`, which installs FastMCP.")
-    return Program(
-        "FastMCP mount", (bench.fastmcp_python, _SUBJECTS / "fastmcp_server.py"), bench.new_folder()
-    )
+    return Program(name, (bench.fastmcp_python, _SUBJECTS / script, *arguments), bench.new_folder())
 
 
 def wait_for_mounts(gateway: Server) -> None:

@@ -20,11 +20,18 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
 class Report:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     targets: Sequence[Target]
+    more_tables: Sequence[Table] = ()
 
     def __str__(self) -> str:
         verdicts = [
@@ -32,6 +39,7 @@ class Report:
             for target in self.targets
         ]
         parts = [f"### {self.title}", _table(self.columns, self.rows)]
+        parts += [_table(table.columns, table.rows) for table in self.more_tables]
         if verdicts:
             parts.append(_table(("Target", "Measured", "At most", "Met"), verdicts))
         return "\n\n".join(parts)

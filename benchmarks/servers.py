@@ -40,6 +40,10 @@ class Server:
     process: psutil.Process
     seconds_to_answer: float = 0
 
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.port}/mcp"
+
     def check(self, call: ToolCall) -> None:
         answer = self._request("POST", "/mcp", call.body, call.headers)
         if call.expected not in answer:
@@ -55,8 +59,13 @@ class Server:
 
 
 @contextmanager
-def serving(bench: Bench, program: Program, first_call: ToolCall) -> Iterator[Server]:
-    """Starts `program`, and gives it once it has answered `first_call` rightly."""
+def serving(
+    bench: Bench, program: Program, first_call: ToolCall, *, patient: bool = False
+) -> Iterator[Server]:
+    """Starts `program`, and gives it once it has answered `first_call` rightly.
+
+    A wrong answer ends the run, unless `patient`: the gateway answers before a slow mount has its tools.
+    """
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
         "PYTHONPATH": str(program.folder),
         # After one start, every program has all its bytecode, however it was installed.
@@ -71,7 +80,7 @@ def serving(bench: Bench, program: Program, first_call: ToolCall) -> Iterator[Se
         )
     try:
         server = Server(program.name, port, psutil.Process(process.pid))
-        while not _answers(server, first_call):
+        while not _answers(server, first_call, patient=patient):
             if process.poll() is not None or time.perf_counter() - started > START_TIMEOUT:
                 raise BenchError(f"{program.name} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.005)
@@ -85,11 +94,15 @@ def serving(bench: Bench, program: Program, first_call: ToolCall) -> Iterator[Se
             process.kill()
 
 
-def _answers(server: Server, call: ToolCall) -> bool:
+def _answers(server: Server, call: ToolCall, *, patient: bool) -> bool:
     try:
         server.check(call)
     except (ConnectionError, TimeoutError):
         return False
+    except BenchError:
+        if patient:
+            return False
+        raise
     return True
 
 

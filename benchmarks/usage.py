@@ -12,3 +12,8 @@ def cpu_seconds(process: psutil.Process) -> float:
 def megabytes(process: psutil.Process) -> float:
     """Resident memory, in millions of bytes."""
     return process.memory_info().rss / 1e6
+
+
+def private_megabytes(process: psutil.Process) -> float:
+    """The part that no other process shares, which is what one more such process costs."""
+    return process.memory_full_info().uss / 1e6

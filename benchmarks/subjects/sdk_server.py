@@ -1,4 +1,7 @@
-"""`greet` on the official SDK with no gateway: what the protocol alone costs."""
+"""`greet` on the official SDK with no gateway: what the protocol alone costs.
+
+Its arguments are a port, or `--stdio` and a name by which to find the process.
+"""
 
 import sys
 
@@ -14,5 +17,8 @@ async def template_greet(name: str) -> str:
 
 
 if __name__ == "__main__":
-    app = server.streamable_http_app(stateless_http=True, json_response=True)
-    uvicorn.run(app, port=int(sys.argv[1]), loop="uvloop", http="httptools", ws="none", access_log=False)
+    if sys.argv[1] == "--stdio":
+        server.run()
+    else:
+        app = server.streamable_http_app(stateless_http=True, json_response=True)
+        uvicorn.run(app, port=int(sys.argv[1]), loop="uvloop", http="httptools", ws="none", access_log=False)
