@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from regleta import __version__
-from regleta.cli import client, demo, inspect, serve
+from regleta.cli import client, demo, importing, inspect, serve
 from regleta.cli.plugin_commands import WithPluginCommands
 from regleta.errors import RegletaError, sole
 
@@ -45,6 +45,7 @@ def build_cli() -> typer.Typer:
     cli.command()(client.read)
     cli.command()(inspect.check)
     cli.command()(inspect.plugins)
+    cli.command("import")(importing.import_servers)
     return cli
 
 

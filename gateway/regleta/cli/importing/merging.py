@@ -1,0 +1,88 @@
+"""Decides what becomes of each server, and says so."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from regleta.cli.importing.clients import Server, read_servers
+from regleta.cli.importing.destination import Destination
+from regleta.cli.importing.entries import Translation
+from regleta.errors import RegletaError
+from regleta.naming import as_mount_name
+from regleta.settings.sources import CONFIG_NAME, named_config
+
+_PROGRAM = r"(?:[^\n]*[/\\])?regleta(?:\.exe|[@=:\[]\S*)?"
+_RUNS_REGLETA = re.compile(
+    rf"\A(?:(?:[^\n]*[/\\])?uvx\s)?{_PROGRAM}$|(?<![^\s/\\])regleta(?:\.exe|[@=:\[]\S*)?\s(?:serve|demo)\b"
+    r"|\s-m\sregleta$",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def import_file(file: Path, config: Path | None = None) -> list[str]:
+    """Adds the file's servers to the config, and gives the lines of a report."""
+    servers = read_servers(_tidy(file))
+    destination = Destination(_tidy(named_config(config) or Path(CONFIG_NAME)))
+    report: list[str] = []
+    added = 0
+    for index, server in enumerate(servers):
+        try:
+            if first := next((other for other in servers[:index] if _repeats(server, other)), None):
+                raise RegletaError(f"It repeats {first.label}.")
+            report += _add(server, destination)
+            added += 1
+        except RegletaError as why:
+            report.append(f"Skipped {server.label}: {why}")
+    if variables := destination.save():
+        report.append(f"Saved in {destination.dotenv}: {', '.join(variables)}.")
+        report.append("Keep that file out of version control.")
+    if not added:
+        return [*report, "Nothing changed."]
+    return [*report, f"Wrote {destination.file}. `regleta check` starts each mount once."]
+
+
+def _add(server: Server, destination: Destination) -> list[str]:
+    if isinstance(server.entry, dict):
+        _refuse_regleta(server.entry, destination.settings.port)
+    origin = f"{server.label} in {_portable(server.file, destination.file.parent)!r}"
+    if earlier := destination.imported.get(origin):
+        raise RegletaError(f"It was imported before, as {earlier}. To import it afresh, delete that mount.")
+    wanted = as_mount_name(server.name)
+    mount = Translation(server, wanted, destination.variables, destination.dotenv)
+    if twin := destination.twin_of(mount):
+        raise RegletaError(f"It is already mounted, as {twin}.")
+    name = destination.free_name(wanted)
+    if name != wanted:
+        mount = Translation(server, name, destination.variables, destination.dotenv)
+        mount.values.notes.insert(0, f"The name {wanted} belongs to another mount or a plugin.")
+    destination.add(name, mount, origin)
+    return [f"Added {server.label} as {name}.", *(f"  {note}" for note in dict.fromkeys(mount.values.notes))]
+
+
+def _refuse_regleta(entry: dict[str, Any], port: int) -> None:
+    args = entry.get("args")
+    words = [entry.get("command"), entry.get("url"), *(args if isinstance(args, list) else ())]
+    if entry.get("command") and _RUNS_REGLETA.search("\n".join(w for w in words if isinstance(w, str))):
+        raise RegletaError("It is Regleta itself.")
+    address = re.compile(rf"http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]):{port}/(?:mcp|sse)\b")
+    if any(isinstance(word, str) and address.match(word) for word in words):
+        raise RegletaError(f"It is Regleta itself, whose port is {port}.")
+
+
+def _repeats(server: Server, other: Server) -> bool:
+    """A remote server that several projects list is one server; a local one runs in each one's folder."""
+    same = (server.name, server.entry, server.switched_off) == (other.name, other.entry, other.switched_off)
+    return same and isinstance(server.entry, dict) and "command" not in server.entry
+
+
+def _tidy(file: Path) -> Path:
+    """One spelling for a file, whichever folder it is named from. Its own name may be a link's."""
+    return file.expanduser().parent.resolve() / file.name
+
+
+def _portable(file: Path, folder: Path) -> str:
+    """A spelling that still holds when the project is moved, or checked out by a colleague."""
+    if file.is_relative_to(folder):
+        return file.relative_to(folder).as_posix()
+    home = Path.home()
+    return f"~/{file.relative_to(home).as_posix()}" if file.is_relative_to(home) else file.as_posix()
