@@ -84,7 +84,7 @@ def _kill_servers(bench: Bench) -> tuple[Table, Target]:
         programs.wait_for_mounts(gateway)
         outages = [kill_under_load(gateway, MOUNTS, victim) for victim in MOUNTS[:KILLS]]
         programs.check_mounts(gateway)
-        figures = {
+        figures: dict[str, list[float]] = {
             "Calls to the other nine": [outage.calls_to_others for outage in outages],
             "Failed calls to the killed one": [outage.failed_calls_to_victim for outage in outages],
             "Until it answers again, ms": [outage.seconds_to_return * 1000 for outage in outages],
