@@ -2,8 +2,11 @@
 
 The suite fixes the names of the tools, resources and prompts. Nothing here knows of Regleta: the
 server passes alone too, so a scenario that fails behind the gateway points at the gateway.
+
+As a program it serves on stdio, or over HTTP on the port that it is given.
 """
 
+import sys
 import warnings
 
 from mcp import MCPDeprecationWarning
@@ -33,3 +36,10 @@ def build_server():
     changes.add_triggers(server)
     changes.add_session_requests(server)
     return server
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        build_server().run("streamable-http", port=int(sys.argv[1]))
+    else:
+        build_server().run()

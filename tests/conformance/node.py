@@ -12,8 +12,8 @@ FOLDER = PROJECT / "tests" / "node"
 MODULES = FOLDER / "node_modules"
 
 
-def node_program(package, name):
-    """A function that runs the package's program `name`, and gives the finished process."""
+def node_script(package, name):
+    """The path of the package's program `name`."""
     pinned = _manifest(FOLDER)
     found = subprocess.check_output([program("node"), "--version"], text=True, timeout=30).strip()
     needed = pinned["engines"]["node"]
@@ -25,7 +25,12 @@ def node_program(package, name):
         installed.get("version") == version,
         f"{package} {version} is not installed: run `npm ci --prefix tests/node`",
     )
-    script = shutil.which(name, path=MODULES / ".bin")
+    return shutil.which(name, path=MODULES / ".bin")
+
+
+def node_program(package, name):
+    """A function that runs the package's program `name`, and gives the finished process."""
+    script = node_script(package, name)
 
     def run(*arguments, input=""):
         return subprocess.run(
