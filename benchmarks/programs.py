@@ -56,6 +56,10 @@ def fastmcp_proxy(bench: Bench, *url_or_command: str) -> Program:
     return _on_fastmcp(bench, "FastMCP proxy", "fastmcp_proxy.py", *url_or_command)
 
 
+def fastmcp_default_proxy(bench: Bench, url: str) -> Program:
+    return _on_fastmcp(bench, "FastMCP default proxy", "fastmcp_default_proxy.py", url)
+
+
 def _on_fastmcp(bench: Bench, name: str, script: str, *arguments: str) -> Program:
     if not bench.fastmcp_python.exists():
         raise BenchError(f"There is no {bench.fastmcp_python}. Run `make bench`, which installs FastMCP.")

@@ -20,7 +20,7 @@ KILLS = 2
 
 # The first calls pay for lazy imports and caches.
 _WARM_UP_CALLS = 20
-_OURS, _THEIRS = "Regleta", "FastMCP proxy"
+_OURS, _THEIRS, _DEFAULT = "Regleta", "FastMCP tuned", "FastMCP default"
 
 Case = tuple[str, Era, str]
 
@@ -34,12 +34,12 @@ def run(bench: Bench) -> Report:
     ]
     targets = [
         Target(
-            f"{transport}, {era}: CPU per call, Regleta / FastMCP",
-            median(cpu[transport, era, _OURS]) / median(cpu[transport, era, _THEIRS]),
-            at_most,
+            f"{transport}, {era}: CPU per call, Regleta / {gateway}",
+            median(cpu[transport, era, _OURS]) / median(cpu[transport, era, gateway]),
+            SHARE_OF_FASTMCP[transport],
         )
-        for transport, at_most in SHARE_OF_FASTMCP.items()
-        for era in Era
+        for transport, era, gateway in cpu
+        if gateway != _OURS
     ]
     outages, others_unharmed = _kill_servers(bench)
     columns = ("Server on", "Caller's protocol", "Gateway", "CPU per call, µs", "Calls per second")
@@ -60,6 +60,7 @@ def _call_through_gateways(bench: Bench) -> dict[Case, list[Load]]:
             ("stdio", _THEIRS): programs.fastmcp_proxy(bench, *command),
             ("HTTP", _OURS): _regleta(bench, f'[mounts.bare]\nurl = "{url}"\nprefix = false\n'),
             ("HTTP", _THEIRS): programs.fastmcp_proxy(bench, url),
+            ("HTTP", _DEFAULT): programs.fastmcp_default_proxy(bench, url),
         }
         servers = {
             key: running.enter_context(serving(bench, program, greet(), patient=True))
@@ -74,7 +75,8 @@ def _call_through_gateways(bench: Bench) -> dict[Case, list[Load]]:
             transport, era, gateway = case
             return apply_load(servers[transport, gateway], greet(era), bench.seconds)
 
-        return bench.interleave(product(SHARE_OF_FASTMCP, Era, (_OURS, _THEIRS)), measure)
+        cases = product(SHARE_OF_FASTMCP, Era, (_OURS, _THEIRS, _DEFAULT))
+        return bench.interleave([case for case in cases if (case[0], case[2]) in servers], measure)
 
 
 def _kill_servers(bench: Bench) -> tuple[Table, Target]:

@@ -23,7 +23,8 @@ class Secrets:
 
     def add(self, values: Iterable[str]) -> None:
         # Masking "1" or "on" would hide nothing and garble everything.
-        worth_masking = {value for value in values if len(value) >= _SHORTEST_SECRET}
+        pieces = (piece.strip() for value in values for piece in (value, *value.splitlines()))
+        worth_masking = {piece for piece in pieces if len(piece) >= _SHORTEST_SECRET}
         self._values = sorted({*self._values, *worth_masking}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 MOUNT_NAME = re.compile(r"[a-z][a-z0-9-]*")
 RESERVED_MOUNT = "regleta"
@@ -21,7 +22,8 @@ def mount_name_problem(name: str) -> str | None:
 
 def as_mount_name(text: str) -> str:
     """The nearest thing to `text` that a mount may be called."""
-    name = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    name = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
     return f"mcp-{name}".rstrip("-") if mount_name_problem(name) else name
 
 

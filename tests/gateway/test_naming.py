@@ -49,3 +49,7 @@ def test_a_public_uri_gives_back_the_own_one_byte_for_byte(mount, own):
 @given(st.text())
 def test_any_text_can_be_made_a_mount_name(text):
     assert naming.mount_name_problem(naming.as_mount_name(text)) is None
+
+
+def test_a_mount_name_keeps_the_letters_under_accents():
+    assert naming.as_mount_name("Café Files") == "cafe-files"

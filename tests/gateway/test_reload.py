@@ -152,3 +152,11 @@ async def test_a_question_and_a_subscription_outlast_their_mount(serve, configur
         await client.call_tool("p_touch", {"uri": "note://first"})
         with anyio.fail_after(30):
             assert await anext(events) == ResourceUpdated("note://p/first")
+
+
+def test_a_reload_may_not_take_a_working_mounts_names(serve, configure):
+    one = BASE + 'mounts.one = { plugin = "template", prefix = false }\n'
+    served = serve(one + 'mounts.two.plugin = "template"')
+    configure(one + 'mounts.two = { plugin = "template", prefix = false }')
+    assert "also offered by the mount 'one'" in served.change("reload", KEY).json()["error"]["message"]
+    assert "result" in served.call("two_health_check", key=KEY)

@@ -38,12 +38,26 @@ class Unruly:
     def answer(self, method, params, send, headers):
         if method == "initialize":
             self.client = params["clientInfo"]
-            capabilities = {"tools": {}, "resources": {}}
+            if "pings-first" in self.quirks:
+                self.answers["first"] = Queue()
+                send({"jsonrpc": "2.0", "id": "first", "method": "ping"})
+                self.answers["first"].get()
+            wrong = {"io.modelcontextprotocol/ui": True}
+            capabilities = {"tools": {}, "resources": {"subscribe": True}, "extensions": wrong}
             return {
                 "result": {"protocolVersion": "2024-11-05", "capabilities": capabilities, "serverInfo": {}}
             }
         if method == "tools/list":
             return {"result": self.page(int(params.get("cursor", 0)))}
+        if method == "resources/subscribe":
+            send(
+                {
+                    "jsonrpc": "2.0",
+                    "method": "notifications/message",
+                    "params": {"level": "info", "data": params},
+                }
+            )
+            return {"result": {}}
         if method == "resources/list":
             return {"error": {"code": -32603, "message": "not today"}}
         if method != "tools/call":
@@ -149,6 +163,9 @@ def serve_stdio(quirks):
     if "floods" in quirks:
         threading.Thread(target=flood, daemon=True).start()
     for line in sys.stdin:
+        if "echoes" in quirks:
+            with writing:
+                print("received:", line, end="", flush=True)
         if "silent" not in quirks:
             threading.Thread(target=server.handle, args=(json.loads(line), send), daemon=True).start()
     if "ignores-the-end" in quirks:

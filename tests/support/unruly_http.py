@@ -22,7 +22,7 @@ class UnrulyOnHttp(ThreadingHTTPServer):
         """The access tokens that are valid, once OAuth is required."""
         self.calls = []
         self.next_call = None
-        """`drop` runs the next call and hangs up; `postpone` leaves its answer for a GET to fetch."""
+        """`drop` hangs up on the next call, `postpone` leaves its answer for a GET, a status refuses it."""
         self.postponed = []
 
 
@@ -87,6 +87,10 @@ class _Handler(BaseHTTPRequestHandler):
         if message.get("method") == "tools/call":
             server.calls.append(message["params"]["name"])
             fate, server.next_call = server.next_call, None
+        if isinstance(fate, int):
+            error = {"code": 7, "message": "Saved, but browser session id 7 is unknown"}
+            self.reply(fate, {"jsonrpc": "2.0", "id": message["id"], "error": error})
+            return
         if fate == "drop":
             return
         if not ("method" in message and "id" in message):

@@ -63,6 +63,7 @@ class Mount(ABC):
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._stopping = asyncio.Event()
+        self._reading = asyncio.Lock()
         self._stale: set[Kind] = set()
         self._relisting: asyncio.Task[None] | None = None
 
@@ -153,7 +154,8 @@ class Mount(ABC):
         self._settled.set()
 
     async def _read_lists(self, kinds: Iterable[Kind], *, announced: bool = True) -> None:
-        lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
+        async with self._reading:  # Or a slow reading could overwrite a later one.
+            lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
         if not announced:
             # Clients are told of every list that is replaced, so one that is the same stays.
             lists = {kind: items for kind, items in lists.items() if items != list(self.offer.lists[kind])}

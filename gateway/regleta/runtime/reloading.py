@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from regleta.catalogue import Catalogue, Section
 from regleta.errors import ConfigError, RegletaError
 from regleta.identity import Directory
 from regleta.mounts.base import Mount
@@ -71,13 +72,15 @@ async def _reload(gateway: Gateway) -> Reloaded:
         for name, config in plan.items()
         if _is_due(old.get(name), config)
     }
+    mounts = {name: new.get(name) or old[name] for name in plan}
     try:
         await _start(new, old)
+        _check_names(gateway, mounts, settings)
     except BaseException:
         for mount in new.values():
             gateway.retire(mount)
         raise
-    gateway.swap(settings, directory, {name: new.get(name) or old[name] for name in plan})
+    gateway.swap(settings, directory, mounts)
     for name, mount in old.items():
         if gateway.mounts.get(name) is not mount:
             gateway.retire(mount)
@@ -103,6 +106,19 @@ def _is_due(running: Mount | None, config: MountConfig) -> bool:
     return running is None or running.config != config or running.has_ended
 
 
+def _check_names(gateway: Gateway, mounts: dict[str, Mount], settings: Settings) -> None:
+    if all(mount.config.prefix for mount in mounts.values()):
+        return
+    catalogue = Catalogue(Section(mount, settings.max_name_length) for mount in mounts.values())
+    for name, state in gateway.statuses():
+        if state == "ready" and name in catalogue.conflicts:
+            raise _would_fail(name, catalogue.conflicts[name])
+
+
+def _would_fail(name: str, why: str | None) -> ConfigError:
+    return ConfigError(f"The mount {name!r} works now, and would fail with the new config: {why}")
+
+
 async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:
     for mount in new.values():
         mount.start()
@@ -110,9 +126,7 @@ async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:
         if name in old and old[name].state == "ready":
             await mount.settled()
             if mount.state == "failed":
-                raise ConfigError(
-                    f"The mount {name!r} works as it is, and would fail as changed: {mount.error}"
-                )
+                raise _would_fail(name, mount.error)
     # Any other may fail or start late, as it might when the gateway starts.
     with anyio.move_on_after(NEW_MOUNT_WAIT):
         for mount in new.values():

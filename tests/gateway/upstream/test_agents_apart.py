@@ -123,3 +123,15 @@ def test_isolation_gives_each_agent_its_own_instance_of_a_plugin(serve, install)
     )
     served = serve(AGENTS + 'mounts.t = { plugin = "tally", isolation = "agent" }')
     assert [value_of(served.call("t_take", key=f"key-{agent}")) for agent in "aab"] == [1, 2, 1]
+
+
+async def test_what_a_subscription_makes_a_server_log_does_not_go_to_a_running_call(serve):
+    served = when_ready(serve(AGENTS + unruly("u")), key="key-a")
+    b = Caller(served, "key-b", "auto")
+    async with b.connection as holding, over_http(served, "key-a") as subscribing:
+        held = asyncio.create_task(holding.call_tool("u_hold"))
+        await until(Path("started").exists)
+        async with subscribing.listen(resource_subscriptions=["x://u/private"]):
+            Path("release").touch()
+            await held
+    assert b.heard == []

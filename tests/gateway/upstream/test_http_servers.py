@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.clients import text_of
+from tests.support.clients import error_of, text_of
 from tests.support.mounting import free_port, http_mount, probe_on_port, value_of, when_ready
 from tests.support.processes import eventually
 from tests.support.unruly_http import unruly_on_http
@@ -107,3 +107,12 @@ def test_a_server_that_starts_late_or_restarts_comes_back_by_itself(serve, trans
         eventually(lambda: served.mounts()["p"]["state"] == "failed")
         assert "is not available" in served.call("p_echo")["result"]["content"][0]["text"]
     assert "Traceback" not in served.output
+
+
+@pytest.mark.parametrize("status", [400, 403, 429, 500])
+async def test_a_calls_own_error_passes_whatever_its_status_and_the_session_stays(connect, server, status):
+    async with connect(config_for(server)) as client:
+        sessions, server.next_call = set(server.sessions), status
+        assert (await error_of(client.call_tool("u_remember"))).code == 7
+        assert value_of(await client.call_tool("u_pid"))
+        assert (server.calls, server.sessions) == (["remember", "pid"], sessions)

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from regleta.logs import Secrets
 from regleta.mounts import base
 from regleta.mounts.upstream import supervisor
 from tests.support.clients import ERAS, error_of, text_of, tool_names, until
@@ -23,7 +24,17 @@ TOOL_COUNT = len([name for name in dir(Unruly) if name.startswith("tool_")]) + l
 
 
 @pytest.mark.parametrize(
-    "quirk", ["none", "repeats-a-cursor", "banner", "floods", "crashes-on-discover", "ignores-discover"]
+    "quirk",
+    [
+        "none",
+        "repeats-a-cursor",
+        "banner",
+        "floods",
+        "crashes-on-discover",
+        "ignores-discover",
+        "echoes",
+        "pings-first",
+    ],
 )
 async def test_every_page_is_read_whatever_the_quirk(connect, quirk, caplog):
     async with connect(NONE + unruly("u", quirk)) as client:
@@ -95,6 +106,10 @@ def test_a_flood_of_stderr_and_a_long_line_both_pass(serve):
     assert value_of(served.call("u_big")) == ""
     eventually(lambda: served.mounts()["u"]["stderr"][-1:] == [" last words ***"])
     assert "t0ps3cret" not in json.dumps(served.mounts())
+
+
+def test_each_line_of_a_secret_is_masked():
+    assert Secrets(["BEGIN KEY\nsecond-line"]).mask("Its last line: second-line") == "Its last line: ***"
 
 
 async def test_an_error_beside_an_output_schema_and_half_an_emoji_both_arrive(connect):

@@ -14,10 +14,12 @@ from mcp.types import INVALID_PARAMS, INVALID_REQUEST
 
 from regleta.calls import Result
 from regleta.mounts.upstream.link import (
+    QUESTIONS,
     Link,
     LinkError,
     Message,
     NotRun,
+    Refused,
     background,
     error_response,
     is_response,
@@ -27,7 +29,6 @@ from regleta.sdk import Params, Peer
 
 _PARKED = "regleta-parked:"
 _QUESTION = "question"
-QUESTIONS = ("elicitation/create", "sampling/createMessage")
 _FOR_THE_CALLER = ("notifications/message", "notifications/elicitation/complete")
 
 
@@ -64,8 +65,9 @@ class Conversation:
                 "inputRequests": {_QUESTION: asked},
                 "requestState": state,
             }
-        except NotRun as error:
-            self._link.lose(str(error))
+        except (NotRun, Refused) as error:
+            if isinstance(error, NotRun):
+                self._link.lose(str(error))
             # Once the server has said anything about the call, it is running it.
             raise (LinkError(str(error)) if self._under_way else error) from None
         finally:
@@ -86,12 +88,12 @@ class Conversation:
         elif method in _FOR_THE_CALLER:
             await peer.notify(method, params)
         else:
-            self._link.on_message(message)
+            self._link.unclaimed(message)
 
     async def _relay_request(self, request: Message, peer: Peer) -> None:
         method, params = request["method"], request.get("params") or {}
         if method not in QUESTIONS:
-            self._link.on_message(request)
+            self._link.unclaimed(request)
         elif problem := why_not_ask(peer, method, params):
             self._refuse(request, problem)
         elif peer.modern:

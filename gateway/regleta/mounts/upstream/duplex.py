@@ -19,12 +19,13 @@ _MAX_BACKLOG = 10_000
 @dataclass(slots=True)
 class _Pending:
     agent: str | None
+    method: str
     inbox: asyncio.Queue[Message | None] = field(default_factory=asyncio.Queue)
 
 
 class DuplexLink(Link):
-    def __init__(self, on_message: Callable[[Message], None]) -> None:
-        super().__init__(on_message)
+    def __init__(self, on_news: Callable[[Message], None]) -> None:
+        super().__init__(on_news)
         self._pending: dict[Any, _Pending] = {}
         self._abandoned: dict[Any, tuple[str, float]] = {}
 
@@ -33,7 +34,7 @@ class DuplexLink(Link):
     ) -> AsyncGenerator[Message, None]:
         if self.lost.done():
             raise NotRun(self.lost.result())
-        pending = self._pending[request["id"]] = _Pending(agent)
+        pending = self._pending[request["id"]] = _Pending(agent, request["method"])
         try:
             await self.send(request)
             while message := await pending.inbox.get():
@@ -61,7 +62,7 @@ class DuplexLink(Link):
         elif (owner := self._owner(message)) and owner.inbox.qsize() < _MAX_BACKLOG:
             owner.inbox.put_nowait(message)
         else:
-            self.on_message(message)
+            self.unclaimed(message)
 
     def _owner(self, message: Message) -> _Pending | None:
         params = message.get("params") or {}
@@ -79,8 +80,11 @@ class DuplexLink(Link):
 
     def _only_call(self) -> _Pending | None:
         """The call that caused a message which names none, if no other can have."""
-        calls = [pending for pending in self._pending.values() if pending.agent is not None]
-        if len(calls) != 1:
+        # The gateway subscribes in its own name, but on some agent's behalf.
+        calls = [
+            it for it in self._pending.values() if it.agent is not None or it.method.endswith("subscribe")
+        ]
+        if len(calls) != 1 or calls[0].agent is None:
             return None
         now = time.monotonic()
         others = (agent != calls[0].agent and until > now for agent, until in self._abandoned.values())

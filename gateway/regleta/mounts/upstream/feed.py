@@ -63,7 +63,7 @@ class Feed:
                 ) as stream:
                     while not is_response(message := await anext(stream)):
                         if message["method"] != "notifications/subscriptions/acknowledged":
-                            link.on_message(message)
+                            link.unclaimed(message)
                         elif opened.is_set():
                             self._on_gap()
                         opened.set()

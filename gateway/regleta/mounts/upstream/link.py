@@ -1,4 +1,4 @@
-"""What every transport to a server offers, and the two ways in which it fails."""
+"""What every transport to a server offers, and the ways in which it fails."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from contextvars import Context
 from typing import Any
 
 import pydantic_core
-from mcp.types import INTERNAL_ERROR
+from mcp.types import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND
 
 from regleta.errors import RegletaError, reason
 from regleta.mounts.unicode import sendable
@@ -17,6 +17,12 @@ from regleta.mounts.unicode import sendable
 MAX_MESSAGE_BYTES = 128 * 1024 * 1024
 TOO_LARGE = f"It sent a message larger than {MAX_MESSAGE_BYTES // 2**20} MB."
 
+QUESTIONS = ("elicitation/create", "sampling/createMessage")
+
+_UNCERTAIN = (
+    "The gateway cannot tell which call this request belongs to, so it asked nobody. Try again, "
+    'or set isolation = "agent" or max_concurrency = 1 on the mount.'
+)
 _SEND_TIMEOUT = 10
 _MAX_UNSENT = 1000
 
@@ -34,10 +40,14 @@ class NotRun(LinkError):
     """The server is known not to have run the request, and a new connection may do better."""
 
 
+class Refused(LinkError):
+    """The server would not take the request, and would not on a new connection either."""
+
+
 class Link(ABC):
-    def __init__(self, on_message: Callable[[Message], None]) -> None:
-        """`on_message` gets what the server sends that belongs to no request of ours."""
-        self.on_message = on_message
+    def __init__(self, on_news: Callable[[Message], None]) -> None:
+        """`on_news` gets the notifications that belong to no request of ours."""
+        self._on_news = on_news
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.heard = 0
         """How many messages have arrived: a sign of life."""
@@ -58,6 +68,17 @@ class Link(ABC):
 
     def handshake_done(self, version: str) -> None:  # noqa: B027 - only HTTP has anything to do
         """An older server has been initialised."""
+
+    def unclaimed(self, message: Message) -> None:
+        """Deal with a request or notification that no call can claim."""
+        if "id" not in message:
+            self._on_news(message)
+        elif message["method"] == "ping":
+            self.send_soon({"jsonrpc": "2.0", "id": message["id"], "result": {}})
+        elif message["method"] in QUESTIONS:
+            self.send_soon(error_response(message["id"], INVALID_REQUEST, _UNCERTAIN))
+        else:
+            self.send_soon(error_response(message["id"], METHOD_NOT_FOUND, "Method not found"))
 
     def lose(self, why: str) -> None:
         if not self.lost.done():

@@ -11,26 +11,22 @@ from typing import Any
 
 from mcp import MCPError
 from mcp.shared.subscriptions import event_from_wire
-from mcp.types import INVALID_REQUEST, METHOD_NOT_FOUND
+from mcp.types import METHOD_NOT_FOUND
 
 from regleta.calls import Result
 from regleta.errors import CallFailed
 from regleta.mounts.base import CHANGED_LISTS, Mount, Observer
-from regleta.mounts.offer import Kind
+from regleta.mounts.offer import APPS_EXTENSION, Kind
 from regleta.mounts.upstream import eras
-from regleta.mounts.upstream.conversation import QUESTIONS, Conversation, Parking
+from regleta.mounts.upstream.conversation import Conversation, Parking
 from regleta.mounts.upstream.feed import Feed
-from regleta.mounts.upstream.link import LinkError, Message, NotRun, background, error_response
+from regleta.mounts.upstream.link import LinkError, Message, NotRun, Refused, background
 from regleta.mounts.upstream.session import Session
 from regleta.mounts.upstream.supervisor import Supervisor
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 
 _KINDS = {kind.list_method: kind for kind in Kind}
-_UNCERTAIN = (
-    "The gateway cannot tell which call this request belongs to, so it asked nobody. Try again, "
-    'or set isolation = "agent" or max_concurrency = 1 on the mount.'
-)
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +54,9 @@ class UpstreamMount(Mount):
         until_lost.callback(self._feed.close)
         await self._feed.follow(self._watched)
         await self._read_lists(Kind, announced=False)
-        extensions = session.capabilities.get("extensions")
-        extensions = extensions if isinstance(extensions, dict) else {}
+        declared = session.capabilities.get("extensions")
+        apps = declared.get(APPS_EXTENSION) if isinstance(declared, dict) else None
+        extensions = {APPS_EXTENSION: apps} if isinstance(apps, dict) else {}
         self.offer = replace(self.offer, instructions=session.instructions, extensions=extensions)
         self._report("ready")
 
@@ -68,12 +65,9 @@ class UpstreamMount(Mount):
         self._feed = None
         self._report("failed", why)
 
-    def on_message(self, message: Message) -> None:
-        """What the server sent that no call can claim."""
+    def on_news(self, message: Message) -> None:
         method, params = message["method"], message.get("params")
-        if "id" in message and (session := self._supervisor.session):
-            session.link.send_soon(_answer_to(message))
-        elif event := event_from_wire(method, params):
+        if event := event_from_wire(method, params):
             self._on_change(event)
         elif method == "notifications/message":
             logger.debug("Mount %s: %.500s", self.name, params)
@@ -93,6 +87,7 @@ class UpstreamMount(Mount):
             supervising.result()
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        await self.settled()
         send = partial(self._send, method, peer, agent)
         result = await send(params)
         if not peer.modern:
@@ -114,7 +109,7 @@ class UpstreamMount(Mount):
                 return await self._converse(method, params, peer, agent)
             except NotRun:
                 return await self._converse(method, params, peer, agent)
-        except NotRun as error:
+        except (NotRun, Refused) as error:
             raise CallFailed(f"The mount {self.name!r} is not available. {error}") from None
         except LinkError as error:
             raise CallFailed(
@@ -158,11 +153,3 @@ class UpstreamMount(Mount):
     def _relist_everything(self) -> None:
         for event in CHANGED_LISTS:
             self._on_change(event)
-
-
-def _answer_to(request: Message) -> Message:
-    if request["method"] == "ping":
-        return {"jsonrpc": "2.0", "id": request["id"], "result": {}}
-    if request["method"] in QUESTIONS:
-        return error_response(request["id"], INVALID_REQUEST, _UNCERTAIN)
-    return error_response(request["id"], METHOD_NOT_FOUND, "Method not found")

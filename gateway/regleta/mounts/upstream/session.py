@@ -132,7 +132,7 @@ class Session:
     async def _result(self, messages: AsyncGenerator[Message, None]) -> Result:
         async with aclosing(messages):
             while not is_response(message := await anext(messages)):
-                self.link.on_message(message)
+                self.link.unclaimed(message)
         return result_of(message)
 
 

@@ -7,16 +7,16 @@ import httpx2
 import pydantic_core
 
 from regleta.mounts.upstream.duplex import DuplexLink
-from regleta.mounts.upstream.link import Link, LinkError, Message, NotRun, background, decode
+from regleta.mounts.upstream.link import Link, LinkError, Message, NotRun, Refused, background, decode
 from regleta.mounts.upstream.web import as_link_errors, describe_status, events_of, is_event_stream
 from regleta.sdk import SERVER_URL_EXTENSION
 
 
 class _SSELink(DuplexLink):
     def __init__(
-        self, on_message: Callable[[Message], None], http: httpx2.AsyncClient, url: str, endpoint: httpx2.URL
+        self, on_news: Callable[[Message], None], http: httpx2.AsyncClient, url: str, endpoint: httpx2.URL
     ) -> None:
-        super().__init__(on_message)
+        super().__init__(on_news)
         self._http = http
         self._url = url
         self._endpoint = endpoint
@@ -31,9 +31,8 @@ class _SSELink(DuplexLink):
             )
         if not response.is_success:
             # A 404 is a forgotten session. After a 5xx there is no knowing what the server did.
-            raise (NotRun if response.status_code in (401, 403, 404) else LinkError)(
-                describe_status(response)
-            )
+            failures = {404: NotRun, 401: Refused, 403: Refused, 429: Refused}
+            raise failures.get(response.status_code, LinkError)(describe_status(response))
 
     async def read(self, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
         try:
@@ -48,7 +47,7 @@ class _SSELink(DuplexLink):
 
 @asynccontextmanager
 async def open_sse(
-    http: httpx2.AsyncClient, url: str, on_message: Callable[[Message], None]
+    http: httpx2.AsyncClient, url: str, on_news: Callable[[Message], None]
 ) -> AsyncIterator[Link]:
     with as_link_errors(httpx2.URL(url)):
         request = http.build_request("GET", url, headers={"accept": "text/event-stream"})
@@ -59,7 +58,7 @@ async def open_sse(
             endpoint = await anext((event.data async for event in events if event.event == "endpoint"), None)
             if endpoint is None:
                 raise LinkError("It named no endpoint. Check the mount's url and transport.")
-            link = _SSELink(on_message, http, url, response.url.join(endpoint))
+            link = _SSELink(on_news, http, url, response.url.join(endpoint))
             reader = background(link.read(events))
             try:
                 yield link

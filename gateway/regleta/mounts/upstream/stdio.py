@@ -20,6 +20,7 @@ from regleta.mounts.upstream.link import (
     NotRun,
     background,
     decode,
+    is_response,
 )
 from regleta.mounts.upstream.process import running
 from regleta.settings import MountConfig
@@ -49,8 +50,8 @@ class Tail:
 
 
 class _StdioLink(DuplexLink):
-    def __init__(self, on_message: Callable[[Message], None], stdin: ByteSendStream) -> None:
-        super().__init__(on_message)
+    def __init__(self, on_news: Callable[[Message], None], stdin: ByteSendStream) -> None:
+        super().__init__(on_news)
         self._stdin = stdin
         self._output_closed = False
 
@@ -83,9 +84,11 @@ class _StdioLink(DuplexLink):
         self.lose("It closed its output." if code is None else f"It exited with code {code}.")
 
     def _take(self, line: bytes, tail: Tail) -> bool:
-        # A banner with no line end of its own runs into the next message.
-        start = line.find(b'{"') if not line.startswith(b"{") else 0
-        message = decode(line[start:]) if start >= 0 else None
+        message = decode(line) if line.lstrip().startswith(b"{") else None
+        if message is None and not self.heard and b'{"' in line:
+            # A banner with no line end of its own runs into the first answer.
+            glued = decode(line[line.index(b'{"') :])
+            message = glued if glued and is_response(glued) else None
         if message:
             self.receive(message)
         else:
@@ -95,7 +98,7 @@ class _StdioLink(DuplexLink):
 
 @asynccontextmanager
 async def open_stdio(
-    config: MountConfig, base_dir: Path, tail: Tail, on_message: Callable[[Message], None]
+    config: MountConfig, base_dir: Path, tail: Tail, on_news: Callable[[Message], None]
 ) -> AsyncIterator[Link]:
     cwd = base_dir / (config.cwd or Path()).expanduser()
     if not await asyncio.to_thread(cwd.is_dir):
@@ -107,7 +110,7 @@ async def open_stdio(
             assert process.stdin
             assert process.stdout
             assert process.stderr
-            link = _StdioLink(on_message, process.stdin)
+            link = _StdioLink(on_news, process.stdin)
             readers += [background(link.read(process.stdout, process, tail))]
             readers += [background(_drain(process.stderr, tail))]
             try:

@@ -16,6 +16,7 @@ from regleta.mounts.upstream.link import (
     LinkError,
     Message,
     NotRun,
+    Refused,
     background,
     decode,
     is_response,
@@ -24,8 +25,10 @@ from regleta.mounts.upstream.web import as_link_errors, body_of, describe_status
 
 _SESSION = "mcp-session-id"
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
-# The protocol says 404, but servers on the TypeScript SDK answer 400 with one of these.
-_FORGOTTEN = re.compile(rb"valid session|session id|session not found|not initialized", re.IGNORECASE)
+# The protocol says 404, but servers on the TypeScript and Go SDKs answer 400 with one of these.
+_FORGOTTEN = re.compile(
+    rb'(^|")(Bad Request: )?(No valid session ID provided|Server not initialized|Invalid session ID)\s*("|$)'
+)
 _LONGEST_RETRY = 10
 
 
@@ -38,11 +41,12 @@ class _Position:
 
 
 class _StreamableLink(Link):
-    def __init__(self, on_message: Callable[[Message], None], http: httpx2.AsyncClient, url: str) -> None:
-        super().__init__(on_message)
+    def __init__(self, on_news: Callable[[Message], None], http: httpx2.AsyncClient, url: str) -> None:
+        super().__init__(on_news)
         self._http = http
         self._url = httpx2.URL(url)
         self._session_headers: dict[str, str] = {}
+        self._forgotten = False
         self._listening: asyncio.Task[None] | None = None
 
     async def exchange(
@@ -51,6 +55,8 @@ class _StreamableLink(Link):
         answered = False
         position = _Position()
         try:
+            if self.lost.done():
+                raise NotRun(self.lost.result())
             with as_link_errors(self._url):
                 response = await self._post(request, headers)
             while True:
@@ -78,7 +84,7 @@ class _StreamableLink(Link):
     async def close(self) -> None:
         if self._listening:
             self._listening.cancel()
-        if _SESSION in self._session_headers and not self.lost.done():
+        if _SESSION in self._session_headers and not self._forgotten:
             with anyio.move_on_after(1), suppress(LinkError), as_link_errors(self._url):
                 await self._http.delete(self._url, headers=self._session_headers)
         self.lose("The gateway closed the connection.")
@@ -124,21 +130,18 @@ class _StreamableLink(Link):
 
     def _sole_message(self, response: httpx2.Response, body: bytes) -> Message:
         status = response.status_code
-        if _SESSION in response.request.headers and (
-            status == 404 or (status == 400 and _FORGOTTEN.search(body))
-        ):
+        forgotten = status == 404 or (status == 400 and _FORGOTTEN.search(body))
+        if forgotten and _SESSION in response.request.headers:
+            self._forgotten = True
             raise NotRun("It forgot the session.")
-        if status in (401, 403):
-            raise NotRun(describe_status(response))
+        if status < 400 or status == 429:
+            self.heard += 1
         message = decode(body)
-        if message is None or not is_response(message) or not (response.is_success or "jsonrpc" in message):
-            raise LinkError(
-                "Its answer is not MCP. Check the mount's url."
-                if status == 200
-                else describe_status(response)
-            )
-        self.heard += 1
-        return message
+        if message and is_response(message) and _answers_the_request(message, status):
+            return message
+        if status == 200:
+            raise LinkError("Its answer is not MCP. Check the mount's url.")
+        raise (Refused if status in (401, 403, 429) else LinkError)(describe_status(response))
 
     async def _resume(self, position: _Position) -> httpx2.Response:
         """An older server may end a stream before the response, for the client to ask for the rest."""
@@ -166,13 +169,19 @@ class _StreamableLink(Link):
                 async with aclosing(self._messages(response, position)) as messages:
                     async for message in messages:
                         if not is_response(message):
-                            self.on_message(message)
+                            self.unclaimed(message)
             except NotRun as error:
                 self.lose(str(error))
                 return
             except LinkError:
                 pass
             await asyncio.sleep(position.retry)
+
+
+def _answers_the_request(message: Message, status: int) -> bool:
+    if status in (401, 403):
+        return message.get("id") is not None  # With no id it is about the mount's credentials.
+    return status == 200 or "jsonrpc" in message
 
 
 async def _read_to_the_end(events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
@@ -185,9 +194,9 @@ async def _read_to_the_end(events: AsyncIterator[httpx2.ServerSentEvent]) -> Non
 
 @asynccontextmanager
 async def open_streamable(
-    http: httpx2.AsyncClient, url: str, on_message: Callable[[Message], None]
+    http: httpx2.AsyncClient, url: str, on_news: Callable[[Message], None]
 ) -> AsyncIterator[Link]:
-    link = _StreamableLink(on_message, http, url)
+    link = _StreamableLink(on_news, http, url)
     try:
         yield link
     finally:

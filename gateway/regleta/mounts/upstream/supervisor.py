@@ -31,7 +31,7 @@ class Owner(Protocol):
     @property
     def start_timeout(self) -> float: ...
 
-    def on_message(self, message: Message) -> None: ...
+    def on_news(self, message: Message) -> None: ...
 
     async def connected(self, session: Session, until_lost: AsyncExitStack) -> None: ...
 
@@ -113,9 +113,9 @@ class Supervisor:
 
     def _open_link(self, http: httpx2.AsyncClient | None) -> AbstractAsyncContextManager[Link]:
         if http is None:
-            return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_message)
+            return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_news)
         opener = open_sse if self._config.kind == "sse" else open_streamable
-        return opener(http, self._config.url or "", self._owner.on_message)
+        return opener(http, self._config.url or "", self._owner.on_news)
 
     async def _hold(self, session: Session) -> str:
         """Returns why the connection ended. A server that says nothing for a while is pinged."""
@@ -131,7 +131,8 @@ class Supervisor:
                 if link.heard == heard:
                     link.lose(f"It has not answered for {self._owner.start_timeout:g} s.")
             except (LinkError, MCPError) as error:
-                link.lose(reason(error))
+                if link.heard == heard or isinstance(error, MCPError):
+                    link.lose(reason(error))
         return link.lost.result()
 
     def _go_down(self, why: str, printed_before: int) -> None:

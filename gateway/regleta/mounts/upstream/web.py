@@ -8,7 +8,7 @@ from mcp.client.oauth import ClientCredentialsAuth, OAuthError
 
 from regleta import __version__
 from regleta.errors import reason
-from regleta.mounts.upstream.link import MAX_MESSAGE_BYTES, TOO_LARGE, LinkError, NotRun
+from regleta.mounts.upstream.link import MAX_MESSAGE_BYTES, TOO_LARGE, LinkError, NotRun, Refused
 from regleta.settings import MountConfig
 from regleta.settings.model import is_loopback
 
@@ -61,7 +61,7 @@ def as_link_errors(url: httpx2.URL) -> Iterator[None]:
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
         raise NotRun(f"Cannot connect to {url.netloc.decode()}: {reason(error)}") from None
     except OAuthError as error:
-        raise NotRun(f"OAuth failed: {error}") from None
+        raise Refused(f"OAuth failed: {error}") from None
     except httpx2.HTTPError as error:
         raise LinkError(f"The connection to {url.netloc.decode()} broke: {reason(error)}") from None
 
