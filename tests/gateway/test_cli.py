@@ -159,3 +159,14 @@ def test_a_tool_stuck_in_its_thread_does_not_keep_the_command_running(configure,
     configure('plugins = []\n[mounts.p]\nplugin = "probe"\ntimeout = 0.1')
     done = regleta("call", "p_block", "seconds=600")
     assert (done.returncode, "timed out" in done.stderr) == (1, True)
+
+
+def test_check_shows_what_a_plugin_warns_of_and_each_failure_once(configure, install, regleta):
+    install(
+        "wary",
+        "import logging\ndef regleta_middleware(): logging.getLogger('wary').warning('Mind the role.')",
+    )
+    configure('plugins = ["wary", "absent"]')
+    done = regleta("check")
+    assert (done.stderr.endswith("Mind the role.\n"), done.stderr.count("\n")) == (True, 1)
+    assert "No plugin named 'absent'" in done.stdout

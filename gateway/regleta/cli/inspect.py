@@ -1,5 +1,6 @@
 """`regleta check` and `regleta plugins`."""
 
+import logging
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -15,7 +16,10 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
     """Validate the config and start every mount once. Exits with 1 if anything fails."""
     from regleta.runtime.review import idle_patterns
 
-    gateway = local_gateway(config, log_level="critical")
+    gateway = local_gateway(config)
+    # A mount's failure is in the table, so of the log only the warnings add anything.
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(lambda record: not str(record.msg).startswith("Mount %s failed"))
     gateway.directory.check_usable()
 
     async def start_and_stop() -> None:

@@ -23,12 +23,12 @@ def new_gateway(settings: "Settings", log_level: str) -> "Gateway":
         return Gateway(settings, secrets)
 
 
-def local_gateway(config: Path | None, log_level: str = "warn") -> "Gateway":
+def local_gateway(config: Path | None) -> "Gateway":
     """For a command with an answer to print: it logs less than `serve`, unless a level is set."""
     from regleta.settings import load_settings
 
     settings = load_settings(config)
-    return new_gateway(settings, "debug" if settings.log_level == "debug" else log_level)
+    return new_gateway(settings, "debug" if settings.log_level == "debug" else "warn")
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
