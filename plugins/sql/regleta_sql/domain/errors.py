@@ -1,5 +1,17 @@
 """The failures that the plugin expects."""
 
+from typing import Literal
+
 
 class SqlError(Exception):
     """A failure whose message is safe to show, and says what to change."""
+
+
+class UnknownName(SqlError):
+    """The statement names a table or column that the database does not have."""
+
+    def __init__(self, kind: Literal["table", "column"], name: str) -> None:
+        """`name` is as the statement has it, with its qualifier if it has one, and without quotes."""
+        super().__init__(f"There is no {kind} {name[:200]!r}.")
+        self.kind = kind
+        self.name = name

@@ -28,6 +28,14 @@ class QueryResult:
     truncated: bool
 
 
+@dataclass(frozen=True)
+class Executed:
+    rows_affected: int | None
+    """None for a statement that has no such count, such as CREATE TABLE."""
+    returned: QueryResult | None = None
+    """What a RETURNING clause gave."""
+
+
 def collect(columns: list[str], source: Iterable[Sequence[object]], limits: Limits) -> QueryResult:
     """Take the rows that fit from `source`, and one more to learn whether it had others."""
     rows: list[list[object]] = []

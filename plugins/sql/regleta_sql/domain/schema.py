@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Engine = Literal["sqlite", "postgres", "mysql"]
+
 
 @dataclass(frozen=True)
 class Dialect:
+    engine: Engine
     name: str
+    """With its version, as in `MariaDB 10.11`."""
     quote_mark: str = '"'
 
     def quote(self, identifier: str) -> str:
@@ -19,6 +23,8 @@ class Column:
     name: str
     type: str
     nullable: bool
+    default: str | None = None
+    comment: str | None = None
 
 
 @dataclass(frozen=True)
@@ -27,17 +33,32 @@ class ForeignKey:
     target: str
     target_columns: tuple[str, ...]
     """Empty when the key refers to the target's primary key without naming it."""
+    target_schema: str | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    columns: tuple[str, ...]
+    """Names, or the text of an expression."""
+    unique: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
-    kind: Literal["table", "view"]
+    kind: Literal["table", "view", "materialized view"]
     columns: tuple[Column, ...] = ()
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
     problem: str | None = None
     """Why it cannot be read, as with a view of a table that was dropped."""
+    schema: str | None = None
+    """None where a query finds the table by its name alone."""
+    indexes: tuple[Index, ...] = ()
+    """Other than the primary key's."""
+    comment: str | None = None
+    row_estimate: int | None = None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ _LOCK_WAIT_SECONDS = 5
 
 
 class SqliteDatabase:
-    dialect = Dialect(f"SQLite {sqlite3.sqlite_version}")
+    dialect = Dialect("sqlite", f"SQLite {sqlite3.sqlite_version}")
 
     def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
         self._connect = connect
