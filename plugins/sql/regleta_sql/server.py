@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from regleta import __version__
 from regleta_sql.application import Reader
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.results import as_json
+from regleta_sql.domain.values import as_json
 
 SAMPLE_NOTICE = (
     "This is a sample: a fictional shop. "

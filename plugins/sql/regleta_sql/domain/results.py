@@ -1,15 +1,10 @@
-"""A query's answer: values that survive JSON, and no more of them than the limits allow."""
+"""A statement's answer, with no more rows than the limits allow."""
 
-import json
-import math
-from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from regleta_sql.domain.errors import SqlError
-
-# Most JSON readers hold every number in a double, which has exact integers only this far.
-_LARGEST_EXACT_INTEGER = 2**53
+from regleta_sql.domain.values import as_json, exact
 
 
 @dataclass(frozen=True)
@@ -36,46 +31,48 @@ class Executed:
     """What a RETURNING clause gave."""
 
 
-def collect(columns: list[str], source: Iterable[Sequence[object]], limits: Limits) -> QueryResult:
-    """Take the rows that fit from `source`, and one more to learn whether it had others."""
-    rows: list[list[object]] = []
-    room = limits.max_bytes
-    for raw in source:
+class Collector:
+    """Takes the rows that fit, and one more to learn whether the query had others."""
+
+    def __init__(self, columns: list[str], limits: Limits) -> None:
+        self._columns = columns
+        self._limits = limits
+        self._rows: list[list[object]] = []
+        self._room = limits.max_bytes
+        self._truncated = False
+
+    def add(self, raw: Sequence[object]) -> bool:
+        """False once a row has been left out: stop reading."""
+        self._truncated = self._truncated or not self._keep(raw)
+        return not self._truncated
+
+    def result(self) -> QueryResult:
+        if self._truncated and not self._rows:
+            raise SqlError(
+                f"The first row alone is over the limit of {self._limits.max_bytes:,} bytes for an answer. "
+                "Select fewer columns, or read a long value in parts with substr()."
+            )
+        return QueryResult(self._columns, self._rows, self._truncated)
+
+    def _keep(self, raw: Sequence[object]) -> bool:
         # The first measure is rough, but it spares encoding a huge value only to drop it.
-        if len(rows) == limits.max_rows or _least_size(raw) > room:
-            break
+        if len(self._rows) == self._limits.max_rows or _least_size(raw) > self._room:
+            return False
         row = [exact(value) for value in raw]
-        room -= len(as_json(row).encode()) + len(",")
-        if room < 0:
+        self._room -= len(as_json(row).encode()) + len(",")
+        if self._room < 0:
+            return False
+        self._rows.append(row)
+        return True
+
+
+def collect(columns: list[str], source: Iterable[Sequence[object]], limits: Limits) -> QueryResult:
+    collector = Collector(columns, limits)
+    for raw in source:
+        if not collector.add(raw):
             break
-        rows.append(row)
-    else:
-        return QueryResult(columns, rows, truncated=False)
-    if not rows:
-        raise SqlError(
-            f"The first row alone is over the limit of {limits.max_bytes:,} bytes for an answer. "
-            "Select fewer columns, or read a long value in parts with substr()."
-        )
-    return QueryResult(columns, rows, truncated=True)
-
-
-def exact(value: object) -> object:
-    """`value`, or a string where JSON would lose or reject it."""
-    match value:
-        case int() if abs(value) > _LARGEST_EXACT_INTEGER:
-            return str(value)
-        case float() if not math.isfinite(value):
-            return json.dumps(value)
-        case bytes():
-            return b64encode(value).decode()
-        case _:
-            return value
-
-
-def as_json(value: object) -> str:
-    """Compact and unescaped, because a model pays for every character."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return collector.result()
 
 
 def _least_size(row: Sequence[object]) -> int:
-    return sum(len(value) for value in row if isinstance(value, str | bytes))
+    return sum(len(value) for value in row if isinstance(value, str | bytes | memoryview))
