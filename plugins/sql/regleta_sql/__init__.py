@@ -1,1 +1,1 @@
-"""Read-only SQL on a database, one database to a mount."""
+"""SQL on a database, one database to a mount."""

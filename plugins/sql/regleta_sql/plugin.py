@@ -1,19 +1,35 @@
 """The hooks and settings: the one place where the layers are wired together."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Self
 
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
 from regleta import MountContext, RegletaError, hookimpl
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
 
+    from regleta_sql.application.port import Database
+
 
 class Settings(BaseModel):
-    url: SecretStr | None = Field(None, description="A SQLite file, as a path or URL; without it, the sample")
+    url: SecretStr | None = Field(
+        None, description="A SQLite file, or a postgres:// or mysql:// URL; without it, the sample"
+    )
     max_rows: int = Field(200, ge=1, description="The most rows in one answer")
     timeout: float = Field(30, gt=0, allow_inf_nan=False, description="Seconds before a query is stopped")
+    writable: bool = Field(False, description="Whether to offer the tool `execute`, which changes data")
+    hide: list[str] = Field([], description="Tables to leave out of the schema and refuse, as names or globs")
+
+    # A mount's hooks get the same settings, so this is how its server and its health check share a pool.
+    _database: "Database | None" = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _keep_the_sample_read_only(self) -> Self:
+        if self.writable and self.url is None:
+            raise ValueError("writable needs a url, because the sample is read-only")
+        return self
 
 
 @hookimpl
@@ -24,16 +40,51 @@ def regleta_settings() -> type[Settings]:
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> "MCPServer":
     # Imported here, so that commands which start no mount do not load the SDK.
-    from regleta_sql.adapters.sample import open_sample
-    from regleta_sql.adapters.urls import open_database
-    from regleta_sql.application import Reader
-    from regleta_sql.domain.errors import SqlError
     from regleta_sql.domain.results import Limits
     from regleta_sql.server import build_server
 
-    settings, url = context.settings, context.settings.url
-    try:
-        database = open_sample() if url is None else open_database(url.get_secret_value(), context.base_dir)
-    except SqlError as error:
-        raise RegletaError(str(error)) from error
-    return build_server(Reader(database, Limits(settings.max_rows, settings.timeout)), sample=url is None)
+    settings = context.settings
+    return build_server(
+        _database(context),
+        Limits(settings.max_rows, settings.timeout),
+        mount=context.name,
+        writable=settings.writable,
+        sample=settings.url is None,
+    )
+
+
+@hookimpl
+def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[None]] | None:
+    from regleta_sql.domain.errors import SqlError
+
+    database = _database(context)
+
+    async def check() -> None:
+        try:
+            await database.ping()
+        except SqlError as error:
+            raise RegletaError(str(error)) from error
+
+    return None if context.settings.url is None else check
+
+
+def _database(context: MountContext[Settings]) -> "Database":
+    from regleta_sql.adapters.sample import open_sample
+    from regleta_sql.adapters.urls import open_database
+    from regleta_sql.domain.errors import SqlError
+    from regleta_sql.domain.hiding import Hidden
+
+    settings = context.settings
+    if settings._database is None:
+        url, hidden = settings.url, Hidden(tuple(settings.hide))
+        try:
+            settings._database = (
+                open_sample(hidden)
+                if url is None
+                else open_database(
+                    url.get_secret_value(), context.base_dir, hidden, writable=settings.writable
+                )
+            )
+        except SqlError as error:
+            raise RegletaError(str(error)) from error
+    return settings._database

@@ -3,8 +3,9 @@
 from importlib.resources import files
 
 from regleta_sql.adapters.sqlite.database import SqliteDatabase
-from regleta_sql.application import Database
+from regleta_sql.application.port import Database
+from regleta_sql.domain.hiding import Hidden
 
 
-def open_sample() -> Database:
-    return SqliteDatabase.from_script((files("regleta_sql") / "shop.sql").read_text(encoding="utf-8"))
+def open_sample(hidden: Hidden) -> Database:
+    return SqliteDatabase.from_script((files("regleta_sql") / "shop.sql").read_text(encoding="utf-8"), hidden)

@@ -1,25 +1,41 @@
 """A schema as text for a model: close to the DDL that it knows, and of a bounded size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from regleta_sql.domain.schema import Dialect, Schema, Table
+from regleta_sql.domain.names import dotted, sql_name
+from regleta_sql.domain.samples import Samples, shortened
+from regleta_sql.domain.schema import Column, Dialect, Schema, Table
+from regleta_sql.domain.values import as_json
 
 DEFINITIONS_SIZE = 60_000
 NAMES_SIZE = 30_000
 
+_LONGEST_REMARK = 500
 
-def outline(schema: Schema) -> str:
+
+def outline(schema: Schema, samples: Mapping[Table, Samples]) -> str:
+    heading = f"-- Dialect: {schema.dialect.name}. Tables and views: {len(schema.tables)}.\n"
+    return heading + _body(schema.tables, schema.dialect, samples)
+
+
+def briefing(schema: Schema, needed: Sequence[Table], samples: Mapping[Table, Samples]) -> str:
+    heading = f"-- Dialect: {schema.dialect.name}. Tables and views: {len(needed)} of {len(schema.tables)}.\n"
+    return heading + _body(needed, schema.dialect, samples)
+
+
+def _body(tables: Sequence[Table], dialect: Dialect, samples: Mapping[Table, Samples]) -> str:
     """Tables in full while there is room, then by name alone, then as a count."""
-    dialect, tables = schema.dialect, schema.tables
-    defined = list(_within(DEFINITIONS_SIZE, (_definition(table, dialect) for table in tables)))
-    others = tables[len(defined) :]
-    named = list(_within(NAMES_SIZE, (f"{dialect.quote(table.name)}\n" for table in others)))
-
-    parts = [f"-- Dialect: {dialect.name}. Tables and views: {len(tables)}.\n", *defined]
+    definitions = (_definition(table, dialect, samples.get(table, {})) for table in tables)
+    parts = list(_within(DEFINITIONS_SIZE, definitions))
+    others = tables[len(parts) :]
+    if others and samples:
+        # A table's columns are worth more than another's values.
+        return _body(tables, dialect, {})
+    named = list(_within(NAMES_SIZE, (f"{sql_name(table, dialect)}\n" for table in others)))
     if others:
-        parts += [f"\n-- There is no room for the columns of the other {len(others)}:\n", *named]
+        parts += [f"\n-- No room for the columns of the other {len(others)}; use describe_table:\n", *named]
     if unnamed := len(others) - len(named):
-        parts.append(f"-- and {unnamed} more. Query the database's own catalogue to find them.\n")
+        parts.append(f"-- and {unnamed} more. list_tables searches them all.\n")
     return "".join(parts)
 
 
@@ -31,23 +47,53 @@ def _within(room: int, texts: Iterable[str]) -> Iterator[str]:
         yield text
 
 
-def _definition(table: Table, dialect: Dialect) -> str:
-    heading = f"{table.kind.upper()} {dialect.quote(table.name)}"
+def _definition(table: Table, dialect: Dialect, samples: Samples) -> str:
+    name = sql_name(table, dialect)
+    heading = f"{table.kind.upper()} {name}"
     if table.problem:
-        return f"\n-- {heading} cannot be read: {table.problem}\n"
-    members = ",\n  ".join(_members(table, dialect))
-    return f"\nCREATE {heading} (\n  {members}\n);\n"
+        return f"\n-- {heading} cannot be read: {_one_line(table.problem)}\n"
+    members = [_column(column, dialect, samples.get(column.name)) for column in table.columns]
+    members += [(key, "") for key in _keys(table, dialect)]
+    size = None if table.row_estimate is None else f"rows: about {table.row_estimate:,}"
+    lines = [f"CREATE {heading} ({_remark(table.comment, size)}"]
+    for number, (member, remark) in enumerate(members, start=1):
+        lines.append(f"  {member}{',' if number < len(members) else ''}{remark}")
+    lines.append(");")
+    names = {column.name for column in table.columns}
+    for index in table.indexes:
+        parts = ", ".join(dialect.quote(part) if part in names else part for part in index.columns)
+        kind = "UNIQUE INDEX" if index.unique else "INDEX"
+        lines.append(f"CREATE {kind} {dialect.quote(index.name)} ON {name} ({parts});")
+    return "\n" + "\n".join(lines) + "\n"
 
 
-def _members(table: Table, dialect: Dialect) -> Iterator[str]:
+def _column(column: Column, dialect: Dialect, values: list[object] | None) -> tuple[str, str]:
+    parts = [
+        dialect.quote(column.name),
+        column.type,
+        None if column.nullable else "NOT NULL",
+        column.default and f"DEFAULT {_one_line(column.default)}",
+    ]
+    examples = f"e.g. {', '.join(map(as_json, values))}" if values else None
+    return " ".join(filter(None, parts)), _remark(column.comment, examples)
+
+
+def _keys(table: Table, dialect: Dialect) -> Iterator[str]:
     def listed(names: Iterable[str]) -> str:
         return f"({', '.join(map(dialect.quote, names))})"
 
-    for column in table.columns:
-        declared = f"{dialect.quote(column.name)} {column.type}".rstrip()
-        yield declared if column.nullable else f"{declared} NOT NULL"
     if table.primary_key:
         yield f"PRIMARY KEY {listed(table.primary_key)}"
     for key in table.foreign_keys:
-        reference = f"FOREIGN KEY {listed(key.columns)} REFERENCES {dialect.quote(key.target)}"
+        target = dotted(key.target_schema and dialect.quote(key.target_schema), dialect.quote(key.target))
+        reference = f"FOREIGN KEY {listed(key.columns)} REFERENCES {target}"
         yield f"{reference} {listed(key.target_columns)}" if key.target_columns else reference
+
+
+def _remark(*notes: str | None) -> str:
+    text = "; ".join(_one_line(note) for note in notes if note)
+    return text and f" -- {text}"
+
+
+def _one_line(text: str) -> str:
+    return shortened(" ".join(text.splitlines()), _LONGEST_REMARK)

@@ -13,14 +13,14 @@ class Brake:
     """`interrupt` acts at once, but is lost if the statement has yet to start; a progress handler is not."""
 
     def __init__(self) -> None:
-        self._pulled = False
+        self.pulled = False
         self._connection: sqlite3.Connection | None = None
         # Interrupting a connection while it closes would touch freed memory.
         self._lock = threading.Lock()
 
     @contextmanager
     def fitted(self, connection: sqlite3.Connection) -> Iterator[None]:
-        connection.set_progress_handler(lambda: self._pulled, _STEPS_BETWEEN_CHECKS)
+        connection.set_progress_handler(lambda: self.pulled, _STEPS_BETWEEN_CHECKS)
         self._connection = connection
         try:
             yield
@@ -29,7 +29,7 @@ class Brake:
                 self._connection = None
 
     def pull(self) -> None:
-        self._pulled = True
+        self.pulled = True
         with self._lock:
             if self._connection:
                 self._connection.interrupt()

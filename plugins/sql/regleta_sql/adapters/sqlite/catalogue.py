@@ -1,50 +1,116 @@
 """Reads the tables and views of a SQLite database into the domain's model."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Literal
 
-from regleta_sql.domain.schema import Column, ForeignKey, Table
+from regleta_sql.adapters.sqlite.comments import read_comments
+from regleta_sql.adapters.sqlite.hiding import hidden_names, shadow_tables
+from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.schema import Column, Dialect, ForeignKey, Index, Table
 
 _TABLES = r"""
-    SELECT name, type FROM sqlite_master
+    SELECT name, type, rootpage, sql FROM sqlite_master
     WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
     ORDER BY name COLLATE NOCASE
 """
 # table_info would leave out generated columns. A virtual table's own controls are `hidden = 1`.
-_COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden != 1 ORDER BY cid'
+_COLUMNS = """
+    SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden != 1 ORDER BY cid
+"""
 _FOREIGN_KEYS = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
+_INDEXES = """
+    SELECT list.name, list."unique" AND NOT list.partial, coalesce(part.name, '<expression>')
+    FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS part
+    WHERE list.origin != 'pk' ORDER BY list.name, part.seqno
+"""
+_COUNTED_ROWS = 10_000
+_quote = Dialect("sqlite", "SQLite").quote
 
 
-def read_tables(connection: sqlite3.Connection) -> tuple[Table, ...]:
-    # Shadow tables are the storage of virtual ones. Before SQLite 3.37 this pragma gives no rows.
-    shadows = {name for _, name, kind, *_ in connection.execute("PRAGMA table_list") if kind == "shadow"}
-    listed = connection.execute(_TABLES).fetchall()
-    return tuple(_table(connection, name, kind) for name, kind in listed if name not in shadows)
+def read_tables(connection: sqlite3.Connection, hidden: Hidden) -> tuple[Table, ...]:
+    left_out = hidden_names(connection, hidden) | {name.lower() for name in shadow_tables(connection)}
+    tables = {
+        name.lower(): _table(connection, name, kind, definition, stored=bool(page))
+        for name, kind, page, definition in connection.execute(_TABLES).fetchall()
+        if name.lower() not in left_out
+    }
+    return tuple(replace(table, foreign_keys=tuple(_resolved(table, tables))) for table in tables.values())
 
 
-def _table(connection: sqlite3.Connection, name: str, kind: Literal["table", "view"]) -> Table:
+def _table(
+    connection: sqlite3.Connection,
+    name: str,
+    kind: Literal["table", "view"],
+    definition: str,
+    *,
+    stored: bool,
+) -> Table:
     try:
         columns = connection.execute(_COLUMNS, [name]).fetchall()
+        rows = _row_estimate(connection, name) if stored else None
     except sqlite3.OperationalError as error:
         # A stale view or a missing module spoils one table. A lock or an interruption spoils the call.
         if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_ERROR:
             raise
         return Table(name, kind, problem=str(error))
-    key = sorted((position, column) for column, _, _, position in columns if position)
+    comment, comments = read_comments(definition) if stored else (None, {})
+    key = sorted((position, column) for column, *_, position in columns if position)
     return Table(
         name,
         kind,
-        columns=tuple(Column(column, declared, not required) for column, declared, required, _ in columns),
+        columns=tuple(
+            Column(column, declared, not required, default, comments.get(place))
+            for place, (column, declared, required, default, _) in enumerate(columns)
+        ),
         primary_key=tuple(column for _, column in key),
-        foreign_keys=_foreign_keys(connection, name),
+        foreign_keys=tuple(_foreign_keys(connection, name)),
+        indexes=tuple(_indexes(connection, name)),
+        comment=comment,
+        row_estimate=rows,
     )
 
 
-def _foreign_keys(connection: sqlite3.Connection, table: str) -> tuple[ForeignKey, ...]:
-    keys = []
+def _foreign_keys(connection: sqlite3.Connection, table: str) -> Iterator[ForeignKey]:
     for (_, target), rows in groupby(connection.execute(_FOREIGN_KEYS, [table]), itemgetter(0, 1)):
         _, _, columns, target_columns = zip(*rows, strict=True)
-        keys.append(ForeignKey(columns, target, tuple(filter(None, target_columns))))
-    return tuple(keys)
+        yield ForeignKey(columns, target, tuple(filter(None, target_columns)))
+
+
+def _resolved(table: Table, visible: dict[str, Table]) -> Iterator[ForeignKey]:
+    """A key spells its target in any letter case, and may name one that is hidden or gone."""
+    for key in table.foreign_keys:
+        if target := visible.get(key.target.lower()):
+            yield ForeignKey(key.columns, target.name, key.target_columns or target.primary_key)
+
+
+def _indexes(connection: sqlite3.Connection, table: str) -> Iterator[Index]:
+    for (name, unique), rows in groupby(connection.execute(_INDEXES, [table]), itemgetter(0, 1)):
+        yield Index(name, tuple(column for *_, column in rows), bool(unique))
+
+
+def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
+    """A count if the table is small, else what ANALYZE found, else the span of its row ids."""
+
+    def number(sql: str, *values: str) -> int:
+        return int(connection.execute(sql, values).fetchone()[0] or 0)
+
+    source = _quote(table)
+    counted = number(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT {_COUNTED_ROWS})")
+    if counted < _COUNTED_ROWS:
+        return counted
+    # There may be no statistics, and no row ids.
+    with suppress(sqlite3.OperationalError):
+        analyzed = number("SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = ?", table)
+        if analyzed >= counted:
+            return analyzed
+    with suppress(sqlite3.OperationalError):
+        span = number(f"SELECT (SELECT max(_rowid_) FROM {source}) - (SELECT min(_rowid_) FROM {source}) + 1")
+        # Ids such as timestamps are far apart, and span more rows than the file could hold.
+        if span < number("SELECT page_count * page_size / 8 FROM pragma_page_count, pragma_page_size"):
+            return span
+    return None

@@ -1,10 +1,35 @@
-"""What keeps a connection to reading. SQLite itself judges each statement, so no SQL is parsed here."""
+"""What keeps a statement inside its database. SQLite itself judges each one, so no SQL is parsed here."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from regleta_sql.adapters.sqlite.hiding import Screen
+from regleta_sql.domain.errors import SqlError, UnknownName
 
 MAX_SQL_BYTES = 1_000_000
 MAX_VALUE_BYTES = 64_000_000
 
+_READ_ONLY = (
+    "Refused: this database is read-only to this tool. Send a SELECT, WITH or VALUES statement, or a PRAGMA "
+    "that describes the database. Writes, transactions, settings, extensions and other files are not allowed."
+)
+_NOT_A_CHANGE = (
+    "Refused: send one statement that changes rows, tables, indexes, views or triggers. Transactions, "
+    "settings, temporary objects, extensions and other files are not allowed."
+)
+_SHOWS_KEYS = "Refused: foreign_key_check could show the keys of a hidden table."
+
+_DEFINITIONS = frozenset(
+    {sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_DROP_TABLE}
+    | {sqlite3.SQLITE_CREATE_INDEX, sqlite3.SQLITE_DROP_INDEX, sqlite3.SQLITE_REINDEX, sqlite3.SQLITE_ANALYZE}
+    | {sqlite3.SQLITE_CREATE_VIEW, sqlite3.SQLITE_DROP_VIEW}
+    | {sqlite3.SQLITE_CREATE_TRIGGER, sqlite3.SQLITE_DROP_TRIGGER}
+    | {sqlite3.SQLITE_CREATE_VTABLE, sqlite3.SQLITE_DROP_VTABLE}
+)
+# Other modules, where a build has them, read files or raw pages.
+_SAFE_MODULES = frozenset({"fts3", "fts4", "fts5", "fts5vocab", "rtree", "rtree_i32"})
+_ON_A_TABLE = frozenset({sqlite3.SQLITE_DROP_INDEX, sqlite3.SQLITE_DROP_TRIGGER})
 _WRITES = frozenset({sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE})
 # One loads a library, and the other takes and gives memory addresses.
 _UNSAFE_FUNCTIONS = frozenset({"load_extension", "fts3_tokenizer"})
@@ -22,38 +47,75 @@ _REPORTING_PRAGMAS = frozenset(
 
 
 class Guard:
-    """Denies whatever is not known to be a read, on a connection that serves one call.
+    """Denies whatever is not known to be safe, on a connection that serves one call.
 
     Opening the file with `mode=ro` is not enough: ATTACH and VACUUM INTO would still create other files.
     """
 
-    def __init__(self) -> None:
-        self.refused = False
-        self._reading = False
+    def __init__(self, *, writable: bool) -> None:
+        self._writable = writable
+        self._allowed: set[int] = set()
+        self._refusal: SqlError | None = None
 
-    def protect(self, connection: sqlite3.Connection) -> None:
-        connection.execute("PRAGMA query_only = ON")
+    @property
+    def changes_rows(self) -> bool:
+        return bool(self._allowed & _WRITES) and not self._allowed & _DEFINITIONS
+
+    @contextmanager
+    def protecting(self, connection: sqlite3.Connection, screen: Screen) -> Iterator[None]:
+        def authorize(action: int, first: str | None, second: str | None, _: object, view: str | None) -> int:
+            subject, detail = (first or "").lower(), second and second.lower()
+            if action == sqlite3.SQLITE_PRAGMA and subject in _DESCRIBING_PRAGMAS and detail in screen.hidden:
+                # The answer is then empty, as for a table that does not exist.
+                return sqlite3.SQLITE_IGNORE
+            refusal = _hiding_refusal(screen, action, subject, detail, view)
+            if not refusal and self._allows(action, subject, detail):
+                self._allowed.add(action)
+                return sqlite3.SQLITE_OK
+            self._refusal = refusal or SqlError(_NOT_A_CHANGE if self._writable else _READ_ONLY)
+            return sqlite3.SQLITE_DENY
+
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         connection.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, MAX_SQL_BYTES)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-        connection.set_authorizer(self._authorize)
+        connection.set_authorizer(authorize)
+        try:
+            yield
+        except sqlite3.Error as error:
+            if self._refusal:
+                raise self._refusal from error
+            raise
+        finally:
+            connection.set_authorizer(None)
 
-    def _authorize(self, action: int, first: str | None, second: str | None, *_origin: str | None) -> int:
-        if self._allows(action, (first or "").lower(), second):
-            self._reading |= action in (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_PRAGMA)
-            return sqlite3.SQLITE_OK
-        self.refused = True
-        return sqlite3.SQLITE_DENY
-
-    def _allows(self, action: int, first: str, second: str | None) -> bool:
+    def _allows(self, action: int, subject: str, detail: str | None) -> bool:
         match action:
             case sqlite3.SQLITE_SELECT | sqlite3.SQLITE_READ | sqlite3.SQLITE_RECURSIVE:
                 return True
             case sqlite3.SQLITE_FUNCTION:
-                return second not in _UNSAFE_FUNCTIONS
+                return detail not in _UNSAFE_FUNCTIONS
             case sqlite3.SQLITE_PRAGMA:
-                return first in _DESCRIBING_PRAGMAS or (first in _REPORTING_PRAGMAS and second is None)
+                return subject in _DESCRIBING_PRAGMAS or (subject in _REPORTING_PRAGMAS and detail is None)
+            case sqlite3.SQLITE_CREATE_VTABLE:
+                return self._writable and detail in _SAFE_MODULES
+            case _ if self._writable:
+                return action in _WRITES or action in _DEFINITIONS
             case _:
                 # To be read, a virtual table (json_each, FTS, R*Tree) compiles writes that it never runs.
                 # If one did run, query_only would stop it.
-                return self._reading and action in _WRITES
+                reading = self._allowed & {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_PRAGMA}
+                return bool(reading) and action in _WRITES
+
+
+def _hiding_refusal(
+    screen: Screen, action: int, subject: str, detail: str | None, view: str | None
+) -> SqlError | None:
+    if screen.hidden and action == sqlite3.SQLITE_PRAGMA and subject == "foreign_key_check":
+        return SqlError(_SHOWS_KEYS)
+    if action in _ON_A_TABLE and detail in screen.hidden:
+        return UnknownName("table", detail)
+    # A new view or trigger is compiled only when it is used, so here a mention is enough.
+    if action in _DEFINITIONS and screen.named:
+        return UnknownName("table", min(screen.named))
+    used = screen.named & {subject, (view or "").lower()}
+    return UnknownName("table", min(used)) if used else None

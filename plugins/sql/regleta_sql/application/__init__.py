@@ -1,0 +1,1 @@
+"""Use cases, and the port through which they reach a database."""
