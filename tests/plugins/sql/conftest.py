@@ -18,25 +18,34 @@ class Mounted:
 
     client: Client
 
-    async def query(self, sql, params=None):
-        result = await self._call(sql, params)
-        assert not result.is_error, result.content
+    async def call(self, tool, **arguments):
+        result = await self.client.call_tool(f"db_{tool}", arguments)
+        assert not result.is_error, (arguments, result.content)
         assert json.loads(result.content[0].text) == result.structured_content
         return result.structured_content
+
+    async def refusal(self, tool, **arguments):
+        result = await self.client.call_tool(f"db_{tool}", arguments)
+        assert result.is_error, f"{arguments} gave {result.content}"
+        return result.content[0].text
+
+    async def query(self, sql, params=None):
+        return await self.call("query", sql=sql, params=params)
 
     async def rows(self, sql, params=None):
         return (await self.query(sql, params))["rows"]
 
     async def error(self, sql, params=None):
-        result = await self._call(sql, params)
-        assert result.is_error, f"{sql} gave {result.content}"
-        return result.content[0].text
+        return await self.refusal("query", sql=sql, params=params)
 
     async def schema(self):
         return (await self.client.read_resource("schema://db/main")).contents[0].text
 
-    async def _call(self, sql, params):
-        return await self.client.call_tool("db_query", {"sql": sql} | ({"params": params} if params else {}))
+    async def ask(self, question):
+        return (await self.client.get_prompt("db_ask", {"question": question})).messages[0].content.text
+
+    async def found(self, search=None):
+        return [table["name"] for table in (await self.call("list_tables", search=search))["tables"]]
 
 
 @pytest.fixture

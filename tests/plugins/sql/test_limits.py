@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regleta_sql.adapters.sqlite.brake import Brake
-from regleta_sql.domain.results import Limits, as_json, collect
+from regleta_sql.domain.results import Limits, collect
+from regleta_sql.domain.values import as_json
 
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
 # It reads `notes`, so it holds the file's lock for as long as SQLite works on it.
@@ -88,6 +89,23 @@ async def test_a_slow_query_lets_others_pass_and_stops_when_its_caller_leaves(mo
             assert await db.rows("SELECT count(*) FROM notes") == [[3]]
             callers.cancel_scope.cancel()
         await until(lambda: not is_locked(path))
+
+
+async def test_a_write_that_times_out_is_rolled_back(mount, database):
+    path = database()
+    async with mount(url=path, writable=True, timeout=0.3) as db:
+        endless = f"{COUNTING} INSERT INTO notes (body) SELECT i FROM n WHERE i % 1000 = 0"
+        assert "rolled back" in await db.refusal("execute", sql=endless)
+        await until(lambda: not is_locked(path))
+        assert await db.rows("SELECT count(*) FROM notes") == [[3]]
+
+
+async def test_explain_runs_nothing(mount, database):
+    async with mount(url=database(), timeout=5) as db:
+        assert "SCAN notes" in str(await db.call("explain", sql=ENDLESS))
+        plan = await db.call("explain", sql="SELECT * FROM notes WHERE id = :id;", params={"id": 1})
+    assert plan["columns"] == ["id", "parent", "detail"]
+    assert "USING INTEGER PRIMARY KEY" in plan["rows"][0][2]
 
 
 def test_a_brake_pulled_before_the_statement_starts_still_stops_it():

@@ -1,19 +1,23 @@
 """The `url` setting, and the sample that stands in without one."""
 
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
 
 from regleta_sql.adapters.urls import open_database
 from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Limits
 
 
 async def what_it_says(db):
-    (tool,) = (await db.client.list_tools()).tools
-    assert tool.annotations.read_only_hint
-    return [tool.description, db.client.instructions, await db.schema()]
+    tools = (await db.client.list_tools()).tools
+    assert {tool.name for tool in tools} == {"db_query", "db_explain", "db_list_tables", "db_describe_table"}
+    assert all(tool.annotations.read_only_hint for tool in tools)
+    texts = [db.client.instructions, await db.schema(), await db.ask("Who?")]
+    return texts + [tool.description for tool in tools]
 
 
 async def test_with_no_url_it_serves_a_shop_and_says_that_it_is_a_sample(mount):
@@ -25,8 +29,8 @@ async def test_with_no_url_it_serves_a_shop_and_says_that_it_is_a_sample(mount):
 
 async def test_a_real_database_has_nothing_of_the_sample(mount, database):
     async with mount(url=database()) as db:
-        assert not any("sample" in text for text in await what_it_says(db))
-        assert "no such table" in await db.error("SELECT * FROM customers")
+        assert not any("fictional" in text for text in await what_it_says(db))
+        assert "There is no table" in await db.error("SELECT * FROM customers")
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,7 @@ async def test_every_spelling_finds_the_file_from_any_folder(database, tmp_path,
     database(name=name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path.parent)
-    opened = open_database(url.format(folder=tmp_path), tmp_path)
+    opened = open_database(url.format(folder=tmp_path), tmp_path, Hidden(), writable=False)
     assert (await opened.query("SELECT count(*) FROM notes", {}, Limits(1, 1))).rows == [[3]]
 
 
@@ -61,7 +65,7 @@ async def test_every_spelling_finds_the_file_from_any_folder(database, tmp_path,
         ("", "url is empty"),
         ("sqlite://shop.db", "three slashes"),
         ("sqlite:///shop.db?mode=rwc", "no options"),
-        ("postgresql://ana:hunter2@db.invalid/shop", "postgresql:// is not supported"),
+        ("oracle://ana:hunter2@db.invalid/shop", "oracle:// is not supported"),
         ("jdbc:mysql://db.invalid/shop?password=hunter2", "mysql:// is not supported"),
         ("host=db.invalid password=hunter2", "no file where url points"),
         ("ana:hunter2@db.invalid/shop", "no file where url points"),
@@ -70,9 +74,27 @@ async def test_every_spelling_finds_the_file_from_any_folder(database, tmp_path,
 def test_a_wrong_url_names_its_cause_shows_no_password_and_creates_nothing(tmp_path, url, cause):
     (tmp_path / "staff.csv").write_text("id,name\n1,Ana\n")
     with pytest.raises(SqlError, match=cause) as raised:
-        open_database(url, tmp_path)
+        open_database(url, tmp_path, Hidden(), writable=False)
     assert "hunter2" not in str(raised.value)
     assert [path.name for path in tmp_path.iterdir()] == ["staff.csv"]
+
+
+@pytest.mark.parametrize(("scheme", "extra"), [("postgresql+psycopg", "postgres"), ("mariadb", "mysql")])
+def test_a_missing_driver_names_its_extra(tmp_path, monkeypatch, scheme, extra):
+    monkeypatch.setitem(sys.modules, f"regleta_sql.adapters.{extra}.database", None)
+    with pytest.raises(SqlError, match=f"`{extra}` extra"):
+        open_database(f"{scheme}://db.invalid/shop", tmp_path, Hidden(), writable=False)
+
+
+async def test_the_health_check_fails_while_the_file_is_gone_and_not_while_it_is_locked(database, tmp_path):
+    path = database()
+    opened = open_database(str(path), tmp_path, Hidden(), writable=False)
+    path.unlink()
+    with pytest.raises(SqlError, match="The file is gone"):
+        await opened.ping()
+    with closing(sqlite3.connect(database())) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        await opened.ping()
 
 
 def test_check_reports_each_mount_that_fails(regleta, configure):
@@ -80,12 +102,14 @@ def test_check_reports_each_mount_that_fails(regleta, configure):
         plugins = []
         mounts.lost = { plugin = "sql", settings = { url = "missing.db" } }
         mounts.none = { plugin = "sql", settings = { max_rows = 0 } }
+        mounts.demo = { plugin = "sql", settings = { writable = true } }
     """)
     finished = regleta("check")
     output = " ".join((finished.stdout + finished.stderr).split())
     assert finished.returncode == 1
     assert "There is no file at" in output
     assert "max_rows" in output
+    assert "the sample is read-only" in output
     assert "Traceback" not in output
 
 

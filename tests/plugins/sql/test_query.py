@@ -3,11 +3,15 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_sql.domain.results import as_json, exact
+from regleta_sql.domain.values import as_json, exact
 
 
 async def test_columns_that_share_a_name_both_survive(mount):
@@ -38,6 +42,28 @@ async def test_values_are_exact(mount):
     }
     async with mount() as db:
         assert await db.rows(f"SELECT {', '.join(expected)}") == [list(expected.values())]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (Decimal("1.10"), "1.10"),
+        (Decimal("1E-10"), "0.0000000001"),
+        (Decimal("NaN"), "NaN"),
+        (date(2024, 2, 29), "2024-02-29"),
+        (time(13, 5), "13:05:00"),
+        (datetime.combine(date(2024, 2, 29), time(13)), "2024-02-29T13:00:00"),
+        (datetime(2024, 2, 29, 13, tzinfo=UTC), "2024-02-29T13:00:00+00:00"),
+        (timedelta(), "PT0S"),
+        (timedelta(days=2), "P2D"),
+        (timedelta(days=1, minutes=150, seconds=10), "P1DT2H30M10S"),
+        (timedelta(microseconds=-1), "-PT0.000001S"),
+        (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+        ({"a": [2**60, memoryview(b"\0"), True]}, {"a": ["1152921504606846976", "AA==", True]}),
+    ],
+)
+def test_the_types_of_other_drivers_have_one_form(value, expected):
+    assert exact(value) == expected
 
 
 @given(st.integers() | st.floats(allow_nan=False))
@@ -76,8 +102,11 @@ async def test_params_are_bound_as_values(mount, database):
 async def test_a_mistake_is_answered_with_its_cause(mount, database):
     mistakes = [
         ("SELEC 1", None, 'near "SELEC": syntax error'),
-        ("SELECT * FROM nots", None, "no such table: nots. SELECT name FROM sqlite_master"),
-        ("SELECT bdy FROM notes", None, "no such column: bdy. SELECT name FROM pragma_table_info"),
+        ("SELECT * FROM nots", None, "There is no table 'nots'. The nearest: notes."),
+        ("SELECT bdy FROM notes", None, "There is no column 'bdy'. The nearest: notes.body."),
+        ("SELECT n.Bodies FROM main.notes n", None, "'n.Bodies'. The nearest: notes.body."),
+        ("SELECT zzz FROM notes", None, "tables have: notes.id, notes.body."),
+        ("SELECT * FROM zzz", None, "The tables: notes."),
         ("SELECT 1; SELECT 2", None, "one statement at a time"),
         ("", None, "no statement"),
         ("-- nothing", None, "no statement"),

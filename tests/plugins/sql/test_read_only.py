@@ -66,6 +66,41 @@ async def test_whatever_is_not_a_read_is_refused_and_changes_no_file(mount, data
         assert await db.rows("SELECT * FROM notes WHERE body LIKE 'ONE'") == [[1, "one"]]
 
 
+ESCAPES = [
+    "ATTACH 'other.db' AS other",
+    "ATTACH 'file:other.db?mode=rwc' AS other",
+    "ATTACH ':memory:' AS other",
+    "VACUUM",
+    "VACUUM INTO 'copy.db'",
+    "COMMIT",
+    "ROLLBACK",
+    "SAVEPOINT held",
+    "DELETE FROM notes; COMMIT",
+    "DELETE FROM notes; ATTACH 'other.db' AS other",
+    "PRAGMA journal_mode = WAL",
+    "PRAGMA writable_schema = ON",
+    "PRAGMA user_version = 5",
+    "PRAGMA temp_store_directory = '.'",
+    "UPDATE sqlite_master SET sql = ''",
+    "CREATE TEMP TABLE scratch (x)",
+    "CREATE VIRTUAL TABLE raw USING dbstat",
+    "INSERT INTO notes (body) VALUES (load_extension('absent'))",
+    "CREATE TABLE copy AS SELECT fts3_tokenizer('simple')",
+]
+
+
+async def test_a_writable_mount_keeps_query_to_reads_and_execute_to_its_own_file(mount, database, tmp_path):
+    async with mount(url=database(SCRIPT), writable=True) as db:
+        before = contents(tmp_path)
+        for sql in NOT_READS:
+            assert "read-only" in await db.error(sql), sql
+        for sql in ESCAPES:
+            await db.refusal("execute", sql=sql)
+        for sql in ("DELETE FROM notes", "SELECT 1; DELETE FROM notes", "; DELETE FROM notes"):
+            await db.refusal("explain", sql=sql)
+        assert contents(tmp_path) == before
+
+
 async def test_the_sample_is_read_only_too(mount):
     async with mount() as db:
         for sql in ("DELETE FROM orders", "VACUUM INTO 'copy.db'"):

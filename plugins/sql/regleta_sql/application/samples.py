@@ -32,6 +32,6 @@ async def _read(database: Database, table: Table) -> Samples:
     if not names:
         return {}
     columns, source = ", ".join(map(database.dialect.quote, names)), sql_name(table, database.dialect)
-    sql = f"SELECT {columns} FROM {source} LIMIT {_ONE_TABLE.max_rows}"  # noqa: S608 - the names are quoted
+    sql = f"SELECT {columns} FROM {source} LIMIT {_ONE_TABLE.max_rows}"
     rows = (await database.query(sql, None, _ONE_TABLE)).rows
     return {name: pick_values(row[place] for row in rows) for place, name in enumerate(names)}

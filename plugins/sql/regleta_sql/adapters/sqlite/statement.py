@@ -1,5 +1,6 @@
 """Runs one of an agent's statements, guarded, on a connection that serves nothing else."""
 
+import re
 import sqlite3
 from collections import deque
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Executed, Limits, QueryResult, collect
+
+# The driver would report success for text that is only comments.
+_NO_STATEMENT = re.compile(r"(?:[\s;]|--[^\n]*|/\*.*?(?:\*/|\Z))*+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Statement:
 
     def write(self, connection: sqlite3.Connection, brake: Brake) -> Executed:
         """On any failure the connection closes with its transaction open, which rolls it back."""
+        if _NO_STATEMENT.fullmatch(self.sql):
+            raise SqlError("sql holds no statement. Send one, such as an INSERT.")
         connection.execute("PRAGMA foreign_keys = ON")
         # All waiting for locks happens here, so that a commit cannot come long after its caller has left.
         connection.execute("BEGIN EXCLUSIVE")
