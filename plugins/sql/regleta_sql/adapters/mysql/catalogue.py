@@ -1,0 +1,89 @@
+"""Reads every table's description from information_schema, in four queries."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from regleta_sql.adapters.mysql.session import Session
+from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.schema import Column, ForeignKey, Index, Schema, Table
+
+SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
+
+_Rows = list[list[Any]]
+
+
+def read_schema(session: Session, hidden: Hidden, database: str) -> Schema:
+    tables = _by_table(session, "TABLES", "TABLE_TYPE, TABLE_COMMENT, TABLE_ROWS", "TABLE_SCHEMA, TABLE_NAME")
+    columns = _by_table(
+        session,
+        "COLUMNS",
+        "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, COLUMN_COMMENT, EXTRA",
+        "ORDINAL_POSITION",
+    )
+    indexes = _by_table(
+        session, "STATISTICS", "INDEX_NAME, NON_UNIQUE, COLUMN_NAME", "INDEX_NAME, SEQ_IN_INDEX"
+    )
+    keys = _by_table(
+        session,
+        "KEY_COLUMN_USAGE",
+        "CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, "
+        "COLUMN_NAME, REFERENCED_COLUMN_NAME",
+        "CONSTRAINT_NAME, ORDINAL_POSITION",
+    )
+
+    def describe(schema: str, name: str) -> Table:
+        key = (schema, name)
+        kind, comment, row_estimate = tables[key][0]
+        is_view = kind == "VIEW"
+        by_name = {index.name: index for index in _indexes(indexes[key])}
+        primary = by_name.pop("PRIMARY", None)
+        return Table(
+            name=name,
+            kind="view" if is_view else "table",
+            columns=tuple(_column(*row) for row in columns[key]),
+            primary_key=primary.columns if primary else (),
+            foreign_keys=tuple(_foreign_keys(keys[key], hidden, database)),
+            problem=None if columns[key] else "It refers to something that is gone, or may not be read.",
+            schema=None if schema == database else schema,
+            indexes=tuple(by_name.values()),
+            # A view has no comment of its own: the server puts the word VIEW there.
+            comment=None if is_view else comment or None,
+            row_estimate=row_estimate,
+        )
+
+    visible = sorted((key for key in tables if not hidden.covers(*key)), key=lambda key: key[0] != database)
+    return Schema(session.dialect, tuple(describe(*key) for key in visible))
+
+
+def _by_table(session: Session, view: str, fields: str, order: str) -> defaultdict[tuple[str, str], _Rows]:
+    grouped = defaultdict(list)
+    for schema, table, *row in session.fetch(
+        f"SELECT TABLE_SCHEMA, TABLE_NAME, {fields} FROM information_schema.{view} "
+        f"WHERE TABLE_SCHEMA NOT IN {SYSTEM_SCHEMAS} ORDER BY {order}"
+    ):
+        grouped[schema, table].append(row)
+    return grouped
+
+
+def _column(
+    name: str, kind: str, nullable: str, default: str | None, comment: str, extra: str | None
+) -> Column:
+    if "auto_increment" in (extra or ""):
+        default = "AUTO_INCREMENT"
+    # MariaDB spells the lack of a default as NULL, and puts quotes around a default that is that word.
+    return Column(name, kind, nullable == "YES", None if default == "NULL" else default, comment or None)
+
+
+def _indexes(rows: _Rows) -> Iterator[Index]:
+    for (name, non_unique), parts in groupby(rows, itemgetter(0, 1)):
+        yield Index(name, tuple(column or "(expression)" for *_, column in parts), not int(non_unique))
+
+
+def _foreign_keys(rows: _Rows, hidden: Hidden, database: str) -> Iterator[ForeignKey]:
+    for (_, schema, target), parts in groupby((row for row in rows if row[2]), itemgetter(0, 1, 2)):
+        if not hidden.covers(schema, target):
+            own, theirs = zip(*(part[3:] for part in parts), strict=True)
+            yield ForeignKey(own, target, theirs, None if schema == database else schema)

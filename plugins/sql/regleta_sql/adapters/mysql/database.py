@@ -1,0 +1,114 @@
+"""A MySQL or MariaDB database."""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+
+from regleta_sql.adapters.mysql import guard
+from regleta_sql.adapters.mysql.address import parse_url
+from regleta_sql.adapters.mysql.catalogue import read_schema
+from regleta_sql.adapters.mysql.hiding import check_hidden
+from regleta_sql.adapters.mysql.messages import explained
+from regleta_sql.adapters.mysql.params import bind
+from regleta_sql.adapters.mysql.pool import Pool
+from regleta_sql.adapters.mysql.privileges import excess
+from regleta_sql.adapters.mysql.session import Session
+from regleta_sql.adapters.mysql.tokens import Syntax, Token, only_statement, readings
+from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.results import Executed, Limits, QueryResult, collect
+from regleta_sql.domain.schema import Dialect, Schema
+
+_Params = Mapping[str, object] | None
+_CATALOGUE_TIMEOUT = 120
+
+
+class MysqlDatabase:
+    def __init__(self, url: str, hidden: Hidden, *, writable: bool) -> None:
+        address = parse_url(url)
+        self._name = address.database or ""
+        self._pool = Pool(address)
+        self._hidden = hidden
+        self._writable = writable
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._pool.dialect
+
+    async def open(self) -> None:
+        """Learns the server's version. A server that is away is for ping() to report."""
+        with suppress(SqlError):
+            await self.ping()
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    async def ping(self) -> None:
+        with explained(self._name):
+            await self._pool.ping()
+
+    async def query(self, sql: str, params: _Params, limits: Limits) -> QueryResult:
+        return await self._read("", guard.READS, sql, params, limits)
+
+    async def explain(self, sql: str, params: _Params, limits: Limits) -> QueryResult:
+        return await self._read("EXPLAIN ", guard.QUERIES, sql, params, limits)
+
+    async def execute(self, sql: str, params: _Params, limits: Limits) -> Executed:
+        def write(session: Session) -> Executed:
+            statement = self._approved(sql, params, session.syntax, guard.check_write)
+            count = session.run(statement)
+            returned = None
+            if session.has_unread_rows:
+                count, returned = _read_to_the_end(session, limits)
+            verb = guard.verb(next(readings(statement, session.syntax)))
+            return Executed(count if verb in guard.WRITES else None, returned)
+
+        with explained(self._name):
+            return await self._pool.run(write, timeout=limits.timeout, commit=self._writable)
+
+    async def schema(self) -> Schema:
+        read = partial(read_schema, hidden=self._hidden, database=self._name)
+        with explained(self._name):
+            return await self._pool.run(read, timeout=_CATALOGUE_TIMEOUT)
+
+    async def excess_privileges(self, *, writable: bool) -> list[str]:
+        with explained(self._name):
+            grants = await self._pool.run(
+                lambda session: session.fetch("SHOW GRANTS"), timeout=_CATALOGUE_TIMEOUT
+            )
+        return list(excess((line for [line] in grants), writable=writable))
+
+    async def _read(
+        self, prefix: str, verbs: Collection[str], sql: str, params: _Params, limits: Limits
+    ) -> QueryResult:
+        def read(session: Session) -> QueryResult:
+            statement = self._approved(sql, params, session.syntax, partial(guard.check_read, verbs=verbs))
+            session.run(prefix + statement)
+            if not session.has_unread_rows:
+                return QueryResult([], [], truncated=False)
+            rows = session.rows()
+            result = collect(session.columns(), rows, limits)
+            # Unless the query has its own LIMIT, the server stops here too, and its end saves the connection.
+            next(rows, None)
+            return result
+
+        with explained(self._name):
+            return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
+
+    def _approved(
+        self, sql: str, params: _Params, syntax: Syntax, check: Callable[[list[Token]], None]
+    ) -> str:
+        """Values are bound first, so that what is checked is what is sent."""
+        statement = only_statement(bind(sql, params, syntax), syntax)
+        for tokens in readings(statement, syntax):
+            check(tokens)
+            if self._hidden:
+                check_hidden(tokens, self._hidden, self._name)
+        return statement
+
+
+def _read_to_the_end(session: Session, limits: Limits) -> tuple[int, QueryResult]:
+    """A write must finish to be committed, so rows past the limits are counted and dropped."""
+    rows = session.rows()
+    kept = collect(session.columns(), rows, limits)
+    return len(kept.rows) + int(kept.truncated) + sum(1 for _ in rows), kept
