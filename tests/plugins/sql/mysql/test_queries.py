@@ -74,6 +74,11 @@ async def test_params_stay_values_under_any_sql_mode(shop, mount, mode):
         assert ":w" in await db.error("SELECT :w", {"v": 1})
 
 
+async def test_an_oversized_statement_is_refused(mariadb, mount):
+    async with mount(url=mariadb.url("")) as db:
+        assert "characters" in await db.error("SELECT 1" + ",1" * 500_000)
+
+
 async def test_a_wrong_name_is_answered_with_the_nearest(shop, mount):
     async with mount(url=shop.url()) as db:
         assert "customers" in await db.error("SELECT * FROM custmers")
