@@ -10,7 +10,7 @@ from psycopg.pq.abc import PGresult
 from regleta_sql.adapters.postgres import hiding
 from regleta_sql.adapters.postgres.address import connection_string
 from regleta_sql.adapters.postgres.catalogue import read_tables
-from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES, Guard
+from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES, READ_ONLY, Guard
 from regleta_sql.adapters.postgres.messages import explain
 from regleta_sql.adapters.postgres.pool import Pool
 from regleta_sql.adapters.postgres.privileges import excess_privileges
@@ -26,6 +26,7 @@ _CATALOGUE_SECONDS = 60
 _MOST_ROWS_IN_A_FETCH = 2**31 - 1
 # No value's text is this many times its size in an answer, so a longer row is not worth decoding.
 _MOST_SHRINKAGE = 8
+_SYNTAX_ERROR, _NOT_SUPPORTED = "42601", "0A000"
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,8 @@ class PostgresDatabase:
                 return prepared.add(raw, collector, limits)
 
             if statement.verb in QUERIES:
-                # With a cursor the server computes only the rows that are fetched.
-                declaration = f"DECLARE answer NO SCROLL CURSOR FOR {statement.sql}"
-                await session.run(declaration, prepared.values, prepared.value_types)
+                # With a cursor the server stops after the rows that are fetched.
+                await _declare_cursor(session, statement, prepared)
                 count = min(limits.max_rows + 1, _MOST_ROWS_IN_A_FETCH)
                 await session.run(f"FETCH {count} FROM answer", take=take)
             else:
@@ -141,3 +141,14 @@ class PostgresDatabase:
             raise explain(error, statement) from error
         await hiding.refuse_if_read(statement, session, named)
         return shape
+
+
+async def _declare_cursor(session: Session, statement: Statement, prepared: _Prepared) -> None:
+    declaration = f"DECLARE answer NO SCROLL CURSOR FOR {statement.sql}"
+    try:
+        await session.run(declaration, prepared.values, prepared.value_types)
+    except ServerError as error:
+        # The statement was valid by itself, so what a cursor cannot take in it is a write.
+        if error.code == _SYNTAX_ERROR or (error.code == _NOT_SUPPORTED and "Cursor" in error.routine):
+            raise SqlError(READ_ONLY) from error
+        raise

@@ -75,7 +75,7 @@ class Guard:
         explained = _EXPLAIN.match(words)
         verb = words[explained.end() :].partition(" ")[0] if explained else statement.verb
         # EXPLAIN ANALYZE SELECT ... INTO creates its table even in a read-only transaction.
-        if verb not in QUERIES | {"show"} or re.search(r"(?<! as)(?<! \.) into ", words):
+        if verb not in QUERIES | {"show"} or (explained and " into " in words):
             raise SqlError(READ_ONLY)
         self._check_names(statement.tokens, nested=nested)
         return statement

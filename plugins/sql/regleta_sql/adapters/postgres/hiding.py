@@ -6,6 +6,8 @@ column's or an alias, and the lock alone comes from a view, which stays readable
 
 from itertools import pairwise
 
+import anyio
+
 from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES
 from regleta_sql.adapters.postgres.session import Session
 from regleta_sql.adapters.postgres.statements import Statement
@@ -41,7 +43,7 @@ async def hidden_tables(session: Session, hidden: Hidden, names: set[str] | None
 async def named_by(statement: Statement, session: Session, hidden: Hidden) -> dict[int, str]:
     if not hidden:
         return {}
-    names = {token.name for token in statement.tokens}
+    names = await anyio.to_thread.run_sync(lambda: {token.name for token in statement.tokens})
     # In a single-byte encoding the server folds the case of letters beyond ASCII too.
     return await hidden_tables(session, hidden, names | {name.lower() for name in names})
 

@@ -18,9 +18,7 @@ _ADVICE = {
 
 def explain(error: ServerError, statement: Statement | None = None) -> SqlError:
     """Goes by codes and positions, because the server's wording follows its language."""
-    if error.code == _READ_ONLY_TRANSACTION or (
-        error.code == "0A000" and error.routine == "transformDeclareCursorStmt"
-    ):
+    if error.code == _READ_ONLY_TRANSACTION:
         return SqlError(f"{READ_ONLY} PostgreSQL says: {error}.")
     advice = _ADVICE.get(error.code, "")
     if statement and error.position:

@@ -67,6 +67,8 @@ class Session:
             "IntervalStyle": "postgres",
             "bytea_output": "hex",
             "extra_float_digits": 3,
+            # A cursor would otherwise get a plan of its own, and give rows in another order than psql does.
+            "cursor_tuple_fraction": 1,
         }
         setup = "".join(f"; SET LOCAL {name} = {value}" for name, value in settings.items())
         await self.command(("BEGIN" if writing else "BEGIN READ ONLY") + setup)

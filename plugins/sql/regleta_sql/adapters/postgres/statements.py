@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 
 from regleta_sql.adapters.placeholders import replace_placeholders
 from regleta_sql.adapters.postgres.tokens import Token, scan, significant
 from regleta_sql.domain.errors import SqlError
 
 MAX_SQL_CHARACTERS = 1_000_000
+MAX_TOKENS = 200_000
 MAX_STATEMENTS = 1_000
 
 
@@ -30,8 +31,11 @@ class Statement:
 def split(sql: str, params: Mapping[str, object] | None) -> list[Statement]:
     if len(sql) > MAX_SQL_CHARACTERS:
         raise SqlError(f"The SQL is too long. The limit is {MAX_SQL_CHARACTERS:,} characters.")
+    scanned = list(islice(scan(sql), MAX_TOKENS + 1))
+    if len(scanned) > MAX_TOKENS:
+        raise SqlError(f"The SQL has over {MAX_TOKENS:,} words and symbols. Send a long list in params.")
     statements: list[Statement] = []
-    for is_separator, run in groupby(scan(sql), lambda token: token.bare == ";"):
+    for is_separator, run in groupby(scanned, lambda token: token.bare == ";"):
         tokens = list(run)
         if not is_separator and any(token.kind != "comment" for token in tokens):
             statements.append(_bind(sql[tokens[0].start : tokens[-1].end], params))
