@@ -44,7 +44,7 @@ bench: setup $(FASTMCP)/.installed ## Measure against a bare SDK server and Fast
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lock: $(UV)/.installed-$(UV_VERSION) ## Rewrite the locks; ARGS=--upgrade takes newer releases
-	$(COMPILE) pyproject.toml --output-file requirements.lock
+	$(COMPILE) pyproject.toml --all-extras --output-file requirements.lock
 	$(COMPILE) --group dev --constraints requirements.lock --output-file requirements-dev.lock
 	$(COMPILE) benchmarks/fastmcp.in --constraints requirements.lock --output-file benchmarks/fastmcp.lock
 

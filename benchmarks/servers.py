@@ -49,6 +49,12 @@ class Server:
         if call.expected not in answer:
             raise BenchError(f"{self.name} answered {call.tool} wrongly: {answer[:500]}")
 
+    def seconds_for(self, call: ToolCall) -> float:
+        """From opening a connection to having checked the answer."""
+        started = time.perf_counter()
+        self.check(call)
+        return time.perf_counter() - started
+
     def get(self, path: str) -> Any:
         return json.loads(self._request("GET", path, None, {}))
 

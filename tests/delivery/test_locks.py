@@ -9,8 +9,9 @@ from tests.support.processes import PROJECT
 
 PYPROJECT = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))
 FASTMCP = re.findall(r"^[^#\n]+", (PROJECT / "benchmarks/fastmcp.in").read_text(), re.MULTILINE)
+EXTRAS = [line for lines in PYPROJECT["project"]["optional-dependencies"].values() for line in lines]
 DECLARED = {
-    "requirements.lock": PYPROJECT["project"]["dependencies"],
+    "requirements.lock": PYPROJECT["project"]["dependencies"] + EXTRAS,
     "requirements-dev.lock": PYPROJECT["dependency-groups"]["dev"],
     "benchmarks/fastmcp.lock": FASTMCP,
 }

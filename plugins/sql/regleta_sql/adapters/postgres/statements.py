@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from regleta_sql.adapters.placeholders import replace_placeholders
+from regleta_sql.adapters.postgres.placeholders import replace_placeholders
 from regleta_sql.adapters.postgres.tokens import Token, scan, significant
 from regleta_sql.domain.errors import SqlError
 

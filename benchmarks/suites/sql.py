@@ -1,0 +1,111 @@
+"""The sql plugin on a table of ten million rows, and beside a query that never ends."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from statistics import median
+
+from benchmarks import programs
+from benchmarks.bench import Bench, BenchError
+from benchmarks.report import Report, Target, spread
+from benchmarks.servers import Server, serving
+from benchmarks.tool_calls import ToolCall
+from benchmarks.usage import megabytes
+from tests.support.mariadb import throwaway_mariadb
+from tests.support.postgres import throwaway_postgres
+
+ROWS = 10_000_000
+CALLS = 100
+SLOW_SECONDS = 3
+
+_EVERYTHING = ToolCall("db_query", {"sql": "SELECT * FROM events"}, '"truncated":true')
+_ONE_ROW = ToolCall("db_query", {"sql": "SELECT 1 AS one"}, '"rows":[[1]]')
+_ENDLESS = ToolCall(
+    "db_query", {"sql": "SELECT count(*) FROM events a JOIN events b ON a.amount + b.amount < 0"}, "timeout"
+)
+
+
+@dataclass(frozen=True)
+class _Figures:
+    everything: list[float]
+    megabytes_grown: float
+    alone: list[float]
+    beside: list[float]
+
+
+def run(bench: Bench) -> Report:
+    engines: dict[str, Callable[[Bench], AbstractContextManager[str]]] = {
+        "SQLite": _sqlite,
+        "PostgreSQL": _postgres,
+        "MariaDB": _mariadb,
+    }
+    rows, targets = [], []
+    for name, filled in engines.items():
+        with filled(bench) as url:
+            figures = _measure(bench, url)
+        times = (figures.everything, figures.alone, figures.beside)
+        rows.append((name, *(spread([seconds * 1e6 for seconds in taken]) for taken in times)))
+        slowdown = median(figures.beside) - median(figures.alone)
+        targets += [
+            Target(f"{name}: slowest `SELECT *`, ms", max(figures.everything) * 1000, 100),
+            Target(f"{name}: memory gained over {CALLS} of them, MB", figures.megabytes_grown, 10),
+            Target(f"{name}: what an endless query adds to `SELECT 1`, ms", slowdown * 1000, 5),
+        ]
+    columns = ("Engine", "`SELECT *`, µs", "`SELECT 1`, µs", "`SELECT 1` beside an endless query, µs")
+    return Report("SQL on ten million rows", columns, rows, targets)
+
+
+def _measure(bench: Bench, url: str) -> _Figures:
+    mount = f'[mounts.db]\nplugin = "sql"\nsettings = {{ url = "{url}", timeout = {SLOW_SECONDS} }}\n'
+    with serving(bench, programs.regleta(bench, f"plugins = []\n{mount}"), _ONE_ROW, patient=True) as server:
+        before = megabytes(server.process)
+        everything = _times(server, _EVERYTHING)
+        grown = megabytes(server.process) - before
+        alone = _times(server, _ONE_ROW)
+        with ThreadPoolExecutor(1) as pool:
+            endless = pool.submit(server.check, _ENDLESS)
+            time.sleep(0.3)
+            beside = _times(server, _ONE_ROW)
+            if endless.done():
+                raise BenchError("The endless query ended before the calls beside it did.")
+            endless.result()
+    return _Figures(everything, grown, alone, beside)
+
+
+def _times(server: Server, call: ToolCall) -> list[float]:
+    return [server.seconds_for(call) for _ in range(CALLS)]
+
+
+@contextmanager
+def _sqlite(bench: Bench) -> Iterator[str]:
+    folder = bench.new_folder()
+    with closing(sqlite3.connect(folder / "events.db")) as database:
+        database.executescript(
+            f"""CREATE TABLE events AS
+            WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {ROWS})
+            SELECT n AS id, 'event ' || n AS label, n % 1000 AS amount FROM numbers"""
+        )
+    yield (folder / "events.db").as_posix()
+
+
+@contextmanager
+def _postgres(_: Bench) -> Iterator[str]:
+    with throwaway_postgres() as server:
+        yield server.create(
+            f"""CREATE UNLOGGED TABLE events AS
+            SELECT n AS id, 'event ' || n AS label, n % 1000 AS amount FROM generate_series(1, {ROWS}) n"""
+        )
+
+
+@contextmanager
+def _mariadb(_: Bench) -> Iterator[str]:
+    with throwaway_mariadb() as server:
+        server.run(
+            f"""CREATE DATABASE bench; USE bench; CREATE TABLE events ENGINE = MyISAM AS
+            SELECT seq AS id, concat('event ', seq) AS label, cast(seq % 1000 AS signed) AS amount
+            FROM seq_1_to_{ROWS}"""
+        )
+        yield server.url("bench")
