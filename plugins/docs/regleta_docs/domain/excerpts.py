@@ -1,17 +1,24 @@
 """The passages that show why a page was found."""
 
 import heapq
+import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
+from typing import NamedTuple
 
 from regleta_docs.domain.pages import Section
 from regleta_docs.domain.queries import Query
-from regleta_docs.domain.text import fold, one_line, words
+from regleta_docs.domain.text import fold, is_unspaced, one_line
 
 LENGTH = 300
 _LEAD = 80
+_REACH = 160
 _LONGEST_WORD = 30
+_ROOT = 3
+_CLUES_WEIGHED = 50
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _MARKUP = ("#", "---", "+++", "<")
 
@@ -22,22 +29,75 @@ class Excerpt:
     text: str
 
 
+class _Clue(NamedTuple):
+    at: int
+    part: str
+    weight: float
+
+
+class _Clues:
+    """Finds the parts of a text that answer to a query."""
+
+    def __init__(self, query: Query) -> None:
+        self._query = query
+        self._exact = [*query.verbatim, *(fold(word) for word in query.words if is_unspaced(word))]
+        self._by_root: dict[str, list[str]] = {}
+        for word in sorted(query.words):
+            if not is_unspaced(word):
+                self._by_root.setdefault(word[:_ROOT], []).append(word)
+        roots = (re.escape(root) + (r"\w*" if len(root) == _ROOT else r"(?!\w)") for root in self._by_root)
+        self._relatives = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(roots) or '(?!)'})")
+
+    def holds_literal(self, text: str, folded: str) -> bool:
+        return self._query.text in text if self._query.case_sensitive else self._query.literal in folded
+
+    def find(self, folded: str) -> list[_Clue]:
+        # Length stands in for rarity: "uso" says less than "dependencias".
+        clues = [_Clue(at, part, len(part)) for part in self._exact if (at := folded.find(part)) >= 0]
+        for found in self._relatives.finditer(folded):
+            for word in self._by_root[found[0][:_ROOT]]:
+                # Forms of one word differ in their endings, so a shared start stands in for a shared stem.
+                shared = len(commonprefix([word, found[0]]))
+                if 2 * shared >= min(len(word), len(found[0])):
+                    clues.append(_Clue(found.start(), word, shared**2 / max(len(word), len(found[0]))))
+        return clues
+
+    def offset(self, text: str) -> int:
+        """Where the literal query starts, or else the stretch with the most of its words."""
+        if self._query.case_sensitive:
+            return text.find(self._query.text)
+        folded = fold(text)
+        if (at := folded.find(self._query.literal)) < 0:
+            clues = sorted(heapq.nlargest(_CLUES_WEIGHED, self.find(folded), key=lambda clue: clue.weight))
+            starts = [clue.at for clue in clues]
+            at = max(
+                starts,
+                key=lambda at: _weight(clues[bisect_left(starts, at) : bisect_left(starts, at + _REACH)]),
+                default=0,
+            )
+        return _unfolded_offset(text, at)
+
+
 def excerpts(sections: Sequence[Section], query: Query, most: int) -> list[Excerpt]:
     """The best paragraphs of `sections`, which come best first and so settle ties."""
-    wanted = query.words
+    clues = _Clues(query)
 
-    def merit(paragraph: Excerpt) -> tuple[bool, int, bool]:
+    def merit(paragraph: Excerpt) -> tuple[bool, float, bool]:
         folded = fold(paragraph.text)
-        literal = query.text in paragraph.text if query.case_sensitive else query.literal in folded
-        shared = set() if query.case_sensitive else wanted.intersection(words(folded))
-        # A word's length stands in for its rarity: "de" says less than "dependencias".
-        return literal, sum(map(len, shared)), not paragraph.text.startswith(_MARKUP)
+        weight = 0 if query.case_sensitive else _weight(clues.find(folded))
+        return clues.holds_literal(paragraph.text, folded), weight, not paragraph.text.startswith(_MARKUP)
 
     merits = {paragraph: merit(paragraph) for paragraph in _paragraphs(sections)}
     best = heapq.nlargest(most, merits, key=merits.__getitem__)
     # A page found by its title alone has no matching paragraph, and shows its first.
     shown = [paragraph for paragraph in best if any(merits[paragraph][:2])] or best[:1]
-    return [Excerpt(paragraph.section, _cut(paragraph.text, query)) for paragraph in shown]
+    return [Excerpt(paragraph.section, _cut(paragraph.text, clues)) for paragraph in shown]
+
+
+def _weight(clues: Sequence[_Clue]) -> float:
+    """Each part of the query counts once, by its best clue."""
+    best = {clue.part: clue.weight for clue in sorted(clues, key=lambda clue: clue.weight)}
+    return math.fsum(best.values())
 
 
 def _paragraphs(sections: Sequence[Section]) -> Iterator[Excerpt]:
@@ -47,9 +107,11 @@ def _paragraphs(sections: Sequence[Section]) -> Iterator[Excerpt]:
                 yield Excerpt(section.heading, text)
 
 
-def _cut(text: str, query: Query) -> str:
+def _cut(text: str, clues: _Clues) -> str:
     """Up to `LENGTH` characters around the match, ending between words where there are spaces."""
-    start = max(0, min(_match_offset(text, query) - _LEAD, len(text) - LENGTH))
+    if len(text) <= LENGTH:
+        return text
+    start = max(0, min(clues.offset(text) - _LEAD, len(text) - LENGTH))
     end = start + LENGTH
     if start > 0:
         start = max(start, text.find(" ", start, start + _LONGEST_WORD) + 1)
@@ -58,12 +120,7 @@ def _cut(text: str, query: Query) -> str:
     return ("…" if start > 0 else "") + text[start:end] + ("…" if end < len(text) else "")
 
 
-def _match_offset(text: str, query: Query) -> int:
-    if query.case_sensitive:
-        return text.find(query.text)
-    folded = fold(text)
-    longest_first = sorted(query.words.intersection(words(folded)), key=lambda word: (-len(word), word))
-    remaining = next((at for part in (query.literal, *longest_first) if (at := folded.find(part)) >= 0), 0)
+def _unfolded_offset(text: str, remaining: int) -> int:
     # Folding changes lengths ("ß" becomes "ss"), so walk the original, a few characters at a time.
     step = 16
     for offset in range(0, len(text), step):

@@ -1,0 +1,1 @@
+"""The search index: SQLite, with FTS5."""

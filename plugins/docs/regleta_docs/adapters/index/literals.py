@@ -1,0 +1,37 @@
+"""Which pages hold a text as it is, even inside a word: trigrams name the suspects, and a scan decides."""
+
+import json
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+from regleta_docs.adapters.index.tokens import quoted
+
+_MOST_TRIGRAMS = 24
+
+
+def suspects(connection: Connection, folded: str) -> set[int]:
+    """Every page that holds `folded`, and some that only hold its pieces."""
+    if len(folded) < 3:
+        rows = connection.execute(
+            "SELECT term FROM trigram_list WHERE term >= ? AND term <= ?", (folded, folded + "\U0010ffff" * 2)
+        )
+        return {page for (trigram,) in rows.fetchall() for page in _with(connection, [trigram])}
+    starts = range(0, len(folded) - 2, 1 + len(folded) // _MOST_TRIGRAMS)
+    return _with(connection, {folded[at : at + 3] for at in starts})
+
+
+def holders(connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False) -> set[int]:
+    """Those of `pages` that hold `text`, which is folded unless `as_typed`."""
+    rows = connection.execute(
+        "SELECT id FROM texts WHERE id IN (SELECT value FROM json_each(?)) "
+        f"AND instr({'plain' if as_typed else 'folded'}, ?)",
+        (json.dumps(list(pages)), text),
+    )
+    return {page for (page,) in rows}
+
+
+def _with(connection: Connection, trigrams: Iterable[str]) -> set[int]:
+    [pages] = connection.execute(
+        "SELECT json_group_array(rowid) FROM trigrams(?)", (" AND ".join(map(quoted, trigrams)),)
+    ).fetchone()
+    return set(json.loads(pages))

@@ -1,0 +1,169 @@
+"""Finds a query's pages and puts them in order. docs/plugins/docs-search.md gives the rules."""
+
+import heapq
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from sqlite3 import Connection
+
+from regleta_docs.adapters.index import literals, rows
+from regleta_docs.adapters.index.database import SECTION_BITS
+from regleta_docs.domain.queries import Query
+from regleta_docs.domain.ranking import Match, Ranking
+from regleta_docs.domain.text import fold, one_line
+
+# What a word is worth in a title, in a heading and in the text.
+_PAGE_SCORE = "-bm25(page_stems, 4, 2, 1)"
+_SECTION_SCORE = "-bm25(section_stems, 2, 1)"
+# The best section counts whole and the next ones a little, so that length alone never wins.
+_SECTION_SHARES = (1.0, 0.2, 0.1)
+# What holding text as it was typed adds, as a share of the best score.
+_IDENTIFIER_SHARE = 1.0
+_PHRASE_SHARE = 0.3
+_WORD_SHARE = 0.1
+_VERBATIM_SHARE = 0.2
+_TITLE_SHARE = 0.3
+
+# These bound a search's work. Scoring costs microseconds a row, and counting almost nothing.
+_MOST_PHRASES = 64
+_SHORTLISTING_ROWS = 5_000
+_SCORING_ROWS = 20_000
+_SHORTLIST = 50
+_LITERAL_CHECKS = 200
+_SECTIONS_RETURNED = 5
+
+Scores = dict[int, float]
+
+
+class Search:
+    """One query. Its rarest words make a shortlist of pages, whose sections are then scored."""
+
+    def __init__(self, connection: Connection, query: Query, phrases: Sequence[str]) -> None:
+        self._connection = connection
+        self._query = query
+        self._pages_with = {
+            phrase: pages
+            for phrase in phrases
+            if (pages := self._ids("SELECT json_group_array(rowid) FROM page_stems(?)", phrase))
+        }
+
+    def ranking(self, limit: int) -> Ranking:
+        query = self._query
+        suspects = self._in_folder(literals.suspects(self._connection, query.literal))
+        pages = self._matching(suspects)
+        rough = self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages)
+
+        def likeliest(among: set[int], most: int) -> set[int]:
+            return set(heapq.nlargest(most, among, key=lambda page: rough.get(page, 0)))
+
+        size = max(limit, _SHORTLIST)
+        holders = self._holders(likeliest(suspects & pages, _LITERAL_CHECKS), query.literal)
+        shortlist = likeliest(pages, size) | likeliest(holders, size)
+        sections = self._section_scores(shortlist)
+        scores = self._page_scores(self._rarest(_SCORING_ROWS), shortlist)
+        for page, found in sections.items():
+            best_first = sorted(found.values(), reverse=True)
+            scores[page] = scores.get(page, 0) + sum(map(float.__mul__, _SECTION_SHARES, best_first))
+        best = self._in_order(shortlist, scores, holders)[:limit]
+        return Ranking([self._match(page, sections.get(page, {})) for page in best], total=len(pages))
+
+    def _matching(self, suspects: set[int]) -> set[int]:
+        query = self._query
+        if query.case_sensitive:
+            return literals.holders(self._connection, suspects, query.text, as_typed=True)
+        if query.required:
+            pages = set.intersection(*(literals.suspects(self._connection, text) for text in query.required))
+            for text in query.required:
+                pages = self._holders(pages, text)
+            return self._in_folder(pages)
+        pages = self._in_folder(set().union(*self._pages_with.values()))
+        return pages | self._holders(suspects - pages, query.literal)
+
+    def _in_folder(self, pages: set[int]) -> set[int]:
+        if not (folder := self._query.folder):
+            return pages
+        # "0" is the character after "/".
+        inside = "SELECT json_group_array(id) FROM pages WHERE path >= ? AND path < ?"
+        return pages & self._ids(inside, folder, folder[:-1] + "0")
+
+    def _rarest(self, most_rows: int) -> str:
+        """An expression for as many phrases as fit in `most_rows`, and at least one."""
+        chosen: list[str] = []
+        for phrase in sorted(self._pages_with, key=lambda phrase: len(self._pages_with[phrase])):
+            most_rows -= len(self._pages_with[phrase])
+            if chosen and (most_rows < 0 or len(chosen) == _MOST_PHRASES):
+                break
+            chosen.append(phrase)
+        return " OR ".join(chosen) or '""'
+
+    def _page_scores(self, expression: str, pages: Collection[int]) -> Scores:
+        # The plus keeps SQLite from running the whole match again for each page.
+        return dict(
+            self._connection.execute(
+                f"SELECT rowid, {_PAGE_SCORE} FROM page_stems(?) "
+                "WHERE +rowid IN (SELECT value FROM json_each(?))",
+                (expression, json.dumps(list(pages))),
+            )
+        )
+
+    def _section_scores(self, pages: Collection[int]) -> dict[int, Scores]:
+        """By page, and then by position in the page."""
+        scores: dict[int, Scores] = defaultdict(dict)
+        for section, score in self._connection.execute(
+            f"SELECT rowid, {_SECTION_SCORE} FROM section_stems(?) "
+            f"WHERE rowid >> {SECTION_BITS} IN (SELECT value FROM json_each(?))",
+            (self._rarest(_SCORING_ROWS), json.dumps(list(pages))),
+        ):
+            page, position = divmod(section, 1 << SECTION_BITS)
+            scores[page][position] = score
+        return scores
+
+    def _in_order(self, pages: set[int], scores: Scores, holders: set[int]) -> list[int]:
+        query = self._query
+        top = max(scores.values(), default=1)
+        merits = {page: scores.get(page, 0) / top for page in pages}
+        for page in holders & pages:
+            merits[page] += self._literal_share(len(holders))
+        for text in query.verbatim:
+            for page in self._holders(pages, text):
+                merits[page] += _VERBATIM_SHARE / len(query.verbatim)
+        paths = {}
+        for page, path, title in self._connection.execute(
+            "SELECT id, path, title FROM pages WHERE id IN (SELECT value FROM json_each(?))",
+            (json.dumps(list(pages)),),
+        ):
+            paths[page] = path
+            # BM25 gives no weight to a word that most pages have, even to the page that is named for it.
+            if query.literal in (title := fold(title)):
+                merits[page] += _TITLE_SHARE * (1 + len(query.literal) / len(title))
+        return sorted(pages, key=lambda page: (-merits[page], paths[page]))
+
+    def _literal_share(self, holders: int) -> float:
+        literal = self._query.literal
+        if literal.isalpha() and len(self._query.terms) == 1:
+            return _WORD_SHARE
+        if self._query.verbatim == (literal,):
+            return _IDENTIFIER_SHARE
+        # The fewer pages hold a phrase, the surer it is that they are the ones meant.
+        return max(_PHRASE_SHARE, 1 / holders)
+
+    def _match(self, page_id: int, scores: Scores) -> Match:
+        page = rows.load(self._connection, page_id)
+        query = self._query
+
+        def merit(position: int) -> tuple[bool, float]:
+            text = one_line(page.sections[position].text)
+            holds = query.text in text if query.case_sensitive else query.literal in fold(text)
+            return holds, scores.get(position, 0)
+
+        merits = {position: merit(position) for position in range(len(page.sections))}
+        best = heapq.nlargest(_SECTIONS_RETURNED, merits, key=merits.__getitem__)
+        shown = [position for position in best if any(merits[position])] or best
+        return Match(page.path, [page.sections[position] for position in shown])
+
+    def _holders(self, pages: set[int], folded: str) -> set[int]:
+        return literals.holders(self._connection, pages, folded)
+
+    def _ids(self, sql: str, *parameters: str) -> set[int]:
+        # One JSON array crosses into Python several times faster than its rows would.
+        return set(json.loads(self._connection.execute(sql, parameters).fetchone()[0]))
