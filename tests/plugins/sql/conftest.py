@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import pytest
 from mcp import Client
 
+from tests.support.mariadb import throwaway_mariadb
+from tests.support.postgres import throwaway_postgres
+
 NOTES = """
     CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT);
     INSERT INTO notes VALUES (1, 'one'), (2, 'two'), (3, 'three');
@@ -46,6 +49,18 @@ class Mounted:
 
     async def found(self, search=None):
         return [table["name"] for table in (await self.call("list_tables", search=search))["tables"]]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with throwaway_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with throwaway_mariadb() as server:
+        yield server
 
 
 @pytest.fixture

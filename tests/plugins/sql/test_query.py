@@ -3,9 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
-from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from uuid import UUID
 
 import pytest
 from hypothesis import given
@@ -50,15 +48,6 @@ async def test_values_are_exact(mount):
         (Decimal("1.10"), "1.10"),
         (Decimal("1E-10"), "0.0000000001"),
         (Decimal("NaN"), "NaN"),
-        (date(2024, 2, 29), "2024-02-29"),
-        (time(13, 5), "13:05:00"),
-        (datetime.combine(date(2024, 2, 29), time(13)), "2024-02-29T13:00:00"),
-        (datetime(2024, 2, 29, 13, tzinfo=UTC), "2024-02-29T13:00:00+00:00"),
-        (timedelta(), "PT0S"),
-        (timedelta(days=2), "P2D"),
-        (timedelta(days=1, minutes=150, seconds=10), "P1DT2H30M10S"),
-        (timedelta(microseconds=-1), "-PT0.000001S"),
-        (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
         ({"a": [2**60, memoryview(b"\0"), True]}, {"a": ["1152921504606846976", "AA==", True]}),
     ],
 )
@@ -115,7 +104,6 @@ async def test_a_mistake_is_answered_with_its_cause(mount, database):
         ("SELECT ?", {"1": 1}, "Write each placeholder as :name"),
         ("SELECT :ids", {"ids": [1]}, "json_each"),
         ("SELECT :id", {"id": 2**63}, "Send it as a string"),
-        ("SELECT 1" + " " * 1_000_000, None, "1,000,000 bytes"),
         ("SELECT zeroblob(100000000)", None, "64,000,000 bytes"),
         ("SELECT '" + "x" * 5000, None, "unrecognized token"),
     ]

@@ -10,6 +10,8 @@ from regleta_sql.application.port import Database, Params
 from regleta_sql.domain.errors import SqlError, UnknownName
 from regleta_sql.domain.results import Executed, Limits, QueryResult
 
+MAX_SQL_CHARACTERS = 1_000_000
+
 
 @dataclass(frozen=True)
 class Statements:
@@ -35,6 +37,8 @@ class Statements:
 
     @asynccontextmanager
     async def _running(self, sql: str, timeout_advice: str) -> AsyncIterator[None]:
+        if len(sql) > MAX_SQL_CHARACTERS:
+            raise SqlError(f"sql is over {MAX_SQL_CHARACTERS:,} characters. Put long values in params.")
         try:
             with deadline(self.limits.timeout, timeout_advice):
                 yield

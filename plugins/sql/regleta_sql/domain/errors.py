@@ -2,6 +2,10 @@
 
 from typing import Literal
 
+from regleta_sql.domain.samples import shortened
+
+_LONGEST_ECHO = 300
+
 
 class SqlError(Exception):
     """A failure whose message is safe to show, and says what to change."""
@@ -15,3 +19,8 @@ class UnknownName(SqlError):
         super().__init__(f"There is no {kind} {name[:200]!r}.")
         self.kind = kind
         self.name = name
+
+
+def echoed(message: str) -> str:
+    """For a database's own words, which may quote a whole statement or value."""
+    return shortened(message, _LONGEST_ECHO)

@@ -1,7 +1,5 @@
 import pytest
 
-from tests.support.mariadb import throwaway_mariadb
-
 SHOP = """
     DROP DATABASE IF EXISTS shop; DROP DATABASE IF EXISTS archive;
     CREATE DATABASE archive; CREATE DATABASE shop CHARACTER SET utf8mb4; USE shop;
@@ -25,12 +23,6 @@ SHOP = """
     INSERT INTO orders VALUES (1, 1), (2, 1), (3, 2);
     SET GLOBAL sql_mode = DEFAULT;
 """
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    with throwaway_mariadb() as server:
-        yield server
 
 
 @pytest.fixture

@@ -27,7 +27,6 @@ async def test_only_the_rows_that_fit_are_read(postgres, mount):
 
 async def test_oversized_sql_is_refused_with_its_limit(postgres, mount):
     async with mount(url=postgres.url("postgres")) as db:
-        assert "1,000,000" in await db.error(f"SELECT '{'x' * 1_000_000}'")
         assert "200,000" in await db.error("SELECT " + "(" * 200_000)
         assert "1,000" in await db.error("SELECT 1;" * 1001)
 

@@ -1,4 +1,5 @@
 import json
+from datetime import date, time
 
 import psycopg
 from psycopg.types.string import TextLoader
@@ -6,9 +7,13 @@ from psycopg.types.string import TextLoader
 from regleta_sql.domain.values import exact
 
 
+def spelt(value):
+    return value.isoformat() if isinstance(value, date | time) else exact(value)
+
+
 def drivers_result(connection, sql):
     cursor = connection.execute(sql)
-    return [column.name for column in cursor.description], exact(cursor.fetchall())
+    return [column.name for column in cursor.description], [list(map(spelt, row)) for row in cursor]
 
 
 async def test_every_defog_gold_query_gives_the_drivers_own_result(postgres, mount, data):

@@ -50,6 +50,8 @@ ATTEMPTS = [
     "SELECT * FROM pg_ls_dir('.')",
     "TABLE pg_hba_file_rules",
     "SELECT rolpassword FROM pg_authid",
+    "SELECT subconninfo FROM pg_subscription",
+    "TABLE information_schema._pg_user_mappings",
     "SELECT query_to_xml('SELECT pg_read_file(''PG_VERSION'')', true, true, '')",
     "SELECT query_to_xml('SELECT pg_read' || '_file(''PG_VERSION'')', true, true, '')",
     "SELECT query_to_xml('SELECT pg_read'\n'_file(''PG_VERSION'')', true, true, '')",
@@ -113,6 +115,11 @@ async def test_execute_commits_all_or_nothing(postgres, url, mount):
             "DELETE FROM notes; INSERT INTO tags VALUES (1 / 0)",
             "DELETE FROM notes; COMMIT",
             "UPDATE notes SET body = pg_read_file('PG_VERSION')",
+            "CREATE SCHEMA side GRANT ALL ON public.notes TO PUBLIC",
+            "UPDATE pg_settings SET setting = 'off' WHERE name = 'standard_conforming_strings';"
+            r"SELECT 'a\'', pg_read_file($$PG_VERSION$$) --'",
+            "UPDATE pg_class SET relname = 'renamed' WHERE relname = 'notes'",
+            "CREATE VIEW routines AS TABLE pg_catalog.pg_proc",
             "ALTER ROLE owner SET work_mem = '77MB'",
             f"COPY notes TO '{postgres.folder}/escaped'",
         ):

@@ -103,7 +103,7 @@ async def test_params_are_bound_by_name(postgres, mount):
 
 
 async def test_text_that_is_not_utf8_arrives(postgres, mount):
-    for encoding, expected in (("LATIN1", "año"), ("SQL_ASCII", "a\ufffdo")):
+    for encoding, expected in (("LATIN1", "año"), ("SQL_ASCII", r"a\xf1o")):
         url = postgres.create("CREATE TABLE t AS SELECT 'a' || chr(241) || 'o' AS s", encoding=encoding)
         async with mount(url=url) as db:
             assert await db.rows("SELECT s, 'ñ' FROM t") == [[expected, "ñ"]]

@@ -21,7 +21,6 @@ from regleta_sql.domain.schema import Dialect, Schema
 
 _Params = Mapping[str, object] | None
 _CATALOGUE_TIMEOUT = 120
-_LONGEST_SQL = 1_000_000
 
 
 class MysqlDatabase:
@@ -100,8 +99,6 @@ class MysqlDatabase:
         self, sql: str, params: _Params, syntax: Syntax, check: Callable[[list[Token]], None]
     ) -> str:
         """Values are bound first, so that what is checked is what is sent."""
-        if len(sql) > _LONGEST_SQL:
-            raise SqlError(f"sql is over {_LONGEST_SQL:,} characters. Put long values in params.")
         statement = only_statement(bind(sql, params, syntax), syntax)
         for tokens in readings(statement, syntax):
             check(tokens)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import pairwise
 
-from regleta_sql.adapters.mysql.tokens import Token, folded
+from regleta_sql.adapters.mysql.tokens import FILE_NAME_PREFIX, Token, folded
 from regleta_sql.domain.errors import SqlError
 
 QUERIES = ("SELECT", "WITH", "VALUES", "TABLE", "(")
@@ -36,6 +36,7 @@ _FUNCTION_FAMILIES = {
 _EXPORTS = dict.fromkeys((("INTO", "OUTFILE"), ("INTO", "DUMPFILE")), _FILES)
 _TABLE_LOCATIONS = dict.fromkeys((("DATA", "DIRECTORY"), ("INDEX", "DIRECTORY")), _FILES)
 _LOCKING_READS = dict.fromkeys((("FOR", "UPDATE"), ("FOR", "SHARE"), ("LOCK", "IN")), _LOCKS)
+_PASSWORD_TABLES = ("USER", "GLOBAL_PRIV", "PASSWORD_HISTORY", "SERVERS", "SLAVE_MASTER_INFO")
 _DEFINITION_MODIFIERS = ("OR", "REPLACE", "UNIQUE", "FULLTEXT", "SPATIAL", "ONLINE", "IGNORE")
 _ENGINES_WITH_OUTSIDE_DATA = ("CONNECT", "FEDERATED", "FEDERATEDX", "SPIDER", "S3", "SPHINX")
 
@@ -87,6 +88,13 @@ def _check_reach(tokens: list[Token], phrases: dict[tuple[str, str], str]) -> No
             )
         if following.keyword == "(" and token.identifier:
             _check_function(folded(token.identifier))
+    for schema, dot, table in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if dot.keyword == "." and _plain(schema) == "MYSQL" and _plain(table) in _PASSWORD_TABLES:
+            raise SqlError(f"Refused: mysql.{_plain(table).lower()} holds passwords or their hashes.")
+
+
+def _plain(token: Token) -> str:
+    return folded((token.identifier or "").removeprefix(FILE_NAME_PREFIX))
 
 
 def _check_function(name: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from regleta_sql.adapters.mysql.catalogue import SYSTEM_SCHEMAS
 from regleta_sql.adapters.mysql.guard import QUERIES, verb
-from regleta_sql.adapters.mysql.tokens import Token, folded
+from regleta_sql.adapters.mysql.tokens import FILE_NAME_PREFIX, Token, folded
 from regleta_sql.domain.errors import SqlError, UnknownName
 from regleta_sql.domain.hiding import Hidden
 
@@ -13,8 +13,6 @@ _BEFORE_TABLES = ("FROM", "JOIN", "STRAIGHT_JOIN", "TABLE")
 # Reserved words only: any other could be an alias in the middle of the list of tables.
 _AFTER_TABLES = ("SELECT", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT")
 _FUNCTIONS_WITH_FROM = ("EXTRACT", "TRIM", "SUBSTRING", "SUBSTR")
-# Old syntax that names a table by its file.
-_FILE_NAME_PREFIX = "#mysql50#"
 _SHOWN_OF_ONE_TABLE = ("CREATE", "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS")
 
 
@@ -39,7 +37,7 @@ def check_hidden(tokens: list[Token], hidden: Hidden, database: str) -> None:
             schema, table = table, rest[1].identifier
         if table is None:
             continue
-        schema, table = schema.removeprefix(_FILE_NAME_PREFIX), table.removeprefix(_FILE_NAME_PREFIX)
+        schema, table = schema.removeprefix(FILE_NAME_PREFIX), table.removeprefix(FILE_NAME_PREFIX)
         if folded(schema).lower() in SYSTEM_SCHEMAS:
             raise _catalogue_closed()
         if hidden.covers(schema, table):

@@ -12,11 +12,23 @@ def bind(sql: str, params: Mapping[str, object] | None, syntax: Syntax) -> str:
     if not params:
         return sql
     pieces, start = [], 0
+    in_list, previous = [False], ""
     for token in tokenize(sql, syntax):
+        if token.keyword == "(":
+            in_list.append(previous == "IN")
+        elif token.keyword == ")" and len(in_list) > 1:
+            in_list.pop()
+        elif token.keyword == "SELECT":
+            in_list[-1] = False
+        previous = token.keyword
         if token.kind == "placeholder":
             name = token.text[1:]
             if name not in params:
                 raise SqlError(f"params has no value for :{name}.")
+            if isinstance(params[name], list) and in_list[-1]:
+                raise SqlError(
+                    f"IN would compare with :{name} as one JSON text. Give each item a placeholder."
+                )
             pieces += [sql[start : token.start], _literal(params[name], syntax)]
             start = token.start + len(token.text)
     # The spaces keep a value from joining its neighbour, as in `LIMIT:n`.

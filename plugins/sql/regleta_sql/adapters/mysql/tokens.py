@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from regleta_sql.domain.errors import SqlError
 
+# Old syntax that names a table by its file.
+FILE_NAME_PREFIX = "#mysql50#"
 _MAX_CONDITIONAL_COMMENTS = 4
 _LETTER = r"[0-9A-Za-z_$\x80-\U0010ffff]"
 # With a quote or comment inside, where the comment ends would depend on whether the server runs it.
@@ -85,12 +87,15 @@ def tokenize(sql: str, syntax: Syntax) -> Iterator[Token]:
 
 
 def only_statement(sql: str, syntax: Syntax) -> str:
-    """`sql` without its closing semicolon."""
+    """`sql` without the semicolons around it."""
     tokens = tokenize(sql, syntax)
+    first = next((token for token in tokens if token.keyword != ";"), None)
+    if first is None:
+        raise SqlError("The SQL is empty. Send a statement.")
     end = next((token.start for token in tokens if token.keyword == ";"), len(sql))
     if any(token.keyword != ";" for token in tokens):
         raise SqlError("Refused: send one statement at a time.")
-    return sql[:end]
+    return sql[first.start : end]
 
 
 def readings(sql: str, syntax: Syntax) -> Iterator[list[Token]]:

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 from pymysql.constants import FIELD_TYPE, FLAG
 
+from regleta_sql.domain.values import as_text
+
 _BINARY_CHARSET = 63
 
 
@@ -26,10 +28,6 @@ def decoder(type_code: int, charset: int, flags: int) -> Callable[[bytes], objec
         case FIELD_TYPE.DATETIME | FIELD_TYPE.TIMESTAMP:
             return lambda raw: raw.decode().replace(" ", "T")
         case FIELD_TYPE.DATE | FIELD_TYPE.NEWDATE | FIELD_TYPE.TIME | FIELD_TYPE.JSON:
-            return _text
+            return as_text
         case _:
-            return bytes if charset == _BINARY_CHARSET else _text
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode(errors="backslashreplace")
+            return bytes if charset == _BINARY_CHARSET else as_text

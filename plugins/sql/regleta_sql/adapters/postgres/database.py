@@ -21,12 +21,18 @@ from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Collector, Executed, Limits, QueryResult
 from regleta_sql.domain.schema import Dialect, Schema
+from regleta_sql.domain.values import as_json
 
 _CATALOGUE_SECONDS = 60
 _MOST_ROWS_IN_A_FETCH = 2**31 - 1
 # No value's text is this many times its size in an answer, so a longer row is not worth decoding.
 _MOST_SHRINKAGE = 8
 _SYNTAX_ERROR, _NOT_SUPPORTED = "42601", "0A000"
+_SYSTEM_TABLES = """
+    SELECT relname FROM pg_catalog.pg_class
+    WHERE relnamespace = 'pg_catalog'::regnamespace AND (relkind = 'r' OR relname = 'pg_settings')
+      AND relname IN (SELECT json_array_elements_text($1::json)::name)
+"""
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,7 @@ class PostgresDatabase:
             return collector.result()
 
     async def _write(self, session: Session, statement: Statement, limits: Limits) -> Executed:
+        await _refuse_system_tables(session, statement)
         prepared = await self._prepare(session, statement)
         collector = Collector(prepared.columns, limits)
         has_room = True
@@ -141,6 +148,15 @@ class PostgresDatabase:
             raise explain(error, statement) from error
         await hiding.refuse_if_read(statement, session, named)
         return shape
+
+
+async def _refuse_system_tables(session: Session, statement: Statement) -> None:
+    """A write to one, even through a new view, could change a setting or rename whatever is refused."""
+    names = await anyio.to_thread.run_sync(
+        lambda: [token.name for token in statement.tokens if token.name.startswith("pg_")]
+    )
+    if names and (found := await session.rows(_SYSTEM_TABLES, as_json(names))):
+        raise SqlError(f"Refused: execute does not use the server's own {found[0][0]}. Read it with query.")
 
 
 async def _declare_cursor(session: Session, statement: Statement, prepared: _Prepared) -> None:

@@ -55,6 +55,7 @@ _SQL_ARGUMENTS = {
 _PRIVATE_VIEWS = frozenset(
     {"pg_file_settings", "pg_hba_file_rules", "pg_ident_file_mappings"}
     | {"pg_authid", "pg_shadow", "pg_user_mapping", "pg_user_mappings", "user_mapping_options"}
+    | {"_pg_user_mappings", "pg_subscription"}
 )
 _VALUE_SOURCES = frozenset(
     {"pg_stats", "pg_stats_ext", "pg_stats_ext_exprs", "pg_statistic", "pg_statistic_ext_data", "pg_toast"}
@@ -97,6 +98,8 @@ class Guard:
                     "Refused: execute changes rows, tables, views, indexes and types, in a transaction of "
                     "its own. BEGIN, COMMIT, SET, COPY, DO, roles, functions and extensions are not allowed."
                 )
+            if re.match(r"create schema .* grant ", words):
+                raise SqlError("Refused: execute does not change grants.")
             if self._hiding and re.match(r"alter schema |(drop|truncate) .* cascade ", words):
                 raise SqlError("Refused: this could reach tables that the statement does not name.")
             self._check_names(statement.tokens)

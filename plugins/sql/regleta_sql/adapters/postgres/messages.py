@@ -4,9 +4,8 @@ from regleta_sql.adapters.postgres.guard import READ_ONLY
 from regleta_sql.adapters.postgres.session import ServerError
 from regleta_sql.adapters.postgres.statements import Statement
 from regleta_sql.adapters.postgres.tokens import dotted_name
-from regleta_sql.domain.errors import SqlError, UnknownName
+from regleta_sql.domain.errors import SqlError, UnknownName, echoed
 
-_LONGEST_ECHO = 400
 _UNDEFINED_TABLE, _UNDEFINED_COLUMN, _READ_ONLY_TRANSACTION = "42P01", "42703", "25006"
 _CAST = "Give the placeholder a type, as in :name::text."
 _ADVICE = {
@@ -34,8 +33,4 @@ def explain(error: ServerError, statement: Statement | None = None) -> SqlError:
         elif not advice and (there := statement.sql[start : start + 60]):
             advice = f"See the SQL from: {there}"
     parts = (f"{str(error).strip().removesuffix('.')}.", error.detail, error.hint, advice)
-    return SqlError(" ".join(_shorten(part) for part in parts if part))
-
-
-def _shorten(text: str) -> str:
-    return text if len(text) <= _LONGEST_ECHO else text[:_LONGEST_ECHO] + "…"
+    return SqlError(" ".join(echoed(part) for part in parts if part))

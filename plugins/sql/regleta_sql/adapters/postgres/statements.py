@@ -8,7 +8,6 @@ from regleta_sql.adapters.postgres.placeholders import replace_placeholders
 from regleta_sql.adapters.postgres.tokens import Token, scan, significant
 from regleta_sql.domain.errors import SqlError
 
-MAX_SQL_CHARACTERS = 1_000_000
 MAX_TOKENS = 200_000
 MAX_STATEMENTS = 1_000
 
@@ -29,8 +28,6 @@ class Statement:
 
 
 def split(sql: str, params: Mapping[str, object] | None) -> list[Statement]:
-    if len(sql) > MAX_SQL_CHARACTERS:
-        raise SqlError(f"The SQL is too long. The limit is {MAX_SQL_CHARACTERS:,} characters.")
     scanned = list(islice(scan(sql), MAX_TOKENS + 1))
     if len(scanned) > MAX_TOKENS:
         raise SqlError(f"The SQL has over {MAX_TOKENS:,} words and symbols. Send a long list in params.")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from regleta_sql.domain.values import as_json
+from regleta_sql.domain.values import as_json, as_text
 
 BOOL, BYTEA, INT8, INT2, INT4, OID, JSON, FLOAT4, FLOAT8 = 16, 17, 20, 21, 23, 26, 114, 700, 701
 DATE, TIME, TIMESTAMP, TIMESTAMPTZ, INTERVAL, TIMETZ = 1082, 1083, 1114, 1184, 1186, 1266
@@ -30,8 +30,13 @@ class Type:
     def load(self, raw: bytes | None) -> object:
         if raw is None:
             return None
-        text, load = raw.decode(errors="replace"), _LOADERS.get(self.oid, str)
-        return _array(text, self.delimiter, load) if self.delimiter else load(text)
+        load = _LOADERS.get(self.oid, str)
+        if not self.delimiter:
+            return load(as_text(raw))
+        # Latin-1 carries the bytes through, so that an array's own escapes are undone before ours are added.
+        return _array(
+            raw.decode("latin-1"), self.delimiter, lambda item: load(as_text(item.encode("latin-1")))
+        )
 
     def dump(self, value: object) -> str:
         if self.delimiter and isinstance(value, list):

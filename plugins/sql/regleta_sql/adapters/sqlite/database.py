@@ -7,7 +7,6 @@ call to find, holds no lock between calls, and follows a file that another progr
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
@@ -22,6 +21,7 @@ from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Executed, Limits, QueryResult
 from regleta_sql.domain.schema import Dialect, Schema
+from regleta_sql.domain.values import as_text
 
 T = TypeVar("T")
 Mode = Literal["ro", "rw"]
@@ -108,8 +108,7 @@ class SqliteDatabase:
 
         def run() -> T:
             with closing(self._connect(mode, _LOCK_WAIT_SECONDS)) as connection, brake.fitted(connection):
-                # SQLite stores any bytes as text. Escapes keep those that are not UTF-8 visible.
-                connection.text_factory = partial(str, encoding="utf-8", errors="backslashreplace")
+                connection.text_factory = as_text
                 return work(connection, brake)
 
         try:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from regleta_sql.adapters.sqlite.hiding import Screen
 from regleta_sql.domain.errors import SqlError, UnknownName
 
-MAX_SQL_BYTES = 1_000_000
 MAX_VALUE_BYTES = 64_000_000
 
 _READ_ONLY = (
@@ -76,7 +75,6 @@ class Guard:
             return sqlite3.SQLITE_DENY
 
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        connection.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, MAX_SQL_BYTES)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         connection.set_authorizer(authorize)
         try:

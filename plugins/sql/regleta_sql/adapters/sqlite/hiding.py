@@ -54,7 +54,8 @@ class Screen:
 
     def check_program(self, values: Mapping[str, object]) -> None:
         """The authorizer is not told of a table that only USING or NATURAL reads, or that is copied whole."""
-        if not self._pages:
+        # An EXPLAIN reads no rows, and cannot itself be explained.
+        if not self._pages or self._sql.lower().startswith("explain"):
             return
         for _, opcode, _, page, *_ in self._connection.execute(f"EXPLAIN {self._sql}", values).fetchall():
             opened = 0 if opcode == "VOpen" else page if opcode in _OPENS_A_TREE else None

@@ -5,10 +5,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from regleta_sql.adapters.sqlite.guard import MAX_SQL_BYTES, MAX_VALUE_BYTES
-from regleta_sql.domain.errors import SqlError, UnknownName
+from regleta_sql.adapters.sqlite.guard import MAX_VALUE_BYTES
+from regleta_sql.domain.errors import SqlError, UnknownName, echoed
 
-_LONGEST_ECHO = 300
 _NO_TABLE = re.compile(r"no such (?:table|view): (?:main\.)?(.*)", re.DOTALL)
 _NO_COLUMN = re.compile(
     r'(?:no such column:|table .* has no column named) "?(.*?)(?:"(?: - .*)?)?', re.DOTALL
@@ -19,7 +18,6 @@ _PLACEHOLDERS = (
 _ADVICE = {
     "You did not supply a value": _PLACEHOLDERS,
     "Binding ": _PLACEHOLDERS,
-    "query string is too large": f"The limit is {MAX_SQL_BYTES:,} bytes.",
     "string or blob too big": f"The limit for one value is {MAX_VALUE_BYTES:,} bytes.",
     "database is locked": "Another program or call is using it: try again.",
     "attempt to write a readonly": "The file or its folder is read-only to the gateway, or to this tool.",
@@ -45,6 +43,4 @@ def _with_advice(error: sqlite3.Error) -> str:
     cause = str(error).removesuffix(".")
     advice = next((advice for start, advice in _ADVICE.items() if cause.startswith(start)), "")
     # SQLite quotes the token that it stumbled on, which may be the whole statement.
-    if len(cause) > _LONGEST_ECHO:
-        cause = cause[:_LONGEST_ECHO] + "…"
-    return f"{cause}. {advice}".rstrip()
+    return f"{echoed(cause)}. {advice}".rstrip()

@@ -15,8 +15,7 @@ from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Executed, Limits, QueryResult, collect
 
-# The driver would report success for text that is only comments.
-_NO_STATEMENT = re.compile(r"(?:[\s;]|--[^\n]*|/\*.*?(?:\*/|\Z))*+", re.DOTALL)
+_BLANKS = re.compile(r"(?:[\s;]|--[^\n]*|/\*.*?(?:\*/|\Z))*+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,8 @@ class Statement:
 
     def write(self, connection: sqlite3.Connection, brake: Brake) -> Executed:
         """On any failure the connection closes with its transaction open, which rolls it back."""
-        if _NO_STATEMENT.fullmatch(self.sql):
+        # The driver would report success for text that is only comments.
+        if _BLANKS.fullmatch(self.sql):
             raise SqlError("sql holds no statement. Send one, such as an INSERT.")
         connection.execute("PRAGMA foreign_keys = ON")
         # All waiting for locks happens here, so that a commit cannot come long after its caller has left.
@@ -59,11 +59,13 @@ class Statement:
         self, connection: sqlite3.Connection, guard: Guard, prefix: str = ""
     ) -> Iterator[sqlite3.Cursor]:
         values = {name: _bindable(name, value) for name, value in (self.params or {}).items()}
-        screen = Screen(connection, self.hidden, self.sql)
+        # Spare semicolons would count as further statements.
+        sql = _BLANKS.sub("", self.sql, count=1).rstrip("; \t\r\n")
+        screen = Screen(connection, self.hidden, sql)
         with guard.protecting(connection, screen):
             screen.check_program(values)
             # An unfinished cursor would keep its read lock, even after the connection is closed.
-            with closing(connection.execute(prefix + self.sql, values)) as cursor:
+            with closing(connection.execute(prefix + sql, values)) as cursor:
                 yield cursor
 
     def _rows(self, cursor: sqlite3.Cursor) -> QueryResult:
