@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import logging
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
-from regleta import MountContext, hookimpl
+from regleta import MountContext, RegletaError, hookimpl
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -17,11 +20,15 @@ logger = logging.getLogger(__name__)
 
 SAMPLE = Path(__file__).with_name("sample")
 
+Glob = Annotated[str, Field(min_length=1)]
+
 
 class Settings(BaseModel):
     path: Path | None = None
     # It becomes a URI's scheme and part of a tool's name.
     collection: str | None = Field(default=None, pattern=r"^[a-z][a-z0-9-]*$")
+    include: list[Glob] = []
+    exclude: list[Glob] = []
 
 
 @hookimpl
@@ -32,18 +39,32 @@ def regleta_settings() -> type[Settings]:
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> MCPServer:
     from regleta_docs.adapters.folder import MarkdownFolder
-    from regleta_docs.adapters.memory_index import MemoryIndex
-    from regleta_docs.application import Library
+    from regleta_docs.adapters.index.store import SqliteIndex
+    from regleta_docs.adapters.watcher import changes
+    from regleta_docs.application.library import Library
+    from regleta_docs.application.ports import SourceError
+    from regleta_docs.domain.selection import Selection
     from regleta_docs.server.collection import Collection
     from regleta_docs.server.handlers import DocsServer
 
-    path = context.settings.path
-    library = Library(MemoryIndex())
-    library.load(MarkdownFolder(path or SAMPLE))
-    for skipped in library.skipped:
-        logger.warning("Mount %s skipped %r: %s.", context.name, skipped.path, skipped.reason)
-    if not library.entries():
+    settings = context.settings
+    path = settings.path
+    folder = MarkdownFolder(path or SAMPLE, Selection(settings.include, settings.exclude))
+    library = Library(folder, SqliteIndex(context.data_dir / _index_name(settings) if path else None))
+    try:
+        library.indexer.scan()
+    except SourceError as error:
+        library.indexer.close()
+        raise RegletaError(str(error)) from error
+    if not library.contents.titles:
         logger.warning("Mount %s has no pages: no Markdown file was read in %s.", context.name, path)
 
-    name = context.settings.collection or (context.name if path else "backbone")
-    return DocsServer(Collection(name, is_sample=path is None), library)
+    name = settings.collection or (context.name if path else "backbone")
+    collection = Collection(name, context.name, is_sample=path is None)
+    return DocsServer(collection, library, partial(changes, folder) if path else None)
+
+
+def _index_name(settings: Settings) -> str:
+    """One file for each choice of pages, since processes with other settings may share the data folder."""
+    choice = json.dumps([str(settings.path), sorted(settings.include), sorted(settings.exclude)])
+    return f"index-{hashlib.sha256(choice.encode()).hexdigest()[:16]}.sqlite"

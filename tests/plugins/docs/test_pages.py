@@ -4,8 +4,9 @@ import sys
 import pytest
 from mcp import MCPError
 
-from regleta import RegletaError
 from regleta_docs.adapters import folder as folder_adapter
+from regleta_docs.application.ports import SourceError
+from regleta_docs.domain.selection import Selection
 
 
 async def listed(client):
@@ -87,7 +88,7 @@ async def test_unreadable_files_are_skipped_and_reported(manual, folder, caplog)
 async def test_names_that_no_uri_can_tell_apart_are_reported(manual):
     async with manual({"a\udcf1o.md": "text", "é.md": "text", "e\u0301.md": "text"}) as client:
         assert [name for _, name, _ in await listed(client)] == ["é.md"]
-        twin, undecodable = await notes(client)
+        undecodable, twin = await notes(client)
         assert "accents" in twin
         assert "a?o.md: its name is not UTF-8" in undecodable
 
@@ -118,12 +119,14 @@ async def test_nothing_outside_the_folder_is_served(manual, folder, tmp_path):
             assert refusal.value.code == -32602
 
 
-async def test_a_page_swapped_for_a_link_does_not_leak(manual, tmp_path):
+def test_a_page_swapped_for_a_link_after_the_scan_does_not_leak(folder, tmp_path):
     (tmp_path / "secret.md").write_text("hunter2")
-    async with manual({"a.md": "text"}) as client:
-        (tmp_path / "manual/a.md").unlink()
-        (tmp_path / "manual/a.md").symlink_to(tmp_path / "secret.md")
-        assert await read(client, "manual://page/a.md") == "text"
+    root = folder({"a.md": "text"})
+    source = folder_adapter.MarkdownFolder(root, Selection())
+    source.scan()
+    (root / "a.md").unlink()
+    (root / "a.md").symlink_to(tmp_path / "secret.md")
+    assert source.page("a.md").reason == "it links to something other than a page of this folder"
 
 
 async def test_an_unknown_chapter_says_what_to_do(manual):
@@ -140,7 +143,7 @@ async def test_two_mounts_keep_their_own_pages_and_collection(connect, folder):
         mounts.es = { plugin = "docs", settings = { path = "manual/es", collection = "guia" } }
     """
     async with connect(config) as client:
-        assert {tool.name for tool in (await client.list_tools()).tools} == {"en_search-en", "es_search-guia"}
+        assert {tool.name for tool in (await client.list_tools()).tools} >= {"en_search-en", "es_search-guia"}
         assert [await read(client, f"{name}://chapter/01") for name in ("en", "guia")] == ["one", "uno"]
 
 
@@ -162,6 +165,8 @@ def test_wrong_settings_fail_the_mount_with_the_reason(configure, regleta, folde
 
 def test_too_many_pages_are_refused_before_any_is_read(folder, monkeypatch):
     monkeypatch.setattr(folder_adapter, "MOST_PAGES", 2)
-    source = folder_adapter.MarkdownFolder(folder(dict.fromkeys(["a.md", "b.md", "c.md"], "text")))
-    with pytest.raises(RegletaError, match="more than 2 Markdown files"):
-        next(source.pages())
+    source = folder_adapter.MarkdownFolder(
+        folder(dict.fromkeys(["a.md", "b.md", "c.md"], "text")), Selection()
+    )
+    with pytest.raises(SourceError, match="more than 2 Markdown files"):
+        source.scan()

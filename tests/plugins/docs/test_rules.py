@@ -2,8 +2,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.adapters.markdown import MarkdownParser
-from regleta_docs.adapters.memory_index import MemoryIndex
 from regleta_docs.domain.excerpts import LENGTH, excerpts
 from regleta_docs.domain.pages import Section, chapters
 from regleta_docs.domain.queries import Query
@@ -36,6 +36,12 @@ def test_title(text, title):
     assert parse("a/file name.md", text).title == title
 
 
+@given(markdown, st.integers(0, 400), markdown)
+def test_the_quick_title_is_the_pages_title(before, distance, after):
+    text = before + "x" * distance + after
+    assert MarkdownParser().title("a.md", text) == parse("a.md", text).title
+
+
 @given(markdown | st.text(st.characters(exclude_characters="\r", codec="utf-8")))
 def test_sections_add_up_to_the_page(text):
     assert parse("a.md", text).text == text
@@ -64,8 +70,8 @@ def test_no_two_pages_share_a_chapter(paths):
 @given(markdown, st.text('aÑßé依+*("-. ', min_size=2, max_size=8), markdown, st.booleans())
 def test_a_page_that_holds_the_query_is_found(before, text, after, case_sensitive):
     assume(len(text.strip()) >= 2)
-    index = MemoryIndex()
-    index.add(parse("a.md", before + text + after))
+    index = SqliteIndex(None)
+    index.update([(parse("a.md", before + text + after), "stamp")], [])
     assert index.rank(Query.parse(text, case_sensitive=case_sensitive), 1).total == 1
 
 

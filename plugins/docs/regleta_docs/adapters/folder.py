@@ -2,92 +2,153 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-from regleta import RegletaError
 from regleta_docs.adapters.markdown import MarkdownParser
+from regleta_docs.application.ports import Scan, SourceError
 from regleta_docs.domain.pages import Page, Skipped, page_path
+from regleta_docs.domain.selection import Selection
 
 SUFFIXES = (".md", ".markdown", ".mdx")
 MOST_PAGES = 100_000
 LARGEST_PAGE_MB = 10
 
+Parsed = TypeVar("Parsed")
+
 
 class MarkdownFolder:
-    def __init__(self, root: Path) -> None:
-        self._root = Path(os.path.realpath(root))
+    def __init__(self, root: Path, selection: Selection) -> None:
+        self.root = root
+        self._selection = selection
         self._parser = MarkdownParser()
+        self._files: dict[str, str] = {}
+        self.folders: dict[str, tuple[int, int] | None] = {}
+        """Those that the last scan went through, each with its identity."""
 
-    def pages(self) -> Iterator[Page | Skipped]:
-        files: dict[str, Path] = {}
-        for found in self._walk():
-            if isinstance(found, Skipped):
-                yield found
-            elif files.setdefault(page_path(self._relative(found)), found) != found:
-                yield self._skip(found, "another file's name differs only in how its accents are stored")
+    def scan(self) -> Scan:
+        scan = Scan()
+        files: dict[str, str] = {}
+        for path, entry in self._walk(scan.skipped):
+            if files.setdefault(path, entry.path) != entry.path:
+                reason = "another file's name differs only in how its accents are stored"
+                scan.skipped.append(_skip(path, reason))
+                continue
             if len(files) > MOST_PAGES:
-                raise RegletaError(
-                    f"{self._root} has more than {MOST_PAGES:,} Markdown files. Mount its folders one by one."
+                raise SourceError(
+                    f"{self.root} has more than {MOST_PAGES:,} Markdown files. "
+                    "Set `exclude`, or mount its folders one by one."
                 )
-        for path, file in files.items():
             try:
-                yield self._read(path, file)
-            except UnicodeDecodeError:
-                yield self._skip(file, "it is not UTF-8 text; save it as UTF-8")
+                if entry.is_symlink():
+                    self._target(entry.path)
+                scan.stamps[path] = _stamp(path, entry.stat())
             except OSError as error:
-                yield self._skip(file, _cause(error))
+                scan.skipped.append(_skip(path, _cause(error)))
+        self._files = files
+        return scan
 
-    def _walk(self) -> Iterator[Path | Skipped]:
-        pending = [self._root]
+    def title(self, path: str) -> str | Skipped:
+        return self._read(path, self._parser.title)
+
+    def page(self, path: str) -> Page | Skipped:
+        return self._read(path, self._parser.parse)
+
+    def _walk(self, skipped: list[Skipped]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        folders = {}
+        # Resolved at each scan, since a deployment may point a link at a new folder.
+        pending = [(os.path.realpath(self.root), "")]
         while pending:
-            folder = pending.pop()
+            folder, prefix = pending.pop()
+            found = identity(folder)
             try:
                 with os.scandir(folder) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
-                if folder == self._root:
-                    raise RegletaError(
+                if not prefix:
+                    self.folders = {}
+                    raise SourceError(
                         f"Cannot read the folder {folder}: {_cause(error)}. "
                         "Set `path` to a folder of Markdown files."
                     ) from error
-                yield self._skip(folder, _cause(error))
+                skipped.append(_skip(prefix.rstrip("/"), _cause(error)))
                 continue
+            folders[folder] = found
             for entry in entries:
-                if entry.name.startswith(".") or entry.name == "node_modules":
+                path = prefix + page_path(entry.name)
+                if (
+                    entry.name.startswith(".")
+                    or entry.name == "node_modules"
+                    or self._selection.excludes(path)
+                ):
                     continue
-                path = Path(entry)
                 if entry.is_dir(follow_symlinks=False):
-                    pending.append(path)
-                elif path.suffix.lower() in SUFFIXES:
-                    yield path
-                elif entry.is_symlink() and os.path.isdir(path):  # noqa: PTH112 - Path's may raise
-                    yield self._skip(path, "links to folders are not followed")
+                    pending.append((entry.path, f"{path}/"))
+                elif not self._selection.includes(path):
+                    continue
+                elif path.lower().endswith(SUFFIXES):
+                    yield path, entry
+                elif entry.is_symlink() and os.path.isdir(entry):  # noqa: PTH112 - Path's may raise
+                    skipped.append(_skip(path, "links to folders are not followed"))
+        self.folders = folders
 
-    def _read(self, path: str, file: Path) -> Page | Skipped:
-        if path != _printable(path):
-            return self._skip(file, "its name is not UTF-8; rename it")
-        target = Path(os.path.realpath(file))
+    def _read(self, path: str, parse: Callable[[str, str], Parsed]) -> Parsed | Skipped:
+        if path not in self._files:
+            return _skip(path, "it has been removed")
+        try:
+            # Checked again, since the file may have been swapped after the scan.
+            target = self._target(self._files[path])
+            _stamp(path, target.stat())
+            return parse(path, target.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            return _skip(path, "it is not UTF-8 text; save it as UTF-8")
+        except OSError as error:
+            return _skip(path, _cause(error))
+
+    def _target(self, file: str) -> Path:
+        root, target = Path(os.path.realpath(self.root)), Path(os.path.realpath(file))
         # The suffix counts too, or a link named notes.md would serve the folder's .env.
-        if not target.is_relative_to(self._root) or target.suffix.lower() not in SUFFIXES:
-            return self._skip(file, "it links to something other than a page of this folder")
-        status = target.stat()
-        if not stat.S_ISREG(status.st_mode):
-            return self._skip(file, "it is not a regular file")
-        if status.st_size > LARGEST_PAGE_MB * 2**20:
-            return self._skip(file, f"it is larger than {LARGEST_PAGE_MB} MB; split it")
-        return self._parser.parse(path, target.read_text(encoding="utf-8-sig"))
+        if (
+            not target.is_relative_to(root)
+            or target.suffix.lower() not in SUFFIXES
+            or self._selection.excludes(page_path(target.relative_to(root).as_posix()))
+        ):
+            raise _Refused("it links to something other than a page of this folder")
+        return target
 
-    def _relative(self, file: Path) -> str:
-        return file.relative_to(self._root).as_posix()
 
-    def _skip(self, file: Path, reason: str) -> Skipped:
-        return Skipped(_printable(page_path(self._relative(file))), reason)
+class _Refused(OSError):
+    """The system would read this file, but it is not fit to be a page."""
+
+
+def identity(folder: str | Path) -> tuple[int, int] | None:
+    """What tells a folder from another that takes its name."""
+    with suppress(OSError):
+        status = Path(folder).stat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _stamp(path: str, status: os.stat_result) -> str:
+    if path != _printable(path):
+        raise _Refused("its name is not UTF-8; rename it")
+    if not stat.S_ISREG(status.st_mode):
+        raise _Refused("it is not a regular file")
+    if status.st_size > LARGEST_PAGE_MB * 2**20:
+        raise _Refused(f"it is larger than {LARGEST_PAGE_MB} MB; split it")
+    # A copy may keep the size and the time of modification, and a change of permissions does.
+    return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size} {status.st_ino}"
+
+
+def _skip(path: str, reason: str) -> Skipped:
+    return Skipped(_printable(path), reason)
 
 
 def _cause(error: OSError) -> str:
     """Without the file's absolute path, which agents have no need of."""
-    return (error.strerror or type(error).__name__).lower()
+    return str(error) if isinstance(error, _Refused) else (error.strerror or type(error).__name__).lower()
 
 
 def _printable(path: str) -> str:

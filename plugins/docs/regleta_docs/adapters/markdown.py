@@ -10,6 +10,7 @@ from regleta_docs.domain.pages import Page, Section
 from regleta_docs.domain.text import one_line
 
 _LONGEST_HEADING = 300
+_OPENING = 300
 # Dashes followed by a blank line are a horizontal rule, unless a key comes next.
 _FRONT_MATTER = re.compile(
     r"\s*^(---|\+\+\+)[ \t]*\n(?=\S|\s*\w+ *[:=])(?:.*?\n)??\1[ \t]*$", re.DOTALL | re.MULTILINE
@@ -38,6 +39,16 @@ class MarkdownParser:
         )
         title = _declared_title(front_matter) or next(filter(None, headings.values()), "")
         return Page(path, title or PurePosixPath(path).stem, sections)
+
+    def title(self, path: str, text: str) -> str:
+        """What `parse` would give, from the opening lines alone if they have it."""
+        front_matter = found[0] if (found := _FRONT_MATTER.match(text)) else ""
+        opening = text[: text.find("\n", len(front_matter) + _OPENING) + 1 or None]
+        return (
+            _declared_title(front_matter)
+            or next(filter(None, self._headings(opening, len(front_matter)).values()), "")
+            or self.parse(path, text).title
+        )
 
     def _headings(self, text: str, start: int) -> dict[int, str]:
         """The headings from `start` on, by the offset of their line."""

@@ -1,14 +1,13 @@
 """A search's answer, three ways: as text, as links and as structured content."""
 
-from collections.abc import Sequence
-
 from mcp.types import CallToolResult, ResourceLink, TextContent
 from pydantic import BaseModel, Field
 
-from regleta_docs.application import Hit, Results
+from regleta_docs.application.library import Hit, Results
+from regleta_docs.domain.contents import Contents
 from regleta_docs.domain.excerpts import Excerpt
-from regleta_docs.domain.pages import Skipped
 from regleta_docs.domain.queries import Query
+from regleta_docs.domain.reading import quoted
 from regleta_docs.server.collection import MARKDOWN, SAMPLE_NOTICE, Collection
 
 _SKIPPED_NAMED = 5
@@ -28,13 +27,11 @@ class SearchAnswer(BaseModel):
     notes: list[str]
 
 
-def search_answer(
-    collection: Collection, query: Query, results: Results, skipped: Sequence[Skipped]
-) -> CallToolResult:
+def search_answer(collection: Collection, query: Query, results: Results) -> CallToolResult:
     answer = SearchAnswer(
         items=[_found_page(collection, hit) for hit in results.hits],
         total=results.total,
-        notes=_notes(collection, skipped),
+        notes=_notes(collection, results),
     )
     blocks = [_headline(query, answer), *(_block(n, item) for n, item in enumerate(answer.items, 1))]
     summary = TextContent(text="\n\n".join(blocks + answer.notes))
@@ -78,10 +75,22 @@ def _block(position: int, item: FoundPage) -> str:
     return "\n   ".join(lines)
 
 
-def _notes(collection: Collection, skipped: Sequence[Skipped]) -> list[str]:
-    notes = [f"Skipped {each.path}: {each.reason}." for each in skipped[:_SKIPPED_NAMED]]
+def _notes(collection: Collection, results: Results) -> list[str]:
+    skipped = results.contents.skipped
+    notes = [f"Near spellings: {quoted(results.near_spellings)}."] if results.near_spellings else []
+    if results.contents.pending:
+        notes.append(_partial(results.contents))
+    notes += [f"Skipped {each.path}: {each.reason}." for each in skipped[:_SKIPPED_NAMED]]
     if len(skipped) > _SKIPPED_NAMED:
         notes.append(f"Skipped {len(skipped) - _SKIPPED_NAMED} more, which the gateway's log names.")
     if collection.is_sample:
         notes.append(SAMPLE_NOTICE)
     return notes
+
+
+def _partial(contents: Contents) -> str:
+    pages = len(contents.titles)
+    return (
+        f"These results are partial: {pages - len(contents.pending):,} of {pages:,} pages are indexed. "
+        "Search again shortly."
+    )

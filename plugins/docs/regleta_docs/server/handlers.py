@@ -1,20 +1,25 @@
-"""The server of one collection: its pages as resources, and its search tool."""
+"""The server of one collection: its pages as resources, and its tools."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError
 from mcp.server.mcpserver.resources.templates import ResourceSecurity
+from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.types import CallToolResult, Resource, ToolAnnotations
 from pydantic import Field
 
 from regleta import __version__
-from regleta_docs.application import Library
-from regleta_docs.domain.pages import Page
+from regleta_docs.application.library import Library
+from regleta_docs.domain.contents import Entry
 from regleta_docs.domain.queries import SHORTEST_QUERY, Query, SearchError
+from regleta_docs.domain.reading import ReadError
 from regleta_docs.server.answers import SearchAnswer, search_answer
 from regleta_docs.server.collection import MARKDOWN, Collection
+from regleta_docs.server.reading import ReadingTools
+from regleta_docs.server.upkeep import Upkeep, Watch
 
 QueryText = Annotated[
     str,
@@ -27,30 +32,43 @@ Folder = Annotated[str, Field(max_length=4096, description="Search only this fol
 
 
 class DocsServer(MCPServer):
-    def __init__(self, collection: Collection, library: Library) -> None:
+    def __init__(self, collection: Collection, library: Library, watch: Watch | None) -> None:
+        bus = InMemorySubscriptionBus()
+        self._upkeep = Upkeep(collection, library.indexer, bus, watch)
         super().__init__(
             "docs",
             version=__version__,
             instructions=collection.described(
                 f"The Markdown pages of the collection {collection.name}. "
-                "Search them, then read the resources that the answer links to."
+                "Search them, then read the pages or sections that the answer names."
             ),
             # A path is only looked up among the pages, and the SDK's check would refuse "A: notes.md".
             resource_security=ResourceSecurity(reject_absolute_paths=False),
+            subscriptions=bus,
+            lifespan=self._upkeep.running,
             log_level=None,
         )
         self._collection = collection
         self._library = library
         # More searches at once would finish no sooner, and would take the event loop's turns.
         self._searches = CapacityLimiter(2)
-        self.add_tool(
+        reading = ReadingTools(collection, library)
+        self._offer(
+            f"search-{collection.name}",
             self.search,
-            name=f"search-{collection.name}",
-            description=collection.described(
-                f"Search the {collection.name} pages, ignoring case and accents. "
-                "Gives excerpts and a link for each matching page, best first."
-            ),
-            annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False),
+            f"Search the {collection.name} pages, ignoring case and accents. "
+            "Gives excerpts and a link for each matching page, best first.",
+        )
+        self._offer(
+            "read",
+            reading.read,
+            f"Read one of the {collection.name} pages, or one section with its subsections, as Markdown. "
+            "Long text comes in parts.",
+        )
+        self._offer(
+            "outline",
+            reading.outline,
+            f"List a page's headings or, with no page, the {collection.name} pages.",
         )
         self.resource(f"{collection.name}://page/{{+path}}", name="page", mime_type=MARKDOWN)(self.page)
         self.resource(f"{collection.name}://chapter/{{number}}", name="chapter", mime_type=MARKDOWN)(
@@ -70,27 +88,39 @@ class DocsServer(MCPServer):
     ) -> Annotated[CallToolResult, SearchAnswer]:
         try:
             asked = Query.parse(query, case_sensitive=caseSensitive, folder=folder)
+            await self._upkeep.caught_up()
             results = await to_thread.run_sync(
                 self._library.search, asked, limit, maxExcerpts, limiter=self._searches
             )
         except SearchError as error:
             raise ToolError(str(error)) from error
-        return search_answer(self._collection, asked, results, self._library.skipped)
+        return search_answer(self._collection, asked, results)
 
     def page(self, path: str) -> str:
         """Any page, by its path in the collection."""
-        return self._text(self._library.page(path), f"page {path[:200]!r}")
+        return self._text(self._library.contents.entry(path), f"page {path[:200]!r}")
 
     def chapter(self, number: str) -> str:
         """A chapter, by its number in two digits."""
-        return self._text(self._library.chapter(number), f"chapter {number[:200]!r}")
+        return self._text(self._library.contents.chapter(number), f"chapter {number[:200]!r}")
 
-    def _text(self, page: Page | None, asked: str) -> str:
-        if page is None:
+    def _offer(self, name: str, tool: Callable[..., object], description: str) -> None:
+        self.add_tool(
+            tool,
+            name=name,
+            description=self._collection.described(description),
+            annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False),
+        )
+
+    def _text(self, entry: Entry | None, asked: str) -> str:
+        if entry is None:
             raise ResourceNotFoundError(
                 f"The collection {self._collection.name} has no {asked}. List its resources, or search it."
             )
-        return page.text
+        try:
+            return self._library.page(entry).text
+        except ReadError as error:
+            raise ResourceNotFoundError(str(error)) from error
 
     def _resources(self) -> list[Resource]:
         collection = self._collection
@@ -102,5 +132,5 @@ class DocsServer(MCPServer):
                 description=collection.described(f"The page {entry.path}."),
                 mime_type=MARKDOWN,
             )
-            for entry in self._library.entries()
+            for entry in self._library.contents.entries()
         ]

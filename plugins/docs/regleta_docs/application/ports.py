@@ -1,0 +1,50 @@
+"""What the use cases need of the world. Every method blocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from regleta_docs.domain.pages import Page, Skipped
+from regleta_docs.domain.queries import Query
+from regleta_docs.domain.ranking import Ranking
+
+
+class SourceError(Exception):
+    """The collection as a whole cannot be read."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    stamps: dict[str, str] = field(default_factory=dict)
+    """For each page's path, a text that changes whenever the page does."""
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+class Source(Protocol):
+    def scan(self) -> Scan:
+        """Find the pages without reading them."""
+
+    def title(self, path: str) -> str | Skipped:
+        """Far cheaper than `page`."""
+
+    def page(self, path: str) -> Page | Skipped: ...
+
+
+class Index(Protocol):
+    """Searched while it is updated, and shared with other processes."""
+
+    def stamps(self) -> Mapping[str, str]: ...
+
+    def titles(self) -> Mapping[str, str]: ...
+
+    def update(self, pages: Sequence[tuple[Page, str]], removed: Sequence[str]) -> None:
+        """Store the pages, each with its stamp, and forget the removed paths, in one transaction."""
+
+    def page(self, path: str) -> Page | None: ...
+
+    def rank(self, query: Query, limit: int) -> Ranking:
+        """The best pages of those in the query's folder."""
+
+    def near_spellings(self, query: Query) -> list[str]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,57 @@
+"""The pages that a collection has at one moment."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from regleta_docs.domain.pages import Skipped, chapters, page_path
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A page as it is listed."""
+
+    path: str
+    title: str
+    chapter: str | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """Of every page that is served, by path."""
+    stamps: Mapping[str, str] = field(default_factory=dict)
+    skipped: Sequence[Skipped] = ()
+    pending: Collection[str] = ()
+    """The pages that have yet to be indexed, in their turn."""
+
+    def entries(self) -> list[Entry]:
+        """Chapters first."""
+        numbers = self._chapters
+        paths = sorted(numbers, key=lambda path: int(numbers[path])) + sorted(self.titles.keys() - numbers)
+        return [self._entry(path) for path in paths]
+
+    def entry(self, path: str) -> Entry | None:
+        path = page_path(path)
+        return self._entry(path) if path in self.titles else None
+
+    def chapter(self, number: str) -> Entry | None:
+        return next((self._entry(path) for path, own in self._chapters.items() if own == number), None)
+
+    def unlike(self, other: Self) -> list[Entry]:
+        """The pages that `other` lacks, or has with another text or chapter number."""
+        return [
+            self._entry(path)
+            for path in self.titles
+            if path not in other.titles
+            or self.stamps[path] != other.stamps[path]
+            or self._chapters.get(path) != other._chapters.get(path)
+        ]
+
+    def _entry(self, path: str) -> Entry:
+        return Entry(path, self.titles[path], self._chapters.get(path))
+
+    @cached_property
+    def _chapters(self) -> dict[str, str]:
+        return chapters(self.titles)
