@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from regleta_docs.adapters.memory_index import MemoryIndex
+from regleta_docs.adapters.index.store import SqliteIndex
 
 
 async def search(client, query, **options):
@@ -149,19 +149,19 @@ async def test_indexing_and_searching_stay_off_the_event_loop(manual, monkeypatc
     threads = {}
 
     def watch(name):
-        method = getattr(MemoryIndex, name)
+        method = getattr(SqliteIndex, name)
 
         def watched(*arguments):
             threads[name] = threading.current_thread()
             return method(*arguments)
 
-        monkeypatch.setattr(MemoryIndex, name, watched)
+        monkeypatch.setattr(SqliteIndex, name, watched)
 
-    watch("add")
+    watch("update")
     watch("rank")
     async with manual({"a.md": "text"}) as client:
         assert await pages(client, "text") == ["a.md"]
-    assert threads.keys() == {"add", "rank"}
+    assert threads.keys() == {"update", "rank"}
     assert threading.current_thread() not in threads.values()
 
 

@@ -57,7 +57,7 @@ class _Clues:
         for found in self._relatives.finditer(folded):
             for word in self._by_root[found[0][:_ROOT]]:
                 # Forms of one word differ in their endings, so a shared start stands in for a shared stem.
-                shared = len(commonprefix([word, found[0]]))
+                shared = len(commonprefix([word, found[0]]))  # noqa: RUF071
                 if 2 * shared >= min(len(word), len(found[0])):
                     clues.append(_Clue(found.start(), word, shared**2 / max(len(word), len(found[0]))))
         return clues

@@ -12,6 +12,7 @@ SHORTEST_QUERY = 2
 MOST_TERMS = 400
 _MOST_VERBATIM = 16
 _MOST_WORDS_BESIDE_A_PHRASE = 3
+_LONGEST_UNSPACED_WORD = 4
 _QUOTES = "\"'`“”‘’«»「」"
 _PHRASE = re.compile(r'["“«「]([^"“”«»「」]+)["”»」]')
 _IDENTIFIER = re.compile(r"--?[a-z][\w-]*|[@$]\w+|\w+(?:(?:[._/]|::|->)\w+)+|\w+-\d\w*|\w+\+\+", re.ASCII)
@@ -79,8 +80,9 @@ def _terms(literal: str, languages: tuple[str, ...]) -> tuple[Term, ...]:
 def _piece_terms(piece: str, *, alone: bool) -> list[Term]:
     found = words(piece)
     if any(map(is_unspaced, found)):
-        if alone and found == [piece] and len(piece) == 2:
-            return [(piece,)]
+        # A short run by itself is a word or two, whose single characters would match almost any page.
+        if found == [piece] and 1 < len(piece) <= _LONGEST_UNSPACED_WORD:
+            return [(gram,) for gram in grams(piece) if len(gram) == 2]
         return [(part,) for word in found for part in (grams(word) if is_unspaced(word) else [word])]
     # "-v" is not asking for every lone "v".
     if not found or (alone and len(piece) > 1 and sum(map(len, found)) == 1):

@@ -57,7 +57,12 @@ class Search:
             return set(heapq.nlargest(most, among, key=lambda page: rough.get(page, 0)))
 
         size = max(limit, _SHORTLIST)
-        holders = self._holders(likeliest(suspects & pages, _LITERAL_CHECKS), query.literal)
+        holders: set[int] = set()
+        unread = suspects & pages
+        while unread and len(holders) < size:
+            batch = likeliest(unread, _LITERAL_CHECKS)
+            holders |= self._holders(batch, query.literal)
+            unread -= batch
         shortlist = likeliest(pages, size) | likeliest(holders, size)
         sections = self._section_scores(shortlist)
         scores = self._page_scores(self._rarest(_SCORING_ROWS), shortlist)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 from regleta_docs.domain.languages import LANGUAGES
 from regleta_docs.domain.queries import Term
