@@ -6,7 +6,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import NamedTuple
 
 from regleta_docs.domain.pages import Section
@@ -48,16 +47,13 @@ class _Clues:
         roots = (re.escape(root) + (r"\w*" if len(root) == _ROOT else r"(?!\w)") for root in self._by_root)
         self._relatives = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(roots) or '(?!)'})")
 
-    def holds_literal(self, text: str, folded: str) -> bool:
-        return self._query.text in text if self._query.case_sensitive else self._query.literal in folded
-
     def find(self, folded: str) -> list[_Clue]:
         # Length stands in for rarity: "uso" says less than "dependencias".
         clues = [_Clue(at, part, len(part)) for part in self._exact if (at := folded.find(part)) >= 0]
         for found in self._relatives.finditer(folded):
             for word in self._by_root[found[0][:_ROOT]]:
                 # Forms of one word differ in their endings, so a shared start stands in for a shared stem.
-                shared = len(commonprefix([word, found[0]]))  # noqa: RUF071
+                shared = _shared_start(word, found[0])
                 if 2 * shared >= min(len(word), len(found[0])):
                     clues.append(_Clue(found.start(), word, shared**2 / max(len(word), len(found[0]))))
         return clues
@@ -83,15 +79,20 @@ def excerpts(sections: Sequence[Section], query: Query, most: int) -> list[Excer
     clues = _Clues(query)
 
     def merit(paragraph: Excerpt) -> tuple[bool, float, bool]:
-        folded = fold(paragraph.text)
-        weight = 0 if query.case_sensitive else _weight(clues.find(folded))
-        return clues.holds_literal(paragraph.text, folded), weight, not paragraph.text.startswith(_MARKUP)
+        weight = 0 if query.case_sensitive else _weight(clues.find(fold(paragraph.text)))
+        return query.is_in(paragraph.text), weight, not paragraph.text.startswith(_MARKUP)
 
     merits = {paragraph: merit(paragraph) for paragraph in _paragraphs(sections)}
     best = heapq.nlargest(most, merits, key=merits.__getitem__)
     # A page found by its title alone has no matching paragraph, and shows its first.
     shown = [paragraph for paragraph in best if any(merits[paragraph][:2])] or best[:1]
     return [Excerpt(paragraph.section, _cut(paragraph.text, clues)) for paragraph in shown]
+
+
+def _shared_start(word: str, other: str) -> int:
+    while not other.startswith(word):
+        word = word[:-1]
+    return len(word)
 
 
 def _weight(clues: Sequence[_Clue]) -> float:

@@ -65,6 +65,10 @@ class Query:
             folder="".join(f"{name}/" for name in names if name not in ("", ".")),
         )
 
+    def is_in(self, line: str) -> bool:
+        """Whether a text with single spaces holds the whole query."""
+        return self.text in line if self.case_sensitive else self.literal in fold(line)
+
     @property
     def words(self) -> set[str]:
         return {word for term in self.terms for word in term}

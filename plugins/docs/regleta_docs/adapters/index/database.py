@@ -18,6 +18,7 @@ SECTION_BITS = 24
 """A section's id is its page's id, followed by this many bits for its position."""
 
 _WAIT_SECONDS = 30
+_CACHE_KIB = 16_000
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _STEMS = "content='', tokenize=\"ascii tokenchars '+#'\""
 _IDS_ONLY = "content='', detail=none, columnsize=0"
@@ -82,6 +83,7 @@ class Database:
         ]
         _use_wal(self._connections[0])
         self._connections[0].execute("PRAGMA synchronous = NORMAL")
+        self._connections[-1].execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         if not self._transact(_is_current, writes=False):
             self._transact(_create, writes=True)
 

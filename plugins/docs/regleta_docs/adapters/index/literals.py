@@ -23,11 +23,13 @@ def suspects(connection: Connection, folded: str) -> set[int]:
 def holders(connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False) -> set[int]:
     """Those of `pages` that hold `text`, which is folded unless `as_typed`."""
     rows = connection.execute(
-        "SELECT id FROM texts WHERE id IN (SELECT value FROM json_each(?)) "
-        f"AND instr({'plain' if as_typed else 'folded'}, ?)",
-        (json.dumps(list(pages)), text),
+        f"SELECT id, CAST({'plain' if as_typed else 'folded'} AS BLOB) FROM texts "
+        "WHERE id IN (SELECT value FROM json_each(?))",
+        (json.dumps(list(pages)),),
     )
-    return {page for (page,) in rows}
+    # Python searches bytes faster than SQLite's instr.
+    wanted = text.encode()
+    return {page for page, content in rows if wanted in content}
 
 
 def _with(connection: Connection, trigrams: Iterable[str]) -> set[int]:

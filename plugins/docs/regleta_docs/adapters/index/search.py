@@ -4,6 +4,7 @@ import heapq
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import chain, islice
 from sqlite3 import Connection
 
 from regleta_docs.adapters.index import literals, rows
@@ -54,7 +55,8 @@ class Search:
         rough = self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages)
 
         def likeliest(among: set[int], most: int) -> set[int]:
-            return set(heapq.nlargest(most, among, key=lambda page: rough.get(page, 0)))
+            scored = sorted(among.intersection(rough), key=rough.__getitem__, reverse=True)
+            return set(islice(chain(scored, (page for page in among if page not in rough)), most))
 
         size = max(limit, _SHORTLIST)
         holders: set[int] = set()
@@ -70,7 +72,8 @@ class Search:
             best_first = sorted(found.values(), reverse=True)
             scores[page] = scores.get(page, 0) + sum(map(float.__mul__, _SECTION_SHARES, best_first))
         best = self._in_order(shortlist, scores, holders)[:limit]
-        return Ranking([self._match(page, sections.get(page, {})) for page in best], total=len(pages))
+        matches = [self._match(page, sections.get(page, {}), suspect=page in suspects) for page in best]
+        return Ranking(matches, total=len(pages))
 
     def _matching(self, suspects: set[int]) -> set[int]:
         query = self._query
@@ -141,7 +144,7 @@ class Search:
             # BM25 gives no weight to a word that most pages have, even to the page that is named for it.
             if query.literal in (title := fold(title)):
                 merits[page] += _TITLE_SHARE * (1 + len(query.literal) / len(title))
-        return sorted(pages, key=lambda page: (-merits[page], paths[page]))
+        return sorted(pages, key=lambda page: (-merits[page], page not in holders, paths[page]))
 
     def _literal_share(self, holders: int) -> float:
         literal = self._query.literal
@@ -152,16 +155,14 @@ class Search:
         # The fewer pages hold a phrase, the surer it is that they are the ones meant.
         return max(_PHRASE_SHARE, 1 / holders)
 
-    def _match(self, page_id: int, scores: Scores) -> Match:
+    def _match(self, page_id: int, scores: Scores, *, suspect: bool) -> Match:
         page = rows.load(self._connection, page_id)
         query = self._query
 
-        def merit(position: int) -> tuple[bool, float]:
-            text = one_line(page.sections[position].text)
-            holds = query.text in text if query.case_sensitive else query.literal in fold(text)
-            return holds, scores.get(position, 0)
-
-        merits = {position: merit(position) for position in range(len(page.sections))}
+        merits = {
+            position: (suspect and query.is_in(one_line(section.text)), scores.get(position, 0))
+            for position, section in enumerate(page.sections)
+        }
         best = heapq.nlargest(_SECTIONS_RETURNED, merits, key=merits.__getitem__)
         shown = [position for position in best if any(merits[position])] or best
         return Match(page.path, [page.sections[position] for position in shown])
