@@ -20,6 +20,19 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Floor:
+    """A target to reach, where a `Target` is one to stay under."""
+
+    name: str
+    measured: float
+    at_least: float
+
+    @property
+    def met(self) -> bool:
+        return self.measured >= self.at_least
+
+
+@dataclass(frozen=True)
 class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -30,18 +43,17 @@ class Report:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
-    targets: Sequence[Target]
+    targets: Sequence[Target | Floor]
     more_tables: Sequence[Table] = ()
 
     def __str__(self) -> str:
-        verdicts = [
-            (target.name, f"{target.measured:.3g}", f"{target.at_most:.3g}", "yes" if target.met else "NO")
-            for target in self.targets
-        ]
         parts = [f"### {self.title}", _table(self.columns, self.rows)]
         parts += [_table(table.columns, table.rows) for table in self.more_tables]
-        if verdicts:
-            parts.append(_table(("Target", "Measured", "At most", "Met"), verdicts))
+        floors = [_verdict(each, each.at_least) for each in self.targets if isinstance(each, Floor)]
+        ceilings = [_verdict(each, each.at_most) for each in self.targets if isinstance(each, Target)]
+        for bound, verdicts in (("At least", floors), ("At most", ceilings)):
+            if verdicts:
+                parts.append(_table(("Target", "Measured", bound, "Met"), verdicts))
         return "\n\n".join(parts)
 
 
@@ -56,6 +68,10 @@ def machine() -> str:
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"load average {os.getloadavg()[0]:.1f} at the start."
     )
+
+
+def _verdict(target: Target | Floor, bound: float) -> tuple[str, ...]:
+    return target.name, f"{target.measured:.3g}", f"{bound:.3g}", "yes" if target.met else "NO"
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -44,10 +44,14 @@ class Server:
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.port}/mcp"
 
-    def check(self, call: ToolCall) -> None:
+    def check(self, call: ToolCall) -> str:
         answer = self._request("POST", "/mcp", call.body, call.headers)
         if call.expected not in answer:
             raise BenchError(f"{self.name} answered {call.tool} wrongly: {answer[:500]}")
+        return answer
+
+    def structured(self, call: ToolCall) -> Any:
+        return json.loads(self.check(call))["result"]["structuredContent"]
 
     def seconds_for(self, call: ToolCall) -> float:
         """From opening a connection to having checked the answer."""
