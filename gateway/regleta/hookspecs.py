@@ -5,7 +5,7 @@ Hooks are synchronous factories that run once for each mount, so pluggy is never
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
@@ -45,6 +45,8 @@ class MountContext(Generic[SettingsT]):
     """Where relative paths start. Settings of type `Path` have been resolved against it already."""
     mounts: Callable[[], list[MountStatus]]
     """Each mount's name and state, as they are now."""
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The environment, over the `.env` file beside the config."""
 
 
 class Hooks:

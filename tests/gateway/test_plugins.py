@@ -300,3 +300,15 @@ server.middleware.append(mark)"""
     install("marked", SERVER + middleware, attribute="server")
     async with connect('plugins = ["marked"]') as client:
         assert (await client.call_tool("marked_ping")).meta["example.com/seen"] == "ping"
+
+
+async def test_the_context_has_the_environment_over_dotenv(connect, install, monkeypatch):
+    hook = """
+def regleta_server(context):
+    server.add_tool(lambda: context.variables["ONE"] + context.variables["TWO"], name="both")
+    return server"""
+    install("curious", SERVER + hook)
+    Path(".env").write_text("ONE=file\nTWO=file")
+    monkeypatch.setenv("TWO", "-environment")
+    async with connect('plugins = ["curious"]') as client:
+        assert text_of(await client.call_tool("both")) == "file-environment"

@@ -1,7 +1,7 @@
 """An installed plugin, and the context that its hooks are given for one mount."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ class Surroundings:
     data_folder: DataFolder
     base_dir: Path
     mounts: Callable[[], list[MountStatus]]
+    variables: Mapping[str, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,12 @@ class Plugin:
     def context(self, mount: str, settings: Mapping[str, Any], around: Surroundings) -> MountContext[Any]:
         checked = _with_absolute_paths(self._validate(settings), around.base_dir)
         return MountContext(
-            mount, checked, around.data_folder.of_mount(mount), around.base_dir, around.mounts
+            mount,
+            checked,
+            around.data_folder.of_mount(mount),
+            around.base_dir,
+            around.mounts,
+            around.variables,
         )
 
     def _validate(self, settings: Mapping[str, Any]) -> BaseModel | None:

@@ -43,7 +43,9 @@ class Gateway:
         self.plugins = Plugins()
         self.changes = Changes(self.view)
         self.catalogue = Catalogue()
-        self.surroundings = Surroundings(self.data_folder, settings.base_dir, self.statuses)
+        self.surroundings = Surroundings(
+            self.data_folder, settings.base_dir, self.statuses, settings.variables
+        )
         self.closing = False
         self.watches = Watches(self.view, lambda: self.mounts.values())
         self.new_mount = MountFactory(self.plugins, self.surroundings, self)

@@ -86,6 +86,7 @@ class Settings(BaseSettings):
     agents: dict[str, AgentConfig] = {}
 
     _file: Path | None = PrivateAttr(None)
+    _variables: dict[str, str] = PrivateAttr({})
     _flags: dict[str, Any] = PrivateAttr({})
     _expanded_secrets: list[str] = PrivateAttr([])
     _warnings: list[str] = PrivateAttr([])
@@ -129,6 +130,10 @@ class Settings(BaseSettings):
     @property
     def file(self) -> Path | None:
         return self._file
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self._variables
 
     @property
     def warnings(self) -> list[str]:

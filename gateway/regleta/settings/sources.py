@@ -53,6 +53,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
     settings = _validate(weakest_first)
     settings._file, settings._flags = file, flags
+    settings._variables = {name: value for name, value in variables.items() if value is not None}
     settings._expanded_secrets = [
         value
         for name, value in variables.items()
