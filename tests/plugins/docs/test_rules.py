@@ -42,6 +42,13 @@ def test_the_quick_title_is_the_pages_title(before, distance, after):
     assert MarkdownParser().title("a.md", text) == parse("a.md", text).title
 
 
+def test_a_closed_parser_stops_at_the_next_block():
+    parser = MarkdownParser()
+    parser.close()
+    with pytest.raises(InterruptedError):
+        parser.parse("a.md", "text")
+
+
 @given(markdown | st.text(st.characters(exclude_characters="\r", codec="utf-8")))
 def test_sections_add_up_to_the_page(text):
     assert parse("a.md", text).text == text

@@ -56,6 +56,9 @@ class MarkdownFolder:
     def page(self, path: str) -> Page | Skipped:
         return self._read(path, self._parser.parse)
 
+    def close(self) -> None:
+        self._parser.close()
+
     def _walk(self, skipped: list[Skipped]) -> Iterator[tuple[str, os.DirEntry[str]]]:
         folders = {}
         # Resolved at each scan, since a deployment may point a link at a new folder.

@@ -5,6 +5,8 @@ from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
 
 from regleta_docs.domain.pages import Page, Section
 from regleta_docs.domain.text import one_line
@@ -27,7 +29,13 @@ class MarkdownParser:
     def __init__(self) -> None:
         # Inline markup is most of the parser's work, and only headings need it.
         self._blocks = MarkdownIt().disable("inline")
+        self._blocks.block.ruler.before("code", "between_blocks", self._between_blocks)
         self._inline = MarkdownIt()
+        self._closed = False
+
+    def close(self) -> None:
+        """End any parse that is under way, which would keep the process from exiting."""
+        self._closed = True
 
     def parse(self, path: str, text: str) -> Page:
         """`text` has "\\n" line ends. The page's sections add up to it exactly."""
@@ -54,16 +62,30 @@ class MarkdownParser:
         """The headings from `start` on, by the offset of their line."""
         body = text[start:]
         offsets = list(accumulate((len(line) + 1 for line in body.split("\n")), initial=start))
-        return {
-            offsets[opening.map[0]]: self._plain(content.content)
-            for opening, content in pairwise(self._blocks.parse(body))
-            if opening.type == "heading_open" and opening.level == 0 and opening.map
-        }
+        found: dict[int, str] = {}
+        _take_headings(self._blocks.parse(body, {"headings": found}), found)
+        return {offsets[line]: self._plain(heading) for line, heading in found.items()}
+
+    def _between_blocks(self, state: StateBlock, _start: int, _end: int, _silent: bool) -> bool:
+        """A rule that matches nothing, for its turn before each block."""
+        if self._closed:
+            raise InterruptedError
+        if state.level == 0:
+            # Kept to the end, a long page's tokens would take a hundred times its size.
+            _take_headings(state.tokens, state.env["headings"])
+            state.tokens.clear()
+        return False
 
     def _plain(self, heading: str) -> str:
         [inline] = self._inline.parseInline(_ANCHOR.sub("", one_line(heading))[:_LONGEST_HEADING])
         shown = (token.content for token in inline.children or () if token.type in ("text", "code_inline"))
         return one_line("".join(shown))
+
+
+def _take_headings(tokens: list[Token], by_line: dict[int, str]) -> None:
+    for opening, content in pairwise(tokens):
+        if opening.type == "heading_open" and opening.level == 0 and opening.map:
+            by_line[opening.map[0]] = content.content
 
 
 def _declared_title(front_matter: str) -> str:

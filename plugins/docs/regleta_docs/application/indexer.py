@@ -92,6 +92,7 @@ class Indexer:
         """A step that is still parsing will write nothing."""
         with self._writing:
             self._closed = True
+            self._source.close()
             self._index.close()
 
     def _titles(self, paths: list[str]) -> dict[str, str | Skipped]:

@@ -29,6 +29,9 @@ class Source(Protocol):
 
     def page(self, path: str) -> Page | Skipped: ...
 
+    def close(self) -> None:
+        """Cut short any reading that is under way."""
+
 
 class Index(Protocol):
     """Searched while it is updated, and shared with other processes."""
