@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer, echo
 
 from regleta import MountContext, RegletaError
+from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.errors import PersonnelError, quoted
 
 
@@ -45,9 +46,9 @@ def build_commands(context_for: Callable[[str | None], MountContext[None]]) -> T
 
         context = context_for(mount)
         staff = LocalStaff(context.name, context.data_dir)
-        today = datetime.now().astimezone().date()
+        author = Author("admin", datetime.now().astimezone(), file.name)
         try:
-            options = ImportOptions(today=today, mapped=_parse_mappings(mappings or []), dates=dates)
+            options = ImportOptions(author=author, mapped=_parse_mappings(mappings or []), dates=dates)
             rows = read_csv(file, encoding, options.mapped)
             with staff.store.importing() as transaction:
                 report = import_staff(rows, options, transaction, _show_mapping)

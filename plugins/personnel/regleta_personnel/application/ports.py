@@ -1,24 +1,56 @@
 """What the use cases need from wherever the staff is kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
 from typing import Protocol
 
+from regleta_personnel.domain.chart import Line
+from regleta_personnel.domain.editing import Author, Values
 from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.headcount import Count, Headcount
 from regleta_personnel.domain.search import Matches, Search
 
 
 class EmployeeRepository(Protocol):
-    """The one port behind every tool."""
+    """The one port behind every tool. A change follows `domain.editing`, and is recorded with its author."""
 
     @property
     def notice(self) -> str | None:
         """What every answer must say about this data, such as that it is a sample."""
 
-    async def get(self, employee_id: str) -> Employee | None: ...
+    async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
+        """Those that exist."""
 
     async def search(self, search: Search) -> Matches: ...
 
-    async def departments(self) -> Sequence[str]: ...
+    async def count(self, headcount: Headcount) -> Count: ...
+
+    async def reporting_lines(self, today: date) -> Mapping[str, Line]:
+        """Of everyone, by id, in the order of their names."""
+
+    async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
+        """With no id, the repository chooses one."""
+
+    async def update(self, employee_id: str, values: Values, author: Author) -> Employee: ...
+
+    async def deactivate(self, employee_id: str, left_on: date | None, author: Author) -> Employee: ...
+
+
+class StaffSource(Protocol):
+    """Where a mount's repository comes from, for as long as the mount runs."""
+
+    @property
+    def fields(self) -> frozenset[str]:
+        """Those that it keeps. A tool or an argument that needs another is not listed."""
+
+    @property
+    def chooses_ids(self) -> bool:
+        """Whether a new employee's id is never the caller's to give."""
+
+    async def repository(self) -> EmployeeRepository:
+        """Asked on every call, since another process may import at any moment."""
+
+    async def close(self) -> None: ...
 
 
 class ImportTransaction(Protocol):
@@ -30,5 +62,6 @@ class ImportTransaction(Protocol):
         """For each field, the header of the column that last filled it."""
 
     def save(
-        self, added: Sequence[Employee], updated: Sequence[Employee], headers: Mapping[str, str]
-    ) -> None: ...
+        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: Author
+    ) -> None:
+        """Each person comes as they were, or None if they are new, and as they are now."""

@@ -1,11 +1,26 @@
-"""An employee, and whether they still work here."""
+"""An employee, and when they work here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal
 
 Status = Literal["active", "inactive"]
+
+PUBLIC_FIELDS = (
+    "id",
+    "name",
+    "email",
+    "phone",
+    "title",
+    "department",
+    "manager_id",
+    "location",
+    "hired_on",
+    "left_on",
+)
+SENSITIVE_FIELDS = ("salary", "birth_date", "extra")
+FIELDS = frozenset(PUBLIC_FIELDS + SENSITIVE_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +54,11 @@ class Employee:
 
     def status(self, today: date) -> Status:
         return "active" if today <= self.active_until else "inactive"
+
+    def employed_on(self, day: date, today: date) -> bool:
+        """From the hire date to the leaving date, both included. With no hire date, since always."""
+        if self.hired_on is not None and day < self.hired_on:
+            return False
+        if self.stated_status == "inactive" and self.left_on is not None:
+            return day <= min(self.left_on, today - timedelta(days=1))
+        return day <= self.active_until

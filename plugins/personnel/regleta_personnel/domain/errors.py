@@ -8,7 +8,8 @@ class PersonnelError(Exception):
 
 
 class UnknownEmployee(PersonnelError):
-    """Nobody has the id."""
+    def __init__(self, employee_id: str) -> None:
+        super().__init__(f"No employee has the id {quoted(employee_id)}. Search by name to find the id.")
 
 
 def quoted(text: str) -> str:

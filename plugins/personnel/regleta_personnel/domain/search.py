@@ -3,13 +3,16 @@
 The store keeps each employee's `SearchKeys`, so a change to them needs a migration that rebuilds them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from regleta_personnel.domain.employee import Employee, Status
 from regleta_personnel.domain.text import fold, words
+from regleta_personnel.domain.typos import may_be_mistyped, one_slip_apart
+
+SortField = Literal["name", "hired_on", "left_on", "salary", "birth_date"]
 
 
 class SearchKeys(NamedTuple):
@@ -45,14 +48,24 @@ def _spaced(*values: object) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """Every word of `query` must start a word of the employee's."""
+    """Every word of `query` must start a word of the employee's, and every filter must hold."""
 
     today: date
     query: str = ""
-    department: str | None = None
-    status: Status | None = "active"
+    forgiving: bool = False
+    """Whether a word of the query may instead be one slip away from a public word."""
     sensitive: bool = False
     """Whether the query may also match the sensitive fields."""
+    department: str | None = None
+    title: str | None = None
+    """Whole words of the title, in any order. `location` is read in the same way."""
+    location: str | None = None
+    manager_id: str | None = None
+    hired_from: date | None = None
+    hired_to: date | None = None
+    status: Status | None = "active"
+    sort: SortField | None = None
+    descending: bool = False
     offset: int = 0
     limit: int
 
@@ -61,19 +74,56 @@ class Search:
         return [f" {word}" for word in dict.fromkeys(words(self.query))]
 
     def matches(self, person: Employee) -> bool:
-        keys = SearchKeys.of(person)
-        text = keys.public_words + keys.sensitive_words if self.sensitive else keys.public_words
+        return self._passes_filters(person) and self._has_words(SearchKeys.of(person))
+
+    def in_order(self, people: Iterable[Employee]) -> list[Employee]:
+        """By `sort`, with unknown values last and ties by name. With no `sort`, the best match first."""
+        by_name = sorted(people, key=lambda person: (_spaced(person.name), person.id))
+        if (sort := self.sort) is None:
+            return sorted(by_name, key=self._rank)
+        known = [person for person in by_name if getattr(person, sort) is not None]
+        known.sort(
+            key=lambda person: _spaced(person.name) if sort == "name" else getattr(person, sort),
+            reverse=self.descending,
+        )
+        return known + [person for person in by_name if getattr(person, sort) is None]
+
+    def _passes_filters(self, person: Employee) -> bool:
+        hired = person.hired_on
         return (
             self.status in (None, person.status(self.today))
-            and (self.department is None or department_key(self.department) == keys.department_key)
-            and all(prefix in text for prefix in self.prefixes)
+            and self.manager_id in (None, person.manager_id)
+            and (self.hired_from is None or (hired is not None and hired >= self.hired_from))
+            and (self.hired_to is None or (hired is not None and hired <= self.hired_to))
+            and (
+                self.department is None
+                or department_key(self.department) == department_key(person.department or "")
+            )
+            and _holds_words(person.title, self.title)
+            and _holds_words(person.location, self.location)
         )
 
-    def rank(self, person: Employee) -> tuple[bool, bool, str, str]:
-        """The employee whose id was asked for, then matches by name, then the rest; each by name."""
+    def _has_words(self, keys: SearchKeys) -> bool:
+        text = keys.public_words + keys.sensitive_words if self.sensitive else keys.public_words
+        return all(prefix in text or self._nearly_in(keys.public_words, prefix) for prefix in self.prefixes)
+
+    def _nearly_in(self, text: str, prefix: str) -> bool:
+        typed = prefix.strip()
+        return (
+            self.forgiving
+            and may_be_mistyped(typed)
+            and any(one_slip_apart(typed, word) for word in text.split() if word.isalpha())
+        )
+
+    def _rank(self, person: Employee) -> tuple[bool, bool]:
+        """The employee whose id was asked for, then matches by name, then the rest."""
         name = _spaced(person.name)
-        by_name = all(prefix in name for prefix in self.prefixes)
-        return person.id != self.query, not by_name, name, person.id
+        by_name = all(prefix in name or self._nearly_in(name, prefix) for prefix in self.prefixes)
+        return person.id != self.query, not by_name
+
+
+def _holds_words(text: str | None, asked: str | None) -> bool:
+    return asked is None or set(words(asked)) <= set(words(text or ""))
 
 
 class Matches(NamedTuple):

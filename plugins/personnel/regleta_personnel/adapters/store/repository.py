@@ -72,8 +72,10 @@ class StoreImport:
         return {row.field: row.header for row in self.connection.execute(select(imported_headers))}
 
     def save(
-        self, added: Sequence[Employee], updated: Sequence[Employee], headers: Mapping[str, str]
+        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: object
     ) -> None:
+        added = [new for old, new in changed if old is None]
+        updated = [new for old, new in changed if old is not None]
         for people, exist in (added, False), (updated, True):
             for start in range(0, len(people), _BATCH):
                 batch = people[start : start + _BATCH]

@@ -11,6 +11,7 @@ from regleta_personnel.application.importing.mapping import map_columns
 from regleta_personnel.application.importing.records import Record, read_records
 from regleta_personnel.application.importing.table import Column, Rows, read_columns
 from regleta_personnel.application.ports import ImportTransaction
+from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import PersonnelError
 
@@ -19,10 +20,14 @@ _CLEARABLE = Employee.__dataclass_fields__.keys() - {"stated_status"}
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions:
-    today: date
+    author: Author
     mapped: Mapping[str, str] = field(default_factory=dict)
     """The field that the user chose for a header."""
     dates: DateOrder | None = None
+
+    @property
+    def today(self) -> date:
+        return self.author.today
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,8 @@ def import_staff(
     added = [person for person in people if person.id not in before]
     updated = [person for person in people if before.get(person.id, person) != person]
     _remark(people, before, records, options.today, findings)
-    store.save(added, updated, {name: column.header for name, column in fields.items()})
+    changed = [(before.get(person.id), person) for person in (*added, *updated)]
+    store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
     return ImportReport(len(added), len(updated), len(people) - len(added) - len(updated), findings)
 
 
