@@ -2,26 +2,55 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from regleta import MountContext, hookimpl
+from regleta import MountContext, RegletaError, hookimpl
+from regleta_personnel.settings import Settings
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
     from typer import Typer
 
+logger = logging.getLogger(__name__)
+
 
 @hookimpl
-def regleta_server(context: MountContext[None]) -> MCPServer:
+def regleta_settings() -> type[Settings]:
+    return Settings
+
+
+@hookimpl
+def regleta_server(context: MountContext[Settings]) -> MCPServer:
     from regleta_personnel.adapters.local import LocalStaff
-    from regleta_personnel.server import build_server
+    from regleta_personnel.domain.errors import PersonnelError
+    from regleta_personnel.server.building import build_server
 
-    return build_server(LocalStaff(context.name, context.data_dir).repository)
+    settings = context.settings
+    try:
+        local = LocalStaff(context.name, context.data_dir, settings.database)
+        if settings.source == "local":
+            if settings.backend_url or settings.backend_email:
+                logger.warning('Mount %s uses its backend settings only with source = "rest".', context.name)
+            return build_server(local, local.close)
+
+        from regleta_personnel.adapters.rest.staff import RestStaff
+
+        backend = RestStaff(
+            url=settings.backend(context.variables),
+            email=settings.backend_email,
+            password=settings.backend_password.get_secret_value() if settings.backend_password else None,
+            # The backend sees one account, so who made each change is kept here.
+            record=local.store.record,
+        )
+        return build_server(backend, backend.close, local.close)
+    except PersonnelError as error:
+        raise RegletaError(str(error)) from error
 
 
 @hookimpl
-def regleta_commands(context_for: Callable[[str | None], MountContext[None]]) -> Typer:
+def regleta_commands(context_for: Callable[[str | None], MountContext[Settings]]) -> Typer:
     from regleta_personnel.commands import build_commands
 
     return build_commands(context_for)

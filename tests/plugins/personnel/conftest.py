@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from regleta import MountContext
 from regleta_personnel.adapters.local import LocalStaff
 from regleta_personnel.commands import build_commands
+from regleta_personnel.settings import Settings
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def store(data_dir):
 @pytest.fixture
 def run_import(data_dir, tmp_path):
     """`run_import(text, bytes or path, *options)` gives what the command printed, or raises its error."""
-    commands = build_commands(lambda mount: MountContext("personnel", None, data_dir, tmp_path, list))
+    commands = build_commands(lambda mount: MountContext("personnel", Settings(), data_dir, tmp_path, list))
 
     def run(source, *options):
         if isinstance(source, str | bytes):

@@ -1,4 +1,4 @@
-"""The tools and the resource, through the gateway. Everyone here is fictional."""
+"""Finding people, through the gateway. Everyone here is fictional."""
 
 import json
 
@@ -6,15 +6,8 @@ import pytest
 from mcp import MCPError
 
 from regleta import RegletaError
+from tests.plugins.personnel.calling import CONFIG, call, found, refusal
 
-CONFIG = """
-plugins = ["personnel"]
-[agents.hr]
-allow = ["personnel"]
-scopes = ["personnel:sensitive"]
-[agents.bot]
-allow = ["personnel"]
-"""
 STAFF = """id,name,job title,department,exit date,salary,birth date,Union
 1,Łukasz Sørensen,Manager,Diseño,,51234,1980-07-19,Zephyr
 2,Ana O'Brien,Designer,Diseño,,,,
@@ -23,17 +16,6 @@ STAFF = """id,name,job title,department,exit date,salary,birth date,Union
 A/5 é,田中太郎,100% Chef,Kitchen,,,,
 """
 SENSITIVE = {"salary": 51234, "birth_date": "1980-07-19", "extra": {"Union": "Zephyr"}}
-
-
-async def call(client, tool, **arguments):
-    result = await client.call_tool(f"personnel_{tool}", arguments)
-    assert not result.is_error, result.content
-    assert json.loads(result.content[0].text) == result.structured_content
-    return result.structured_content
-
-
-async def found(client, **arguments):
-    return [person["id"] for person in (await call(client, "search_employees", **arguments))["items"]]
 
 
 async def read(client, employee_id):
@@ -70,6 +52,56 @@ async def test_search(connect, run_import):
         assert "'Diseño', 'Kitchen'" in (await call(client, "search_employees", department="Art"))["note"]
 
 
+async def test_a_typo_is_forgiven_only_where_nothing_matches_as_typed(connect, run_import):
+    run_import(
+        "id,name,exit date\n1,Jon Berg,\n2,John Smith,\n3,Marta Gil,2020-01-31\n4,Maria Gil,\n1001,X,\n"
+    )
+    async with connect(CONFIG, agent="bot") as client:
+        assert await found(client, query="jon") == ["1"]
+        for query in "jon smith", "smtih", "smiith", "smth john", "snith":
+            answer = await call(client, "search_employees", query=query)
+            assert [person["id"] for person in answer["items"]] == ["2"]
+            assert "typo" in answer["note"]
+        assert await found(client, query="snitj") == await found(client, query="1002") == []
+        gone = await call(client, "search_employees", query="marta gil")
+        assert (gone["total"], "have left" in gone["note"]) == (0, True)
+
+
+async def test_filters_and_sorting(connect):
+    async with connect(CONFIG, agent="hr") as client:
+        assert await found(client, title="ENGINEER") == ["7"]
+        assert await found(client, title="executive account", status="all") == ["8", "9"]
+        assert await found(client, location="lima") == ["6", "10"]
+        assert await found(client, manager_id=2) == ["7", "6", "5"]
+        assert await found(client, department="sales", hired_from="2020-11-09", hired_to="2024-06-09") == [
+            "8"
+        ]
+        assert await found(client, sort="-hired_on", limit=2) == ["10", "11"]
+        assert await found(client, sort="-salary", limit=2) == ["1", "2"]
+        assert await found(client, title="!") == []
+        assert (
+            "No employee has the id 'Ana'"
+            in (await call(client, "search_employees", manager_id="Ana"))["note"]
+        )
+        assert "is after" in await refusal(
+            client, "search_employees", hired_from="2021-01-01", hired_to="2020-01-01"
+        )
+        for number in 0, "86400", 2024:
+            assert "like 2024-12-31" in await refusal(client, "search_employees", hired_from=number)
+
+
+async def test_the_onboarding_prompt_names_the_team_and_nothing_sensitive(connect):
+    async with connect(CONFIG, agent="hr") as client:
+        text = (await client.get_prompt("personnel_onboarding", {"id": "6"})).messages[0].content.text
+        facts = json.loads(text[text.index("{") :])
+        assert (facts["employee"]["name"], facts["manager"]["id"]) == ("José Ángel Muñiz", "2")
+        assert [mate["id"] for mate in facts["teammates"]] == ["7", "5"]
+        assert "fictional" in facts["note"]
+        assert not any(word in text for word in ("salary", "birth", "permanent"))
+        with pytest.raises(MCPError, match="No employee has the id '99'"):
+            await client.get_prompt("personnel_onboarding", {"id": "99"})
+
+
 async def test_pages_cover_everyone_once(connect, run_import):
     run_import(STAFF)
     async with connect(CONFIG, agent="bot") as client:
@@ -89,6 +121,34 @@ async def test_sensitive_fields_need_the_scope(connect, run_import):
             for query in "51234", "1980-07-19", "zephyr":
                 assert await found(client, query=query) == ids
                 assert (await call(client, "search_employees", query=query))["total"] == len(ids)
+
+
+async def test_without_the_scope_nothing_sensitive_can_be_used_or_guessed(connect, run_import):
+    run_import(STAFF)
+    async with connect(CONFIG, agent="bot") as client:
+        refusals = [
+            await refusal(client, tool, **arguments)
+            for tool, arguments in [
+                ("search_employees", {"sort": "-salary"}),
+                ("search_employees", {"sort": "birth_date"}),
+                ("create_employee", {"name": "Li", "salary": 0}),
+                ("update_employee", {"id": "1", "birth_date": "1990-01-01"}),
+                ("update_employee", {"id": "1", "extra": {"Union": ""}}),
+                ("update_employee", {"id": "1", "clear": ["salary"]}),
+                *(("headcount", {"by": by}) for by in ("salary", "birth_year", "extra.Union", "extra.None")),
+            ]
+        ]
+        assert all("needs the scope personnel:sensitive" in text for text in refusals)
+        assert len(set(refusals[-4:])) == 1
+        assert await found(client, query="zephir") == []
+        answers = [
+            await call(client, "update_employee", id="1", title="Boss", salary=None),
+            await call(client, "org_chart"),
+            await call(client, "deactivate_employee", id="1"),
+        ]
+        assert not any(secret in str([refusals, answers]) for secret in ("51234", "1980", "Zephyr", "Union"))
+    async with connect(CONFIG, agent="hr") as client:
+        assert (await call(client, "get_employee", id="1")).items() >= SENSITIVE.items()
 
 
 async def test_any_id_can_be_asked_for(connect, run_import):

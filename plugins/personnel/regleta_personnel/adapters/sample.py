@@ -1,30 +1,44 @@
 """A small fictional staff, held in memory."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from regleta_personnel.domain.chart import Line
 from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.domain.headcount import Count, Headcount
 from regleta_personnel.domain.search import Matches, Search
 
 
 @dataclass(frozen=True)
 class StaffInMemory:
+    """Answers by the domain's own rules, which the store's SQL is tested against. It is read-only."""
+
     people: Sequence[Employee]
     notice: str | None = None
 
-    async def get(self, employee_id: str) -> Employee | None:
-        return next((person for person in self.people if person.id == employee_id), None)
+    async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
+        return {person.id: person for person in self.people if person.id in ids}
 
     async def search(self, search: Search) -> Matches:
-        found = sorted(filter(search.matches, self.people), key=search.rank)
+        found = search.in_order(filter(search.matches, self.people))
         return Matches(found[search.offset : search.offset + search.limit], len(found))
 
-    async def departments(self) -> Sequence[str]:
-        return sorted({person.department for person in self.people if person.department})
+    async def count(self, headcount: Headcount) -> Count:
+        return headcount.of(self.people)
+
+    async def reporting_lines(self, today: date) -> Mapping[str, Line]:
+        by_name = Search(today=today, limit=len(self.people)).in_order(self.people)
+        return {person.id: Line(person.manager_id, person.status(today) == "active") for person in by_name}
+
+    async def create(self, *_change: object, **_named: object) -> NoReturn:
+        raise PersonnelError("The sample is read-only.")
+
+    update = deactivate = create
 
 
 def sample_staff(mount: str) -> StaffInMemory:

@@ -71,7 +71,9 @@ def updated(person: Employee, values: Values, today: date, lookup: Lookup) -> Em
     if len(extra) > max(MOST_EXTRA_COLUMNS, len(person.extra)):
         raise PersonnelError(f"An employee may have {MOST_EXTRA_COLUMNS} extra columns.")
     new = replace(person, **{**values, "extra": extra})
-    if new.left_on != person.left_on or ("left_on" in values and new.left_on is None):
+    if values.get("stated_status") == "active":
+        new = replace(new, left_on=None)
+    if new.left_on != person.left_on:
         # The date now decides, and with none the person is back.
         new = replace(new, stated_status=None)
     if (new.hired_on, new.left_on) != (person.hired_on, person.left_on):
@@ -84,7 +86,7 @@ def updated(person: Employee, values: Values, today: date, lookup: Lookup) -> Em
 
 
 def deactivated(person: Employee, left_on: date | None, today: date) -> Employee:
-    """At once, or after `left_on` if that is to come. With no date, someone who has left stays as they are."""
+    """At once, or after `left_on` if that is to come. With no date, a former employee stays as they are."""
     if left_on is None and person.status(today) == "inactive":
         return person
     if left_on is None and person.hired_on is not None and person.hired_on > today:

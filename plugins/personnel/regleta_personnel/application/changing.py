@@ -1,0 +1,60 @@
+"""Changes, as far as they can be checked without the stored staff."""
+
+import unicodedata
+from collections.abc import Collection, Mapping
+from datetime import date
+from typing import Any
+
+from regleta_personnel.application.visit import Answer, Visit
+from regleta_personnel.domain.editing import Values
+from regleta_personnel.domain.errors import PersonnelError, quoted
+
+_NOT_TEXT = ("Cc", "Cs")
+
+
+async def create_employee(visit: Visit, employee_id: str | None, given: Mapping[str, Any]) -> Answer:
+    values = _values(visit, given, cleared=())
+    employee_id = None if employee_id is None else _text("id", employee_id)
+    return visit.noted(visit.visible(await visit.repository.create(employee_id, values, visit.author)))
+
+
+async def update_employee(
+    visit: Visit, employee_id: str, given: Mapping[str, Any], cleared: Collection[str]
+) -> Answer:
+    values = _values(visit, given, cleared)
+    if not values:
+        raise PersonnelError("There is nothing to change. Give a field a value, or name it in `clear`.")
+    if values.get("stated_status") and values.get("left_on"):
+        raise PersonnelError("Give status or left_on, not both: a leaving date decides the status.")
+    person = await visit.repository.update(employee_id.strip(), values, visit.author)
+    return visit.noted(visit.visible(person))
+
+
+async def deactivate_employee(visit: Visit, employee_id: str, left_on: date | None) -> Answer:
+    person = await visit.repository.deactivate(employee_id.strip(), left_on, visit.author)
+    still_here = person.status(visit.today) == "active"
+    return visit.noted(visit.visible(person), f"They stay active until {left_on}." if still_here else None)
+
+
+def _values(visit: Visit, given: Mapping[str, Any], cleared: Collection[str]) -> Values:
+    # Models that must fill every argument send null for those that they do not mean.
+    values = {name: value for name, value in given.items() if value not in (None, {})}
+    visit.require([*values, *cleared], "change")
+    if both := sorted(values.keys() & cleared):
+        raise PersonnelError(f"{' and '.join(both)} cannot be both set and cleared.")
+    texts = {name: _text(name, value) for name, value in values.items() if isinstance(value, str)}
+    if "extra" in values:
+        values["extra"] = {
+            _text("a header of extra", header): text.strip() and _text("a value of extra", text)
+            for header, text in values["extra"].items()
+        }
+    return values | texts | dict.fromkeys(cleared)
+
+
+def _text(name: str, text: str) -> str:
+    text = " ".join(text.split())
+    if not text:
+        raise PersonnelError(f"{quoted(name)} is blank. Leave it out, or name it in an update's `clear`.")
+    if any(unicodedata.category(character) in _NOT_TEXT for character in text):
+        raise PersonnelError(f"{quoted(name)} has a control character.")
+    return text

@@ -1,0 +1,1 @@
+"""MCP handlers: each one takes the arguments, calls a use case and words the answer."""
