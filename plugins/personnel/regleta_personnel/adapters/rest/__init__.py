@@ -1,0 +1,1 @@
+"""The staff as an HR backend keeps it, reached over its REST API."""
