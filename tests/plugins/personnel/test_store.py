@@ -1,92 +1,339 @@
-"""The SQLite store: its migration, its sharing, and its search."""
+"""The store on SQLite and on PostgreSQL: it answers as the domain does, and keeps every change."""
 
-import sqlite3
+import random
+import re
 import subprocess
 import sys
-from contextlib import closing
-from datetime import date
+from dataclasses import replace
+from datetime import date, datetime, timedelta, timezone
 
 import anyio
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from regleta import RegletaError
-from regleta_personnel.adapters.sample import sample_staff
-from regleta_personnel.adapters.store.schema import metadata
+from regleta_personnel.adapters.local import LocalStaff
+from regleta_personnel.adapters.sample import StaffInMemory
+from regleta_personnel.adapters.store.new_ids import next_id
+from regleta_personnel.adapters.store.schema import employees, metadata
+from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee
+from regleta_personnel.domain.headcount import ExtraColumn, Headcount
 from regleta_personnel.domain.search import Search
+from tests.support.postgres import throwaway_postgres
 
-SAMPLE = sample_staff("personnel")
+TODAY = date(2024, 5, 1)
+AUTHOR = Author("hr", datetime(2024, 5, 1, 0, 30, tzinfo=timezone(timedelta(hours=2))))
+DAYS = [None, None, *(TODAY + timedelta(days) for days in (-400, -2, -1, 0, 1, 30))]
+WORDS = re.split(
+    " ",
+    "Ana anna Nana Marta María Mario Maira O'Brien obrien Łukasz Løkke Zoë Ñu de la Cruz-Díaz 王 小明 Иван "
+    'Иванов Ωμέγα sales Sale engineer Engineering 12 120 007 a_b 5% OR NOT near "x" * - 𐐀𐐁𐐂',
+)
 OPEN_ON_CUE = """
 import alembic.command, pathlib, sys
 from regleta_personnel.adapters.local import LocalStaff
-store = LocalStaff("personnel", pathlib.Path(sys.argv[1])).store
+store = LocalStaff("personnel", pathlib.Path(sys.argv[1]), sys.argv[2] or None).store
 input("ready\\n")
-print(store.is_empty())
+print(store.everyone())
 """
 
 
-def test_the_migrations_build_the_schema_in_wal(store):
-    with store.database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+@pytest.fixture(scope="module")
+def postgres():
+    with throwaway_postgres() as server:
+        yield server
 
 
-def test_processes_that_start_together_all_open_a_new_store(data_dir):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    processes = [subprocess.Popen([sys.executable, "-c", OPEN_ON_CUE, data_dir], **pipes) for _ in range(3)]
-    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 3
-    for process in processes:
-        print(file=process.stdin, flush=True)
-    assert [process.communicate(timeout=60)[0] for process in processes] == ["True\n"] * 3
+@pytest.fixture(scope="module")
+def spanish_database(postgres):
+    """Its own order of text is not Python's."""
+    creation = "CREATE DATABASE es TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'es-u-ka-shifted'"
+    postgres.run(postgres.url("postgres"), creation)
+    return postgres.url("es")
 
 
-def test_a_store_from_a_newer_release_is_left_alone(run_import, data_dir):
-    run_import("id,name\n1,Ana\n")
-    with closing(sqlite3.connect(data_dir / "personnel.db")) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(RegletaError, match="from a newer Regleta"):
-        run_import("id,name\n2,Li\n")
-
-
-def test_a_damaged_store_is_named(run_import, data_dir):
-    (data_dir / "personnel.db").write_text("not a database" * 20)
-    with pytest.raises(RegletaError, match=r"personnel\.db, cannot be used"):
-        run_import("id,name\n1,Ana\n")
-
-
-async def test_readers_neither_wait_for_an_import_nor_see_half_of_it(run_import, store):
-    run_import("id,name\n1,Ana\n")
-    with store.importing() as transaction:
-        transaction.save([], [Employee("1", "Changed")], {"id": "id"})
-        assert (await store.get("1")).name == "Ana"
-    assert (await store.get("1")).name == "Changed"
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    if request.param == "sqlite":
+        return None
+    url = request.getfixturevalue("spanish_database")
+    request.getfixturevalue("postgres").run(url, "DROP SCHEMA IF EXISTS regleta_staff_personnel CASCADE")
+    return url
 
 
 @pytest.fixture
-def stored_sample(store):
+async def open_staff(data_dir):
+    opened = []
+
+    def open_(url, mount="personnel"):
+        opened.append(LocalStaff(mount, data_dir, url))
+        return opened[-1]
+
+    yield open_
+    for staff in opened:
+        await staff.close()
+
+
+@pytest.fixture
+async def store(open_staff, url):
+    return open_staff(url).store
+
+
+def fill(store, *people):
     with store.importing() as transaction:
-        transaction.save(SAMPLE.people, [], {"id": "id"})
-    return store
+        before = transaction.employees()
+        transaction.save([(before.get(each.id), each) for each in people], {"id": "Id"}, AUTHOR)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    st.builds(
-        Search,
-        today=st.dates(date(2024, 4, 29), date(2024, 5, 2)),
-        query=st.lists(st.sampled_from(["1", "a", "ma", "SALES", "lø", "perm", "%", "o'r"]), max_size=2).map(
-            " ".join
-        ),
-        department=st.sampled_from([None, None, "sáles", "Eng"]),
-        status=st.sampled_from([None, "active", "inactive"]),
-        sensitive=st.booleans(),
-        offset=st.sampled_from([0, 0, 2, 20]),
-        limit=st.integers(1, 13),
+async def found(store, query="", **asked):
+    page, _ = await store.search(Search(today=TODAY, query=query, limit=20, **asked))
+    return [person.id for person in page]
+
+
+def phrase(rng, most=3):
+    return " ".join(rng.choices(WORDS, k=rng.randint(1, most))) if rng.random() < 0.85 else None
+
+
+def somebody(rng, employee_id):
+    return Employee(
+        employee_id,
+        **{name: phrase(rng) for name in ("name", "title", "location")},
+        department=rng.choice([None, "Sales", " sáles", "Engineering"]),
+        manager_id=rng.choice([None, "1", "2", "gone"]),
+        **{name: rng.choice(DAYS) for name in ("hired_on", "left_on", "birth_date")},
+        stated_status=rng.choice([None, None, "active", "inactive"]),
+        salary=rng.choice([None, 120.0, 0.1 + 0.2, 5e4]),
+        extra={header: text for header in ('a."b', "Talla") if (text := phrase(rng, 1))},
     )
+
+
+def mistyped(rng, word):
+    at = rng.randrange(len(word))
+    start, end = word[:at], word[at:]
+    slips = start + end[1:], start + "a" + end, start + "e" + end[1:], start + end[1::-1] + end[2:]
+    return rng.choice([word, word, word[: at + 1], *slips])
+
+
+def some_search(rng):
+    def sometimes(*values):
+        return rng.choice(values) if rng.random() < 0.15 else None
+
+    return Search(
+        today=rng.choice(DAYS[2:]),
+        query=" ".join(mistyped(rng, word) for word in rng.choices(WORDS, k=rng.choice([0, 1, 1, 1, 2]))),
+        forgiving=rng.random() < 0.5,
+        sensitive=rng.random() < 0.5,
+        department=sometimes("SALES", "Eng", "", "a\0"),
+        title=sometimes(*WORDS, "de la"),
+        location=sometimes(*WORDS),
+        manager_id=sometimes("1", "gone", "\ud800"),
+        hired_from=sometimes(*DAYS),
+        hired_to=sometimes(*DAYS),
+        status=rng.choice([None, "active", "active", "inactive"]),
+        sort=rng.choice([None] * 6 + ["name", "hired_on", "left_on", "salary", "birth_date"]),
+        descending=rng.random() < 0.5,
+        offset=rng.choice([0, 0, 0, 1, 7, 200]),
+        limit=rng.choice([1, 5, 200]),
+    )
+
+
+@pytest.fixture
+def reference(store):
+    """Two imports, so that the index has had rows replaced."""
+    rng = random.Random(1)
+    ids = sorted({*map(str, range(60)), *WORDS})
+    fill(store, *(somebody(rng, each) for each in ids[::2]))
+    people = [somebody(rng, each) for each in ids]
+    fill(store, *people)
+    return StaffInMemory(people)
+
+
+async def test_it_searches_as_the_domain_does(store, reference):
+    rng = random.Random(2)
+    answered = 0
+    for _ in range(250):
+        search = some_search(rng)
+        expected = await reference.search(search)
+        assert await store.search(search) == expected, search
+        answered += bool(expected.page)
+    assert answered > 80
+
+
+async def test_it_counts_and_lists_as_the_domain_does(store, reference):
+    groups = [None, "department", "title", "manager_id", "hired_on", "salary", ExtraColumn('a."b')]
+    for by in groups:
+        for day in date(1900, 1, 1), *DAYS[2:]:
+            headcount = Headcount(on=day, today=TODAY, by=by)
+            assert await store.count(headcount) == await reference.count(headcount), headcount
+    ours, theirs = await store.reporting_lines(TODAY), await reference.reporting_lines(TODAY)
+    assert list(ours.items()) == list(theirs.items())
+    assert store.everyone() == sorted(reference.people, key=lambda person: person.id)
+    asked = ["1", "王", "nobody", "\0", "\udc80", *(f"x{n}" for n in range(6000)), "2"]
+    assert await store.get(asked) == await reference.get(asked)
+
+
+async def test_a_very_long_word_is_stored_and_found(store):
+    fill(store, Employee("1", "Ana", extra={"Notes": "𐐨" * 3000}))
+    assert await found(store, "𐐨" * 3000, sensitive=True, forgiving=True) == ["1"]
+
+
+async def test_each_change_is_searchable_and_recorded_with_its_author(store):
+    fill(store, Employee("009", "Ana Roa"))
+    assert (await store.create(None, {"name": "Li Wu", "manager_id": "009"}, AUTHOR)).id == "010"
+    await store.update("010", {"name": "Lien Wu", "extra": {"Talla": "M"}}, AUTHOR)
+    await store.deactivate("009", None, AUTHOR)
+    assert await found(store, "lein", forgiving=True) == ["010"]
+    assert await found(store, status="inactive") == ["009"]
+    assert store.history(None, 3) == [
+        Change(
+            "009", "deactivated", AUTHOR, {"left_on": (None, "2024-05-01"), "status": ("active", "inactive")}
+        ),
+        Change("010", "updated", AUTHOR, {"name": ("Li Wu", "Lien Wu"), "extra.Talla": (None, "M")}),
+        Change("010", "created", AUTHOR, {}),
+    ]
+    assert [(each.action, each.author.today) for each in store.history("009", 9)] == [
+        ("deactivated", TODAY),
+        ("created", TODAY),
+    ]
+
+
+async def test_a_write_that_is_refused_or_changes_nothing_records_nothing(store):
+    fill(store, Employee("1", "Ana"))
+    fill(store, Employee("1", "Ana"))
+    await store.update("1", {"name": "Ana"}, AUTHOR)
+    with pytest.raises(PersonnelError, match="is taken"):
+        await store.create("1", {}, AUTHOR)
+    with pytest.raises(UnknownEmployee):
+        await store.deactivate("2\0", None, AUTHOR)
+    for values in {"name": "A\0"}, {"title": "\ud800"}, {"extra": {"\0": "x"}}:
+        with pytest.raises(PersonnelError, match=f"The {min(values)} of employee '1' has a NUL or a lone"):
+            await store.update("1", values, AUTHOR)
+    assert store.everyone() == [Employee("1", "Ana")]
+    assert len(store.history(None, 9)) == 1
+
+
+async def test_a_change_made_elsewhere_is_recorded_and_adds_nobody(store):
+    change = Change("7", "updated", replace(AUTHOR, file="n\udcf3mina.csv"), {"name": ("A\0", None)})
+    await store.record(change)
+    assert store.history("7", 9) == [replace(change, author=replace(AUTHOR, file="n\ufffdmina.csv"))]
+    assert await store.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        ([], "1"),
+        (["9", "10", "X99"], "11"),
+        (["0099", "7"], "0100"),
+        (["99"], "100"),
+        (["E-07", "E-12", "C900"], "E-13"),
+        (["ana@example.com", "a1b2", "٣"], "1"),
+    ],
 )
-def test_the_store_searches_as_the_domain_does(stored_sample, search):
-    assert anyio.run(stored_sample.search, search) == anyio.run(SAMPLE.search, search)
+def test_a_new_id_follows_the_others(ids, expected):
+    assert next_id(ids) == expected
+
+
+async def test_writers_in_two_gateways_take_turns(store, open_staff, url):
+    fill(store, *(Employee(str(n)) for n in range(10)))
+    other, refusals = open_staff(url).store, []
+
+    async def report_to(each, person, manager):
+        try:
+            await each.update(str(person), {"manager_id": str(manager)}, AUTHOR)
+        except PersonnelError as error:
+            refusals.append(str(error))
+        await each.create(None, {}, AUTHOR)
+
+    async with anyio.create_task_group() as group:
+        for n in range(0, 10, 2):
+            group.start_soon(report_to, store, n, n + 1)
+            group.start_soon(report_to, other, n + 1, n)
+    assert ["cycle" in refusal for refusal in refusals] == [True] * 5
+    assert {person.id for person in store.everyone()} == set(map(str, range(20)))
+
+
+async def test_during_an_import_readers_see_none_of_it_and_writers_give_up(store, open_staff, url):
+    fill(store, Employee("1", "Ana"))
+    gateway, refusals = replace(open_staff(url).store, write_wait=0.5), []
+
+    async def write():
+        with pytest.raises(PersonnelError, match="busy") as refusal:
+            await gateway.update("1", {"title": "Late"}, AUTHOR)
+        refusals.append(refusal)
+
+    with store.importing() as transaction:
+        transaction.save([(Employee("1", "Ana"), Employee("1", "Eva"))], {}, AUTHOR)
+        async with anyio.create_task_group() as group:
+            for _ in range(60):
+                group.start_soon(write)
+            await anyio.wait_all_tasks_blocked()
+            assert anyio.to_thread.current_default_thread_limiter().borrowed_tokens <= 1
+            assert await found(gateway, "ana") == ["1"]
+            assert gateway.everyone() == [Employee("1", "Ana")]
+    assert len(refusals) == 60
+    assert (await gateway.update("1", {"title": "CEO"}, AUTHOR)).name == "Eva"
+
+
+async def test_an_import_that_is_undone_leaves_the_sample_or_the_empty_store(open_staff, url):
+    staff = open_staff(url, "personnel")
+    with pytest.raises(KeyboardInterrupt), staff.store.importing() as transaction:  # noqa: PT012
+        transaction.save([(None, Employee("1", "Ana"))], {"id": "Id"}, AUTHOR)
+        raise KeyboardInterrupt
+    repository = await staff.repository()
+    assert ("is empty" if url else "fictional sample") in repository.notice
+    assert "regleta personnel import FILE" in repository.notice
+    assert bool(await found(repository)) == (url is None)
+    assert staff.store.history(None, 9) == []
+    fill(staff.store, Employee("1"))
+    assert (await staff.repository()).notice is None
+
+
+async def test_the_migrations_build_the_schema(store):
+    def described(name, kind, _parents):
+        return kind != "table" or not name.startswith("search_terms")
+
+    with store.database.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"include_name": described})
+        differences = compare_metadata(context, metadata)
+    assert [(kind, table.name) for kind, table in differences] == [("add_table", "search_terms")]
+
+
+async def test_a_store_of_the_first_revision_opens_whole_and_searchable(store):
+    people = [somebody(random.Random(n), f"{n:02}") for n in range(30)]
+    backend = store.database.backend
+    with backend.engine.connect() as connection, backend.migration_lock(connection):
+        backend.begin_migrating(connection)
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "regleta_personnel.adapters.store:migrations")
+        command.upgrade(config, "0001")
+        rows = [{column.name: getattr(each, column.name) for column in employees.c} for each in people]
+        connection.execute(employees.insert(), rows)
+        connection.exec_driver_sql("INSERT INTO imported_headers VALUES ('id', 'Legajo')")
+        connection.commit()
+    assert store.everyone() == people
+    search = Search(today=TODAY, query="mraia", forgiving=True, limit=30)
+    assert await store.search(search) == await StaffInMemory(people).search(search) != ([], 0)
+    with store.importing() as transaction:
+        assert transaction.headers() == {"id": "Legajo"}
+
+
+async def test_a_store_from_a_newer_release_is_left_alone(store):
+    with store.database.writing(1) as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(PersonnelError, match="from a newer Regleta"):
+        fill(store, Employee("1"))
+
+
+def test_processes_that_start_together_all_open_a_new_store(data_dir, url):
+    start = [sys.executable, "-c", OPEN_ON_CUE, data_dir, url or ""]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen(start, **pipes) for _ in range(2)]
+    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 2
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    assert [process.communicate(timeout=60)[0] for process in processes] == ["[]\n"] * 2

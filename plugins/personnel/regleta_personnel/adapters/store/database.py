@@ -1,50 +1,49 @@
-"""The SQLite file: transactions on it, and migrations, among any number of processes."""
+"""Transactions on a store that is migrated first, among any number of processes."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, inspect
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection
 
+from regleta_personnel.adapters.store.backend import Backend
+from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import REVISION
 from regleta_personnel.domain.errors import PersonnelError
 
-_WAIT_SECONDS = 60
+_IN_EVERY_REVISION = {"alembic_version", "employees", "imported_headers"}
 
 
+@dataclass(frozen=True)
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            # The driver would begin transactions late, and leave schema changes out of them.
-            connect_args={"isolation_level": None, "timeout": _WAIT_SECONDS},
-            # With no connection kept, there is nothing to close and the file may be replaced at any time.
-            poolclass=NullPool,
-            hide_parameters=True,
-        )
+    backend: Backend
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """One snapshot, which an import neither blocks nor changes."""
-        return self._transaction("BEGIN")
+        return self._transaction(self.backend.begin_reading)
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        return self._transaction("BEGIN IMMEDIATE")
+    def writing(self, wait: float) -> AbstractContextManager[Connection]:
+        return self._transaction(lambda connection: self.backend.begin_writing(connection, wait))
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
-        try:
-            with self._engine.connect() as connection:
-                if _revision(connection) != REVISION:
-                    self._migrate(connection)
-                connection.exec_driver_sql(begin)
-                yield connection
-                connection.commit()
-        except (DBAPIError, sqlite3.Error) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            raise PersonnelError(f"The staff store, {self._path.name}, cannot be used: {cause}.") from error
+    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
+        with self.backend.explaining(), self.backend.engine.connect() as connection:
+            # Asked each time: a backup may have been restored, or a newer release may share the store.
+            self.backend.begin_reading(connection)
+            current = self._revision(connection) == REVISION
+            connection.rollback()
+            if not current:
+                self._migrate(connection)
+            begin(connection)
+            yield connection
+            connection.commit()
+
+    def _revision(self, connection: Connection) -> str | None:
+        tables = self.backend.tables(connection)
+        if not tables:
+            return None
+        if not tables >= _IN_EVERY_REVISION:
+            raise PersonnelError("The staff store's place holds other tables. Give it a place of its own.")
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
     def _migrate(self, connection: Connection) -> None:
         from alembic import command
@@ -53,30 +52,16 @@ class Database:
 
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", f"{__package__}:migrations")
-        with _locked(self._path.with_suffix(".lock")):
+        with self.backend.migration_lock(connection):
             # Whoever held the lock may have migrated, and be importing by now.
-            if (found := _revision(connection)) == REVISION:
-                return
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            try:
-                command.upgrade(config, REVISION)
-            except CommandError as error:
-                raise PersonnelError(
-                    f"The staff store is from a newer Regleta (revision {found}). Upgrade to use it."
-                ) from error
+            if (found := self._revision(connection)) != REVISION:
+                self.backend.begin_migrating(connection)
+                try:
+                    command.upgrade(config, REVISION)
+                except CommandError as error:
+                    raise PersonnelError(
+                        f"The staff store is from a newer Regleta (revision {found}). Upgrade to use it."
+                    ) from error
+                # Here, because a migration that used today's rules of search would change with them.
+                People(connection, self.backend).reindex()
             connection.commit()
-
-
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """A lock on every system. The store's own cannot serve: the change to WAL happens outside it."""
-    with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as lock:
-        lock.execute("BEGIN EXCLUSIVE")
-        yield

@@ -1,128 +1,164 @@
-"""The application's ports, in SQL that is not particular to SQLite."""
+"""The application's ports on the store. Methods that are not async block, and serve the commands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TypeVar
 
+import anyio
 from anyio import to_thread
-from sqlalchemy import ColumnElement, Connection, Table, and_, bindparam, func, or_, select
+from sqlalchemy import Connection, select
 
+from regleta_personnel.adapters.store import counting
+from regleta_personnel.adapters.store.backend import BUSY
 from regleta_personnel.adapters.store.database import Database
-from regleta_personnel.adapters.store.schema import employees, imported_headers, search_keys
+from regleta_personnel.adapters.store.history import change_row, latest_changes
+from regleta_personnel.adapters.store.new_ids import next_id
+from regleta_personnel.adapters.store.people import People
+from regleta_personnel.adapters.store.schema import changes, employees, imported_headers, search_keys
+from regleta_personnel.adapters.store.searching import Searching
+from regleta_personnel.adapters.store.storable import mended
+from regleta_personnel.domain import editing
+from regleta_personnel.domain.chart import Line
+from regleta_personnel.domain.editing import Author, Change, Lookup, Values
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.search import Matches, Search, SearchKeys, department_key
+from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.domain.headcount import Count, Headcount
+from regleta_personnel.domain.search import Matches, Search
 
-_BATCH = 5_000
+T = TypeVar("T")
+
+_IMPORT_WAIT = 120
+_READERS = 4
 
 
 @dataclass(frozen=True)
 class StoredStaff:
     database: Database
-    notice: None = None
+    notice: str | None = None
+    write_wait: float = 10
+    """Seconds that a tool's change waits for its turn."""
+    _readers: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(_READERS))
+    _writer: anyio.Lock = field(default_factory=anyio.Lock)
 
-    async def get(self, employee_id: str) -> Employee | None:
-        return await to_thread.run_sync(self._get, employee_id)
+    async def is_empty(self) -> bool:
+        return await self._read(lambda connection: connection.scalar(select(employees.c.id).limit(1))) is None
+
+    async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
+        return await self._read(lambda connection: self._people(connection).some(ids))
 
     async def search(self, search: Search) -> Matches:
-        return await to_thread.run_sync(self._search, search)
+        backend = self.database.backend
+        return await self._read(lambda connection: Searching(connection, backend, search).matches())
 
-    async def departments(self) -> Sequence[str]:
-        return await to_thread.run_sync(self._departments)
+    async def count(self, headcount: Headcount) -> Count:
+        return await self._read(lambda connection: counting.count(connection, headcount))
 
-    def is_empty(self) -> bool:
-        with self.database.reading() as connection:
-            return connection.scalar(select(employees.c.id).limit(1)) is None
+    async def reporting_lines(self, today: date) -> Mapping[str, Line]:
+        keys = search_keys.c
+        lines = select(keys.id, keys.manager_id, keys.active_until >= today).order_by(
+            keys.name_words, keys.id
+        )
+
+        def read(connection: Connection) -> dict[str, Line]:
+            return {person: Line(manager, active) for person, manager, active in connection.execute(lines)}
+
+        return await self._read(read)
+
+    async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
+        def add(people: People) -> Employee:
+            chosen = employee_id or next_id(people.connection.scalars(select(employees.c.id)).all())
+            person = editing.created(chosen, values, author.today, people.one)
+            people.save([(None, person)], author)
+            return person
+
+        return await self._write(add)
+
+    async def update(self, employee_id: str, values: Values, author: Author) -> Employee:
+        return await self._edit(
+            employee_id, author, lambda person, lookup: editing.updated(person, values, author.today, lookup)
+        )
+
+    async def deactivate(self, employee_id: str, left_on: date | None, author: Author) -> Employee:
+        return await self._edit(
+            employee_id, author, lambda person, _: editing.deactivated(person, left_on, author.today)
+        )
+
+    async def record(self, change: Change) -> None:
+        """Adds to the history a change that was made somewhere else."""
+        await self._write(lambda people: people.connection.execute(changes.insert(), change_row(change)))
 
     @contextmanager
     def importing(self) -> Iterator["StoreImport"]:
-        with self.database.writing() as connection:
-            yield StoreImport(connection)
+        """An exception inside undoes everything."""
+        with self.database.writing(_IMPORT_WAIT) as connection:
+            yield StoreImport(self._people(connection))
 
-    def _get(self, employee_id: str) -> Employee | None:
+    def everyone(self) -> list[Employee]:
+        """By id."""
         with self.database.reading() as connection:
-            return _load(connection, employees.c.id == employee_id).get(employee_id)
+            return sorted(self._people(connection).all().values(), key=lambda person: person.id)
 
-    def _search(self, search: Search) -> Matches:
-        conditions = list(_conditions(search))
-        page = select(search_keys.c.id).where(*conditions).order_by(*_ranking(search))
+    def history(self, employee_id: str | None, limit: int) -> list[Change]:
+        """The newest first."""
         with self.database.reading() as connection:
-            ids = connection.scalars(page.offset(search.offset).limit(search.limit)).all()
-            people = _load(connection, employees.c.id.in_(ids))
-            total = search.offset + len(ids)
-            # A last page gives the total away, which spares most searches a second scan.
-            if len(ids) == search.limit or (search.offset and not ids):
-                count = select(func.count()).select_from(search_keys).where(*conditions)
-                total = connection.execute(count).scalar_one()
-        return Matches([people[employee_id] for employee_id in ids], total)
+            return latest_changes(connection, employee_id, limit)
 
-    def _departments(self) -> list[str]:
-        with self.database.reading() as connection:
-            return sorted(filter(None, connection.scalars(select(employees.c.department).distinct())))
+    def _people(self, connection: Connection) -> People:
+        return People(connection, self.database.backend)
+
+    async def _edit(
+        self, employee_id: str, author: Author, rule: Callable[[Employee, Lookup], Employee]
+    ) -> Employee:
+        def edit(people: People) -> Employee:
+            old = editing.existing(employee_id, people.one)
+            new = rule(old, people.one)
+            people.save([(old, new)], author)
+            return new
+
+        return await self._write(edit)
+
+    async def _read(self, work: Callable[[Connection], T]) -> T:
+        def read() -> T:
+            with self.database.reading() as connection:
+                return work(connection)
+
+        return await to_thread.run_sync(read, limiter=self._readers, abandon_on_cancel=True)
+
+    async def _write(self, work: Callable[[People], T]) -> T:
+        """Writers queue here, so that however many wait for an import, they hold one thread."""
+
+        def write(wait: float) -> T:
+            with self.database.writing(wait) as connection:
+                return work(self._people(connection))
+
+        with anyio.move_on_after(self.write_wait) as queueing:
+            await self._writer.acquire()
+        if queueing.cancelled_caught:
+            raise PersonnelError(BUSY)
+        try:
+            # To PostgreSQL, a wait of nothing is a wait without end.
+            return await to_thread.run_sync(write, max(queueing.deadline - anyio.current_time(), 0.01))
+        finally:
+            self._writer.release()
 
 
 @dataclass(frozen=True)
 class StoreImport:
-    connection: Connection
+    people: People
 
     def employees(self) -> dict[str, Employee]:
-        return _load(self.connection)
+        return self.people.all()
 
     def headers(self) -> dict[str, str]:
-        return {row.field: row.header for row in self.connection.execute(select(imported_headers))}
+        return {row.field: row.header for row in self.people.connection.execute(select(imported_headers))}
 
     def save(
-        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: object
+        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: Author
     ) -> None:
-        added = [new for old, new in changed if old is None]
-        updated = [new for old, new in changed if old is not None]
-        for people, exist in (added, False), (updated, True):
-            for start in range(0, len(people), _BATCH):
-                batch = people[start : start + _BATCH]
-                self._write(employees, [_row(person) for person in batch], exist)
-                self._write(search_keys, [_keys_row(person) for person in batch], exist)
-        self.connection.execute(imported_headers.delete().where(imported_headers.c.field.in_(headers)))
-        rows = [{"field": field, "header": header} for field, header in headers.items()]
-        self.connection.execute(imported_headers.insert(), rows)
-
-    def _write(self, table: Table, rows: list[dict[str, Any]], exist: bool) -> None:
-        if exist:
-            update = table.update().where(table.c.id == bindparam("whose"))
-            self.connection.execute(update, [row | {"whose": row["id"]} for row in rows])
-        else:
-            self.connection.execute(table.insert(), rows)
-
-
-def _conditions(search: Search) -> Iterator[ColumnElement[bool]]:
-    """`Search.matches` in SQL. Words are letters and digits, so none of them is a LIKE wildcard."""
-    keys = search_keys.c
-    if search.department is not None:
-        yield keys.department_key == department_key(search.department)
-    texts = [keys.public_words, keys.sensitive_words] if search.sensitive else [keys.public_words]
-    for prefix in search.prefixes:
-        yield or_(*(text.like(f"%{prefix}%") for text in texts))
-    if search.status:
-        active = keys.active_until >= search.today
-        yield active if search.status == "active" else ~active
-
-
-def _ranking(search: Search) -> Iterator[ColumnElement[Any]]:
-    """`Search.rank` in SQL."""
-    keys = search_keys.c
-    if search.prefixes:
-        yield keys.id != search.query
-        yield ~and_(*(keys.name_words.like(f"%{prefix}%") for prefix in search.prefixes))
-    yield from (keys.name_words, keys.id)
-
-
-def _load(connection: Connection, *conditions: ColumnElement[bool]) -> dict[str, Employee]:
-    rows = connection.execute(select(employees).where(*conditions)).mappings()
-    return {row["id"]: Employee(**row) for row in rows}
-
-
-def _row(person: Employee) -> dict[str, Any]:
-    return {column.name: getattr(person, column.name) for column in employees.columns}
-
-
-def _keys_row(person: Employee) -> dict[str, Any]:
-    return {"id": person.id, "active_until": person.active_until, **SearchKeys.of(person)._asdict()}
+        self.people.save(changed, author)
+        connection = self.people.connection
+        connection.execute(imported_headers.delete().where(imported_headers.c.field.in_(headers)))
+        for name, header in headers.items():
+            connection.execute(imported_headers.insert().values(field=name, header=mended(header)))

@@ -1,8 +1,13 @@
 """The tables as the latest migration leaves them."""
 
-from sqlalchemy import JSON, Column, Date, Double, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Date, Double, Index, Integer, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
+
+# SQLite makes a row's own key only of a column whose type is spelt INTEGER.
+_Number = BigInteger().with_variant(Integer, "sqlite")
+# Sorted by code point, as Python and SQLite do, whatever the database's locale.
+_Sorted = Text().with_variant(Text(collation="C"), "postgresql")
 
 metadata = MetaData()
 
@@ -25,21 +30,63 @@ employees = Table(
     Column("extra", JSON, nullable=False),
 )
 
-# Derived from `employees`, and kept apart so that a search scans short rows.
-search_keys = Table(
-    "search_keys",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("active_until", Date, nullable=False),
-    Column("department_key", Text, nullable=False),
-    Column("name_words", Text, nullable=False),
-    Column("public_words", Text, nullable=False),
-    Column("sensitive_words", Text, nullable=False),
-)
-
 imported_headers = Table(
     "imported_headers",
     metadata,
     Column("field", Text, primary_key=True),
     Column("header", Text, nullable=False),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("number", _Number, primary_key=True),
+    Column("employee_id", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    # ISO 8601, because neither database's timestamp keeps the author's time zone.
+    Column("made_at", Text, nullable=False),
+    Column("file", Text),
+    Column("fields", JSON, nullable=False),
+    Index("changes_by_employee", "employee_id", "number"),
+)
+
+# The rest is derived from `employees`. First, what a search filters and sorts by, in short rows.
+search_keys = Table(
+    "search_keys",
+    metadata,
+    Column("number", _Number, primary_key=True, autoincrement=False),
+    Column("id", _Sorted, nullable=False),
+    Column("active_until", Date, nullable=False),
+    Column("hired_on", Date),
+    Column("left_on", Date),
+    Column("salary", Double),
+    Column("birth_date", Date),
+    Column("manager_id", Text),
+    Column("department_key", Text, nullable=False),
+    Column("nameless", Boolean, nullable=False),
+    Column("name_words", _Sorted, nullable=False),
+    Index("search_keys_by_id", "id", unique=True),
+    Index("search_keys_by_name", "name_words", "id", "active_until", "hired_on"),
+    Index("search_keys_by_manager", "manager_id"),
+    Index("search_keys_by_department", "department_key", "active_until", "hired_on"),
+)
+
+# On SQLite, an FTS5 table. On PostgreSQL it also has `lexemes`, generated from `terms`, with a GIN index.
+search_terms = Table(
+    "search_terms",
+    metadata,
+    Column("rowid", _Number, primary_key=True, autoincrement=False),
+    Column("terms", Text, nullable=False),
+)
+
+# The words that a typo may stand for. One that nobody has any more stays, and finds nobody.
+known_words = Table(
+    "known_words",
+    metadata,
+    Column("letters", Integer, primary_key=True),
+    Column("word", _Sorted, primary_key=True),
+    Column("backwards", _Sorted, nullable=False),
+    Index("known_words_backwards", "letters", "backwards"),
+    sqlite_with_rowid=False,
 )

@@ -1,0 +1,138 @@
+"""The store as one schema of a PostgreSQL database, which is all that its statements can see."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from sqlalchemy import ColumnElement, Connection, Table, cast, column, create_engine, func, select, text
+from sqlalchemy.dialects.postgresql import TSQUERY
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
+from regleta_personnel.adapters.store.postgres_url import connection_options, shown
+from regleta_personnel.adapters.store.terms import Wanted
+from regleta_personnel.domain.errors import PersonnelError
+
+_CONNECTIONS = 6
+_READ_SECONDS = 20
+_WRITE_SECONDS = 600
+_LONGEST_NAME = 63
+_WRITERS, _MIGRATIONS = 1, 2
+# The classes of error that are about the connection, a privilege or a limit. Others may quote a row.
+_QUOTABLE = ("08", "25", "28", "3D", "3F", "42", "53", "54", "57")
+
+
+class Postgres:
+    def __init__(self, url: str, mount: str) -> None:
+        options = connection_options(url)
+        self._schema = _schema_of(mount)
+        self.place = f"{shown(options)}, schema {self._schema}"
+        self.engine = create_engine(
+            "postgresql+psycopg://",
+            # A prepared statement would get one plan for rare words and common ones.
+            connect_args=options | {"prepare_threshold": None},
+            pool_size=_CONNECTIONS,
+            max_overflow=0,
+            pool_timeout=_READ_SECONDS,
+            pool_pre_ping=True,
+            hide_parameters=True,
+            use_native_hstore=False,
+        )
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except PoolTimeout:
+            raise PersonnelError(
+                "The staff store cannot be used: PostgreSQL is too slow to answer."
+            ) from None
+        except (DBAPIError, psycopg.Error) as error:
+            raise PersonnelError(_explained(error.orig if isinstance(error, DBAPIError) else error)) from None
+
+    def begin_reading(self, connection: Connection) -> None:
+        self._begin(connection, "REPEATABLE READ READ ONLY", _READ_SECONDS, wait=_READ_SECONDS / 2)
+
+    def begin_writing(self, connection: Connection, wait: float) -> None:
+        # A snapshot would date from before the wait, and miss what the last writer did.
+        self._begin(connection, "READ COMMITTED", _WRITE_SECONDS, wait)
+        self._lock(connection, _WRITERS)
+
+    @contextmanager
+    def migration_lock(self, connection: Connection) -> Iterator[None]:
+        self._begin(connection, "READ COMMITTED", _WRITE_SECONDS, MIGRATION_WAIT)
+        self._lock(connection, _MIGRATIONS)
+        yield
+
+    def begin_migrating(self, connection: Connection) -> None:
+        if (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+            raise PersonnelError(f"The staff store needs a database in UTF8, and this one is in {encoding}.")
+        self._lock(connection, _WRITERS)
+        # IF NOT EXISTS would need the right to create schemas even where this one has been made for us.
+        if connection.scalar(select(func.to_regnamespace(self._schema))) is None:
+            connection.exec_driver_sql(f"CREATE SCHEMA {self._schema}")
+
+    def tables(self, connection: Connection) -> set[str]:
+        names = text("SELECT tablename FROM pg_tables WHERE schemaname = :schema")
+        return set(connection.scalars(names, {"schema": self._schema}))
+
+    def insert(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+        driver: Any = connection.connection.driver_connection
+        statement = f"COPY {table.name} ({', '.join(rows[0])}) FROM STDIN"
+        with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(
+                    [json.dumps(cell) if isinstance(cell, dict) else cell for cell in row.values()]
+                )
+
+    def optimise(self, connection: Connection) -> None:
+        connection.exec_driver_sql("ANALYZE employees, search_keys, search_terms, known_words, changes")
+
+    def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
+        choices = (
+            " | ".join(f"'{term.text}'{'' if term.whole else ':*'}" for term in any_) for any_ in wanted
+        )
+        # A cast takes the terms as they are, where to_tsquery would parse them by the server's locale.
+        return column("lexemes").bool_op("@@")(cast(" & ".join(f"({each})" for each in choices), TSQUERY))
+
+    def _begin(self, connection: Connection, isolation: str, seconds: int, wait: float) -> None:
+        settings = {
+            "search_path": self._schema,
+            "lock_timeout": round(wait * 1000),
+            "statement_timeout": seconds * 1000,
+            "idle_in_transaction_session_timeout": _WRITE_SECONDS * 1000,
+            "extra_float_digits": 3,
+            "jit": "off",
+        }
+        local = "".join(f"; SET LOCAL {name} = {value}" for name, value in settings.items())
+        connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {isolation}{local}")
+
+    def _lock(self, connection: Connection, purpose: int) -> None:
+        """Held until the transaction ends."""
+        key = purpose << 32 | zlib.crc32(self._schema.encode())
+        connection.execute(select(func.pg_advisory_xact_lock(key)))
+
+
+def _schema_of(mount: str) -> str:
+    """A mount's name has only lower-case letters, digits and hyphens, so this one needs no quotes."""
+    name = f"regleta_staff_{mount.replace('-', '_')}"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    # PostgreSQL would cut the name, and give two mounts one schema.
+    return name[: _LONGEST_NAME - 16] + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def _explained(error: BaseException | None) -> str:
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return BUSY
+    state: str | None = getattr(error, "sqlstate", None)
+    if isinstance(error, psycopg.OperationalError) if state is None else state.startswith(_QUOTABLE):
+        cause = str(error).partition("\n")[0].rstrip(".")
+    else:
+        cause = f"{type(error).__name__} (SQLSTATE {state})"
+    return f"The staff store in PostgreSQL cannot be used: {cause}."

@@ -1,0 +1,78 @@
+"""The store as one SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, ColumnElement, Connection, NullPool, Table, column, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
+from regleta_personnel.adapters.store.schema import search_terms
+from regleta_personnel.adapters.store.terms import Wanted
+from regleta_personnel.domain.errors import PersonnelError
+
+_READ_WAIT = 10
+_WRITE_CACHE_KIB = 64_000
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.place = str(path)
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            # The driver would begin transactions late, and leave schema changes out of them.
+            connect_args={"isolation_level": None, "timeout": _READ_WAIT},
+            # With no connection kept, there is nothing to close and the file may be replaced at any time.
+            poolclass=NullPool,
+            hide_parameters=True,
+        )
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise PersonnelError(BUSY) from None
+            raise PersonnelError(f"The staff store, {self._path.name}, cannot be used: {cause}.") from None
+
+    def begin_reading(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN")
+
+    def begin_writing(self, connection: Connection, wait: float) -> None:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {round(wait * 1000)}").close()
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{_WRITE_CACHE_KIB}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def migration_lock(self, connection: Connection) -> Iterator[None]:
+        """A second file serves as a lock on every system, and covers the change to WAL too."""
+        path = self._path.with_suffix(".lock")
+        with closing(sqlite3.connect(path, timeout=MIGRATION_WAIT, isolation_level=None)) as lock:
+            lock.execute("BEGIN EXCLUSIVE")
+            yield
+
+    def begin_migrating(self, connection: Connection) -> None:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+        self.begin_writing(connection, MIGRATION_WAIT)
+
+    def tables(self, connection: Connection) -> set[str]:
+        return set(
+            connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'table'").scalars()
+        )
+
+    def insert(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+        connection.execute(table.insert(), rows)
+
+    def optimise(self, connection: Connection) -> None:
+        connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+    def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
+        choices = (
+            " OR ".join(f'"{term.text}"{"" if term.whole else "*"}' for term in any_) for any_ in wanted
+        )
+        return column(search_terms.name).match(" AND ".join(f"({choice})" for choice in choices))

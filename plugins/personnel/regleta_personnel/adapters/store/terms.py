@@ -1,0 +1,66 @@
+"""What the full-text index holds of a person, and what a search asks of it.
+
+A term is a folded word behind one letter that says where it is from, so one index serves every question.
+Terms have only letters and digits, which mean nothing in either database's query language.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.search import Search, SearchKeys
+from regleta_personnel.domain.text import words
+
+_NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
+# PostgreSQL refuses a term of 2 kB.
+_LONGEST_WORD = 250
+
+
+class Term(NamedTuple):
+    text: str
+    whole: bool
+    """If not, it stands for every term that starts with it."""
+
+
+Wanted = Sequence[Sequence[Term]]
+"""A person must have at least one term of each group."""
+Corrections = Mapping[str, Sequence[str]]
+"""For each word of a query, the words that it may be a slip for."""
+
+
+def terms_of(person: Employee, keys: SearchKeys) -> str:
+    found = {
+        _NAME: keys.name_words.split(),
+        _PUBLIC: keys.public_words.split(),
+        _SENSITIVE: keys.sensitive_words.split(),
+        _TITLE: words(person.title or ""),
+        _LOCATION: words(person.location or ""),
+    }
+    return " ".join([source + word[:_LONGEST_WORD] for source, held in found.items() for word in held])
+
+
+def wanted_anywhere(search: Search, corrections: Corrections) -> Wanted:
+    """Of everyone who matches."""
+    sources = [_PUBLIC, _SENSITIVE] if search.sensitive else [_PUBLIC]
+    return [*_query(sources, corrections), *_filters(search)]
+
+
+def wanted_in_name(search: Search, corrections: Corrections) -> Wanted:
+    """Of those who match by name alone."""
+    return [*_query([_NAME], corrections), *_filters(search)]
+
+
+def _query(sources: Sequence[str], corrections: Corrections) -> Iterator[list[Term]]:
+    for typed, meant in corrections.items():
+        starts = [_term(source, typed, whole=False) for source in sources]
+        yield starts + [_term(sources[0], word, whole=True) for word in meant]
+
+
+def _filters(search: Search) -> Iterator[list[Term]]:
+    for source, asked in (_TITLE, search.title), (_LOCATION, search.location):
+        for word in dict.fromkeys(words(asked or "")):
+            yield [_term(source, word, whole=True)]
+
+
+def _term(source: str, word: str, *, whole: bool) -> Term:
+    return Term(source + word[:_LONGEST_WORD], whole)
