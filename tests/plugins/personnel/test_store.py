@@ -16,6 +16,7 @@ from alembic.migration import MigrationContext
 
 from regleta_personnel.adapters.local import LocalStaff
 from regleta_personnel.adapters.sample import StaffInMemory
+from regleta_personnel.adapters.store import searching
 from regleta_personnel.adapters.store.new_ids import next_id
 from regleta_personnel.adapters.store.schema import employees, metadata
 from regleta_personnel.domain.editing import Author, Change
@@ -152,10 +153,12 @@ def reference(store):
     return StaffInMemory(people)
 
 
-async def test_it_searches_as_the_domain_does(store, reference):
+async def test_it_searches_as_the_domain_does(store, reference, monkeypatch):
     rng = random.Random(2)
     answered = 0
     for _ in range(250):
+        # So small a staff would never take the way that is meant for a large one.
+        monkeypatch.setattr(searching, "_GLANCE_COST", rng.choice([0, 10]))
         search = some_search(rng)
         expected = await reference.search(search)
         assert await store.search(search) == expected, search

@@ -69,7 +69,7 @@ search_keys = Table(
     Index("search_keys_by_id", "id", unique=True),
     Index("search_keys_by_name", "name_words", "id", "active_until", "hired_on"),
     Index("search_keys_by_manager", "manager_id"),
-    Index("search_keys_by_department", "department_key", "active_until", "hired_on"),
+    Index("search_keys_by_department", "department_key", "name_words", "id", "active_until", "hired_on"),
 )
 
 # On SQLite, an FTS5 table. On PostgreSQL it also has `lexemes`, generated from `terms`, with a GIN index.

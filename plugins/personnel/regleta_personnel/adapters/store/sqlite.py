@@ -1,8 +1,10 @@
 """The store as one SQLite file."""
 
+import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import date
 from pathlib import Path
 
 from sqlalchemy import URL, ColumnElement, Connection, NullPool, Table, column, create_engine
@@ -66,7 +68,10 @@ class Sqlite:
         )
 
     def insert(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-        connection.execute(table.insert(), rows)
+        statement = (
+            f"INSERT INTO {table.name} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})"
+        )
+        connection.exec_driver_sql(statement, [_as_stored(row) for row in rows])
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
@@ -76,3 +81,13 @@ class Sqlite:
             " OR ".join(f'"{term.text}"{"" if term.whole else "*"}' for term in any_) for any_ in wanted
         )
         return column(search_terms.name).match(" AND ".join(f"({choice})" for choice in choices))
+
+
+def _as_stored(row: Row) -> tuple[object, ...]:
+    """As SQLAlchemy's types would store it, which takes them seconds longer in a large import."""
+    return tuple(
+        [
+            str(cell) if type(cell) is date else json.dumps(cell) if type(cell) is dict else cell
+            for cell in row.values()
+        ]
+    )

@@ -39,6 +39,12 @@ def terms_of(person: Employee, keys: SearchKeys) -> str:
     return " ".join([source + word[:_LONGEST_WORD] for source, held in found.items() for word in held])
 
 
+def has(terms: str, wanted: Wanted) -> bool:
+    """What the index would say of one person."""
+    spaced = f" {terms} "
+    return all(any(f" {term.text}{' ' * term.whole}" in spaced for term in group) for group in wanted)
+
+
 def wanted_anywhere(search: Search, corrections: Corrections) -> Wanted:
     """Of everyone who matches."""
     sources = [_PUBLIC, _SENSITIVE] if search.sensitive else [_PUBLIC]
