@@ -25,6 +25,11 @@ SPELLINGS = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "empty last column": CLEAN.replace("\n", ",\n"),
     "totals": CLEAN + "Total,,,2134.5\n",
+    "subtotals": CLEAN.replace("\n8", "\nSubtotal,,,1234.5\n8"),
+    "zeros kept by a formula": CLEAN.replace("007", '="007"'),
+    "zeros kept by an apostrophe": CLEAN.replace("007", "'007"),
+    "spaces with no width": CLEAN.replace("007", "\u200b007"),
+    "formats in the headers": CLEAN.replace("Date", "Date (yyyy-mm-dd)").replace("Name", "Name [required]"),
     "header on every page": CLEAN.replace("\n8", "\nEmployee ID,Name,Hire Date,Salary\n8"),
     "decomposed accents": CLEAN.replace("ñ", "n\u0303"),
     "nul": CLEAN.replace("Wu", "Wu\0"),
@@ -73,8 +78,11 @@ def test_another_encoding_is_asked_for(run_import, stored, encoding):
         (CLEAN, ["--map", "Salary=wage"], "the fields are id, name"),
         (CLEAN, ["--map", "Salary"], "COLUMN=FIELD"),
         (CLEAN, ["--map", "Salary=title", "--map", "Name=title"], "two columns"),
+        (CLEAN, ["--sheet", "Staff"], "--sheet is for workbooks"),
+        ("id,name\n" + "\n" * 60_000 + "," * 499, [], "25,000,000 cells"),
         (CLEAN, ["--encoding", "klingon"], "not an encoding"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_bad_file_is_refused_with_the_cause(run_import, stored, text, options, message):
     with pytest.raises(RegletaError) as refusal:
@@ -83,10 +91,9 @@ def test_a_bad_file_is_refused_with_the_cause(run_import, stored, text, options,
     assert stored() == {}
 
 
-@pytest.mark.parametrize(("name", "message"), [("absent.csv", "Cannot read"), ("staff.XLSX", "as CSV")])
-def test_a_file_that_cannot_be_read_is_named(run_import, tmp_path, name, message):
-    with pytest.raises(RegletaError, match=message):
-        run_import(tmp_path / name)
+def test_a_file_that_cannot_be_read_is_named(run_import, tmp_path):
+    with pytest.raises(RegletaError, match=r"Cannot read .*absent\.csv"):
+        run_import(tmp_path / "absent.csv")
 
 
 def test_every_error_is_listed_and_the_good_rows_are_not_imported(run_import, stored):
@@ -192,6 +199,13 @@ def test_missing_managers_and_cycles_are_warnings(run_import):
         ("Terminated", "Yes", "inactive"),
         ("Terminated", "2020-01-01", "inactive"),
         ("Status", "On leave", "active"),
+        ("Status", "T", "inactive"),
+        ("Active", "t", "active"),
+        ("Attrition", "Yes", "inactive"),
+        ("Employee Status,Status", "Regular,Inactive", "inactive"),
+        ("End date (probation)", "2020-01-01", "active"),
+        ("Exit date", "01/01/1900", "active"),
+        ("Exit date", "  /  /    ", "active"),
         ("Exit date", "2999-01-01", "active"),
         ("Exit date", "9999-12-31", "active"),
         ("Status,Exit date", "Active,2020-01-01", "active"),
@@ -217,3 +231,80 @@ def test_a_later_file_of_leavers_outranks_an_earlier_status(run_import, stored):
 def test_currencies_are_kept_when_they_differ(run_import, stored):
     run_import("id,salary\n1,100 EUR\n2,$200\n")
     assert [person.extra["salary (currency)"] for person in stored().values()] == ["EUR", "$"]
+
+
+def test_a_manager_is_found_by_part_of_a_name_only_if_it_is_nobody_elses(run_import, stored):
+    rows = "1,Ana M Roa Gil,\n2,Li A Wu,Ana Roa\n3,Li B Wu,Ana Sanz\n4,Bo,Li Wu\n"
+    run_import("id,name,manager\n" + rows)
+    assert [person.manager_id for person in stored().values()] == [None, "1", None, None]
+
+
+def test_a_managers_id_that_lost_its_zeros_is_found(run_import, stored):
+    run_import("id,name,manager id\n007,Ana,\n008,Li,7\n")
+    assert stored()["008"].manager_id == "007"
+
+
+def test_ids_that_lost_their_zeros_do_not_add_everyone_again(run_import, stored):
+    run_import(CLEAN)
+    with pytest.raises(RegletaError, match="'7' is stored as '007'"):
+        run_import(CLEAN.replace("007", "7"))
+    assert "1 added" in run_import("id,name\n7,Someone Else\n")
+
+
+def test_a_row_of_values_that_are_also_headers_is_not_the_header(run_import, stored):
+    run_import("EmpID,Grade,Works from\n1,Manager,Office\n")
+    assert stored()["1"].extra == {"Grade": "Manager", "Works from": "Office"}
+
+
+def test_a_name_that_includes_the_surname_is_whole(run_import, stored):
+    run_import("id,Name,Surname\n1,Ana Roa,Roa\n")
+    assert stored()["1"].name == "Ana Roa"
+
+
+def test_emails_do_not_stand_in_for_ids_beside_people_who_have_ids(run_import):
+    run_import(CLEAN)
+    with pytest.raises(RegletaError, match="No column is known as the employee id"):
+        run_import("Name,Email\nLi Wu,li@example.com\n")
+
+
+@pytest.mark.parametrize("national_id", ["000-12-3456", "00000000T", "XEXX010101HNEXXXA4"])
+def test_nothing_private_becomes_the_id_or_is_suggested_for_it(run_import, national_id):
+    with pytest.raises(RegletaError) as refusal:
+        run_import(f"ID,Salary,IBAN,Name\n{national_id},900,ES00,Ana\n")
+    assert str(refusal.value).endswith("Name one: --map Name=id, or --map row=id to number the rows.")
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        {"Home Phone": "555 0100", "Personal Email": "a@example.com", "Phone (home)": "555 0101"},
+        {"Emergency Contact": "Bo", "Phone": "555 0100"},
+        {"Spouse Name": "Bo", "Manager Salary": "900", "Previous Department": "Legal"},
+        {"City": "Tala", "ZIP": "45300"},
+        {"Ingreso": "35000", "Pay": "weekly", "Manager": "Yes"},
+        {"extra.title": "Mrs"},
+    ],
+    ids=" ".join,
+)
+def test_a_private_column_fills_no_field(run_import, stored, private):
+    run_import(f"id,{','.join(private)}\n1,{','.join(private.values())}\n")
+    extra = {header.removeprefix("extra."): text for header, text in private.items()}
+    assert stored() == {"1": Employee("1", extra=extra)}
+
+
+def test_a_dry_run_shows_each_change_and_stores_nothing(run_import, stored, store):
+    run_import(CLEAN)
+    output = run_import("id,name,salary\n007,Ana Muñoz,1234.5\n8,Li Wu,\n9,Bo\x1b[2J,5\n", "--dry-run")
+    assert (
+        "Add 9 'Bo\\x1b[2J'\n  name: none -> 'Bo\\x1b[2J'\n  salary: none -> '5.0'\n"
+        "Update 8 Li Wu\n  salary: '900.0' -> none\n"
+        "Would import 3 people into personnel: 1 added, 1 updated, 1 unchanged. Nothing was stored.\n"
+    ) in output
+    assert stored() == STAFF
+    assert len(store.history(None, 10)) == 2
+
+
+def test_a_dry_run_of_many_people_is_short(run_import):
+    output = run_import("id,name\n" + "".join(f"{n},Ana\n" for n in range(500)), "--dry-run")
+    assert "Add 480 more." in output
+    assert len(output.splitlines()) < 50

@@ -1,64 +1,92 @@
-"""A CSV file as rows of text."""
+"""CSV as rows of text. A spreadsheet that opens one takes a cell for a formula by its first sign."""
 
+import codecs
 import csv
 import io
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from datetime import date
 from itertools import islice
-from pathlib import Path
+from typing import IO
 
-from regleta_personnel.application.importing.table import HEADER_WITHIN, MAX_ROWS, Rows, header_scores
+from regleta_personnel.application.exporting import ExportRow, ExportValue
+from regleta_personnel.application.importing.header_row import HEADER_WITHIN, header_scores
+from regleta_personnel.application.importing.limits import check_size
+from regleta_personnel.application.importing.progress import ShowProgress, counting_rows
+from regleta_personnel.application.importing.table import Rows
 from regleta_personnel.domain.errors import PersonnelError, quoted
 
-MAX_BYTES = 100_000_000
-
 _SEPARATORS = ",;\t|"
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+# A spreadsheet that expects semicolons or tabs starts a new cell at one, even inside our quotes.
+_CELL_START = r"(?:^|(?<=[;\t\r\n]))"
+_FORMULA = r"""(?:[^\S\t\r\n]|['"])*[-=+@－＝＋＠]"""
+# An apostrophe marks text. One that is part of the text, where it would pass for the mark, gets a mark too.
+_NEEDS_MARK = re.compile(rf"{_CELL_START}(?={_FORMULA})|^(?='+\d+\Z)")
+_MARK = re.compile(rf"{_CELL_START}'(?={_FORMULA})|^'(?='*\d+\Z)")
+# How some systems keep a spreadsheet from dropping the zeros of 007.
+_TEXT_FORMULA = re.compile(r'="([^"]*)"')
 
 
-def read_csv(path: Path, encoding: str, mapped: Collection[str]) -> Rows:
+def read_csv(content: bytes, encoding: str, mapped: Collection[str], progress: ShowProgress) -> Rows:
     """The separator is the one that splits a row into the most headers, known or `mapped`."""
-    text = io.StringIO(_read_text(path, encoding), newline="")
-    separator = max(_SEPARATORS, key=lambda separator: _score(text, separator, mapped))
-    text.seek(0)
+    text = _decode(content, encoding)
+    lines = io.StringIO(text, newline="")
+    separator = max(_SEPARATORS, key=lambda separator: _score(lines, separator, mapped))
+    lines.seek(0)
+    marked = "'" in text or '="' in text
     rows: list[list[str]] = []
+    count, width = counting_rows(progress), 0
     try:
         # Strict, or a quote that is never closed would swallow every row after it.
-        for row in islice(
-            csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True), MAX_ROWS + 1
-        ):
-            rows.append(row)
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            rows.append([_unmarked(cell) for cell in row] if marked else row)
+            width = max(width, len(row))
+            check_size(len(rows), width)
+            count(len(rows))
     except csv.Error as error:
         raise PersonnelError(f"Row {len(rows) + 1} is not valid CSV ({error}). Check its quotes.") from error
     return rows
 
 
-def _read_text(path: Path, encoding: str) -> str:
-    if path.suffix.lower() in _WORKBOOKS:
-        raise PersonnelError(f"{path} is a workbook. Save the staff sheet as CSV and import that.")
+def write_csv(rows: Iterable[ExportRow], file: IO[bytes], encoding: str = "utf-8-sig") -> None:
+    """Excel needs the byte-order mark to read UTF-8."""
+    csv.writer(codecs.getwriter(encoding)(file)).writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: ExportValue) -> str:
+    if isinstance(value, str):
+        return _NEEDS_MARK.sub("'", value.replace("\0", "").strip())
+    if value is None or isinstance(value, date):
+        return str(value or "")
+    # With exactly three decimals, 24.125 would be read back as thousands.
+    return re.sub(r"\.\d{3}$", r"\g<0>0", repr(value).removesuffix(".0"))
+
+
+def _unmarked(cell: str) -> str:
+    if cell.startswith("=") and (formula := _TEXT_FORMULA.fullmatch(cell)):
+        return formula[1]
+    return _MARK.sub("", cell) if "'" in cell else cell
+
+
+def _decode(content: bytes, encoding: str) -> str:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise PersonnelError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB. Split it.")
         return content.decode(encoding).removeprefix("\ufeff")
-    except OSError as error:
-        raise PersonnelError(f"Cannot read {path}: {error.strerror}.") from error
     except LookupError as error:
         raise PersonnelError(
             f"{quoted(encoding)} is not an encoding. Try utf-8, cp1252 or utf-16."
         ) from error
     except UnicodeError as error:
         raise PersonnelError(
-            f"{path} is not {encoding} text. Name its encoding: Excel on Windows saves CSV for "
+            f"The file is not {encoding} text. Name its encoding: Excel on Windows saves CSV for "
             "--encoding cp1252, and Unicode text for --encoding utf-16."
         ) from error
 
 
-def _score(text: io.StringIO, separator: str, mapped: Collection[str]) -> int:
-    text.seek(0)
+def _score(lines: io.StringIO, separator: str, mapped: Collection[str]) -> int:
+    lines.seek(0)
     rows: list[list[str]] = []
     # The rows before a fault still count; the full reading will report it.
     with suppress(csv.Error):
-        rows.extend(islice(csv.reader(text, delimiter=separator, skipinitialspace=True), HEADER_WITHIN))
+        rows.extend(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), HEADER_WITHIN))
     return max(header_scores(rows, mapped), default=0)

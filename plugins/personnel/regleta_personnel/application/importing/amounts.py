@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.table import Cell, Column
+from regleta_personnel.application.importing.table import Cell, Column, Figure
 from regleta_personnel.domain.errors import quoted
 
 _CURRENCY = r"[A-Z]{0,3}[$£¥\u20a0-\u20c0]|[A-Z]{3}|S/\.?|(?i:euros?|pesos|eur|usd)"
@@ -16,6 +16,7 @@ _NUMBERS = {
     )
     for mark, thousands in (".,", ",.")
 }
+_TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 # Past this a JSON number no longer keeps the cents.
 _LARGEST = 1e13
 
@@ -31,8 +32,12 @@ class _Readings(NamedTuple):
     currency: str
 
 
+def looks_like_amount(text: str) -> bool:
+    return _readings(text)[:2] != (None, None)
+
+
 def read_amounts(column: Column, findings: Findings) -> dict[int, Amount]:
-    read = [(cell, _readings(cell.text)) for cell in column.cells()]
+    read = [(Cell(row, text), _readings(text)) for row, text in column.values.items()]
     points = [cell for cell, both in read if both.comma is None and both.point is not None]
     commas = [cell for cell, both in read if both.point is None and both.comma is not None]
     if points and commas:
@@ -67,12 +72,12 @@ def _readings(text: str) -> _Readings:
     if not money:
         return _Readings(None, None, "")
     before, digits, after = money.groups("")
-    return _Readings(_number(digits, "."), _number(digits, ","), f"{before} {after}".strip())
+    currency, point = f"{before} {after}".strip(), _number(digits, ".")
+    # A workbook's number reads the same either way, so it says nothing of the amounts typed beside it.
+    return _Readings(point, point if isinstance(text, Figure) else _number(digits, ","), currency)
 
 
 def _number(digits: str, mark: str) -> float | None:
     if not _NUMBERS[mark].fullmatch(digits):
         return None
-    return float(
-        "".join("." if char == mark else char for char in digits if char == mark or char not in ".,' ")
-    )
+    return float(digits.translate(_TO_PYTHON[mark]))

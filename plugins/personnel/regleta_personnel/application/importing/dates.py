@@ -30,7 +30,10 @@ _PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
 _PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
 _DAY_COUNT = re.compile(r"[0-9]{5}([.,][0-9]+)?")
 # What databases write for "no date" and "no end".
-_NO_DATE = re.compile(r"0000-00-00|0001-01-01|.*\b9999\b")
+_NO_DATE = re.compile(
+    r"[0 ./:-]+$|(0001|1753|1900)-01-01|0?1[./-]0?1[./-](0001|1753|1900)|99991231"
+    r"|1899-12-3[01]|(3[01].12|12.3[01]).1899|[^:]*\b(4712|9999)\b"
+)
 _EARLIEST_YEAR = 1900
 # How far ahead a two-digit year may lie: a contract can end in years to come, a birth cannot.
 _YEARS_AHEAD = {"birth_date": 0, "hired_on": 2, "left_on": 20}
@@ -41,33 +44,35 @@ class _Readings(NamedTuple):
     mdy: date | None
 
 
-def looks_like_date(text: str) -> bool:
-    return any(_readings(text, date.max)) or bool(_DAY_COUNT.fullmatch(text))
+def looks_like_date(text: str, or_day_count: bool) -> bool:
+    return any(_readings(text, date.max)) or (or_day_count and bool(_DAY_COUNT.fullmatch(text)))
 
 
 def read_dates(
     columns: Mapping[str, Column], order: DateOrder | None, today: date, findings: Findings
 ) -> dict[str, dict[int, date]]:
     """For each field, the date in each row that has one."""
-    read: list[tuple[str, Cell, _Readings]] = []
+    read: dict[str, dict[str, _Readings]] = {}
+    open_to_order: list[tuple[str, Cell, _Readings]] = []
     for field, column in columns.items():
         ahead = _YEARS_AHEAD[field]
         latest = date(today.year + ahead, 12, 31) if ahead else today
-        cells = column.cells()
-        known = {t: _readings(t, latest) for t in {cell.text for cell in cells} if not _NO_DATE.match(t)}
-        read += [(field, cell, known[cell.text]) for cell in cells if cell.text in known]
-    open_to_order = [
-        (columns[field].header, cell, both) for field, cell, both in read if both.dmy != both.mdy
-    ]
+        read[field] = {text: _readings(text, latest) for text in column.distinct if not _NO_DATE.match(text)}
+        unsure = {text: both for text, both in read[field].items() if both.dmy != both.mdy}
+        cells = (Cell(row, text) for row, text in column.values.items() if text in unsure)
+        open_to_order += [(column.header, cell, unsure[cell.text]) for cell in cells]
     order = order or _decide(open_to_order, findings)
     if order and open_to_order:
         findings.notes.append(f"Dates were read {'day' if order == 'dmy' else 'month'} first.")
     dates: dict[str, dict[int, date]] = {field: {} for field in columns}
-    for field, (row, text), both in read:
-        if day := getattr(both, order) if order else both.dmy or both.mdy:
-            dates[field][row] = day
-        else:
-            findings.error(row, f"{quoted(text)} {_problem(text, both, order)}", columns[field].header)
+    for field, column in columns.items():
+        for row, text in column.values.items():
+            if (both := read[field].get(text)) is None:
+                continue
+            if day := getattr(both, order) if order else both.dmy or both.mdy:
+                dates[field][row] = day
+            else:
+                findings.error(row, f"{quoted(text)} {_problem(text, both, order)}", column.header)
     return dates
 
 

@@ -6,14 +6,15 @@ from datetime import date
 
 from regleta_personnel.application.importing.dates import DateOrder
 from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.managers import check_managers, link_managers
+from regleta_personnel.application.importing.managers import check_managers, link_managers, restore_zeros
 from regleta_personnel.application.importing.mapping import map_columns
-from regleta_personnel.application.importing.records import Record, read_records
+from regleta_personnel.application.importing.progress import LONG, ShowProgress
+from regleta_personnel.application.importing.records import Record, read_records, without_zeros
 from regleta_personnel.application.importing.table import Column, Rows, read_columns
 from regleta_personnel.application.ports import ImportTransaction
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.domain.errors import PersonnelError, quoted
 
 _CLEARABLE = Employee.__dataclass_fields__.keys() - {"stated_status"}
 
@@ -24,6 +25,7 @@ class ImportOptions:
     mapped: Mapping[str, str] = field(default_factory=dict)
     """The field that the user chose for a header."""
     dates: DateOrder | None = None
+    dry_run: bool = False
 
     @property
     def today(self) -> date:
@@ -32,8 +34,9 @@ class ImportOptions:
 
 @dataclass(frozen=True)
 class ImportReport:
-    added: int
-    updated: int
+    added: Sequence[Employee]
+    updated: Sequence[tuple[Employee, Employee]]
+    """Each as they were and as they are now."""
     unchanged: int
     findings: Findings
 
@@ -43,34 +46,55 @@ def import_staff(
     options: ImportOptions,
     store: ImportTransaction,
     show_mapping: Callable[[Mapping[str, str]], object],
+    show_progress: ShowProgress,
 ) -> ImportReport:
     """The mapping is shown before any value is read, because it explains most errors."""
     findings = Findings()
     columns = read_columns(rows, options.mapped, findings)
-    fields = map_columns(columns, options.mapped, store.headers(), findings)
-    show_mapping({column.header: _destination(column, fields) for column in columns})
+    before = store.employees()
+    fields = map_columns(columns, options.mapped, store.headers(), before.keys(), findings)
+    show_mapping({column.header: _destination(column, fields) for column in (*columns, fields["id"])})
     if len(columns) == 1 and len(fields) == 1:
         raise PersonnelError("The file has only ids. Its separator must be a comma, semicolon, tab or bar.")
-    records = read_records(columns, fields, options.dates, options.today, findings)
+    if (count := len(columns[0].texts)) >= LONG:
+        show_progress(f"Checking {count:,} rows")
+    today = options.today
+    records = read_records(columns, fields, options.dates, today, findings)
+    _check_zeros(records, before, fields["id"], findings)
 
-    before = store.employees()
-    staff = before | {
-        employee_id: record.applied_to(before.get(employee_id) or Employee(employee_id), options.today)
-        for employee_id, record in records.items()
-    }
+    staff = before | {key: record.applied_to(before.get(key), today) for key, record in records.items()}
     if "manager" in fields:
         link_managers(staff, records, fields["manager"], findings)
+    elif "manager_id" in fields:
+        restore_zeros(staff, records)
     if managers := fields.get("manager_id") or fields.get("manager"):
         check_managers(staff, records, managers, findings)
     findings.stop_on_errors()
 
     people = [staff[employee_id] for employee_id in records]
     added = [person for person in people if person.id not in before]
-    updated = [person for person in people if before.get(person.id, person) != person]
-    _remark(people, before, records, options.today, findings)
-    changed = [(before.get(person.id), person) for person in (*added, *updated)]
-    store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
-    return ImportReport(len(added), len(updated), len(people) - len(added) - len(updated), findings)
+    updated = [(old, person) for person in people if (old := before.get(person.id)) and old != person]
+    _remark(people, before, records, today, findings)
+    if cleared := sum(_cleared(old, new) for old, new in updated):
+        findings.notes.append(f"Stored values that empty cells cleared: {cleared}.")
+    if not options.dry_run:
+        changed = [*((None, person) for person in added), *updated]
+        if len(changed) >= LONG:
+            show_progress(f"Saving {len(changed):,} people")
+        store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
+    return ImportReport(added, updated, len(people) - len(added) - len(updated), findings)
+
+
+def _check_zeros(
+    records: Mapping[str, Record], before: Mapping[str, Employee], ids: Column, findings: Findings
+) -> None:
+    """A spreadsheet turns 007 into 7, which would add everyone a second time."""
+    absent = {without_zeros(key): person for key, person in before.items() if key not in records}
+    for key, record in records.items():
+        twin = None if key in before else absent.get(without_zeros(key))
+        if twin and (twin.name is None or record.values.get("name") in (None, twin.name)):
+            problem = f"{quoted(key)} is stored as {quoted(twin.id)}. Write it with the same leading zeros."
+            findings.error(record.row, problem, ids.header)
 
 
 def _destination(column: Column, fields: Mapping[str, Column]) -> str:
@@ -90,8 +114,6 @@ def _remark(
             findings.warn(
                 records[person.id].row, f"Left on {person.left_on} but counts as active, as a rehire."
             )
-    if cleared := sum(_cleared(before[person.id], person) for person in people if person.id in before):
-        findings.notes.append(f"Stored values that empty cells cleared: {cleared}.")
     if nameless := sum(person.name is None for person in people):
         findings.notes.append(f"People with no name yet: {nameless}. Import a file with their ids and names.")
     if absent := len(before.keys() - records.keys()):

@@ -1,24 +1,33 @@
-"""A file's rows as a table: where the header is, and which rows are people."""
+"""A file's rows as a table: its columns, and which rows are people."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.headers import header_key, meanings
+from regleta_personnel.application.importing.header_row import HEADER_WITHIN, header_scores, repeats_header
 from regleta_personnel.domain.errors import PersonnelError
 from regleta_personnel.domain.text import fold
 
-HEADER_WITHIN = 50
-MAX_ROWS = 500_000
-MAX_COLUMNS = 500
+UNCALCULATED = "#UNCALCULATED!"
+"""The text of a formula whose result the workbook does not have."""
 
-_TOTAL = re.compile(r"(grand |gran |suma )?(total(s|es)?|sum|suma)\b")
-_NO_VALUE = frozenset({"", "NULL", "null", "\\N", "N/A", "n/a", "N/D", "n/d", "-", "--", "–", "—"})
+_TOTAL = re.compile(r"(grand |gran |suma |sub-?)?(total(s|es)?|sum|suma)\b")
+_INVISIBLE = re.compile("[\\0\\u200b\\ufeff]")
+_NO_VALUE = frozenset(
+    {"", "NULL", "null", "(null)", "\\N", "N/A", "n/a", "N/D", "n/d", "-", "--", "–", "—", "NO_MANAGER"}
+)
 
 Rows = Sequence[Sequence[str]]
+
+
+class Figure(str):
+    """A number from a workbook. Unlike one that was typed, its point is sure to be a decimal point."""
+
+    __slots__ = ()
 
 
 class Cell(NamedTuple):
@@ -32,27 +41,27 @@ class Column:
     row_numbers: Sequence[int]
     texts: Sequence[str]
 
-    def cells(self) -> list[Cell]:
-        """The cells that hold a value, each on one line."""
-        pairs = zip(self.row_numbers, self.texts, strict=True)
-        return [Cell(row, " ".join(text.split())) for row, text in pairs if text not in _NO_VALUE]
+    @cached_property
+    def values(self) -> dict[int, str]:
+        """By row, the cells that hold a value, each on one line."""
+        return {
+            row: text if text.isprintable() and "  " not in text else " ".join(text.split())
+            for row, text in zip(self.row_numbers, self.texts, strict=True)
+            if text not in _NO_VALUE
+        }
 
+    @cached_property
+    def distinct(self) -> frozenset[str]:
+        return frozenset(self.values.values())
 
-def header_scores(rows: Rows, mapped: Collection[str]) -> list[int]:
-    """For each of the first rows, how many headers it has that are known, or that the user mapped."""
-    keys = set(map(header_key, mapped))
-    return [
-        sum(bool(meanings(cell)) or header_key(cell) in keys for cell in set(row[:MAX_COLUMNS]) if cell)
-        for row in rows[:HEADER_WITHIN]
-    ]
+    def is_unique(self) -> bool:
+        return len(self.distinct) == len(self.texts)
 
 
 def read_columns(rows: Rows, mapped: Collection[str], findings: Findings) -> list[Column]:
     """Rows are numbered from 1, as a spreadsheet shows them."""
     if not any(cell.strip() for row in rows for cell in row):
         raise PersonnelError("The file is empty.")
-    if len(rows) > MAX_ROWS or max(map(len, rows)) > MAX_COLUMNS:
-        raise PersonnelError(f"The file has more than {MAX_ROWS:,} rows or {MAX_COLUMNS} columns. Split it.")
     scores = header_scores(rows, mapped)
     if not any(scores):
         raise PersonnelError(
@@ -63,41 +72,65 @@ def read_columns(rows: Rows, mapped: Collection[str], findings: Findings) -> lis
     if start:
         findings.notes.append(f"The header is row {start + 1}; what is above it was skipped.")
     headers = _tidy(rows[start])
-    body = _body(rows, start, headers, findings)
+    body = _people(rows, start, headers, findings)
     if not body:
         raise PersonnelError("The file has a header but no people.")
-    numbers = list(body)
-    columns = zip(_distinct(headers), headers, zip(*body.values(), strict=True), strict=True)
+    names, numbers = _distinct(headers), list(body)
+    _square(body, headers, names, findings)
+    columns = zip(names, headers, zip(*body.values(), strict=True), strict=True)
     return [Column(name, numbers, texts) for name, header, texts in columns if header or any(texts)]
 
 
-def _body(rows: Rows, start: int, headers: list[str], findings: Findings) -> dict[int, list[str]]:
-    width = len(headers)
+def _people(rows: Rows, start: int, headers: list[str], findings: Findings) -> dict[int, list[str]]:
     tidied = enumerate(map(_tidy, rows[start + 1 :]), start + 2)
     body = {number: cells for number, cells in tidied if any(cells) and cells != headers}
-    if body and _is_total(body[last := max(body)]):
-        findings.notes.append(f"Row {last} holds totals and was skipped.")
-        del body[last]
+    if repeats_header(body.get(start + 2, []), headers):
+        findings.notes.append(f"Row {start + 2} is a second header and was skipped.")
+        del body[start + 2]
+    if totals := [number for number, cells in body.items() if _is_total(cells)]:
+        others = f", as were {len(totals) - 1} more like it" if totals[1:] else ""
+        findings.notes.append(f"Row {totals[0]} holds totals and was skipped{others}.")
+    for number in totals:
+        del body[number]
+    return body
+
+
+def _square(body: dict[int, list[str]], headers: list[str], names: list[str], findings: Findings) -> None:
+    width = len(headers)
     # Even an empty cell too many means that values have shifted, unless every row ends in one.
-    longest = max(width, min(map(len, body.values()), default=0))
+    longest = max(width, min(map(len, body.values())))
     for number, cells in body.items():
         if len(cells) > longest or any(cells[width:]):
             findings.error(number, f"{len(cells)} cells for {width} columns. Does a value need quotes?")
         elif len(cells) < width and any(headers[len(cells) :]):
             findings.warn(number, f"{len(cells)} cells for {width} columns; the rest were read as empty.")
-        cells[:] = cells[:width] + [""] * (width - len(cells))
-    return body
+        if len(cells) != width:
+            cells[:] = cells[:width] + [""] * (width - len(cells))
+        while UNCALCULATED in cells:
+            position = cells.index(UNCALCULATED)
+            problem = "The formula has no saved result. Open the workbook in a spreadsheet and save it."
+            findings.error(number, problem, names[position])
+            cells[position] = ""
 
 
 def _is_total(cells: Sequence[str]) -> bool:
     """One label and otherwise figures: a person who works in Total Rewards has a name too."""
-    labels = [cell for cell in cells if sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))]
     first = next(filter(None, cells))
-    return labels == [first] and bool(_TOTAL.match(fold(first)))
+    if not _TOTAL.match(fold(first)):
+        return False
+    labels = [cell for cell in cells if sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))]
+    return [label for label in labels if label != UNCALCULATED] == [first]
 
 
 def _tidy(row: Sequence[str]) -> list[str]:
-    return [unicodedata.normalize("NFC", cell.replace("\0", "")).strip() for cell in row]
+    return [cell if type(cell) is Figure else _tidy_text(cell) for cell in row]
+
+
+def _tidy_text(text: str) -> str:
+    if text.isascii():
+        return text.replace("\0", "").strip()
+    # Text pasted from a web page brings spaces that have no width.
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
 
 
 def _distinct(headers: Sequence[str]) -> list[str]:
