@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, cast
 
 from regleta import MountContext, RegletaError, hookimpl
 from regleta_personnel.settings import Settings
@@ -12,6 +12,8 @@ from regleta_personnel.settings import Settings
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
     from typer import Typer
+
+    from regleta_personnel.adapters.local import LocalStaff
 
 logger = logging.getLogger(__name__)
 
@@ -23,13 +25,12 @@ def regleta_settings() -> type[Settings]:
 
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> MCPServer:
-    from regleta_personnel.adapters.local import LocalStaff
     from regleta_personnel.domain.errors import PersonnelError
     from regleta_personnel.server.building import build_server
 
     settings = context.settings
     try:
-        local = LocalStaff(context.name, context.data_dir, settings.database)
+        local = _local_staff(context)
         if settings.source == "local":
             if settings.backend_url or settings.backend_email:
                 logger.warning('Mount %s uses its backend settings only with source = "rest".', context.name)
@@ -50,7 +51,31 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
 
 
 @hookimpl
+def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[None]] | None:
+    from regleta_personnel.domain.errors import PersonnelError
+
+    async def check() -> None:
+        try:
+            await _local_staff(context).check()
+        except PersonnelError as error:
+            raise RegletaError(str(error)) from error
+
+    return check if context.settings.database else None
+
+
+@hookimpl
 def regleta_commands(context_for: Callable[[str | None], MountContext[Settings]]) -> Typer:
     from regleta_personnel.commands import build_commands
 
     return build_commands(context_for)
+
+
+def _local_staff(context: MountContext[Settings]) -> LocalStaff:
+    from regleta_personnel.adapters.local import LocalStaff
+
+    settings = context.settings
+    if settings._local_staff is None:
+        settings._local_staff = LocalStaff(
+            context.name, context.data_dir, settings.database, base_dir=context.base_dir
+        )
+    return cast(LocalStaff, settings._local_staff)

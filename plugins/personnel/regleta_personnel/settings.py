@@ -1,9 +1,9 @@
 """A mount's settings."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, SecretStr, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
 
 _DEFAULT_BACKEND = "http://localhost:8080"
 
@@ -14,6 +14,9 @@ class Settings(BaseModel):
     backend_url: SecretStr | None = Field(None, description=f"Else BACKEND_URL, else {_DEFAULT_BACKEND}")
     backend_email: str | None = Field(None, description="Who logs in to the backend")
     backend_password: SecretStr | None = None
+
+    # A mount's hooks get the same settings, so this is how its server and its health check share a pool.
+    _local_staff: Any = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _pair_the_credentials(self) -> Self:

@@ -114,6 +114,27 @@ async def test_only_what_the_backend_supports_is_listed_and_listing_asks_nothing
     assert backend.requests == []
 
 
+async def test_only_the_backends_fields_are_choices(call):
+    schemas = {tool.name: tool.input_schema["properties"] for tool in (await call.client.list_tools()).tools}
+    sorts = schemas["search_employees"]["sort"]["anyOf"][0]["enum"]
+    assert sorts == ["name", "-name", "birth_date", "-birth_date"]
+    assert schemas["update_employee"]["clear"]["anyOf"][0]["items"]["const"] == "birth_date"
+
+
+async def test_the_resource_and_the_prompt(call):
+    read = await call.client.read_resource("employee://4")
+    assert json.loads(read.contents[0].text)["name"] == "Begoña Ibáñez Roa"
+    prompt = await call.client.get_prompt("onboarding", {"id": "4"})
+    assert "Begoña Ibáñez Roa" in prompt.messages[0].content.text
+
+
+async def test_the_address_defaults_to_backend_url(connect, backend, monkeypatch):
+    monkeypatch.setenv("BACKEND_URL", backend.url)
+    settings = f'source = "rest", backend_email = "{EMAIL}", backend_password = "{PASSWORD}"'
+    async with connect(f'[mounts.personnel]\nplugin = "personnel"\nsettings = {{ {settings} }}') as client:
+        assert (await Caller(client)("personnel_get_employee", id="4"))["name"] == "Begoña Ibáñez Roa"
+
+
 async def test_get_always_asks_the_backend(call, backend):
     await call.ids()
     backend.people["1"]["nombre"] = "Josué"
@@ -241,7 +262,7 @@ async def test_two_updates_of_one_person_at_once_are_both_kept(call, backend):
 async def test_a_bad_change_is_not_sent(call, backend):
     assert "future" in await call.error("create_employee", name="Ana Gil", birth_date="2999-01-01")
     assert "Surnames, Given names" in await call.error("create_employee", name="Gil, Ana, Jr.")
-    assert "email" in await call.error("update_employee", id="1", clear=["email"])
+    assert "clear" in await call.error("update_employee", id="1", clear=["email"])
     assert backend.seen("POST", "/api/personas") == backend.seen("PUT") == []
 
 

@@ -165,3 +165,19 @@ async def test_the_store_is_back_as_soon_as_the_server_is(postgres, open_staff):
     finally:
         postgres.start()
     assert (await staff.store.create(None, {}, AUTHOR)).id == "2"
+
+
+async def test_a_gateway_starts_a_relative_path_beside_its_config(connect, tmp_path):
+    config = '[mounts.personnel]\nplugin = "personnel"\nsettings = { database_url = "sqlite:///staff.db" }'
+    async with connect(config) as client:
+        assert not (await client.call_tool("personnel_create_employee", {"name": "Test Person"})).is_error
+    with closing(sqlite3.connect(tmp_path / "staff.db")) as database:
+        assert database.execute("SELECT name FROM employees").fetchall() == [("Test Person",)]
+
+
+def test_check_names_a_database_that_cannot_be_used(regleta, configure, tmp_path):
+    (tmp_path / "staff.db").write_text("Not a database, and long enough to have a header. " * 4)
+    configure('[mounts.personnel]\nplugin = "personnel"\nsettings = { database_url = "sqlite:///staff.db" }')
+    done = regleta("check")
+    assert done.returncode == 1
+    assert "staff.db, cannot be used" in done.stdout + done.stderr

@@ -61,9 +61,12 @@ class LocalStaff:
         """Raises `PersonnelError` if the store cannot be reached."""
         await self.repository()
 
-    async def close(self) -> None:
+    def disconnect(self) -> None:
         if "store" in vars(self):
-            await to_thread.run_sync(self.store.database.backend.engine.dispose)
+            self.store.database.backend.engine.dispose()
+
+    async def close(self) -> None:
+        await to_thread.run_sync(self.disconnect)
 
     async def _loaded_store(self) -> "StoredStaff":
         # Importing SQLAlchemy would hold up the event loop.

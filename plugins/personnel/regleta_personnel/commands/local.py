@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import anyio
-
 from regleta import MountContext, RegletaError
 from regleta_personnel.adapters.local import LocalStaff
 from regleta_personnel.domain.errors import PersonnelError
@@ -21,7 +19,7 @@ def local_staff(context: MountContext[Settings], outcome: str) -> Iterator[Local
         try:
             yield staff
         finally:
-            anyio.run(staff.close)
+            staff.disconnect()
     except PersonnelError as error:
         raise RegletaError(f"{outcome} {error}") from error
 

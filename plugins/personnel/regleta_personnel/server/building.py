@@ -1,10 +1,7 @@
 """The server, with the tools and arguments that its source can support."""
 
-import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import wraps
-from typing import Any
 
 import anyio
 from mcp.server.mcpserver import MCPServer, ResourceSecurity
@@ -15,10 +12,9 @@ from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.application.visit import SENSITIVE_SCOPE
 from regleta_personnel.domain.employee import FIELDS
 from regleta_personnel.server.desk import Desk
+from regleta_personnel.server.narrowing import Handler, without
 from regleta_personnel.server.reading import Reading
 from regleta_personnel.server.writing import Writing
-
-Handler = Callable[..., Awaitable[Any]]
 
 INSTRUCTIONS = (
     "A staff directory. Find people and their ids with search_employees. "
@@ -56,28 +52,15 @@ def build_server(source: StaffSource, *closers: Callable[[], Awaitable[None]]) -
         (reading.list_departments, "department", _READS),
         (reading.org_chart, "manager_id", _READS),
         (reading.headcount, "hired_on", _READS),
-        (_without(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
+        (without(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
         (writing.update_employee, "id", _CHANGES),
         (writing.deactivate_employee, "id", _CHANGES),
     ]
     for handler, needed, annotations in tools:
         if needed in source.fields:
-            server.add_tool(_without(handler, lacking), annotations=annotations)
+            server.add_tool(without(handler, lacking), annotations=annotations)
     # An id is never a path, and may well look like one.
     any_id = ResourceSecurity(exempt_params={"id"})
     server.resource("employee://{id}", mime_type="application/json", security=any_id)(reading.employee)
     server.prompt()(reading.onboarding)
     return server
-
-
-def _without(handler: Handler, arguments: Container[str]) -> Handler:
-    """The SDK makes a tool's schema from its signature."""
-
-    @wraps(handler)
-    async def narrowed(**given: Any) -> Any:
-        return await handler(**given)
-
-    signature = inspect.signature(handler)
-    kept = [parameter for parameter in signature.parameters.values() if parameter.name not in arguments]
-    narrowed.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
-    return narrowed

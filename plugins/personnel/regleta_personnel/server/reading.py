@@ -20,7 +20,8 @@ DEFAULT_LIMIT = 20
 MAX_LIMIT = 200
 
 Query = Annotated[
-    Text | None, Field(description="Words from a name, id, email, phone, title, department or location")
+    Text | None,
+    Field(description="Words from a name or id, or any email, phone, title, department or location"),
 ]
 Sort = Literal[
     "name", "-name", "hired_on", "-hired_on", "left_on", "-left_on",
