@@ -12,7 +12,7 @@ from datetime import date, datetime
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 from typer.testing import CliRunner
@@ -89,6 +89,8 @@ employees = st.builds(
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+# Shrinking a failure would take minutes, since each example is a file.
+@settings(max_examples=40, phases=[Phase.generate])
 @given(st.lists(employees, min_size=1, max_size=3, unique_by=lambda person: person.id))
 def test_an_export_gives_an_empty_store_the_same_staff(tmp_path_factory, suffix, people):
     people = [replace(person, manager_id=people[0].id) for person in people]
@@ -175,7 +177,7 @@ def test_on_a_terminal_progress_is_a_line_that_is_wiped(tmp_path):
     ) as process:
         os.close(terminal)
         # Linux ends a terminal with an error rather than an empty read.
-        with suppress(OSError), open(screen, "rb", buffering=0) as file:
+        with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as file:
             while chunk := file.read(4096):
                 shown += chunk
         assert b"Would import 10000 people" in process.stdout.read()

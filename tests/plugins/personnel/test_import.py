@@ -26,6 +26,14 @@ SPELLINGS = {
     "empty last column": CLEAN.replace("\n", ",\n"),
     "totals": CLEAN + "Total,,,2134.5\n",
     "subtotals": CLEAN.replace("\n8", "\nSubtotal,,,1234.5\n8"),
+    "a spreadsheet's subtotals": CLEAN.replace("\n8", "\nSales Total,,,1234.5\n8"),
+    "totals with no label": CLEAN + ",,,2134.5\n",
+    "footnotes": CLEAN + "\n(2 rows affected)\nConfidential,,,\n,Printed: 1 June,,\n",
+    "ruled": CLEAN.replace("\n007", "\n---,----,----,---\n007") + "==========\n",
+    "padded quotes": CLEAN.replace("Ana Muñoz", ' "Muñoz, Ana"  ').replace("900", '"900" '),
+    "counts of days": CLEAN.replace("2020-01-31", "43861").replace("2021-02-03", "44230.5"),
+    "run-in headers": "EMPLID,NOMBRE,1º APELLIDO,FECALTA,SUELDO BASICO\n"
+    "007,Ana,Muñoz,2020-01-31,1234.5\n8,Li,Wu,2021-02-03,900\n",
     "zeros kept by a formula": CLEAN.replace("007", '="007"'),
     "zeros kept by an apostrophe": CLEAN.replace("007", "'007"),
     "spaces with no width": CLEAN.replace("007", "\u200b007"),
@@ -64,11 +72,16 @@ def test_another_encoding_is_asked_for(run_import, stored, encoding):
         ("id\n1\n", [], "only ids"),
         ("Badge,Name\nx1,Ana\nx2,Ana\n", [], "--map Badge=id"),
         ("id,name\n1,Ana\n\n,Li\n", [], "Row 4, column 'id': The id is empty"),
-        ("id,name\n1,Ana\nPrinted on Monday\n", [], "Row 3, column 'name': The name is empty"),
+        ("id,name\n1,Ana\nSales\n2,Li\n", [], "Row 3, column 'name': The name is empty"),
         ("id,name\n1,Ana\n1,Li\n", [], "Row 3, column 'id': Row 2 has the id '1' too"),
         ("id,name\n1,Muñoz, Ana\n", [], "Row 2: 3 cells for 2 columns"),
         ("id,name,dept\n1,Muñoz, Ana,\n2,Li,Sales\n", [], "Row 2: 4 cells for 3 columns"),
-        ("id,Start Date\n1,41442\n", [], "a spreadsheet's count of days"),
+        ("id,salary\nSales,\n1,10\n2,20\n", [], "Row 2, column 'id': 'Sales' is unlike the other ids"),
+        ("Name,id\nAna,1\nLi Wu,\n", [], "Row 3, column 'id': The id is empty"),
+        ("id,salary\n1,10\n,20\n", [], "Row 3, column 'id': The id is empty"),
+        ("DEPARTMENT_ID,DEPARTMENT_NAME,MANAGER_ID\n10,Sales,1\n", [], "Lists of departments or jobs"),
+        ("Name,Job Title,Dept\nAna,Chef,Sales\n", [], "Name one: --map Name=id, or --map row=id"),
+        ("id,status\n1,active\n2,Inactive - On Leave\n", [], "'Inactive - On Leave' is not a status"),
         ('id,name\n1,"Ana\n2,Li\n', [], "Row 2 is not valid CSV"),
         ("id,name\n1.23E+11,Ana\n", [], "A spreadsheet has replaced"),
         (f"id,name\n1,{'a' * 201}\n", [], "longer than 200"),
@@ -142,6 +155,27 @@ def test_someone_in_total_rewards_is_not_a_totals_row(run_import, stored):
     assert stored()["1"].department == "Total Rewards"
 
 
+@pytest.mark.parametrize("header", ["name", "department"])
+def test_a_label_like_a_total_beside_an_id_is_a_person(run_import, stored, header):
+    run_import(f"{header},id,salary\nSuma Rao,1,10\nTotal Rewards,2,20\nTotal:,2,30\n")
+    assert [getattr(person, header) for person in stored().values()] == ["Suma Rao", "Total Rewards"]
+
+
+def test_a_skipped_footnote_is_a_warning(run_import):
+    assert "Warning: Row 4: 'Confidential' was skipped as a footnote." in run_import(CLEAN + "Confidential\n")
+
+
+def test_spaces_and_separators_inside_quotes_are_kept(run_import, stored):
+    run_import('id,note\n1,"a,""b"" ,c" \n')
+    assert stored()["1"].extra == {"note": 'a,"b" ,c'}
+
+
+def test_a_surname_alone_replaces_nobodys_name(run_import, stored):
+    run_import(CLEAN)
+    assert "--map COLUMN=name" in run_import("id,surname,salary\n8,Wu,950\n9,Gil,5\n")
+    assert (stored()["8"].name, stored()["9"].name) == ("Li Wu", "Gil")
+
+
 def test_files_merge_by_id(run_import, stored):
     run_import(CLEAN)
     assert "0 added, 0 updated, 2 unchanged" in run_import(CLEAN)
@@ -200,6 +234,11 @@ def test_missing_managers_and_cycles_are_warnings(run_import):
         ("Terminated", "2020-01-01", "inactive"),
         ("Status", "On leave", "active"),
         ("Status", "T", "inactive"),
+        ("Status", "Active - On Leave", "active"),
+        ("Status", "Terminated (Voluntary)", "inactive"),
+        ("Situación", "No activo", "inactive"),
+        ("Situación", "Baja (IT)", "active"),
+        ("Exit date", "NA", "active"),
         ("Active", "t", "active"),
         ("Attrition", "Yes", "inactive"),
         ("Employee Status,Status", "Regular,Inactive", "inactive"),
@@ -231,6 +270,8 @@ def test_a_later_file_of_leavers_outranks_an_earlier_status(run_import, stored):
 def test_currencies_are_kept_when_they_differ(run_import, stored):
     run_import("id,salary\n1,100 EUR\n2,$200\n")
     assert [person.extra["salary (currency)"] for person in stored().values()] == ["EUR", "$"]
+    run_import("id,salary\n1,$50000 per year\n2,$20/hr\n")
+    assert [person.extra["salary (currency)"] for person in stored().values()] == ["$ per year", "$ /hr"]
 
 
 def test_a_manager_is_found_by_part_of_a_name_only_if_it_is_nobody_elses(run_import, stored):
@@ -254,6 +295,11 @@ def test_ids_that_lost_their_zeros_do_not_add_everyone_again(run_import, stored)
 def test_a_row_of_values_that_are_also_headers_is_not_the_header(run_import, stored):
     run_import("EmpID,Grade,Works from\n1,Manager,Office\n")
     assert stored()["1"].extra == {"Grade": "Manager", "Works from": "Office"}
+
+
+def test_a_first_person_with_values_that_are_headers_is_no_second_header(run_import, stored):
+    run_import("id,first name,surname,dept,status\n1,Ana,Last,Sales,Active\n")
+    assert stored()["1"].name == "Ana Last"
 
 
 def test_a_name_that_includes_the_surname_is_whole(run_import, stored):

@@ -37,6 +37,7 @@ def amounts(*texts):
         "2013-06-17",
         "2013/6/17",
         "20130617",
+        "41442",
         "2013-06-17 00:00:00.000",
         "2013-06-17T23:30:00+02:00",
         "17.06.2013",
@@ -53,9 +54,15 @@ def test_spellings_of_a_date(text):
     assert dates(hired_on=[text]) == [date(2013, 6, 17)]
 
 
-@pytest.mark.parametrize("text", ["2013-02-30", "41442", "2013", "June 2013", "17/06/213", "soon", "1/2/3"])
+@pytest.mark.parametrize("text", ["2013-02-30", "61713", "2013", "June 2013", "17/06/213", "soon", "1/2/3"])
 def test_what_is_no_date_is_an_error(text):
     assert dates(hired_on=[text]).startswith(f"Row 2, column 'c': {text!r} is not a date")
+
+
+def test_reading_a_count_of_days_is_reported():
+    findings = Findings()
+    read_dates({"hired_on": column(["41442"])}, None, TODAY, findings)
+    assert findings.notes == ["Numbers in 'c' were read as Excel's count of days: 41442 is 2013-06-17."]
 
 
 def test_one_date_in_any_column_settles_the_order():
@@ -94,6 +101,7 @@ def test_dates_are_read_right_or_asked_about(days, spelling):
         (["1\u202f234,5"], [1234.5]),
         (["CHF 1’234.50"], [1234.5]),
         (["2.4E+04", "n/a"], [24000]),
+        (["24.000,50 €/año", "- €", "$ -", "NA"], [24000.5]),
     ],
 )
 def test_spellings_of_an_amount(texts, values):

@@ -33,7 +33,7 @@ def read_csv(content: bytes, encoding: str, mapped: Collection[str], progress: S
     text = _decode(content, encoding)
     lines = io.StringIO(text, newline="")
     separator = max(_SEPARATORS, key=lambda separator: _score(lines, separator, mapped))
-    lines.seek(0)
+    lines = io.StringIO(_without_padding(text, separator), newline="")
     marked = "'" in text or '="' in text
     rows: list[list[str]] = []
     count, width = counting_rows(progress), 0
@@ -67,6 +67,14 @@ def _unmarked(cell: str) -> str:
     if cell.startswith("=") and (formula := _TEXT_FORMULA.fullmatch(cell)):
         return formula[1]
     return _MARK.sub("", cell) if "'" in cell else cell
+
+
+def _without_padding(text: str, separator: str) -> str:
+    """The csv module skips spaces before a quoted cell, but refuses them after it."""
+    edge = rf"[{separator}\r\n]"
+    if not re.search(rf'" ++(?:{edge}|\Z)', text):
+        return text
+    return re.sub(rf'(?:^|(?<={edge}))( *+"[^"]*+(?:""[^"]*+)*+")(?: ++(?={edge}|\Z))?', r"\1", text)
 
 
 def _decode(content: bytes, encoding: str) -> str:

@@ -30,6 +30,8 @@ def read_file(
     path: Path, encoding: str, sheet: str | None, mapped: Collection[str], progress: ShowProgress
 ) -> StaffFile:
     content, suffix = _content(path), path.suffix.lower()
+    if not content:
+        raise PersonnelError("The file is empty.")
     if suffix in _OTHER_WORKBOOKS:
         raise PersonnelError(f"A {suffix} file cannot be read. Open {path} and save it as XLSX or CSV.")
     if content.startswith(_COMPOUND_FILE):

@@ -8,7 +8,7 @@ from openpyxl.utils.cell import column_index_from_string, range_boundaries
 from regleta_personnel.adapters.xlsx.numbers import Renderer, plain
 from regleta_personnel.adapters.xlsx.parts import Attributes, PartReader, unescaped
 from regleta_personnel.application.importing.limits import MAX_BYTES, check_size
-from regleta_personnel.application.importing.table import UNCALCULATED
+from regleta_personnel.application.importing.other_rows import UNCALCULATED
 from regleta_personnel.domain.errors import PersonnelError
 
 

@@ -5,11 +5,15 @@ import unicodedata
 from typing import NamedTuple
 
 from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.table import Cell, Column, Figure
+from regleta_personnel.application.importing.table import NO_FIGURE, Cell, Column, Figure
 from regleta_personnel.domain.errors import quoted
 
 _CURRENCY = r"[A-Z]{0,3}[$£¥\u20a0-\u20c0]|[A-Z]{3}|S/\.?|(?i:euros?|pesos|eur|usd)"
-_MONEY = re.compile(rf"({_CURRENCY})? ?([0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]{{1,2}})?) ?({_CURRENCY})?")
+_PERIOD = r"(?i:(?:/ ?|per |al |por )(?:year|yr|annum|month|mo|week|wk|day|hour|hr|h|año|mes|día|hora))"
+_DIGITS = r"[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]{1,2})?"
+_MONEY = re.compile(rf"({_CURRENCY})? ?({_DIGITS}) ?((?:{_CURRENCY})? ?{_PERIOD}?)")
+# How a spreadsheet's accounting format shows nothing.
+_DASH = re.compile(rf"({_CURRENCY})? ?- ?({_CURRENCY})?")
 _NUMBERS = {
     mark: re.compile(
         rf"(\d+|[1-9]\d{{0,2}}([{thousands}' ]\d\d\d?)*[{thousands}' ]\d{{3}})([{mark}]\d+)?([eE].+)?"
@@ -24,6 +28,7 @@ _LARGEST = 1e13
 class Amount(NamedTuple):
     value: float
     currency: str
+    """With the period, if one is given."""
 
 
 class _Readings(NamedTuple):
@@ -37,7 +42,8 @@ def looks_like_amount(text: str) -> bool:
 
 
 def read_amounts(column: Column, findings: Findings) -> dict[int, Amount]:
-    read = [(Cell(row, text), _readings(text)) for row, text in column.values.items()]
+    empty = {text for text in column.distinct if text.lower() in NO_FIGURE or _DASH.fullmatch(text)}
+    read = [(Cell(row, text), _readings(text)) for row, text in column.values.items() if text not in empty]
     points = [cell for cell, both in read if both.comma is None and both.point is not None]
     commas = [cell for cell, both in read if both.point is None and both.comma is not None]
     if points and commas:

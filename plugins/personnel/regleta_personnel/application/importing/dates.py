@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
 from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.table import Cell, Column
+from regleta_personnel.application.importing.table import NO_FIGURE, Cell, Column
 from regleta_personnel.domain.errors import quoted
 from regleta_personnel.domain.text import fold
 
@@ -28,10 +28,12 @@ _FILLER = re.compile(
 )
 _PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
 _PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
-_DAY_COUNT = re.compile(r"[0-9]{5}([.,][0-9]+)?")
+# A spreadsheet shows a date that has lost its format as the days since this one.
+_DAY_ZERO = date(1899, 12, 30)
+_DAY_COUNT = re.compile(r"([0-9]{5})([.,][0-9]+)?")
 # What databases write for "no date" and "no end".
 _NO_DATE = re.compile(
-    r"[0 ./:-]+$|(0001|1753|1900)-01-01|0?1[./-]0?1[./-](0001|1753|1900)|99991231"
+    r"[0 ./:-]+$|(0001|1753|1900)-01-01|0?1[./-]0?1[./-](0001|1753|1900)|99991231|2958465$"
     r"|1899-12-3[01]|(3[01].12|12.3[01]).1899|[^:]*\b(4712|9999)\b"
 )
 _EARLIEST_YEAR = 1900
@@ -45,7 +47,7 @@ class _Readings(NamedTuple):
 
 
 def looks_like_date(text: str, or_day_count: bool) -> bool:
-    return any(_readings(text, date.max)) or (or_day_count and bool(_DAY_COUNT.fullmatch(text)))
+    return or_day_count if _DAY_COUNT.fullmatch(text) else any(_readings(text, date.max))
 
 
 def read_dates(
@@ -57,7 +59,13 @@ def read_dates(
     for field, column in columns.items():
         ahead = _YEARS_AHEAD[field]
         latest = date(today.year + ahead, 12, 31) if ahead else today
-        read[field] = {text: _readings(text, latest) for text in column.distinct if not _NO_DATE.match(text)}
+        given = (text for text in column.distinct if not (_NO_DATE.match(text) or text.lower() in NO_FIGURE))
+        read[field] = {text: _readings(text, latest) for text in given}
+        if counts := [text for text, both in read[field].items() if both.dmy and _DAY_COUNT.fullmatch(text)]:
+            findings.notes.append(
+                f"Numbers in {quoted(column.header)} were read as Excel's count of days: "
+                f"{min(counts)} is {read[field][min(counts)].dmy}."
+            )
         unsure = {text: both for text, both in read[field].items() if both.dmy != both.mdy}
         cells = (Cell(row, text) for row, text in column.values.items() if text in unsure)
         open_to_order += [(column.header, cell, unsure[cell.text]) for cell in cells]
@@ -72,15 +80,13 @@ def read_dates(
             if day := getattr(both, order) if order else both.dmy or both.mdy:
                 dates[field][row] = day
             else:
-                findings.error(row, f"{quoted(text)} {_problem(text, both, order)}", column.header)
+                findings.error(row, f"{quoted(text)} {_problem(both, order)}", column.header)
     return dates
 
 
-def _problem(text: str, readings: _Readings, order: DateOrder | None) -> str:
+def _problem(readings: _Readings, order: DateOrder | None) -> str:
     if any(readings):
         return f"is not a date in {order} order."
-    if _DAY_COUNT.fullmatch(text):
-        return "is not a date but a spreadsheet's count of days. Format the column as dates and save again."
     return "is not a date. Write it like 2024-12-31."
 
 
@@ -101,6 +107,9 @@ def _decide(dates: list[tuple[str, Cell, _Readings]], findings: Findings) -> Dat
 
 
 def _readings(text: str, latest: date) -> _Readings:
+    if count := _DAY_COUNT.fullmatch(text):
+        day = _DAY_ZERO + timedelta(int(count[1]))
+        return _Readings(day, day) if day <= latest and text[0] != "0" else _Readings(None, None)
     bare = _FILLER.sub(" ", _TIME.sub("", fold(text)))
     packed = _PACKED.fullmatch(bare)
     parts = packed.groups() if packed else _PART.findall(bare)

@@ -12,6 +12,7 @@ from regleta_personnel.application.importing.headers import (
     header_words,
     meanings,
 )
+from regleta_personnel.application.importing.other_rows import is_code
 from regleta_personnel.application.importing.table import Column
 from regleta_personnel.domain.employee import SENSITIVE_FIELDS
 
@@ -62,7 +63,7 @@ def _fits_id(meaning: Meaning, column: Column, columns: Sequence[Column]) -> boo
         # Beside a user name it is a password.
         return False
     could_be_name = any(other.field == "name" for other in meanings(column.header))
-    return not (meaning.loose and could_be_name) or _mostly(_is_code, column)
+    return not (meaning.loose and could_be_name) or _mostly(is_code, column)
 
 
 def _fits_loosely(field: str, column: Column, columns: Sequence[Column]) -> bool:
@@ -75,15 +76,11 @@ def _fits_loosely(field: str, column: Column, columns: Sequence[Column]) -> bool
     if field == "title":
         return bool(column.values) and not _mostly(lambda value: header_key(value) in _HONORIFICS, column)
     if field in ("name", "last_name"):
-        return not _mostly(_is_code, column)
+        return not _mostly(is_code, column)
     if header_key(column.header) in _TOWN:
         # Beside an address it is where someone lives, which is not for every agent to see.
         return not any(_ADDRESS.search(header_key(other.header)) for other in columns)
     return True
-
-
-def _is_code(value: str) -> bool:
-    return " " not in value and any(map(str.isdigit, value))
 
 
 def _mostly(test: Callable[[str], object], column: Column) -> bool:

@@ -30,7 +30,9 @@ def could_be_staff(rows: Sequence[Sequence[str]], mapped: Collection[str]) -> bo
 def repeats_header(row: Sequence[str], headers: Sequence[str]) -> bool:
     """Some systems write a row of codes and under it a row of labels."""
     shared = [_fields(cell) & _fields(header) for cell, header in zip(row, headers, strict=False)]
-    return sum(map(bool, shared)) > 1 and any(fields & {"id", *NAME_PARTS} for fields in shared)
+    # Two of a person's values may be headers by chance, as Active is, but not most of them.
+    half = sum(bool(_fields(header)) for header in headers) // 2
+    return sum(map(bool, shared)) > max(1, half) and any(fields & {"id", *NAME_PARTS} for fields in shared)
 
 
 def _known(row: Sequence[str], mapped: Collection[str]) -> list[set[str]]:

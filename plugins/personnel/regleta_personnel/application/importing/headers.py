@@ -13,6 +13,8 @@ FIELDS = tuple(HEADERS)
 
 _FILLERS = frozenset({"de", "del", "la", "of", "the"})
 _RUN_IN_FILLER = re.compile(r"^(date|fecha|numero|nombre|codigo|centro|puesto)(of|del?)")
+# Older payroll programs write FECALTA and FECNAC.
+_RUN_IN_DATE = re.compile(r"^(fech?|fch)(?=alta|baja|nac|ing)")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]|ID)")
 _E_MAIL = re.compile(r"\be[- ]mail", re.IGNORECASE)
 _IN_FULL = {short: word for word, shorts in ABBREVIATIONS.items() for short in shorts.split()}
@@ -23,6 +25,7 @@ _NEUTRAL = frozenset(
 # Brackets give a format in `Hire date (dd/mm/yyyy)`, but change the meaning of `End date (probation)`.
 _HINT = re.compile(
     r"[dmya]+|required|optional|obligatorio|last|first|(in)?activ[eo]|yes|si|no|[sn]|label|name"
+    r"|read|only"
 )
 
 
@@ -55,6 +58,7 @@ def _lookup(header: str) -> list[Meaning]:
     return (
         _BY_KEY.get(key)
         or _BY_KEY.get(_RUN_IN_FILLER.sub(r"\1", key))
+        or _BY_KEY.get(_RUN_IN_DATE.sub("fecha", key))
         or _BY_WORDS.get(_in_any_order(in_full))
         or _BY_WORDS.get(_in_any_order(word for word in in_full if word not in _NEUTRAL), [])
     )

@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from regleta_personnel.application import exporting
 from regleta_personnel.application.importing.findings import Findings
 from regleta_personnel.application.importing.fitting import fits, seems_private
-from regleta_personnel.application.importing.headers import FIELDS, header_key, meanings
+from regleta_personnel.application.importing.headers import FIELDS, NAME_PARTS, header_key, meanings
 from regleta_personnel.application.importing.settling import settle_manager, settle_name
 from regleta_personnel.application.importing.table import Column
 from regleta_personnel.domain.errors import PersonnelError, quoted
 
 _ROW = "row"
+_IDENTIFYING = frozenset({"id", "name", "email"})
 
 
 def map_columns(
@@ -84,7 +85,17 @@ def _stand_in_for_id(columns: Sequence[Column], email: Column | None, stored_ids
     # People who are stored under other ids would all be added a second time.
     if email and email.is_unique() and (not stored_ids or any(key in stored_ids for key in email.distinct)):
         return email
-    usable = [column for column in columns if column.is_unique() and not seems_private(column)]
+    named = {column: {meaning.field for meaning in meanings(column.header)} for column in columns}
+    if not any(fields & {*_IDENTIFYING, *NAME_PARTS} for fields in named.values()):
+        raise PersonnelError(
+            "No column is known as an employee's id, name or email. Lists of departments or jobs cannot be "
+            "imported. If this one is of people, name its ids with --map COLUMN=id."
+        )
+    usable = [
+        column
+        for column, fields in named.items()
+        if fields <= _IDENTIFYING and column.is_unique() and not seems_private(column)
+    ]
     options = [*(_option(column, "id") for column in usable[:3]), f"--map {_ROW}=id to number the rows"]
     raise PersonnelError(
         "No column is known as the employee id. Every agent sees the id, so a national id is never "

@@ -1,18 +1,24 @@
 """A person's name, from one column or several."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from regleta_personnel.application.importing.headers import NAME_PARTS, header_key
 from regleta_personnel.application.importing.table import Column
 from regleta_personnel.domain.text import words
 
-_SUFFIXES = frozenset({"jr", "sr", "ii", "iii", "iv", "phd", "md", "mba", "cpa", "esq"})
+_SUFFIXES = frozenset(words("jr sr ii iii iv phd md mba cpa esq rn lpn dds dvm pmp cfa msc bsc"))
 _REMARK = re.compile(r" \(([^()]+)\)$")
 
 
 def name_columns(fields: Mapping[str, Column]) -> list[Column]:
     return [fields[part] for part in ("name", *NAME_PARTS) if part in fields]
+
+
+def is_partial(fields: Collection[str]) -> bool:
+    """Whether the file has given names or surnames, but not both."""
+    parts = {part for part in NAME_PARTS if part in fields}
+    return bool(parts) and not {"first_name", "last_name"} <= parts
 
 
 def read_names(fields: Mapping[str, Column]) -> dict[int, str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from regleta_personnel.application.importing.findings import Findings
 from regleta_personnel.application.importing.headers import NAME_PARTS, header_key
-from regleta_personnel.application.importing.names import in_any_order, read_names
+from regleta_personnel.application.importing.names import in_any_order, is_partial, read_names
 from regleta_personnel.application.importing.records import without_zeros
 from regleta_personnel.application.importing.table import Column
 from regleta_personnel.domain.errors import quoted
@@ -17,8 +17,11 @@ def settle_name(fields: dict[str, Column], choices: Mapping[Column, str], findin
     if whole is None:
         if parts == ["first_name"] and header_key(fields["first_name"].header) == "nombres":
             fields["name"] = fields.pop("first_name")
-        elif parts and not {"first_name", "last_name"} <= {*parts}:
-            findings.notes.append(f"Names may be incomplete: the file gives only {' and '.join(parts)}.")
+        elif is_partial(parts):
+            findings.notes.append(
+                f"The file gives only {' and '.join(parts)}, which replaces nobody's stored name. "
+                "If it should, add --map COLUMN=name."
+            )
         return
     guessed = whole not in choices
     lacks_first = "last_name" in parts and "first_name" not in parts

@@ -8,6 +8,8 @@ from regleta_personnel.application.importing.dates import DateOrder
 from regleta_personnel.application.importing.findings import Findings
 from regleta_personnel.application.importing.managers import check_managers, link_managers, restore_zeros
 from regleta_personnel.application.importing.mapping import map_columns
+from regleta_personnel.application.importing.names import is_partial
+from regleta_personnel.application.importing.other_rows import is_code
 from regleta_personnel.application.importing.progress import LONG, ShowProgress
 from regleta_personnel.application.importing.records import Record, read_records, without_zeros
 from regleta_personnel.application.importing.table import Column, Rows, read_columns
@@ -61,6 +63,10 @@ def import_staff(
     today = options.today
     records = read_records(columns, fields, options.dates, today, findings)
     _check_zeros(records, before, fields["id"], findings)
+    _check_labels(records, before, fields["id"], findings)
+    if is_partial(fields):
+        for key in records.keys() & before.keys():
+            records[key].values["name"] = before[key].name or records[key].values["name"]
 
     staff = before | {key: record.applied_to(before.get(key), today) for key, record in records.items()}
     if "manager" in fields:
@@ -95,6 +101,20 @@ def _check_zeros(
         if twin and (twin.name is None or record.values.get("name") in (None, twin.name)):
             problem = f"{quoted(key)} is stored as {quoted(twin.id)}. Write it with the same leading zeros."
             findings.error(record.row, problem, ids.header)
+
+
+def _check_labels(
+    records: Mapping[str, Record], before: Mapping[str, Employee], ids: Column, findings: Findings
+) -> None:
+    """In a file with no names, only its id tells a heading from a person."""
+    labels = [key for key in records if not is_code(key)]
+    if 2 * len(labels) > len(records):
+        return
+    for key in labels:
+        values = records[key].values
+        if key not in before and "name" not in values and not values.get("stated_status"):
+            problem = f"{quoted(key)} is unlike the other ids. If the row is no person, delete it."
+            findings.error(records[key].row, f"{problem} Otherwise import their name first.", ids.header)
 
 
 def _destination(column: Column, fields: Mapping[str, Column]) -> str:

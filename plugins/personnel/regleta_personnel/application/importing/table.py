@@ -9,17 +9,15 @@ from typing import NamedTuple
 
 from regleta_personnel.application.importing.findings import Findings
 from regleta_personnel.application.importing.header_row import HEADER_WITHIN, header_scores, repeats_header
+from regleta_personnel.application.importing.other_rows import UNCALCULATED, drop_summaries, is_rule
 from regleta_personnel.domain.errors import PersonnelError
-from regleta_personnel.domain.text import fold
 
-UNCALCULATED = "#UNCALCULATED!"
-"""The text of a formula whose result the workbook does not have."""
-
-_TOTAL = re.compile(r"(grand |gran |suma |sub-?)?(total(s|es)?|sum|suma)\b")
 _INVISIBLE = re.compile("[\\0\\u200b\\ufeff]")
 _NO_VALUE = frozenset(
     {"", "NULL", "null", "(null)", "\\N", "N/A", "n/a", "N/D", "n/d", "-", "--", "–", "—", "NO_MANAGER"}
 )
+NO_FIGURE = frozenset({"na", "nat", "none", "not provided", "not available", "no aplica"})
+"""In lower case, what else is empty among dates and amounts. As text, NA may be North America."""
 
 Rows = Sequence[Sequence[str]]
 
@@ -83,15 +81,11 @@ def read_columns(rows: Rows, mapped: Collection[str], findings: Findings) -> lis
 
 def _people(rows: Rows, start: int, headers: list[str], findings: Findings) -> dict[int, list[str]]:
     tidied = enumerate(map(_tidy, rows[start + 1 :]), start + 2)
-    body = {number: cells for number, cells in tidied if any(cells) and cells != headers}
+    body = {number: cells for number, cells in tidied if not is_rule(cells) and cells != headers}
     if repeats_header(body.get(start + 2, []), headers):
         findings.notes.append(f"Row {start + 2} is a second header and was skipped.")
         del body[start + 2]
-    if totals := [number for number, cells in body.items() if _is_total(cells)]:
-        others = f", as were {len(totals) - 1} more like it" if totals[1:] else ""
-        findings.notes.append(f"Row {totals[0]} holds totals and was skipped{others}.")
-    for number in totals:
-        del body[number]
+    drop_summaries(body, headers, findings)
     return body
 
 
@@ -111,15 +105,6 @@ def _square(body: dict[int, list[str]], headers: list[str], names: list[str], fi
             problem = "The formula has no saved result. Open the workbook in a spreadsheet and save it."
             findings.error(number, problem, names[position])
             cells[position] = ""
-
-
-def _is_total(cells: Sequence[str]) -> bool:
-    """One label and otherwise figures: a person who works in Total Rewards has a name too."""
-    first = next(filter(None, cells))
-    if not _TOTAL.match(fold(first)):
-        return False
-    labels = [cell for cell in cells if sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))]
-    return [label for label in labels if label != UNCALCULATED] == [first]
 
 
 def _tidy(row: Sequence[str]) -> list[str]:
