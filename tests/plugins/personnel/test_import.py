@@ -170,6 +170,17 @@ def test_spaces_and_separators_inside_quotes_are_kept(run_import, stored):
     assert stored()["1"].extra == {"note": 'a,"b" ,c'}
 
 
+@pytest.mark.parametrize("other", ["previous", "min", "currency", "k"])
+@pytest.mark.parametrize("salary", ["current", "USD per year", "€ brutos"])
+def test_brackets_may_make_a_salary_another_amount(run_import, stored, other, salary):
+    run_import(f"id,Salary ({other}),Salary ({salary})\n1,10,20\n")
+    assert stored()["1"].salary == 20
+
+
+def test_a_birth_in_the_future_is_a_warning(run_import):
+    assert "Row 2: The birth date is in the future" in run_import("id,dob\n1,2965-01-31\n")
+
+
 def test_a_surname_alone_replaces_nobodys_name(run_import, stored):
     run_import(CLEAN)
     assert "--map COLUMN=name" in run_import("id,surname,salary\n8,Wu,950\n9,Gil,5\n")
@@ -324,7 +335,7 @@ def test_nothing_private_becomes_the_id_or_is_suggested_for_it(run_import, natio
     "private",
     [
         {"Home Phone": "555 0100", "Personal Email": "a@example.com", "Phone (home)": "555 0101"},
-        {"Emergency Contact": "Bo", "Phone": "555 0100"},
+        {"Emergency Contact": "Bo", "Phone": "555 0100", "Email": "bo@example.com"},
         {"Spouse Name": "Bo", "Manager Salary": "900", "Previous Department": "Legal"},
         {"City": "Tala", "ZIP": "45300"},
         {"Ingreso": "35000", "Pay": "weekly", "Manager": "Yes"},

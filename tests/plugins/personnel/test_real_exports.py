@@ -52,3 +52,4 @@ def test_adventure_works_merges_in_any_order(data, run_import, stored, order):
         assert (str(person.hired_on), str(person.birth_date)) == (row["HireDate"][:10], row["BirthDate"][:10])
         assert (person.location, person.extra["City"]) == (None, row["City"])
         assert person.extra["NationalIDNumber"] == row["NationalIDNumber"]
+    assert "0 updated, 290 unchanged" in run_import(folder / order[-1])

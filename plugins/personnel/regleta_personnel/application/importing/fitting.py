@@ -24,7 +24,8 @@ _RELATIVE = re.compile(r"emergenc|relationship|nextkin|spouse|dependent|benefici
 _AT_WORK = re.compile(r"work|business|biz|office|company|corpora|trabajo|empresa|oficina|institucional")
 _PRIVATE_WORDS = frozenset(
     header_words("""ssn sin nino national social tax passport dni nif nie curp rfc nss imss rut cuil cedula
-    documento pasaporte iban bank account cuenta clabe password contrasena home personal pay bonus rate""")
+    documento pasaporte iban bank account cuenta clabe password contrasena home personal pay bonus rate
+    gross net wage wages bruto neto""")
 )
 # A US social security number, a Spanish DNI or NIE, a Mexican CURP or RFC.
 _NATIONAL_ID = re.compile(r"\d{3}-\d\d-\d{4}|[\dXYZ]\d{7}-?[A-Z]|[A-ZÑ&]{4}\d{6}(\w{3}|[HM]\w{7})")
@@ -40,9 +41,7 @@ def fits(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
     elif field == "manager":
         return not _mostly(lambda value: statuses.is_flag(value) and not value[0].isdigit(), column)
     elif field in ("phone", "email") and not _AT_WORK.search(key):
-        # After `Emergency contact`, a bare `Phone` is that person's.
-        before = columns[: columns.index(column)][-1:]
-        return not any(_RELATIVE.search(header_key(other.header)) for other in before)
+        return not _follows_relative(column, columns)
     return not meaning.loose or _fits_loosely(field, column, columns)
 
 
@@ -54,6 +53,17 @@ def seems_private(column: Column) -> bool:
         or bool(_ADDRESS.search(header_key(column.header)))
         or _mostly(_NATIONAL_ID.fullmatch, column)
     )
+
+
+def _follows_relative(column: Column, columns: Sequence[Column]) -> bool:
+    """After `Emergency contact`, a bare `Phone` and `Email` are that person's."""
+    for other in reversed(columns[: columns.index(column)]):
+        key = header_key(other.header)
+        if _RELATIVE.search(key):
+            return True
+        if _AT_WORK.search(key) or not any(m.field in ("phone", "email") for m in meanings(other.header)):
+            break
+    return False
 
 
 def _fits_id(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:

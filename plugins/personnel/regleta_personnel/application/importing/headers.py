@@ -27,6 +27,11 @@ _HINT = re.compile(
     r"[dmya]+|required|optional|obligatorio|last|first|(in)?activ[eo]|yes|si|no|[sn]|label|name"
     r"|read|only"
 )
+# After a salary they may also give its currency or period, but `Salary (previous)` is another amount.
+_PAY_HINT = re.compile(
+    r"(?!min|max|old|ytd)[a-z]{3}|euros?|dollars|pesos|in|en|al|annual(ly|ized)?|annum|(year|month|hour)(ly)?"
+    r"|gross|base|amount|current|anual|mensual|brut[oa]s?|importe|actual"
+)
 
 
 class Meaning(NamedTuple):
@@ -49,8 +54,10 @@ def meanings(header: str) -> list[Meaning]:
     if found := _lookup(header):
         return found
     bare, _, bracketed = header.replace("[", "(").partition("(")
-    is_hint = all(map(_HINT.fullmatch, words(bracketed)))
-    return [meaning for meaning in _lookup(bare) if is_hint or meaning.field == "salary"] if bracketed else []
+    others = [word for word in words(bracketed) if not _HINT.fullmatch(word)]
+    if not bracketed or not all(map(_PAY_HINT.fullmatch, others)):
+        return []
+    return [meaning for meaning in _lookup(bare) if not others or meaning.field == "salary"]
 
 
 def _lookup(header: str) -> list[Meaning]:

@@ -134,6 +134,8 @@ def _remark(
             findings.warn(
                 records[person.id].row, f"Left on {person.left_on} but counts as active, as a rehire."
             )
+        if person.birth_date and person.birth_date > today:
+            findings.warn(records[person.id].row, "The birth date is in the future. Check its century.")
     if nameless := sum(person.name is None for person in people):
         findings.notes.append(f"People with no name yet: {nameless}. Import a file with their ids and names.")
     if absent := len(before.keys() - records.keys()):
