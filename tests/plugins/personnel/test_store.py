@@ -238,7 +238,12 @@ async def test_a_change_made_elsewhere_is_recorded_and_adds_nobody(store):
     ],
 )
 def test_a_new_id_follows_the_others(ids, expected):
-    assert next_id(ids) == expected
+    assert next_id(ids, ()) == expected
+
+
+async def test_a_newcomer_never_gets_the_id_of_a_manager_who_is_missing(store):
+    fill(store, Employee("01", manager_id="03"), Employee("02", manager_id="04"))
+    assert (await store.create(None, {"manager_id": "01"}, AUTHOR)).id == "05"
 
 
 async def test_writers_in_two_gateways_take_turns(store, open_staff, url):
@@ -340,3 +345,11 @@ def test_processes_that_start_together_all_open_a_new_store(data_dir, url):
     for process in processes:
         print(file=process.stdin, flush=True)
     assert [process.communicate(timeout=60)[0] for process in processes] == ["[]\n"] * 2
+
+
+async def test_mounts_that_start_together_each_get_their_own_store(open_staff, url):
+    mounts = [open_staff(url or f"sqlite:///{name}.db", name) for name in ("north", "south", "east", "west")]
+    async with anyio.create_task_group() as group:
+        for staff in mounts:
+            group.start_soon(staff.check)
+    assert [(await staff.store.create(None, {}, AUTHOR)).id for staff in mounts] == ["1"] * 4

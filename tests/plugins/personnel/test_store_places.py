@@ -1,6 +1,7 @@
 """Where `database_url` puts the store, what it shares that place with, and how it fails."""
 
 import logging
+import os
 import sqlite3
 import subprocess
 import sys
@@ -67,6 +68,13 @@ async def test_a_sqlite_url_names_a_file_beside_the_config(open_staff, tmp_path)
     assert staff.place == open_staff(f"sqlite:///{tmp_path}/staff.db").place == str(tmp_path / "staff.db")
     with closing(sqlite3.connect(staff.place)) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no file modes")
+async def test_a_new_sqlite_file_is_private_and_touches_no_namesake(open_staff, tmp_path):
+    (tmp_path / "staff.lock").write_text("Another program's")
+    await open_staff("sqlite:///staff.db").check()
+    assert (tmp_path / "staff.db").stat().st_mode & 0o777 == 0o600
 
 
 async def test_a_sqlite_file_of_something_else_is_left_alone(open_staff, tmp_path):

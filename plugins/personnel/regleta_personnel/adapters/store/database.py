@@ -1,17 +1,20 @@
 """Transactions on a store that is migrated first, among any number of processes."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from regleta_personnel.adapters.store.backend import Backend
+from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Backend
 from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import REVISION
 from regleta_personnel.domain.errors import PersonnelError
 
 _IN_EVERY_REVISION = {"alembic_version", "employees", "imported_headers"}
+# Alembic keeps a migration's connection in module globals, so two mounts would run on each other's.
+_ALEMBIC = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,22 +49,31 @@ class Database:
         return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
     def _migrate(self, connection: Connection) -> None:
+        with self.backend.migration_lock(connection):
+            # Whoever held the lock may have migrated, and be importing by now.
+            if (found := self._revision(connection)) != REVISION:
+                self.backend.begin_migrating(connection)
+                _upgrade(connection, found)
+                # Here, because a migration that used today's rules of search would change with them.
+                People(connection, self.backend).reindex()
+            connection.commit()
+
+
+def _upgrade(connection: Connection, found: str | None) -> None:
+    if not _ALEMBIC.acquire(timeout=MIGRATION_WAIT):
+        raise PersonnelError(BUSY)
+    try:
         from alembic import command
         from alembic.config import Config
         from alembic.util import CommandError
 
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", f"{__package__}:migrations")
-        with self.backend.migration_lock(connection):
-            # Whoever held the lock may have migrated, and be importing by now.
-            if (found := self._revision(connection)) != REVISION:
-                self.backend.begin_migrating(connection)
-                try:
-                    command.upgrade(config, REVISION)
-                except CommandError as error:
-                    raise PersonnelError(
-                        f"The staff store is from a newer Regleta (revision {found}). Upgrade to use it."
-                    ) from error
-                # Here, because a migration that used today's rules of search would change with them.
-                People(connection, self.backend).reindex()
-            connection.commit()
+        try:
+            command.upgrade(config, REVISION)
+        except CommandError as error:
+            raise PersonnelError(
+                f"The staff store is from a newer Regleta (revision {found}). Upgrade to use it."
+            ) from error
+    finally:
+        _ALEMBIC.release()

@@ -68,7 +68,7 @@ class StoredStaff:
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         def add(people: People) -> Employee:
-            chosen = employee_id or next_id(people.connection.scalars(select(employees.c.id)).all())
+            chosen = employee_id or _free_id(people.connection)
             person = editing.created(chosen, values, author.today, people.one)
             people.save([(None, person)], author)
             return person
@@ -142,6 +142,11 @@ class StoredStaff:
             return await to_thread.run_sync(write, max(queueing.deadline - anyio.current_time(), 0.01))
         finally:
             self._writer.release()
+
+
+def _free_id(connection: Connection) -> str:
+    managers = set(connection.scalars(select(search_keys.c.manager_id).distinct()))
+    return next_id(connection.scalars(select(employees.c.id)).all(), managers)
 
 
 @dataclass(frozen=True)

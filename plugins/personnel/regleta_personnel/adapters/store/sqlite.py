@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from regleta_personnel.adapters.store.schema import search_terms
 from regleta_personnel.adapters.store.terms import Wanted
 from regleta_personnel.domain.errors import PersonnelError
 
+_OWNER_ONLY = 0o600
 _READ_WAIT = 10
 _WRITE_CACHE_KIB = 64_000
 
@@ -53,12 +54,16 @@ class Sqlite:
     @contextmanager
     def migration_lock(self, connection: Connection) -> Iterator[None]:
         """A second file serves as a lock on every system, and covers the change to WAL too."""
-        path = self._path.with_suffix(".lock")
+        path = self._path.with_name(f"{self._path.name}-lock")
         with closing(sqlite3.connect(path, timeout=MIGRATION_WAIT, isolation_level=None)) as lock:
             lock.execute("BEGIN EXCLUSIVE")
             yield
 
     def begin_migrating(self, connection: Connection) -> None:
+        if not self.tables(connection):
+            # It will hold salaries. SQLite gives the same mode to the files that it adds beside it.
+            with suppress(PermissionError):
+                self._path.chmod(_OWNER_ONLY)
         connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
         self.begin_writing(connection, MIGRATION_WAIT)
 
