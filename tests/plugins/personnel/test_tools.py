@@ -67,6 +67,25 @@ async def test_a_typo_is_forgiven_only_where_nothing_matches_as_typed(connect, r
         assert (gone["total"], "have left" in gone["note"]) == (0, True)
 
 
+async def test_a_note_tells_of_those_whom_the_status_keeps_out(connect, run_import):
+    run_import(
+        "id,name,department,hire date,exit date\n"
+        "1,Maria Gil,Sales,2019-02-01,\n2,Marta Gil,Sales,2019-03-01,2020-01-31\n"
+        "3,Owen Pike,Mill,2018-01-01,2020-01-31\n"
+    )
+    async with connect(CONFIG, agent="bot") as client:
+        for arguments, ids, note in [
+            ({"department": "sales", "hired_from": "2019-01-01"}, ["1"], "have left match too (1)"),
+            ({"department": "mill"}, [], "Only people who have left match (1)"),
+            ({"query": "owen pkie"}, [], "Only people who have left match (1)"),
+            ({"query": "maria", "status": "inactive"}, [], "Only people who still work here match (1)"),
+            ({"department": "sales", "title": "cooks"}, [], "headcount by title"),
+        ]:
+            answer = await call(client, "search_employees", **arguments)
+            assert [person["id"] for person in answer["items"]] == ids
+            assert note in answer["note"]
+
+
 async def test_filters_and_sorting(connect):
     async with connect(CONFIG, agent="hr") as client:
         assert await found(client, title="ENGINEER") == ["7"]
