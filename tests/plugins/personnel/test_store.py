@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
+from functools import partial
 
 import anyio
 import pytest
@@ -19,6 +20,9 @@ from regleta_personnel.adapters.sample import StaffInMemory
 from regleta_personnel.adapters.store import searching
 from regleta_personnel.adapters.store.new_ids import next_id
 from regleta_personnel.adapters.store.schema import employees, metadata
+from regleta_personnel.application.charting import org_chart
+from regleta_personnel.application.visit import Visit
+from regleta_personnel.domain.chart import Branch
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee
@@ -177,6 +181,22 @@ async def test_it_counts_and_lists_as_the_domain_does(store, reference):
     assert store.everyone() == sorted(reference.people, key=lambda person: person.id)
     asked = ["1", "王", "nobody", "\0", "\udc80", *(f"x{n}" for n in range(6000)), "2"]
     assert await store.get(asked) == await reference.get(asked)
+
+
+async def test_a_branch_is_charted_as_it_is_from_the_whole_staff(store):
+    rng = random.Random(3)
+    ids = [str(n) for n in range(30)]
+    people = [replace(somebody(rng, each), manager_id=rng.choice([*ids, "gone"])) for each in ids]
+    fill(store, *people)
+    ours, theirs = Visit(store, AUTHOR, ()), Visit(StaffInMemory(people), AUTHOR, ())
+    for top in ids:
+        for with_inactive in True, False:
+            chart = partial(
+                org_chart, top=top, depth=rng.choice([0, 1, 2, None]), with_inactive=with_inactive
+            )
+            assert await chart(ours) == await chart(theirs)
+    assert "cycle" in (await org_chart(ours, None, None, with_inactive=True))["note"]
+    assert await store.reporting_lines(TODAY, Branch("\0", 1)) == {}
 
 
 async def test_a_very_long_word_is_stored_and_found(store):

@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn
 
-from regleta_personnel.domain.chart import Line
+from regleta_personnel.domain.chart import Branch, Line
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import PersonnelError
 from regleta_personnel.domain.headcount import Count, Headcount
@@ -31,7 +31,7 @@ class StaffInMemory:
     async def count(self, headcount: Headcount) -> Count:
         return headcount.of(self.people)
 
-    async def reporting_lines(self, today: date) -> Mapping[str, Line]:
+    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         by_name = Search(today=today, limit=len(self.people)).in_order(self.people)
         return {person.id: Line(person.manager_id, person.status(today) == "active") for person in by_name}
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from regleta_personnel.application.visit import Answer, Visit
-from regleta_personnel.domain.chart import Chart
+from regleta_personnel.domain.chart import Branch, Chart
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import UnknownEmployee, quoted
 
@@ -17,7 +17,8 @@ _BRIEF = ("id", "name", "title", "department", "manager_id", "status")
 
 async def org_chart(visit: Visit, top: str | None, depth: int | None, *, with_inactive: bool) -> Answer:
     top = top.strip() if top else None
-    lines = await visit.repository.reporting_lines(visit.today)
+    branch = Branch(top, MOST_LEVELS if depth is None else depth) if top else None
+    lines = await visit.repository.reporting_lines(visit.today, branch)
     if top is not None and top not in lines:
         raise UnknownEmployee(top)
     chart = await asyncio.to_thread(Chart, lines, with_inactive=with_inactive, always=top)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Protocol
 
-from regleta_personnel.domain.chart import Line
+from regleta_personnel.domain.chart import Branch, Line
 from regleta_personnel.domain.editing import Author, Values
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.headcount import Count, Headcount
@@ -25,8 +25,8 @@ class EmployeeRepository(Protocol):
 
     async def count(self, headcount: Headcount) -> Count: ...
 
-    async def reporting_lines(self, today: date) -> Mapping[str, Line]:
-        """Of everyone, by id, in the order of their names."""
+    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
+        """By id, in the order of their names. Those that `branch` has no need of may be left out."""
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         """With no id, the repository chooses one."""

@@ -10,6 +10,13 @@ class Line(NamedTuple):
     active: bool
 
 
+class Branch(NamedTuple):
+    """The chart of one person: their managers, and `depth` levels of their reports."""
+
+    top: str
+    depth: int
+
+
 class Chart:
     """A forest. The reports of someone who is left out go under the next manager up who is shown."""
 
@@ -61,4 +68,7 @@ class Chart:
                 path.append(current)
                 current = self._managers.get(current)
             if current is not None and reached_from[current] == start and path:
-                yield path[path.index(current) :]
+                cycle = path[path.index(current) :]
+                # The same cut, from whichever side the cycle was reached.
+                first = cycle.index(min(cycle))
+                yield cycle[first:] + cycle[:first]

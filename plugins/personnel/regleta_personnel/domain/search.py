@@ -40,10 +40,11 @@ def department_key(department: str) -> str:
 
 
 def _spaced(*values: object) -> str:
-    text = fold(" ".join(str(value) for value in values if value is not None))
-    # O'Brien is typed both with its apostrophe and without.
-    joined = [word.replace("'", "") for word in text.split() if "'" in word]
-    return "".join(f" {word}" for word in words(" ".join([text, *joined])))
+    text = fold(" ".join([str(value) for value in values if value is not None]))
+    if "'" in text:
+        # O'Brien is typed both with its apostrophe and without.
+        text = " ".join([text, *(word.replace("'", "") for word in text.split() if "'" in word)])
+    return " ".join(["", *words(text)])
 
 
 @dataclass(frozen=True, kw_only=True)

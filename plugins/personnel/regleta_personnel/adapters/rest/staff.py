@@ -57,7 +57,7 @@ class RestStaff:
     async def count(self, headcount: Headcount) -> NoReturn:
         raise PersonnelError("The HR backend keeps no hire or leaving dates, so it gives no headcount.")
 
-    async def reporting_lines(self, today: date) -> NoReturn:
+    async def reporting_lines(self, today: date, branch: object = None) -> NoReturn:
         raise PersonnelError("The HR backend keeps no managers, so it gives no org chart.")
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:

@@ -1,5 +1,6 @@
 """The application's ports on the store. Methods that are not async block, and serve the commands."""
 
+import gc
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import anyio
 from anyio import to_thread
 from sqlalchemy import Connection, select
 
-from regleta_personnel.adapters.store import counting
+from regleta_personnel.adapters.store import counting, lines
 from regleta_personnel.adapters.store.backend import BUSY
 from regleta_personnel.adapters.store.database import Database
 from regleta_personnel.adapters.store.history import change_row, latest_changes
@@ -20,7 +21,7 @@ from regleta_personnel.adapters.store.schema import changes, employees, imported
 from regleta_personnel.adapters.store.searching import Searching
 from regleta_personnel.adapters.store.storable import mended
 from regleta_personnel.domain import editing
-from regleta_personnel.domain.chart import Line
+from regleta_personnel.domain.chart import Branch, Line
 from regleta_personnel.domain.editing import Author, Change, Lookup, Values
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import PersonnelError
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 _IMPORT_WAIT = 120
 _READERS = 4
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,8 @@ class StoredStaff:
     async def count(self, headcount: Headcount) -> Count:
         return await self._read(lambda connection: counting.count(connection, headcount))
 
-    async def reporting_lines(self, today: date) -> Mapping[str, Line]:
-        keys = search_keys.c
-        lines = select(keys.id, keys.manager_id, keys.active_until >= today).order_by(
-            keys.name_words, keys.id
-        )
-
-        def read(connection: Connection) -> dict[str, Line]:
-            return {person: Line(manager, active) for person, manager, active in connection.execute(lines)}
-
-        return await self._read(read)
+    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
+        return await self._read(lambda connection: lines.reporting_lines(connection, today, branch))
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         def add(people: People) -> Employee:
@@ -92,7 +86,7 @@ class StoredStaff:
     @contextmanager
     def importing(self) -> Iterator["StoreImport"]:
         """An exception inside undoes everything."""
-        with self.database.writing(_IMPORT_WAIT) as connection:
+        with _collecting_rarely(), self.database.writing(_IMPORT_WAIT) as connection:
             yield StoreImport(self._people(connection))
 
     def everyone(self) -> list[Employee]:
@@ -142,6 +136,17 @@ class StoredStaff:
             return await to_thread.run_sync(write, max(queueing.deadline - anyio.current_time(), 0.01))
         finally:
             self._writer.release()
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """An import keeps nearly all that it makes, and would spend a sixth of its time looking for garbage."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _free_id(connection: Connection) -> str:
