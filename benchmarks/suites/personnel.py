@@ -20,10 +20,22 @@ from tests.support.postgres import throwaway_postgres
 PEOPLE = 100_000
 IMPORT_TIMEOUT = 300
 
-_CONFIG = 'plugins = []\ndata_dir = "data"\n[mounts.staff]\nplugin = "personnel"\n'
+# The scope gives a search the most to do: more words to match, and more fields to sort by and show.
+_CONFIG = """
+plugins = []
+data_dir = "data"
+[agents.anonymous]
+allow = ["staff"]
+scopes = ["personnel:sensitive"]
+[mounts.staff]
+plugin = "personnel"
+"""
 _OTHER_CALLS = {
     "`headcount` by department": ToolCall("staff_headcount", {"by": "department"}, '"Engineering"'),
-    "`org_chart`, two levels": ToolCall("staff_org_chart", {"id": "000001", "depth": 2}, '"000001"'),
+    "`org_chart` of one person, two levels": ToolCall(
+        "staff_org_chart", {"id": "000001", "depth": 2}, '"000001"'
+    ),
+    "`org_chart`, from the top": ToolCall("staff_org_chart", {}, '"000001"'),
 }
 
 
