@@ -48,6 +48,16 @@ async def test_the_chart_survives_cycles_and_managers_who_are_gone(connect, run_
         assert "note" not in await call(client, "org_chart", id="top", include_inactive=True)
 
 
+async def test_the_chart_says_so_when_the_data_has_no_managers(connect, run_import):
+    run_import("id,name\n1,Chief\n2,Clerk\n")
+    async with connect(CONFIG, agent="bot") as client:
+        for arguments in {}, {"id": "1"}:
+            assert "names no manager" in (await call(client, "org_chart", **arguments))["note"]
+        await call(client, "update_employee", id="2", manager_id="1")
+        for arguments in {}, {"id": "1", "depth": 0}, {"id": "2"}:
+            assert "note" not in await call(client, "org_chart", **arguments)
+
+
 async def test_a_wide_or_deep_chart_is_cut(connect, run_import):
     wide = [f"w{n},Wide {n},w" for n in range(600)]
     deep = [f"d{n},Deep {n},d{n - 1}" for n in range(1, 3000)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from regleta_personnel.application.visit import Answer, Visit
-from regleta_personnel.domain.chart import Branch, Chart
+from regleta_personnel.domain.chart import Branch, Chart, Line
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.errors import UnknownEmployee, quoted
 
@@ -39,6 +39,7 @@ async def org_chart(visit: Visit, top: str | None, depth: int | None, *, with_in
     return visit.noted(
         {"roots": [tree(root) for root in roots if root in shown], "managers": [*map(brief, managers)]},
         f"The chart is cut at {cut}. Ask for one manager's id, or search by manager_id." if cut else None,
+        _about_no_lines(lines, top),
         _about_gaps(chart, people, shown),
         *_about_cycles([cycle for cycle in chart.cycles if not people.keys().isdisjoint(cycle)]),
     )
@@ -55,6 +56,16 @@ def _nearest(chart: Chart, roots: Sequence[str], depth: int | None) -> tuple[set
             return shown, f"{MOST_PEOPLE} people"
         level = [report for person in level for report in chart.reports(person)]
     return shown, f"{MOST_LEVELS} levels" if level and depth is None else None
+
+
+def _about_no_lines(lines: Mapping[str, Line], top: str | None) -> str | None:
+    """Many exports have no managers, and their chief must not seem to have no reports."""
+    if top is None:
+        known = not lines or any(line.manager_id for line in lines.values())
+        return None if known else "The data names no managers, so who reports to whom is unknown."
+    if lines[top].manager_id or any(line.manager_id == top for line in lines.values()):
+        return None
+    return "The data names no manager for them and no reports, so their place may be unknown."
 
 
 def _about_gaps(chart: Chart, people: Mapping[str, Employee], shown: set[str]) -> str | None:
