@@ -7,6 +7,9 @@ from heapq import nlargest
 # JSON-RPC keeps -32768 to -32000 for itself.
 UNAVAILABLE = -31000
 TIMED_OUT = -31001
+LIMITED = -31002
+PENDING = -31003
+DENIED = -31004
 
 _LONGEST_ECHO = 200
 
@@ -25,6 +28,27 @@ class CallFailed(RegletaError):
     def __init__(self, message: str, code: int = UNAVAILABLE) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Refused(CallFailed):
+    """The gateway chose not to run a call: it is `LIMITED`, `PENDING` or `DENIED`."""
+
+
+class NotFound(RegletaError):
+    """An admin named something that is not there."""
+
+
+class Conflict(RegletaError):
+    """An admin's change came too late: what it is about has changed meanwhile."""
+
+
+class Forbidden(RegletaError):
+    """This agent may not make that change."""
+
+
+class InvalidCursor(RegletaError):
+    def __init__(self) -> None:
+        super().__init__("The cursor is not one that this gateway gave. List again from the start.")
 
 
 def quoted(text: str) -> str:

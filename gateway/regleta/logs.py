@@ -6,11 +6,16 @@ import re
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
 
 MASK = "***"
+KEY_PREFIX = "rgl_"
 
 _SHORTEST_SECRET = 4
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^\s/]{1,1024}(?=@)")
+# An issued key is kept nowhere, so it is known by its form.
+_ISSUED_KEY = re.compile(rf"{KEY_PREFIX}[A-Za-z0-9_-]{{43}}")
+_UNSTORABLE = re.compile("[\\x00\\ud800-\\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -30,12 +35,29 @@ class Secrets:
     def mask(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)
-        return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+        return _URL_PASSWORD.sub(rf"\1{MASK}", _ISSUED_KEY.sub(MASK, text))
+
+    def mask_values(self, value: Any) -> Any:
+        """JSON data, with every text in it masked."""
+        if isinstance(value, dict):
+            return {self.mask_values(name): self.mask_values(inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(self.mask_values, value))
+        return self.storable(value, sys.maxsize) if isinstance(value, str) else value
+
+    def storable(self, text: str, longest: int) -> str:
+        """A caller's text as any database can keep it. It is masked first, so that no cut splits a secret."""
+        return _UNSTORABLE.sub("\ufffd", self.mask(text)[:longest])
 
 
 def printable(text: str) -> str:
     """`text` on one line, unable to forge another or to drive a terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def visible(text: str) -> str:
+    """`text` for a person who must judge it: what takes no room on a screen is spelt out."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class _Formatter(logging.Formatter):

@@ -24,20 +24,26 @@ def health_router(gateway: Gateway) -> APIRouter:
         return {"status": "ok"}
 
     @router.head("/ready", include_in_schema=False)
-    @router.get("/ready", responses={503: {"description": "Starting, stopping, or no mount is ready"}})
+    @router.get("/ready", responses={503: {"description": "Starting, stopping, or unable to work"}})
     async def ready() -> JSONResponse:
-        """Admins also get each mount's state."""
+        """Admins also get the state of the store and of each mount."""
         states = {mount.state for mount in gateway.statuses()} - {"disabled"}
         if gateway.closing:
             status = "stopping"
         elif "starting" in states and time.monotonic() < patient_until:
             status = "starting"
+        elif gateway.upkeep.problem:
+            status = "failed"
         elif states <= {"ready"}:
             status = "ready"
         else:
             status = "degraded" if "ready" in states else "failed"
         body: dict[str, Any] = {"status": status}
         if gateway.directory.may_inspect(current_agent()):
+            body["store"] = {
+                "state": "failed" if gateway.upkeep.problem else "ready",
+                "error": gateway.upkeep.problem,
+            }
             body["mounts"] = [{"name": r.name, "state": r.state, "error": r.error} for r in gateway.reports()]
         return JSONResponse(body, 200 if status in ("ready", "degraded") else 503)
 

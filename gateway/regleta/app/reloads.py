@@ -9,7 +9,7 @@ import anyio
 
 from regleta.errors import ConfigError
 from regleta.runtime import Gateway
-from regleta.runtime.reloading import reload
+from regleta.runtime.administration import Administration
 from regleta.settings.sources import CONFIG_NAME
 
 
@@ -29,7 +29,8 @@ async def keep_reloading(gateway: Gateway, wanted: asyncio.Event, watch_files: b
         while await wanted.wait():
             wanted.clear()
             with suppress(ConfigError):  # It has been logged.
-                await reload(gateway)
+                # Whoever can signal the process or save its config is its admin.
+                await Administration(gateway, gateway.directory.named("admin")).reload()
 
 
 async def _watch(config: Path, wanted: asyncio.Event) -> None:

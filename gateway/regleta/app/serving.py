@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 import anyio
+import anyio.to_thread
 import uvicorn
 
 from regleta import __version__
@@ -21,6 +22,7 @@ from regleta.transports.stdio import Stdio, Wire
 
 # Most clients list once, so the first listing should be whole; but a slow mount may not hold up the rest.
 START_WAIT = 3
+_THREADS = 1024
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +65,7 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, 
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         _announce(gateway, _url(gateway.settings.host, listener), banner)
         _tune_garbage_collector()
+        _give_every_place_a_thread()
         await server.serve([listener])
         tasks.cancel_scope.cancel()
 
@@ -82,6 +85,11 @@ def _tune_garbage_collector() -> None:
     """What start-up made stays for good, and the objects of the calls in flight die by themselves."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+def _give_every_place_a_thread() -> None:
+    """Synchronous tools share anyio's 40 threads in order of arrival, so one agent could hold them all."""
+    anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
 
 
 def _url(host: str, listener: socket.socket) -> str:

@@ -10,18 +10,24 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from regleta import __version__
 from regleta.admin.api import admin_router
 from regleta.admin.health import health_router
+from regleta.errors import Conflict, Forbidden, InvalidCursor, NotFound, RegletaError
 from regleta.runtime import Gateway
+from regleta.store import StoreError
 from regleta.transports.guard import Guard, refusal
 from regleta.transports.http import PATHS, StreamableHTTP
 from regleta.transports.plugin_routes import plugin_routes
 
+_STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, StoreError: 503}
+
 
 def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
     api = FastAPI(title="Regleta", version=__version__, openapi_url=None)
+    api.state.gateway = gateway
     api.include_router(health_router(gateway))
-    api.include_router(admin_router(gateway))
+    api.include_router(admin_router())
     api.router.routes.append(plugin_routes(gateway))
     api.exception_handler(HTTPException)(_http_error)
+    api.exception_handler(RegletaError)(_expected_failure)
     api.exception_handler(RequestValidationError)(_wrong_request)
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,6 +43,11 @@ def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
 
 async def _http_error(_: Request, error: HTTPException) -> Response:
     return refusal(error.status_code, error.detail, error.headers)
+
+
+async def _expected_failure(request: Request, error: RegletaError) -> Response:
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
+    return refusal(status, request.app.state.gateway.secrets.mask(str(error)))
 
 
 async def _wrong_request(_: Request, error: RequestValidationError) -> Response:

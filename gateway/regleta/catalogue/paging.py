@@ -4,14 +4,9 @@ import base64
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from regleta.errors import RegletaError
+from regleta.errors import InvalidCursor
 
 Item = TypeVar("Item")
-
-
-class InvalidCursor(RegletaError):
-    def __init__(self) -> None:
-        super().__init__("The cursor is not one that this gateway gave. List again from the start.")
 
 
 def page_of(

@@ -8,7 +8,7 @@ from mcp import InvalidUriTemplate, UriTemplate
 from regleta import naming
 from regleta.catalogue.links import with_public_app
 from regleta.mounts.base import Mount
-from regleta.mounts.offer import Definition, Kind
+from regleta.mounts.offer import Definition, Kind, Offer
 
 _WEB_SCHEMES = ("http://", "https://")
 
@@ -34,9 +34,10 @@ class Entry:
 
 
 class Section:
-    def __init__(self, mount: Mount, max_name_length: int) -> None:
+    def __init__(self, mount: Mount, offer: Offer, max_name_length: int) -> None:
+        """`offer` is the mount's, less the tools that are withheld."""
         self.mount = mount
-        self.offer = mount.offer
+        self.offer = offer
         self.prefixed = mount.config.prefix
         self.max_name_length = max_name_length
         self._listed_uris = {resource["uri"] for resource in self.offer.lists[Kind.RESOURCE]}

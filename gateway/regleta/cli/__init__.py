@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from regleta import __version__
-from regleta.cli import client, demo, importing, inspect, serve
+from regleta.cli import approvals, audit, client, demo, importing, inspect, keys, pins, serve
+from regleta.cli.groups import listing_group
 from regleta.cli.plugin_commands import WithPluginCommands
 from regleta.errors import RegletaError, sole
 
@@ -45,6 +46,20 @@ def build_cli() -> typer.Typer:
     cli.command()(client.read)
     cli.command()(inspect.check)
     cli.command()(inspect.plugins)
+    cli.add_typer(
+        listing_group("keys", "Issue, list and revoke keys.", keys.list_keys, keys.create, keys.revoke)
+    )
+    cli.add_typer(
+        listing_group(
+            "approvals",
+            "Decide the calls that wait for an admin.",
+            approvals.list_approvals,
+            approvals.approve,
+            approvals.deny,
+        )
+    )
+    cli.add_typer(listing_group("pins", "Review the tools that have changed.", pins.list_pins, pins.accept))
+    cli.command()(audit.audit)
     cli.command("import")(importing.import_servers)
     return cli
 

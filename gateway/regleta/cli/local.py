@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def new_gateway(settings: "Settings", log_level: str) -> "Gateway":
+def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
     from regleta.logs import Secrets, configure_logs
     from regleta.runtime import Gateway
 
     secrets = Secrets(settings.secrets())
     configure_logs(log_level, as_json=settings.env == "production", secrets=secrets)
     with redirect_stdout(sys.stderr):
-        return Gateway(settings, secrets)
+        return Gateway(settings, secrets, serving=serving)
 
 
 def local_gateway(config: Path | None) -> "Gateway":
@@ -29,6 +29,13 @@ def local_gateway(config: Path | None) -> "Gateway":
 
     settings = load_settings(config)
     return new_gateway(settings, "debug" if settings.log_level == "debug" else "warn")
+
+
+def say_which_data_folder(gateway: "Gateway") -> None:
+    """A command that is run in the wrong folder would otherwise change the wrong store in silence."""
+    if not (gateway.settings.file or gateway.settings.data_dir):
+        where = gateway.data_folder.path
+        print(f"Using {where}. A gateway with a regleta.toml has a data folder of its own.", file=sys.stderr)
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:

@@ -10,7 +10,9 @@ _UNLIMITED_WIDTH = 100_000
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(value, indent=2, ensure_ascii=False, default=to_jsonable_python))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,5 @@
 """`regleta <plugin> ...`: the commands that a plugin adds."""
 
-import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from regleta.cli.local import local_gateway
+from regleta.cli.local import local_gateway, say_which_data_folder
 from regleta.errors import RegletaError
 from regleta.hookspecs import MountContext
 
@@ -43,11 +42,7 @@ def _plugin_command(name: str, config: Path | None) -> Any:
         gateway = local_gateway(config)
         own = {mount.name: mount.config for mount in gateway.mounts.values() if mount.config.plugin == name}
         chosen = _choose_mount(name, mount, list(own))
-        if not (gateway.settings.file or gateway.settings.data_dir):
-            where = gateway.data_folder.path
-            print(
-                f"Using {where}. A gateway with a regleta.toml has a data folder of its own.", file=sys.stderr
-            )
+        say_which_data_folder(gateway)
         return plugin.context(chosen, own[chosen].settings, gateway.surroundings)
 
     commands = plugin.hooks.regleta_commands(context_for=context_for)

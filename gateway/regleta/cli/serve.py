@@ -36,14 +36,14 @@ def serve(
         from regleta.transports.stdio import claim_wire
 
         wire = claim_wire()
-        gateway = new_gateway(settings, settings.log_level)
+        gateway = new_gateway(settings, settings.log_level, serving=True)
         caller = gateway.directory.named(agent or "anonymous")
         serving = serve_stdio(gateway, caller.name, wire, reload)
     else:
         listener = _bind(settings.host, settings.port)
         from regleta.app.serving import serve_http
 
-        gateway = new_gateway(settings, settings.log_level)
+        gateway = new_gateway(settings, settings.log_level, serving=True)
         gateway.directory.check_usable()
         serving = serve_http(gateway, listener, sys.stdout, reload)
     gateway.directory.remember_keys()

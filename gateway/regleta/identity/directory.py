@@ -1,10 +1,10 @@
 """The agents that the settings declare, and the rule for callers with no key."""
 
-import hashlib
 from dataclasses import dataclass
 
 from regleta.calls import ANONYMOUS, Agent
 from regleta.errors import ConfigError, suggestion
+from regleta.identity.keyring import Keyring, digest_of
 from regleta.identity.policy import Policy
 from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
@@ -23,9 +23,10 @@ class _Member:
 
 
 class Directory:
-    def __init__(self, settings: Settings, data_folder: DataFolder) -> None:
+    def __init__(self, settings: Settings, data_folder: DataFolder, keyring: Keyring) -> None:
+        self._keyring = keyring
         self._keys_marker = data_folder.keys_marker
-        self._names_by_key = {_digest(key): name for name, key in settings.keys().items()}
+        self._names_by_key = {digest_of(key): name for name, key in settings.keys().items()}
         self._why_closed = self._reason_to_close(settings)
         self._nobody = Policy()
         self._members = {"admin": _Member(Agent("admin", _EveryScope({"*"})), Policy(["*"]), is_admin=True)}
@@ -33,17 +34,21 @@ class Directory:
             self._members[ANONYMOUS.name] = _Member(ANONYMOUS, Policy(["*"]))
         for name, table in settings.agents.items():
             agent = Agent(name, frozenset(table.scopes))
-            self._members[name] = _Member(agent, Policy(table.allow, table.deny), table.admin)
+            policy = Policy(table.allow, table.deny, table.approve, table.rate)
+            self._members[name] = _Member(agent, policy, table.admin)
 
     @property
     def is_open(self) -> bool:
         return self._why_closed is None
 
-    def authenticate(self, key: str | None) -> Agent | None:
+    def authenticate(self, key: str | None, *, in_use: bool = True) -> Agent | None:
         """The agent that holds `key`, or None for a caller who must be turned away."""
-        # Looked up by digest, so the time taken says nothing about the keys.
-        name = ANONYMOUS.name if key is None else self._names_by_key.get(_digest(key), "")
-        member = self._members.get(name)
+        name: str | None = ANONYMOUS.name
+        if key is not None:
+            # Looked up by digest, so the time taken says nothing about the keys.
+            digest = digest_of(key)
+            name = self._names_by_key.get(digest) or self._keyring.agent(digest, in_use=in_use)
+        member = self._members.get(name or "")
         return member.agent if member else None
 
     def named(self, name: str) -> Agent:
@@ -73,10 +78,12 @@ class Directory:
         return self.is_open or self.is_admin(agent)
 
     def check_usable(self) -> None:
-        if not self._names_by_key and ANONYMOUS.name not in self._members:
+        has_issued_key = self._keyring.agents() & self._members.keys()
+        if not (self._names_by_key or has_issued_key or ANONYMOUS.name in self._members):
             raise ConfigError(
                 f"Nobody could use this gateway: callers need a key, because {self._why_closed}, and none "
-                "is set. Set REGLETA_ADMIN_KEY, or a key in an [agents.NAME] table."
+                "is set. Set REGLETA_ADMIN_KEY or a key in an [agents.NAME] table, or run "
+                "`regleta keys create admin`."
             )
 
     def remember_keys(self) -> None:
@@ -87,6 +94,8 @@ class Directory:
     def _reason_to_close(self, settings: Settings) -> str | None:
         if self._names_by_key:
             return "keys are set"
+        if self._keyring.ever_used:
+            return "keys have been issued"
         if not settings.on_loopback:
             return f"it listens on {settings.host}"
         if settings.env == "production":
@@ -96,7 +105,3 @@ class Directory:
         if self._keys_marker.exists():
             return f"it has had keys before (to open it again, delete {self._keys_marker})"
         return None
-
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()

@@ -1,4 +1,4 @@
-"""An agent's `allow` and `deny`. Deny wins, and what is not allowed is denied."""
+"""What an agent may use, how often, and what must wait for approval. What is not allowed is denied."""
 
 import fnmatch
 import posixpath
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from regleta.naming import split_scheme
+from regleta.settings.agents import Rate
 
 
-class _Rules:
+class Rules:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._names = frozenset(patterns)
         globs = {spelling for pattern in patterns for spelling in (pattern, unquote(pattern))}
@@ -23,9 +24,18 @@ class _Rules:
 
 
 class Policy:
-    def __init__(self, allow: Sequence[str] = (), deny: Sequence[str] = ()) -> None:
-        self._allow = _Rules(allow)
-        self._deny = _Rules(deny)
+    def __init__(
+        self,
+        allow: Sequence[str] = (),
+        deny: Sequence[str] = (),
+        approve: Sequence[str] = (),
+        rate: Rate | None = None,
+    ) -> None:
+        self._allow = Rules(allow)
+        self._deny = Rules(deny)
+        self._approve = Rules(approve)
+        self.has_approvals = bool(approve)
+        self.rate = rate
 
     def allows_mount(self, mount: str) -> bool:
         return self._allow.cover_mount(mount) and not self._deny.cover_mount(mount)
@@ -34,10 +44,22 @@ class Policy:
         return self._allow.cover(mount, name, full_name) and not self._deny.cover(mount, name, full_name)
 
     def allows_uri(self, mount: str, uri: str) -> bool:
-        # A server reads `%73ecret` and `public/../secret` as `secret`, so the globs must too.
-        decoded = unquote(uri)
-        scheme, path = split_scheme(decoded)
-        segments = path.replace("\\", "/").split("/")
-        resolved = scheme + posixpath.normpath("/".join(segments))
-        meant = (resolved,) if ".." in segments else (uri, decoded)
-        return self._allow.cover(mount, *meant) and not self._deny.cover(mount, uri, decoded, resolved)
+        spellings, climbs = _spellings(uri)
+        meant = spellings[2:] if climbs else spellings[:2]
+        return self._allow.cover(mount, *meant) and not self._deny.cover(mount, *spellings)
+
+    def needs_approval(self, mount: str, name: str, full_name: str, *, is_uri: bool) -> bool:
+        if not self.has_approvals:
+            return False
+        return self._approve.cover(mount, *(_spellings(name)[0] if is_uri else (name, full_name)))
+
+
+def _spellings(uri: str) -> tuple[tuple[str, str, str], bool]:
+    """As sent, decoded and resolved; and whether it has a `..`.
+
+    A server reads `%73ecret` and `public/../secret` as `secret`, so the globs must too.
+    """
+    decoded = unquote(uri)
+    scheme, path = split_scheme(decoded)
+    segments = path.replace("\\", "/").split("/")
+    return (uri, decoded, scheme + posixpath.normpath("/".join(segments))), ".." in segments

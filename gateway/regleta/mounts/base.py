@@ -20,6 +20,7 @@ from regleta.calls import Middleware, Result
 from regleta.errors import reason
 from regleta.hookspecs import MountState
 from regleta.mounts.offer import Kind, Offer, read_list
+from regleta.mounts.places import Places
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 
@@ -58,7 +59,7 @@ class Mount(ABC):
         self.router: APIRouter | None = None
         self.calls = 0
         """How many calls are on their way to this mount or in it."""
-        self.places = asyncio.Semaphore(config.max_concurrency)
+        self.places = Places(config.max_concurrency)
         self._observer = observer
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()

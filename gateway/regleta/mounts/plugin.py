@@ -125,8 +125,11 @@ class PluginMount(Mount):
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()
-        async with self.places:
+        await self.places.take(agent)
+        try:
             return await self._ask_server(method, params, peer)
+        finally:
+            self.places.give_back(agent)
 
     async def _ask_server(self, method: str, params: Params, peer: Peer) -> Result:
         if self._server is None:

@@ -1,18 +1,45 @@
 """The one road from every transport to every mount."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from regleta.calls import Middleware, Next, chain
+from regleta.calls import Agent, Middleware, Next, chain
+from regleta.catalogue import View
+from regleta.identity import Directory
 from regleta.logs import Secrets
+from regleta.pipeline.approvals import Approvals
+from regleta.pipeline.audit import Audit
+from regleta.pipeline.audit_log import AuditLog
 from regleta.pipeline.delivery import deliver, new_call
 from regleta.pipeline.failures import report_failures
+from regleta.pipeline.limits import Limits
 from regleta.pipeline.policy import enforce_policy
 from regleta.pipeline.timeouts import Timeouts
+from regleta.settings import Settings
+from regleta.store import Store
 
-__all__ = ["Timeouts", "build_pipeline", "new_call"]
+__all__ = ["Steps", "new_call"]
 
 
-def build_pipeline(secrets: Secrets, timeouts: Timeouts, plugin_middleware: Iterable[Middleware]) -> Next:
-    """The whole chain, outermost first. Every step has the same signature and wraps the rest."""
-    return chain([partial(report_failures, secrets), enforce_policy, timeouts, *plugin_middleware], deliver)
+class Steps:
+    """The steps that remember something, and so outlive a reload."""
+
+    def __init__(self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View]) -> None:
+        self._secrets = secrets
+        self.audit_log = AuditLog(store)
+        self.limits = Limits(store)
+        self.approvals = Approvals(store, secrets, view_of)
+        self.timeouts = Timeouts()
+
+    def pipeline(self, settings: Settings, directory: Directory, of_plugins: Iterable[Middleware]) -> Next:
+        """The whole chain, outermost first. A step that the settings give nothing to do is left out."""
+        agents = settings.agents.values()
+        steps: list[tuple[Middleware, bool]] = [
+            (partial(report_failures, self._secrets), True),
+            (Audit(self.audit_log, self._secrets, settings.audit_arguments), settings.audit),
+            (enforce_policy, True),
+            (partial(self.limits.enforce, directory), any(agent.rate for agent in agents)),
+            (partial(self.approvals.hold, directory, settings), any(agent.approve for agent in agents)),
+            (self.timeouts, True),
+        ]
+        return chain([*(step for step, needed in steps if needed), *of_plugins], deliver)

@@ -1,7 +1,7 @@
 """Both ends of the pipeline: a request becomes a `Call`, and a `Call` a request to its mount."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mcp import MCPError, types
@@ -14,7 +14,7 @@ from regleta.mounts.offer import Kind
 from regleta.sdk import Params, Peer
 
 _KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read": Kind.RESOURCE}
-_COMPLETE = "completion/complete"
+COMPLETE = "completion/complete"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,8 @@ class Delivery:
     """What the name means to this agent. Past the policy step there is exactly one."""
     params: Params
     peer: Peer
+    remarks: list[str] = field(default_factory=list)
+    """What the steps add to the call's row in the audit."""
 
 
 def delivery_of(call: Call) -> Delivery:
@@ -35,7 +37,7 @@ def delivery_of(call: Call) -> Delivery:
 
 
 def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer) -> Call:
-    if method == _COMPLETE:
+    if method == COMPLETE:
         target, arguments = params["ref"], params["argument"]
         kind = Kind.PROMPT if target["type"] == "ref/prompt" else Kind.TEMPLATE
     else:
@@ -58,7 +60,7 @@ async def deliver(call: Call) -> Result:
         )
     except MCPError as error:
         # The gateway declares completions for all of its mounts, also for those that have none.
-        if call.method == _COMPLETE and error.code == types.METHOD_NOT_FOUND:
+        if call.method == COMPLETE and error.code == types.METHOD_NOT_FOUND:
             return {"completion": {"values": []}}
         if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
             raise _with_public_uri(error, entry, delivery.view) from error
@@ -83,7 +85,7 @@ def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
 def _own_params(call: Call, entry: Entry) -> dict[str, Any]:
     params = dict(delivery_of(call).params)
     own_name = {_name_field(entry.kind): entry.own_name}
-    if call.method == _COMPLETE:
+    if call.method == COMPLETE:
         return params | {"ref": params["ref"] | own_name, "argument": dict(call.arguments)}
     if call.arguments or params.get("arguments"):
         params["arguments"] = dict(call.arguments)

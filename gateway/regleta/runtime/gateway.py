@@ -13,20 +13,23 @@ from regleta import naming
 from regleta.calls import Agent, Call, Result
 from regleta.catalogue import Catalogue, Section, View
 from regleta.hookspecs import MountStatus
-from regleta.identity import Directory
+from regleta.identity import Directory, Keyring
 from regleta.loading import Plugins
 from regleta.logs import Secrets
 from regleta.mounts.base import STOP_GRACE, Mount
 from regleta.mounts.installed import Surroundings
-from regleta.mounts.offer import Kind
-from regleta.pipeline import Timeouts, build_pipeline, new_call
+from regleta.pipeline import Steps, new_call
+from regleta.runtime.admission import Admission
 from regleta.runtime.changes import Changes
 from regleta.runtime.factory import MountFactory
-from regleta.runtime.reports import MountReport, PluginReport
+from regleta.runtime.pins import Pins
+from regleta.runtime.reports import MountReport, PluginReport, report_on
+from regleta.runtime.upkeep import Upkeep
 from regleta.runtime.watches import Watches
 from regleta.sdk import Params, Peer
 from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
+from regleta.store import Store
 
 _START_WAIT = 5
 
@@ -34,12 +37,18 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, secrets: Secrets) -> None:
-        """Imports the plugins that the settings call for, and starts nothing."""
+    def __init__(self, settings: Settings, secrets: Secrets, *, serving: bool = False) -> None:
+        """Opens the store and imports the plugins that the settings call for, and starts nothing.
+
+        A gateway that is not `serving` runs one command, and leaves the store's tidying to those that are.
+        """
+        self.serving = serving
         self.settings = settings
         self.secrets = secrets
         self.data_folder = DataFolder(settings.data_folder)
-        self.directory = Directory(settings, self.data_folder)
+        self.store = Store(self.data_folder.store_file)
+        self.keyring = Keyring(self.store)
+        self.directory = Directory(settings, self.data_folder, self.keyring)
         self.plugins = Plugins()
         self.changes = Changes(self.view)
         self.catalogue = Catalogue()
@@ -50,7 +59,10 @@ class Gateway:
         self.watches = Watches(self.view, lambda: self.mounts.values())
         self.new_mount = MountFactory(self.plugins, self.surroundings, self)
         self.reconfiguring = asyncio.Lock()
-        self._timeouts = Timeouts()
+        self.steps = Steps(self.store, secrets, self.view)
+        self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
+        self.admission = Admission(self)
+        self.upkeep = Upkeep(self)
         self._views: dict[str, View] = {}
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
@@ -61,13 +73,18 @@ class Gateway:
         self._rebuild()
 
     async def __aenter__(self) -> Self:
+        self.upkeep.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self.closing = True
         grace = max(min(STOP_GRACE, self._stop_by - time.monotonic()), 0.1)
         with anyio.CancelScope(shield=True):
-            await asyncio.gather(*(mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring)))
+            stopping = (mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring))
+            # The audit is saved first too, in case that a mount takes all the time that is left.
+            await asyncio.gather(self.upkeep.save(), *stopping)
+            await self.upkeep.stop()
+            self.store.close()
 
     async def start(self, only: Collection[str] | None = None, wait: float | None = None) -> None:
         """Start the mounts together. Those that take longer than `wait` join when they are ready."""
@@ -82,7 +99,8 @@ class Gateway:
         """Give the calls in flight some seconds to finish, and the mounts what is left."""
         self.closing = True
         self._stop_by = time.monotonic() + in_all
-        self._timeouts.close_in(for_calls)
+        self.steps.timeouts.close_in(for_calls)
+        self.steps.approvals.close()
 
     def swap(self, settings: Settings, directory: Directory, mounts: dict[str, Mount]) -> None:
         """From the next request on, serve these."""
@@ -120,7 +138,7 @@ class Gateway:
             mount.calls -= 1
 
     def reports(self) -> list[MountReport]:
-        return [self._report(mount) for mount in self.mounts.values()]
+        return [report_on(mount, self.catalogue, self.secrets) for mount in self.mounts.values()]
 
     def plugin_reports(self) -> list[PluginReport]:
         return [
@@ -160,12 +178,9 @@ class Gateway:
 
     def _section(self, mount: Mount) -> Section:
         length = self.settings.max_name_length
-        known = self._sections.get(mount)
-        return (
-            known
-            if known and known.offer is mount.offer and known.max_name_length == length
-            else Section(mount, length)
-        )
+        known, offer = self._sections.get(mount), self.pins.screen(mount, length)
+        unchanged = known and known.offer is offer and known.max_name_length == length
+        return known if known and unchanged else Section(mount, offer, length)
 
     def _rebuild(self) -> None:
         self._sections = {mount: self._section(mount) for mount in self.mounts.values()}
@@ -175,23 +190,7 @@ class Gateway:
             logger.error("Mount %s failed: %s", name, self.catalogue.conflicts[name])
         self._views = {}
         steps = [step for mount in self.mounts.values() for step in mount.middleware]
-        self._pipeline = build_pipeline(self.secrets, self._timeouts, steps)
-
-    def _report(self, mount: Mount) -> MountReport:
-        conflict = self.catalogue.conflicts.get(mount.name)
-        error = conflict or mount.error
-        counts = {kind: 0 if conflict else len(mount.offer.lists[kind]) for kind in Kind}
-        return MountReport(
-            name=mount.name,
-            kind=mount.config.kind,
-            plugin=mount.config.plugin,
-            state="failed" if conflict else mount.state,
-            error=error and self.secrets.mask(error),
-            tools=counts[Kind.TOOL],
-            resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
-            prompts=counts[Kind.PROMPT],
-            stderr=self.secrets.mask("\n".join(mount.stderr())).splitlines(),
-        )
+        self._pipeline = self.steps.pipeline(self.settings, self.directory, steps)
 
     def statuses(self) -> list[MountStatus]:
         failed = self.catalogue.conflicts

@@ -27,6 +27,10 @@ class Reloaded:
     removed: list[str] = field(default_factory=list)
     need_a_restart: list[str] = field(default_factory=list)
 
+    def __str__(self) -> str:
+        changes = {what.replace("_", " "): ", ".join(names) for what, names in vars(self).items() if names}
+        return "; ".join(f"{what}: {names}" for what, names in changes.items())
+
 
 async def reload(gateway: Gateway) -> Reloaded:
     """Raises `ConfigError`, with the running config untouched, if the new one cannot be used."""
@@ -37,8 +41,7 @@ async def reload(gateway: Gateway) -> Reloaded:
             why = gateway.secrets.mask(str(error))
             logger.error("The config was not reloaded: %s", why)
             raise ConfigError(why) from None
-    changes = [f"{what.replace('_', ' ')}: {', '.join(names)}" for what, names in vars(done).items() if names]
-    logger.info("Reloaded the config%s.", f" ({'; '.join(changes)})" if changes else "")
+    logger.info("Reloaded the config%s.", f" ({done})" if str(done) else "")
     return done
 
 
@@ -80,6 +83,8 @@ async def _reload(gateway: Gateway) -> Reloaded:
         for mount in new.values():
             gateway.retire(mount)
         raise
+    if directory.is_open and gateway.keyring.ever_used:  # The first key was issued while the mounts started.
+        directory = Directory(settings, gateway.data_folder, gateway.keyring)
     gateway.swap(settings, directory, mounts)
     for name, mount in old.items():
         if gateway.mounts.get(name) is not mount:
@@ -95,7 +100,7 @@ async def _reload(gateway: Gateway) -> Reloaded:
 
 def _prepare(gateway: Gateway, settings: Settings) -> tuple[Directory, dict[str, MountConfig]]:
     """The part that reads the disk and imports plugins."""
-    directory = Directory(settings, gateway.data_folder)
+    directory = Directory(settings, gateway.data_folder, gateway.keyring)
     directory.check_usable()
     gateway.plugins.rescan()
     return directory, gateway.plugins.plan(settings)
@@ -109,7 +114,7 @@ def _is_due(running: Mount | None, config: MountConfig) -> bool:
 def _check_names(gateway: Gateway, mounts: dict[str, Mount], settings: Settings) -> None:
     if all(mount.config.prefix for mount in mounts.values()):
         return
-    catalogue = Catalogue(Section(mount, settings.max_name_length) for mount in mounts.values())
+    catalogue = Catalogue(Section(mount, mount.offer, settings.max_name_length) for mount in mounts.values())
     for name, state in gateway.statuses():
         if state == "ready" and name in catalogue.conflicts:
             raise _would_fail(name, catalogue.conflicts[name])

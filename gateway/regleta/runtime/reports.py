@@ -1,8 +1,15 @@
-"""What the admin API and the commands say about mounts and plugins."""
+"""What the admin API and the commands say about mounts, plugins and agents."""
 
 from dataclasses import dataclass
 
+from regleta.calls import ANONYMOUS
+from regleta.catalogue import Catalogue
 from regleta.hookspecs import MountState
+from regleta.identity import Directory
+from regleta.logs import Secrets
+from regleta.mounts.base import Mount
+from regleta.mounts.offer import Kind
+from regleta.settings import AgentConfig, Settings
 
 
 @dataclass(frozen=True)
@@ -13,6 +20,7 @@ class MountReport:
     state: MountState
     error: str | None
     tools: int
+    withheld: int
     resources: int
     prompts: int
     stderr: list[str]
@@ -20,6 +28,7 @@ class MountReport:
     @property
     def summary(self) -> str:
         counts = {"tool": self.tools, "resource": self.resources, "prompt": self.prompts}
+        counts["withheld tool"] = self.withheld
         offered = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
         return self.error or ", ".join(offered)
 
@@ -31,3 +40,53 @@ class PluginReport:
     distribution: str
     mounts: list[str]
     error: str | None
+
+
+@dataclass(frozen=True)
+class AgentReport:
+    name: str
+    admin: bool
+    key_in_config: bool
+    allow: list[str]
+    deny: list[str]
+    approve: list[str]
+    scopes: list[str]
+    rate: str | None
+
+
+def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]:
+    built_in = {"admin": AgentConfig(allow=["*"], scopes=["*"], admin=True)}
+    if directory.is_open:
+        built_in[ANONYMOUS.name] = AgentConfig(allow=["*"])
+    keys = settings.keys()
+    return [
+        AgentReport(
+            name,
+            it.admin,
+            name in keys,
+            it.allow,
+            it.deny,
+            it.approve,
+            it.scopes,
+            str(it.rate) if it.rate else None,
+        )
+        for name, it in (built_in | settings.agents).items()
+    ]
+
+
+def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountReport:
+    conflict, section = catalogue.conflicts.get(mount.name), catalogue.sections.get(mount.name)
+    error = conflict or mount.error
+    counts = {kind: len(section.entries[kind]) if section else 0 for kind in Kind}
+    return MountReport(
+        name=mount.name,
+        kind=mount.config.kind,
+        plugin=mount.config.plugin,
+        state="failed" if conflict else mount.state,
+        error=error and secrets.mask(error),
+        tools=counts[Kind.TOOL],
+        withheld=len(mount.offer.tools) - counts[Kind.TOOL] if section and mount.config.pin else 0,
+        resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
+        prompts=counts[Kind.PROMPT],
+        stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),
+    )

@@ -1,4 +1,4 @@
-"""Finds the patterns in `allow` and `deny` that do nothing, such as a bare name or a misspelt mount."""
+"""Finds the patterns in the settings that do nothing, such as a bare name or a misspelt mount."""
 
 import re
 from collections.abc import Iterator
@@ -13,13 +13,17 @@ from regleta.runtime.gateway import Gateway
 def idle_patterns(gateway: Gateway) -> Iterator[str]:
     everything = View(gateway.catalogue, Policy(["*"]))
     names = [*gateway.mounts, *(entry.name for kind in Kind for entry in everything.listed(kind))]
-    for agent, table in gateway.settings.agents.items():
-        for key, patterns in (("allow", table.allow), ("deny", table.deny)):
-            for pattern in patterns:
-                if pattern not in gateway.mounts and not _matches_something(gateway, pattern):
-                    meant = [entry.name for kind in Kind for entry in everything.find(kind, pattern)]
-                    hint = f" Did you mean {meant[0]!r}?" if meant else suggestion(pattern, names)
-                    yield f"In agents.{agent}.{key}, {pattern!r} matches nothing.{hint}"
+    lists = {
+        f"agents.{agent}.{key}": getattr(table, key)
+        for agent, table in gateway.settings.agents.items()
+        for key in ("allow", "deny", "approve")
+    }
+    for setting, patterns in (lists | {"audit_arguments": gateway.settings.audit_arguments}).items():
+        for pattern in patterns:
+            if pattern not in gateway.mounts and not _matches_something(gateway, pattern):
+                meant = [entry.name for kind in Kind for entry in everything.find(kind, pattern)]
+                hint = f" Did you mean {meant[0]!r}?" if meant else suggestion(pattern, names)
+                yield f"In {setting}, {pattern!r} matches nothing.{hint}"
 
 
 def _matches_something(gateway: Gateway, pattern: str) -> bool:

@@ -15,6 +15,7 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.keys_marker = path / "keys-were-set"
+        self.store_file = path / "regleta.db"
         try:
             path.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
             # A folder that holds other things is not ours to close; what we put in it is private anyway.

@@ -13,14 +13,14 @@ from pydantic import (
     BeforeValidator,
     Field,
     PrivateAttr,
-    SecretStr,
     field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from regleta.naming import mount_name_problem
-from regleta.settings.mounts import MountConfig, Table
+from regleta.settings.agents import AgentConfig, Key
+from regleta.settings.mounts import MountConfig
 
 
 def _split(value: object) -> object:
@@ -28,12 +28,6 @@ def _split(value: object) -> object:
     if not isinstance(value, str):
         return value
     return json.loads(value) if value.startswith("[") else value.replace(",", " ").split()
-
-
-def _check_key(key: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
-        raise ValueError("a key is one or more ASCII characters, with no spaces")
-    return key
 
 
 def _check_mount_name(name: str) -> str:
@@ -54,18 +48,9 @@ def _check_host(host: str) -> str:
     return host.lower()
 
 
-Key = Annotated[SecretStr, AfterValidator(_check_key)]
 MountName = Annotated[str, AfterValidator(_check_mount_name)]
 Host = Annotated[str, AfterValidator(_check_host)]
 Origin = Annotated[str, AfterValidator(_check_origin)]
-
-
-class AgentConfig(Table):
-    key: Key | None = None
-    allow: list[str] = Field([])
-    deny: list[str] = Field([])
-    scopes: list[str] = Field([])
-    admin: bool = False
 
 
 class Settings(BaseSettings):
@@ -81,6 +66,11 @@ class Settings(BaseSettings):
     allowed_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
     legacy_sessions: bool = False
     max_name_length: int = Field(50, ge=16, le=128)
+    approval_wait: float = Field(25, ge=0, le=3600)
+    approval_expiry: float = Field(3600, gt=0, le=30 * 86_400)
+    audit: bool = True
+    audit_arguments: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
+    audit_days: int = Field(90, ge=0, le=36_500)
     plugins: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = None
     mounts: dict[MountName, MountConfig] = {}
     agents: dict[str, AgentConfig] = {}

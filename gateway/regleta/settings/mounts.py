@@ -70,6 +70,7 @@ class MountConfig(Table):
     protocol: Literal["auto", "legacy"] = "auto"
     enabled: bool = True
     prefix: bool = True
+    pin: bool = False
     timeout: Seconds = 60
     max_concurrency: int = Field(256, ge=1)
     isolation: Literal["shared", "agent"] = "shared"

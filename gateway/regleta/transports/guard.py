@@ -1,19 +1,22 @@
 """What stands before every route but /health: the Host and Origin checks, and who is calling."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from urllib.parse import urlsplit
 
+import anyio
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
 from regleta.runtime import Gateway
+from regleta.runtime.admission import Caller
 from regleta.settings import Settings
 from regleta.settings.model import is_loopback
 
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
 _NEEDS_NO_KEY = "/ready"
+_ADMIN_API = "/admin/api/"
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
@@ -32,26 +35,52 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] == "/health":
-            await self._app(scope, receive, send)
-            return
+            return await self._app(scope, receive, send)
         headers = dict(scope["headers"])
         settings = self._gateway.settings
         host = headers.get(b"host", b"").decode("latin-1").lower()
         origin = headers.get(b"origin", b"").decode("latin-1").lower()
         key = _bearer_key(headers.get(b"authorization"))
-        agent = self._gateway.directory.authenticate(key)
         if not self._serves_host(host, settings):
             response = refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
         elif origin and not _serves_origin(origin, settings):
             response = refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
-        elif agent is None and scope["path"] != _NEEDS_NO_KEY:
+        elif caller := await self._gateway.admission.identify(key):
+            with acting_as(caller.agent):
+                return await self._while_admitted(caller, scope, receive, send)
+        elif scope["path"] == _NEEDS_NO_KEY:
+            with acting_as(ANONYMOUS):
+                return await self._app(scope, receive, send)
+        else:
             problem = "This gateway needs a key." if key is None else "The key is not valid."
             response = refusal(401, f"{problem} Send it as 'Authorization: Bearer <key>'.")
-        else:
-            with acting_as(agent or ANONYMOUS):
-                await self._app(scope, receive, send)
-            return
-        await response(scope, receive, send)
+        return await response(scope, receive, send)
+
+    async def _while_admitted(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve the request, unless its key stops working first."""
+        if scope["method"] != "GET" and scope["path"].startswith(_ADMIN_API):
+            # A change is seen through, and may well be the one that ends its own key.
+            return await self._app(scope, receive, send)
+        last: Message = {}
+
+        def tracked(message: Message) -> Awaitable[None]:
+            nonlocal last
+            last = message
+            return send(message)
+
+        open_requests = self._gateway.admission.open_requests
+        with anyio.CancelScope() as serving:
+            open_requests[serving] = caller
+            try:
+                return await self._app(scope, receive, tracked)
+            finally:
+                del open_requests[serving]
+        if not last:
+            problem = "The key stopped being valid during the request, which may have had its effect."
+            await refusal(401, problem)(scope, receive, send)
+        elif last["type"] == "http.response.start" or last.get("more_body"):
+            await send({"type": "http.response.body"})
+        return None
 
     def _serves_host(self, host: str, settings: Settings) -> bool:
         name = host.rpartition(":")[0] if ":" in host and not host.endswith("]") else host

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from regleta import __version__, sdk
 from regleta.calls import Result, acting_as, current_agent
-from regleta.catalogue.paging import InvalidCursor, page_of
+from regleta.catalogue.paging import page_of
+from regleta.errors import InvalidCursor
 from regleta.mounts.offer import APPS_EXTENSION, Kind
 from regleta.runtime import Gateway
 from regleta.transports.exchange import exchange_of

@@ -118,21 +118,22 @@ class UpstreamMount(Mount):
             ) from None
 
     async def _converse(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
-        await self.places.acquire()
+        await self.places.take(agent)
         try:
             session = await self._supervisor.live_session()
         except BaseException:
-            self.places.release()
+            self.places.give_back(agent)
             raise
         header_arguments = self.offer.header_arguments.get(params["name"]) if method == "tools/call" else None
         messages = session.start(method, params, (agent, peer), header_arguments)
         self.calls += 1
-        conversation = Conversation(session.link, messages, self.config.timeout, self._conversation_ended)
+        ended = partial(self._conversation_ended, agent)
+        conversation = Conversation(session.link, messages, self.config.timeout, ended)
         return await conversation.follow(peer, params, self._parking)
 
-    def _conversation_ended(self) -> None:
+    def _conversation_ended(self, agent: str) -> None:
         self.calls -= 1
-        self.places.release()
+        self.places.give_back(agent)
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         kind = _KINDS[method]

@@ -1,0 +1,73 @@
+"""Agents, their keys, and their calls that wait for approval."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from regleta.admin.dependencies import Admin, Asked, Page, page
+from regleta.runtime.reports import AgentReport, agent_reports
+from regleta.store.approvals import Approval
+from regleta.store.keys import Key
+
+router = APIRouter(tags=["access"])
+
+
+class KeyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    agent: str
+    expires: str | None = Field(None, description="An ISO date or time, or a span such as `30d`")
+    label: str | None = Field(None, max_length=200)
+
+
+@dataclass(frozen=True)
+class IssuedKey(Key):
+    """The only answer that ever holds the key."""
+
+    key: str
+
+
+@router.get("/agents", response_model=Page[AgentReport])
+async def agents(admin: Admin, asked: Asked) -> Any:
+    """Each agent, with its table's settings."""
+    return asked.of(agent_reports(admin.gateway.settings, admin.gateway.directory))
+
+
+@router.get("/keys", response_model=Page[Key])
+async def keys(admin: Admin, asked: Asked) -> Any:
+    """The issued keys, newest first. Those in the config are not here."""
+    return page(*await admin.keys(asked.rows))
+
+
+@router.post("/keys", status_code=201)
+async def issue_key(admin: Admin, wanted: KeyRequest, response: Response) -> IssuedKey:
+    record, key = await admin.issue_key(wanted.agent, wanted.expires, wanted.label)
+    response.headers["Cache-Control"] = "no-store"
+    return IssuedKey(**asdict(record), key=key)
+
+
+@router.delete("/keys/{id}")
+async def revoke_key(admin: Admin, id: str) -> Key:
+    """Turn the key away from now on, and end its open requests."""
+    return await admin.revoke_key(id)
+
+
+@router.get("/approvals", response_model=Page[Approval])
+async def approvals(
+    admin: Admin, asked: Asked, state: Annotated[Literal["pending", "all"], Query()] = "pending"
+) -> Any:
+    """Requests for approval, newest first."""
+    return page(*await admin.approvals(asked.rows, pending=state == "pending"))
+
+
+@router.post("/approvals/{id}/approve")
+async def approve(admin: Admin, id: str) -> Approval:
+    """Let the call run once: now if it still waits, or else when its agent repeats it."""
+    return await admin.decide(id, approve=True)
+
+
+@router.post("/approvals/{id}/deny")
+async def deny(admin: Admin, id: str) -> Approval:
+    return await admin.decide(id, approve=False)

@@ -1,0 +1,56 @@
+"""What the admin API's routes are handed: the caller's `Administration`, and the page that is asked for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Depends, Query, Request
+from pydantic import BaseModel
+
+from regleta.calls import current_agent
+from regleta.catalogue.paging import page_of
+from regleta.runtime.administration import Administration
+from regleta.store.paging import Paging
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: Sequence[Item]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class _Asked:
+    limit: int
+    cursor: str | None
+
+    @property
+    def rows(self) -> Paging:
+        return Paging(self.limit, self.cursor)
+
+    def of(
+        self, items: Sequence[Any], present: Callable[[Any], object] = lambda item: item
+    ) -> dict[str, Any]:
+        found, cursor = page_of(items, attrgetter("name"), self.cursor, self.limit)
+        return page(list(map(present, found)), cursor)
+
+
+def page(items: Sequence[Any], cursor: str | None) -> dict[str, Any]:
+    return {"items": items, "next": cursor}
+
+
+async def _asked(
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    cursor: Annotated[str | None, Query(description="`next` from the page before")] = None,
+) -> _Asked:
+    return _Asked(limit, cursor)
+
+
+async def _administration(request: Request) -> Administration:
+    return Administration(request.app.state.gateway, current_agent())
+
+
+Asked = Annotated[_Asked, Depends(_asked)]
+Admin = Annotated[Administration, Depends(_administration)]

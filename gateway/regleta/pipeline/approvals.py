@@ -1,0 +1,111 @@
+"""The step at which a call that matches `approve` waits for an admin."""
+
+import asyncio
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+from regleta.calls import Agent, Call, Next, Result
+from regleta.catalogue import View
+from regleta.errors import DENIED, PENDING, CallFailed, Refused
+from regleta.identity import Directory
+from regleta.logs import Secrets
+from regleta.pipeline.delivery import COMPLETE, delivery_of
+from regleta.settings import Settings
+from regleta.store import Store, approvals
+from regleta.store.approvals import Approval
+
+LARGEST_CALL = 2**20
+
+logger = logging.getLogger(__name__)
+
+
+class Approvals:
+    def __init__(self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View]) -> None:
+        self._store = store
+        self._secrets = secrets
+        self._view_of = view_of
+        self._changed = asyncio.Event()
+        self._closing = False
+
+    async def hold(self, directory: Directory, settings: Settings, call: Call, next: Next) -> Result:
+        delivery = delivery_of(call)
+        entry = delivery.matches[0]
+        if call.method == COMPLETE or not directory.policy(call.agent).needs_approval(
+            entry.mount, entry.name, entry.full_name, is_uri=entry.kind.is_uri
+        ):
+            return await next(call)
+        changed = self._changed
+        request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
+        delivery.remarks.append(f"Approval {request.id}.")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(settings.approval_wait):
+                while request.state == "pending" and not self._closing:
+                    await changed.wait()
+                    changed = self._changed
+                    request = await self._store.read(approvals.get, request.id)
+        # A reload or a pin may have taken it away during the wait.
+        if [found.name for found in self._view_of(call.agent).find(entry.kind, entry.name)] != [entry.name]:
+            raise Refused(f"{call.name} is no longer available.", DENIED)
+        request, ours = await self._store.write(approvals.take, request.id)
+        if not ours:
+            raise _refusal(request)
+        result = await next(call)
+        if result.get("resultType") == "input_required":
+            await self._store.write(
+                approvals.extend, request.id, _fingerprint(call, result.get("requestState"))
+            )
+        return result
+
+    async def refresh(self) -> None:
+        """Have each waiting call look at its request again."""
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def close(self) -> None:
+        """End the waits. Their requests stay in the store."""
+        self._closing = True
+        self._changed.set()
+
+    async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
+        fingerprint = _fingerprint(call, delivery_of(call).params.get("requestState"))
+        shown = {
+            "agent": call.agent.name,
+            "method": call.method,
+            "name": self._secrets.storable(call.name, LARGEST_CALL),
+            "mount": call.mount,
+            "arguments": self._secrets.mask_values(dict(call.arguments)),
+        }
+        request = await self._store.write(approvals.ask, fingerprint, shown, lifetime)
+        if request.state == "pending":
+            logger.warning(
+                "%s waits to use %.200s. To allow it: regleta approvals approve %s",
+                *(call.agent, call.name, request.id),
+            )
+        return request
+
+
+def _fingerprint(call: Call, state: str | None) -> str:
+    text = json.dumps([call.agent.name, call.method, call.name, dict(call.arguments)], sort_keys=True)
+    if len(text) > LARGEST_CALL:
+        raise CallFailed("This call needs an approval, and is too large for an admin to read: over 1 MB.")
+    return hashlib.sha256(f"{text}{json.dumps(state)}".encode()).hexdigest()
+
+
+def _refusal(request: Approval) -> Refused:
+    which = f"the approval request {request.id}"
+    match request.state:
+        case "pending":
+            return Refused(
+                f"This call has not run: it needs an admin's approval, and {which} is pending. "
+                "Repeat the call later with exactly the same arguments.",
+                PENDING,
+            )
+        case "denied":
+            return Refused(f"An admin denied {which}, so this call has not run. Do not repeat it.", DENIED)
+        case "expired":
+            return Refused(f"This call has not run: {which} has expired. To ask again, repeat it.", DENIED)
+    return Refused(f"An identical call has just run under {which}, so this one has not.", DENIED)

@@ -1,0 +1,182 @@
+"""What an admin does with the gateway and its store, be it through the API or a command."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from regleta.calls import ANONYMOUS, Agent
+from regleta.errors import ConfigError, Forbidden, NotFound, RegletaError, quoted, suggestion
+from regleta.identity.keyring import digest_of, new_key
+from regleta.runtime import reloading
+from regleta.runtime.gateway import Gateway
+from regleta.runtime.reports import MountReport
+from regleta.store import approvals, audit, keys, pins
+from regleta.store.approvals import Approval
+from regleta.store.audit import AuditRow, Filter, Outcome
+from regleta.store.keys import Key
+from regleta.store.paging import Paging
+from regleta.store.pins import Pin
+from regleta.times import now, parse_moment
+
+Changed = TypeVar("Changed")
+
+_LONGEST_NAME = 200
+_EXPORT_PAGE = 2_000
+
+
+@dataclass(frozen=True)
+class Administration:
+    """The listings are the caller's to guard. Each change checks `by` itself, and leaves a row."""
+
+    gateway: Gateway
+    by: Agent
+
+    async def keys(self, paging: Paging) -> tuple[list[Key], str | None]:
+        await self._saved()
+        return await self.gateway.store.read(keys.page, paging)
+
+    async def issue_key(self, agent: str, expires: str | None, label: str | None) -> tuple[Key, str]:
+        """The key's record, and the key itself, which is kept nowhere."""
+        self.require_admin("keys/create", agent)
+        if agent != self.by.name and self.gateway.directory.policy(self.by).has_approvals:
+            # With another admin's key, they could approve their own calls.
+            self._forbid("keys/create", agent, "An admin whose calls need approval issues only its own keys.")
+        known = {"admin", *self.gateway.settings.agents} - {ANONYMOUS.name}
+        if agent not in known:
+            raise RegletaError(
+                f"There is no agent {quoted(agent)} that can have a key. First give it a table, "
+                f"[agents.NAME], which says what it may use.{suggestion(agent, known)}"
+            )
+        expires_at = parse_moment(expires, ahead=True) if expires else None
+        if expires_at and expires_at <= now():
+            raise RegletaError(f"The key would have expired already, at {expires_at:%Y-%m-%d %H:%M} UTC.")
+        key, holder = new_key(), keys.Holder(secrets.token_hex(6), agent, expires_at)
+        label = label and self._storable(label)
+        await asyncio.to_thread(self.gateway.data_folder.keys_marker.touch)
+        record = await self._change(
+            "keys/create",
+            lambda connection: keys.add(connection, digest_of(key), holder, label, self.by.name),
+            lambda added: (added.id, f"For {agent}."),
+        )
+        return record, key
+
+    async def revoke_key(self, key_id: str) -> Key:
+        self.require_admin("keys/revoke", key_id)
+        return await self._change(
+            "keys/revoke",
+            lambda connection: keys.revoke(connection, self._storable(key_id)),
+            lambda revoked: (revoked.id, f"Of {revoked.agent}."),
+        )
+
+    async def approvals(self, paging: Paging, *, pending: bool) -> tuple[list[Approval], str | None]:
+        return await self.gateway.store.read(approvals.page, paging, pending=pending)
+
+    async def decide(self, request_id: str, *, approve: bool) -> Approval:
+        change = "approvals/approve" if approve else "approvals/deny"
+        self.require_admin(change, request_id)
+        request = await self.gateway.store.read(approvals.get, self._storable(request_id))
+        if approve and request.agent == self.by.name:
+            self._forbid(change, request_id, "Nobody approves their own call. Ask another admin.")
+        lifetime = timedelta(seconds=self.gateway.settings.approval_expiry)
+        return await self._change(
+            change,
+            lambda connection: approvals.decide(
+                connection, request.id, self.by.name, lifetime, approve=approve
+            ),
+            lambda decided: (decided.id, f"{decided.name[:_LONGEST_NAME]}, for {decided.agent}."),
+        )
+
+    async def pins(self) -> list[Pin]:
+        await self._saved()
+        return await self.gateway.store.read(pins.withheld, self.pinned_mounts())
+
+    async def accept_pin(self, tool: str, digest: str | None) -> Pin:
+        self.require_admin("pins/accept", tool)
+        await self._saved()
+        mounts = self.pinned_mounts()
+        return await self._change(
+            "pins/accept",
+            lambda connection: pins.accept(connection, mounts, self._storable(tool), digest),
+            lambda accepted: (accepted.name, f"Digest {accepted.digest}."),
+        )
+
+    async def audit(self, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
+        await self._saved()
+        return await self.gateway.store.read(audit.page, wanted, paging)
+
+    async def audit_lines(self, wanted: Filter) -> AsyncIterator[bytes]:
+        """JSON Lines, oldest first, in one piece or more."""
+        await self._saved()
+        cursor = None
+        while True:
+            paging = Paging(_EXPORT_PAGE, cursor, oldest_first=True)
+            lines, cursor = await self.gateway.store.read(audit.json_lines, wanted, paging)
+            yield lines
+            if cursor is None:
+                return
+
+    async def reload(self) -> reloading.Reloaded:
+        self.require_admin("reload", "config")
+        try:
+            done = await reloading.reload(self.gateway)
+        except ConfigError as error:
+            self.note("reload", "config", str(error), "error")
+            raise
+        self.note("reload", "config", str(done) or None)
+        return done
+
+    async def restart(self, mount: str) -> MountReport:
+        self.require_admin("mounts/restart", mount)
+        if mount in self.gateway.mounts:
+            self.note("mounts/restart", mount)
+            await reloading.restart(self.gateway, mount)
+        for report in self.gateway.reports():
+            if report.name == mount:
+                return report
+        raise NotFound(f"There is no mount {quoted(mount)}.{suggestion(mount, self.gateway.mounts)}")
+
+    def require_admin(self, change: str, name: str) -> None:
+        if not self.gateway.directory.is_admin(self.by):
+            self._forbid(change, name, f"The agent {self.by.name!r} is not an admin.")
+
+    def note(self, change: str, name: str, detail: str | None = None, outcome: Outcome = "ok") -> None:
+        """A row for what is not itself a write to the store."""
+        log = self.gateway.steps.audit_log
+        if not log.is_full:
+            detail = detail and self._storable(detail)
+            log.add(audit.Entry.of_change(self.by.name, change, self._storable(name), detail, outcome))
+
+    def _forbid(self, change: str, name: str, why: str) -> None:
+        self.note(change, name, why, "denied")
+        raise Forbidden(why)
+
+    async def _change(
+        self,
+        change: str,
+        work: Callable[[Connection], Changed],
+        describe: Callable[[Changed], tuple[str, str]],
+    ) -> Changed:
+        def with_its_row(connection: Connection) -> Changed:
+            changed = work(connection)
+            audit.add(connection, [audit.Entry.of_change(self.by.name, change, *describe(changed))])
+            return changed
+
+        changed = await self.gateway.store.write(with_its_row)
+        await self.gateway.upkeep.following.now()
+        return changed
+
+    async def _saved(self) -> None:
+        """So that a listing shows what has just happened. It does not wait for a store that is failing."""
+        if not self.gateway.upkeep.problem:
+            await self.gateway.upkeep.saving.now()
+
+    def _storable(self, text: str) -> str:
+        return self.gateway.secrets.storable(text, _LONGEST_NAME)
+
+    def pinned_mounts(self) -> list[str]:
+        return [name for name, mount in self.gateway.mounts.items() if mount.config.pin]

@@ -1,0 +1,102 @@
+"""`pin = true`: of a mount's tools, only those that are as an admin accepted them are served."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection
+
+from regleta import naming
+from regleta.logs import Secrets
+from regleta.mounts.base import Mount
+from regleta.mounts.offer import Definition, Kind, Offer
+from regleta.store import Store, pins
+from regleta.store.pins import Sighting
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Screened:
+    offer: Offer
+    sightings: dict[str, Sighting]
+    accepted: dict[str, str]
+    served: Offer
+
+
+class Pins:
+    def __init__(
+        self, store: Store, secrets: Secrets, on_change: Callable[[], None], *, withdraws: bool
+    ) -> None:
+        """A command's own copy of a server may differ from the served one, so it `withdraws` no proposal."""
+        self._store = store
+        self._secrets = secrets
+        self._on_change = on_change
+        self._accepted = store.read_now(pins.accepted)
+        self._screened: dict[str, _Screened] = {}
+        # By mount: whether its list is new, and not just looked at again.
+        self._unsaved: dict[str, bool] = {}
+        self._withdraws = withdraws
+
+    def screen(self, mount: Mount, max_name_length: int) -> Offer:
+        offer = mount.offer
+        tools = offer.lists[Kind.TOOL]
+        if not mount.config.pin or not (tools or mount.state == "ready"):
+            return offer
+        known = self._screened.get(mount.name)
+        same_tools = known is not None and known.offer.lists[Kind.TOOL] is tools
+        sightings = known.sightings if known and same_tools else self._sight(mount, max_name_length)
+        if mount.name not in self._accepted:
+            # Trusted here at once. If another process recorded its list first, the next refresh brings that.
+            self._accepted[mount.name] = {tool: seen.digest for tool, seen in sightings.items()}
+        accepted = self._accepted[mount.name]
+        served: Sequence[Definition]
+        if known and same_tools and known.accepted is accepted:
+            if known.offer is offer:
+                return known.served
+            served = known.served.lists[Kind.TOOL]
+        else:
+            served = [tool for tool in tools if accepted.get(tool["name"]) == sightings[tool["name"]].digest]
+            self._unsaved[mount.name] = not same_tools or self._unsaved.get(mount.name, False)
+            if (withheld := len(tools) - len(served)) and not same_tools:
+                logger.warning(
+                    "Mount %s: new or changed tools are withheld (%d). See `regleta pins`.",
+                    mount.name,
+                    withheld,
+                )
+        screened = replace(offer, lists={**offer.lists, Kind.TOOL: served})
+        self._screened[mount.name] = _Screened(offer, sightings, accepted, screened)
+        return screened
+
+    async def refresh(self) -> None:
+        stored = await self._store.read(pins.accepted)
+        if changed := {mount: tools for mount, tools in stored.items() if tools != self._accepted.get(mount)}:
+            self._accepted |= changed
+            self._on_change()
+
+    async def save(self) -> None:
+        for mount, is_new in list(self._unsaved.items()):
+            screened = self._screened[mount]
+            await self._store.write(self._record, mount, screened.sightings, is_new and self._withdraws)
+            if self._screened[mount] is screened:
+                del self._unsaved[mount]
+
+    def _record(self, connection: Connection, mount: str, tools: dict[str, Sighting], withdraw: bool) -> None:
+        # A server may repeat its credentials in a description.
+        masked = {
+            tool: seen._replace(definition=self._secrets.mask_values(seen.definition))
+            for tool, seen in tools.items()
+        }
+        pins.record(connection, mount, masked, withdraw=withdraw)
+
+    def _sight(self, mount: Mount, max_name_length: int) -> dict[str, Sighting]:
+        return {
+            own: Sighting(
+                naming.public_name(mount.name, own, max_name_length) if mount.config.prefix else own,
+                definition,
+                hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:32],
+            )
+            for own, definition in mount.offer.tools.items()
+        }

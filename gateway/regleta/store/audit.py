@@ -1,0 +1,106 @@
+"""The audit's rows."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
+from typing import Any, Literal, NamedTuple
+
+from pydantic_core import to_json
+from sqlalchemy import ColumnElement, Connection, select
+
+from regleta.store.paging import Paging
+from regleta.store.tables import audit
+
+Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
+
+_ROWS_PER_STATEMENT = 1_000
+_ROWS_PER_PRUNING = 5_000
+
+
+class Entry(NamedTuple):
+    """A row on its way to the store."""
+
+    time: int
+    """Microseconds since 1970."""
+    agent: str
+    method: str
+    name: str
+    mount: str | None
+    outcome: Outcome
+    duration_ms: float = 0
+    detail: str | None = None
+    arguments: str | None = None
+
+    @classmethod
+    def of_change(
+        cls, agent: str, change: str, name: str, detail: str | None = None, outcome: Outcome = "ok"
+    ) -> "Entry":
+        return cls(time.time_ns() // 1000, agent, f"admin/{change}", name, None, outcome, detail=detail)
+
+
+@dataclass(frozen=True)
+class AuditRow:
+    id: int
+    time: datetime
+    agent: str
+    method: str
+    name: str
+    mount: str | None
+    outcome: Outcome
+    duration_ms: float
+    detail: str | None
+    arguments: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    agent: str | None = None
+    name: str | None = None
+    """A `*` stands for any text."""
+    mount: str | None = None
+    outcome: Outcome | None = None
+    since: datetime | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        for column in ("agent", "mount", "outcome"):
+            if wanted := getattr(self, column):
+                yield audit.c[column] == wanted
+        if self.name and "*" in self.name:
+            literal = self.name.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            yield audit.c.name.like(literal.replace("*", "%"), escape="!")
+        elif self.name:
+            yield audit.c.name == self.name
+        if self.since:
+            yield audit.c.time >= self.since
+
+
+def add(connection: Connection, entries: Sequence[Entry]) -> None:
+    # Many rows to a statement: after each one the thread waits for the GIL, which a busy gateway holds.
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    row = f"({','.join([mark] * len(Entry._fields))})"
+    for start in range(0, len(entries), _ROWS_PER_STATEMENT):
+        batch = entries[start : start + _ROWS_PER_STATEMENT]
+        connection.exec_driver_sql(
+            f"INSERT INTO {audit.name} ({','.join(Entry._fields)}) VALUES {','.join([row] * len(batch))}",
+            tuple(chain.from_iterable(batch)),
+        )
+
+
+def page(connection: Connection, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
+    rows, cursor = paging.fetch(connection, select(audit).where(*wanted.conditions()), audit.c.time)
+    parsed = (dict(row, arguments=row["arguments"] and json.loads(row["arguments"])) for row in rows)
+    return [AuditRow(**row) for row in parsed], cursor
+
+
+def json_lines(connection: Connection, wanted: Filter, paging: Paging) -> tuple[bytes, str | None]:
+    rows, cursor = page(connection, wanted, paging)
+    return b"".join(to_json(row) + b"\n" for row in rows), cursor
+
+
+def prune(connection: Connection, before: datetime) -> bool:
+    """Delete some of the old rows, so that the lock is soon free again. Says whether more may be left."""
+    oldest = select(audit.c.id).where(audit.c.time < before).limit(_ROWS_PER_PRUNING)
+    return connection.execute(audit.delete().where(audit.c.id.in_(oldest))).rowcount == _ROWS_PER_PRUNING

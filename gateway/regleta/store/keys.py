@@ -1,0 +1,90 @@
+"""Issued keys. Only their digests are kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, bindparam, or_, select
+
+from regleta.errors import NotFound, quoted
+from regleta.store import revisions
+from regleta.store.paging import Paging
+from regleta.store.tables import keys
+from regleta.times import now
+
+_SHOWN = [column for column in keys.c if column.name != "digest"]
+
+
+@dataclass(frozen=True)
+class Key:
+    """All that is known of an issued key. `name` is its label, or else its agent."""
+
+    id: str
+    name: str
+    agent: str
+    state: Literal["active", "expired", "revoked"]
+    created_at: datetime
+    created_by: str
+    expires_at: datetime | None
+    last_used_at: datetime | None
+    revoked_at: datetime | None
+
+
+class Holder(NamedTuple):
+    id: str
+    agent: str
+    expires_at: datetime | None
+
+
+def add(connection: Connection, digest: str, holder: Holder, label: str | None, by: str) -> Key:
+    row = {**holder._asdict(), "digest": digest, "label": label, "created_at": now(), "created_by": by}
+    connection.execute(keys.insert().values(row))
+    revisions.advance(connection, "keys")
+    return get(connection, holder.id)
+
+
+def revoke(connection: Connection, key_id: str) -> Key:
+    connection.execute(
+        keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None)).values(revoked_at=now())
+    )
+    revisions.advance(connection, "keys")
+    return get(connection, key_id)
+
+
+def get(connection: Connection, key_id: str) -> Key:
+    row = connection.execute(select(*_SHOWN).where(keys.c.id == key_id)).mappings().first()
+    if row is None:
+        raise NotFound(f"No key has the id {quoted(key_id)}. `regleta keys` lists the ids.")
+    return _key(dict(row))
+
+
+def page(connection: Connection, paging: Paging) -> tuple[list[Key], str | None]:
+    rows, cursor = paging.fetch(connection, select(*_SHOWN), keys.c.created_at)
+    return [_key(dict(row)) for row in rows], cursor
+
+
+def holders(connection: Connection) -> dict[str, Holder] | None:
+    """The keys that work, by digest; or None if no key was ever issued."""
+    if connection.scalar(select(keys.c.id).limit(1)) is None:
+        return None
+    working = select(keys.c.digest, keys.c.id, keys.c.agent, keys.c.expires_at).where(
+        keys.c.revoked_at.is_(None), or_(keys.c.expires_at.is_(None), keys.c.expires_at > now())
+    )
+    return {digest: Holder(*holder) for digest, *holder in connection.execute(working)}
+
+
+def note_use(connection: Connection, times: Mapping[str, datetime]) -> None:
+    connection.execute(
+        keys.update().where(keys.c.id == bindparam("key")).values(last_used_at=bindparam("at")),
+        [{"key": key_id, "at": at} for key_id, at in times.items()],
+    )
+
+
+def _key(row: dict[str, Any]) -> Key:
+    expired = row["expires_at"] is not None and row["expires_at"] <= now()
+    return Key(
+        name=row.pop("label") or row["agent"],
+        state="revoked" if row["revoked_at"] else "expired" if expired else "active",
+        **row,
+    )

@@ -1,0 +1,126 @@
+"""The tables as the latest migration leaves them."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import JSON, BigInteger, Column, Dialect, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy.types import TypeDecorator
+
+REVISION = "0001"
+VERSION_TABLE = "regleta_version"
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+# SQLite numbers the rows only of a column that is called INTEGER.
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Moment(TypeDecorator[datetime]):
+    """Microseconds since 1970, which every database keeps and compares alike."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else microseconds(value)
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else moment(value)
+
+
+def microseconds(value: datetime) -> int:
+    return (value - _EPOCH) // _MICROSECOND
+
+
+def moment(count: int) -> datetime:
+    return _EPOCH + count * _MICROSECOND
+
+
+metadata = MetaData()
+
+revisions = Table(
+    "regleta_revisions",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("number", BigInteger, nullable=False),
+)
+
+keys = Table(
+    "regleta_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("agent", Text, nullable=False),
+    Column("label", Text),
+    Column("created_at", Moment, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("expires_at", Moment),
+    Column("last_used_at", Moment),
+    Column("revoked_at", Moment),
+)
+
+audit = Table(
+    "regleta_audit",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("time", Moment, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("mount", Text),
+    Column("outcome", Text, nullable=False),
+    Column("duration_ms", Double, nullable=False),
+    Column("detail", Text),
+    Column("arguments", Text),
+    Index("regleta_audit_by_time", "time"),
+    Index("regleta_audit_by_agent", "agent", "time"),
+    Index("regleta_audit_by_name", "name", "time"),
+    Index("regleta_audit_by_outcome", "outcome", "time"),
+)
+
+approvals = Table(
+    "regleta_approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    # Emptied when the request is over, so that the same call can be asked for again.
+    Column("fingerprint", Text, unique=True),
+    Column("agent", Text, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("mount", Text, nullable=False),
+    Column("arguments", JSON(none_as_null=True)),
+    Column("state", Text, nullable=False),
+    Column("requested_at", Moment, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+    Column("decided_by", Text),
+    Column("decided_at", Moment),
+    Index("regleta_approvals_by_state", "state", "agent"),
+    Index("regleta_approvals_by_time", "requested_at"),
+)
+
+pinned_mounts = Table("regleta_pinned_mounts", metadata, Column("mount", Text, primary_key=True))
+
+pins = Table(
+    "regleta_pins",
+    metadata,
+    Column("mount", Text, primary_key=True),
+    Column("tool", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("accepted", JSON(none_as_null=True)),
+    Column("accepted_digest", Text),
+    Column("proposed", JSON(none_as_null=True)),
+    Column("proposed_digest", Text),
+    Column("seen_at", Moment, nullable=False),
+)
+
+usage = Table(
+    "regleta_usage",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("process", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("calls", Integer, nullable=False),
+    Column("expires", Double, nullable=False),
+    # Readers continue from the last id that they saw, so none may be used twice.
+    sqlite_autoincrement=True,
+)
