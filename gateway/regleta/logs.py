@@ -15,6 +15,8 @@ _SHORTEST_SECRET = 4
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^\s/]{1,1024}(?=@)")
 # An issued key is kept nowhere, so it is known by its form.
 _ISSUED_KEY = re.compile(rf"{KEY_PREFIX}[A-Za-z0-9_-]{{43}}")
+# So is a JWT. The tail is optional so that a near miss is passed once, not again from each "eyJ" in it.
+_JWT = re.compile(r"eyJ[\w=-]*+(\.eyJ[\w=-]*+\.[\w=-]*+)?", re.ASCII)
 _UNSTORABLE = re.compile("[\\x00\\ud800-\\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -35,6 +37,7 @@ class Secrets:
     def mask(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)
+        text = _JWT.sub(lambda found: MASK if found[1] else found[0], text)
         return _URL_PASSWORD.sub(rf"\1{MASK}", _ISSUED_KEY.sub(MASK, text))
 
     def mask_values(self, value: Any) -> Any:
@@ -48,6 +51,12 @@ class Secrets:
     def storable(self, text: str, longest: int) -> str:
         """A caller's text as any database can keep it. It is masked first, so that no cut splits a secret."""
         return _UNSTORABLE.sub("\ufffd", self.mask(text)[:longest])
+
+
+def is_jwt(text: str) -> bool:
+    """Only what would be masked is taken for a token."""
+    found = _JWT.fullmatch(text)
+    return bool(found and found[1])
 
 
 def printable(text: str) -> str:

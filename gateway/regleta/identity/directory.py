@@ -27,6 +27,7 @@ class Directory:
         self._keyring = keyring
         self._keys_marker = data_folder.keys_marker
         self._names_by_key = {digest_of(key): name for name, key in settings.keys().items()}
+        self._has_issuer = settings.oidc is not None
         self._why_closed = self._reason_to_close(settings)
         self._nobody = Policy()
         self._members = {"admin": _Member(Agent("admin", _EveryScope({"*"})), Policy(["*"]), is_admin=True)}
@@ -50,6 +51,11 @@ class Directory:
             name = self._names_by_key.get(digest) or self._keyring.agent(digest, in_use=in_use)
         member = self._members.get(name or "")
         return member.agent if member else None
+
+    def vouched_for(self, name: str) -> Agent | None:
+        """The agent that an issuer's token names. Anyone may be called admin there, so none is built in."""
+        member = self._members.get(name)
+        return member.agent if member and name not in ("admin", ANONYMOUS.name) else None
 
     def named(self, name: str) -> Agent:
         """The agent that a local user chose with `--agent`."""
@@ -79,7 +85,7 @@ class Directory:
 
     def check_usable(self) -> None:
         has_issued_key = self._keyring.agents() & self._members.keys()
-        if not (self._names_by_key or has_issued_key or ANONYMOUS.name in self._members):
+        if not (self._names_by_key or self._has_issuer or has_issued_key or ANONYMOUS.name in self._members):
             raise ConfigError(
                 f"Nobody could use this gateway: callers need a key, because {self._why_closed}, and none "
                 "is set. Set REGLETA_ADMIN_KEY or a key in an [agents.NAME] table, or run "
@@ -88,12 +94,14 @@ class Directory:
 
     def remember_keys(self) -> None:
         """Keep the gateway closed from now on, so that a lost variable cannot open it to everyone."""
-        if self._names_by_key:
+        if self._names_by_key or self._has_issuer:
             self._keys_marker.touch()
 
     def _reason_to_close(self, settings: Settings) -> str | None:
         if self._names_by_key:
             return "keys are set"
+        if self._has_issuer:
+            return "an issuer is set"
         if self._keyring.ever_used:
             return "keys have been issued"
         if not settings.on_loopback:

@@ -1,4 +1,4 @@
-"""Who holds a key, and the end of their open requests once they no longer do."""
+"""Who holds a key or a token, and the end of their open requests once they no longer do."""
 
 from __future__ import annotations
 
@@ -7,34 +7,72 @@ from typing import TYPE_CHECKING, NamedTuple
 import anyio
 
 from regleta.calls import Agent
-from regleta.logs import KEY_PREFIX
+from regleta.errors import quoted
+from regleta.identity.refusals import InvalidToken, UnknownAgent
+from regleta.logs import KEY_PREFIX, is_jwt
 
 if TYPE_CHECKING:
+    from regleta.identity.tokens import Tokens, Verified
     from regleta.runtime.gateway import Gateway
 
 
 class Caller(NamedTuple):
     agent: Agent
-    key: str | None
+    key: str | None = None
+    token: Verified | None = None
 
 
 class Admission:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+        self._tokens: Tokens | None = None
         self.open_requests: dict[anyio.CancelScope, Caller] = {}
 
     async def identify(self, key: str | None) -> Caller | None:
-        agent = self._gateway.directory.authenticate(key)
-        if agent is None and key is not None and key.startswith(KEY_PREFIX):
+        """None for a missing or wrong key. A token that admits nobody raises `TokenRefused`."""
+        if agent := self._gateway.directory.authenticate(key):
+            return Caller(agent, key)
+        if key is not None and key.startswith(KEY_PREFIX):
             # Another process may have issued it a moment ago.
             await self._gateway.upkeep.following.now()
             agent = self._gateway.directory.authenticate(key)
-        return Caller(agent, key) if agent else None
+            return Caller(agent, key) if agent else None
+        return await self._identify_by_token(key) if key and is_jwt(key) else None
 
     async def sweep(self) -> None:
-        """A key may have been revoked, have expired, or have left the config."""
+        """A key or a token may have been revoked, have expired, or have left the config."""
+        if tokens := self._tokens_in_force():
+            tokens.issuer.keep_fresh()
         directory = self._gateway.directory
         for scope, caller in list(self.open_requests.items()):
-            agent = directory.authenticate(caller.key, in_use=False)
+            if caller.token is None:
+                agent = directory.authenticate(caller.key, in_use=False)
+            else:
+                holds = tokens and tokens.still_holds(caller.token)
+                agent = directory.vouched_for(caller.token.agent) if holds else None
             if agent is None or agent.name != caller.agent.name:
                 scope.cancel()
+
+    async def _identify_by_token(self, token: str) -> Caller | None:
+        if (config := self._gateway.settings.oidc) is None:
+            return None
+        if (tokens := self._tokens_in_force()) is None:
+            from regleta.identity.tokens import Tokens  # PyJWT is slow to import.
+
+            tokens = self._tokens = Tokens(config)
+        verified = await tokens.verify(token)
+        if tokens is not self._tokens_in_force():
+            raise InvalidToken("The [oidc] table changed while the token was checked.")
+        if agent := self._gateway.directory.vouched_for(verified.agent):
+            return Caller(agent, token=verified)
+        raise UnknownAgent(
+            f"The token is valid, but its {quoted(config.claim)} claim, {quoted(verified.agent)}, is not the "
+            "name of an [agents.NAME] table. It cannot be admin or anonymous."
+        )
+
+    def _tokens_in_force(self) -> Tokens | None:
+        """What is known of keys and tokens outlives a reload, unless that changes `[oidc]`."""
+        config = self._gateway.settings.oidc
+        if self._tokens and self._tokens.config is not config and self._tokens.config != config:
+            self._tokens = None
+        return self._tokens

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import (
@@ -21,6 +22,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from regleta.naming import mount_name_problem
 from regleta.settings.agents import AgentConfig, Key
 from regleta.settings.mounts import MountConfig
+from regleta.settings.oidc import OidcConfig
 
 
 def _split(value: object) -> object:
@@ -46,6 +48,13 @@ def _check_host(host: str) -> str:
     if "/" in host:
         raise ValueError("a host has no scheme or path, such as mcp.example.com")
     return host.lower()
+
+
+def _check_issuer_is_safe(oidc: OidcConfig) -> OidcConfig:
+    parts = urlsplit(oidc.issuer)
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+        raise ValueError("the issuer's URL must start with https://, unless it is on this machine")
+    return oidc
 
 
 MountName = Annotated[str, AfterValidator(_check_mount_name)]
@@ -74,6 +83,7 @@ class Settings(BaseSettings):
     plugins: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = None
     mounts: dict[MountName, MountConfig] = {}
     agents: dict[str, AgentConfig] = {}
+    oidc: Annotated[OidcConfig, AfterValidator(_check_issuer_is_safe)] | None = None
 
     _file: Path | None = PrivateAttr(None)
     _variables: dict[str, str] = PrivateAttr({})

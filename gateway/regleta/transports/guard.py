@@ -9,19 +9,22 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
+from regleta.identity.refusals import IssuerUnavailable, TokenRefused, UnknownAgent
 from regleta.runtime import Gateway
 from regleta.runtime.admission import Caller
 from regleta.settings import Settings
 from regleta.settings.model import is_loopback
+from regleta.transports import resource_metadata
 
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
 _NEEDS_NO_KEY = "/ready"
 _ADMIN_API = "/admin/api/"
+_CHALLENGE = 'Bearer realm="regleta"'
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     """The one shape of an HTTP error."""
-    challenge = {"WWW-Authenticate": 'Bearer realm="regleta"'} if status == 401 else {}
+    challenge = {"WWW-Authenticate": _CHALLENGE} if status == 401 else {}
     return JSONResponse(
         {"error": {"code": status, "message": message}}, status, {**challenge, **(headers or {})}
     )
@@ -45,16 +48,51 @@ class Guard:
             response = refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
         elif origin and not _serves_origin(origin, settings):
             response = refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
-        elif caller := await self._gateway.admission.identify(key):
-            with acting_as(caller.agent):
-                return await self._while_admitted(caller, scope, receive, send)
+        elif scope["path"] in resource_metadata.DOCUMENTS:
+            response = self._metadata(scope, host)
+        elif isinstance(admitted := await self._admit(key, host, scope["path"]), Caller):
+            with acting_as(admitted.agent):
+                return await self._while_admitted(admitted, scope, receive, send)
         elif scope["path"] == _NEEDS_NO_KEY:
             with acting_as(ANONYMOUS):
                 return await self._app(scope, receive, send)
         else:
-            problem = "This gateway needs a key." if key is None else "The key is not valid."
-            response = refusal(401, f"{problem} Send it as 'Authorization: Bearer <key>'.")
+            response = admitted
         return await response(scope, receive, send)
+
+    async def _admit(self, key: str | None, host: str, path: str) -> Caller | JSONResponse:
+        try:
+            if caller := await self._gateway.admission.identify(key):
+                return caller
+            problem = "This gateway needs a key." if key is None else "The key is not valid."
+            problem += " Send it as 'Authorization: Bearer <key>'."
+            if key and self._gateway.settings.oidc:
+                problem += " An issuer's token must be a JWT."
+        except UnknownAgent as error:
+            return refusal(403, str(error))
+        except IssuerUnavailable as error:
+            return refusal(503, str(error), {"Retry-After": "5"})
+        except TokenRefused as error:
+            problem = str(error)
+        return refusal(401, problem, {"WWW-Authenticate": self._challenge(key, host, path)})
+
+    def _challenge(self, key: str | None, host: str, path: str) -> str:
+        parts = [_CHALLENGE]
+        if oidc := self._gateway.settings.oidc:
+            if key:
+                parts.append('error="invalid_token"')
+            if url := resource_metadata.document_url(oidc, host, path):
+                parts.append(f'resource_metadata="{url}"')
+        return ", ".join(parts)
+
+    def _metadata(self, scope: Scope, host: str) -> JSONResponse:
+        if (oidc := self._gateway.settings.oidc) is None:
+            return refusal(404, "This gateway takes no OAuth tokens: it has no [oidc] table.")
+        if scope["method"] not in ("GET", "HEAD"):
+            return refusal(405, "Read this document with GET.", {"Allow": "GET, HEAD"})
+        if (address := resource_metadata.public_address(oidc, host)) is None:
+            return refusal(400, f"The Host {quoted(host)} is not a host's name.")
+        return JSONResponse(resource_metadata.document(oidc, address, scope["path"]))
 
     async def _while_admitted(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the request, unless its key stops working first."""
@@ -76,8 +114,10 @@ class Guard:
             finally:
                 del open_requests[serving]
         if not last:
-            problem = "The key stopped being valid during the request, which may have had its effect."
-            await refusal(401, problem)(scope, receive, send)
+            # After a 401 an OAuth client gets a new token and repeats the call, which would then run twice.
+            status, what = (403, "token") if caller.token else (401, "key")
+            problem = f"The {what} stopped being valid during the request, which may have had its effect."
+            await refusal(status, problem)(scope, receive, send)
         elif last["type"] == "http.response.start" or last.get("more_body"):
             await send({"type": "http.response.body"})
         return None

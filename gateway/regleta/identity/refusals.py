@@ -1,0 +1,19 @@
+"""Why a token admits nobody. They are apart from the checks, so that a gateway with no issuer loads none."""
+
+from regleta.errors import RegletaError
+
+
+class TokenRefused(RegletaError):
+    """Its message is for the caller, and never holds the token."""
+
+
+class InvalidToken(TokenRefused):
+    """Another token may do."""
+
+
+class UnknownAgent(TokenRefused):
+    """The token is good, so a new one would be refused too."""
+
+
+class IssuerUnavailable(TokenRefused):
+    """The same token may do later."""
