@@ -18,6 +18,7 @@ class ToolCall:
     # Text that a right answer's body holds, as it is on the wire.
     expected: str
     era: Era = Era.MODERN
+    key: str | None = None
 
     @property
     def headers(self) -> dict[str, str]:
@@ -27,6 +28,7 @@ class ToolCall:
             "Accept": "application/json, text/event-stream",
             "MCP-Protocol-Version": self.era.value,
             **routing,
+            **({"Authorization": f"Bearer {self.key}"} if self.key else {}),
         }
 
     @property

@@ -15,6 +15,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import typer
 
 import regleta
 from regleta.cli import build_cli
@@ -88,7 +89,7 @@ def test_links_lead_somewhere(page):
     ("pages", "names"),
     [
         (
-            "configuration.md servers.md",
+            "configuration.md servers.md agents.md",
             [*Settings.model_fields, *MountConfig.model_fields, *AgentConfig.model_fields],
         ),
         (
@@ -97,7 +98,7 @@ def test_links_lead_somewhere(page):
         ),
         (
             "reference.md",
-            [f"regleta {c.name or c.callback.__name__}" for c in build_cli().registered_commands],
+            [f"regleta {name}" for name in typer.main.get_command(build_cli()).commands],
         ),
     ],
 )

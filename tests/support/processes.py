@@ -63,11 +63,16 @@ class Served:
     def call(self, tool, arguments=None, key=None):
         return self.post("tools/call", {"name": tool, "arguments": arguments or {}}, key).json()
 
-    def change(self, path, key):
-        return self.http.post(f"{self.base}/admin/api/{path}", headers=_bearer(key))
+    def change(self, path, key, body=None, method="POST"):
+        return self.http.request(method, f"{self.base}/admin/api/{path}", json=body, headers=_bearer(key))
+
+    def items(self, path, key=None):
+        answer = self.get(f"/admin/api/{path}", key)
+        assert answer.status_code == 200, answer.text
+        return answer.json()["items"]
 
     def mounts(self, key=None):
-        return {mount["name"]: mount for mount in self.get("/admin/api/mounts", key).json()["items"]}
+        return {mount["name"]: mount for mount in self.items("mounts", key)}
 
 
 def _bearer(key):

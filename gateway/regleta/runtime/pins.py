@@ -38,6 +38,7 @@ class Pins:
         self._screened: dict[str, _Screened] = {}
         # By mount: whether its list is new, and not just looked at again.
         self._unsaved: dict[str, bool] = {}
+        self._first_lists: dict[str, dict[str, Sighting]] = {}
         self._withdraws = withdraws
 
     def screen(self, mount: Mount, max_name_length: int) -> Offer:
@@ -51,6 +52,7 @@ class Pins:
         if mount.name not in self._accepted:
             # Trusted here at once. If another process recorded its list first, the next refresh brings that.
             self._accepted[mount.name] = {tool: seen.digest for tool, seen in sightings.items()}
+            self._first_lists[mount.name] = sightings
         accepted = self._accepted[mount.name]
         served: Sequence[Definition]
         if known and same_tools and known.accepted is accepted:
@@ -78,6 +80,10 @@ class Pins:
 
     async def save(self) -> None:
         for mount, is_new in list(self._unsaved.items()):
+            # The list that was trusted, although the server may have changed it since.
+            if mount in self._first_lists:
+                await self._store.write(self._record, mount, self._first_lists[mount], False)
+                del self._first_lists[mount]
             screened = self._screened[mount]
             await self._store.write(self._record, mount, screened.sightings, is_new and self._withdraws)
             if self._screened[mount] is screened:

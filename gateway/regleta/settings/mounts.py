@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(^|_|-|api)key$", re.IGNORECASE)
 
 _LONG_ENOUGH_FOR_A_SECRET = 8
+# A short one is often a word, such as "postgres", and is masked only inside its URL.
+_LONG_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,256}:([^\s/]{9,1024})@")
 _OWN_KEYS = {
     "plugin": {"settings"},
     "command": {"args", "env", "cwd", "protocol"},
@@ -113,6 +115,9 @@ class MountConfig(Table):
         # These exist to carry credentials, under any name.
         passed = (*self.env.values(), *self.headers.values())
         yield from (value for value in passed if len(value) >= _LONG_ENOUGH_FOR_A_SECRET)
+        for text in (self.url, *self.args, *self.env.values(), *self.settings.values()):
+            if isinstance(text, str) and (found := _LONG_URL_PASSWORD.search(text)):
+                yield from (found[1], unquote(found[1]))
         if self.oauth:
             yield self.oauth.client_secret.get_secret_value()
 

@@ -204,8 +204,8 @@ async def test_the_command_fills_one_mount_of_a_running_gateway(connect, regleta
         assert "--mount other" in other.structured_content["note"]
 
 
-def test_the_sample_loads_no_database_library(regleta):
+def test_the_sample_loads_no_store(regleta):
     done = regleta("call", "personnel_search_employees", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "fictional sample" in done.stdout
     assert "regleta_personnel.server" in done.stderr
-    assert "sqlalchemy" not in done.stderr
+    assert "regleta_personnel.adapters.store" not in done.stderr

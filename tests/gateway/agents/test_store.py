@@ -1,0 +1,48 @@
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine
+
+from regleta.store import migrations, tables
+from tests.support.postgres import throwaway_postgres
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def engine(request):
+    if request.param == "sqlite":
+        yield create_engine("sqlite://")
+        return
+    with throwaway_postgres() as server:
+        engine = create_engine("postgresql+psycopg:" + server.create().partition(":")[2])
+        yield engine
+        engine.dispose()
+
+
+def test_the_migrations_make_the_tables(engine):
+    with engine.begin() as connection:
+        migrations.migrate(connection, "head")
+        assert migrations.is_current(connection)
+        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_processes_that_start_together_make_one_private_store(configure, regleta, store_file, in_store):
+    configure("plugins = []")
+    with ThreadPoolExecutor(4) as threads:
+        done = list(threads.map(lambda _: regleta("keys", "create", "admin"), range(4)))
+    assert [each.returncode for each in done] == [0] * 4, [each.stderr for each in done]
+    assert in_store("SELECT count(*) FROM regleta_keys") == [(4,)]
+    assert stat.S_IMODE(store_file.stat().st_mode) == 0o600
+
+
+def test_a_newer_or_damaged_store_is_refused_and_left_alone(configure, regleta, store_file, in_store):
+    configure("plugins = []")
+    regleta("keys")
+    in_store("UPDATE regleta_version SET version_num = '9999'")
+    assert "from a newer Regleta" in regleta("keys").stderr
+    store_file.write_text("Not a database. " * 100)
+    assert "regleta.db" in regleta("serve", "--port", "0").stderr
+    assert store_file.read_text() == "Not a database. " * 100
