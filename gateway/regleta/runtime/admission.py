@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from regleta.identity.tokens import Tokens, Verified
     from regleta.runtime.gateway import Gateway
 
+CALLER = "regleta.caller"
+"""Where an HTTP request's scope holds its `Caller`."""
+
 
 class Caller(NamedTuple):
     agent: Agent

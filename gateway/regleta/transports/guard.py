@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Mapping
 from urllib.parse import urlsplit
 
 import anyio
+import anyio.lowlevel
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -11,10 +13,12 @@ from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
 from regleta.identity.refusals import IssuerUnavailable, TokenRefused, UnknownAgent
 from regleta.runtime import Gateway
-from regleta.runtime.admission import Caller
+from regleta.runtime.admission import CALLER, Caller
 from regleta.settings import Settings
 from regleta.settings.model import is_loopback
 from regleta.transports import resource_metadata
+from regleta.transports.bodies import read_body, replaying
+from regleta.transports.messages import BadMessage
 
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
 _NEEDS_NO_KEY = "/ready"
@@ -96,9 +100,7 @@ class Guard:
 
     async def _while_admitted(self, caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the request, unless its key stops working first."""
-        if scope["method"] != "GET" and scope["path"].startswith(_ADMIN_API):
-            # A change is seen through, and may well be the one that ends its own key.
-            return await self._app(scope, receive, send)
+        scope[CALLER] = caller
         last: Message = {}
 
         def tracked(message: Message) -> Awaitable[None]:
@@ -110,9 +112,19 @@ class Guard:
         with anyio.CancelScope() as serving:
             open_requests[serving] = caller
             try:
+                if scope["method"] != "GET" and scope["path"].startswith(_ADMIN_API):
+                    try:
+                        receive = replaying(await read_body(dict(scope["headers"]), receive), receive)
+                    except BadMessage as error:
+                        return await refusal(error.status, str(error))(scope, receive, tracked)
+                    except ClientDisconnect:
+                        return None
+                    await anyio.lowlevel.checkpoint_if_cancelled()
+                    # A change that has arrived is seen through, and may well be the one that ends its key.
+                    del open_requests[serving]
                 return await self._app(scope, receive, tracked)
             finally:
-                del open_requests[serving]
+                open_requests.pop(serving, None)
         if not last:
             # After a 401 an OAuth client gets a new token and repeats the call, which would then run twice.
             status, what = (403, "token") if caller.token else (401, "key")

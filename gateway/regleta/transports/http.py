@@ -1,6 +1,5 @@
 """Streamable HTTP: stateless for everyone, with sessions for older clients if `legacy_sessions` is on."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -16,15 +15,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 from regleta.calls import current_agent
 from regleta.runtime import Gateway
+from regleta.transports.bodies import Headers, read_body, replaying
 from regleta.transports.exchange import Exchange
-from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message, too_large
+from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message
 from regleta.transports.server import build_server
 from regleta.transports.subscriptions import Subscriptions
 
 PATHS = frozenset({"/mcp", "/mcp/", "/"})
-BODY_TIMEOUT = 60
-
-Headers = dict[bytes, bytes]
 
 
 class StreamableHTTP:
@@ -67,12 +64,12 @@ class StreamableHTTP:
 
     async def _post(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         try:
-            body = await _read_body(headers, receive)
+            body = await read_body(headers, receive)
         except ClientDisconnect:
             return
         message = parse_message(body)
         _fill_in_for_curl(scope, headers)
-        replay = _replaying(body, receive)
+        replay = replaying(body, receive)
         if self._sessions and _belongs_to_a_session(headers, message):
             await _in_session(self._sessions, scope, replay, send)
         elif message.get("method") == "subscriptions/listen":
@@ -135,30 +132,3 @@ def _fill_in_for_curl(scope: Scope, headers: Headers) -> None:
         missing[b"content-type"] = b"application/json"
     if missing:
         scope["headers"] = [*(pair for pair in scope["headers"] if pair[0] not in missing), *missing.items()]
-
-
-async def _read_body(headers: Headers, receive: Receive) -> bytes:
-    if int(headers.get(b"content-length", 0)) > MAX_BYTES:
-        raise too_large()
-    body = bytearray()
-    try:
-        async with asyncio.timeout(BODY_TIMEOUT):
-            while len(body) <= MAX_BYTES:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                body += message.get("body", b"")
-                if not message.get("more_body") and len(body) <= MAX_BYTES:
-                    return bytes(body)
-    except TimeoutError:
-        raise BadMessage(f"The message did not arrive within {BODY_TIMEOUT} s.", status=408) from None
-    raise too_large()
-
-
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay

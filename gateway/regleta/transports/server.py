@@ -4,6 +4,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
+import anyio
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.context import CallNext, HandlerResult
@@ -14,9 +15,10 @@ from pydantic import BaseModel, ValidationError
 from regleta import __version__, sdk
 from regleta.calls import Result, acting_as, current_agent
 from regleta.catalogue.paging import page_of
-from regleta.errors import InvalidCursor
+from regleta.errors import DENIED, InvalidCursor
 from regleta.mounts.offer import APPS_EXTENSION, Kind
 from regleta.runtime import Gateway
+from regleta.runtime.admission import CALLER
 from regleta.transports.exchange import exchange_of
 from regleta.transports.subscriptions import Subscriptions
 
@@ -62,7 +64,19 @@ def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | No
 async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
     exchange = exchange_of(ctx.request)
     peer = sdk.Peer.of(ctx, exchange.notify if exchange else None)
-    return _completed(ctx, await gateway.call(current_agent(), ctx.method, ctx.params or {}, peer))
+    call = partial(gateway.call, current_agent(), ctx.method, ctx.params or {}, peer)
+    if exchange or ctx.request is None:
+        return _completed(ctx, await call())
+    # A session's call outlives the request that brought it, so ending that request does not end it.
+    with anyio.CancelScope() as running:
+        gateway.admission.open_requests[running] = ctx.request.scope[CALLER]
+        try:
+            return _completed(ctx, await call())
+        finally:
+            del gateway.admission.open_requests[running]
+    raise MCPError(
+        DENIED, "The key or token stopped being valid during the call, which may have had its effect."
+    )
 
 
 async def _list(gateway: Gateway, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
