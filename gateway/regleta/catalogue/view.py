@@ -7,6 +7,8 @@ from regleta.catalogue.snapshot import Catalogue
 from regleta.errors import nearest
 from regleta.mounts.offer import Kind
 
+LONGEST_UNLISTED = 65_536
+
 
 class Permissions(Protocol):
     def allows_mount(self, mount: str) -> bool: ...
@@ -43,6 +45,8 @@ class View:
         return self._tools.get(name, [])
 
     def _find(self, kind: Kind, name: str) -> list[Entry]:
+        if len(name) > LONGEST_UNLISTED and name not in self.catalogue.entries[kind]:
+            return []  # Decoding megabytes, and trying each template on them, would hold up every call.
         for entries in self.catalogue.readings(kind, name, self._knows):
             if permitted := [entry for entry in entries if self.permits(entry)]:
                 return permitted

@@ -9,6 +9,9 @@ from urllib.parse import unquote
 from regleta.naming import split_scheme
 from regleta.settings.agents import Rate
 
+_QUERY_OR_FRAGMENT = re.compile("[?#]")
+_IGNORED_IN_URLS = str.maketrans("", "", "\t\r\n")
+
 
 class Rules:
     def __init__(self, patterns: Sequence[str]) -> None:
@@ -45,7 +48,7 @@ class Policy:
 
     def allows_uri(self, mount: str, uri: str) -> bool:
         spellings, climbs = _spellings(uri)
-        meant = spellings[2:] if climbs else spellings[:2]
+        meant = spellings[2:3] if climbs else spellings[:2]
         return self._allow.cover(mount, *meant) and not self._deny.cover(mount, *spellings)
 
     def needs_approval(self, mount: str, name: str, full_name: str, *, is_uri: bool) -> bool:
@@ -54,12 +57,14 @@ class Policy:
         return self._approve.cover(mount, *(_spellings(name)[0] if is_uri else (name, full_name)))
 
 
-def _spellings(uri: str) -> tuple[tuple[str, str, str], bool]:
-    """As sent, decoded and resolved; and whether it has a `..`.
+def _spellings(uri: str) -> tuple[tuple[str, str, str, str], bool]:
+    """As sent, decoded, resolved, and as a URL parser would locate it; and whether it has a `..`.
 
-    A server reads `%73ecret` and `public/../secret` as `secret`, so the globs must too.
+    A server reads `%73ecret`, `public/../secret` and `secret#top` as `secret`, so the globs must too.
     """
     decoded = unquote(uri)
     scheme, path = split_scheme(decoded)
-    segments = path.replace("\\", "/").split("/")
-    return (uri, decoded, scheme + posixpath.normpath("/".join(segments))), ".." in segments
+    path = path.replace("\\", "/")
+    place = _QUERY_OR_FRAGMENT.split(path, 1)[0].translate(_IGNORED_IN_URLS).strip()
+    resolved, located = scheme + posixpath.normpath(path), scheme.lower() + posixpath.normpath(place)
+    return (uri, decoded, resolved, located), ".." in path.split("/")

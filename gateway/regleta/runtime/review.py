@@ -24,6 +24,8 @@ def idle_patterns(gateway: Gateway) -> Iterator[str]:
                 meant = [entry.name for kind in Kind for entry in everything.find(kind, pattern)]
                 hint = f" Did you mean {meant[0]!r}?" if meant else suggestion(pattern, names)
                 yield f"In {setting}, {pattern!r} matches nothing.{hint}"
+            elif "{" in pattern:
+                yield f"In {setting}, {pattern!r} matches a template but none of its URIs. Use * for {{}}."
 
 
 def _matches_something(gateway: Gateway, pattern: str) -> bool:

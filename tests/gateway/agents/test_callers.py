@@ -14,6 +14,7 @@ from regleta.mounts.offer import Kind
 from regleta.runtime import Gateway
 from regleta.settings import AgentConfig, load_settings
 from tests.support.clients import ERAS, over_http, over_stdio
+from tests.support.issuer import AUDIENCE, scripted_issuer
 
 CONFIG = """
 plugins = ["probe"]
@@ -63,6 +64,27 @@ async def test_over_http(serve, probe):
             async with over_http(served, key, mode="auto" if era != "legacy" else era) as client:
                 found = await what_works(client)
             assert found == dict.fromkeys(found, may), (key, era)
+
+
+@pytest.mark.parametrize("sessions", ["false", "true"])
+async def test_with_an_issuers_token(serve, probe, sessions):
+    with scripted_issuer() as issuer:
+        oidc = f'oidc = {{ issuer = "{issuer.url}", audience = "{AUDIENCE}" }}'
+        served = serve(f"{CONFIG}{oidc}\nlegacy_sessions = {sessions}")
+        for agent in MAY_USE.keys() - {"admin"}:
+            token = issuer.token(sub=agent)
+            for era in ERAS:
+                async with over_http(served, token, mode="auto" if era != "legacy" else era) as client:
+                    found = await what_works(client)
+                assert found == dict.fromkeys(found, MAY_USE[agent]), (agent, era)
+            assert served.get("/admin/api/keys", token).status_code == (200 if agent == "ops" else 403)
+        for claims, status in (({"sub": "admin"}, 403), ({"sub": "allowed", "exp": 1}, 401)):
+            assert served.post("tools/list", key=issuer.token(**claims)).status_code == status
+
+
+def test_check_warns_of_a_template_where_a_glob_is_meant(configure, regleta, probe):
+    configure(probe + 'agents.bot = { allow = ["probe"], deny = ["note://probe/by-name/{name}"] }')
+    assert "matches a template but none of its URIs" in regleta("check").stderr
 
 
 @pytest.mark.parametrize("agent", ["allowed", "denied"])
