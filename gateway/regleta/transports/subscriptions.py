@@ -1,6 +1,7 @@
 """Change notifications: on `subscriptions/listen` streams, and on older clients' sessions."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +43,7 @@ class Subscriptions:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._streams: set[ListenHandler] = set()
+        self._held: Counter[str] = Counter()
 
     def serve_on(self, server: Server[Any]) -> None:
         server.add_request_handler(
@@ -61,18 +63,21 @@ class Subscriptions:
     ) -> types.SubscriptionsListenResult:
         if self._gateway.closing:
             raise MCPError(types.INTERNAL_ERROR, "The gateway is stopping.")
-        if len(self._streams) >= MAX_STREAMS:
-            raise MCPError(types.INTERNAL_ERROR, f"The gateway already has {MAX_STREAMS} open streams.")
+        agent = current_agent().name
+        if self._held[agent] >= MAX_STREAMS:
+            raise MCPError(types.INTERNAL_ERROR, f"{agent} already has {MAX_STREAMS} open streams.")
         uris = params.notifications.resource_subscriptions or ()
         _check_count(len(uris))
         stream = ListenHandler(_AgentBus(self._gateway, current_agent()))
         self._streams.add(stream)
+        self._held[agent] += 1
         try:
             await self._gateway.watches.hold(stream, current_agent(), uris)
             return await stream(ctx, params)
         finally:
             self._gateway.watches.release(stream)
             self._streams.discard(stream)
+            self._held[agent] -= 1
 
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> Result:
         _check_count(len(_subscribed(ctx)) + 1)

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import anyio
 import pytest
@@ -92,3 +93,16 @@ async def test_a_free_place_goes_to_the_agent_that_holds_the_fewest(monkeypatch)
     assert served == ["flood", "flood", "other", "flood"]
     for task in waiting:
         task.cancel()
+
+
+async def test_one_agents_streams_leave_room_for_anothers(serve, probe):
+    few = "from regleta.transports import subscriptions; subscriptions.MAX_STREAMS = 1"
+    served = serve(CONFIG, command=(sys.executable, "-c", f"{few}; from regleta.cli import main; main()"))
+    async with (
+        over_http(served, "flood-key") as flood,
+        over_http(served, "other-key") as other,
+        flood.listen(tools_list_changed=True),
+        other.listen(tools_list_changed=True),
+    ):
+        refusal = await error_of(flood.listen(tools_list_changed=True).__aenter__())
+    assert "flood already has 1 open streams" in refusal.message
