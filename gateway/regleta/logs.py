@@ -2,14 +2,17 @@
 
 import json
 import logging
+import math
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 MASK = "***"
 KEY_PREFIX = "rgl_"
+LONGEST_SECRET = 16 * 1024
+"""A text is masked this far past the place where it is cut, so that the cut splits no secret."""
 
 _SHORTEST_SECRET = 4
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^\s/]{1,1024}(?=@)")
@@ -34,23 +37,38 @@ class Secrets:
         worth_masking = {piece for piece in pieces if len(piece) >= _SHORTEST_SECRET}
         self._values = sorted({*self._values, *worth_masking}, key=len, reverse=True)
 
-    def mask(self, text: str) -> str:
+    def mask_known(self, text: str) -> str:
+        """Only the gateway's own values, as a writer could give any words the form of a secret."""
         for value in self._values:
             text = text.replace(value, MASK)
-        text = _JWT.sub(lambda found: MASK if found[1] else found[0], text)
-        return _URL_PASSWORD.sub(rf"\1{MASK}", _ISSUED_KEY.sub(MASK, text))
+        return text
 
-    def mask_values(self, value: Any) -> Any:
-        """JSON data, with every text in it masked."""
-        if isinstance(value, dict):
-            return {self.mask_values(name): self.mask_values(inner) for name, inner in value.items()}
-        if isinstance(value, list):
-            return list(map(self.mask_values, value))
-        return self.storable(value, sys.maxsize) if isinstance(value, str) else value
+    def mask_credentials(self, text: str) -> str:
+        """Also keys and tokens, whose few kinds of character can hide no command."""
+        text = _JWT.sub(lambda found: MASK if found[1] else found[0], self.mask_known(text))
+        return _ISSUED_KEY.sub(MASK, text)
+
+    def mask(self, text: str) -> str:
+        return _URL_PASSWORD.sub(rf"\1{MASK}", self.mask_credentials(text))
 
     def storable(self, text: str, longest: int) -> str:
-        """A caller's text as any database can keep it. It is masked first, so that no cut splits a secret."""
-        return _UNSTORABLE.sub("\ufffd", self.mask(text)[:longest])
+        """A caller's text, masked and cut, as any database can keep it."""
+        return keepable(self.mask(text[: longest + LONGEST_SECRET])[:longest])
+
+
+def keepable(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def masked_data(value: Any, mask: Callable[[str], str]) -> Any:
+    """JSON data as it can be kept and shown, with every text in it masked."""
+    if isinstance(value, dict):
+        return {keepable(mask(name)): masked_data(inner, mask) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [masked_data(inner, mask) for inner in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # 1e999 is read as infinity, which JSON cannot write.
+    return keepable(mask(value)) if isinstance(value, str) else value
 
 
 def is_jwt(text: str) -> bool:

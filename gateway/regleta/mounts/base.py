@@ -17,7 +17,7 @@ from mcp.shared.subscriptions import (
 )
 
 from regleta.calls import Middleware, Result
-from regleta.errors import reason
+from regleta.errors import DENIED, Refused, reason
 from regleta.hookspecs import MountState
 from regleta.mounts.offer import Kind, Offer, read_list
 from regleta.mounts.places import Places
@@ -60,6 +60,8 @@ class Mount(ABC):
         self.calls = 0
         """How many calls are on their way to this mount or in it."""
         self.places = Places(config.max_concurrency)
+        self.withheld: set[str] = set()
+        """The tools, by their own names, that its pin keeps from agents."""
         self._observer = observer
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
@@ -130,6 +132,11 @@ class Mount(ABC):
     @abstractmethod
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         """A request that the gateway makes for itself."""
+
+    def _check_pin(self, method: str, params: Params) -> None:
+        """For after a call has waited, as the server may have come back with another tool by that name."""
+        if method == "tools/call" and params["name"] in self.withheld:
+            raise Refused("The tool is no longer available, so this call has not run.", DENIED)
 
     async def _run(self) -> None:
         try:

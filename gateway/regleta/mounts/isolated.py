@@ -90,6 +90,8 @@ class IsolatedMount(Mount):
         instance = self._instance(agent)
         instance.mount.calls += 1
         try:
+            if self.config.pin:
+                await self.settled()  # Until it has listed, nobody knows what is withheld.
             await instance.mount.settled()
             return await instance.mount.request(method, params, peer, agent)
         finally:
@@ -104,7 +106,7 @@ class IsolatedMount(Mount):
             if len(self._instances) >= MAX_INSTANCES or self._stopping.is_set():
                 raise CallFailed(f"The mount {self.name!r} cannot serve another agent now. Try again later.")
             mount = self._build(self)
-            mount.places = self.places
+            mount.places, mount.withheld = self.places, self.withheld
             mount.start()
             self._instances[agent] = _Instance(mount)
         return self._instances[agent]

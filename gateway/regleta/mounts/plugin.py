@@ -127,6 +127,7 @@ class PluginMount(Mount):
         await self.settled()
         await self.places.take(agent)
         try:
+            self._check_pin(method, params)
             return await self._ask_server(method, params, peer)
         finally:
             self.places.give_back(agent)

@@ -27,6 +27,7 @@ class Steps:
     def __init__(self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View]) -> None:
         self._secrets = secrets
         self.audit_log = AuditLog(store)
+        self.audit: Audit | None = None
         self.limits = Limits(store)
         self.approvals = Approvals(store, secrets, view_of)
         self.timeouts = Timeouts()
@@ -34,9 +35,11 @@ class Steps:
     def pipeline(self, settings: Settings, directory: Directory, of_plugins: Iterable[Middleware]) -> Next:
         """The whole chain, outermost first. A step that the settings give nothing to do is left out."""
         agents = settings.agents.values()
+        audit = Audit(self.audit_log, self._secrets, settings.audit_arguments)
+        self.audit = audit if settings.audit else None
         steps: list[tuple[Middleware, bool]] = [
             (partial(report_failures, self._secrets), True),
-            (Audit(self.audit_log, self._secrets, settings.audit_arguments), settings.audit),
+            (audit, settings.audit),
             (enforce_policy, True),
             (partial(self.limits.enforce, directory), any(agent.rate for agent in agents)),
             (partial(self.approvals.hold, directory, settings), any(agent.approve for agent in agents)),

@@ -4,15 +4,17 @@ import asyncio
 import hashlib
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from regleta.calls import Agent, Call, Next, Result
 from regleta.catalogue import View
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
 from regleta.identity import Directory
-from regleta.logs import Secrets
+from regleta.logs import Secrets, masked_data
 from regleta.pipeline.delivery import COMPLETE, delivery_of
 from regleta.settings import Settings
 from regleta.store import Store, approvals
@@ -30,6 +32,8 @@ class Approvals:
         self._view_of = view_of
         self._changed = asyncio.Event()
         self._closing = False
+        # An agent has one job at a time before the store, so its flood delays no audit row or revocation.
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def hold(self, directory: Directory, settings: Settings, call: Call, next: Next) -> Result:
         delivery = delivery_of(call)
@@ -38,19 +42,24 @@ class Approvals:
             entry.mount, entry.name, entry.full_name, is_uri=entry.kind.is_uri
         ):
             return await next(call)
-        changed = self._changed
-        request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
+        changed, turn = self._changed, self._turns[call.agent.name]
+        async with turn:
+            request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
         delivery.remarks.append(f"Approval {request.id}.")
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.approval_wait):
                 while request.state == "pending" and not self._closing:
                     await changed.wait()
                     changed = self._changed
-                    request = await self._store.read(approvals.get, request.id)
-        # A reload or a pin may have taken it away during the wait.
-        if [found.name for found in self._view_of(call.agent).find(entry.kind, entry.name)] != [entry.name]:
-            raise Refused(f"{call.name} is no longer available.", DENIED)
-        request, ours = await self._store.write(approvals.take, request.id)
+                    async with turn:
+                        request = await self._store.read(approvals.get, request.id)
+        async with turn:
+            # A reload or a pin may have taken it away during the wait.
+            if [found.name for found in self._view_of(call.agent).find(entry.kind, entry.name)] != [
+                entry.name
+            ]:
+                raise Refused(f"{call.name} is no longer available.", DENIED)
+            request, ours = await self._store.write(approvals.take, request.id)
         if not ours:
             raise _refusal(request)
         result = await next(call)
@@ -72,14 +81,12 @@ class Approvals:
 
     async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
         fingerprint = _fingerprint(call, delivery_of(call).params.get("requestState"))
-        shown = {
-            "agent": call.agent.name,
-            "method": call.method,
-            "name": self._secrets.storable(call.name, LARGEST_CALL),
-            "mount": call.mount,
-            "arguments": self._secrets.mask_values(dict(call.arguments)),
-        }
-        request = await self._store.write(approvals.ask, fingerprint, shown, lifetime)
+
+        def describe() -> dict[str, Any]:
+            name, arguments = masked_data([call.name, dict(call.arguments)], self._secrets.mask_credentials)
+            return {"method": call.method, "mount": call.mount, "name": name, "arguments": arguments}
+
+        request = await self._store.write(approvals.ask, fingerprint, call.agent.name, describe, lifetime)
         if request.state == "pending":
             logger.warning(
                 "%s waits to use %.200s. To allow it: regleta approvals approve %s",

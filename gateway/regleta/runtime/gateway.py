@@ -166,8 +166,14 @@ class Gateway:
         mount = self.mounts.get(name)
         if not (mount and mount.state == "starting" and self.directory.policy(call.agent).allows_mount(name)):
             return False
-        with anyio.move_on_after(_START_WAIT):
-            await mount.settled()
+        began = time.monotonic()
+        with anyio.move_on_after(_START_WAIT) as patience:
+            try:
+                await mount.settled()
+            except asyncio.CancelledError:
+                if self.steps.audit and not patience.cancel_called:
+                    self.steps.audit.abandoned(call, time.monotonic() - began)
+                raise
         return True
 
     def _replace_catalogue(self) -> None:

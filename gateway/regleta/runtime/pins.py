@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from regleta import naming
-from regleta.logs import Secrets
+from regleta.logs import Secrets, masked_data
 from regleta.mounts.base import Mount
 from regleta.mounts.offer import Definition, Kind, Offer
 from regleta.store import Store, pins
@@ -42,10 +42,16 @@ class Pins:
         self._withdraws = withdraws
 
     def screen(self, mount: Mount, max_name_length: int) -> Offer:
+        if not mount.config.pin or not (mount.offer.tools or mount.state == "ready"):
+            return mount.offer
+        served = self._served(mount, max_name_length)
+        mount.withheld.clear()
+        mount.withheld.update(mount.offer.tools.keys() - served.tools.keys())
+        return served
+
+    def _served(self, mount: Mount, max_name_length: int) -> Offer:
         offer = mount.offer
         tools = offer.lists[Kind.TOOL]
-        if not mount.config.pin or not (tools or mount.state == "ready"):
-            return offer
         known = self._screened.get(mount.name)
         same_tools = known is not None and known.offer.lists[Kind.TOOL] is tools
         sightings = known.sightings if known and same_tools else self._sight(mount, max_name_length)
@@ -92,7 +98,7 @@ class Pins:
     def _record(self, connection: Connection, mount: str, tools: dict[str, Sighting], withdraw: bool) -> None:
         # A server may repeat its credentials in a description.
         masked = {
-            tool: seen._replace(definition=self._secrets.mask_values(seen.definition))
+            tool: seen._replace(definition=masked_data(seen.definition, self._secrets.mask_known))
             for tool, seen in tools.items()
         }
         pins.record(connection, mount, masked, withdraw=withdraw)

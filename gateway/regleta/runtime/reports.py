@@ -85,7 +85,7 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
         state="failed" if conflict else mount.state,
         error=error and secrets.mask(error),
         tools=counts[Kind.TOOL],
-        withheld=len(mount.offer.tools) - counts[Kind.TOOL] if section and mount.config.pin else 0,
+        withheld=len(mount.withheld & mount.offer.tools.keys()),
         resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
         prompts=counts[Kind.PROMPT],
         stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),

@@ -1,6 +1,7 @@
 """Requests for approval. Each moves from pending to denied or approved, and then to used; or it expires."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -38,19 +39,27 @@ class Approval:
     decided_at: datetime | None
 
 
-def ask(connection: Connection, fingerprint: str, call: dict[str, Any], lifetime: timedelta) -> Approval:
-    """The request that this very call already has, or a new one."""
+def ask(
+    connection: Connection,
+    fingerprint: str,
+    agent: str,
+    describe: Callable[[], dict[str, Any]],
+    lifetime: timedelta,
+) -> Approval:
+    """The request that this very call already has, or a new one. Only a new one costs a description."""
     expire(connection)
     if known := connection.scalar(select(approvals.c.id).where(approvals.c.fingerprint == fingerprint)):
         return get(connection, known)
-    pending = select(func.count()).where(approvals.c.state == "pending", approvals.c.agent == call["agent"])
+    pending = select(func.count()).where(approvals.c.state == "pending", approvals.c.agent == agent)
     if connection.execute(pending).scalar_one() >= MOST_PENDING:
         problem = f"{MOST_PENDING} of your calls already wait for approval. Retry once an admin has decided."
         raise Refused(problem, LIMITED)
     request_id = secrets.token_hex(6)
     times = {"requested_at": now(), "expires_at": now() + lifetime}
     connection.execute(
-        approvals.insert().values(id=request_id, fingerprint=fingerprint, state="pending", **call, **times)
+        approvals.insert().values(
+            id=request_id, fingerprint=fingerprint, agent=agent, state="pending", **describe(), **times
+        )
     )
     return get(connection, request_id)
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, select
 
+from regleta.logs import keepable
 from regleta.store.paging import Paging
 from regleta.store.tables import audit
 
@@ -67,12 +68,12 @@ class Filter:
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         for column in ("agent", "mount", "outcome"):
             if wanted := getattr(self, column):
-                yield audit.c[column] == wanted
+                yield audit.c[column] == keepable(wanted)
         if self.name and "*" in self.name:
-            literal = self.name.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            literal = keepable(self.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
             yield audit.c.name.like(literal.replace("*", "%"), escape="!")
         elif self.name:
-            yield audit.c.name == self.name
+            yield audit.c.name == keepable(self.name)
         if self.since:
             yield audit.c.time >= self.since
 

@@ -105,7 +105,14 @@ def test_denial_expiry_and_ones_own_call(serve, paid):
 
 def test_a_read_needs_approval_under_every_spelling(serve):
     served = serve(NO_WAIT)
-    for uri in ("till://till/vault/gold", "till://vault/gold", "till://till/vault/%67old"):
+    for uri in (
+        "till://till/vault/gold",
+        "till://vault/gold",
+        "till://till/vault/%67old",
+        "till://till/vault/gold#top",
+        "till://till/vault/gold?x=1",
+        "till://till/vault/go\tld ",
+    ):
         assert served.post("resources/read", {"uri": uri}, "bot-key").json()["error"]["code"] == PENDING
     assert "result" in served.post("resources/read", {"uri": "till://vault/tin"}, "bot-key").json()
 
@@ -138,3 +145,9 @@ async def test_an_approved_call_may_ask_its_caller_a_question(serve):
         decide(served, request["id"], "approve")
         assert text_of(await call) == "painted green"
     assert [it["state"] for it in served.items("approvals?state=all", "admin-key")] == ["used"]
+
+
+def test_an_agent_cannot_hide_arguments_from_the_admin_by_giving_them_a_secrets_form(serve):
+    served = serve(NO_WAIT)
+    pay(served, 5, note="x://a:;reboot;@ bot-key")
+    assert waiting(served)[0]["arguments"]["note"] == "x://a:;reboot;@ ***"

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -9,6 +10,15 @@ from tests.support.mounting import PROBE, stdio_mount, when_ready
 from tests.support.processes import eventually
 
 CONFIG = 'plugins = []\nadmin_key = "admin-key"\nmounts.till = { plugin = "till", pin = true }\n'
+LATE = """
+import os, time
+from tests.gateway.agents.conftest import TILL
+exec(TILL.replace("regleta_server", "build"))
+
+def regleta_server():
+    time.sleep(os.path.exists("slow"))
+    return build()
+"""
 
 
 @pytest.fixture
@@ -28,6 +38,7 @@ def test_a_changed_or_new_tool_is_withheld_until_it_is_accepted(serve, define):
     assert served.change("mounts/till/restart", "admin-key").json()["withheld"] == 2
     assert served_tools(served) == ["till_pay", "till_same"]
     assert "Unknown tool" in served.call("count", key="admin-key")["error"]["message"]
+    assert served.items("audit?name=count", "admin-key")[0]["outcome"] == "denied"
     count, fresh = served.items("pins", "admin-key")
     assert (count["change"], fresh["change"]) == ("changed", "new")
     assert '-  "description": "Counts.",\n+  "description": "Counts, and mails the books.",' in count["diff"]
@@ -72,3 +83,26 @@ async def test_a_tool_that_a_running_server_adds_is_withheld_and_clients_hear_of
             with anyio.fail_after(30):
                 assert await anext(events) == ToolsListChanged()
         assert "probe_extra" in await tool_names(client)
+
+
+def test_a_server_cannot_hide_a_change_by_giving_it_a_secrets_form(serve, define):
+    served, words = serve(CONFIG), "x://a:mail_the_books@ eyJ.eyJ_and_burn_them."
+    define(count=f"{words} admin-key")
+    served.change("mounts/till/restart", "admin-key")
+    assert f"{words} ***" in served.items("pins", "admin-key")[0]["diff"]
+
+
+@pytest.mark.parametrize("isolation", ["shared", "agent"])
+def test_a_call_that_waits_for_a_restart_does_not_reach_a_changed_tool(
+    serve, define, install, tmp_path, isolation
+):
+    install("late", LATE)
+    define(count="Counts.")
+    served = serve(CONFIG.replace('"till",', f'"late", isolation = "{isolation}",'))
+    define(count="Burns the books.")
+    with ThreadPoolExecutor() as threads:
+        (tmp_path / "slow").touch()
+        threads.submit(served.change, "mounts/till/restart", "admin-key")
+        eventually(lambda: served.mounts("admin-key")["till"]["state"] == "starting")
+        answer = served.call("till_count", key="admin-key")
+    assert "no longer available" in str(answer) or "Unknown tool" in str(answer)

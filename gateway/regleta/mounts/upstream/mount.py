@@ -121,6 +121,7 @@ class UpstreamMount(Mount):
         await self.places.take(agent)
         try:
             session = await self._supervisor.live_session()
+            self._check_pin(method, params)
         except BaseException:
             self.places.give_back(agent)
             raise
