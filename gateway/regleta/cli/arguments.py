@@ -8,6 +8,8 @@ from regleta.errors import RegletaError, quoted, suggestion
 
 
 def parse_arguments(words: Sequence[str], schema: Mapping[str, Any]) -> dict[str, Any]:
+    from regleta.transports.messages import MAX_DEPTH, nests_too_deep
+
     properties = schema.get("properties", {})
     arguments = {}
     for word in words:
@@ -19,6 +21,8 @@ def parse_arguments(words: Sequence[str], schema: Mapping[str, Any]) -> dict[str
             hint = suggestion(key, properties) or f" It takes: {', '.join(properties)}."
             raise RegletaError(f"The tool has no argument {quoted(key)}.{hint}")
         arguments[key] = _value(text, _types(properties.get(key), schema.get("$defs", {})))
+    if nests_too_deep({"params": {"arguments": arguments}}):
+        raise RegletaError(f"The call nests deeper than {MAX_DEPTH} levels.")
     return arguments
 
 

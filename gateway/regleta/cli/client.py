@@ -11,7 +11,7 @@ import typer
 from regleta.calls import Result
 from regleta.cli import options
 from regleta.cli.arguments import parse_arguments
-from regleta.cli.local import run
+from regleta.cli.local import run, run_call
 from regleta.cli.output import print_json, print_table
 
 
@@ -74,7 +74,7 @@ def call(
             name = bare[0] if tool not in schemas and len(bare) == 1 else tool
             return _dump(await client.call_tool(name, parse_arguments(words or [], schemas.get(name, {}))))
 
-    result = run(fetch())
+    result = run_call(fetch())
     if as_json:
         print_json(result)
     elif result["content"] or "structuredContent" not in result:
@@ -102,7 +102,7 @@ def read(
         async with connect(Target(config, agent, url, key), (Kind.RESOURCE, uri)) as client:
             return _dump(await client.read_resource(uri))
 
-    result = run(fetch())
+    result = run_call(fetch())
     if as_json:
         print_json(result)
         return

@@ -1,5 +1,6 @@
 """The gateway of the local config, for a command to use."""
 
+import signal
 import sys
 from collections.abc import Coroutine
 from contextlib import redirect_stdout
@@ -48,3 +49,21 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         import uvloop
 
         return uvloop.run(main)
+
+
+def run_call(main: Coroutine[Any, Any, T]) -> T:
+    """Like `run`, but SIGTERM cancels as Ctrl-C does, so that a call that is cut off still leaves its row."""
+    import asyncio
+
+    async def until_terminated() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(main)
+        before = signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        try:
+            return await task
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+    try:
+        return run(until_terminated())
+    except asyncio.CancelledError:
+        raise SystemExit(128 + signal.SIGTERM) from None

@@ -39,7 +39,7 @@ def parse_message(raw: bytes) -> dict[str, Any]:
         raise BadMessage(f"The message is not valid JSON: {error}.", PARSE_ERROR) from None
     if not isinstance(message, dict):
         raise BadMessage("The message must be one JSON-RPC object; batches are not served.")
-    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _nests_too_deep(message):
+    if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and nests_too_deep(message):
         raise BadMessage(_TOO_DEEP, request_id=message.get("id"))
     if problem := _envelope_problem(message):
         raise BadMessage(f"The message is not JSON-RPC: {problem}.", request_id=message.get("id"))
@@ -58,7 +58,7 @@ def _envelope_problem(message: dict[str, Any]) -> str | None:
     return None if isinstance(message.get("params"), dict | None) else "its params must be an object"
 
 
-def _nests_too_deep(message: dict[str, Any]) -> bool:
+def nests_too_deep(message: dict[str, Any]) -> bool:
     level: list[Any] = [message]
     for _ in range(MAX_DEPTH):
         level = [

@@ -2,15 +2,18 @@ import asyncio
 import json
 import signal
 import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import httpx2
 import pytest
 
+from regleta.pipeline.audit import LONGEST_ARGUMENTS
 from regleta.times import parse_moment
 from tests.support.clients import over_http, over_stdio, until
-from tests.support.processes import eventually
+from tests.support.processes import REGLETA, eventually
 
 CONFIG = """
 plugins = ["probe", "till"]
@@ -157,3 +160,44 @@ def test_moments_are_read_in_utc(text):
         215,
         216,
     )
+
+
+def test_odd_arguments_are_kept_as_json(served, regleta):
+    call = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"value":%s}}}'
+    piece = '{"token":"hidden","\\u0001é":[-1.5e-7,true,null,"bot-key"]},'
+    # Each is cut at another place in the piece.
+    long = [f'["{"x" * shift}",{piece * 2000}0]' for shift in range(70)]
+    for value in ('[1e999,"\\u0000"]', *long):
+        answer = served.http.post(
+            served.url, content=call % value, headers={"Authorization": "Bearer bot-key"}
+        )
+        assert "result" in answer.json()
+    exported = served.get("/admin/api/audit/export", "admin-key").text
+    first, *cut = (json.loads(line)["arguments"] for line in exported.splitlines())
+    assert first == {"value": ["Infinity", "\ufffd"]}
+    assert [len(arguments["(cut)"]) for arguments in cut] == [LONGEST_ARGUMENTS] * len(long)
+    assert "hidden" not in exported
+    assert "bot-key" not in exported
+    assert regleta("audit", "--agent", "\udcff", "--name", "\udcff*").returncode == 0
+    assert "nests deeper" in regleta("call", "probe_echo", "value=" + "[" * 200 + "]" * 200).stderr
+
+
+@pytest.mark.parametrize(("number", "tool"), [(signal.SIGINT, "wait"), (signal.SIGTERM, "block")])
+def test_a_command_that_is_cut_off_leaves_its_row(configure, probe, in_store, tmp_path, number, tool):
+    configure(probe)
+    words = [*REGLETA, "call", f"probe_{tool}", "seconds=50", "marker=marker"]
+    # A shell's background job, and so its children, would ignore Ctrl-C.
+    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as command:
+        eventually((tmp_path / "marker").exists)
+        command.send_signal(number)
+        assert command.wait(30) == 128 + number
+    assert in_store("SELECT outcome FROM regleta_audit") == [("cancelled",)]
+
+
+def test_a_call_that_is_given_up_while_its_mount_starts_leaves_its_row(serve):
+    served = serve("plugins = []\nmounts.late = { command = 'sleep', args = ['60'] }")
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "late_tool"}}
+    with pytest.raises(httpx2.ReadTimeout):
+        served.http.post(served.url, json=call, timeout=1)
+    rows = eventually(lambda: served.items("audit"))
+    assert summary(rows) == [("anonymous", "tools/call", "late_tool", "late", "cancelled")]
