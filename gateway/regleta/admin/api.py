@@ -1,18 +1,34 @@
 """The admin API: who may use it, and its parts."""
 
+from operator import attrgetter
 from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
 
-from regleta.admin import access, audit, catalogue
+from regleta.admin import access, audit, catalogue, mounts, trials
 from regleta.admin.dependencies import Admin
+from regleta.admin.errors import errors
 from regleta.calls import ANONYMOUS
+
+PREFIX = "/admin/api"
 
 
 def admin_router() -> APIRouter:
-    router = APIRouter(prefix="/admin/api", dependencies=[Depends(_admit)])
+    # It only describes the key, which the guard has checked already.
+    bearer = HTTPBearer(
+        scheme_name="key",
+        description="An admin's key or token. While the gateway is open, GET needs none.",
+        auto_error=False,
+    )
+    router = APIRouter(
+        prefix=PREFIX,
+        dependencies=[Depends(bearer), Depends(_admit)],
+        responses=errors(400, 401, 403, 421, 422, 500, 503),
+        generate_unique_id_function=attrgetter("name"),
+    )
     router.add_api_route("/openapi.json", _openapi, include_in_schema=False)
-    for part in (catalogue, access, audit):
+    for part in (mounts, catalogue, trials, access, audit):
         router.include_router(part.router)
     return router
 

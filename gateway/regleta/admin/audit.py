@@ -1,4 +1,4 @@
-"""The audit, a page at a time or whole."""
+"""The audit: a page at a time, whole, or added up."""
 
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 
 from regleta.admin.dependencies import Admin, Asked, Page, page
+from regleta.store.activity import Activity, By, Span
 from regleta.store.audit import AuditRow, Filter, Outcome
 from regleta.times import parse_moment
 
@@ -31,9 +32,15 @@ Wanted = Annotated[Filter, Depends(_filter)]
 
 
 @router.get("/audit", response_model=Page[AuditRow])
-async def audit(admin: Admin, asked: Asked, wanted: Wanted) -> Any:
+async def list_audit(admin: Admin, asked: Asked, wanted: Wanted) -> Any:
     """Calls and admin changes, newest first."""
     return page(*await admin.audit(wanted, asked.rows))
+
+
+@router.get("/activity")
+async def get_activity(admin: Admin, span: Span = "1h", by: By = "mount") -> Activity:
+    """Calls, errors and latency over time: in all, for the eight busiest, and for the rest as `(other)`."""
+    return await admin.activity(span, by)
 
 
 @router.get("/audit/export", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}})

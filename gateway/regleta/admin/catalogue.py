@@ -1,86 +1,107 @@
-"""What is mounted and what it offers; restarts and reloads."""
+"""What the mounts offer, as a whole or as one agent sees it."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, ConfigDict
 
-from regleta.admin.dependencies import Admin, Asked, Page
+from regleta.admin.dependencies import Admin, Asked, Item, Page
+from regleta.admin.errors import errors
+from regleta.catalogue import Entry
 from regleta.mounts.offer import Kind
-from regleta.runtime import MountReport, PluginReport
-from regleta.runtime.reloading import Reloaded
-from regleta.store.pins import Pin
 
-router = APIRouter(tags=["catalogue"])
+router = APIRouter(tags=["catalogue"], responses=errors(404))
 
 
 class Offered(BaseModel):
-    """A definition as agents are listed it, and the mount that it comes from."""
-
     model_config = ConfigDict(extra="allow")
 
     name: str
     mount: str
+    title: str | None = None
+    description: str | None = None
 
 
-class Acceptance(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Tool(Offered):
+    """MCP's definition, as agents are listed it, and its mount."""
 
-    digest: str | None = None
-
-
-@router.get("/plugins", response_model=Page[PluginReport])
-async def plugins(admin: Admin, asked: Asked) -> Any:
-    """Every installed plugin, mounted or not."""
-    return asked.of(admin.gateway.plugin_reports())
+    inputSchema: dict[str, Any]
 
 
-@router.get("/mounts", response_model=Page[MountReport])
-async def mounts(admin: Admin, asked: Asked) -> Any:
-    """Every mount, in mount order."""
-    return asked.of(admin.gateway.reports())
+class Resource(Offered):
+    """MCP's definition, and its mount. A resource has a `uri`, and a template a `uriTemplate`."""
+
+    uri: str | None = None
+    uriTemplate: str | None = None
 
 
-@router.get("/tools", response_model=Page[Offered])
-async def tools(admin: Admin, asked: Asked) -> Any:
-    return _offered(admin, asked, Kind.TOOL)
+class Prompt(Offered):
+    """MCP's definition, as agents are listed it, and its mount."""
+
+    arguments: list[dict[str, Any]] | None = None
 
 
-@router.get("/resources", response_model=Page[Offered])
-async def resources(admin: Admin, asked: Asked) -> Any:
-    """Resources, which have a `uri`, and then templates, which have a `uriTemplate`."""
-    return _offered(admin, asked, Kind.RESOURCE, Kind.TEMPLATE)
+class Matches(Page[Item], Generic[Item]):
+    total: int
 
 
-@router.get("/prompts", response_model=Page[Offered])
-async def prompts(admin: Admin, asked: Asked) -> Any:
-    return _offered(admin, asked, Kind.PROMPT)
+@dataclass(frozen=True)
+class _Search:
+    admin: Admin
+    asked: Asked
+    agent: str | None
+    mount: str | None
+    words: set[str]
+
+    def page(self, *kinds: Kind) -> dict[str, Any]:
+        gateway = self.admin.gateway
+        if self.agent:
+            view = gateway.view(self.admin.agent(self.agent))
+            entries = [entry for kind in kinds for entry in view.listed(kind)]
+        else:
+            entries = [entry for kind in kinds for entry in gateway.catalogue.entries[kind].values()]
+        if self.mount:
+            entries = [entry for entry in entries if entry.mount == self.mount]
+        if self.words:
+            entries = list(filter(self._has_every_word, entries))
+        found = self.asked.of(entries, lambda entry: entry.definition | {"mount": entry.mount})
+        return found | {"total": len(entries)}
+
+    def _has_every_word(self, entry: Entry) -> bool:
+        described = (entry.definition.get(field) or "" for field in ("name", "title", "description"))
+        text = " ".join([entry.name, *described]).casefold()
+        return all(map(text.__contains__, self.words))
 
 
-@router.post("/reload")
-async def reload(admin: Admin) -> Reloaded:
-    """Apply the config file as it is now. If it is wrong, the running config stays and this says why."""
-    return await admin.reload()
+async def _search(
+    admin: Admin,
+    asked: Asked,
+    agent: Annotated[str | None, Query(description="Only what this agent may use")] = None,
+    mount: str | None = None,
+    search: Annotated[
+        str, Query(max_length=200, description="Words, each in the name, title, URI or description")
+    ] = "",
+) -> _Search:
+    return _Search(admin, asked, agent, mount, set(search.casefold().split()))
 
 
-@router.post("/mounts/{name}/restart")
-async def restart(admin: Admin, name: str) -> MountReport:
-    """End the mount's server, once its calls have finished, and start it again."""
-    return await admin.restart(name)
+Search = Annotated[_Search, Depends(_search)]
 
 
-@router.get("/pins", response_model=Page[Pin])
-async def pins(admin: Admin, asked: Asked) -> Any:
-    """The tools that pinned mounts withhold, each with its difference."""
-    return asked.of(await admin.pins())
+@router.get("/tools", response_model=Matches[Tool], response_model_exclude_unset=True)
+async def list_tools(search: Search) -> Any:
+    """The tools that are served. Those that a pin withholds are not here."""
+    return search.page(Kind.TOOL)
 
 
-@router.post("/pins/{tool:path}/accept")
-async def accept_pin(admin: Admin, tool: str, seen: Acceptance | None = None) -> Pin:
-    """Serve the tool as it is now. With its `digest`, only if it has not changed since it was listed."""
-    return await admin.accept_pin(tool, seen.digest if seen else None)
+@router.get("/resources", response_model=Matches[Resource], response_model_exclude_unset=True)
+async def list_resources(search: Search) -> Any:
+    """Resources, and then templates."""
+    return search.page(Kind.RESOURCE, Kind.TEMPLATE)
 
 
-def _offered(admin: Admin, asked: Asked, *kinds: Kind) -> dict[str, Any]:
-    entries = [entry for kind in kinds for entry in admin.gateway.catalogue.entries[kind].values()]
-    return asked.of(entries, lambda entry: entry.definition | {"mount": entry.mount})
+@router.get("/prompts", response_model=Matches[Prompt], response_model_exclude_unset=True)
+async def list_prompts(search: Search) -> Any:
+    """The prompts that are served."""
+    return search.page(Kind.PROMPT)

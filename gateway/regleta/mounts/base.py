@@ -5,7 +5,8 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import Context
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mcp.shared.subscriptions import (
@@ -23,6 +24,7 @@ from regleta.mounts.offer import Kind, Offer, read_list
 from regleta.mounts.places import Places
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
+from regleta.times import now
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -41,6 +43,12 @@ _RELIST_WAIT = 1
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Failure:
+    time: datetime
+    message: str
+
+
 class Observer(Protocol):
     def mount_changed(self, mount: "Mount") -> None: ...
 
@@ -54,6 +62,8 @@ class Mount(ABC):
         self.config = config
         self.state: MountState = "starting" if config.enabled else "disabled"
         self.error: str | None = None
+        self.last_error: Failure | None = None
+        """It stays once the mount has recovered."""
         self.offer = Offer()
         self.middleware: Sequence[Middleware] = ()
         self.router: APIRouter | None = None
@@ -157,6 +167,8 @@ class Mount(ABC):
         self._publish(state, error)
 
     def _publish(self, state: MountState, error: str | None) -> None:
+        if error and error != self.error:
+            self.last_error = Failure(now(), error)
         self.state, self.error = state, error
         self._observer.mount_changed(self)
         self._settled.set()

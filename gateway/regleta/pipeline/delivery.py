@@ -36,7 +36,7 @@ def delivery_of(call: Call) -> Delivery:
     return delivery
 
 
-def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer) -> Call:
+def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer, remark: str = "") -> Call:
     if method == COMPLETE:
         target, arguments = params["ref"], params["argument"]
         kind = Kind.PROMPT if target["type"] == "ref/prompt" else Kind.TEMPLATE
@@ -48,7 +48,8 @@ def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer) 
     if kind is Kind.TEMPLATE and not matches:
         matches = view.find(Kind.RESOURCE, name)
     mount, name = (matches[0].mount, matches[0].name) if len(matches) == 1 else ("", name)
-    return Call(agent, method, mount, name, arguments, _delivery=Delivery(view, kind, matches, params, peer))
+    delivery = Delivery(view, kind, matches, params, peer, [remark] if remark else [])
+    return Call(agent, method, mount, name, arguments, _delivery=delivery)
 
 
 async def deliver(call: Call) -> Result:

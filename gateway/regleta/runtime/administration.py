@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
@@ -14,8 +14,10 @@ from regleta.errors import ConfigError, Forbidden, NotFound, RegletaError, quote
 from regleta.identity.keyring import digest_of, new_key
 from regleta.runtime import reloading
 from regleta.runtime.gateway import Gateway
-from regleta.runtime.reports import MountReport
-from regleta.store import approvals, audit, keys, pins
+from regleta.runtime.reports import MountReport, agent_reports
+from regleta.runtime.trials import Method, Trial, run_trial
+from regleta.store import activity, approvals, audit, keys, pins
+from regleta.store.activity import Activity, By, Span
 from regleta.store.approvals import Approval
 from regleta.store.audit import AuditRow, Filter, Outcome
 from regleta.store.keys import Key
@@ -119,6 +121,33 @@ class Administration:
             yield lines
             if cursor is None:
                 return
+
+    async def activity(self, span: Span, by: By) -> Activity:
+        await self._saved()
+        return await self.gateway.store.read(activity.over, span, by)
+
+    def agent(self, name: str) -> Agent:
+        directory = self.gateway.directory
+        known = [report.name for report in agent_reports(self.gateway.settings, directory)]
+        if name not in known:
+            raise NotFound(f"There is no agent {quoted(name)}.{suggestion(name, known)}")
+        return directory.named(name)
+
+    def agent_to_try(self, agent: str | None, name: str) -> Agent:
+        """The agent whose call of `name` this admin may make."""
+        self.require_admin("trials", name)
+        if agent is None or agent == self.by.name:
+            return self.by
+        if self.gateway.directory.policy(self.by).has_approvals:
+            # As another agent, they could skip their approvals or give them.
+            self._forbid("trials", name, "An admin whose calls need approval tries things only as itself.")
+        return self.agent(agent)
+
+    async def try_as(self, agent: Agent, method: Method, name: str, arguments: dict[str, Any]) -> Trial:
+        """`agent` comes from `agent_to_try`."""
+        if not self.gateway.settings.audit:
+            self.note("trials", name, f"As {agent.name}.")  # The call itself will leave no row.
+        return await run_trial(self.gateway, agent, method, name, arguments, f"A trial by {self.by.name}.")
 
     async def reload(self) -> reloading.Reloaded:
         self.require_admin("reload", "config")

@@ -104,6 +104,8 @@ class Gateway:
 
     def swap(self, settings: Settings, directory: Directory, mounts: dict[str, Mount]) -> None:
         """From the next request on, serve these."""
+        for name in mounts.keys() & self.mounts.keys():
+            mounts[name].last_error = mounts[name].last_error or self.mounts[name].last_error
         self.settings, self.directory, self.mounts = settings, directory, mounts
         self._replace_catalogue()
 
@@ -124,11 +126,11 @@ class Gateway:
             view = self._views[agent.name] = View(self.catalogue, self.directory.policy(agent))
         return view
 
-    async def call(self, agent: Agent, method: str, params: Params, peer: Peer) -> Result:
-        """Serve a tool call, a read, a prompt or a completion."""
-        call = new_call(agent, self.view(agent), method, params, peer)
+    async def call(self, agent: Agent, method: str, params: Params, peer: Peer, remark: str = "") -> Result:
+        """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit."""
+        call = new_call(agent, self.view(agent), method, params, peer, remark)
         if not call.mount and await self._waited_for_start(call):
-            call = new_call(agent, self.view(agent), method, params, peer)
+            call = new_call(agent, self.view(agent), method, params, peer, remark)
         if (mount := self.mounts.get(call.mount)) is None:
             return await self._pipeline(call)
         mount.calls += 1

@@ -1,21 +1,23 @@
 """What the admin API and the commands say about mounts, plugins and agents."""
 
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from regleta.calls import ANONYMOUS
 from regleta.catalogue import Catalogue
 from regleta.hookspecs import MountState
 from regleta.identity import Directory
 from regleta.logs import Secrets
-from regleta.mounts.base import Mount
+from regleta.mounts.base import Failure, Mount
 from regleta.mounts.offer import Kind
+from regleta.runtime.masked_config import masked_config
 from regleta.settings import AgentConfig, Settings
 
 
 @dataclass(frozen=True)
 class MountReport:
     name: str
-    kind: str
+    kind: Literal["plugin", "stdio", "http", "sse"]
     plugin: str | None
     state: MountState
     error: str | None
@@ -24,6 +26,8 @@ class MountReport:
     resources: int
     prompts: int
     stderr: list[str]
+    last_error: Failure | None
+    config: dict[str, Any]
 
     @property
     def summary(self) -> str:
@@ -76,7 +80,7 @@ def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]
 
 def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountReport:
     conflict, section = catalogue.conflicts.get(mount.name), catalogue.sections.get(mount.name)
-    error = conflict or mount.error
+    error, last = conflict or mount.error, mount.last_error
     counts = {kind: len(section.entries[kind]) if section else 0 for kind in Kind}
     return MountReport(
         name=mount.name,
@@ -89,4 +93,6 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
         resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
         prompts=counts[Kind.PROMPT],
         stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),
+        last_error=last and Failure(last.time, secrets.mask(last.message)),
+        config=masked_config(mount.config, secrets),
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from regleta.identity import Directory
 from regleta.runtime.routines import Follower, Routine
-from regleta.store import approvals, audit, usage
+from regleta.store import activity, approvals, audit, usage
 from regleta.times import now
 
 if TYPE_CHECKING:
@@ -78,8 +78,10 @@ class Upkeep:
         store = self._gateway.store
         await store.write(usage.prune)
         await store.write(approvals.expire)
-        if days := self._gateway.settings.audit_days:
-            before = now() - timedelta(days=days)
+        days = self._gateway.settings.audit_days
+        before = now() - timedelta(days=days) if days else None
+        await store.write(activity.prune, before)
+        if before:
             await store.write(approvals.prune, before)
             while await store.write(audit.prune, before):  # noqa: ASYNC110 - a pause, not a poll
                 await asyncio.sleep(0.05)  # Other processes wait for the lock too.

@@ -5,19 +5,19 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, select
 
 from regleta.logs import keepable
+from regleta.store import activity
+from regleta.store.bulk import insert_rows
 from regleta.store.paging import Paging
 from regleta.store.tables import audit
 
 Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
 
-_ROWS_PER_STATEMENT = 1_000
 _ROWS_PER_PRUNING = 5_000
 
 
@@ -79,15 +79,8 @@ class Filter:
 
 
 def add(connection: Connection, entries: Sequence[Entry]) -> None:
-    # Many rows to a statement: after each one the thread waits for the GIL, which a busy gateway holds.
-    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
-    row = f"({','.join([mark] * len(Entry._fields))})"
-    for start in range(0, len(entries), _ROWS_PER_STATEMENT):
-        batch = entries[start : start + _ROWS_PER_STATEMENT]
-        connection.exec_driver_sql(
-            f"INSERT INTO {audit.name} ({','.join(Entry._fields)}) VALUES {','.join([row] * len(batch))}",
-            tuple(chain.from_iterable(batch)),
-        )
+    insert_rows(connection, audit, Entry._fields, entries)
+    activity.add(connection, entries)
 
 
 def page(connection: Connection, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:

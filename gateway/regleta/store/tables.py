@@ -77,6 +77,22 @@ audit = Table(
     Index("regleta_audit_by_outcome", "outcome", "time"),
 )
 
+LATENCY_BINS = tuple(f"bin_{number}" for number in range(22))
+
+activity = Table(
+    "regleta_activity",
+    metadata,
+    # A row covers `grain` seconds from `start`, which counts seconds since 1970.
+    Column("grain", Integer, primary_key=True),
+    Column("dimension", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("slowest_ms", Double, nullable=False),
+    Column("total_ms", Double, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in ("calls", "errors", "refused", *LATENCY_BINS)),
+    sqlite_with_rowid=False,
+)
+
 approvals = Table(
     "regleta_approvals",
     metadata,

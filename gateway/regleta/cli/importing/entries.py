@@ -8,10 +8,10 @@ from typing import Any
 
 from regleta.cli.importing import env_file
 from regleta.cli.importing.clients import Server
-from regleta.cli.importing.credentials import names_a_secret
 from regleta.cli.importing.files import read_text
 from regleta.cli.importing.values import Values, literal
 from regleta.errors import RegletaError, quoted
+from regleta.settings.credentials import names_a_secret
 from regleta.settings.expansion import expand
 
 _COMMON_KEYS = {"type", "transport", "disabled", "enabled"}

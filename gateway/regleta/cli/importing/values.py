@@ -9,7 +9,7 @@ from pathlib import Path
 
 from regleta.cli.importing import env_file
 from regleta.cli.importing.clients import Server, Syntax
-from regleta.cli.importing.credentials import names_a_secret, secret_spans
+from regleta.settings.credentials import names_a_secret, secret_spans
 
 # Stands for a variable while secrets are sought. No command line or environment can hold one.
 HOLE = "\0"

@@ -1,4 +1,4 @@
-"""Keys, audit, approvals, pins and usage."""
+"""Keys, audit, activity, approvals, pins and usage."""
 
 from alembic import op
 from sqlalchemy import JSON, BigInteger, Column, Double, Integer, Text
@@ -43,6 +43,18 @@ def upgrade() -> None:
     op.create_index("regleta_audit_by_time", "regleta_audit", ["time"])
     for column in ("agent", "name", "outcome"):
         op.create_index(f"regleta_audit_by_{column}", "regleta_audit", [column, "time"])
+    counts = ("calls", "errors", "refused", *(f"bin_{number}" for number in range(22)))
+    op.create_table(
+        "regleta_activity",
+        Column("grain", Integer, primary_key=True),
+        Column("dimension", Text, primary_key=True),
+        Column("start", BigInteger, primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("slowest_ms", Double, nullable=False),
+        Column("total_ms", Double, nullable=False),
+        *(Column(name, BigInteger, nullable=False) for name in counts),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "regleta_approvals",
         Column("id", Text, primary_key=True),

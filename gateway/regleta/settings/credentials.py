@@ -1,4 +1,4 @@
-"""Where the secrets are in a value. A wrong guess in favour only moves some text to `.env`."""
+"""Where the secrets are in a value. A wrong guess in favour only hides some text, or moves it to `.env`."""
 
 import re
 from collections.abc import Iterator

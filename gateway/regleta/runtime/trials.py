@@ -1,0 +1,56 @@
+"""An admin tries a tool, a resource or a prompt, down the same pipeline as any agent's call."""
+
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mcp import MCPError, types
+from mcp.types.version import LATEST_MODERN_VERSION
+
+from regleta.calls import Agent, Result, acting_as
+from regleta.runtime.gateway import Gateway
+from regleta.sdk import Peer
+
+Method = Literal["tools/call", "resources/read", "prompts/get"]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The MCP result, or else the protocol error, that the agent would have got."""
+
+    result: Result | None
+    error: Problem | None
+    duration_ms: float
+
+
+async def run_trial(
+    gateway: Gateway, agent: Agent, method: Method, name: str, arguments: dict[str, Any], remark: str
+) -> Trial:
+    params: dict[str, Any] = (
+        {"uri": name} if method == "resources/read" else {"name": name, "arguments": arguments}
+    )
+    # It declares no capabilities, as nobody is there to answer a server's questions.
+    params["_meta"] = {
+        types.PROTOCOL_VERSION_META_KEY: LATEST_MODERN_VERSION,
+        types.CLIENT_CAPABILITIES_META_KEY: {},
+    }
+    peer = Peer(LATEST_MODERN_VERSION, capabilities=types.ClientCapabilities())
+    result, problem, began = None, None, time.perf_counter()
+    try:
+        with acting_as(agent):
+            result = await gateway.call(agent, method, params, peer, remark)
+    except MCPError as error:
+        problem = Problem(error.code, error.message)
+    except Exception:
+        logger.exception("The trial of %.200s failed.", name)
+        problem = Problem(types.INTERNAL_ERROR, "Internal server error")
+    return Trial(result, problem, round((time.perf_counter() - began) * 1000, 3))

@@ -1,0 +1,25 @@
+"""Many rows to a statement: after each one the thread waits for the GIL, which a busy gateway holds."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from sqlalchemy import Connection, Table
+
+_VALUES_PER_STATEMENT = 10_000
+
+
+def insert_rows(
+    connection: Connection,
+    table: Table,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    ending: str = "",
+) -> None:
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    row, size = f"({','.join([mark] * len(columns))})", _VALUES_PER_STATEMENT // len(columns)
+    for start in range(0, len(rows), size):
+        batch = rows[start : start + size]
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} ({','.join(columns)}) VALUES {','.join([row] * len(batch))} {ending}",
+            tuple(chain.from_iterable(batch)),
+        )
