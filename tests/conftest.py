@@ -39,7 +39,7 @@ def isolated(data_home, monkeypatch, tmp_path):
     """Every test runs in an empty folder, with none of the developer's own settings."""
     for name in list(os.environ):
         setting = name.startswith("REGLETA_") and not name.startswith("REGLETA_TEST_")
-        if setting or name in ("PORT", "LOG_LEVEL", "BACKEND_URL"):
+        if setting or name.startswith("OTEL_") or name in ("PORT", "LOG_LEVEL", "BACKEND_URL"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(data_home))
     monkeypatch.chdir(tmp_path)

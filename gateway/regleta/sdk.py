@@ -31,6 +31,9 @@ Notify = Callable[[str, Params | None], Awaitable[None]]
 SERVER_URL_EXTENSION = _httpx_utils.SERVER_URL_EXTENSION
 """Tells the SDK's OAuth which server a request to another of its paths is for."""
 
+TRACER_NAME = "mcp-python-sdk"
+"""The name under which the SDK makes spans of its own."""
+
 _LOG_LEVELS: tuple[str, ...] = get_args(types.LoggingLevel)
 _LOG_LEVEL = "regleta.log_level"
 

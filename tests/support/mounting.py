@@ -33,13 +33,13 @@ def free_port():
 
 
 @contextmanager
-def probe_on_port(transport, port, cwd=None):
+def probe_on_port(transport, port, cwd=None, script=PROBE):
     def listening():
         with socket.socket() as connection:
             return connection.connect_ex(("127.0.0.1", port)) == 0
 
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, PROBE, transport, str(port)], cwd=cwd, **quiet) as process:
+    with subprocess.Popen([sys.executable, script, transport, str(port)], cwd=cwd, **quiet) as process:
         try:
             eventually(listening, 60)
             yield process

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from opentelemetry.trace import TracerProvider
+
 from regleta.calls import Agent, Middleware, Next, chain
 from regleta.catalogue import View
 from regleta.identity import Directory
@@ -13,8 +15,11 @@ from regleta.pipeline.audit_log import AuditLog
 from regleta.pipeline.delivery import deliver, new_call
 from regleta.pipeline.failures import report_failures
 from regleta.pipeline.limits import Limits
+from regleta.pipeline.metering import Meter
 from regleta.pipeline.policy import enforce_policy
+from regleta.pipeline.recording import Recording
 from regleta.pipeline.timeouts import Timeouts
+from regleta.pipeline.tracing import Tracing
 from regleta.settings import Settings
 from regleta.store import Store
 
@@ -24,10 +29,14 @@ __all__ = ["Steps", "new_call"]
 class Steps:
     """The steps that remember something, and so outlive a reload."""
 
-    def __init__(self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View]) -> None:
+    def __init__(
+        self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View], traces: TracerProvider | None
+    ) -> None:
         self._secrets = secrets
         self.audit_log = AuditLog(store)
-        self.audit: Audit | None = None
+        self.meter = Meter(secrets)
+        self.tracing = Tracing(traces, secrets) if traces else None
+        self.recording = Recording(self.meter, None, None)
         self.limits = Limits(store)
         self.approvals = Approvals(store, secrets, view_of)
         self.timeouts = Timeouts()
@@ -35,14 +44,19 @@ class Steps:
     def pipeline(self, settings: Settings, directory: Directory, of_plugins: Iterable[Middleware]) -> Next:
         """The whole chain, outermost first. A step that the settings give nothing to do is left out."""
         agents = settings.agents.values()
-        audit = Audit(self.audit_log, self._secrets, settings.audit_arguments)
-        self.audit = audit if settings.audit else None
+        audit = Audit(self.audit_log, self._secrets, settings.audit_arguments) if settings.audit else None
+        self.recording = Recording(self.meter, audit, self.tracing.describe if self.tracing else None)
         steps: list[tuple[Middleware, bool]] = [
             (partial(report_failures, self._secrets), True),
-            (audit, settings.audit),
+            (self.recording.step, True),
             (enforce_policy, True),
             (partial(self.limits.enforce, directory), any(agent.rate for agent in agents)),
             (partial(self.approvals.hold, directory, settings), any(agent.approve for agent in agents)),
             (self.timeouts, True),
         ]
-        return chain([*(step for step, needed in steps if needed), *of_plugins], deliver)
+        traced = [self.tracing.step] if self.tracing else []
+        return chain([*traced, *(step for step, needed in steps if needed), *of_plugins], deliver)
+
+    async def flush_spans(self, seconds: float) -> None:
+        if self.tracing:
+            await self.tracing.flush(seconds)

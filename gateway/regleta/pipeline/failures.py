@@ -1,4 +1,4 @@
-"""The outermost step: it gives each failure the form that its caller can use."""
+"""The step that gives each failure the form that its caller can use."""
 
 import logging
 

@@ -24,6 +24,7 @@ from regleta.runtime.changes import Changes
 from regleta.runtime.factory import MountFactory
 from regleta.runtime.pins import Pins
 from regleta.runtime.reports import MountReport, PluginReport, report_on
+from regleta.runtime.telemetry import tracer_provider
 from regleta.runtime.upkeep import Upkeep
 from regleta.runtime.watches import Watches
 from regleta.sdk import Params, Peer
@@ -59,7 +60,7 @@ class Gateway:
         self.watches = Watches(self.view, lambda: self.mounts.values())
         self.new_mount = MountFactory(self.plugins, self.surroundings, self)
         self.reconfiguring = asyncio.Lock()
-        self.steps = Steps(self.store, secrets, self.view)
+        self.steps = Steps(self.store, secrets, self.view, tracer_provider(settings.variables, secrets))
         self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
         self.admission = Admission(self)
         self.upkeep = Upkeep(self)
@@ -82,7 +83,7 @@ class Gateway:
         with anyio.CancelScope(shield=True):
             stopping = (mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring))
             # The audit is saved first too, in case that a mount takes all the time that is left.
-            await asyncio.gather(self.upkeep.save(), *stopping)
+            await asyncio.gather(self.upkeep.save(), self.steps.flush_spans(grace), *stopping)
             await self.upkeep.stop()
             self.store.close()
 
@@ -173,8 +174,8 @@ class Gateway:
             try:
                 await mount.settled()
             except asyncio.CancelledError:
-                if self.steps.audit and not patience.cancel_called:
-                    self.steps.audit.abandoned(call, time.monotonic() - began)
+                if not patience.cancel_called:
+                    self.steps.recording.abandoned(call, time.monotonic() - began)
                 raise
         return True
 

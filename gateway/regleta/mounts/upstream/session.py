@@ -12,6 +12,7 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, M
 
 from regleta import __version__
 from regleta.calls import Result
+from regleta.mounts import trace_context
 from regleta.mounts.offer import APPS_EXTENSION
 from regleta.mounts.upstream.link import Link, LinkError, Message, NotRun, is_response, notification
 from regleta.sdk import Params, Peer
@@ -84,6 +85,8 @@ class Session:
         agent, peer = caller or (None, None)
         request_id = next(self._ids)
         meta = {key: value for key, value in (params.get("_meta") or {}).items() if not _is_envelope(key)}
+        if peer and "traceparent" not in meta:
+            meta |= trace_context.in_headers(peer)
         if peer and peer.progress_token is not None:
             meta["progressToken"] = request_id  # Two callers may well have chosen the same token.
         # The gateway runs no tasks, and an older server knows nothing of rounds.

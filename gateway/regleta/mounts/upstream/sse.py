@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 import httpx2
 import pydantic_core
 
+from regleta.mounts import trace_context
 from regleta.mounts.upstream.duplex import DuplexLink
 from regleta.mounts.upstream.link import Link, LinkError, Message, NotRun, Refused, background, decode
 from regleta.mounts.upstream.web import as_link_errors, describe_status, events_of, is_event_stream
@@ -22,11 +23,12 @@ class _SSELink(DuplexLink):
         self._endpoint = endpoint
 
     async def send(self, message: Message) -> None:
+        traced = trace_context.in_meta(message.get("params") or {})
         with as_link_errors(self._endpoint):
             response = await self._http.post(
                 self._endpoint,
                 content=pydantic_core.to_json(message),
-                headers={"content-type": "application/json"},
+                headers={"content-type": "application/json", **traced},
                 extensions={SERVER_URL_EXTENSION: self._url},
             )
         if not response.is_success:

@@ -10,6 +10,7 @@ import anyio
 import httpx2
 import pydantic_core
 
+from regleta.mounts import trace_context
 from regleta.mounts.upstream.link import (
     Headers,
     Link,
@@ -90,11 +91,12 @@ class _StreamableLink(Link):
         self.lose("The gateway closed the connection.")
 
     async def _post(self, message: Message, headers: Headers) -> httpx2.Response:
+        traced = trace_context.in_meta(message.get("params") or {})
         request = self._http.build_request(
             "POST",
             self._url,
             content=pydantic_core.to_json(message),
-            headers={**_POST, **self._session_headers, **headers},
+            headers={**_POST, **self._session_headers, **traced, **headers},
         )
         response = await self._http.send(request, stream=True)
         if message.get("method") == "initialize" and _SESSION in response.headers:

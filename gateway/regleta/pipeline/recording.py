@@ -1,0 +1,64 @@
+"""The step that times a call and reports its ending to the metrics, the audit and the call's span."""
+
+import asyncio
+from collections.abc import Callable
+from time import perf_counter
+
+from regleta.calls import Call, Next, Result
+from regleta.errors import DENIED, LIMITED, PENDING, CallFailed, Refused
+from regleta.pipeline.audit import Audit
+from regleta.pipeline.delivery import COMPLETE, delivery_of
+from regleta.pipeline.endings import Ending, unmatched
+from regleta.pipeline.metering import Meter
+from regleta.store.audit import Outcome
+
+_REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
+
+
+class Recording:
+    def __init__(
+        self, meter: Meter, audit: Audit | None, describe_span: Callable[[Call, Ending], None] | None
+    ) -> None:
+        self._meter = meter
+        self._audit = audit
+        self._describe_span = describe_span
+
+    async def step(self, call: Call, next: Next) -> Result:
+        audit = self._audit if call.method != COMPLETE else None
+        began = perf_counter()
+        outcome: Outcome = "error"
+        try:
+            if audit and audit.is_full:
+                audit = None
+                raise CallFailed("The gateway runs nothing while it cannot write its audit. Tell its admin.")
+            result = await next(call)
+            if not result.get("isError"):
+                outcome = "pending" if result.get("resultType") == "input_required" else "ok"
+            return result
+        except Refused as refusal:
+            outcome = _REFUSALS[refusal.code]
+            raise
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        finally:
+            ending = _ending(call, outcome, perf_counter() - began)
+            if audit:
+                audit.record(call, ending)
+            self._meter.count(call, ending)
+            if self._describe_span:
+                self._describe_span(call, ending)
+
+    def abandoned(self, call: Call, seconds: float) -> None:
+        """For a call that was cancelled while it waited for its mount to start, before any step."""
+        ending = _ending(call, "cancelled", seconds)
+        ending.outcome = "cancelled"
+        if self._audit and call.method != COMPLETE and not self._audit.is_full:
+            self._audit.record(call, ending)
+        self._meter.count(call, ending)
+
+
+def _ending(call: Call, outcome: Outcome, seconds: float) -> Ending:
+    if call.mount or delivery_of(call).matches:
+        return Ending(call.name, call.mount or None, outcome, seconds)
+    return unmatched(call, seconds)
