@@ -1,33 +1,63 @@
 """`/health` says that the process answers; `/ready`, whether to send it traffic."""
 
 import time
-from typing import Any
+from operator import attrgetter
+from typing import Literal
 
-from fastapi import APIRouter
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
 
+from regleta.admin.errors import errors
 from regleta.calls import current_agent
+from regleta.hookspecs import MountState
 from regleta.runtime import Gateway
 
 # After this long, a mount that is still starting no longer keeps traffic from the others.
 STARTING_PATIENCE = 5
 
 
+Status = Literal["ready", "degraded", "starting", "failed", "stopping"]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class StoreHealth(BaseModel):
+    state: Literal["ready", "failed"]
+    error: str | None
+
+
+class MountHealth(BaseModel):
+    name: str
+    state: MountState
+    error: str | None
+
+
+class Readiness(BaseModel):
+    status: Status
+    store: StoreHealth | None = None
+    mounts: list[MountHealth] | None = None
+
+
 def health_router(gateway: Gateway) -> APIRouter:
-    router = APIRouter(tags=["health"])
+    router = APIRouter(tags=["health"], generate_unique_id_function=attrgetter("name"))
     patient_until = time.monotonic() + STARTING_PATIENCE
 
     @router.head("/health", include_in_schema=False)
     @router.get("/health")
-    async def health() -> dict[str, str]:
+    async def health() -> Health:
         """Always open."""
-        return {"status": "ok"}
+        return Health(status="ok")
 
-    @router.head("/ready", include_in_schema=False)
-    @router.get("/ready", responses={503: {"description": "Starting, stopping, or unable to work"}})
-    async def ready() -> JSONResponse:
+    not_ready = {"model": Readiness, "description": "Starting, stopping, or unable to work"}
+
+    @router.head("/ready", include_in_schema=False, response_model_exclude_unset=True)
+    @router.get("/ready", responses=errors(403, 421) | {503: not_ready}, response_model_exclude_unset=True)
+    async def ready(response: Response) -> Readiness:
         """Admins also get the state of the store and of each mount."""
         states = {mount.state for mount in gateway.statuses()} - {"disabled"}
+        status: Status
         if gateway.closing:
             status = "stopping"
         elif "starting" in states and time.monotonic() < patient_until:
@@ -38,13 +68,12 @@ def health_router(gateway: Gateway) -> APIRouter:
             status = "ready"
         else:
             status = "degraded" if "ready" in states else "failed"
-        body: dict[str, Any] = {"status": status}
+        body = Readiness(status=status)
         if gateway.directory.may_inspect(current_agent()):
-            body["store"] = {
-                "state": "failed" if gateway.upkeep.problem else "ready",
-                "error": gateway.upkeep.problem,
-            }
-            body["mounts"] = [{"name": r.name, "state": r.state, "error": r.error} for r in gateway.reports()]
-        return JSONResponse(body, 200 if status in ("ready", "degraded") else 503)
+            problem = gateway.upkeep.problem
+            body.store = StoreHealth(state="failed" if problem else "ready", error=problem)
+            body.mounts = [MountHealth(name=r.name, state=r.state, error=r.error) for r in gateway.reports()]
+        response.status_code = 200 if status in ("ready", "degraded") else 503
+        return body
 
     return router

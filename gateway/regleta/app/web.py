@@ -1,5 +1,7 @@
 """Every HTTP route, as one ASGI application."""
 
+from typing import Any
+
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -10,6 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from regleta import __version__
 from regleta.admin.api import admin_router
 from regleta.admin.health import health_router
+from regleta.admin.metrics import metrics_router
+from regleta.app.admin_requests import never_stored, with_checked_bodies
 from regleta.errors import Conflict, Forbidden, InvalidCursor, NotFound, RegletaError
 from regleta.runtime import Gateway
 from regleta.store import StoreError
@@ -18,27 +22,32 @@ from regleta.transports.http import PATHS, StreamableHTTP
 from regleta.transports.plugin_routes import plugin_routes
 
 _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, StoreError: 503}
+# FastAPI would trace every probe and scrape, and export query strings and the text of errors.
+_NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 
 def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
-    api = FastAPI(title="Regleta", version=__version__, openapi_url=None)
+    api = FastAPI(title="Regleta", version=__version__, openapi_url=None, telemetry=_NO_TELEMETRY)
     api.state.gateway = gateway
     api.include_router(health_router(gateway))
+    api.include_router(metrics_router(gateway))
     api.include_router(admin_router())
     api.router.routes.append(plugin_routes(gateway))
     api.exception_handler(HTTPException)(_http_error)
     api.exception_handler(RegletaError)(_expected_failure)
     api.exception_handler(RequestValidationError)(_wrong_request)
+    api.exception_handler(Exception)(_unexpected_failure)
+    checked_api = with_checked_bodies(api)
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         # MCP goes around FastAPI, whose middleware and routing it would only pay for.
-        await (mcp if scope["path"] in PATHS else api)(scope, receive, send)
+        await (mcp if scope["path"] in PATHS else checked_api)(scope, receive, send)
 
     app: ASGIApp = Guard(route, gateway)
     if origins := gateway.settings.allowed_origins:
         exposed = ["Mcp-Session-Id", "WWW-Authenticate"]
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
-    return app
+    return never_stored(app)
 
 
 async def _http_error(_: Request, error: HTTPException) -> Response:
@@ -50,6 +59,10 @@ async def _expected_failure(request: Request, error: RegletaError) -> Response:
     return refusal(status, request.app.state.gateway.secrets.mask(str(error)))
 
 
+async def _unexpected_failure(_: Request, __: Exception) -> Response:
+    return refusal(500, "The gateway failed. Its log says why.")
+
+
 async def _wrong_request(_: Request, error: RequestValidationError) -> Response:
-    problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors())
+    problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}." for problem in error.errors()[:10])
     return refusal(422, " ".join(problems))

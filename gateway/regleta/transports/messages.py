@@ -30,17 +30,25 @@ def too_large() -> BadMessage:
     return BadMessage(f"The message is larger than {MAX_BYTES // 2**20} MB.", status=413)
 
 
-def parse_message(raw: bytes) -> dict[str, Any]:
+def parse_json(raw: bytes) -> Any:
     try:
-        message = pydantic_core.from_json(raw, allow_inf_nan=False)
+        return pydantic_core.from_json(raw, allow_inf_nan=False)
     except ValueError as error:
         if "recursion limit" in str(error):
             raise BadMessage(_TOO_DEEP) from None
         raise BadMessage(f"The message is not valid JSON: {error}.", PARSE_ERROR) from None
-    if not isinstance(message, dict):
-        raise BadMessage("The message must be one JSON-RPC object; batches are not served.")
+
+
+def check_depth(raw: bytes, message: dict[str, Any]) -> None:
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and nests_too_deep(message):
         raise BadMessage(_TOO_DEEP, request_id=message.get("id"))
+
+
+def parse_message(raw: bytes) -> dict[str, Any]:
+    message = parse_json(raw)
+    if not isinstance(message, dict):
+        raise BadMessage("The message must be one JSON-RPC object; batches are not served.")
+    check_depth(raw, message)
     if problem := _envelope_problem(message):
         raise BadMessage(f"The message is not JSON-RPC: {problem}.", request_id=message.get("id"))
     return message
