@@ -63,7 +63,8 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, 
         await gateway.start(only=plugins, wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway, close)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
-        _announce(gateway, _url(gateway.settings.host, listener), banner)
+        url = _url(gateway.settings.host, listener)
+        _announce(gateway, f"{url}/mcp", banner, console=f"{url}/admin")
         _tune_garbage_collector()
         _give_every_place_a_thread()
         await server.serve([listener])
@@ -93,14 +94,15 @@ def _give_every_place_a_thread() -> None:
 
 
 def _url(host: str, listener: socket.socket) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
-def _announce(gateway: Gateway, address: str, stream: TextIO) -> None:
+def _announce(gateway: Gateway, address: str, stream: TextIO, console: str | None = None) -> None:
     reports = gateway.reports()
     width = max((len(report.name) for report in reports), default=0)
     lines = [
         f"Regleta {__version__} on {address}",
+        *([f"Console: {console}"] if console else []),
         f"Config: {gateway.settings.file or 'none; write regleta.toml to mount your own data'}",
         f"Data folder: {gateway.data_folder.path}",
         f"Access: {'open to anyone on this machine' if gateway.directory.is_open else 'by agent'}",

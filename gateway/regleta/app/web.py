@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regleta import __version__
 from regleta.admin.api import admin_router
+from regleta.admin.console_files import console_router
 from regleta.admin.health import health_router
 from regleta.admin.metrics import metrics_router
 from regleta.app.admin_requests import never_stored, with_checked_bodies
@@ -32,6 +33,7 @@ def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
     api.include_router(health_router(gateway))
     api.include_router(metrics_router(gateway))
     api.include_router(admin_router())
+    api.include_router(console_router())
     api.router.routes.append(plugin_routes(gateway))
     api.exception_handler(HTTPException)(_http_error)
     api.exception_handler(RegletaError)(_expected_failure)

@@ -23,6 +23,8 @@ from regleta.transports.messages import BadMessage
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
 _NEEDS_NO_KEY = "/ready"
 _ADMIN_API = "/admin/api/"
+_CONSOLE_PAGES = ("/admin", "/admin/")
+_CONSOLE_FILES = "/admin/console/"
 _CHALLENGE = 'Bearer realm="regleta"'
 
 
@@ -48,10 +50,16 @@ class Guard:
         host = headers.get(b"host", b"").decode("latin-1").lower()
         origin = headers.get(b"origin", b"").decode("latin-1").lower()
         key = _bearer_key(headers.get(b"authorization"))
+        is_console = scope["path"] in _CONSOLE_PAGES or scope["path"].startswith(_CONSOLE_FILES)
+        # A page that DNS rebinding has brought here is of the same origin too. But it has no key, a wrong one
+        # is refused below, and the console's files are no secret.
+        from_console = origin and (is_console or key) and origin in (f"http://{host}", f"https://{host}")
         if not self._serves_host(host, settings):
             response = refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
-        elif origin and not _serves_origin(origin, settings):
+        elif origin and not from_console and not _serves_origin(origin, settings):
             response = refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
+        elif is_console:
+            return await self._app(scope, receive, send)
         elif scope["path"] in resource_metadata.DOCUMENTS:
             response = self._metadata(scope, host)
         elif isinstance(admitted := await self._admit(key, host, scope["path"]), Caller):

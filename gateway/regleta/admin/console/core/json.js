@@ -1,0 +1,34 @@
+// JSON that keeps its digits. A number too big for JavaScript stays as the text that it was written in.
+
+export function parse(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const tooBig = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return tooBig ? JSON.rawJSON(context.source) : value;
+  });
+}
+
+/** Undefined if `text` is not JSON. */
+export function tryParse(text) {
+  try {
+    return parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function pretty(value) {
+  return JSON.stringify(value, null, 2);
+}
+
+/** A string as it is, and anything else as JSON. */
+export function asText(value) {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export function isNumber(value) {
+  return typeof value === "number" || JSON.isRawJSON(value);
+}
+
+export function isObject(value) {
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON(value);
+}

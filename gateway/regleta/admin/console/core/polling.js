@@ -1,0 +1,35 @@
+import { events } from "./api.js";
+
+/**
+ * Calls `load` now, and gives a function that calls it again. With `seconds` it also repeats, while the tab
+ * is visible, and after each change. A load cancels the one before, so a late answer never wins.
+ */
+export function poll({ signal, seconds, load, loaded, failed }) {
+  let latest;
+  let timer;
+
+  async function refresh() {
+    clearTimeout(timer);
+    latest?.abort();
+    latest = new AbortController();
+    const attempt = AbortSignal.any([signal, latest.signal]);
+    try {
+      const data = await load(attempt);
+      if (!attempt.aborted) loaded(data);
+    } catch (error) {
+      if (!attempt.aborted) failed(error);
+    }
+    if (seconds && !attempt.aborted) timer = setTimeout(refreshIfSeen, seconds * 1000);
+  }
+
+  function refreshIfSeen() {
+    if (!document.hidden && !signal.aborted) refresh();
+  }
+
+  if (seconds) {
+    document.addEventListener("visibilitychange", refreshIfSeen, { signal });
+    events.addEventListener("changed", refreshIfSeen, { signal });
+  }
+  refresh();
+  return refresh;
+}

@@ -1,0 +1,79 @@
+import { h } from "../core/dom.js";
+import { remember } from "../core/routes.js";
+import { trialPanel } from "../trials/panel.js";
+import { empty, pageHead } from "../widgets/blocks.js";
+import { filters, labelled, nameSelect, segments } from "../widgets/controls.js";
+import { paged } from "../widgets/paged.js";
+import { speltOut } from "../widgets/text.js";
+
+const KINDS = [["tools", "Tools"], ["resources", "Resources"], ["prompts", "Prompts"]];
+const LONGEST_SUMMARY = 200;
+
+export function catalogue({ session, params, signal }) {
+  const firstKind = KINDS.some(([kind]) => kind === params.kind) ? params.kind : "tools";
+  const wanted = filters(applyFilters,
+    segments("Kind", "kind", KINDS, firstKind),
+    labelled("Search", h("input", { type: "search", name: "search", value: params.search, placeholder: "Name or description" })),
+    labelled("Mount", nameSelect("mounts", "Every mount", params.mount, { name: "mount" })),
+    labelled("View as", nameSelect("agents", "Everything", params.agent, { name: "agent" })),
+  );
+  const panel = h("section.card.trial", { "aria-label": "Details", tabindex: -1 }, invitation());
+  let chosen = null;
+
+  const list = paged({ signal, request, draw });
+
+  function request() {
+    const { kind, ...query } = wanted.values();
+    return [kind, query];
+  }
+
+  function applyFilters() {
+    const values = wanted.values();
+    // A search leaves a half-filled form alone, but a trial must never run as an agent that is no longer shown.
+    if (chosen && (chosen.kind !== values.kind || chosen.agent !== values.agent)) {
+      chosen = null;
+      panel.replaceChildren(invitation());
+    }
+    remember("catalogue", values);
+    list.restart();
+  }
+
+  function draw(items) {
+    const { kind, agent } = wanted.values();
+    if (!items.length) return nothingFound(wanted.values());
+    return h("ul.entries.scrolls-with-page", {}, items.map((item) => entry(item, kind, agent)));
+  }
+
+  function entry(item, kind, agent) {
+    const id = item.uri ?? item.uriTemplate ?? item.name;
+    const onclick = ({ currentTarget }) => {
+      chosen = { id, kind, agent };
+      list.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
+      currentTarget.ariaCurrent = "true";
+      panel.replaceChildren(trialPanel({ kind, id, item, agent, session }));
+      panel.focus();
+    };
+    return h("li", { "data-key": `${kind} ${id}` },
+      h("button", { onclick, "aria-current": chosen?.id === id && "true" },
+        h("code", {}, speltOut(id)),
+        h("span.muted", {}, (item.description || item.title || "").slice(0, LONGEST_SUMMARY)),
+      ),
+    );
+  }
+
+  return [
+    pageHead("Catalogue", "Everything that the mounts offer, as each agent sees it."),
+    wanted.node,
+    h("div.catalogue", {}, h("section.card", { "aria-label": "Matches" }, list.node), panel),
+  ];
+}
+
+function invitation() {
+  return empty("catalogue", "Choose something from the list", "You can read its definition and try it here.");
+}
+
+function nothingFound({ kind, search, mount, agent }) {
+  if (search || mount) return empty("catalogue", `No ${kind} match`, "Try fewer words, or another mount.");
+  if (agent) return empty("agents", `${agent} may use no ${kind}`, "Add a mount or a glob to its allow list.");
+  return empty("catalogue", `No mount offers ${kind}`, "The overview shows whether one has failed.");
+}

@@ -1,0 +1,64 @@
+import { change, read, readiness } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { plural } from "../core/format.js";
+import { link, remember } from "../core/routes.js";
+import { card, notice, pageHead } from "../widgets/blocks.js";
+import { action, filters, forAdmins, labelled, select } from "../widgets/controls.js";
+import { live } from "../widgets/live.js";
+import { toast } from "../widgets/toasts.js";
+import { activity, SPANS } from "./activity.js";
+import { mountList } from "./mounts.js";
+
+export function overview({ session, params, signal }) {
+  const period = filters(applyFilters, labelled("Period", select(SPANS, params.span ?? "1h", { name: "span" })));
+  const traffic = activity({ signal, params, span: () => period.values().span, onChange: applyFilters });
+  const health = live({ signal, seconds: 3, load: readiness, draw: verdict });
+  const mounts = live({
+    signal,
+    seconds: 3,
+    load: (attempt) => read("mounts", {}, attempt),
+    draw: ({ items }) => mountList(items, session),
+  });
+
+  function applyFilters() {
+    remember("overview", { ...period.values(), ...traffic.values() });
+    traffic.refresh();
+  }
+
+  return [
+    pageHead("Overview", "What is mounted, what is broken and who is calling.", period.node),
+    health.node,
+    traffic.totals,
+    h("div.overview", {},
+      card("Mounts", action("Reload config", reload, { class: "small", ...forAdmins(session) }), mounts.node),
+      traffic.callers,
+    ),
+    traffic.charts,
+  ];
+}
+
+function verdict({ status, store, mounts = [] }) {
+  const named = (state) => mounts.filter((mount) => mount.state === state).map((mount) => mount.name);
+  const [failed, starting, ready] = ["failed", "starting", "ready"].map(named);
+  const troubles = [
+    status === "stopping" && notice("warn", "The gateway is stopping."),
+    store?.error && notice("bad", "The store cannot be used.", store.error,
+      " Check its disk or database. Until then the audit waits in memory, and changes may fail.",
+    ),
+    failed.length > 0 && notice("bad", `${plural(failed.length, "mount")} failed: ${failed.join(", ")}.`,
+      "Open one below to see why. Then restart it, or mend the config and reload.",
+    ),
+    starting.length > 0 && notice("warn", `Still starting: ${starting.join(", ")}.`),
+  ].filter(Boolean);
+  if (troubles.length || !ready.length) return troubles;
+  return notice("good", "Every mount is ready.", h("a", { href: link("catalogue") }, "See what they offer"));
+}
+
+async function reload() {
+  const { added, replaced, removed, need_a_restart: waiting } = await change("reload");
+  const changes = Object.entries({ Added: added, Replaced: replaced, Removed: removed })
+    .filter(([, names]) => names.length)
+    .map(([verb, names]) => `${verb} ${names.join(", ")}.`);
+  if (waiting.length) toast("warn", `Restart the gateway to apply ${waiting.join(", ")}.`);
+  return `Reloaded the config. ${changes.join(" ") || "No mount changed."}`;
+}

@@ -1,0 +1,48 @@
+import { read, readiness, storedKey } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { notice } from "../widgets/blocks.js";
+import { labelled, whileBusy } from "../widgets/controls.js";
+import { brand } from "../widgets/icons.js";
+
+const FITS_IN_A_HEADER = /^[ -~]+$/;
+
+export function signIn(reason, enter) {
+  const key = h("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
+  const submit = h("button.primary", {}, "Sign in");
+  const problem = h("div", {}, reason && notice("bad", reason));
+  const form = h("form.card.padded.stack", { onsubmit },
+    h("h1", {}, "Sign in"),
+    problem,
+    labelled("Admin key", key),
+    submit,
+    h("p.muted", {},
+      "Use the config's ", h("code", {}, "admin_key"), ", or run ", h("code", {}, "regleta keys create admin"),
+      " where the gateway runs. The key stays in this tab until you close it.",
+    ),
+  );
+
+  function onsubmit(event) {
+    event.preventDefault();
+    whileBusy(submit, () => attempt(key.value.trim()));
+  }
+
+  async function attempt(typed) {
+    try {
+      if (!FITS_IN_A_HEADER.test(typed)) throw new Error("That is not a key. Copy it again, with nothing around it.");
+      storedKey.set(typed);
+      enter(await read("session"));
+    } catch (error) {
+      storedKey.forget();
+      problem.replaceChildren(notice("bad", error.message));
+      key.select();
+    }
+  }
+
+  function offerReadOnly({ mounts }) {
+    if (mounts) form.append(h("button", { type: "button", onclick: () => location.reload() }, "Continue read-only"));
+  }
+
+  document.title = "Sign in · Regleta";
+  readiness().then(offerReadOnly, () => {});
+  return h("main.sign-in", {}, brand(), form);
+}

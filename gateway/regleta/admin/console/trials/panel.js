@@ -1,0 +1,86 @@
+// One tool, resource or prompt: what it says of itself, and a form that tries it.
+
+import { change } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { badge, disclosure, notice } from "../widgets/blocks.js";
+import { forAdmins, whileBusy } from "../widgets/controls.js";
+import { jsonBlock, speltOut } from "../widgets/text.js";
+import { argumentsEditor } from "./editor.js";
+import { outcome } from "./results.js";
+import { expand, variablesOf } from "./uri-template.js";
+
+// For each kind: its verb, the schema of its form, and the request that the form's values make.
+const TRIALS = {
+  tools: (tool) => ({
+    verb: "Call",
+    schema: tool.inputSchema,
+    request: (values) => ({ method: "tools/call", name: tool.name, arguments: values }),
+  }),
+  resources: ({ uri, uriTemplate }) => ({
+    verb: "Read",
+    schema: schemaOfTexts(uri ? [] : variablesOf(uriTemplate)),
+    request: (values) => ({ method: "resources/read", name: uri ?? expand(uriTemplate, values) }),
+  }),
+  prompts: (prompt) => ({
+    verb: "Get",
+    schema: schemaOfTexts(prompt.arguments ?? []),
+    request: (values) => ({ method: "prompts/get", name: prompt.name, arguments: values }),
+  }),
+};
+
+export function trialPanel({ kind, id, item, agent, session }) {
+  const { mount, ...definition } = item;
+  const { readOnlyHint, destructiveHint } = item.annotations ?? {};
+  return h("div.padded.stack", {},
+    h("div.row", {},
+      h("h2", {}, h("code", {}, speltOut(id))),
+      badge(mount),
+      readOnlyHint ? badge("says it only reads") : destructiveHint && badge("may destroy data", "warn"),
+    ),
+    item.description ? h("p.prose", {}, speltOut(item.description)) : null,
+    disclosure("Definition", jsonBlock(definition)),
+    trialForm(TRIALS[kind](item), agent, session, kind === "tools"),
+  );
+}
+
+function trialForm({ verb, schema, request }, agent, session, takesAnyJson) {
+  const editor = argumentsEditor(schema);
+  const submit = h("button.primary", forAdmins(session), `${verb} as ${agent || session.agent}`);
+  const result = h("section.stack", { "aria-label": "Result" });
+
+  async function run() {
+    const values = editor.values();
+    if (!values) return;
+    result.replaceChildren(h("p.muted", {}, "Running… A call that needs approval waits for it in Approvals."));
+    try {
+      result.replaceChildren(outcome(await change("trials", { ...request(values), agent: agent || undefined })));
+    } catch (error) {
+      result.replaceChildren(notice("bad", "The trial gave no result.", error.message));
+    }
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    whileBusy(submit, run);
+  }
+
+  function onkeydown({ key, ctrlKey, metaKey }) {
+    if (key === "Enter" && (ctrlKey || metaKey)) submit.click();
+  }
+
+  const warning = session.admin ? "This is a real call, and goes into the audit." : "Sign in to try it.";
+  return [
+    h("form.stack", { onsubmit, onkeydown, novalidate: true },
+      editor.node,
+      h("div.row", {}, submit, takesAnyJson && editor.toggle, h("small", {}, warning)),
+    ),
+    result,
+  ];
+}
+
+function schemaOfTexts(parameters) {
+  return {
+    properties: Object.fromEntries(parameters.map(({ name, description }) => [name, { type: "string", description }])),
+    required: parameters.filter(({ required }) => required).map(({ name }) => name),
+  };
+}

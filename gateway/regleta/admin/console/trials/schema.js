@@ -1,0 +1,53 @@
+// Reads from a JSON Schema what a form needs. It validates nothing: the tool does that, and says what is wrong.
+
+import { isObject } from "../core/json.js";
+
+// References may go round in a circle.
+const MOST_STEPS = 16;
+
+/** Each property as { name, required, nullable, type, choices, description, initial }. */
+export function parametersOf(root) {
+  const { properties, required } = simplified(root, root);
+  return Object.entries(isObject(properties) ? properties : {}).map(([name, property]) => {
+    const schema = simplified(property, root);
+    const choices = choicesOf(schema);
+    return {
+      name,
+      required: Array.isArray(required) && required.includes(name),
+      nullable: Boolean(schema.nullable || choices?.includes(null)),
+      type: typeof schema.type === "string" ? schema.type : "JSON",
+      choices: choices?.filter((choice) => choice !== null),
+      description: typeof schema.description === "string" ? schema.description : "",
+      initial: schema.default ?? undefined,
+    };
+  });
+}
+
+/** Follows references, and unwraps "this or null" and "all of this one thing". */
+function simplified(schema, root, steps = 0) {
+  if (!isObject(schema) || steps > MOST_STEPS) return {};
+  const { $ref, allOf, anyOf, oneOf, ...own } = schema;
+  const inheriting = (inner) => ({ ...simplified(inner, root, steps + 1), ...own });
+  if (typeof $ref === "string") return inheriting(pointedAt($ref, root));
+  if (allOf?.length === 1) return inheriting(allOf[0]);
+  const branches = anyOf ?? oneOf ?? (Array.isArray(own.type) ? own.type.map((type) => ({ type })) : null);
+  if (!Array.isArray(branches)) return own;
+  if (Array.isArray(own.type)) delete own.type;
+  const others = branches.filter((branch) => branch?.type !== "null");
+  if (others.length < branches.length) own.nullable = true;
+  if (others.length === 1) return inheriting(others[0]);
+  const constants = others.map((branch) => branch?.const);
+  return constants.includes(undefined) ? own : { enum: constants, ...own };
+}
+
+function pointedAt(reference, root) {
+  const [start, ...steps] = reference.split("/");
+  if (start !== "#") return undefined;
+  return steps.reduce((schema, step) => schema?.[step.replaceAll("~1", "/").replaceAll("~0", "~")], root);
+}
+
+function choicesOf(schema) {
+  if (Array.isArray(schema.enum)) return schema.enum;
+  if ("const" in schema) return [schema.const];
+  return schema.type === "boolean" ? [true, false] : undefined;
+}
