@@ -8,13 +8,13 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, TextClause, select
 
 from regleta.logs import keepable
 from regleta.store import activity
 from regleta.store.bulk import insert_rows
 from regleta.store.paging import Paging
-from regleta.store.tables import audit
+from regleta.store.tables import NOT_OK, audit
 
 Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
 
@@ -65,10 +65,12 @@ class Filter:
     outcome: Outcome | None = None
     since: datetime | None = None
 
-    def conditions(self) -> Iterator[ColumnElement[bool]]:
+    def conditions(self) -> Iterator[ColumnElement[bool] | TextClause]:
         for column in ("agent", "mount", "outcome"):
             if wanted := getattr(self, column):
                 yield audit.c[column] == keepable(wanted)
+        if self.outcome not in (None, "ok"):
+            yield NOT_OK  # SQLite uses a partial index only for a query that repeats its condition.
         if self.name and "*" in self.name:
             literal = keepable(self.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
             yield audit.c.name.like(literal.replace("*", "%"), escape="!")

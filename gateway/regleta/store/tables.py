@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import JSON, BigInteger, Column, Dialect, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Column, Dialect, Double, Index, Integer, MetaData, Table, Text, text
 from sqlalchemy.types import TypeDecorator
 
 REVISION = "0001"
@@ -58,6 +58,9 @@ keys = Table(
     Column("revoked_at", Moment),
 )
 
+# Nearly every row is ok. Indexing those would cost each call, and lure queries from a better index.
+NOT_OK = text("outcome <> 'ok'")
+
 audit = Table(
     "regleta_audit",
     metadata,
@@ -74,7 +77,8 @@ audit = Table(
     Index("regleta_audit_by_time", "time"),
     Index("regleta_audit_by_agent", "agent", "time"),
     Index("regleta_audit_by_name", "name", "time"),
-    Index("regleta_audit_by_outcome", "outcome", "time"),
+    Index("regleta_audit_by_mount", "mount", "time"),
+    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK, postgresql_where=NOT_OK),
 )
 
 LATENCY_BINS = tuple(f"bin_{number}" for number in range(22))

@@ -1,7 +1,7 @@
 """Keys, audit, activity, approvals, pins and usage."""
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Column, Double, Integer, Text
+from sqlalchemy import JSON, BigInteger, Column, Double, Integer, Text, text
 
 revision = "0001"
 down_revision = None
@@ -41,8 +41,16 @@ def upgrade() -> None:
         Column("arguments", Text),
     )
     op.create_index("regleta_audit_by_time", "regleta_audit", ["time"])
-    for column in ("agent", "name", "outcome"):
+    for column in ("agent", "name", "mount"):
         op.create_index(f"regleta_audit_by_{column}", "regleta_audit", [column, "time"])
+    not_ok = text("outcome <> 'ok'")
+    op.create_index(
+        "regleta_audit_by_outcome",
+        "regleta_audit",
+        ["outcome", "time"],
+        sqlite_where=not_ok,
+        postgresql_where=not_ok,
+    )
     counts = ("calls", "errors", "refused", *(f"bin_{number}" for number in range(22)))
     op.create_table(
         "regleta_activity",
