@@ -2,12 +2,15 @@
 
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 from regleta.logs import MASK, Secrets, masked_data
 from regleta.settings import MountConfig
 from regleta.settings.credentials import names_a_secret, secret_spans
 
 _QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
+# Some hosts take the key as a part of the path, so only the customary words are shown.
+_PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
 # What follows these is a header, a variable or a login, under any name.
 _CARRIERS = ("-H", "--header", "--headers", "-e", "--env", "-u", "--user")
 _CARRIED = re.compile(r"(?<=[:=]).+", re.DOTALL)
@@ -23,10 +26,16 @@ def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
         elif key == "args":
             table[key] = list(map(_argument, ["", *value], value))
         elif key == "url" and value:
-            table[key] = _QUERY_VALUE.sub(rf"\1{MASK}", _text(value))
+            table[key] = _url(value)
         elif key in ("settings", "oauth", "command"):
             table[key] = _value(value)
     return {key: masked_data(value, secrets.mask) for key, value in table.items()}
+
+
+def _url(url: str) -> str:
+    parts = urlsplit(url)
+    shown = parts._replace(path=_PATH_PART.sub(MASK, parts.path)).geturl()
+    return _QUERY_VALUE.sub(rf"\1{MASK}", _text(shown))
 
 
 def _value(value: object) -> object:

@@ -125,5 +125,5 @@ def test_no_secret_is_in_a_mounts_config(serve):
     assert " ".join(mounts["local"]["config"]["args"]).startswith(
         "--verbose --token *** --api-key=*** --pass *** --port 80 --header X-Tenant:*** -e X=***"
     )
-    assert mounts["remote"]["config"]["url"] == f"http://ana:***@{address}/s/***/mcp?code=***&***"
+    assert mounts["remote"]["config"]["url"] == f"http://ana:***@{address}/***/***/mcp?code=***&***"
     assert mounts["off"]["config"] == {"enabled": False, "headers": {"X-Anything": "***"}}
