@@ -42,6 +42,7 @@ def test_the_overview_says_what_is_broken_and_who_is_calling(tab, served):
     page = tab.open()
     expect(page.get_by_role("alert")).to_contain_text("1 mount failed: broken.")
     expect(tab.link("Overview")).to_contain_text("1 failed")
+    expect(page.locator(".mount").first).to_have_attribute("data-key", "broken")
     caller = tab.region("Who is calling").get_by_role("row", name="greeter")
     expect(caller.get_by_role("cell")).to_have_text(["greeter", "", "3", "1"])
 

@@ -14,7 +14,8 @@ export function mountList(mounts, session) {
       "Add a ", h("code", {}, "[mounts.NAME]"), " table to regleta.toml, then reload the config.",
     );
   }
-  return h("div", {}, mounts.map((mount) =>
+  const failedFirst = mounts.toSorted((a, b) => (b.state === "failed") - (a.state === "failed"));
+  return h("div", {}, failedFirst.map((mount) =>
     h("details.mount", { "data-key": mount.name }, summary(mount), details(mount, session)),
   ));
 }

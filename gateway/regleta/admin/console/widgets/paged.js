@@ -23,13 +23,14 @@ export function paged({ signal, seconds, request, draw }) {
   }
 
   function pager({ trail, items, next, total }) {
-    if (!items.length && !trail.length) return null;
+    const isOnlyPage = !next && !trail.length;
+    if (isOnlyPage && !total) return null;
     const before = trail.length * PAGE_SIZE;
     const range = `${number(before + 1)}–${number(before + items.length)}`;
     const turn = (label, to) => h("button.small", { disabled: !to, onclick: () => turnTo(to) }, label);
     return h("div.pager", { "data-key": "pager" },
       h("span.muted", { role: "status" }, total ? `${range} of ${number(total)}` : range),
-      (next || trail.length > 0) && [
+      !isOnlyPage && [
         turn("Previous", trail.length > 0 && trail.slice(0, -1)),
         turn("Next", next && [...trail, next]),
       ],
