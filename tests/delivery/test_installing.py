@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +66,10 @@ def test_an_installed_gateway_serves_every_sample(source, environment, tmp_path,
         assert "Multimeter" in answer("sql_query", sql="SELECT name FROM products")
         assert "backbone://chapter/02" in answer("docs_search-backbone", query="modelo")
         assert "Amara Okonjo" in answer("personnel_search_employees", query="okonjo")
+
+        console = PROJECT / "gateway/regleta/admin/console"
+        for file in filter(Path.is_file, console.rglob("*")):
+            assert gateway.get(f"/admin/console/{file.relative_to(console)}").status_code == 200
 
         # An import is the first thing to need SQLAlchemy, Alembic and the migrations.
         (tmp_path / "staff.csv").write_text("id,name\n7,Fictional Person\n")
