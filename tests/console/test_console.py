@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.console.browsing import ADMIN_KEY
 from tests.console.depot import MARKUP
+from tests.support.processes import eventually
 
 BIG = 2**63 - 1
 CLERK, GREETER = "fictional-clerk-key", "fictional-greeter-key"
@@ -165,6 +166,36 @@ def test_a_form_made_from_the_schema_sends_exactly_what_was_typed(tab, served):
     field("Arguments").fill('{"order": 1, "note": ""}')
     assert sent() == {"order": 1, "note": ""}
 
+    tab.press("Discard this JSON")
+    field("Send null for note").uncheck()
+    field("note").fill("")
+    assert sent() == typed | {"note": ""}
+
+
+def test_leaving_cancels_a_trial_whose_approval_then_serves_the_next(tab_on, serve):
+    agent = '[agents.clerk]\nallow = ["*"]\napprove = ["*"]'
+    tab = tab_on(serve(f'plugins = ["template"]\nadmin_key = "{ADMIN_KEY}"\n{agent}'))
+
+    def send():
+        choose(tab, "template_greet").get_by_label("name", exact=True).fill("Ana")
+        tab.press("Call as clerk")
+
+    def outcomes():
+        return [row["outcome"] for row in tab.served.items("audit?name=template_greet", ADMIN_KEY)]
+
+    page = tab.open("catalogue?agent=clerk")
+    send()
+    eventually(lambda: tab.served.items("approvals", ADMIN_KEY))
+    tab.link("Approvals").click()
+    assert eventually(outcomes) == ["cancelled"]
+    tab.press("Approve")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    tab.open("catalogue?agent=clerk", key=None)
+    send()
+    expect(tab.region("Result").locator("pre")).to_have_text(
+        [re.compile("^Hello, Ana"), re.compile("content")]
+    )
+
 
 def test_results_are_shown_as_tables_images_and_text(tab):
     page = tab.open("catalogue")
@@ -196,6 +227,27 @@ def test_results_are_shown_as_tables_images_and_text(tab):
     expect(result.locator("pre").first).to_have_text(f"Reorder {MARKUP}.")
 
 
+def test_a_result_is_shown_whole_and_once(tab):
+    page = tab.open(key=None)
+    draw = """async (result) => {
+        const shown = (await import("/admin/console/trials/results.js")).outcome({ result, duration_ms: 1 });
+        const blocks = [...shown.querySelectorAll("pre, td")].slice(0, -1);
+        return blocks.map((each) => each.textContent.replace(/\\s/g, ""));
+    }"""
+    digits, ragged = '{"price":19.90,"sum":1234567890123.456789}', '{"columns":["a"],"rows":[[1,2]]}'
+    for text, data, shown in [
+        ("Found.", {"city": "Vigo"}, ["Found.", '{"city":"Vigo"}']),
+        ("Found.", {"result": "Found."}, ["Found."]),
+        (digits, json.loads(digits), [digits]),
+        (ragged, None, [ragged]),
+    ]:
+        assert (
+            page.evaluate(draw, {"content": [{"type": "text", "text": text}], "structuredContent": data})
+            == shown
+        )
+    assert page.evaluate(draw, {"content": None}) == []
+
+
 def test_odd_schemas_and_uri_templates_are_read(tab):
     page = tab.open(key=None)
     schema = {
@@ -217,6 +269,9 @@ def test_odd_schemas_and_uri_templates_are_read(tab):
         ("string", True, ["x"]),
         ("JSON", False, [1, 2]),
     ]
+    parts = [{"properties": {name: {}}, "required": [name]} for name in "ab"]
+    merged = page.evaluate(read, {"allOf": [*parts, {"$ref": "#"}], "properties": {"c": {}}})
+    assert [(each["name"], each["required"]) for each in merged] == [("a", True), ("b", True), ("c", False)]
     expand = "async (given) => (await import('/admin/console/trials/uri-template.js')).expand(...given)"
     for template, uri in {
         "x://{path}": "x://a%2Fb%20c",

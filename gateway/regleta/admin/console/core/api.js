@@ -23,10 +23,10 @@ export async function readFile(path, query) {
   return (await send(address(path, query))).blob();
 }
 
-export async function change(path, body, method = "POST") {
+export async function change(path, body, { method = "POST", signal } = {}) {
   try {
     const headers = { "Content-Type": "application/json" };
-    return parse(await (await send(API + path, { method, headers, body: JSON.stringify(body) })).text());
+    return parse(await (await send(API + path, { method, headers, signal, body: JSON.stringify(body) })).text());
   } finally {
     // Also after a failure, which often means that someone else was first.
     events.dispatchEvent(new Event("changed"));

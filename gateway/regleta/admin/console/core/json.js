@@ -1,5 +1,6 @@
-// JSON that keeps its digits. A number too big for JavaScript stays as the text that it was written in.
+// JSON that keeps its digits: a number that JavaScript would change stays as the text that it was written in.
 
+/** For the admin API's answers, whose decimals are floats already and may be added up. */
 export function parse(text) {
   return JSON.parse(text, (_, value, context) => {
     const tooBig = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
@@ -7,10 +8,17 @@ export function parse(text) {
   });
 }
 
+/** For what a person or a tool wrote, where 19.90 must not become 19.9. */
+export function parseExactly(text) {
+  return JSON.parse(text, (_, value, context) => {
+    return typeof value === "number" && String(value) !== context.source ? JSON.rawJSON(context.source) : value;
+  });
+}
+
 /** Undefined if `text` is not JSON. */
 export function tryParse(text) {
   try {
-    return parse(text);
+    return parseExactly(text);
   } catch {
     return undefined;
   }

@@ -50,7 +50,7 @@ export function catalogue({ session, params, signal }) {
       chosen = { id, kind, agent };
       list.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
       currentTarget.ariaCurrent = "true";
-      panel.replaceChildren(trialPanel({ kind, id, item, agent, session }));
+      panel.replaceChildren(trialPanel({ kind, id, item, agent, session, signal }));
       panel.focus();
     };
     return h("li", { "data-key": `${kind} ${id}` },

@@ -79,6 +79,6 @@ function showOnce({ agent, key }) {
 async function revoke({ id, name, agent }) {
   const consequence = `${agent} can no longer use this key, and its open calls end. This cannot be undone.`;
   if (!(await confirmed(`Revoke ${name}?`, consequence, "Revoke"))) return null;
-  await change(`keys/${encodeURIComponent(id)}`, undefined, "DELETE");
+  await change(`keys/${encodeURIComponent(id)}`, undefined, { method: "DELETE" });
   return `Revoked ${name}.`;
 }

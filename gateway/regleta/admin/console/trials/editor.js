@@ -17,7 +17,7 @@ export function argumentsEditor(schema) {
     if (!whole && !initial) return;
     whole = initial && field({ name: "Arguments", type: "object", required: true, initial }, "arguments");
     node.replaceChildren(...(whole ? [whole] : fields).map((each) => each.node));
-    toggle.textContent = whole ? "Back to the form" : "Edit as JSON";
+    toggle.textContent = whole ? "Discard this JSON" : "Edit as JSON";
   }
 
   function fromFields({ complete }) {

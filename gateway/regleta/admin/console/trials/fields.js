@@ -1,7 +1,7 @@
 // One parameter's field. Its `value()` is undefined when it is left out, and throws when it cannot be read.
 
 import { h } from "../core/dom.js";
-import { asText, isNumber, parse, pretty, tryParse } from "../core/json.js";
+import { asText, isNumber, parseExactly, pretty, tryParse } from "../core/json.js";
 import { select } from "../widgets/controls.js";
 
 const JSON_EXAMPLES = { array: '["a", "b"]', object: '{"name": "value"}' };
@@ -9,6 +9,8 @@ const JSON_EXAMPLES = { array: '["a", "b"]', object: '{"name": "value"}' };
 export function field(parameter, id) {
   const { name, type, required, nullable, description } = parameter;
   const { control, read } = controlFor(parameter);
+  // Leaving out a text that was cleared would bring its default back.
+  const blank = type === "string" && !parameter.choices && parameter.initial ? "" : undefined;
   const isNull = h("input", { type: "checkbox", "aria-label": `Send null for ${name}` });
   const problem = h("small.bad-text", { id: `${id}-problem` });
   isNull.onchange = () => (control.disabled = isNull.checked);
@@ -29,7 +31,7 @@ export function field(parameter, id) {
       h("small", { id: `${id}-help` }, description),
       problem,
     ),
-    value: () => (isNull.checked ? null : control.value === "" ? undefined : read(control.value)),
+    value: () => (isNull.checked ? null : control.value === "" ? blank : read(control.value)),
     complain(message) {
       problem.textContent = message;
       control.ariaInvalid = String(Boolean(message));
@@ -41,7 +43,7 @@ function controlFor({ type, choices, initial, required }) {
   if (choices) {
     const options = choices.map((choice) => [JSON.stringify(choice), asText(choice)]);
     const blank = ["", required ? "Choose…" : "Leave out"];
-    return { control: select([blank, ...options], JSON.stringify(initial)), read: parse };
+    return { control: select([blank, ...options], JSON.stringify(initial)), read: parseExactly };
   }
   if (type === "string") {
     return { control: h("textarea", { rows: 1, spellcheck: "false" }, asText(initial)), read: (text) => text };
@@ -62,7 +64,7 @@ function readNumber(text) {
 
 function readJson(text) {
   try {
-    return parse(text);
+    return parseExactly(text);
   } catch (cause) {
     throw new Error(`This is not JSON. ${cause.message}`, { cause });
   }

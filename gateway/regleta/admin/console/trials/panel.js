@@ -9,6 +9,8 @@ import { argumentsEditor } from "./editor.js";
 import { outcome } from "./results.js";
 import { expand, variablesOf } from "./uri-template.js";
 
+const RUNNING = "Running… Leaving this page cancels it. If it needs approval, give that in Approvals and send it again.";
+
 // For each kind: its verb, the schema of its form, and the request that the form's values make.
 const TRIALS = {
   tools: (tool) => ({
@@ -28,7 +30,7 @@ const TRIALS = {
   }),
 };
 
-export function trialPanel({ kind, id, item, agent, session }) {
+export function trialPanel({ kind, id, item, agent, session, signal }) {
   const { mount, ...definition } = item;
   const { readOnlyHint, destructiveHint } = item.annotations ?? {};
   return h("div.padded.stack", {},
@@ -39,11 +41,11 @@ export function trialPanel({ kind, id, item, agent, session }) {
     ),
     item.description ? h("p.prose", {}, speltOut(item.description)) : null,
     disclosure("Definition", jsonBlock(definition)),
-    trialForm(TRIALS[kind](item), agent, session, kind === "tools"),
+    trialForm(TRIALS[kind](item), { agent, session, signal }, kind === "tools"),
   );
 }
 
-function trialForm({ verb, schema, request }, agent, session, takesAnyJson) {
+function trialForm({ verb, schema, request }, { agent, session, signal }, takesAnyJson) {
   const editor = argumentsEditor(schema);
   const submit = h("button.primary", forAdmins(session), `${verb} as ${agent || session.agent}`);
   const result = h("section.stack", { "aria-label": "Result" });
@@ -51,9 +53,9 @@ function trialForm({ verb, schema, request }, agent, session, takesAnyJson) {
   async function run() {
     const values = editor.values();
     if (!values) return;
-    result.replaceChildren(h("p.muted", {}, "Running… A call that needs approval waits for it in Approvals."));
+    result.replaceChildren(h("p.muted", {}, RUNNING));
     try {
-      result.replaceChildren(outcome(await change("trials", { ...request(values), agent: agent || undefined })));
+      result.replaceChildren(outcome(await change("trials", { ...request(values), agent: agent || undefined }, { signal })));
     } catch (error) {
       result.replaceChildren(notice("bad", "The trial gave no result.", error.message));
     }

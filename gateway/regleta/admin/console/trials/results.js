@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { duration, number } from "../core/format.js";
-import { pretty, tryParse } from "../core/json.js";
+import { parse, pretty, tryParse } from "../core/json.js";
 import { badge, disclosure, notice, stateBadge } from "../widgets/blocks.js";
 import { download } from "../widgets/download.js";
 import { codeBlock } from "../widgets/text.js";
@@ -25,19 +25,23 @@ export function outcome({ result, error, duration_ms: ms }) {
   );
 }
 
-function parts({ content = [], structuredContent, contents = [], messages = [], inputRequests }) {
+function parts({ content, structuredContent: data, contents, messages, inputRequests }) {
   if (inputRequests) return notice("warn", "It stopped to ask its caller a question.", "Answer it from an MCP client.");
   const shown = [
-    ...content.map(block),
-    ...contents.map(resource),
-    ...messages.map((message) => h("div.stack.tight", {}, h("div", {}, badge(message.role)), block(message.content))),
+    ...(content ?? []).map(block),
+    ...(contents ?? []).map(resource),
+    ...(messages ?? []).map((message) => h("div.stack.tight", {}, h("div", {}, badge(message.role)), block(message.content))),
   ];
-  // Most tools repeat their data as text, which is then shown already.
-  const repeated = content.some((each) => each.type === "text" && tabulated(tryParse(each.text)));
-  if (structuredContent !== undefined && !repeated) {
-    shown.push(tabulated(structuredContent) ?? (content.length ? null : text(pretty(structuredContent))));
-  }
+  if (data != null && !content?.some((each) => repeats(each, data))) shown.push(tabulated(data) ?? text(pretty(data)));
   return shown.length ? shown : h("p.muted", {}, "It is empty.");
+}
+
+/** Most tools repeat their data as text, and the SDKs wrap a lone value as { result }. */
+function repeats({ type, text: written }, data) {
+  if (type !== "text") return false;
+  const forms = Object.keys(data).length === 1 && data.result !== undefined ? [data, data.result] : [data];
+  const said = tryParse(written) === undefined ? undefined : pretty(parse(written));
+  return forms.some((form) => form === written || pretty(form) === said);
 }
 
 function block(content) {

@@ -23,13 +23,16 @@ export function parametersOf(root) {
   });
 }
 
-/** Follows references, and unwraps "this or null" and "all of this one thing". */
+/** Follows references, and unwraps "this or null" and merges "all of these". */
 function simplified(schema, root, steps = 0) {
   if (!isObject(schema) || steps > MOST_STEPS) return {};
   const { $ref, allOf, anyOf, oneOf, ...own } = schema;
-  const inheriting = (inner) => ({ ...simplified(inner, root, steps + 1), ...own });
+  const inheriting = (inner) => merged([simplified(inner, root, steps + 1), own]);
   if (typeof $ref === "string") return inheriting(pointedAt($ref, root));
-  if (allOf?.length === 1) return inheriting(allOf[0]);
+  if (Array.isArray(allOf)) {
+    // Each branch takes its share of the steps, or a circle of them would multiply.
+    return merged([...allOf.map((branch) => simplified(branch, root, steps + allOf.length)), own]);
+  }
   const branches = anyOf ?? oneOf ?? (Array.isArray(own.type) ? own.type.map((type) => ({ type })) : null);
   if (!Array.isArray(branches)) return own;
   if (Array.isArray(own.type)) delete own.type;
@@ -38,6 +41,11 @@ function simplified(schema, root, steps = 0) {
   if (others.length === 1) return inheriting(others[0]);
   const constants = others.map((branch) => branch?.const);
   return constants.includes(undefined) ? own : { enum: constants, ...own };
+}
+
+function merged(schemas) {
+  const properties = Object.assign({}, ...schemas.map((schema) => schema.properties).filter(isObject));
+  return Object.assign({}, ...schemas, { properties, required: schemas.flatMap((schema) => schema.required ?? []) });
 }
 
 function pointedAt(reference, root) {

@@ -15,7 +15,7 @@ export function tabulated(data) {
   if (areRecords(data)) return ofRecords(data);
   if (!isObject(data)) return null;
   const { columns, rows, ...rest } = data;
-  if (Array.isArray(columns) && Array.isArray(rows) && rows.every(Array.isArray)) {
+  if (Array.isArray(columns) && Array.isArray(rows) && rows.every((row) => Array.isArray(row) && row.length === columns.length)) {
     return [grid(columns.map(asText), rows), beside(Object.entries(rest))];
   }
   const lists = Object.keys(data).filter((name) => areRecords(data[name]));
