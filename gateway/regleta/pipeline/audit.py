@@ -12,7 +12,7 @@ from regleta.logs import LONGEST_SECRET, MASK, Secrets, masked_data
 from regleta.pipeline.audit_log import AuditLog
 from regleta.pipeline.delivery import delivery_of
 from regleta.pipeline.endings import Ending
-from regleta.settings.mounts import SECRET_NAME
+from regleta.settings.credentials import SECRET_NAME
 from regleta.store.audit import Entry
 
 LONGEST_NAME = 500

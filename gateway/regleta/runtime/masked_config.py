@@ -2,18 +2,15 @@
 
 import re
 from typing import Any
-from urllib.parse import urlsplit
 
 from regleta.logs import MASK, Secrets, masked_data
 from regleta.settings import MountConfig
-from regleta.settings.credentials import names_a_secret, secret_spans
+from regleta.settings.credentials import Span, argument_spans, names_a_secret, secret_spans
 
-_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
+_WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
 # Some hosts take the key as a part of the path, so only the customary words are shown.
 _PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
-# What follows these is a header, a variable or a login, under any name.
-_CARRIERS = ("-H", "--header", "--headers", "-e", "--env", "-u", "--user")
-_CARRIED = re.compile(r"(?<=[:=]).+", re.DOTALL)
+_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
 
 
 def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
@@ -24,18 +21,10 @@ def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
         if key in ("env", "headers"):
             table[key] = dict.fromkeys(value, MASK)
         elif key == "args":
-            table[key] = list(map(_argument, ["", *value], value))
-        elif key == "url" and value:
-            table[key] = _url(value)
-        elif key in ("settings", "oauth", "command"):
+            table[key] = [_text(argument, spans) for argument, spans in argument_spans(value)]
+        elif key in ("url", "settings", "oauth", "command"):
             table[key] = _value(value)
     return {key: masked_data(value, secrets.mask) for key, value in table.items()}
-
-
-def _url(url: str) -> str:
-    parts = urlsplit(url)
-    shown = parts._replace(path=_PATH_PART.sub(MASK, parts.path)).geturl()
-    return _QUERY_VALUE.sub(rf"\1{MASK}", _text(shown))
 
 
 def _value(value: object) -> object:
@@ -43,16 +32,15 @@ def _value(value: object) -> object:
         return {name: MASK if names_a_secret(name) else _value(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return list(map(_value, value))
-    return _text(value) if isinstance(value, str) else value
+    return _text(value, secret_spans(value, whole=False)) if isinstance(value, str) else value
 
 
-def _argument(before: str, argument: str) -> str:
-    if before.startswith("-") and "=" not in before and names_a_secret(before):
-        return MASK
-    return _text(_CARRIED.sub(MASK, argument) if before in _CARRIERS else argument)
-
-
-def _text(text: str) -> str:
-    for start, end in reversed(secret_spans(text, whole=False)):
+def _text(text: str, spans: list[Span]) -> str:
+    for start, end in reversed(spans):
         text = text[:start] + MASK + text[end:]
-    return text
+    return _WEB_ADDRESS.sub(_web_address, text)
+
+
+def _web_address(found: re.Match[str]) -> str:
+    origin, path, query = found.groups()
+    return origin + _PATH_PART.sub(MASK, path) + _QUERY_VALUE.sub(rf"\1{MASK}", query)

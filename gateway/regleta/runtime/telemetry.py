@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from opentelemetry import trace
 
 from regleta.logs import Secrets
-from regleta.settings.mounts import SECRET_NAME
+from regleta.settings.credentials import SECRET_NAME
 
 _SHORTEST_UNNAMED_SECRET = 8
 

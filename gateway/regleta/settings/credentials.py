@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-
-from regleta.settings.mounts import SECRET_NAME
+from itertools import pairwise
 
 Span = tuple[int, int]
+
+SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(^|_|-|api)key$", re.IGNORECASE)
 
 _ALSO_SECRET = re.compile(
     r"(?:^|[_.-])(?:auth|pat|pass|pwd|pin|sig|key|jwt|dsn)(?:$|[_.-])"
@@ -26,6 +27,8 @@ _WORD = re.compile(r"[\w+-]{16,}(?:\.[\w-]{16,})*", re.ASCII)
 _ISSUED = re.compile(
     r"(?:sk|rk|gh[opsur]|github_pat|glpat|xox[a-z]|hf|ntn)[_-]|AKIA|AIza|eyJ|\w{8}(?:-\w{4}){3}-"
 )
+# What follows one of these flags is a header, a variable or a login, under any name.
+_CARRIED = re.compile(r"(?:-H|--headers?|-e|--env|-u|--user)=[^:=]*+[:=] *+")
 
 
 def names_a_secret(name: str) -> bool:
@@ -47,6 +50,20 @@ def secret_spans(text: str, *, whole: bool) -> list[Span]:
             end = max(end, earlier_end)
         spans.append((start, end))
     return spans
+
+
+def argument_spans(arguments: list[str]) -> Iterator[tuple[str, list[Span]]]:
+    """Each argument of a command, with where its secrets are."""
+    for before, argument in pairwise(["", *arguments]):
+        flag = f"{before}=" if before.startswith("-") and "=" not in before else ""
+        if names_a_secret(flag.removesuffix("=")):
+            yield argument, secret_spans(argument, whole=True)
+        elif carried := _CARRIED.match(flag + argument):
+            yield argument, [_after_scheme(argument, carried.end() - len(flag), len(argument))]
+        elif carried := _CARRIED.match(argument):
+            yield argument, [_after_scheme(argument, carried.end(), len(argument))]
+        else:
+            yield argument, secret_spans(argument, whole=False)
 
 
 def _candidates(text: str) -> Iterator[Span]:

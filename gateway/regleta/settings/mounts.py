@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-SECRET_NAME = re.compile(r"passw|secret|token|credential|authorization|(^|_|-|api)key$", re.IGNORECASE)
+from regleta.settings.credentials import SECRET_NAME, argument_spans, secret_spans
 
 _LONG_ENOUGH_FOR_A_SECRET = 8
 # A short one is often a word, such as "postgres", and is masked only inside its URL.
@@ -114,7 +114,14 @@ class MountConfig(Table):
         )
         # These exist to carry credentials, under any name.
         passed = (*self.env.values(), *self.headers.values())
-        yield from (value for value in passed if len(value) >= _LONG_ENOUGH_FOR_A_SECRET)
+        # A server that fails often repeats its command line.
+        url = self.url or ""
+        guessed = [
+            text[start:end]
+            for text, spans in [*argument_spans(self.args), (url, secret_spans(url, whole=False))]
+            for start, end in spans
+        ]
+        yield from (value for value in (*passed, *guessed) if len(value) >= _LONG_ENOUGH_FOR_A_SECRET)
         for text in (self.url, *self.args, *self.env.values(), *self.settings.values()):
             if isinstance(text, str) and (found := _LONG_URL_PASSWORD.search(text)):
                 yield from (found[1], unquote(found[1]))

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsError
 
 from regleta.errors import ConfigError, suggestion
+from regleta.settings.credentials import SECRET_NAME
 from regleta.settings.expansion import expand
 from regleta.settings.model import Settings
-from regleta.settings.mounts import SECRET_NAME
 from regleta.settings.problems import describe_problems
 
 CONFIG_NAME = "regleta.toml"

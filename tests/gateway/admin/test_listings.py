@@ -3,6 +3,8 @@ import re
 from pathlib import Path
 
 from regleta import __version__
+from tests.support.mounting import stdio_mount
+from tests.support.processes import eventually
 
 KEY = "admin-key-0123456789"
 FLAKY = """
@@ -35,6 +37,7 @@ command = "no-such-program"
 args = [
     "--verbose", "--token", "HIDDEN6", "--api-key=HIDDEN7", "--pass", "HIDDEN8 HIDDEN9", "--port", "80",
     "--header", "X-Tenant: HIDDENa", "-e", "X=HIDDENb", "redis://:HIDDENc@cache", "ghp_HIDDENd0123456789abc",
+    "--header=X-Tenant: HIDDENn", "--env=X=HIDDENo", "http://ADDRESS/HIDDENp/mcp?code=HIDDENq",
 ]
 env = { ANY = "HIDDENe" }
 
@@ -104,6 +107,24 @@ def test_a_mounts_last_error_outlasts_its_recovery(serve, install):
     assert after["last_error"] == before["flaky"]["last_error"]
 
 
+def test_a_server_that_repeats_its_command_line_shows_no_secret(serve):
+    secrets = [
+        *(
+            "--header",
+            "Authorization: Bearer HIDDEN-one",
+            "--header=X-Tenant: HIDDEN-two",
+            "-e",
+            "X=HIDDEN-three",
+        ),
+        *("--pat", "HIDDEN-four", "ghp_HIDDEN0123456789abc", "https://example.com/s/HIDDEN0123456789abc/mcp"),
+    ]
+    served = serve(
+        "plugins = []" + stdio_mount("loud", "-c", "import sys; sys.exit(str(sys.argv))", *secrets)
+    )
+    assert "'--pat', '***'" in eventually(lambda: served.mounts()["loud"]["error"])
+    assert "HIDDEN" not in json.dumps(served.mounts()) + served.get("/ready").text + served.output
+
+
 def test_no_secret_is_in_a_mounts_config(serve):
     address = serve("plugins = []").base.removeprefix("http://")
     served = serve(WITH_SECRETS.replace("ADDRESS", address), env={"SHOP_TOKEN": "HIDDENm"})
@@ -123,7 +144,7 @@ def test_no_secret_is_in_a_mounts_config(serve):
         },
     }
     assert " ".join(mounts["local"]["config"]["args"]).startswith(
-        "--verbose --token *** --api-key=*** --pass *** --port 80 --header X-Tenant:*** -e X=***"
+        "--verbose --token *** --api-key=*** --pass *** --port 80 --header X-Tenant: *** -e X=***"
     )
     assert mounts["remote"]["config"]["url"] == f"http://ana:***@{address}/***/***/mcp?code=***&***"
     assert mounts["off"]["config"] == {"enabled": False, "headers": {"X-Anything": "***"}}
