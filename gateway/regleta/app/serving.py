@@ -65,7 +65,7 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, 
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         url = _url(gateway.settings.host, listener)
         _announce(gateway, f"{url}/mcp", banner, console=f"{url}/admin")
-        _tune_garbage_collector()
+        _start_collecting_garbage()
         _give_every_place_a_thread()
         await server.serve([listener])
         tasks.cancel_scope.cancel()
@@ -78,14 +78,16 @@ async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: boo
         tasks.start_soon(close_when, stopping, gateway)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
+        _start_collecting_garbage()
         await Stdio(gateway, agent, wire, stopping).serve()
         tasks.cancel_scope.cancel()
 
 
-def _tune_garbage_collector() -> None:
+def _start_collecting_garbage() -> None:
     """What start-up made stays for good, and the objects of the calls in flight die by themselves."""
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
 
 
 def _give_every_place_a_thread() -> None:

@@ -1,6 +1,7 @@
 """`regleta serve`."""
 
 import errno
+import gc
 import socket
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Run the gateway."""
+    gc.disable()  # Until it serves: the imports make much, and leave little to collect.
     from regleta.settings import load_settings
 
     if agent and not stdio:

@@ -78,7 +78,7 @@ audit = Table(
     Index("regleta_audit_by_agent", "agent", "time"),
     Index("regleta_audit_by_name", "name", "time"),
     Index("regleta_audit_by_mount", "mount", "time"),
-    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK, postgresql_where=NOT_OK),
+    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK),
 )
 
 LATENCY_BINS = tuple(f"bin_{number}" for number in range(22))

@@ -1,14 +1,14 @@
 """The HTTP client of one mount, and what its failures mean. It carries nothing of a caller's."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import httpx2
-from mcp.client.oauth import ClientCredentialsAuth, OAuthError
 
 from regleta import __version__
 from regleta.errors import reason
-from regleta.mounts.upstream.link import MAX_MESSAGE_BYTES, TOO_LARGE, LinkError, NotRun, Refused
+from regleta.mounts.upstream.link import MAX_MESSAGE_BYTES, TOO_LARGE, LinkError, NotRun
 from regleta.settings import MountConfig
 from regleta.settings.model import is_loopback
 
@@ -26,21 +26,14 @@ def build_client(config: MountConfig) -> httpx2.AsyncClient:
         if (request.url.scheme, request.url.netloc) != (url.scheme, url.netloc):
             raise LinkError(f"It points to another origin, {request.url.scheme}://{request.url.host}.")
 
-    auth = None
-    if oauth := config.oauth:
-        auth = ClientCredentialsAuth(
-            str(url),
-            issuer=oauth.issuer,
-            client_id=oauth.client_id,
-            client_secret=oauth.client_secret.get_secret_value(),
-            scopes=oauth.scopes,
-            resource=oauth.resource,
-            allow_insecure_http=oauth.allow_insecure_http,
-        )
+    new_client: Callable[..., httpx2.AsyncClient] = httpx2.AsyncClient
+    if config.oauth:
+        from regleta.mounts.upstream.oauth import OAuthClient  # It is slow to import, and seldom needed.
+
+        new_client = partial(OAuthClient, str(url), config.oauth)
     headers = httpx2.Headers({"User-Agent": f"regleta/{__version__}"})
     headers.update(config.headers)
-    return httpx2.AsyncClient(
-        auth=auth,
+    return new_client(
         headers=headers,
         timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),
         limits=httpx2.Limits(
@@ -60,8 +53,6 @@ def as_link_errors(url: httpx2.URL) -> Iterator[None]:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
         raise NotRun(f"Cannot connect to {url.netloc.decode()}: {reason(error)}") from None
-    except OAuthError as error:
-        raise Refused(f"OAuth failed: {error}") from None
     except httpx2.HTTPError as error:
         raise LinkError(f"The connection to {url.netloc.decode()} broke: {reason(error)}") from None
 
