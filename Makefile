@@ -40,7 +40,7 @@ lint: setup ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup $(FASTMCP)/.installed ## Measure against a bare SDK server and FastMCP (needs wrk)
+bench: setup $(FASTMCP)/.installed ## Measure against a bare SDK server and FastMCP (needs wrk and chromium)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lock: $(UV)/.installed-$(UV_VERSION) ## Rewrite the locks; ARGS=--upgrade takes newer releases

@@ -1,4 +1,4 @@
-"""The admin API's reads, with 5,000 tools and a million rows in the audit."""
+"""The admin API's reads and the console's pages, with 5,000 tools and a million rows in the audit."""
 
 import random
 import time
@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 
 from benchmarks import programs
 from benchmarks.bench import Bench, BenchError
-from benchmarks.report import Report, Target
+from benchmarks.console_pages import page_times
+from benchmarks.report import Report, Table, Target, spread
 from benchmarks.servers import Server, serving
 from benchmarks.tool_calls import greet
 from regleta.settings.data_folder import DataFolder
@@ -54,10 +55,15 @@ def run(bench: Bench) -> Report:
             name: [median(_milliseconds(gateway, path) for _ in range(3)) for path in paths]
             for name, paths in groups.items()
         }
+        pages = page_times(bench, gateway)
     rows = [(name, str(len(ms)), f"{median(ms):,.0f}", f"{max(ms):,.0f}") for name, ms in times.items()]
-    slowest = Target("The slowest request, ms", max(map(max, times.values())), 500)
+    targets = [
+        Target("The slowest request, ms", max(map(max, times.values())), 500),
+        Target("The slowest page's median, s", max(map(median, pages.values())) / 1000, 1),
+    ]
+    loads = Table(("Console page", "First load, ms"), [(name, spread(ms)) for name, ms in pages.items()])
     columns = ("Request", "Variants", "Median, ms", "Slowest, ms")
-    return Report("The admin API on 5,000 tools and a million audit rows", columns, rows, [slowest])
+    return Report("The admin API on 5,000 tools and a million audit rows", columns, rows, targets, [loads])
 
 
 def _fill(folder: Path) -> None:
