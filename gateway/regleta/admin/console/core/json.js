@@ -2,23 +2,24 @@
 
 /** For the admin API's answers, whose decimals are floats already and may be added up. */
 export function parse(text) {
-  return JSON.parse(text, (_, value, context) => {
-    const tooBig = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-    return tooBig ? JSON.rawJSON(context.source) : value;
-  });
+  return parseKeeping(text, (value) => Math.abs(value) > Number.MAX_SAFE_INTEGER);
 }
 
 /** For what a person or a tool wrote, where 19.90 must not become 19.9. */
 export function parseExactly(text) {
+  return parseKeeping(text, (value, source) => String(value) !== source);
+}
+
+function parseKeeping(text, keeps) {
   return JSON.parse(text, (_, value, context) => {
-    return typeof value === "number" && String(value) !== context.source ? JSON.rawJSON(context.source) : value;
+    return typeof value === "number" && keeps(value, context.source) ? JSON.rawJSON(context.source) : value;
   });
 }
 
 /** Undefined if `text` is not JSON. */
-export function tryParse(text) {
+export function tryParse(text, parser = parseExactly) {
   try {
-    return parseExactly(text);
+    return parser(text);
   } catch {
     return undefined;
   }

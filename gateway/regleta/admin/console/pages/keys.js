@@ -3,7 +3,7 @@
 import { change } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { empty, notice, stateBadge, when } from "../widgets/blocks.js";
-import { action, forAdmins, labelled, select, whileBusy } from "../widgets/controls.js";
+import { action, forAdmins, labelled, select, submitting } from "../widgets/controls.js";
 import { closeButton, confirmed, openDialog } from "../widgets/dialog.js";
 import { table } from "../widgets/table.js";
 
@@ -42,13 +42,8 @@ export function askForKey(agent) {
     }
   }
 
-  function onsubmit(event) {
-    event.preventDefault();
-    whileBusy(submit, issue);
-  }
-
   const dialog = openDialog(`Issue a key for ${agent}`,
-    h("form.stack", { onsubmit },
+    h("form.stack", { onsubmit: submitting(submit, issue) },
       problem,
       labelled("Label", label),
       labelled("Expires", expires),

@@ -1,7 +1,7 @@
 import { read, readiness, storedKey } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { notice } from "../widgets/blocks.js";
-import { labelled, whileBusy } from "../widgets/controls.js";
+import { labelled, submitting } from "../widgets/controls.js";
 import { brand } from "../widgets/icons.js";
 
 const FITS_IN_A_HEADER = /^[ -~]+$/;
@@ -10,7 +10,7 @@ export function signIn(reason, enter) {
   const key = h("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
   const submit = h("button.primary", {}, "Sign in");
   const problem = h("div", {}, reason && notice("bad", reason));
-  const form = h("form.card.padded.stack", { onsubmit },
+  const form = h("form.card.padded.stack", { onsubmit: submitting(submit, () => attempt(key.value.trim())) },
     h("h1", {}, "Sign in"),
     problem,
     labelled("Admin key", key),
@@ -20,11 +20,6 @@ export function signIn(reason, enter) {
       " where the gateway runs. The key stays in this tab until you close it.",
     ),
   );
-
-  function onsubmit(event) {
-    event.preventDefault();
-    whileBusy(submit, () => attempt(key.value.trim()));
-  }
 
   async function attempt(typed) {
     try {

@@ -3,7 +3,7 @@
 import { change } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { badge, disclosure, notice } from "../widgets/blocks.js";
-import { forAdmins, whileBusy } from "../widgets/controls.js";
+import { forAdmins, submitting } from "../widgets/controls.js";
 import { jsonBlock, speltOut } from "../widgets/text.js";
 import { argumentsEditor } from "./editor.js";
 import { outcome } from "./results.js";
@@ -61,18 +61,13 @@ function trialForm({ verb, schema, request }, { agent, session, signal }, takesA
     }
   }
 
-  function onsubmit(event) {
-    event.preventDefault();
-    whileBusy(submit, run);
-  }
-
   function onkeydown({ key, ctrlKey, metaKey }) {
     if (key === "Enter" && (ctrlKey || metaKey)) submit.click();
   }
 
   const warning = session.admin ? "This is a real call, and goes into the audit." : "Sign in to try it.";
   return [
-    h("form.stack", { onsubmit, onkeydown, novalidate: true },
+    h("form.stack", { onsubmit: submitting(submit, run), onkeydown, novalidate: true },
       editor.node,
       h("div.row", {}, submit, takesAnyJson && editor.toggle, h("small", {}, warning)),
     ),

@@ -40,7 +40,7 @@ function parts({ content, structuredContent: data, contents, messages, inputRequ
 function repeats({ type, text: written }, data) {
   if (type !== "text") return false;
   const forms = Object.keys(data).length === 1 && data.result !== undefined ? [data, data.result] : [data];
-  const said = tryParse(written) === undefined ? undefined : pretty(parse(written));
+  const said = pretty(tryParse(written, parse));
   return forms.some((form) => form === written || pretty(form) === said);
 }
 

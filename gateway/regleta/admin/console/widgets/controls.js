@@ -58,8 +58,16 @@ export function action(label, work, attributes = {}) {
   return h("button", { type: "button", onclick, ...attributes }, label);
 }
 
+/** A form's `onsubmit`, which does `work` in place of leaving the page. */
+export function submitting(button, work) {
+  return (event) => {
+    event.preventDefault();
+    whileBusy(button, work);
+  };
+}
+
 /** Ignores presses until `work` is done. Disabling the button would throw the keyboard's focus away. */
-export async function whileBusy(button, work) {
+async function whileBusy(button, work) {
   if (button.ariaBusy) return;
   button.ariaBusy = "true";
   try {
