@@ -25,8 +25,7 @@ class StaffInMemory:
         return {person.id: person for person in self.people if person.id in ids}
 
     async def search(self, search: Search) -> Matches:
-        found = search.in_order(filter(search.matches, self.people))
-        return Matches(found[search.offset : search.offset + search.limit], len(found))
+        return search.among(self.people)
 
     async def count(self, headcount: Headcount) -> Count:
         return headcount.of(self.people)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import date
 
 from regleta_personnel.application.visit import SENSITIVE_SCOPE, Answer, Visit
+from regleta_personnel.domain.employee import EXTRA_PREFIX
 from regleta_personnel.domain.errors import PersonnelError, quoted
 from regleta_personnel.domain.headcount import Count, ExtraColumn, GroupField, Headcount, Value
 from regleta_personnel.domain.search import department_key
@@ -19,7 +20,6 @@ PUBLIC_GROUPINGS: Mapping[str, GroupField] = {
     "hire_year": "hired_on",
 }
 _SENSITIVE_GROUPINGS: Mapping[str, GroupField] = {"salary": "salary", "birth_year": "birth_date"}
-_EXTRA = "extra."
 
 
 async def headcount(visit: Visit, by: str | None, on: date | None) -> Answer:
@@ -55,13 +55,13 @@ def _grouping(visit: Visit, by: str) -> GroupField | ExtraColumn:
     # The same words for any other name, so that none can be tried to learn which columns exist.
     if not visit.trusted:
         raise PersonnelError(f"Group by one of: {choices}. Anything else needs the scope {SENSITIVE_SCOPE}.")
-    if by.startswith(_EXTRA):
-        return ExtraColumn(by.removeprefix(_EXTRA))
+    if by.startswith(EXTRA_PREFIX):
+        return ExtraColumn(by.removeprefix(EXTRA_PREFIX))
     if field := _SENSITIVE_GROUPINGS.get(by):
         return field
     raise PersonnelError(
         f"Cannot group by {quoted(by)}. Use one of: {choices}, {', '.join(_SENSITIVE_GROUPINGS)}, "
-        f"or {_EXTRA}COLUMN."
+        f"or {EXTRA_PREFIX}COLUMN."
     )
 
 

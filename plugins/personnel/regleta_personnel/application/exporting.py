@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from regleta_personnel.domain.employee import PUBLIC_FIELDS, Employee
+from regleta_personnel.domain.employee import EXTRA_PREFIX, PUBLIC_FIELDS, Employee
 
 HEADERS = (*PUBLIC_FIELDS, "status", "salary", "birth_date")
-# Without it, an extra column named City or Title would come back as a field that every agent sees.
-EXTRA_PREFIX = "extra."
 
 ExportValue = str | float | date | None
 ExportRow = Sequence[ExportValue]
@@ -15,6 +13,7 @@ ExportRow = Sequence[ExportValue]
 
 def export_rows(people: Sequence[Employee], today: date) -> Iterator[ExportRow]:
     extra = sorted({header for person in people for header in person.extra})
+    # With no prefix, an extra column named City or Title would come back as a field that every agent sees.
     yield [*HEADERS, *(EXTRA_PREFIX + header for header in extra)]
     for person in people:
         fields = [person.status(today) if name == "status" else getattr(person, name) for name in HEADERS]

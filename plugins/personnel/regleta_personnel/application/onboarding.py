@@ -3,7 +3,7 @@
 import json
 
 from regleta_personnel.application.visit import Visit
-from regleta_personnel.domain.employee import PUBLIC_FIELDS, Employee
+from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.search import Search
 
 _TEAMMATES = 15
@@ -38,5 +38,4 @@ async def _teammates(visit: Visit, person: Employee) -> list[Employee]:
 
 
 def _known(person: Employee, visit: Visit) -> dict[str, object]:
-    values = {name: getattr(person, name) for name in PUBLIC_FIELDS} | {"status": person.status(visit.today)}
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: value for name, value in visit.public(person).items() if value is not None}

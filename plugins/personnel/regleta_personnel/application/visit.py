@@ -35,9 +35,11 @@ class Visit:
         if not self.trusted and (refused := [name for name in fields if name in SENSITIVE_FIELDS]):
             raise PersonnelError(f"To {use} {' or '.join(refused)} needs the scope {SENSITIVE_SCOPE}.")
 
+    def public(self, person: Employee) -> Answer:
+        return {name: getattr(person, name) for name in PUBLIC_FIELDS} | {"status": person.status(self.today)}
+
     def visible(self, person: Employee) -> Answer:
-        shown = {name: getattr(person, name) for name in PUBLIC_FIELDS}
-        shown["status"] = person.status(self.today)
+        shown = self.public(person)
         if self.trusted:
             shown |= {"salary": person.salary, "birth_date": person.birth_date, "extra": {**person.extra}}
         return shown

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, Literal
 
-from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee
 from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee, quoted
 
 MOST_EXTRA_COLUMNS = 500
@@ -130,7 +130,7 @@ def _check_manager(employee_id: str, manager_id: str, today: date, lookup: Looku
 
 def _texts(person: Employee, today: date) -> dict[str, str]:
     values = {name: getattr(person, name) for name in Employee.__dataclass_fields__}
-    extra = {f"extra.{header}": text for header, text in values.pop("extra").items()}
+    extra = {EXTRA_PREFIX + header: text for header, text in values.pop("extra").items()}
     del values["stated_status"]
     values["status"] = person.status(today)
     return {name: str(value) for name, value in values.items() if value is not None} | extra

@@ -21,6 +21,8 @@ PUBLIC_FIELDS = (
 )
 SENSITIVE_FIELDS = ("salary", "birth_date", "extra")
 FIELDS = frozenset(PUBLIC_FIELDS + SENSITIVE_FIELDS)
+EXTRA_PREFIX = "extra."
+"""Before the header of an extra column, wherever it is named beside the fields."""
 
 
 @dataclass(frozen=True, slots=True)

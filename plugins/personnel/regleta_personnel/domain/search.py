@@ -77,6 +77,10 @@ class Search:
     def matches(self, person: Employee) -> bool:
         return self._passes_filters(person) and self._has_words(SearchKeys.of(person))
 
+    def among(self, people: Iterable[Employee]) -> "Matches":
+        found = self.in_order(filter(self.matches, people))
+        return Matches(found[self.offset : self.offset + self.limit], len(found))
+
     def in_order(self, people: Iterable[Employee]) -> list[Employee]:
         """By `sort`, with unknown values last and ties by name. With no `sort`, the best match first."""
         by_name = sorted(people, key=lambda person: (_spaced(person.name), person.id))

@@ -51,8 +51,7 @@ class RestStaff:
     async def search(self, search: Search) -> Matches:
         everyone = await self._roster.everyone()
         async with self._matching:
-            found = await anyio.to_thread.run_sync(search.in_order, filter(search.matches, everyone))
-        return Matches(found[search.offset : search.offset + search.limit], len(found))
+            return await anyio.to_thread.run_sync(search.among, everyone)
 
     async def count(self, headcount: Headcount) -> NoReturn:
         raise PersonnelError("The HR backend keeps no hire or leaving dates, so it gives no headcount.")

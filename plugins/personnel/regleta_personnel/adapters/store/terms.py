@@ -13,7 +13,7 @@ from regleta_personnel.domain.text import words
 
 _NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
 # PostgreSQL refuses a term of 2 kB.
-_LONGEST_WORD = 250
+LONGEST_WORD = 250
 
 
 class Term(NamedTuple):
@@ -36,7 +36,7 @@ def terms_of(person: Employee, keys: SearchKeys) -> str:
         _TITLE: words(person.title or ""),
         _LOCATION: words(person.location or ""),
     }
-    return " ".join([source + word[:_LONGEST_WORD] for source, held in found.items() for word in held])
+    return " ".join([source + word[:LONGEST_WORD] for source, held in found.items() for word in held])
 
 
 def has(terms: str, wanted: Wanted) -> bool:
@@ -69,4 +69,4 @@ def _filters(search: Search) -> Iterator[list[Term]]:
 
 
 def _term(source: str, word: str, *, whole: bool) -> Term:
-    return Term(source + word[:_LONGEST_WORD], whole)
+    return Term(source + word[:LONGEST_WORD], whole)

@@ -6,17 +6,17 @@ from sqlalchemy import Connection, select, union
 from sqlalchemy.dialects import postgresql, sqlite
 
 from regleta_personnel.adapters.store.schema import known_words
+from regleta_personnel.adapters.store.terms import LONGEST_WORD
 from regleta_personnel.domain.typos import may_be_mistyped, one_slip_apart
 
 _LAST_CHARACTER = "\U0010ffff"
-_LONGEST_WORD = 250
 
 
 def learn(connection: Connection, words: Iterable[str]) -> None:
     rows = [
         {"letters": len(word), "word": word, "backwards": word[::-1]}
         for word in sorted(words)
-        if word.isalpha() and len(word) <= _LONGEST_WORD
+        if word.isalpha() and len(word) <= LONGEST_WORD
     ]
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     if rows:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from regleta_personnel.application.exporting import EXTRA_PREFIX
 from regleta_personnel.application.importing.amounts import read_amounts
 from regleta_personnel.application.importing.dates import DateOrder, read_dates
 from regleta_personnel.application.importing.findings import Findings
@@ -14,7 +13,7 @@ from regleta_personnel.application.importing.headers import DATE_FIELDS
 from regleta_personnel.application.importing.names import name_columns, read_names
 from regleta_personnel.application.importing.statuses import read_statuses
 from regleta_personnel.application.importing.table import Column
-from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee
 from regleta_personnel.domain.errors import quoted
 
 MAX_TEXT = 200
