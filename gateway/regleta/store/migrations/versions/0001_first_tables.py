@@ -43,13 +43,8 @@ def upgrade() -> None:
     op.create_index("regleta_audit_by_time", "regleta_audit", ["time"])
     for column in ("agent", "name", "mount"):
         op.create_index(f"regleta_audit_by_{column}", "regleta_audit", [column, "time"])
-    not_ok = text("outcome <> 'ok'")
     op.create_index(
-        "regleta_audit_by_outcome",
-        "regleta_audit",
-        ["outcome", "time"],
-        sqlite_where=not_ok,
-        postgresql_where=not_ok,
+        "regleta_audit_by_outcome", "regleta_audit", ["outcome", "time"], sqlite_where=text("outcome <> 'ok'")
     )
     counts = ("calls", "errors", "refused", *(f"bin_{number}" for number in range(22)))
     op.create_table(
