@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 Result = dict[str, Any]
 """An MCP result as it goes on the wire: `content`, `structuredContent`, `isError` and so on."""
+
+Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
 
 
 @dataclass(frozen=True, slots=True)

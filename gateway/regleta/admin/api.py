@@ -3,13 +3,12 @@
 from operator import attrgetter
 from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
 from regleta.admin import access, audit, catalogue, mounts, trials
-from regleta.admin.dependencies import Admin
+from regleta.admin.dependencies import Admin, admit
 from regleta.admin.errors import errors
-from regleta.calls import ANONYMOUS
 
 PREFIX = "/admin/api"
 
@@ -34,15 +33,8 @@ def admin_router() -> APIRouter:
 
 
 async def _admit(request: Request, admin: Admin) -> None:
-    reads = request.method == "GET"
-    if reads and admin.gateway.directory.may_inspect(admin.by):
-        return
-    if admin.by.name == ANONYMOUS.name:
-        raise HTTPException(
-            401,
-            "This needs an admin's key as a bearer token. Set admin_key, or run `regleta keys create admin`.",
-        )
-    admin.require_admin("request", f"{request.method} {request.url.path}")
+    advice = "Set admin_key, or run `regleta keys create admin`."
+    admit(request, admin, f"This needs an admin's key as a bearer token. {advice}")
 
 
 async def _openapi(request: Request) -> Any:

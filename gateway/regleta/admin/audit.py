@@ -7,8 +7,9 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 
 from regleta.admin.dependencies import Admin, Asked, Page, page
+from regleta.calls import Outcome
 from regleta.store.activity import Activity, By, Span
-from regleta.store.audit import AuditRow, Filter, Outcome
+from regleta.store.audit import AuditRow, Filter
 from regleta.times import parse_moment
 
 JSON_LINES = "application/x-ndjson"

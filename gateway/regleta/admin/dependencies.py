@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, HTTPException, Query, Request
 from pydantic import BaseModel
 
-from regleta.calls import current_agent
+from regleta.calls import ANONYMOUS, current_agent
 from regleta.catalogue.paging import page_of
 from regleta.runtime.administration import Administration
 from regleta.store.paging import Paging
@@ -39,6 +39,15 @@ class _Asked:
 
 def page(items: Sequence[Any], cursor: str | None) -> dict[str, Any]:
     return {"items": items, "next": cursor}
+
+
+def admit(request: Request, admin: Administration, without_key: str) -> None:
+    """Let in an admin, or anyone who only reads from an open gateway."""
+    if request.method == "GET" and admin.gateway.directory.may_inspect(admin.by):
+        return
+    if admin.by.name == ANONYMOUS.name:
+        raise HTTPException(401, without_key)
+    admin.require_admin("request", f"{request.method} {request.url.path}")
 
 
 async def _asked(

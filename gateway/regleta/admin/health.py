@@ -11,6 +11,7 @@ from regleta.admin.errors import errors
 from regleta.calls import current_agent
 from regleta.hookspecs import MountState
 from regleta.runtime import Gateway
+from regleta.runtime.reports import error_of
 
 # After this long, a mount that is still starting no longer keeps traffic from the others.
 STARTING_PATIENCE = 5
@@ -56,13 +57,14 @@ def health_router(gateway: Gateway) -> APIRouter:
     @router.get("/ready", responses=errors(403, 421) | {503: not_ready}, response_model_exclude_unset=True)
     async def ready(response: Response) -> Readiness:
         """Admins also get the state of the store and of each mount."""
-        states = {mount.state for mount in gateway.statuses()} - {"disabled"}
+        statuses, problem = gateway.statuses(), gateway.upkeep.problem
+        states = {mount.state for mount in statuses} - {"disabled"}
         status: Status
         if gateway.closing:
             status = "stopping"
         elif "starting" in states and time.monotonic() < patient_until:
             status = "starting"
-        elif gateway.upkeep.problem:
+        elif problem:
             status = "failed"
         elif states <= {"ready"}:
             status = "ready"
@@ -70,9 +72,15 @@ def health_router(gateway: Gateway) -> APIRouter:
             status = "degraded" if "ready" in states else "failed"
         body = Readiness(status=status)
         if gateway.directory.may_inspect(current_agent()):
-            problem = gateway.upkeep.problem
             body.store = StoreHealth(state="failed" if problem else "ready", error=problem)
-            body.mounts = [MountHealth(name=r.name, state=r.state, error=r.error) for r in gateway.reports()]
+            body.mounts = [
+                MountHealth(
+                    name=name,
+                    state=state,
+                    error=error_of(gateway.mounts[name], gateway.catalogue, gateway.secrets),
+                )
+                for name, state in statuses
+            ]
         response.status_code = 200 if status in ("ready", "degraded") else 503
         return body
 

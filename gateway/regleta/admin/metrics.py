@@ -3,10 +3,9 @@
 import asyncio
 from importlib import import_module
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Request, Response
 
-from regleta.admin.dependencies import Admin
-from regleta.calls import ANONYMOUS
+from regleta.admin.dependencies import Admin, admit
 from regleta.runtime import Gateway
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -17,11 +16,8 @@ def metrics_router(gateway: Gateway) -> APIRouter:
     one_at_a_time = asyncio.Lock()
 
     @router.get("/metrics")
-    async def metrics(admin: Admin) -> Response:
-        if not gateway.directory.may_inspect(admin.by):
-            if admin.by.name == ANONYMOUS.name:
-                raise HTTPException(401, "The metrics need an admin's key as a bearer token.")
-            admin.require_admin("request", "GET /metrics")
+    async def metrics(request: Request, admin: Admin) -> Response:
+        admit(request, admin, "The metrics need an admin's key as a bearer token.")
         async with one_at_a_time:
             # Start-up does not pay for this import, nor does the event loop.
             exposition = await asyncio.to_thread(import_module, "regleta.admin.exposition")

@@ -34,18 +34,14 @@ class TrialRequest(BaseModel):
 @router.post("/trials", responses=change_errors(404))
 async def run_trial(admin: Admin, wanted: TrialRequest, request: Request) -> Trial:
     """Make one call as an agent, with its policy, rate, approvals and scopes. Hanging up cancels it."""
-    open_requests = admin.gateway.admission.open_requests
     trial: Trial | None = None
     agent = admin.agent_to_try(wanted.agent, wanted.name)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_cancel_on_hang_up, request, tasks.cancel_scope)
         # Unlike a change, a call ends with its key.
-        open_requests[tasks.cancel_scope] = request.scope[CALLER]
-        try:
+        with admin.gateway.admission.watching(tasks.cancel_scope, request.scope[CALLER]):
             trial = await admin.try_as(agent, wanted.method, wanted.name, wanted.arguments or {})
-        finally:
-            del open_requests[tasks.cancel_scope]
-            tasks.cancel_scope.cancel()
+        tasks.cancel_scope.cancel()
     if trial is None:
         raise HTTPException(
             403, "The key or token stopped being valid during the trial, which may have had its effect."

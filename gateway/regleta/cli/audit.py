@@ -1,16 +1,15 @@
 """`regleta audit`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from regleta.calls import Outcome
 from regleta.cli import options
 from regleta.cli.administering import administer, when
 from regleta.cli.output import print_json, print_table
 from regleta.times import parse_moment
-
-Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
 
 
 def audit(

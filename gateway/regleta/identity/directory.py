@@ -1,5 +1,6 @@
 """The agents that the settings declare, and the rule for callers with no key."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from regleta.calls import ANONYMOUS, Agent
@@ -41,6 +42,10 @@ class Directory:
     @property
     def is_open(self) -> bool:
         return self._why_closed is None
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._members.keys()
 
     def authenticate(self, key: str | None, *, in_use: bool = True) -> Agent | None:
         """The agent that holds `key`, or None for a caller who must be turned away."""

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from regleta import naming
-from regleta.calls import Call
+from regleta.calls import Call, Outcome
 from regleta.catalogue import Catalogue, View
 from regleta.identity.policy import Policy
 from regleta.mounts.offer import Kind
 from regleta.pipeline.delivery import delivery_of
-from regleta.store.audit import Outcome
 
 _EVERYTHING = Policy(["*"])
 

@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Callable
 from time import perf_counter
 
-from regleta.calls import Call, Next, Result
+from regleta.calls import Call, Next, Outcome, Result
 from regleta.errors import DENIED, LIMITED, PENDING, CallFailed, Refused
 from regleta.pipeline.audit import Audit
 from regleta.pipeline.delivery import COMPLETE, delivery_of
 from regleta.pipeline.endings import Ending, unmatched
 from regleta.pipeline.metering import Meter
-from regleta.store.audit import Outcome
 
 _REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
 

@@ -9,17 +9,17 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from regleta.calls import ANONYMOUS, Agent
+from regleta.calls import ANONYMOUS, Agent, Outcome
 from regleta.errors import ConfigError, Forbidden, NotFound, RegletaError, quoted, suggestion
 from regleta.identity.keyring import digest_of, new_key
 from regleta.runtime import reloading
 from regleta.runtime.gateway import Gateway
-from regleta.runtime.reports import MountReport, agent_reports
+from regleta.runtime.reports import MountReport, report_on
 from regleta.runtime.trials import Method, Trial, run_trial
 from regleta.store import activity, approvals, audit, keys, pins
 from regleta.store.activity import Activity, By, Span
 from regleta.store.approvals import Approval
-from regleta.store.audit import AuditRow, Filter, Outcome
+from regleta.store.audit import AuditRow, Filter
 from regleta.store.keys import Key
 from regleta.store.paging import Paging
 from regleta.store.pins import Pin
@@ -128,7 +128,7 @@ class Administration:
 
     def agent(self, name: str) -> Agent:
         directory = self.gateway.directory
-        known = [report.name for report in agent_reports(self.gateway.settings, directory)]
+        known = directory.names
         if name not in known:
             raise NotFound(f"There is no agent {quoted(name)}.{suggestion(name, known)}")
         return directory.named(name)
@@ -164,9 +164,8 @@ class Administration:
         if mount in self.gateway.mounts:
             self.note("mounts/restart", mount)
             await reloading.restart(self.gateway, mount)
-        for report in self.gateway.reports():
-            if report.name == mount:
-                return report
+        if restarted := self.gateway.mounts.get(mount):
+            return report_on(restarted, self.gateway.catalogue, self.gateway.secrets)
         raise NotFound(f"There is no mount {quoted(mount)}.{suggestion(mount, self.gateway.mounts)}")
 
     def require_admin(self, change: str, name: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
@@ -41,6 +43,15 @@ class Admission:
             agent = self._gateway.directory.authenticate(key)
             return Caller(agent, key) if agent else None
         return await self._identify_by_token(key) if key and is_jwt(key) else None
+
+    @contextmanager
+    def watching(self, scope: anyio.CancelScope, caller: Caller) -> Iterator[None]:
+        """Within it, `scope` is cancelled once the caller's key or token no longer holds."""
+        self.open_requests[scope] = caller
+        try:
+            yield
+        finally:
+            del self.open_requests[scope]
 
     async def sweep(self) -> None:
         """A key or a token may have been revoked, have expired, or have left the config."""

@@ -78,16 +78,21 @@ def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]
     ]
 
 
+def error_of(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> str | None:
+    error = catalogue.conflicts.get(mount.name) or mount.error
+    return error and secrets.mask(error)
+
+
 def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountReport:
     conflict, section = catalogue.conflicts.get(mount.name), catalogue.sections.get(mount.name)
-    error, last = conflict or mount.error, mount.last_error
+    last = mount.last_error
     counts = {kind: len(section.entries[kind]) if section else 0 for kind in Kind}
     return MountReport(
         name=mount.name,
         kind=mount.config.kind,
         plugin=mount.config.plugin,
         state="failed" if conflict else mount.state,
-        error=error and secrets.mask(error),
+        error=error_of(mount, catalogue, secrets),
         tools=counts[Kind.TOOL],
         withheld=len(mount.withheld & mount.offer.tools.keys()),
         resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],

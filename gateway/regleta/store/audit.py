@@ -5,18 +5,17 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, TextClause, select
 
+from regleta.calls import Outcome
 from regleta.logs import keepable
 from regleta.store import activity
 from regleta.store.bulk import insert_rows
 from regleta.store.paging import Paging
 from regleta.store.tables import NOT_OK, audit
-
-Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
 
 _ROWS_PER_PRUNING = 5_000
 

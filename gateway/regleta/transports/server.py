@@ -68,12 +68,8 @@ async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
     if exchange or ctx.request is None:
         return _completed(ctx, await call())
     # A session's call outlives the request that brought it, so ending that request does not end it.
-    with anyio.CancelScope() as running:
-        gateway.admission.open_requests[running] = ctx.request.scope[CALLER]
-        try:
-            return _completed(ctx, await call())
-        finally:
-            del gateway.admission.open_requests[running]
+    with anyio.CancelScope() as running, gateway.admission.watching(running, ctx.request.scope[CALLER]):
+        return _completed(ctx, await call())
     raise MCPError(
         DENIED, "The key or token stopped being valid during the call, which may have had its effect."
     )
