@@ -3,10 +3,11 @@
 import json
 import shutil
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.bench import BenchError
+from benchmarks.bench import Bench, BenchError, Case
 from benchmarks.servers import Server
 from benchmarks.tool_calls import ToolCall
 from benchmarks.usage import cpu_seconds
@@ -20,6 +21,12 @@ _SCRIPT = Path(__file__).with_suffix(".lua")
 class Load:
     cpu_microseconds_per_call: float
     calls_per_second: float
+
+
+def loads_in_turns(bench: Bench, cases: Mapping[Case, tuple[Server, ToolCall]]) -> dict[Case, list[Load]]:
+    for server, call in cases.values():
+        apply_load(server, call, seconds=1)  # The first calls pay for lazy imports and caches.
+    return bench.interleave(cases, lambda case: apply_load(*cases[case], bench.seconds))
 
 
 def apply_load(server: Server, call: ToolCall, seconds: int, connections: int = CONNECTIONS) -> Load:

@@ -15,9 +15,10 @@ from benchmarks.console_pages import page_times
 from benchmarks.report import Report, Table, Target, spread
 from benchmarks.servers import Server, serving
 from benchmarks.tool_calls import greet
+from regleta.calls import Outcome
 from regleta.settings.data_folder import DataFolder
 from regleta.store import Store, audit
-from regleta.store.audit import Entry, Outcome
+from regleta.store.audit import Entry
 
 TOOLS, ROWS, DAYS, MOUNTS, AGENTS = 5_000, 1_000_000, 29, 50, 20
 

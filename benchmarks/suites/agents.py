@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks import programs
 from benchmarks.bench import Bench, BenchError
-from benchmarks.load import Load, apply_load
+from benchmarks.load import loads_in_turns
 from benchmarks.report import Report, Target, spread
 from benchmarks.servers import Program, serving
 from benchmarks.tool_calls import Era, greet
@@ -32,15 +32,11 @@ def run(bench: Bench) -> Report:
             program: running.enter_context(serving(bench, program, replace(greet(), key=key)))
             for program, key in keys.items()
         }
-
-        def measure(case: tuple[Era, Program], seconds: int = bench.seconds) -> Load:
-            era, program = case
-            return apply_load(servers[program], replace(greet(era), key=keys[program]), seconds)
-
-        cases = list(product(Era, servers))
-        for case in cases:
-            measure(case, seconds=1)
-        loads = bench.interleave(cases, measure)
+        cases = {
+            (era, program): (servers[program], replace(greet(era), key=keys[program]))
+            for era, program in product(Era, servers)
+        }
+        loads = loads_in_turns(bench, cases)
     if "template_greet" not in _command(guarded, "audit", "--agent", "bench", "--limit", "1"):
         raise BenchError("The audit has no rows.")
 

@@ -6,9 +6,9 @@ from statistics import median
 
 from benchmarks import programs
 from benchmarks.bench import Bench
-from benchmarks.load import CONNECTIONS, Load, apply_load
+from benchmarks.load import CONNECTIONS, loads_in_turns
 from benchmarks.report import Report, Target, spread
-from benchmarks.servers import Program, serving
+from benchmarks.servers import serving
 from benchmarks.tool_calls import Era, greet
 
 MORE_TOOLS = 500
@@ -24,15 +24,8 @@ def run(bench: Bench) -> Report:
         }
         programs.wait_for_mounts(servers[regleta])
         programs.wait_for_mounts(servers[crowded])
-
-        def measure(case: tuple[Era, Program], seconds: int = bench.seconds) -> Load:
-            era, program = case
-            return apply_load(servers[program], greet(era), seconds)
-
-        cases = list(product(Era, servers))
-        for case in cases:
-            measure(case, seconds=1)  # The first calls pay for lazy imports and caches.
-        loads = bench.interleave(cases, measure)
+        cases = {(era, program): (servers[program], greet(era)) for era, program in product(Era, servers)}
+        loads = loads_in_turns(bench, cases)
 
     cpu = {case: [load.cpu_microseconds_per_call for load in loads[case]] for case in cases}
     rows = [

@@ -1,10 +1,10 @@
 """An OTLP/HTTP collector on loopback, which keeps what it is sent."""
 
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.support.threaded import HeldServer
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -19,13 +19,11 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Collector(ThreadingHTTPServer):
+class Collector(HeldServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
-        self.answering = threading.Event()
-        self.answering.set()
 
     @property
     def resources(self):
@@ -40,12 +38,5 @@ def attributes_of(holder):
     return {attribute.key: attribute.value.string_value for attribute in holder.attributes}
 
 
-@contextmanager
 def collecting():
-    with Collector() as collector:
-        threading.Thread(target=collector.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield collector
-        finally:
-            collector.answering.set()
-            collector.shutdown()
+    return Collector().running()

@@ -2,14 +2,14 @@
 
 import base64
 import json
-import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+from tests.support.threaded import HeldServer
 
 AUDIENCE = "regleta"
 PERSON = "reader"
@@ -22,9 +22,9 @@ _NEW_KEY = {
 }
 
 
-class ScriptedIssuer(ThreadingHTTPServer):
+class ScriptedIssuer(HeldServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.base = f"http://127.0.0.1:{self.server_port}"
         self.url = f"{self.base}/team"
         self.metadata_path = "/team/.well-known/openid-configuration"
@@ -39,8 +39,6 @@ class ScriptedIssuer(ThreadingHTTPServer):
         }
         self.published = {}
         self.down = False
-        self.answering = threading.Event()
-        self.answering.set()
         self.fetches = 0
         self.resources = []
         """What each request for a token said that it was for."""
@@ -105,12 +103,5 @@ class _Handler(BaseHTTPRequestHandler):
         self.reply(200, {"access_token": token, "token_type": "Bearer", "expires_in": 600})
 
 
-@contextmanager
 def scripted_issuer():
-    with ScriptedIssuer() as issuer:
-        threading.Thread(target=issuer.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield issuer
-        finally:
-            issuer.answering.set()
-            issuer.shutdown()
+    return ScriptedIssuer().running()
