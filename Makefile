@@ -30,8 +30,10 @@ run: $(VENV)/.runtime-installed ## Serve at http://127.0.0.1:3001/mcp
 
 setup: $(VENV)/.dev-installed ## Install Regleta and the development tools
 
-# A file's tests stay in one worker, so that a costly fixture is built once.
+# A file's tests stay in one worker, so that a costly fixture is built once. The tests start hundreds of
+# gateways, each of which would compile the source again where Python is told to write no bytecode.
 test: setup ## Run the tests
+	@$(BIN)/python -m compileall -q gateway plugins
 	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n auto --dist loadfile $(ARGS)
 
 lint: setup ## Check style, types and layers
