@@ -18,6 +18,7 @@ from regleta.loading import Plugins
 from regleta.logs import Secrets
 from regleta.mounts.base import STOP_GRACE, Mount
 from regleta.mounts.installed import Surroundings
+from regleta.mounts.offer import Definition, Kind
 from regleta.pipeline import Steps, new_call
 from regleta.runtime.admission import Admission
 from regleta.runtime.changes import Changes
@@ -126,6 +127,10 @@ class Gateway:
         if (view := self._views.get(agent.name)) is None:
             view = self._views[agent.name] = View(self.catalogue, self.directory.policy(agent))
         return view
+
+    def tool_definitions(self, agent: Agent) -> list[Definition]:
+        """The tools that the agent is listed."""
+        return [entry.definition for entry in self.view(agent).listed(Kind.TOOL)]
 
     async def call(self, agent: Agent, method: str, params: Params, peer: Peer, remark: str = "") -> Result:
         """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit."""
