@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from regleta import __version__
-from regleta.cli import approvals, audit, client, demo, importing, inspect, keys, pins, serve
+from regleta.cli import approvals, audit, chat, client, demo, importing, inspect, keys, pins, serve
 from regleta.cli.groups import listing_group
 from regleta.cli.plugin_commands import WithPluginCommands
 from regleta.errors import RegletaError, sole
@@ -44,6 +44,7 @@ def build_cli() -> typer.Typer:
     cli.command("list")(client.list_offered)
     cli.command()(client.call)
     cli.command()(client.read)
+    cli.command()(chat.chat)
     cli.command()(inspect.check)
     cli.command()(inspect.plugins)
     cli.add_typer(
