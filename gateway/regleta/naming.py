@@ -32,7 +32,10 @@ def full_name(mount: str, own: str) -> str:
 
 
 def public_name(mount: str, own: str, max_length: int) -> str:
-    full = full_name(mount, own)
+    return safe_name(full_name(mount, own), max_length)
+
+
+def safe_name(full: str, max_length: int) -> str:
     safe = _UNSAFE.sub("_", full)
     if safe == full and len(full) <= max_length:
         return full

@@ -1,0 +1,100 @@
+"""The tools behind an MCP client, for a program that talks to OpenAI itself."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Self, get_args
+
+from anyio import to_thread
+from mcp import Client, ClientSession, MCPError, types
+from pydantic import BaseModel
+
+from regleta.errors import RegletaError, quoted, reason, suggestion
+from regleta.openai.function import Api
+from regleta.openai.items import Request
+from regleta.openai.toolbox import Json, Source, Toolbox
+
+_MOST_PAGES = 10_000
+
+
+class FunctionTools:
+    """Make one with `from_client`. It holds the tools as they were then."""
+
+    definitions: list[dict[str, Any]]
+    """What to pass as `tools=`."""
+    not_strict: Mapping[str, str]
+    """The functions that are exported with `strict: false`, each with the reason."""
+
+    def __init__(self, toolbox: Toolbox, source: Source, api: Api) -> None:
+        self._toolbox = toolbox
+        self._source = source
+        self.definitions, self.not_strict = toolbox.export(api)
+
+    @classmethod
+    async def from_client(cls, client: Client | ClientSession, api: Api = "responses") -> Self:
+        """Raises `TooManyTools` if the API would refuse so many."""
+        if api not in get_args(Api):
+            raise ValueError(f"api is 'responses' or 'chat', not {api!r}.")
+        source = _ClientSource(client)
+        toolbox = Toolbox(await source.list_tools(), has_resources=bool(await source.list_resources()))
+        source.names = list(toolbox.functions)
+        return await to_thread.run_sync(cls, toolbox, source, api)
+
+    async def call(self, item: Mapping[str, Any] | BaseModel) -> dict[str, Any]:
+        """Run a `function_call` item or a chat tool call, and give the item or message to send back.
+
+        A call that fails is answered too, so that the model can correct itself.
+        """
+        return await self._toolbox.answer(Request.of(item), self._source)
+
+
+class _ClientSource:
+    def __init__(self, client: Client | ClientSession) -> None:
+        self._client = client
+        self._session = client.session if isinstance(client, Client) else client
+        self.names: list[str] = []
+
+    async def list_tools(self) -> list[Json]:
+        return await _every_page(self._session.list_tools, "tools")
+
+    async def list_resources(self) -> Sequence[Json]:
+        if (offered := self._session.server_capabilities) and offered.resources is None:
+            return []
+        templates = await _every_page(self._session.list_resource_templates, "resourceTemplates")
+        return templates + await _every_page(self._session.list_resources, "resources")
+
+    async def call_tool(self, name: str, arguments: dict[str, Any]) -> Json:
+        return await _result(self._client.call_tool(name, arguments))
+
+    async def call_unlisted(self, request: Request) -> Json:
+        raise RegletaError(f"Unknown tool {quoted(request.name)}.{suggestion(request.name, self.names)}")
+
+    async def read_resource(self, uri: str) -> Json:
+        return await _result(self._client.read_resource(uri))
+
+
+async def _result(answer: Awaitable[BaseModel]) -> Json:
+    try:
+        return (await answer).model_dump(mode="json", by_alias=True, exclude_none=True)
+    except (RuntimeError, ValueError) as error:
+        # That is how the SDK refuses a result that breaks the protocol or the tool's output schema.
+        raise RegletaError(reason(error)) from error
+
+
+async def _every_page(fetch: Callable[..., Awaitable[BaseModel]], field: str) -> list[Json]:
+    found: list[Json] = []
+    cursors: set[str] = set()
+    params = None
+    while len(cursors) < _MOST_PAGES:
+        try:
+            page = (await fetch(params=params)).model_dump(by_alias=True, exclude_none=True)
+        except MCPError as error:
+            if error.code == types.METHOD_NOT_FOUND:
+                return found
+            raise
+        found += page[field]
+        if not (cursor := page.get("nextCursor")):
+            return found
+        if cursor in cursors:
+            break
+        cursors.add(cursor)
+        params = types.PaginatedRequestParams(cursor=cursor)
+    raise RegletaError(f"The server's list of {field} does not end.")
