@@ -24,6 +24,16 @@ class View:
         self.permissions = permissions
         self._tools: dict[str, list[Entry]] = {}
         self._listed: dict[Kind, list[Entry]] = {}
+        self.stand_ins: list[Entry] = []
+        """The gateway's own tools, if the agent is shown them in place of the mounts'."""
+
+    def stand_in(self, tools: list[Entry]) -> None:
+        self.stand_ins = tools
+        self._tools |= {tool.name: [tool] for tool in tools}
+
+    def shown(self, kind: Kind) -> list[Entry]:
+        """What the agent gets when it asks for a list."""
+        return self.stand_ins if self.stand_ins and kind is Kind.TOOL else self.listed(kind)
 
     def permits(self, entry: Entry) -> bool:
         if entry.kind.is_uri:
@@ -32,19 +42,22 @@ class View:
 
     def listed(self, kind: Kind) -> list[Entry]:
         if kind not in self._listed:
-            self._listed[kind] = list(filter(self.permits, self.catalogue.entries[kind].values()))
+            self._listed[kind] = self._permitted(kind)
         return self._listed[kind]
+
+    def _permitted(self, kind: Kind) -> list[Entry]:
+        return list(filter(self.permits, self.catalogue.entries[kind].values()))
 
     def find(self, kind: Kind, name: str) -> list[Entry]:
         """What the agent means by `name`: nothing, one entry, or several if a bare name is ambiguous."""
         if kind is not Kind.TOOL:
-            return self._find(kind, name)
+            return self.find_mounted(kind, name)
         # Only names that exist are kept, so the catalogue bounds this.
-        if name not in self._tools and (found := self._find(kind, name)):
+        if name not in self._tools and (found := self.find_mounted(kind, name)):
             self._tools[name] = found
         return self._tools.get(name, [])
 
-    def _find(self, kind: Kind, name: str) -> list[Entry]:
+    def find_mounted(self, kind: Kind, name: str) -> list[Entry]:
         if len(name) > LONGEST_UNLISTED and name not in self.catalogue.entries[kind]:
             return []  # Decoding megabytes, and trying each template on them, would hold up every call.
         for entries in self.catalogue.readings(kind, name, self._knows):
@@ -53,7 +66,8 @@ class View:
         return []
 
     def suggestion(self, kind: Kind, name: str) -> str:
-        entries = self.listed(kind)
+        # An agent that searches is spared a list of its own of every tool.
+        entries = self._permitted(kind) if self.stand_ins else self.listed(kind)
         spellings = {entry.own_name: entry.name for entry in entries} | {e.name: e.name for e in entries}
         match = nearest(name, spellings)
         return f" Did you mean {spellings[match]!r}?" if match else ""

@@ -36,7 +36,8 @@ class Directory:
             self._members[ANONYMOUS.name] = _Member(ANONYMOUS, Policy(["*"]))
         for name, table in settings.agents.items():
             agent = Agent(name, frozenset(table.scopes))
-            policy = Policy(table.allow, table.deny, table.approve, table.rate)
+            searches = table.discovery == "search"
+            policy = Policy(table.allow, table.deny, table.approve, table.rate, searches=searches)
             self._members[name] = _Member(agent, policy, table.admin)
 
     @property

@@ -33,12 +33,15 @@ class Policy:
         deny: Sequence[str] = (),
         approve: Sequence[str] = (),
         rate: Rate | None = None,
+        *,
+        searches: bool = False,
     ) -> None:
         self._allow = Rules(allow)
         self._deny = Rules(deny)
         self._approve = Rules(approve)
         self.has_approvals = bool(approve)
         self.rate = rate
+        self.searches = searches
 
     def allows_mount(self, mount: str) -> bool:
         return self._allow.cover_mount(mount) and not self._deny.cover_mount(mount)

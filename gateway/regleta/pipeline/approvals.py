@@ -15,6 +15,7 @@ from regleta.catalogue import View
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
 from regleta.identity import Directory
 from regleta.logs import Secrets, masked_data
+from regleta.naming import RESERVED_MOUNT
 from regleta.pipeline.delivery import COMPLETE, delivery_of
 from regleta.settings import Settings
 from regleta.store import Store, approvals
@@ -42,6 +43,8 @@ class Approvals:
             entry.mount, entry.name, entry.full_name, is_uri=entry.kind.is_uri
         ):
             return await next(call)
+        if call.mount == RESERVED_MOUNT:
+            return await next(call)  # A search shows only what a list would, and lists never wait.
         changed, turn = self._changed, self._turns[call.agent.name]
         async with turn:
             request = await self._ask(call, timedelta(seconds=settings.approval_expiry))

@@ -15,6 +15,10 @@ from regleta.pipeline.delivery import delivery_of
 logger = logging.getLogger(__name__)
 
 
+def tool_error(message: str) -> Result:
+    return {"content": [{"type": "text", "text": message}], "isError": True}
+
+
 async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
     logger.debug("%s: %s %.200s", call.agent, call.method, call.name)
     try:
@@ -35,5 +39,5 @@ async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
         message = secrets.mask(str(error))
         if call.method == "tools/call":
             # A model is shown a tool's error result, but often not a protocol error.
-            return {"content": [{"type": "text", "text": message}], "isError": True}
+            return tool_error(message)
         raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, message) from error

@@ -22,6 +22,7 @@ from regleta.mounts.offer import Definition, Kind
 from regleta.pipeline import Steps, new_call
 from regleta.runtime.admission import Admission
 from regleta.runtime.changes import Changes
+from regleta.runtime.discovery import Discovery
 from regleta.runtime.factory import MountFactory
 from regleta.runtime.pins import Pins
 from regleta.runtime.reports import MountReport, PluginReport, report_on
@@ -65,6 +66,7 @@ class Gateway:
         self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
         self.admission = Admission(self)
         self.upkeep = Upkeep(self)
+        self._discovery = Discovery(self)
         self._views: dict[str, View] = {}
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
@@ -87,6 +89,7 @@ class Gateway:
             await asyncio.gather(self.upkeep.save(), self.steps.flush_spans(grace), *stopping)
             await self.upkeep.stop()
             self.store.close()
+            self._discovery.close()
 
     async def start(self, only: Collection[str] | None = None, wait: float | None = None) -> None:
         """Start the mounts together. Those that take longer than `wait` join when they are ready."""
@@ -125,12 +128,15 @@ class Gateway:
 
     def view(self, agent: Agent) -> View:
         if (view := self._views.get(agent.name)) is None:
-            view = self._views[agent.name] = View(self.catalogue, self.directory.policy(agent))
+            policy = self.directory.policy(agent)
+            view = self._views[agent.name] = View(self.catalogue, policy)
+            if policy.searches:
+                view.stand_in(self._discovery.tools_for(view))
         return view
 
     def tool_definitions(self, agent: Agent) -> list[Definition]:
         """The tools that the agent is listed."""
-        return [entry.definition for entry in self.view(agent).listed(Kind.TOOL)]
+        return [entry.definition for entry in self.view(agent).shown(Kind.TOOL)]
 
     async def call(self, agent: Agent, method: str, params: Params, peer: Peer, remark: str = "") -> Result:
         """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit."""
@@ -138,6 +144,8 @@ class Gateway:
         if not call.mount and await self._waited_for_start(call):
             call = new_call(agent, self.view(agent), method, params, peer, remark)
         if (mount := self.mounts.get(call.mount)) is None:
+            if call.mount == naming.RESERVED_MOUNT:
+                return await self._discovery.serve(call, self._pipeline)
             return await self._pipeline(call)
         mount.calls += 1
         try:

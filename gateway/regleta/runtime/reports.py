@@ -56,6 +56,7 @@ class AgentReport:
     approve: list[str]
     scopes: list[str]
     rate: str | None
+    discovery: Literal["list", "search"]
 
 
 def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]:
@@ -73,6 +74,7 @@ def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]
             it.approve,
             it.scopes,
             str(it.rate) if it.rate else None,
+            it.discovery,
         )
         for name, it in (built_in | settings.agents).items()
     ]

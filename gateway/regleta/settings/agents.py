@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator, SecretStr
 
@@ -45,3 +45,4 @@ class AgentConfig(Table):
     rate: Annotated[Rate, PlainValidator(_parse_rate)] | None = None
     scopes: list[str] = Field([])
     admin: bool = False
+    discovery: Literal["list", "search"] = "list"

@@ -76,7 +76,7 @@ async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
 
 
 async def _list(gateway: Gateway, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
-    listed = gateway.view(current_agent()).listed(kind)
+    listed = gateway.view(current_agent()).shown(kind)
     try:
         entries, cursor = page_of(listed, attrgetter("name"), params.cursor, PAGE_SIZE)
     except InvalidCursor as error:

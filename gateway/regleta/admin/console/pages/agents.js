@@ -19,7 +19,8 @@ export function agents({ session, signal }) {
   return [pageHead("Agents", summary), cards.node, card("Issued keys", null, keys.node)];
 }
 
-function agentCard({ name, admin, key_in_config: keyInConfig, allow, deny, approve, scopes, rate }, session) {
+function agentCard(agent, session) {
+  const { name, admin, key_in_config: keyInConfig, allow, deny, approve, scopes, rate, discovery } = agent;
   const issue = { onclick: () => askForKey(name), "aria-label": `Issue a key for ${name}`, ...forAdmins(session) };
   return h("section.card.agent", { "data-key": name, "aria-label": name },
     h("div.card-head", {},
@@ -32,6 +33,7 @@ function agentCard({ name, admin, key_in_config: keyInConfig, allow, deny, appro
       ["With approval", chips(approve, "warn")],
       ["Scopes", chips(scopes)],
       ["Rate", rate ?? "No limit"],
+      ["Finds tools", discovery === "search" ? "By search" : "In a list"],
     ])),
     h("div.card-foot", {},
       h("a", { href: link("catalogue", { agent: name }) }, "Its catalogue"),

@@ -1,0 +1,79 @@
+"""The inverted index of a catalogue's tools, which all agents share, and the ranking over it."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from heapq import nlargest
+from itertools import compress
+
+from regleta.catalogue.search.documents import Document
+from regleta.catalogue.search.queries import Concept
+
+_SYNONYM = 0.6
+_WHOLE_NAME = 0.5
+_SHORTLIST = 100
+_MOST_CONCEPTS = 48
+
+
+class Index:
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.languages = {document.language for document in documents}
+        self._names = [document.name for document in documents]
+        self._tools: dict[str, list[int]] = defaultdict(list)
+        self._weights: dict[str, array[float]] = defaultdict(lambda: array("f"))
+        for number, document in enumerate(documents):
+            for term, weight in document.weights.items():
+                self._tools[term].append(number)
+                self._weights[term].append(weight)
+
+    def best(self, concepts: Sequence[Concept], visible: bytes, limit: int) -> list[int]:
+        """`visible` has a 1 for each tool that may be found. The others do not move any score."""
+        scores, total = [0.0] * len(visible), visible.count(1)
+        asked: dict[str, float] = defaultdict(float)
+        weighed = [(it, worth) for it in concepts if (worth := self._worth(it, visible, total))]
+        # In a long request the commonest words cost the most time, and decide the least.
+        for concept, worth in nlargest(_MOST_CONCEPTS, weighed, key=lambda it: max(it[1].values())):
+            self._add(worth, scores)
+            for term in worth:
+                share = concept.weight * (1 if term in concept.stems else _SYNONYM)
+                asked[term] = max(asked[term], min(share, 1))
+
+        def with_name(number: int) -> float:
+            """A request that has all of a name means that tool, rather than one with a longer name."""
+            name = self._names[number]
+            covered = math.fsum(asked.get(stem, 0) for stem in name) / (len(name) or 1)
+            return scores[number] * (1 + _WHOLE_NAME * covered)
+
+        matching = filter(visible.__getitem__, compress(range(len(scores)), scores))
+        return nlargest(limit, nlargest(_SHORTLIST, matching, key=scores.__getitem__), key=with_name)
+
+    def _worth(self, concept: Concept, visible: bytes, total: int) -> dict[str, float]:
+        """What each of the concept's terms is worth: the fewer tools have it, the more."""
+        having = {term: self._count(term, visible, total) for term in (*concept.stems, *concept.synonyms)}
+        # A rare synonym, or a stem in a rare language, is no better evidence than the word itself.
+        usual = max(having[stem] for stem in concept.stems)
+        worth = {}
+        for term, count in having.items():
+            if count:
+                rarity = math.log((total + 1) / (max(count, usual) + 0.5))
+                worth[term] = concept.weight * rarity * (1 if term in concept.stems else _SYNONYM)
+        return worth
+
+    def _count(self, term: str, visible: bytes, total: int) -> int:
+        tools = self._tools.get(term, ())
+        return len(tools) if total == len(visible) else sum(map(visible.__getitem__, tools))
+
+    def _add(self, worth: dict[str, float], scores: list[float]) -> None:
+        """A tool scores once for a concept, by the best of its terms."""
+        gains: dict[int, float] = {}
+        for term, value in worth.items():
+            found = zip(self._tools[term], map(value.__mul__, self._weights[term]), strict=True)
+            if not gains:
+                gains = dict(found)
+                continue
+            for number, gain in found:
+                if number not in gains or gain > gains[number]:
+                    gains[number] = gain
+        for number, gain in gains.items():
+            scores[number] += gain

@@ -1,0 +1,86 @@
+"""A request as the concepts that it asks for, each weighted by how much it is likely to mean."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from regleta.catalogue.search.documents import pairs_of
+from regleta.catalogue.search.languages import ENGLISH, Stems, is_grammar, language_of
+from regleta.catalogue.search.vocabulary import SMALL_TALK, SYNONYMS
+from regleta.catalogue.search.words import is_fragment, words
+
+_FAINT = 0.3
+_IMPLIED = 0.6
+_PAIR = 0.3
+_SATURATION = 1.2
+
+# A literal is an argument's value. Its kind says more about the tool than its words do.
+_LITERAL = re.compile(
+    r"(?<![!-~])[\"'`(<]?(?:"
+    r"(?P<url>(?:https?://(?:www\.)?|www\.)(?P<host>[\w.-]+)[!-~]*)"
+    r"|(?P<email>[\w.+-]+@[\w-]+\.[\w.]+)"
+    r"|(?P<file>(?:[~.]{0,2}/|[A-Za-z]:\\)[!-~]+|[\w/-]+\.(?!com|org|net|io|js\b)[a-z][a-z0-9]{1,3}\b)"
+    r")",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Concept:
+    weight: float
+    stems: Collection[str]
+    """One word's, in each language."""
+    synonyms: Collection[str] = ()
+
+
+class Reader:
+    def __init__(self, stems: Stems) -> None:
+        self._stems = stems
+        synonyms: dict[str, set[str]] = defaultdict(set)
+        for group in SYNONYMS:
+            for word in group:
+                synonyms[stems.of(word)].update(stems.of(other) for other in group if other != word)
+        self._synonyms: Mapping[str, set[str]] = dict(synonyms)
+
+    def concepts(self, query: str, languages: Collection[str]) -> list[Concept]:
+        """`languages` are those that tools are described in: a short query does not show its own."""
+        found = list(_weighted_words(query))
+        language = language_of([word for word, _ in found])
+        # One short word does not tell: "DES" or "UN" may be just what is wanted.
+        if sum(is_grammar(word, language) and not is_grammar(word, ENGLISH) for word, _ in found) < 2:
+            language = ENGLISH
+        kept = [(word, weight) for word, weight in found if not is_grammar(word, language)]
+        mentions: dict[str, list[float]] = defaultdict(list)
+        stems: dict[str, set[str]] = defaultdict(set)
+        for word, weight in kept:
+            stem = self._stems.of(word)
+            mentions[stem].append(weight)
+            stems[stem].update([stem], (self._stems.of(word, each) for each in languages))
+        pairs = pairs_of([self._stems.of(word) for word, weight in kept if weight > _FAINT])
+        return [
+            *(Concept(_saturated(mentions[it]), stems[it], self._synonyms.get(it, ())) for it in stems),
+            *(Concept(_PAIR, [pair]) for pair in dict.fromkeys(pairs)),
+        ]
+
+
+def _saturated(weights: list[float]) -> float:
+    """A word that is repeated counts for more, but never for much more than two."""
+    return max(weights) * len(weights) * (_SATURATION + 1) / (len(weights) + _SATURATION)
+
+
+def _weighted_words(query: str) -> Iterator[tuple[str, float]]:
+    start = 0
+    for literal in _LITERAL.finditer(query):
+        yield from _prose(query[start : literal.start()])
+        start, kind = literal.end(), str(literal.lastgroup)
+        yield from ((word, _FAINT) for word in words(literal[0].rpartition("//")[2]))
+        yield kind, _IMPLIED
+        yield from ((word, _IMPLIED) for word in words((literal["host"] or "").rpartition(".")[0]))
+        if kind == "file" and (extension := re.search(r"\.(\w{2,4})\W*$", literal[0])):
+            yield extension[1].lower(), _IMPLIED
+    yield from _prose(query[start:])
+
+
+def _prose(text: str) -> Iterator[tuple[str, float]]:
+    return ((word, _FAINT if word in SMALL_TALK or is_fragment(word) else 1) for word in words(text))
