@@ -18,7 +18,8 @@ from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
 from regleta.logs import printable
 from regleta.runtime import Gateway
 from regleta.transports.http import StreamableHTTP
-from regleta.transports.stdio import Stdio, Wire
+from regleta.transports.stdio import Stdio
+from regleta.transports.wire import Wire
 
 # Most clients list once, so the first listing should be whole; but a slow mount may not hold up the rest.
 START_WAIT = 3

@@ -10,7 +10,19 @@ from typing import Annotated
 import typer
 
 from regleta import __version__
-from regleta.cli import approvals, audit, chat, client, demo, importing, inspect, keys, pins, serve
+from regleta.cli import (
+    approvals,
+    audit,
+    chat,
+    client,
+    connecting,
+    demo,
+    importing,
+    inspect,
+    keys,
+    pins,
+    serve,
+)
 from regleta.cli.groups import listing_group
 from regleta.cli.plugin_commands import WithPluginCommands
 from regleta.errors import RegletaError, sole
@@ -62,6 +74,7 @@ def build_cli() -> typer.Typer:
     cli.add_typer(listing_group("pins", "Review the tools that have changed.", pins.list_pins, pins.accept))
     cli.command()(audit.audit)
     cli.command("import")(importing.import_servers)
+    cli.command()(connecting.connect)
     return cli
 
 

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp import Client, MCPError
@@ -15,6 +14,7 @@ from regleta import naming
 from regleta.app import in_memory_server
 from regleta.calls import Result
 from regleta.cli.local import local_gateway
+from regleta.cli.options import checked_url
 from regleta.errors import RegletaError, reason, sole
 from regleta.logs import Secrets
 from regleta.mounts.offer import Definition, Kind, read_list
@@ -80,7 +80,7 @@ async def _start_owner(gateway: Gateway, agent: str, kind: Kind, name: str) -> b
     """Start the mount that a public name points to, and say whether it has that name."""
     mount = naming.apparent_mount(name, is_uri=kind.is_uri)
     await gateway.start(only=[mount])
-    matches = gateway.view(gateway.directory.named(agent)).find(kind, name)
+    matches = gateway.view(gateway.directory.named(agent)).find_mounted(kind, name)
     return any(
         entry.name == name and (not kind.is_uri or entry.section.offers_uri(entry.own_name))
         for entry in matches
@@ -91,9 +91,7 @@ async def _start_owner(gateway: Gateway, agent: str, kind: Kind, name: str) -> b
 async def _remote(url: str, target: Target) -> AsyncIterator[Client]:
     if target.agent:
         raise RegletaError("--agent does not go with --url: there, --key says who you are.")
-    if urlsplit(url).scheme not in ("http", "https"):
-        raise RegletaError("--url must start with http:// or https://.")
-    shown = Secrets().mask(url)
+    shown = Secrets().mask(checked_url(url))
 
     async def explain_refusal(response: httpx2.Response) -> None:
         if response.status_code in (401, 403, 421):

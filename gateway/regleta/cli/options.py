@@ -2,8 +2,11 @@
 
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
+
+from regleta.errors import RegletaError
 
 Config = Annotated[
     Path | None,
@@ -15,3 +18,15 @@ Url = Annotated[str | None, typer.Option("--url", help="Use the running gateway 
 Key = Annotated[
     str | None, typer.Option("--key", envvar="REGLETA_KEY", help="The key to send to the gateway at --url.")
 ]
+
+
+def checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https"):
+            raise RegletaError("--url must start with http:// or https://.")
+        if parts.hostname and parts.port != 0 and url.isprintable() and " " not in url:
+            return url
+    except ValueError:
+        pass
+    raise RegletaError("--url is not a valid URL, such as http://127.0.0.1:3001/mcp.")

@@ -11,7 +11,7 @@ import typer
 
 from regleta.cli import options
 from regleta.cli.local import new_gateway, run
-from regleta.errors import ConfigError
+from regleta.errors import ConfigError, suggestion
 
 
 def serve(
@@ -22,9 +22,18 @@ def serve(
     data_dir: Annotated[Path | None, typer.Option(help="Where to store data.")] = None,
     log_level: Annotated[str | None, typer.Option(help="debug, info, warn or error.")] = None,
     reload: Annotated[bool, typer.Option("--reload", help="Reload the config when it is saved.")] = False,
+    url: Annotated[str | None, typer.Option(help="With --stdio: relay to the gateway at this URL.")] = None,
+    key: options.Key = None,
     config: options.Config = None,
 ) -> None:
     """Run the gateway."""
+    if url is not None:
+        if not stdio or host or port is not None or data_dir or reload:
+            raise ConfigError(
+                "--url relays to a gateway that runs elsewhere. It goes with --stdio, "
+                "and not with --host, --port, --data-dir or --reload."
+            )
+        return _bridge(options.checked_url(url), _key_of(agent, config) if agent else key)
     gc.disable()  # Until it serves: the imports make much, and leave little to collect.
     from regleta.settings import load_settings
 
@@ -35,7 +44,7 @@ def serve(
     )
     if stdio:
         from regleta.app.serving import serve_stdio
-        from regleta.transports.stdio import claim_wire
+        from regleta.transports.wire import claim_wire
 
         wire = claim_wire()
         gateway = new_gateway(settings, settings.log_level, serving=True)
@@ -49,7 +58,26 @@ def serve(
         gateway.directory.check_usable()
         serving = serve_http(gateway, listener, sys.stdout, reload)
     gateway.directory.remember_keys()
-    run(serving)
+    return run(serving)
+
+
+def _bridge(url: str, key: str | None) -> None:
+    from regleta.transports.bridge import relay
+    from regleta.transports.wire import claim_wire
+
+    run(relay(claim_wire(), url, key))
+
+
+def _key_of(agent: str, config: Path | None) -> str:
+    from regleta.settings import load_settings
+
+    settings = load_settings(config)
+    if key := settings.keys().get(agent):
+        return key
+    raise ConfigError(
+        f"The config has no key for the agent {agent!r}.{suggestion(agent, settings.keys().keys())} "
+        "For a key that was issued, leave --agent out and set REGLETA_KEY."
+    )
 
 
 def _bind(host: str, port: int) -> socket.socket:

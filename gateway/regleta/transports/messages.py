@@ -3,12 +3,14 @@
 from typing import Any
 
 import pydantic_core
-from mcp.types import INVALID_REQUEST, PARSE_ERROR
 
 from regleta.errors import RegletaError
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
+# Not taken from the SDK, which the bridge does without: it is a second to import.
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
 
 _TOO_DEEP = f"The message nests deeper than {MAX_DEPTH} levels."
 

@@ -3,13 +3,7 @@
 The SDK's own reader cannot be interrupted or bounded, and drops the calls in flight when input ends.
 """
 
-import asyncio
-import os
-import threading
-from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import BinaryIO
 
 import anyio
 import anyio.to_thread
@@ -21,28 +15,10 @@ from pydantic import ValidationError
 
 from regleta.mounts.unicode import sendable
 from regleta.runtime import Gateway
-from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message, too_large
+from regleta.transports.messages import BadMessage
 from regleta.transports.server import build_server
 from regleta.transports.subscriptions import Subscriptions
-
-
-@dataclass(frozen=True)
-class Wire:
-    input: BinaryIO
-    output: BinaryIO
-
-
-def claim_wire() -> Wire:
-    """Take stdin and stdout for the protocol alone. Call it before any plugin is imported.
-
-    From here on a print goes to stderr, even from C code or a child process, and input() gets nothing.
-    """
-    wire = Wire(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
-    null = os.open(os.devnull, os.O_RDONLY)
-    os.dup2(null, 0)
-    os.close(null)
-    os.dup2(2, 1)
-    return wire
+from regleta.transports.wire import Wire, lines_of, message_in, write_line
 
 
 class Stdio:
@@ -84,7 +60,7 @@ class Stdio:
         to_server: MemoryObjectSendStream[SessionMessage | Exception],
         to_client: MemoryObjectSendStream[SessionMessage],
     ) -> None:
-        async for line in _lines_of(self._wire.input):
+        async for line in lines_of(self._wire.input):
             try:
                 if message := _parse(line):
                     await to_server.send(SessionMessage(self._noted(message)))
@@ -107,51 +83,16 @@ class Stdio:
                 line = _serialise(message)
                 # A client that has gone closes stdin too, and that ends the server.
                 with suppress(OSError):
-                    await anyio.to_thread.run_sync(
-                        _write_line, self._wire.output, line, limiter=self._writing
-                    )
+                    await anyio.to_thread.run_sync(write_line, self._wire.output, line, limiter=self._writing)
                 if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
                     self._unanswered.discard(message.id)
 
 
-async def _lines_of(stream: BinaryIO) -> AsyncIterator[bytes]:
-    """Read in a daemon thread: Python would not exit while a pool's thread waits for input."""
-    loop = asyncio.get_running_loop()
-    lines: asyncio.Queue[bytes] = asyncio.Queue(1)
-    taken = threading.Semaphore(0)
-
-    def read() -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            while True:
-                loop.call_soon_threadsafe(lines.put_nowait, _read_line(stream))
-                taken.acquire()
-
-    threading.Thread(target=read, name="stdin", daemon=True).start()
-    while line := await lines.get():
-        taken.release()
-        yield line
-
-
-def _read_line(stream: BinaryIO) -> bytes:
-    """The next line. Of one that is too long, just enough to tell so; the rest is skipped."""
-    line = rest = stream.readline(MAX_BYTES + 2)
-    while rest and not rest.endswith(b"\n"):
-        rest = stream.readline(2**16)
-    return line
-
-
-def _write_line(stream: BinaryIO, line: bytes) -> None:
-    stream.write(line)
-    stream.flush()
-
-
 def _parse(line: bytes) -> types.JSONRPCMessage | None:
-    if len(line) > MAX_BYTES + 1:
-        raise too_large()
-    if line.isspace():
+    if (message := message_in(line)) is None:
         return None
     try:
-        return types.jsonrpc_message_adapter.validate_python(parse_message(line), by_name=False)
+        return types.jsonrpc_message_adapter.validate_python(message, by_name=False)
     except ValidationError:
         raise BadMessage("The message is not a valid JSON-RPC response.") from None
 

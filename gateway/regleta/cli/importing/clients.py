@@ -1,20 +1,16 @@
 """Finds the servers in a client's config file."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from pathlib import Path
 from typing import Any
 
+from regleta.cli.importing import jsonc
 from regleta.cli.importing.files import BOM, read_text
 from regleta.errors import RegletaError
 
 _MOST_SERVERS = 1000
-_STRING = r'("(?:[^"\\\n]++|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
 
 
 class Syntax(Flag):
@@ -42,7 +38,7 @@ class Server:
 
 
 def read_servers(file: Path) -> list[Server]:
-    document = _object(_parse(file))
+    document = _object(jsonc.parse(read_text(file).removeprefix(BOM), file))
     inputs = _inputs(document.get("inputs")) | _inputs(_object(document.get("mcp")).get("inputs"))
     in_vs_code = (
         _object(document.get("servers"))
@@ -62,20 +58,6 @@ def read_servers(file: Path) -> list[Server]:
     if len(servers) > _MOST_SERVERS:
         raise RegletaError(f"{file} lists more than {_MOST_SERVERS} servers.")
     return servers
-
-
-def _parse(file: Path) -> Any:
-    # Blanking keeps the positions in errors true. A JSON5 parser would read "C:\Users" as "C:Users".
-    text = read_text(file).removeprefix(BOM)
-    for extra in (_COMMENT, _TRAILING_COMMA):
-        text = extra.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        where = f"at line {error.lineno}, column {error.colno}"
-        raise RegletaError(f"{file} is not valid JSON: {error.msg.removesuffix(' at')} ({where}).") from None
-    except (RecursionError, ValueError):
-        raise RegletaError(f"{file} is nested too deeply, or holds too long a number.") from None
 
 
 def _in_projects(document: Mapping[str, Any], file: Path) -> Iterator[Server]:
