@@ -5,6 +5,9 @@ VENV ?= .venv
 # Passed on to the command that a target runs: make run ARGS="--port 4000"
 ARGS ?=
 
+# One more than the cores, as many tests wait for a process.
+TEST_WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
+
 BIN := $(VENV)/bin
 UV := .tools/venvs/uv
 UV_VERSION := 0.13.15
@@ -34,7 +37,8 @@ setup: $(VENV)/.dev-installed ## Install Regleta and the development tools
 # gateways, each of which would compile the source again where Python is told to write no bytecode.
 test: setup ## Run the tests
 	@$(BIN)/python -m compileall -q gateway plugins
-	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n $(TEST_WORKERS) \
+		--dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup ## Check style, types and layers
 	$(BIN)/ruff check
