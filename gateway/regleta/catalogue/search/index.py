@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import compress
+from operator import itemgetter
 
 from regleta.catalogue.search.documents import Document
 from regleta.catalogue.search.queries import Concept
@@ -13,7 +14,7 @@ from regleta.catalogue.search.queries import Concept
 _SYNONYM = 0.6
 _WHOLE_NAME = 0.5
 _SHORTLIST = 100
-_MOST_CONCEPTS = 48
+_MOST_CONCEPTS = 32
 
 
 class Index:
@@ -62,10 +63,19 @@ class Index:
 
     def _count(self, term: str, visible: bytes, total: int) -> int:
         tools = self._tools.get(term, ())
-        return len(tools) if total == len(visible) else sum(map(visible.__getitem__, tools))
+        if total == len(visible) or not tools:
+            return len(tools)
+        # The extra item makes `itemgetter` give a tuple even for one tool.
+        seen: tuple[int, ...] = itemgetter(0, *tools)(visible)
+        return seen.count(1) - visible[0]
 
     def _add(self, worth: dict[str, float], scores: list[float]) -> None:
         """A tool scores once for a concept, by the best of its terms."""
+        if len(worth) == 1:
+            [(term, value)] = worth.items()
+            for number, weight in zip(self._tools[term], self._weights[term], strict=True):
+                scores[number] += value * weight
+            return
         gains: dict[int, float] = {}
         for term, value in worth.items():
             found = zip(self._tools[term], map(value.__mul__, self._weights[term]), strict=True)

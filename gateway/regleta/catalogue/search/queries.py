@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 from regleta.catalogue.search.documents import pairs_of
 from regleta.catalogue.search.languages import ENGLISH, Stems, is_grammar, language_of
-from regleta.catalogue.search.vocabulary import SMALL_TALK, SYNONYMS
+from regleta.catalogue.search.vocabulary import ASKING, SMALL_TALK, SYNONYMS
 from regleta.catalogue.search.words import is_fragment, words
 
 _FAINT = 0.3
 _IMPLIED = 0.6
 _PAIR = 0.3
+_BACKGROUND = 0.6
 _SATURATION = 1.2
 
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
 # A literal is an argument's value. Its kind says more about the tool than its words do.
 _LITERAL = re.compile(
     r"(?<![!-~])[\"'`(<]?(?:"
@@ -57,7 +59,7 @@ class Reader:
             stem = self._stems.of(word)
             mentions[stem].append(weight)
             stems[stem].update([stem], (self._stems.of(word, each) for each in languages))
-        pairs = pairs_of([self._stems.of(word) for word, weight in kept if weight > _FAINT])
+        pairs = pairs_of([self._stems.of(word) for word, weight in kept if weight >= _IMPLIED])
         return [
             *(Concept(_saturated(mentions[it]), stems[it], self._synonyms.get(it, ())) for it in stems),
             *(Concept(_PAIR, [pair]) for pair in dict.fromkeys(pairs)),
@@ -70,16 +72,24 @@ def _saturated(weights: list[float]) -> float:
 
 
 def _weighted_words(query: str) -> Iterator[tuple[str, float]]:
+    """People set the scene and then ask. What follows the asking is mostly more of the request."""
+    sentences = _SENTENCE_END.split(query)
+    asking = next((number for number, it in enumerate(sentences) if ASKING.search(it)), 0)
+    yield from ((word, weight * _BACKGROUND) for word, weight in _words_of(" ".join(sentences[:asking])))
+    yield from _words_of(" ".join(sentences[asking:]))
+
+
+def _words_of(text: str) -> Iterator[tuple[str, float]]:
     start = 0
-    for literal in _LITERAL.finditer(query):
-        yield from _prose(query[start : literal.start()])
+    for literal in _LITERAL.finditer(text):
+        yield from _prose(text[start : literal.start()])
         start, kind = literal.end(), str(literal.lastgroup)
         yield from ((word, _FAINT) for word in words(literal[0].rpartition("//")[2]))
         yield kind, _IMPLIED
         yield from ((word, _IMPLIED) for word in words((literal["host"] or "").rpartition(".")[0]))
         if kind == "file" and (extension := re.search(r"\.(\w{2,4})\W*$", literal[0])):
             yield extension[1].lower(), _IMPLIED
-    yield from _prose(query[start:])
+    yield from _prose(text[start:])
 
 
 def _prose(text: str) -> Iterator[tuple[str, float]]:

@@ -1,5 +1,7 @@
 """How people word a request in English, where that differs from how tools are named."""
 
+import re
+
 # Courtesy and filler. They still count a little, as a tool may be called `help` or `greet`.
 _SMALL_TALK = """actually afternoon already always anyone anything anyway appreciate awesome basically bit
     certain cheers dear definitely else even ever everything exactly going gonna good got great guess hello
@@ -8,6 +10,13 @@ _SMALL_TALK = """actually afternoon already always anyone anything anyway apprec
     quite rather really right say someone something sorry specific still stuff super sure tell thank thanks
     thing things think trying use using want wanted wants way well wish wonder wondering yet"""
 SMALL_TALK = frozenset(_SMALL_TALK.split())
+
+# What marks a sentence as the request itself, among others that give its background.
+ASKING = re.compile(
+    r"[?\uff1f]|\b(?:please|(?:can|could|would|will) you|(?:i|we)(?: just| also)? (?:need|want)"
+    r"|(?:['\u2019]d|would) (?:like|love)|(?:help|show|tell|give|find|get) (?:me|us))\b",
+    re.IGNORECASE,
+)
 
 # The actions of software, and the few things that nearly every kind of software acts on.
 _SYNONYMS = """
