@@ -20,7 +20,7 @@ class Paragraph:
 
 
 def xquad(language: str) -> list[Paragraph]:
-    articles = json.loads(_data(f"retrieval/xquad/xquad.{language}.json").read_bytes())["data"]
+    articles = json.loads(data_path(f"retrieval/xquad/xquad.{language}.json").read_bytes())["data"]
     return [
         Paragraph(paragraph["context"], [asked["question"] for asked in paragraph["qas"]])
         for article in articles
@@ -64,13 +64,13 @@ class LargeManual:
 
 
 def _sections(manual: str) -> list[str]:
-    files = sorted(_data(f"markdown/{manual}").rglob("*.md"))
+    files = sorted(data_path(f"markdown/{manual}").rglob("*.md"))
     parts = (re.split(r"^##+ ", file.read_text(encoding="utf-8"), flags=re.MULTILINE)[1:] for file in files)
     return [f"## {section}\n" for sections in parts for section in sections]
 
 
-def _data(name: str) -> Path:
+def data_path(name: str) -> Path:
     path = Path(os.environ.get("REGLETA_TEST_DATA", ""), name)
     if not path.exists():
-        raise BenchError(f"The docs suite needs {name}. Set REGLETA_TEST_DATA to the folder that holds it.")
+        raise BenchError(f"This suite needs {name}. Set REGLETA_TEST_DATA to the folder that holds it.")
     return path

@@ -26,12 +26,17 @@ def crowded_regleta(bench: Bench, tools: int) -> Program:
     """The samples, and a plugin with `tools` more tools that is found by entry point like any other."""
     mount = f'[mounts.crowd]\nplugin = "crowd"\nsettings = {{ tools = {tools} }}\n'
     program = regleta(bench, SAMPLES + mount, f"Regleta, {tools} more tools")
-    shutil.copy(_SUBJECTS / "crowd_plugin.py", program.folder)
-    metadata = program.folder / "crowd-0.dist-info"
-    metadata.mkdir()
-    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: crowd\nVersion: 0\n")
-    (metadata / "entry_points.txt").write_text("[regleta.plugins]\ncrowd = crowd_plugin\n")
+    install_plugin(program, "crowd")
     return program
+
+
+def install_plugin(program: Program, name: str) -> None:
+    """Makes `subjects/<name>_plugin.py` a plugin of this program."""
+    shutil.copy(_SUBJECTS / f"{name}_plugin.py", program.folder)
+    metadata = program.folder / f"{name}-0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
+    (metadata / "entry_points.txt").write_text(f"[regleta.plugins]\n{name} = {name}_plugin\n")
 
 
 def bare_sdk(bench: Bench) -> Program:

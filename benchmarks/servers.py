@@ -59,6 +59,12 @@ class Server:
         self.check(call)
         return time.perf_counter() - started
 
+    def tools(self) -> Any:
+        """The first page of tools/list, for a caller with no key."""
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+        headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        return json.loads(self._request("POST", "/mcp", body, headers))["result"]["tools"]
+
     def get(self, path: str) -> Any:
         return json.loads(self._request("GET", path, None, {}))
 
