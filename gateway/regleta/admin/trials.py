@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from regleta.admin.dependencies import Admin
 from regleta.admin.errors import change_errors
 from regleta.runtime.admission import CALLER
-from regleta.runtime.trials import Method, Trial
+from regleta.runtime.trials import Method, Trial, cancel_on_hang_up
 
 router = APIRouter(tags=["catalogue"])
 
@@ -37,7 +37,7 @@ async def run_trial(admin: Admin, wanted: TrialRequest, request: Request) -> Tri
     trial: Trial | None = None
     agent = admin.agent_to_try(wanted.agent, wanted.name)
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(_cancel_on_hang_up, request, tasks.cancel_scope)
+        tasks.start_soon(cancel_on_hang_up, request.receive, tasks.cancel_scope)
         # Unlike a change, a call ends with its key.
         with admin.gateway.admission.watching(tasks.cancel_scope, request.scope[CALLER]):
             trial = await admin.try_as(agent, wanted.method, wanted.name, wanted.arguments or {})
@@ -47,9 +47,3 @@ async def run_trial(admin: Admin, wanted: TrialRequest, request: Request) -> Tri
             403, "The key or token stopped being valid during the trial, which may have had its effect."
         )
     return trial
-
-
-async def _cancel_on_hang_up(request: Request, scope: anyio.CancelScope) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
-    scope.cancel()

@@ -7,9 +7,9 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.admin.api import PREFIX
-from regleta.transports.bodies import read_body, replaying
+from regleta.transports.bodies import json_of, read_body, replaying
 from regleta.transports.guard import refusal
-from regleta.transports.messages import BadMessage, check_depth, parse_json
+from regleta.transports.messages import BadMessage
 
 _PATHS = f"{PREFIX}/"
 
@@ -40,19 +40,11 @@ def with_checked_bodies(app: ASGIApp) -> ASGIApp:
             # The guard has read it already, so this neither waits nor fails.
             body = (await read_body(dict(scope["headers"]), receive)).removeprefix(codecs.BOM_UTF8)
             try:
-                _check(body, Headers(scope=scope).get("content-type", ""))
+                if body:
+                    json_of(body, Headers(scope=scope).get("content-type", ""))
             except BadMessage as error:
                 return await refusal(error.status, str(error))(scope, receive, send)
             receive = replaying(body, receive)
         return await app(scope, receive, send)
 
     return serve
-
-
-def _check(body: bytes, content_type: str) -> None:
-    if not body:
-        return
-    if content_type.partition(";")[0].strip().lower() != "application/json":
-        raise BadMessage("Send the body as JSON, with 'Content-Type: application/json'.", status=415)
-    if isinstance(parsed := parse_json(body), dict):
-        check_depth(body, parsed)

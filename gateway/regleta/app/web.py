@@ -20,6 +20,7 @@ from regleta.runtime import Gateway
 from regleta.store import StoreError
 from regleta.transports.guard import Guard, refusal
 from regleta.transports.http import PATHS, StreamableHTTP
+from regleta.transports.openai_routes import openai_router
 from regleta.transports.plugin_routes import plugin_routes
 
 _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, StoreError: 503}
@@ -34,6 +35,7 @@ def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
     api.include_router(metrics_router(gateway))
     api.include_router(admin_router())
     api.include_router(console_router())
+    api.include_router(openai_router(gateway))
     api.router.routes.append(plugin_routes(gateway))
     api.exception_handler(HTTPException)(_http_error)
     api.exception_handler(RegletaError)(_expected_failure)

@@ -72,7 +72,7 @@ def is_tuple(case: Case) -> bool:
 
 def _named_types(schema: Schema) -> set[str]:
     stated = schema.get("type")
-    names = stated if isinstance(stated, list) else [stated]
+    names: list[Any] = stated if isinstance(stated, list) else [stated]
     if not all(name in TYPES for name in names):
         return set()
     return {*names, "integer"} if "number" in names else set(names)

@@ -1,6 +1,7 @@
 """The tools behind an MCP client, for a program that talks to OpenAI itself."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self, get_args
 
 from anyio import to_thread
@@ -34,7 +35,7 @@ class FunctionTools:
         if api not in get_args(Api):
             raise ValueError(f"api is 'responses' or 'chat', not {api!r}.")
         source = _ClientSource(client)
-        toolbox = Toolbox(await source.list_tools(), has_resources=bool(await source.list_resources()))
+        toolbox = Toolbox(await source.list_tools(), has_resources=await source.has_resources())
         source.names = list(toolbox.functions)
         return await to_thread.run_sync(cls, toolbox, source, api)
 
@@ -55,9 +56,18 @@ class _ClientSource:
     async def list_tools(self) -> list[Json]:
         return await _every_page(self._session.list_tools, "tools")
 
-    async def list_resources(self) -> Sequence[Json]:
+    async def has_resources(self) -> bool:
         if (offered := self._session.server_capabilities) and offered.resources is None:
-            return []
+            return False
+        # Many servers declare resources and then refuse to list them, which is no reason to lose their tools.
+        with suppress(MCPError):
+            if (page := await self._session.list_resources()).resources or page.next_cursor:
+                return True
+        with suppress(MCPError):
+            return bool((await self._session.list_resource_templates()).resource_templates)
+        return False
+
+    async def list_resources(self) -> Sequence[Json]:
         templates = await _every_page(self._session.list_resource_templates, "resourceTemplates")
         return templates + await _every_page(self._session.list_resources, "resources")
 

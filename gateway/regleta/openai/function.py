@@ -10,6 +10,7 @@ from regleta.openai.forms import NotStrict, Record, Schema, WrongArguments
 from regleta.openai.reading import WRAPPER, Reader
 from regleta.openai.restoring import Restorer, parse
 from regleta.openai.validating import Validator
+from regleta.openai.wording import as_json, joined
 from regleta.openai.writing import Writer
 
 Api = Literal["responses", "chat"]
@@ -95,7 +96,14 @@ def parse_arguments(text: str) -> dict[str, Any]:
 
 def _acceptable(schema: Schema) -> Schema:
     """A copy, with only what the API demands even of a schema that is not strict."""
-    copy: Schema = {"type": "object", "properties": {}} | json.loads(json.dumps(schema))
+    copy: Schema = json.loads(json.dumps(schema)) | {"type": "object"}
+    if not isinstance(copy.get("properties"), dict):
+        copy["properties"] = {}
+    # The API refuses a union at the root. Calls are still checked against the original, which has it.
+    for keyword in ("anyOf", "oneOf"):
+        if keyword in copy:
+            rule = f"({keyword}: {as_json(copy.pop(keyword))})"
+            copy["description"] = joined([str(copy.get("description") or ""), rule])
     pending: list[Any] = [copy]
     while pending:
         if isinstance(node := pending.pop(), list):

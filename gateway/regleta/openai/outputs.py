@@ -12,13 +12,8 @@ Part = str | dict[str, Any]
 
 # A type that the API does not take would fail the whole request.
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_AUDIO = {
-    "audio/wav": "wav",
-    "audio/x-wav": "wav",
-    "audio/wave": "wav",
-    "audio/mpeg": "mp3",
-    "audio/mp3": "mp3",
-}
+_AUDIO = ("audio/wav", "audio/mpeg", "audio/mp4", "audio/webm", "audio/ogg")
+_ALIASES = {"image/jpg": "image/jpeg", "audio/x-wav": "audio/wav", "audio/mp3": "audio/mpeg"}
 _TEXT_ENDINGS = ("json", "xml", "yaml")
 
 
@@ -49,9 +44,9 @@ def _part(block: Block, with_media: bool) -> Part:
             return str(block["text"])
         case "image" | "audio":
             return _media(block["data"], block.get("mimeType"), with_media)
-        case "resource" if "text" in (resource := block["resource"]):
-            return f"Resource {resource['uri']}:\n{resource['text']}"
         case "resource":
+            if "text" in (resource := block["resource"]):
+                return f"Resource {resource['uri']}:\n{resource['text']}"
             return _media(resource["blob"], resource.get("mimeType"), with_media, resource["uri"])
         case "resource_link":
             return f"Resource link: {as_json(summary(block))}"
@@ -65,13 +60,14 @@ def summary(resource: Block) -> dict[str, Any]:
 
 def _media(data: str, stated_type: str | None, with_media: bool, uri: str = "") -> Part:
     kind = (stated_type or "application/octet-stream").partition(";")[0].strip().lower()
+    kind = _ALIASES.get(kind, kind)
     if kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS):
         with suppress(ValueError):
             return (uri and f"Resource {uri}:\n") + base64.b64decode(data).decode()
     if with_media and kind in _IMAGES:
         return {"type": "input_image", "image_url": f"data:{kind};base64,{data}"}
     if with_media and kind in _AUDIO:
-        return {"type": "input_audio", "input_audio": {"data": data, "format": _AUDIO[kind]}}
+        return {"type": "input_audio", "audio_url": f"data:{kind};base64,{data}"}
     if with_media and kind == "application/pdf":
         name = uri.rpartition("/")[2].removesuffix(".pdf") or "document"
         return {"type": "input_file", "filename": f"{name}.pdf", "file_data": f"data:{kind};base64,{data}"}

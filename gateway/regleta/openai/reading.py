@@ -69,8 +69,8 @@ class Reader:
         return choice
 
     def _forms(self, case: Case, level: int) -> Iterator[Form]:
+        self._unfolder.spend_on(case)
         if (values := cases.values_of(case)) is not None:
-            self._unfolder.spend(len(values))
             yield from self._listed(values)
         elif (types := cases.types_of(case)) is None:
             yield Encoded(frozenset(TYPES))
@@ -136,7 +136,9 @@ class Reader:
         record.rest = "additional_properties"
         while record.rest in record.fields:
             record.rest += "_"
-        rules = [{k: s[k] for k in ("additionalProperties", "patternProperties") if k in s} for s in case]
+        rules: Case = [
+            {k: s[k] for k in ("additionalProperties", "patternProperties") if k in s} for s in case
+        ]
         matching = quote(
             [rule for rule in rules if any(v not in (True, {}) for v in rule.values())], self._unfolder
         )

@@ -33,10 +33,14 @@ class Unfolder:
             found = self._product(found, self._cases_of(schema, chain))
         return found
 
+    def spend_on(self, case: Case) -> None:
+        self.spend(sum(map(_weight, case)))
+
     def target(self, reference: object) -> Any:
         path = unquote(str(reference))
         if path != "#" and not path.startswith("#/"):
             raise NotStrict(f"its reference {quoted(path)} is not a path within the schema")
+        self.spend(path.count("/"))
         node: Any = self._root
         try:
             for step in path.split("/")[1:]:
@@ -47,7 +51,7 @@ class Unfolder:
         return node
 
     def _cases_of(self, schema: object, chain: int) -> list[Case]:
-        self.spend(1)
+        self.spend(_weight(schema))
         if isinstance(schema, bool):
             return [[]] if schema else []
         if not isinstance(schema, dict):
@@ -71,6 +75,13 @@ class Unfolder:
             raise NotStrict(f"one of its unions has more than {_MOST_CASES:,} cases")
         self.spend(len(right) * sum(map(len, left)) + len(left) * sum(map(len, right)))
         return [one + other for one in left for other in right]
+
+
+def _weight(schema: object) -> int:
+    """What it costs to look at a schema, without those inside it."""
+    if not isinstance(schema, dict):
+        return 1
+    return 1 + sum(len(value) for value in schema.values() if isinstance(value, list))
 
 
 def only_requires(schema: Schema, keyword: str) -> bool:

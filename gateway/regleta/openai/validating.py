@@ -5,12 +5,13 @@ here is left to the tool, which has the last word anyway.
 """
 
 import json
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -21,6 +22,7 @@ from regleta.openai.forms import Schema
 from regleta.openai.patterns import matches
 
 _MOST_STEPS = 50_000
+_MOST_SECONDS = 2
 _MOST_PROBLEMS = 5
 _LONGEST_PROBLEM = 300
 _NEGATING = frozenset({"not", "oneOf", "then", "else", "contains"})
@@ -34,6 +36,7 @@ class _Undecided(Exception):
 
 @dataclass
 class _Run:
+    deadline: float
     steps: int = 0
     guessed: bool = False
 
@@ -46,10 +49,11 @@ class Validator:
         dialect = validators.validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
         # At a `$schema`, jsonschema would go back to its own keywords, which know no bounds.
         copy = json.loads(json.dumps(schema), object_hook=_without_dialect)
+        self._dialect = dialect
         self._validator = _bounded(dialect)(copy, registry=Registry())
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
-        run, found = _Run(), []
+        run, found = _Run(time.monotonic() + _MOST_SECONDS), []
         token = _run.set(run)
         # Besides `_Undecided`, a faulty schema can make jsonschema raise nearly anything.
         with suppress(Exception):
@@ -57,7 +61,15 @@ class Validator:
                 if not (run.guessed and _NEGATING.intersection(error.absolute_schema_path)):
                     found.append(_worded(error))
         _run.reset(token)
-        return found
+        return found if found and self._is_well_formed else []
+
+    @cached_property
+    def _is_well_formed(self) -> bool:
+        """A faulty schema refuses what its tool takes: draft 4's `exclusiveMinimum: true` now means 1."""
+        try:
+            return bool(self._dialect(self._dialect.META_SCHEMA).is_valid(self._validator.schema))
+        except RecursionError:
+            return False
 
 
 def _worded(error: ValidationError) -> str:
@@ -77,7 +89,7 @@ def _without_dialect(node: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _bounded(dialect: Any) -> Any:
-    own = {
+    own: dict[str, Callable[..., Errors | None]] = {
         "pattern": _pattern,
         "patternProperties": _left_to_the_tool,
         "unevaluatedProperties": _left_to_the_tool,
@@ -93,7 +105,7 @@ def _bounded(dialect: Any) -> Any:
 def _counted(check: Callable[..., Errors | None], *arguments: Any) -> Errors | None:
     run = _run.get()
     run.steps += 1
-    if run.steps > _MOST_STEPS:
+    if run.steps > _MOST_STEPS or time.monotonic() > run.deadline:
         raise _Undecided
     return check(*arguments)
 

@@ -60,7 +60,7 @@ class Writer:
         if isinstance(form, Scalar):
             return {"type": form.type} | ({} if form.values is None else {"enum": list(form.values)})
         if isinstance(form, Array):
-            body = {"type": "array", "items": self._choice(form.items)}
+            body: Schema = {"type": "array", "items": self._choice(form.items)}
         else:
             fields = {
                 name: self._choice(c, optional=name not in form.required) for name, c in form.fields.items()

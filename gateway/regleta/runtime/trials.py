@@ -1,12 +1,14 @@
-"""An admin tries a tool, a resource or a prompt, down the same pipeline as any agent's call."""
+"""A call with no MCP client behind it, such as an admin's trial, sent down the same pipeline as any other."""
 
 import logging
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import anyio
 from mcp import MCPError, types
 from mcp.types.version import LATEST_MODERN_VERSION
+from starlette.types import Receive
 
 from regleta.calls import Agent, Result, acting_as
 from regleta.runtime.gateway import Gateway
@@ -51,6 +53,12 @@ async def run_trial(
     except MCPError as error:
         problem = Problem(error.code, error.message)
     except Exception:
-        logger.exception("The trial of %.200s failed.", name)
+        logger.exception("The call of %.200s failed.", name)
         problem = Problem(types.INTERNAL_ERROR, "Internal server error")
     return Trial(result, problem, round((time.perf_counter() - began) * 1000, 3))
+
+
+async def cancel_on_hang_up(receive: Receive, scope: anyio.CancelScope) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    scope.cancel()
