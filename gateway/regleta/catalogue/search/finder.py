@@ -1,5 +1,6 @@
 """Keeps an index in step with the catalogue, and searches it as one agent."""
 
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -12,7 +13,7 @@ from regleta.catalogue.snapshot import Catalogue
 from regleta.catalogue.view import View
 from regleta.mounts.offer import Definition, Kind
 
-REMEMBERED_VIEWS = 256
+REMEMBERED_VIEWS = 10_000
 
 
 class Finder:
@@ -31,12 +32,14 @@ class Finder:
         if view.catalogue is not self._catalogue:
             self._follow(view.catalogue)
         concepts = self._reader.concepts(query, self._index.languages)
-        ranked = [self._entries[number] for number in self._index.best(concepts, self._visible(view), limit)]
+        visible = zlib.decompress(self._visible(view))
+        ranked = [self._entries[number] for number in self._index.best(concepts, visible, limit)]
         named = view.find_mounted(Kind.TOOL, query.strip("\"'` \t\r\n"))
         return [*named, *(entry for entry in ranked if entry not in named)][:limit]
 
     def _visible_to(self, view: View) -> bytes:
-        return bytes(map(view.permits, self._entries))
+        """Policies go by mounts and prefixes, so a byte for each tool packs into a few dozen in all."""
+        return zlib.compress(bytes(map(view.permits, self._entries)))
 
     def _follow(self, catalogue: Catalogue) -> None:
         sections = catalogue.sections
