@@ -79,6 +79,7 @@ async def test_the_sdks_objects_are_answered_in_their_own_api():
         assert answer == {"role": "tool", "tool_call_id": "c1", "content": "t"}
         with pytest.raises(RegletaError, match="Expected a function_call"):
             await tools.call({"type": "message"})
+        assert "must be a JSON object" in (await tools.call(item("t") | {"arguments": []}))["output"]
 
 
 def blob(kind, data="aGk="):

@@ -167,6 +167,7 @@ def test_wrong_arguments_are_explained(text, complaint):
         (r"^(?!\.)(?=.*[)\d])\S+$", "ab", False),
         (r"^(?!a)b|a", "a", None),
         (r"(a)\1", "ab", None),
+        (r"^\<a\\>$", "<a\\>", True),
     ],
 )
 def test_patterns_are_decided_without_backtracking_or_not_at_all(pattern, text, expected):
@@ -212,6 +213,20 @@ def test_even_a_loose_array_has_items():
     function = converted(record(a=ref("Missing"), default={"type": "array"}))
     assert function.conversion.parameters["properties"]["default"] == array({})
     assert function.arguments('{"a": null}') == {"a": None}
+
+
+def test_a_loose_root_states_what_it_may_not_have():
+    rules = {"allOf": [{"required": ["a"]}], "not": {"required": ["b"]}}
+    loose = converted(record(a=ref("Missing")) | rules).conversion.parameters
+    assert not rules.keys() & loose.keys()
+    assert loose["description"] == '(allOf: [{"required":["a"]}]) (not: {"required":["b"]})'
+
+
+def test_a_rule_in_a_description_comes_with_what_it_refers_to():
+    scores = MAP | {"propertyNames": ref("Colour"), "default": ref("Data")}
+    function = converted(record(a=scores) | {"$defs": {"Colour": {"enum": ["red"]}}})
+    said = function.conversion.parameters["properties"]["a"]["description"]
+    assert 'where #/$defs/Colour is {"enum":["red"]}' in said
 
 
 def test_exponential_schemas_do_not_stall_a_call():

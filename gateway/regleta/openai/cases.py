@@ -66,6 +66,12 @@ def invites_more(case: Case) -> bool:
     return not is_closed(case) and any(s.get(key) not in (None, False) for s in case for key in openings)
 
 
+def tags_of(case: Case) -> frozenset[str]:
+    """The properties that pick a union's member. Pydantic demands them even when they have a default."""
+    rules = (schema["discriminator"] for schema in case if isinstance(schema.get("discriminator"), dict))
+    return frozenset(name for rule in rules if isinstance(name := rule.get("propertyName"), str))
+
+
 def is_tuple(case: Case) -> bool:
     return any("prefixItems" in schema or isinstance(schema.get("items"), list) for schema in case)
 

@@ -99,8 +99,8 @@ def _acceptable(schema: Schema) -> Schema:
     copy: Schema = json.loads(json.dumps(schema)) | {"type": "object"}
     if not isinstance(copy.get("properties"), dict):
         copy["properties"] = {}
-    # The API refuses a union at the root. Calls are still checked against the original, which has it.
-    for keyword in ("anyOf", "oneOf"):
+    # The API refuses these at the root. Calls are still checked against the original, which has them.
+    for keyword in ("anyOf", "oneOf", "allOf", "enum", "const", "not"):
         if keyword in copy:
             rule = f"({keyword}: {as_json(copy.pop(keyword))})"
             copy["description"] = joined([str(copy.get("description") or ""), rule])

@@ -32,7 +32,8 @@ class Request:
             if is_call and isinstance(call_id, str) and isinstance(name := function.get("name"), str):
                 # Some compatible servers give the arguments already parsed.
                 given = function.get("arguments")
-                return cls(api, call_id, name, given if isinstance(given, str) else as_json(given or {}))
+                given = {} if given is None else given
+                return cls(api, call_id, name, given if isinstance(given, str) else as_json(given))
         raise RegletaError(
             "Expected a function_call item, with call_id, name and arguments, "
             "or a tool call, with id, function.name and function.arguments."

@@ -18,6 +18,8 @@ def matches(pattern: str, text: str) -> bool | None:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> list[tuple[SchemaValidator, bool]] | None:
+    # To Rust, and to no server, `\<` and `\>` are the edges of a word.
+    pattern = re.sub(r"\\([<>])|(\\.)", r"\1\2", pattern)
     try:
         return [
             (SchemaValidator(core_schema.str_schema(pattern=part, regex_engine="rust-regex")), wanted)

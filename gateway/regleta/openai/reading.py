@@ -31,7 +31,7 @@ class Reader:
         self._root = root
         self._unfolder = Unfolder(root)
         # By the identity of the schemas that they come from. That is what ends a recursion.
-        self._records: dict[frozenset[int], Record | None] = {}
+        self._records: dict[frozenset[int | str], Record | None] = {}
         self._arrays: dict[frozenset[int], Array] = {}
         self._scalars: dict[str, Scalar] = {}
 
@@ -113,14 +113,15 @@ class Reader:
         return self._arrays[key]
 
     def _record(self, case: Case, level: int) -> Record | None:
+        tags = cases.tags_of(case)
         case = list({id(schema): schema for schema in case if cases.OBJECT_KEYWORDS & schema.keys()}.values())
-        key = frozenset(map(id, case))
+        key = tags | frozenset(map(id, case))
         if key in self._records:
             return self._records[key]
         check_level(level)
         required = [name for schema in case for name in required_by(schema)]
-        record = self._records[key] = Record(required=set(required))
         declared = [name for schema in case for name in part(schema, "properties", dict)]
+        record = self._records[key] = Record(required={*required, *tags.intersection(declared)})
         for name in dict.fromkeys(declared + required):
             self._unfolder.spend(len(case))
             if (choice := self._choice(cases.schemas_of_property(case, name), level + 1)).forms:

@@ -115,4 +115,5 @@ def _decoded(form: Encoded, text: str, path: str) -> Any:
     # Models often leave the quotes off a string. What opens like an object or array is broken, though.
     if "string" in form.types and not text.lstrip().startswith(("{", "[")):
         return text
-    raise WrongArguments(f"{quoted(path)} must be JSON text: {problem}.")
+    hint = " A string needs its own quotes." if "string" in form.types else ""
+    raise WrongArguments(f"{quoted(path)} must be JSON text: {problem}.{hint}")

@@ -38,7 +38,7 @@ def joined(texts: Iterable[str]) -> str:
 
 def describe(schemas: Iterable[Schema], unfolder: Unfolder) -> str:
     """Their descriptions, then the keywords that are moved: `How many. (default: 5, minimum: 1)`."""
-    texts, moved = [], []
+    texts, moved, rules = [], [], []
     for schema in schemas:
         unfolder.spend(len(schema))
         if isinstance(text := schema.get("description"), str):
@@ -46,7 +46,10 @@ def describe(schemas: Iterable[Schema], unfolder: Unfolder) -> str:
         for keyword, value in schema.items():
             if keyword in _MOVED or (keyword in ("anyOf", "oneOf") and only_requires(schema, keyword)):
                 moved.append(f"{keyword}: {as_json(value)}")
-    return _paid(joined([*texts, f"({', '.join(dict.fromkeys(moved))})" if moved else ""]), unfolder)
+                if keyword not in ("default", "examples"):
+                    rules.append(value)
+    stated = ", where ".join([", ".join(dict.fromkeys(moved)), *_targets(rules, unfolder)])
+    return _paid(joined([*texts, stated and f"({stated})"]), unfolder)
 
 
 def quote(case: Case, unfolder: Unfolder) -> str:
@@ -54,15 +57,19 @@ def quote(case: Case, unfolder: Unfolder) -> str:
     parts = [kept for schema in case if (kept := {k: v for k, v in schema.items() if k not in _UNQUOTED})]
     if not parts:
         return ""
-    texts = [_paid(as_json(parts[0] if len(parts) == 1 else {"allOf": parts}), unfolder)]
-    pending, seen = list(_references(parts)), set()
+    text = _paid(as_json(parts[0] if len(parts) == 1 else {"allOf": parts}), unfolder)
+    return ", where ".join([text, *_targets(parts, unfolder)])
+
+
+def _targets(schemas: list[Any], unfolder: Unfolder) -> Iterator[str]:
+    """What their references stand for, since the model is not shown the original's `$defs`."""
+    pending, seen = list(_references(schemas)), set()
     while pending:
         if (reference := pending.pop()) not in seen:
             seen.add(reference)
             target = unfolder.target(reference)
-            texts.append(_paid(f"{reference} is {as_json(target)}", unfolder))
+            yield _paid(f"{reference} is {as_json(target)}", unfolder)
             pending += _references(target)
-    return ", where ".join(texts)
 
 
 def _references(schema: Any) -> Iterator[str]:
