@@ -64,8 +64,9 @@ $(VENV)/.runtime-installed: requirements.lock pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@
 
-$(VENV)/.dev-installed: requirements-dev.lock | $(VENV)/.runtime-installed
+$(VENV)/.dev-installed: requirements-dev.lock plugins/openapi/pyproject.toml | $(VENV)/.runtime-installed
 	$(BIN)/pip $(INSTALL_LOCK) $<
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable plugins/openapi
 	@touch $@
 
 $(FASTMCP)/.installed: benchmarks/fastmcp.lock | $(FASTMCP)/bin/pip
