@@ -2,7 +2,7 @@
 
 import importlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -34,7 +34,9 @@ class Listing:
 class Plugins:
     """The installed plugins. Each is imported when it is first needed, and no failure spreads."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: Mapping[str, object] | None = None) -> None:
+        """`given` holds plugins that need not be installed, as their entry points would load them."""
+        self._given = given or {}
         self._entry_points: dict[str, list[EntryPoint]] = {}
         self._loaded: dict[str, Plugin] = {}
         self.rescan()
@@ -82,7 +84,7 @@ class Plugins:
                 self.load(config.plugin)
         return plan
 
-    def _import(self, name: str) -> Plugin:
+    def _find(self, name: str) -> object:
         claims = self._entry_points.get(name, [])
         if not claims:
             raise RegletaError(
@@ -93,7 +95,10 @@ class Plugins:
             raise RegletaError(
                 f"The packages {packages} both provide a plugin named {name!r}. Uninstall one."
             )
-        target = claims[0].load()
+        return claims[0].load()
+
+    def _import(self, name: str) -> Plugin:
+        target = self._given[name] if name in self._given else self._find(name)
         # A manager each, because a hook is asked of one plugin at a time.
         manager = _Manager("regleta")
         manager.add_hookspecs(Hooks)

@@ -40,7 +40,9 @@ logger = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, secrets: Secrets, *, serving: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, secrets: Secrets, *, serving: bool = False, plugins: Plugins | None = None
+    ) -> None:
         """Opens the store and imports the plugins that the settings call for, and starts nothing.
 
         A gateway that is not `serving` runs one command, and leaves the store's tidying to those that are.
@@ -52,7 +54,7 @@ class Gateway:
         self.store = Store(self.data_folder.store_file)
         self.keyring = Keyring(self.store)
         self.directory = Directory(settings, self.data_folder, self.keyring)
-        self.plugins = Plugins()
+        self.plugins = plugins or Plugins()
         self.changes = Changes(self.view)
         self.catalogue = Catalogue()
         self.surroundings = Surroundings(
