@@ -55,6 +55,7 @@ class PluginMount(Mount):
         self._around = around
         self._turn = turn
         self._server: EmbeddedServer | None = None
+        self._health: HealthCheck | None = None
         if plugin.implements("regleta_middleware"):
             self.middleware = [self._wait_for_middleware]
 
@@ -66,13 +67,14 @@ class PluginMount(Mount):
     async def _serve(self) -> None:
         running = AsyncExitStack()
         try:
-            await self._watch_health(await self._start(running))
+            await self._start(running)
+            await self._watch_health()
         finally:
             self._server = None
             # Not `async with`: an error thrown into a lifespan would skip the code after its `yield`.
             await running.aclose()
 
-    async def _start(self, running: AsyncExitStack) -> HealthCheck | None:
+    async def _start(self, running: AsyncExitStack) -> None:
         try:
             async with asyncio.timeout(self.start_timeout) as deadline:
                 parts = await self._run_hooks()
@@ -89,7 +91,7 @@ class PluginMount(Mount):
         )
         self.middleware = parts.middleware
         self.router = parts.router
-        return parts.health
+        self._health = parts.health
 
     async def _run_hooks(self) -> _Parts:
         # Threads that import one package at once can deadlock, so hooks take turns. A hook that
@@ -115,13 +117,18 @@ class PluginMount(Mount):
             raise RegletaError(f"regleta_server returned {type(server).__name__}, not an MCPServer.")
         return _Parts(server, (steps,) if callable(steps) else tuple(steps), health, router)
 
-    async def _watch_health(self, check: HealthCheck | None) -> None:
+    async def check_health(self) -> str | None:
+        """Bring the state up to date with the plugin's health check, and give the problem if there is one."""
+        problem = await _health_problem(self._health) if self._health else None
+        if self.state == "starting" or problem != self.error:
+            self._report("failed" if problem else "ready", problem)
+        return problem
+
+    async def _watch_health(self) -> None:
         while not self._stopping.is_set():
-            problem = await _health_problem(check) if check else None
-            if self.state == "starting" or problem != self.error:
-                self._report("failed" if problem else "ready", problem)
+            await self.check_health()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), HEALTH_INTERVAL if check else None)
+                await asyncio.wait_for(self._stopping.wait(), HEALTH_INTERVAL if self._health else None)
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()

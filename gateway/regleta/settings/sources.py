@@ -51,7 +51,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise ConfigError(f"Cannot read {dotenv}: {error}") from error
     except SettingsError as error:
         raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
-    settings = _validate(weakest_first)
+    settings = validate_settings(weakest_first)
     settings._file, settings._flags = file, flags
     settings._variables = {name: value for name, value in variables.items() if value is not None}
     settings._expanded_secrets = [
@@ -68,7 +68,8 @@ def load_again(settings: Settings) -> Settings:
     return load_settings(settings.file, **settings._flags)
 
 
-def _validate(weakest_first: Mapping[str, Mapping[str, Any]]) -> Settings:
+def validate_settings(weakest_first: Mapping[str, Mapping[str, Any]]) -> Settings:
+    """Merge sources, each under the name that an error calls it by."""
     values = {key: value for source in weakest_first.values() for key, value in source.items()}
     origins = {key: origin for origin, source in weakest_first.items() for key in source}
     # BaseSettings would take keys such as `_env_file` for options of its own.

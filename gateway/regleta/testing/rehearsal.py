@@ -1,0 +1,109 @@
+"""Starts and stops a plugin once, and notes each breach of the contract on the way."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from regleta.errors import reason
+from regleta.mounts.base import STOP_GRACE, Mount
+from regleta.runtime import Gateway
+from regleta.testing.definitions import definition_breaches, settings_breaches
+
+# For a task or thread that has been told to end, and has yet to.
+_LINGER = 0.5
+
+
+class Rehearsal(threading.Thread):
+    """A thread with its own event loop: the caller may be in one, and the plugin may block this one."""
+
+    def __init__(self, build: Callable[[], Gateway], timeout: float) -> None:
+        super().__init__(daemon=True)
+        self._build = build
+        self._timeout = timeout
+        self._grace = min(timeout, STOP_GRACE)
+        self._breaches: list[str] = []
+        self._stage = "load"
+        self._deadline = time.monotonic() + timeout
+        self._finished = threading.Event()
+        self._error: BaseException | None = None
+
+    def breaches(self) -> list[str]:
+        before = set(threading.enumerate())
+        self.start()
+        while not self._finished.wait(0.05):
+            if time.monotonic() > self._deadline + _LINGER:
+                blocked = f"It blocked as it began to {self._stage}. Move slow work to asyncio.to_thread."
+                return [*self._breaches, blocked]
+        if self._error:
+            raise self._error
+        give_up = time.monotonic() + _LINGER
+        self.join(_LINGER / 2)
+        for thread in sorted(set(threading.enumerate()) - before - {self}, key=lambda it: it.name):
+            thread.join(max(give_up - time.monotonic(), 0))
+            if thread.is_alive():
+                self._breaches.append(
+                    f"It left the thread {thread.name!r} running. End and join it after the lifespan's yield."
+                )
+        return self._breaches
+
+    def run(self) -> None:
+        # Set before the runner closes, which waits for whatever the plugin has left behind.
+        with asyncio.Runner() as runner:
+            try:
+                runner.run(self._rehearse())
+            except BaseException as error:
+                self._error = error
+            finally:
+                self._finished.set()
+
+    def _begin(self, stage: str, seconds: float) -> None:
+        self._deadline, self._stage = time.monotonic() + seconds, stage
+
+    async def _rehearse(self) -> None:
+        asyncio.get_running_loop().set_exception_handler(self._note_unhandled)
+        async with self._build() as gateway:
+            (mount,) = gateway.mounts.values()
+            self._begin("start", self._timeout)
+            await gateway.start(wait=self._timeout)
+            self._begin("be inspected", float("inf"))
+            self._inspect(gateway, mount)
+            self._begin("stop", self._grace + _LINGER)
+            await self._stop(mount)
+            self._begin("stop", self._timeout + STOP_GRACE)
+        if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+            _, running = await asyncio.wait(tasks, timeout=_LINGER)
+            self._breaches += sorted(
+                f"It left the task {getattr(task.get_coro(), '__qualname__', task.get_name())!r} running. "
+                "Cancel and await it after the lifespan's yield."
+                for task in running
+            )
+
+    def _inspect(self, gateway: Gateway, mount: Mount) -> None:
+        if mount.state == "starting":
+            self._breaches.append(
+                f"It did not start within {self._timeout:g} s. Bound what its hooks and lifespan wait for."
+            )
+        elif error := gateway.reports()[0].error:
+            self._breaches.append(f"It did not start. Mend the cause, or pass other settings: {error}")
+        if model := gateway.plugins.load(mount.config.plugin or "").settings_model:
+            self._breaches += settings_breaches(model)
+        if section := gateway.catalogue.sections.get(mount.name):
+            self._breaches += definition_breaches(section)
+
+    async def _stop(self, mount: Mount) -> None:
+        started, known, began = mount.state != "starting", mount.last_error, time.monotonic()
+        await mount.stop(self._grace)
+        if started and time.monotonic() - began >= self._grace * 0.95:  # A timer may fire a little early.
+            self._breaches.append(
+                f"It did not stop within {self._grace:g} s. Bound what its lifespan waits for after yield."
+            )
+        elif mount.last_error and mount.last_error is not known:
+            self._breaches.append(
+                f"It raised as it stopped. Mend what follows the lifespan's yield: {mount.last_error.message}"
+            )
+
+    def _note_unhandled(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        cause = reason(context["exception"]) if "exception" in context else context["message"]
+        self._breaches.append(f"A background task failed unseen. Await it, or catch the error: {cause}")
