@@ -21,6 +21,7 @@ from regleta.cli import (
     inspect,
     keys,
     pins,
+    scaffolding,
     serve,
 )
 from regleta.cli.groups import listing_group
@@ -59,6 +60,7 @@ def build_cli() -> typer.Typer:
     cli.command()(chat.chat)
     cli.command()(inspect.check)
     cli.command()(inspect.plugins)
+    cli.command()(scaffolding.new_plugin)
     cli.add_typer(
         listing_group("keys", "Issue, list and revoke keys.", keys.list_keys, keys.create, keys.revoke)
     )
