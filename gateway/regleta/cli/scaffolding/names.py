@@ -29,7 +29,7 @@ def check_name(name: str, commands: Collection[str]) -> None:
         return None
 
     if why := problem(name):
-        stem = as_mount_name(name.removeprefix("regleta-").removeprefix("regleta_"))
+        stem = as_mount_name(as_mount_name(name).removeprefix("regleta-"))
         short = stem[: LONGEST_NAME - len("my-")].rstrip("-")
         candidates = chain(
             [stem, short, f"my-{short}"], (f"my{n}-{short[:20]}".rstrip("-") for n in count(2))
@@ -43,6 +43,8 @@ def _malformed(name: str) -> str | None:
         return problem
     if name != as_mount_name(name):
         return "in a package's name, a hyphen stands between letters or digits"
+    if name.startswith("regleta-"):
+        return "the prefix 'regleta-' is added for you"
     if len(name) > LONGEST_NAME:
         return f"more than {LONGEST_NAME} characters would leave too few for its tools' names"
     if keyword.iskeyword(name):
