@@ -46,9 +46,7 @@ def _breaches(entry: Entry) -> Iterator[str]:
         )
     if entry.kind is not Kind.TOOL:
         return
-    if entry.definition.get("annotations", {}).get("readOnlyHint") is None and (
-        entry.definition.get("annotations", {}).get("destructiveHint") is None
-    ):
+    if not entry.definition.get("annotations", {}).keys() & {"readOnlyHint", "destructiveHint"}:
         yield (
             "has no annotations that say whether it changes anything. Pass "
             "annotations=ToolAnnotations(read_only_hint=True), or set destructive_hint if it writes."

@@ -12,35 +12,37 @@ from regleta.runtime import Gateway
 from regleta.testing.definitions import definition_breaches, settings_breaches
 
 # For a task or thread that has been told to end, and has yet to.
-_LINGER = 0.5
+_LINGER = 1
+# Loading includes the gateway's own imports, which a short `timeout` is not meant for.
+_SHORTEST_LOAD = 30
 
 
-class Rehearsal(threading.Thread):
-    """A thread with its own event loop: the caller may be in one, and the plugin may block this one."""
+class Rehearsal:
+    """Runs in a thread with its own event loop: the caller may be in one, and the plugin may block this."""
 
     def __init__(self, build: Callable[[], Gateway], timeout: float) -> None:
-        super().__init__(daemon=True)
         self._build = build
         self._timeout = timeout
         self._grace = min(timeout, STOP_GRACE)
         self._breaches: list[str] = []
-        self._stage = "load"
-        self._deadline = time.monotonic() + timeout
+        self._stage = "loading"
+        self._deadline = time.monotonic() + max(timeout, _SHORTEST_LOAD)
         self._finished = threading.Event()
         self._error: BaseException | None = None
 
     def breaches(self) -> list[str]:
         before = set(threading.enumerate())
-        self.start()
+        runner = threading.Thread(target=self._run, daemon=True)
+        runner.start()
         while not self._finished.wait(0.05):
             if time.monotonic() > self._deadline + _LINGER:
-                blocked = f"It blocked as it began to {self._stage}. Move slow work to asyncio.to_thread."
-                return [*self._breaches, blocked]
+                hung = f"It hung while {self._stage}. Move blocking work to asyncio.to_thread, and bound it."
+                return [*self._breaches, hung]
         if self._error:
             raise self._error
+        runner.join(_LINGER)
         give_up = time.monotonic() + _LINGER
-        self.join(_LINGER / 2)
-        for thread in sorted(set(threading.enumerate()) - before - {self}, key=lambda it: it.name):
+        for thread in sorted(set(threading.enumerate()) - before - {runner}, key=lambda it: it.name):
             thread.join(max(give_up - time.monotonic(), 0))
             if thread.is_alive():
                 self._breaches.append(
@@ -48,14 +50,14 @@ class Rehearsal(threading.Thread):
                 )
         return self._breaches
 
-    def run(self) -> None:
-        # Set before the runner closes, which waits for whatever the plugin has left behind.
+    def _run(self) -> None:
         with asyncio.Runner() as runner:
             try:
                 runner.run(self._rehearse())
             except BaseException as error:
                 self._error = error
             finally:
+                # Before the runner closes, which waits for whatever the plugin has left behind.
                 self._finished.set()
 
     def _begin(self, stage: str, seconds: float) -> None:
@@ -65,13 +67,13 @@ class Rehearsal(threading.Thread):
         asyncio.get_running_loop().set_exception_handler(self._note_unhandled)
         async with self._build() as gateway:
             (mount,) = gateway.mounts.values()
-            self._begin("start", self._timeout)
+            self._begin("starting", self._timeout)
             await gateway.start(wait=self._timeout)
-            self._begin("be inspected", float("inf"))
+            self._begin("being inspected", float("inf"))
             self._inspect(gateway, mount)
-            self._begin("stop", self._grace + _LINGER)
+            self._begin("stopping", self._grace + _LINGER)
             await self._stop(mount)
-            self._begin("stop", self._timeout + STOP_GRACE)
+            self._begin("stopping", self._timeout + STOP_GRACE)
         if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             _, running = await asyncio.wait(tasks, timeout=_LINGER)
             self._breaches += sorted(
