@@ -37,7 +37,9 @@ def squeezed(text):
 
 def run_example(command, expected, site):
     # `pip install` goes to a folder of the test's, not into the developer's environment.
-    command = re.sub(r"^pip install", f"python -m pip install --target {shlex.quote(str(site))}", command)
+    # There it overlooks what is installed, and would ask the index for a plugin's dependency, Regleta.
+    install = f"python -m pip install --no-deps --target {shlex.quote(str(site))}"
+    command = re.sub(r"^pip install", install, command)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
         [program("bash"), "-c", command],
