@@ -10,8 +10,6 @@ from regleta_template.application import CheckHealth
 from regleta_template.server import build_server
 from tests.support.clients import text_of
 
-CONFIG = 'plugins = ["template"]'
-
 
 @pytest.mark.parametrize(
     ("tool", "arguments", "answer"),
@@ -26,8 +24,8 @@ CONFIG = 'plugins = ["template"]'
         ("sumar", {"a": 2, "b": 3}, 5),
     ],
 )
-async def test_answers_come_as_text_and_as_structured_content(connect, tool, arguments, answer):
-    async with connect(CONFIG) as client:
+async def test_answers_come_as_text_and_as_structured_content(serve_plugin, tool, arguments, answer):
+    async with serve_plugin("template") as client:
         result = await client.call_tool(tool, arguments)
     assert (text_of(result), result.structured_content) == (str(answer), {"result": answer})
 
@@ -42,8 +40,8 @@ async def test_answers_come_as_text_and_as_structured_content(connect, tool, arg
         ("power", 1, 1, "'add', 'subtract', 'multiply' or 'divide'"),
     ],
 )
-async def test_a_calculation_with_no_answer_is_a_tool_error(connect, operation, a, b, cause):
-    async with connect(CONFIG) as client:
+async def test_a_calculation_with_no_answer_is_a_tool_error(serve_plugin, operation, a, b, cause):
+    async with serve_plugin("template") as client:
         result = await client.call_tool("calculate", {"operation": operation, "a": a, "b": b})
     assert result.is_error
     assert cause in text_of(result)
@@ -68,8 +66,8 @@ async def test_health_is_degraded_when_a_mount_has_failed(connect):
     assert re.match(rf"Status: degraded \| Uptime: 0m \d+s \| Version: {__version__} \|", line)
 
 
-async def test_the_resource_the_template_and_the_prompt(connect):
-    async with connect(CONFIG) as client:
+async def test_the_resource_the_template_and_the_prompt(serve_plugin):
+    async with serve_plugin("template") as client:
         assert __version__ in (await client.read_resource("info://template/app")).contents[0].text
         assert (
             (await client.read_resource("greeting://Jos%C3%A9")).contents[0].text.startswith("Hello, José!")
