@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 import pluggy
 
 from regleta.calls import Middleware
+from regleta.errors import RegletaError
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -47,6 +48,10 @@ class MountContext(Generic[SettingsT]):
     """Each mount's name and state, as they are now."""
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The environment, over the `.env` file beside the config."""
+
+
+def wrong_return(hook: str, value: object, wanted: str) -> RegletaError:
+    return RegletaError(f"{hook} returned {type(value).__name__}, not {wanted}.")
 
 
 class Hooks:

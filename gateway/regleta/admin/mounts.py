@@ -22,8 +22,8 @@ class Acceptance(BaseModel):
 
 @router.get("/plugins", response_model=Page[PluginReport])
 async def list_plugins(admin: Admin, asked: Asked) -> Any:
-    """Every installed plugin, mounted or not."""
-    return asked.of(admin.gateway.plugin_reports())
+    """Every installed plugin, mounted or not, with the JSON Schema of its settings if it has one."""
+    return asked.of(await admin.gateway.plugin_reports())
 
 
 @router.get("/mounts", response_model=Page[MountReport])

@@ -28,7 +28,7 @@ _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, S
 _NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 
-def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
+def build_api(gateway: Gateway) -> FastAPI:
     api = FastAPI(title="Regleta", version=__version__, openapi_url=None, telemetry=_NO_TELEMETRY)
     api.state.gateway = gateway
     api.include_router(health_router(gateway))
@@ -41,7 +41,11 @@ def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
     api.exception_handler(RegletaError)(_expected_failure)
     api.exception_handler(RequestValidationError)(_wrong_request)
     api.exception_handler(Exception)(_unexpected_failure)
-    checked_api = with_checked_bodies(api)
+    return api
+
+
+def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
+    checked_api = with_checked_bodies(build_api(gateway))
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         # MCP goes around FastAPI, whose middleware and routing it would only pay for.

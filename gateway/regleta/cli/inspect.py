@@ -10,6 +10,7 @@ import typer
 from regleta.cli import options
 from regleta.cli.local import local_gateway, run
 from regleta.cli.output import print_json, print_table
+from regleta.cli.settings_table import setting_rows
 
 
 def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
@@ -40,16 +41,17 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
 
 
 def plugins(config: options.Config = None, as_json: options.AsJson = False) -> None:
-    """List the installed plugins."""
+    """List the installed plugins and their settings."""
     gateway = local_gateway(config)
     with redirect_stdout(sys.stderr):
-        loaded = {found.name: gateway.plugins.load(found.name) for found in gateway.plugins.installed()}
-    reports = gateway.plugin_reports()
+        gateway.plugins.load_all()
+    reports = run(gateway.plugin_reports())
     if as_json:
-        return print_json([asdict(report) for report in reports])
+        print_json([asdict(report) for report in reports])
+        return
     rows = []
     for report in reports:
-        plugin = loaded[report.name]
+        plugin = gateway.plugins.load(report.name)
         notes = {
             f"failed: {report.error}": bool(report.error),
             "needs settings": not report.mounts and plugin.needs_settings,
@@ -57,4 +59,7 @@ def plugins(config: options.Config = None, as_json: options.AsJson = False) -> N
         }
         note = "; ".join(text for text, holds in notes.items() if holds)
         rows.append([report.name, report.version, report.distribution, ", ".join(report.mounts), note])
-    return print_table(["Plugin", "Version", "Distribution", "Mounts", "Notes"], rows)
+    print_table(["Plugin", "Version", "Distribution", "Mounts", "Notes"], rows)
+    if settings := [[it.name, *row] for it in reports for row in setting_rows(it.settings_schema or {})]:
+        print()
+        print_table(["Plugin", "Setting", "Type", "Default", "Description"], settings)

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 
 from regleta.cli.local import local_gateway, say_which_data_folder
 from regleta.errors import RegletaError
-from regleta.hookspecs import MountContext
+from regleta.hookspecs import MountContext, wrong_return
 
 
 class WithPluginCommands(TyperGroup):
@@ -48,6 +48,8 @@ def _plugin_command(name: str, config: Path | None) -> Any:
     commands = plugin.hooks.regleta_commands(context_for=context_for)
     if commands is None:
         raise RegletaError(f"The plugin {name!r} adds no commands.")
+    if not isinstance(commands, typer.Typer):
+        raise wrong_return("regleta_commands", commands, "a typer app")
     # A group, because typer would turn an app's only command into the app itself.
     return typer.main.get_group(commands)
 

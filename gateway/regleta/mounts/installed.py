@@ -43,6 +43,8 @@ class Plugin:
             self._validate({})
         except ConfigError:
             return True
+        except Exception:
+            return False  # The model itself is at fault, and its mount will say so.
         return False
 
     def implements(self, hook: str) -> bool:
@@ -81,6 +83,8 @@ def _with_absolute_paths(value: Any, base_dir: Path) -> Any:
         resolved = {name: _with_absolute_paths(item, base_dir) for name, item in value}
         changed = {name: item for name, item in resolved.items() if item != getattr(value, name)}
         return value.model_copy(update=changed)
-    if isinstance(value, list):
-        return [_with_absolute_paths(item, base_dir) for item in value]
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(_with_absolute_paths(item, base_dir) for item in value)
+    if type(value) is dict:
+        return {key: _with_absolute_paths(item, base_dir) for key, item in value.items()}
     return value

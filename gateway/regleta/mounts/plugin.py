@@ -1,9 +1,10 @@
 """A mount whose server is a plugin in this process."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
@@ -13,6 +14,7 @@ from mcp.types.version import LATEST_MODERN_VERSION
 
 from regleta.calls import Call, Middleware, Next, Result, chain
 from regleta.errors import CallFailed, RegletaError, reason
+from regleta.hookspecs import wrong_return
 from regleta.mounts.arguments import refuse_misspelt, shorten_rejection
 from regleta.mounts.base import Mount, Observer
 from regleta.mounts.installed import Plugin, Surroundings
@@ -114,8 +116,16 @@ class PluginMount(Mount):
         if server is None and not self._plugin.implements("regleta_server"):
             server = MCPServer(self.name, log_level=None)
         if not isinstance(server, MCPServer):
-            raise RegletaError(f"regleta_server returned {type(server).__name__}, not an MCPServer.")
-        return _Parts(server, (steps,) if callable(steps) else tuple(steps), health, router)
+            raise wrong_return("regleta_server", server, "an MCPServer")
+        middleware = tuple(steps) if isinstance(steps, Iterable) else (steps,)
+        for hook, parts, wanted in (
+            ("regleta_middleware", middleware, "an async (call, next) function"),
+            ("regleta_health", () if health is None else (health,), "an async function"),
+            ("regleta_routes", () if router is None else (router,), "an APIRouter"),
+        ):
+            for part in filterfalse(callable, parts):
+                raise wrong_return(hook, part, wanted)
+        return _Parts(server, middleware, health, router)
 
     async def check_health(self) -> str | None:
         """Bring the state up to date with the plugin's health check, and give the problem if there is one."""

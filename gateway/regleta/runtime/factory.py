@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from regleta.loading import Plugins
+from regleta.loading import Contested, Plugins
 from regleta.mounts.base import Mount, Observer
 from regleta.mounts.installed import Plugin, Surroundings
 from regleta.mounts.isolated import IsolatedMount
@@ -29,5 +29,8 @@ class MountFactory:
     def _single(self, name: str, config: MountConfig, observer: Observer) -> Mount:
         if config.plugin is None:
             return UpstreamMount(name, config, observer, self._around.base_dir, self._parking)
-        plugin = self._plugins.load(config.plugin) if config.enabled else Plugin(config.plugin)
+        if isinstance(config, Contested):
+            plugin = Plugin(config.plugin, config.problem())
+        else:
+            plugin = self._plugins.load(config.plugin) if config.enabled else Plugin(config.plugin)
         return PluginMount(name, config, observer, plugin, self._around, self._hook_turn)

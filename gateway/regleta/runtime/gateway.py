@@ -25,7 +25,8 @@ from regleta.runtime.changes import Changes
 from regleta.runtime.discovery import Discovery
 from regleta.runtime.factory import MountFactory
 from regleta.runtime.pins import Pins
-from regleta.runtime.reports import MountReport, PluginReport, report_on
+from regleta.runtime.plugin_reports import PluginReport, PluginReporter
+from regleta.runtime.reports import MountReport, report_on
 from regleta.runtime.telemetry import tracer_provider
 from regleta.runtime.upkeep import Upkeep
 from regleta.runtime.watches import Watches
@@ -69,6 +70,7 @@ class Gateway:
         self.admission = Admission(self)
         self.upkeep = Upkeep(self)
         self._discovery = Discovery(self)
+        self._plugin_reporter = PluginReporter(self.plugins, secrets)
         self._views: dict[str, View] = {}
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
@@ -158,17 +160,8 @@ class Gateway:
     def reports(self) -> list[MountReport]:
         return [report_on(mount, self.catalogue, self.secrets) for mount in self.mounts.values()]
 
-    def plugin_reports(self) -> list[PluginReport]:
-        return [
-            PluginReport(
-                name=found.name,
-                version=found.version,
-                distribution=found.distribution,
-                mounts=[name for name, mount in self.mounts.items() if mount.config.plugin == found.name],
-                error=self.secrets.mask(self.plugins.known_error(found.name) or "") or None,
-            )
-            for found in self.plugins.installed()
-        ]
+    async def plugin_reports(self) -> list[PluginReport]:
+        return await self._plugin_reporter.reports(self.mounts)
 
     def mount_changed(self, mount: Mount) -> None:
         if self.mounts.get(mount.name) is mount:

@@ -23,15 +23,15 @@ def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
         elif key == "args":
             table[key] = [_text(argument, spans) for argument, spans in argument_spans(value)]
         elif key in ("url", "settings", "oauth", "command"):
-            table[key] = _value(value)
+            table[key] = masked_value(value)
     return {key: masked_data(value, secrets.mask) for key, value in table.items()}
 
 
-def _value(value: object) -> object:
+def masked_value(value: object) -> object:
     if isinstance(value, dict):
-        return {name: MASK if names_a_secret(name) else _value(inner) for name, inner in value.items()}
+        return {name: MASK if names_a_secret(name) else masked_value(inner) for name, inner in value.items()}
     if isinstance(value, list):
-        return list(map(_value, value))
+        return list(map(masked_value, value))
     return _text(value, secret_spans(value, whole=False)) if isinstance(value, str) else value
 
 

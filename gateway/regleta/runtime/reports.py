@@ -1,4 +1,4 @@
-"""What the admin API and the commands say about mounts, plugins and agents."""
+"""What the admin API and the commands say about mounts and agents."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -35,15 +35,6 @@ class MountReport:
         counts["withheld tool"] = self.withheld
         offered = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
         return self.error or ", ".join(offered)
-
-
-@dataclass(frozen=True)
-class PluginReport:
-    name: str
-    version: str
-    distribution: str
-    mounts: list[str]
-    error: str | None
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,12 @@ class Routine:
         if self._loop:
             self._loop.cancel()
 
+    def abandon(self) -> None:
+        """Stop, and end the round that is under way too."""
+        self.stop()
+        if self._round:
+            self._round.cancel()
+
     async def now(self) -> None:
         """Return after a round that began after this call. Callers share rounds, and never cancel one."""
         asked = time.monotonic()

@@ -60,8 +60,10 @@ class Upkeep:
             await asyncio.wait_for(self.saving.now(), _SAVE_WAIT)
 
     async def stop(self) -> None:
-        for routine in (self.following, self.saving, self._tidying, self._sweeping):
-            routine.stop()
+        # A round that went on would find the store closed, and log that as a failure.
+        for routine in (self.following, self._tidying, self._sweeping):
+            routine.abandon()
+        self.saving.stop()
         await self.save()
         if lost := len(self._gateway.steps.audit_log):
             logger.error("Rows of the audit are lost, because the store could not be written: %d.", lost)

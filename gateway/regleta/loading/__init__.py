@@ -5,14 +5,12 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
 
-import pluggy
-from mcp.server.mcpserver import MCPServer
-from pydantic import BaseModel
+from pydantic import Field
 
 from regleta.errors import RegletaError, reason, suggestion
-from regleta.hookspecs import Hooks
+from regleta.loading.hooks import plugin_from
+from regleta.loading.versions import check_fit
 from regleta.mounts.installed import Plugin
 from regleta.naming import as_mount_name
 from regleta.settings import MountConfig, Settings
@@ -29,6 +27,19 @@ class Listing:
     name: str
     version: str
     distribution: str
+
+
+class Contested(MountConfig):
+    """A mount that several plugins would get by their names. It fails, as any choice would be a guess."""
+
+    rivals: list[str] = Field(exclude=True)
+
+    def problem(self) -> str:
+        names, mount = " and ".join(map(repr, self.rivals)), as_mount_name(self.rivals[0])
+        return (
+            f"The plugins {names} would share the mount {mount!r}. "
+            "Give one a [mounts.*] table of another name, or uninstall it."
+        )
 
 
 class Plugins:
@@ -48,7 +59,8 @@ class Plugins:
         for entry_point in sorted(entry_points(group=GROUP), key=lambda found: found.name):
             claims.setdefault(entry_point.name, []).append(entry_point)
         self._entry_points = claims
-        self._loaded = {name: plugin for name, plugin in self._loaded.items() if not plugin.error}
+        loaded = self._loaded.copy()  # A listing may be loading more, in another thread.
+        self._loaded = {name: plugin for name, plugin in loaded.items() if not plugin.error}
 
     def installed(self) -> Iterator[Listing]:
         for name, claims in self._entry_points.items():
@@ -56,19 +68,26 @@ class Plugins:
                 if claim.dist:
                     yield Listing(name, claim.dist.version, claim.dist.name)
 
-    def known_error(self, name: str) -> str | None:
-        return self._loaded[name].error if name in self._loaded else None
+    def known(self, name: str) -> Plugin | None:
+        """The plugin, if it has been loaded or has failed to."""
+        return self._loaded.get(name)
 
     def load(self, name: str) -> Plugin:
-        if name not in self._loaded:
-            try:
-                self._loaded[name] = self._import(name)
-            except RegletaError as error:
-                self._loaded[name] = Plugin(name, str(error))
-            except (Exception, SystemExit) as error:
-                logger.debug("Plugin %s raised.", name, exc_info=True)
-                self._loaded[name] = Plugin(name, f"The plugin {name!r} failed to load: {reason(error)}")
-        return self._loaded[name]
+        if plugin := self.known(name):
+            return plugin
+        try:
+            plugin = plugin_from(name, self._given[name] if name in self._given else self._find(name))
+        except RegletaError as error:
+            plugin = Plugin(name, str(error))
+        except (Exception, SystemExit) as error:
+            logger.debug("Plugin %s raised.", name, exc_info=True)
+            plugin = Plugin(name, f"The plugin {name!r} failed to load: {reason(error)}")
+        self._loaded[name] = plugin
+        return plugin
+
+    def load_all(self) -> None:
+        for name in self._entry_points:
+            self.load(name)
 
     def plan(self, settings: Settings) -> dict[str, MountConfig]:
         """Every mount by name, in mount order: `plugins`, then the `[mounts.*]` tables. Imports them."""
@@ -77,7 +96,7 @@ class Plugins:
             in_tables = {mount.plugin for mount in settings.mounts.values()}
             others = (name for name in self._entry_points if name not in in_tables)
             names = [name for name in others if not self.load(name).needs_settings]
-        own = {as_mount_name(name): MountConfig(plugin=name) for name in names}
+        own = _under_their_own_names(names)
         plan = {name: config for name, config in own.items() if name not in settings.mounts} | settings.mounts
         for config in plan.values():
             if config.plugin and config.enabled:
@@ -92,48 +111,20 @@ class Plugins:
             )
         if len(claims) > 1:
             packages = " and ".join(sorted(claim.dist.name for claim in claims if claim.dist))
+            each, spare = ("both", "one") if len(claims) == 2 else ("all", "all but one")
             raise RegletaError(
-                f"The packages {packages} both provide a plugin named {name!r}. Uninstall one."
+                f"The packages {packages} {each} provide a plugin named {name!r}. Uninstall {spare}."
             )
+        if claims[0].dist:
+            check_fit(name, claims[0].dist)
         return claims[0].load()
 
-    def _import(self, name: str) -> Plugin:
-        target = self._given[name] if name in self._given else self._find(name)
-        # A manager each, because a hook is asked of one plugin at a time.
-        manager = _Manager("regleta")
-        manager.add_hookspecs(Hooks)
-        manager.register(_ServerOnly(target) if isinstance(target, MCPServer) else target, name)
-        _check_hooks(name, manager)
-        model = manager.hook.regleta_settings()
-        if not (model is None or (isinstance(model, type) and issubclass(model, BaseModel))):
-            raise RegletaError(
-                f"In the plugin {name!r}, regleta_settings must return a pydantic model class."
-            )
-        return Plugin(name, None, model, manager.hook)
 
-
-class _Manager(pluggy.PluginManager):
-    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
-        """A hook's name is enough: a forgotten decorator would otherwise fail in silence."""
-        marked = super().parse_hookimpl_opts(plugin, name)
-        if marked is None and name.startswith("regleta_") and callable(getattr(plugin, name)):
-            return {}
-        return marked
-
-
-@dataclass(frozen=True, eq=False)
-class _ServerOnly:
-    server: MCPServer[Any]
-
-    def regleta_server(self) -> MCPServer[Any]:
-        return self.server
-
-
-def _check_hooks(name: str, manager: pluggy.PluginManager) -> None:
-    known = [hook for hook in vars(Hooks) if hook.startswith("regleta_")]
-    implemented = [hook for hook, caller in vars(manager.hook).items() if caller.get_hookimpls()]
-    for hook in implemented:
-        if hook not in known:
-            raise RegletaError(f"The plugin {name!r} has the unknown hook {hook!r}.{suggestion(hook, known)}")
-    if not implemented:
-        raise RegletaError(f"The entry point of {name!r} names neither an MCPServer nor a module of hooks.")
+def _under_their_own_names(names: list[str]) -> dict[str, MountConfig]:
+    wanting: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        wanting.setdefault(as_mount_name(name), []).append(name)
+    return {
+        mount: Contested(plugin=first, rivals=[first, *others]) if others else MountConfig(plugin=first)
+        for mount, (first, *others) in wanting.items()
+    }
