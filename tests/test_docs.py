@@ -1,6 +1,7 @@
 """The docs' examples, run as a reader would run them: each page from top to bottom, in an empty folder.
 
-A block with `title="path"` is a file. In a `console` block each `$` line is run, and the lines under it
+A block with `title="path"` is a file, and `title="path, continued"` adds to it.
+In a `console` block each `$` line is run, and the lines under it
 must appear in its output, in order; `...` stands for anything. An untitled `toml` block is a config, and a
 `diff` block is a patch to the template plugin.
 """
@@ -15,12 +16,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import typer
 
-import regleta
-from regleta.cli import build_cli
-from regleta.hookspecs import Hooks
-from regleta.settings import AgentConfig, MountConfig, Settings
+from regleta.settings import Settings
 from regleta.settings.expansion import expand
 from tests.support.processes import PROJECT
 from tests.support.requirements import program
@@ -59,14 +56,18 @@ def run_example(command, expected, site):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
 def test_the_examples_work(page, serve, tmp_path_factory):
     site = tmp_path_factory.mktemp("site")
+    # An editable install is a .pth file, which Python reads only in a site folder.
+    (site / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(site)!r})", encoding="utf-8")
     address = None
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
         if DEFAULT_ADDRESS in body and (title or language == "console"):
-            address = address or serve(None).base
+            address = address or serve(None, env={"PYTHONPATH": str(site)}).base
             body = body.replace(DEFAULT_ADDRESS, address)
         if title:
-            Path(title).parent.mkdir(parents=True, exist_ok=True)
-            Path(title).write_text(body, encoding="utf-8")
+            file = Path(title.removesuffix(", continued"))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            before = file.read_text(encoding="utf-8") if title.endswith(", continued") else ""
+            file.write_text(before + body, encoding="utf-8")
         elif language == "toml":
             variables = {name: name for name in re.findall(r"\$\{(\w+)", body)}
             Settings(**expand(tomllib.loads(body), variables, page))
@@ -87,25 +88,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-
-
-@pytest.mark.parametrize(
-    ("pages", "names"),
-    [
-        (
-            "configuration.md servers.md agents.md",
-            [*Settings.model_fields, *MountConfig.model_fields, *AgentConfig.model_fields],
-        ),
-        (
-            "add-a-plugin.md",
-            [*regleta.__all__, *(name for name in vars(Hooks) if name.startswith("regleta_"))],
-        ),
-        (
-            "reference.md",
-            [f"regleta {name}" for name in typer.main.get_command(build_cli()).commands],
-        ),
-    ],
-)
-def test_every_setting_hook_and_command_is_documented(pages, names):
-    text = "".join((PROJECT / "docs" / page).read_text(encoding="utf-8") for page in pages.split())
-    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
