@@ -1,1 +1,66 @@
-"""The hooks."""
+"""The hooks and settings: the one place where the layers are wired together."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
+
+from regleta import MountContext, RegletaError, hookimpl
+
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
+Method = Annotated[
+    Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"],
+    BeforeValidator(lambda method: str(method).upper()),
+]
+
+
+class Settings(BaseModel):
+    spec: str = Field(min_length=1, description="A file or URL: OpenAPI 3.0 or 3.1, in JSON or YAML")
+    base_url: str | None = Field(None, description="Where the API is; it replaces the spec's `servers`")
+    headers: dict[str, SecretStr] = Field({}, description="Sent with each request to the API's origin")
+    include: list[str] = Field(
+        ["*"], description="The operations to offer, as globs on an operationId, a `/path` or a `tag:name`"
+    )
+    methods: list[Method] = Field(["GET"], min_length=1, description="The HTTP methods to offer")
+    timeout: float = Field(30, gt=0, allow_inf_nan=False, description="Seconds for a whole request")
+    max_response_bytes: int = Field(2**20, ge=1, description="The largest answer, once decompressed")
+    allow_slashes: bool = Field(False, description="Whether a path argument may hold a slash, sent as %2F")
+
+    @field_validator("headers")
+    @classmethod
+    def _refuse_what_http_cannot_carry(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        # Refused here, because the HTTP library's own complaint would quote the secret.
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+                raise ValueError("a header's name has no spaces or colons; write it as { Name = 'value' }")
+            if not re.fullmatch(r"[ -~]*", value.get_secret_value().strip()):
+                raise ValueError(f"the value of {name} must be one line of ASCII")
+        return headers
+
+
+@hookimpl
+def regleta_settings() -> type[Settings]:
+    return Settings
+
+
+@hookimpl
+def regleta_server(context: MountContext[Settings]) -> "MCPServer":
+    # Imported here, so that commands which start no mount do not load the SDK.
+    from regleta_openapi.adapters.documents import Documents
+    from regleta_openapi.adapters.web import Web
+    from regleta_openapi.application import Selection, read_api
+    from regleta_openapi.domain.errors import SpecError
+    from regleta_openapi.server import ApiServer
+
+    settings = context.settings
+    headers = {name: value.get_secret_value().strip() for name, value in settings.headers.items()}
+    selection = Selection(settings.methods, settings.include)
+    try:
+        with Documents(settings.spec, context.base_dir, settings.base_url, headers) as documents:
+            api = read_api(documents, selection, settings.base_url, headers.keys())
+    except SpecError as error:
+        raise RegletaError(str(error)) from None
+    web = Web(api.origin, headers, settings.timeout, settings.max_response_bytes)
+    return ApiServer(context.name, api, web, allow_slashes=settings.allow_slashes)

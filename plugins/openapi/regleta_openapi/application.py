@@ -1,0 +1,162 @@
+"""Reading a spec into the operations that a mount offers."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple, Protocol
+
+from regleta_openapi.domain.addresses import Origin, checked_base, first_server, origin_of
+from regleta_openapi.domain.bodies import add_body
+from regleta_openapi.domain.errors import SpecError
+from regleta_openapi.domain.inputs import Inputs, add_parameters
+from regleta_openapi.domain.names import Names, safe
+from regleta_openapi.domain.operations import Operation, is_json
+from regleta_openapi.domain.references import Node, References
+from regleta_openapi.domain.schemas import Schemas
+
+_METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
+
+
+class Source(Protocol):
+    def root(self) -> Node: ...
+
+    def load(self, url: str) -> Node: ...
+
+
+class Selection(NamedTuple):
+    methods: Collection[str]
+    include: Sequence[str]
+
+
+@dataclass
+class Api:
+    origin: Origin | None = None
+    """The only one that gets the configured headers."""
+    operations: list[Operation] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+class _Entry(NamedTuple):
+    method: str
+    path: str
+    item: Node
+    source: dict[str, Any]
+
+    @property
+    def operation_id(self) -> str:
+        return str(self.source.get("operationId") or "")
+
+
+def read_api(source: Source, selection: Selection, base_url: str | None, headers: Collection[str]) -> Api:
+    """`headers` names those that the settings give."""
+    base_url = base_url and checked_base(base_url)
+    root = source.root()
+    _check_version(root.value)
+    api, schemas = Api(), Schemas(References(source.load))
+    entries = list(_entries(root, schemas.references, api))
+    for name, entry in zip(_tool_names(entries), entries, strict=True):
+        with _skipping(f"{entry.method} {entry.path}", api):
+            if _is_selected(name, entry, selection):
+                servers = entry.source.get("servers") or entry.item.value.get("servers")
+                server = base_url or first_server(servers or root.value.get("servers"), root.document)
+                api.operations.append(_operation(name, entry, server, schemas, headers))
+    if not api.operations:
+        unmatched = f"None of its {len(entries)} operations matches both `methods` and `include`."
+        raise SpecError(f"The spec gives no tools. {' '.join(api.skipped[:3]) or unmatched}")
+    api.origin = origin_of(api.operations[0].server)
+    with suppress(SpecError, AttributeError, LookupError, TypeError, ValueError):
+        api.origin = origin_of(base_url or first_server(root.value.get("servers"), root.document))
+    return api
+
+
+def _check_version(spec: Any) -> None:
+    if isinstance(spec, dict) and "swagger" in spec:
+        raise SpecError("The spec is Swagger 2. Convert it to OpenAPI 3, for example with swagger2openapi.")
+    if not isinstance(spec, dict) or "openapi" not in spec:
+        raise SpecError("The spec is not an OpenAPI document: it has no `openapi` field.")
+    if str(spec["openapi"]).split(".")[:2] not in (["3", "0"], ["3", "1"]):
+        raise SpecError(f"The spec is OpenAPI {spec['openapi']}, and only 3.0 and 3.1 are supported.")
+    if not isinstance(spec.get("paths"), dict):
+        raise SpecError("The spec has no `paths`.")
+
+
+@contextmanager
+def _skipping(what: str, api: Api) -> Iterator[None]:
+    try:
+        yield
+    except SpecError as error:
+        api.skipped.append(f"{what}: {error}")
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        # A spec can be misshapen anywhere, and validating all of it first takes longer than reading it.
+        api.skipped.append(f"{what}: It is not valid OpenAPI ({type(error).__name__}: {error}).")
+
+
+def _entries(root: Node, references: References, api: Api) -> Iterator[_Entry]:
+    for path, value in root.value["paths"].items():
+        if not path.startswith("x-"):
+            with _skipping(path, api):
+                item = references.follow(root.inner(value))
+                for method in filter(item.value.__contains__, _METHODS):
+                    with _skipping(f"{method.upper()} {path}", api):
+                        yield _Entry(method.upper(), path, item, {**item.value[method]})
+
+
+def _tool_names(entries: Sequence[_Entry]) -> list[str]:
+    """Every operation is named, offered or not, so that a wider selection renames no tool."""
+    ids = [entry.operation_id for entry in entries]
+    unclaimed = {name for name in ids if name and safe(name) == name}
+    others = Names(unclaimed, longest=None)
+    names = []
+    for name, entry in zip(ids, entries, strict=True):
+        wish = safe(name) or f"{entry.method.lower()} {entry.path}"
+        names.append(name if name in unclaimed else others.take(wish))
+        unclaimed.discard(name)
+    return names
+
+
+def _is_selected(name: str, entry: _Entry, selection: Selection) -> bool:
+    if entry.method not in selection.methods:
+        return False
+    labels = [name, entry.operation_id, entry.path, *(f"tag:{tag}" for tag in entry.source.get("tags") or ())]
+    return any(fnmatchcase(label, glob) for glob in selection.include for label in labels)
+
+
+def _operation(
+    name: str, entry: _Entry, server: str, schemas: Schemas, headers: Collection[str]
+) -> Operation:
+    method, path, item, source = entry
+    if not path.startswith("/"):
+        raise SpecError("Its path does not start with a slash.")
+    inputs = Inputs(schemas)
+    declared = [*(item.value.get("parameters") or ()), *(source.get("parameters") or ())]
+    parameters = add_parameters(inputs, path, map(item.inner, declared), headers)
+    body = add_body(inputs, item.inner(source.get("requestBody")))
+    summary, details = (
+        str(source.get(key) or item.value.get(key) or "").strip() for key in ("summary", "description")
+    )
+    notes = ["Deprecated." if source.get("deprecated") else "", summary, details]
+    description = "\n\n".join(dict.fromkeys(filter(None, notes))) or f"{method} {path}"
+    accept = _accept(item.inner(source.get("responses") or {}), schemas.references)
+    return Operation(
+        name,
+        summary or None,
+        description,
+        method,
+        server,
+        path,
+        parameters,
+        body,
+        accept,
+        inputs.input_schema(),
+    )
+
+
+def _accept(responses: Node, references: References) -> str:
+    offered: list[str] = []
+    for status, response in responses.value.items():
+        # An operation can be called even if its answer is badly described.
+        with suppress(SpecError, AttributeError):
+            if status.startswith("2"):
+                offered += references.follow(responses.inner(response)).value.get("content") or ()
+    return ", ".join(dict.fromkeys([*filter(is_json, offered)] or offered)) or "application/json, */*;q=0.8"

@@ -1,0 +1,119 @@
+"""OpenAPI's schemas as JSON Schema for a request, with what they refer to under `$defs`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from regleta_openapi.domain.keywords import Schema, is_pattern, or_null, plain_keywords
+from regleta_openapi.domain.names import Names
+from regleta_openapi.domain.references import Node, References
+
+_HOLD_ONE = frozenset(
+    {"items", "additionalProperties", "unevaluatedProperties", "unevaluatedItems", "propertyNames"}
+    | {"contains", "not", "if", "then", "else"}
+)
+_HOLD_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+_HOLD_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+
+
+class Schemas:
+    """Each shared schema is converted once, however many tools use it."""
+
+    def __init__(self, references: References) -> None:
+        self.references = references
+        self._unused = Names()
+        self._names: dict[tuple[str, str], str] = {}
+        self._sources: dict[str, Node] = {}
+        self._converted: dict[str, tuple[Schema, set[str]]] = {}
+
+    def inline(self, node: Node, needs: set[str]) -> Schema:
+        """Like `convert`, but shows what a bare reference leads to, which spares a model the look-up."""
+        source = _as_dict(node.value)
+        if source.keys() - {"description"} != {"$ref"}:
+            return self.convert(node, needs)
+        return self.convert(self.references.target(node), needs) | plain_keywords(source)
+
+    def convert(self, node: Node, needs: set[str], read_only: frozenset[str] = frozenset()) -> Schema:
+        """`needs` gains the name of each definition that the schema refers to."""
+        source = node.value
+        if not isinstance(source, dict):
+            return {"not": {}} if source is False else {}
+        if "properties" in source or "required" in source or "allOf" in source:
+            read_only |= self.read_only(node)
+        schema = plain_keywords(source)
+        for key, value in source.items():
+            if key == "$ref":
+                needs.add(name := self._name(node))
+                schema[key] = f"#/$defs/{name}"
+            elif key in _HOLD_ONE:
+                schema[key] = value if isinstance(value, bool) else self.convert(node.inner(value), needs)
+            elif key in _HOLD_LIST and isinstance(value, list) and value:
+                inherited = read_only if key == "allOf" else frozenset()
+                schema[key] = [self.convert(node.inner(each), needs, inherited) for each in value]
+            elif key in _HOLD_MAP and isinstance(value, dict):
+                schema[key] = {
+                    name: self.convert(node.inner(each), needs)
+                    for name, each in value.items()
+                    if name not in read_only and (key != "patternProperties" or is_pattern(name))
+                }
+        if required := [name for name in required_names(source) if name not in read_only]:
+            schema["required"] = required
+        return or_null(schema) if source.get("nullable") is True else schema
+
+    def definitions(self, needs: set[str]) -> dict[str, Schema]:
+        """The named definitions, and all that they refer to in turn."""
+        found: dict[str, Schema] = {}
+        waiting = list(needs)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                if name not in self._converted:
+                    inner: set[str] = set()
+                    target = self.references.target(self._sources[name])
+                    self._converted[name] = self.convert(target, inner), inner
+                found[name], inner = self._converted[name]
+                waiting.extend(inner)
+        return dict(sorted(found.items()))
+
+    def parts(self, node: Node) -> Iterator[Node]:
+        """A schema, and all that it takes in through `$ref` and `allOf`."""
+        seen: set[int] = set()
+        waiting = [node]
+        while waiting:
+            part = waiting.pop()
+            if isinstance(part.value, dict) and id(part.value) not in seen:
+                seen.add(id(part.value))
+                yield part
+                waiting.extend(map(part.inner, reversed(part.value.get("allOf") or ())))
+                if "$ref" in part.value:
+                    waiting.append(self.references.target(part))
+
+    def properties(self, node: Node) -> Iterator[tuple[str, Node]]:
+        for part in self.parts(node):
+            for name, value in _as_dict(part.value.get("properties")).items():
+                yield name, part.inner(value)
+
+    def read_only(self, node: Node) -> frozenset[str]:
+        """The properties that only the API writes."""
+        return frozenset(
+            name
+            for name, member in self.properties(node)
+            if any(part.value.get("readOnly") is True for part in self.parts(member))
+        )
+
+    def _name(self, node: Node) -> str:
+        address = self.references.address(node)
+        if address not in self._names:
+            url, pointer = address
+            last = (pointer or re.sub(r"\.\w+$", "", url.partition("?")[0])).rpartition("/")[2]
+            self._names[address] = name = self._unused.take(last)
+            self._sources[name] = node
+        return self._names[address]
+
+
+def required_names(source: Schema) -> list[str]:
+    names = source.get("required")
+    return list(dict.fromkeys(map(str, names))) if isinstance(names, list) else []
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
