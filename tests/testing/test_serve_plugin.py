@@ -173,7 +173,10 @@ async def test_the_health_check_runs_on_demand(serve_plugin):
         assert await client.health_problem() == "Its health check returned False."
 
 
-def test_pytest_loads_the_fixture_without_the_gateway_and_keeps_it_off_trio(tmp_path):
+def test_pytest_loads_the_fixture_without_the_gateway_and_keeps_it_off_trio(tmp_path, monkeypatch):
+    # Only the entry point named regleta is loaded, as the other plugins here take seconds.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p regleta")
     (tmp_path / "test_bare.py").write_text(BARE_PROJECT)
     done = subprocess.run([sys.executable, "-m", "pytest", "-v"], capture_output=True, text=True, timeout=120)
     assert "3 passed" in done.stdout, done.stdout

@@ -17,11 +17,10 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def manual(connect, folder):
+def manual(serve_plugin, folder):
     """`async with manual(files) as client`: a gateway that mounts those files as `manual`."""
 
     def mounted(files):
-        folder(files)
-        return connect('plugins = []\n[mounts.manual]\nplugin = "docs"\nsettings = { path = "manual" }')
+        return serve_plugin("docs", {"path": folder(files)}, name="manual")
 
     return mounted

@@ -64,14 +64,13 @@ def mariadb():
 
 
 @pytest.fixture
-def mount(connect):
+def mount(serve_plugin):
     """`async with mount(**settings) as db`: the sql plugin behind the gateway."""
 
     @asynccontextmanager
     async def mounted(**settings):
-        lines = "".join(f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items())
-        config = f'plugins = []\n[mounts.db]\nplugin = "sql"\n[mounts.db.settings]\n{lines}'
-        async with connect(config) as client:
+        as_in_toml = json.loads(json.dumps(settings, default=str))
+        async with serve_plugin("sql", as_in_toml, name="db") as client:
             yield Mounted(client)
 
     return mounted
