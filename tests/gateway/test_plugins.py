@@ -226,11 +226,13 @@ def test_routes_are_served_to_the_agents_that_are_allowed_the_mount(serve, insta
         "web",
         """
         from fastapi import APIRouter
-        from regleta import current_agent
+        from regleta import RegletaError, current_agent
         def regleta_routes(context):
             router = APIRouter()
             @router.get("/items/{number}")
             def item(number: int): return [context.name, current_agent().name, number]
+            @router.post("/items")
+            async def add(item: dict): raise RegletaError(f"No room for {item['name']}.")
             return router
         """,
     )
@@ -239,6 +241,10 @@ def test_routes_are_served_to_the_agents_that_are_allowed_the_mount(serve, insta
     )
     assert served.get("/plugins/web/items/7", "key-1").json() == ["web", "yes", 7]
     assert served.get("/plugins/web/items/x", "key-1").status_code == 422
+    full = served.http.post(
+        f"{served.base}/plugins/web/items", json={"name": "tea"}, headers={"Authorization": "Bearer key-1"}
+    )
+    assert full.json() == {"error": {"code": 422, "message": "No room for tea."}}
     assert served.get("/plugins/web/items/7").status_code == 401
     hidden, absent = (served.get(f"/plugins/{name}/items/7", "key-2") for name in ("web", "none"))
     assert (hidden.status_code, hidden.text) == (404, absent.text)

@@ -29,9 +29,11 @@ def _type_of(field: Schema, definitions: Schema) -> str:
     if "$ref" in field:
         field, definitions = _resolved(field, definitions), {}
     if "enum" in field:
-        return " or ".join(json.dumps(value, ensure_ascii=False) for value in field["enum"])
+        return "|".join(map(str, field["enum"]))
     if choices := field.get("anyOf") or field.get("oneOf"):
         return " or ".join(_type_of(each, definitions) for each in choices if each.get("type") != "null")
     if isinstance(items := field.get("items"), dict) and items:
         return f"array of {_type_of(items, definitions)}"
+    if field.get("writeOnly"):
+        return "secret"
     return str(field.get("format") or field.get("type", "any"))

@@ -38,7 +38,7 @@ def _without_secrets(node: Any, secret: bool = False) -> Any:
         return [_without_secrets(inner) for inner in node]
     if not isinstance(node, dict):
         return node
-    shown = {}
+    shown: dict[str, Any] = {}
     for key, value in node.items():
         if key in ("properties", "$defs"):
             shown[key] = {
