@@ -48,11 +48,13 @@ def test_ruff_passes_for_names_of_every_length():
     passes("ruff", "format", "--check", cwd=".")
 
 
-def test_its_tests_and_mypy_pass_before_it_is_installed():
+def test_its_tests_and_mypy_pass_before_it_is_installed(tmp_path, monkeypatch):
     new_plugin(LONGEST)
-    passes("pytest", cwd=f"regleta-{LONGEST}")
-    # The project's cache saves analysing every library again.
-    passes("mypy", "--strict", "--cache-dir", PROJECT / ".mypy_cache/new-plugin", cwd=f"regleta-{LONGEST}")
+    folder = tmp_path / f"regleta-{LONGEST}"
+    passes("pytest", cwd=folder)
+    # From the project, whose cache `make lint` has filled: analysing the libraries anew takes over 10 s.
+    monkeypatch.setenv("MYPYPATH", str(folder))
+    passes("mypy", "--strict", folder, cwd=PROJECT)
 
 
 async def test_the_tutorials_tool_works_where_it_says_to_put_it(serve_plugin):
