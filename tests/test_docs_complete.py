@@ -153,9 +153,9 @@ def test_every_setting_is_documented_and_a_new_one_noticed():
 def test_every_setting_of_our_plugins_is_documented_and_a_new_one_noticed(own_plugins):
     models = {plugin.name: plugin.settings_model for plugin in own_plugins if plugin.settings_model}
     assert set(models) >= {"docs", "personnel", "sql"}
-    for name, model in models.items():
-        grown = create_model("Grown", __base__=model, litres=int)
-        assert undocumented_settings(grown, f"plugins/{name}*.md") == ["litres"], name
+    grown = {name: create_model("Grown", __base__=model, litres=int) for name, model in models.items()}
+    missing = {name: undocumented_settings(model, f"plugins/{name}*.md") for name, model in grown.items()}
+    assert missing == {name: ["litres"] for name in models}
 
 
 def test_every_command_is_documented_and_a_new_one_noticed():
