@@ -1,0 +1,146 @@
+"""From a document to a list of tools."""
+
+import json
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from regleta import RegletaError
+from regleta_openapi.adapters.yaml_reader import read_yaml
+from tests.plugins.openapi.specs import get, parameter, post, ref, refusal, tools
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+async def test_tools_are_named_chosen_and_annotated(mount):
+    paths = {
+        "/a": get("list", tags=["pets"]) | {"delete": {"operationId": "drop"}, "post": {}},
+        "/b": get("list"),
+        "/c": get("list_2"),
+        "/d/{id}": get("repos/get"),
+    }
+    everything = ["GET", "POST", "DELETE"]
+    async with mount(paths, methods=everything) as client:
+        listed = await tools(client)
+    assert listed.keys() == {"list", "list_2", "list_3", "repos_get", "drop", "post_a"}
+    hints = [listed[name].annotations for name in ("list", "post_a", "drop")]
+    assert [(h.read_only_hint, h.destructive_hint, h.idempotent_hint) for h in hints] == [
+        (True, False, True),
+        (False, True, False),
+        (False, True, True),
+    ]
+    async with mount(paths, methods=everything, include=["tag:pets", "/b*", "repos/*"]) as client:
+        assert (await tools(client)).keys() == {"list", "list_3", "repos_get"}
+
+
+async def test_schemas_become_json_schema_with_only_the_definitions_needed(mount, api):
+    node = {
+        "id": {"type": "integer", "readOnly": True},
+        "size": {"type": "number", "minimum": 0, "exclusiveMinimum": True, "example": 2, "required": True},
+        "kind": {"type": "string", "enum": ["a"], "nullable": True, "writeOnly": True},
+        "next": {"allOf": [ref("Node")], "nullable": True},
+        "example": {"default": {"$ref": "data"}},
+    }
+    schemas = {"Node": {"type": "object", "properties": node, "required": ["id", "size"]}, "Unused": {}}
+    paths = {"/": post("add", {"allOf": [ref("Node"), {"required": ["id", "kind"]}]}) | get("read")}
+    async with mount(paths, {"components": {"schemas": schemas}}) as client:
+        listed = await tools(client)
+        wrong = {"size": 1, "kind": None, "next": {"size": 1, "next": {"size": 0}}}
+        assert "next.next.size: 0 is less" in await refusal(client, "api_add", wrong)
+        await client.call_tool("api_add", wrong | {"next": {"size": 1, "next": None}})
+    schema = listed["add"].input_schema
+    Draft202012Validator.check_schema(schema)
+    assert schema["properties"] == {
+        "size": {"type": "number", "exclusiveMinimum": 0, "examples": [2]},
+        "kind": {"type": ["string", "null"], "enum": ["a", None]},
+        "next": {"anyOf": [{"allOf": [{"$ref": "#/$defs/Node"}]}, {"type": "null"}]},
+        "example": {"default": {"$ref": "data"}},
+    }
+    assert (schema["required"], list(schema["$defs"])) == (["size", "kind"], ["Node"])
+    assert "$defs" not in listed["read"].input_schema
+    assert len(api.requests) == 1
+
+
+async def test_an_unusable_operation_is_skipped_and_reported(mount, caplog):
+    paths = {
+        "/good": get("good"),
+        "/lost": post("lost", ref("Missing")),
+        "/loop": get("loop", ref("Loop")),
+        "/odd": get("odd", "text"),
+        "/null": {"get": None},
+        "@host/": get("host"),
+    }
+    async with mount(paths, {"components": {"schemas": {"Loop": ref("Loop")}}}) as client:
+        assert list(await tools(client)) == ["good"]
+    assert [path for path in paths if f" {path}: " not in caplog.text] == ["/good"]
+    assert "#/components/schemas/Missing leads nowhere" in caplog.text
+
+
+async def test_a_file_may_refer_only_to_its_own_folder(connect, tmp_path, elsewhere):
+    (tmp_path / "api/parts").mkdir(parents=True)
+    (tmp_path / "outside.yaml").write_text("type: string")
+    (tmp_path / "api/link.yaml").symlink_to(tmp_path / "outside.yaml")
+    (tmp_path / "api/parts/a b.yaml").write_text("items: {$ref: '../leaf.yaml#/Leaf'}")
+    (tmp_path / "api/leaf.yaml").write_text("Leaf: {enum: [no]}", encoding="utf-16")
+    targets = ["parts/a%20b.yaml", "../outside.yaml", "link.yaml", f"{elsewhere.url}/a.yaml"]
+    paths = {
+        f"/{n}": get(f"op{n}", parameter("q", "query", schema={"$ref": to})) for n, to in enumerate(targets)
+    }
+    spec = {
+        "openapi": "3.1.0",
+        "servers": [{"url": elsewhere.url}],
+        "paths": paths | {"/w": post("write", {})},
+    }
+    (tmp_path / "api/spec.json").write_text(json.dumps(spec), encoding="utf-8-sig")
+    config = 'plugins = []\n[mounts.api]\nplugin = "openapi"\nsettings = { spec = "api/spec.json" }'
+    async with connect(config) as client:
+        [tool] = (await tools(client)).values()
+    assert tool.input_schema["$defs"] == {"Leaf": {"enum": ["no"]}}
+    assert elsewhere.requests == []
+
+
+async def test_a_url_may_refer_only_to_its_own_origin(serve_plugin, api, elsewhere, tmp_path):
+    (tmp_path / "q.json").write_text(query := json.dumps(parameter("q", "query")))
+    targets = ["q.json", f"{elsewhere.url}/q.json", (tmp_path / "q.json").as_uri()]
+    paths = {f"/{n}": get(f"op{n}", {"$ref": to}) for n, to in enumerate(targets)}
+    spec = {"openapi": "3.1.0", "servers": [{"url": "../v1"}], "paths": paths}
+    api.routes["/spec"] = 301, {"Location": "/a/docs/spec"}, b""
+    api.routes["/a/docs/spec"] = 200, {}, json.dumps(spec).encode()
+    api.routes["/a/docs/q.json"] = 200, {}, query.encode()
+    settings = {"spec": f"{api.url}/spec", "headers": {"X-Key": "fictional-key"}}
+    async with serve_plugin("openapi", settings, name="api") as client:
+        assert list(await tools(client)) == ["op0"]
+        await client.call_tool("api_op0", {"q": 1})
+    assert api.requests[-1].target == "/a/v1/0?q=1"
+    assert [sent.headers["X-Key"] for sent in api.requests] == [None, None, None, "fictional-key"]
+    async with serve_plugin("openapi", settings | {"base_url": api.url}):
+        assert api.requests[-1].headers["X-Key"] == "fictional-key"
+    assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("swagger: '2.0'", "Swagger 2. Convert it"),
+        ("", "no `openapi` field"),
+        ("<!doctype html>", "web page"),
+        ("a: [b", "line 1"),
+        (BOMB, "aliases expanded"),
+        ("a: &a [*a]", "alias"),
+        ("[" * 300, "nested more than 200"),
+        ("openapi: 3.1.0\npaths: {/a: {get: {}}}", "Set base_url"),
+        ("openapi: 3.1.0\npaths: {/a: {post: {}}}", "`methods` and `include`"),
+    ],
+    ids=lambda text: text[:15],
+)
+async def test_an_unusable_spec_fails_the_mount_with_its_cause(serve_plugin, tmp_path, text, message):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(RegletaError, match=message):
+        async with serve_plugin("openapi", {"spec": str(tmp_path / "spec.yaml")}):
+            pass
+
+
+def test_yaml_has_only_the_values_of_json():
+    text = "on: &a {200: [no, 2024-01-01, 12:30, 007, 1e3, -2, '3', ~, true, .inf], b: 1}\nc: {b: 2, <<: *a}"
+    values = ["no", "2024-01-01", "12:30", "007", 1000.0, -2, "3", None, True, ".inf"]
+    assert read_yaml(text) == {"on": {"200": values, "b": 1}, "c": {"200": values, "b": 2}}
