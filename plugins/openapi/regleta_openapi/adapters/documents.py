@@ -53,6 +53,7 @@ class Documents:
                 self._loaded[url] = self._loaded[node.document] = node
             except (CallError, OSError, ValueError, RecursionError, yaml.YAMLError) as error:
                 cause = " ".join(str(getattr(error, "strerror", None) or error).split()).rstrip(".")
+                cause = cause.replace(' in "<unicode string>",', " at")
                 name = _path(url) if url.startswith("file:") else shown(url)
                 self._loaded[url] = f"Cannot read {name}: {cause}."
         if isinstance(loaded := self._loaded[url], str):
@@ -97,6 +98,7 @@ def _parse(content: bytes, url: str) -> Any:
     start = text.lstrip()[:1]
     if start == "<":
         raise ValueError("it is a web page or XML, not JSON or YAML")
-    if start == "{" and not urlsplit(url).path.endswith((".yaml", ".yml")):
+    name = urlsplit(url).path.lower()
+    if name.endswith(".json") or (start == "{" and not name.endswith((".yaml", ".yml"))):
         return json.loads(text, parse_float=finite, parse_constant=str)
     return read_yaml(text)
