@@ -55,15 +55,19 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
     _check_version(root.value)
     api, schemas = Api(), Schemas(References(source.load))
     entries = list(_entries(root, schemas.references, api))
+    matched: dict[str, set[str]] = {glob: set() for glob in selection.include}
     for name, entry in zip(_tool_names(entries), entries, strict=True):
         with _skipping(f"{entry.method} {entry.path}", api):
-            if _is_selected(name, entry, selection):
+            globs = _matching(name, entry, selection.include)
+            for glob in globs:
+                matched[glob].add(entry.method)
+            if globs and entry.method in selection.methods:
                 servers = entry.source.get("servers") or entry.item.value.get("servers")
                 server = base_url or first_server(servers or root.value.get("servers"), root.document)
                 api.operations.append(_operation(name, entry, server, schemas, headers))
+    api.skipped.extend(_idle_globs(matched, selection.methods))
     if not api.operations:
-        unmatched = f"None of its {len(entries)} operations matches both `methods` and `include`."
-        raise SpecError(f"The spec gives no tools. {' '.join(api.skipped[:3]) or unmatched}")
+        raise SpecError(f"The spec gives no tools. {' '.join(api.skipped[:3]) or '`include` is empty.'}")
     api.origin = origin_of(api.operations[0].server)
     with suppress(SpecError, AttributeError, LookupError, TypeError, ValueError):
         api.origin = origin_of(base_url or first_server(root.value.get("servers"), root.document))
@@ -115,11 +119,18 @@ def _tool_names(entries: Sequence[_Entry]) -> list[str]:
     return names
 
 
-def _is_selected(name: str, entry: _Entry, selection: Selection) -> bool:
-    if entry.method not in selection.methods:
-        return False
+def _matching(name: str, entry: _Entry, globs: Sequence[str]) -> list[str]:
     labels = [name, entry.operation_id, entry.path, *(f"tag:{tag}" for tag in entry.source.get("tags") or ())]
-    return any(fnmatchcase(label, glob) for glob in selection.include for label in labels)
+    return [glob for glob in globs if any(fnmatchcase(label, glob) for label in labels)]
+
+
+def _idle_globs(matched: dict[str, set[str]], offered: Collection[str]) -> Iterator[str]:
+    """`matched` has the methods of the operations that each glob matches."""
+    for glob, methods in matched.items():
+        if not methods:
+            yield f"{glob!r} in `include`: It matches no operationId, path or tag."
+        elif methods.isdisjoint(offered):
+            yield f"{glob!r} in `include`: It needs {' or '.join(sorted(methods))} in `methods`."
 
 
 def _operation(

@@ -80,10 +80,10 @@ async def test_arguments_cannot_add_or_replace_a_header(mount, api):
         assert list((await tools(client))["op"].input_schema["properties"]) == ["X-Trace", "theme"]
         assert "one line" in await refusal(client, "api_op", {"X-Trace": "a\r\nX-Other: 1"})
         await refusal(client, "api_op", {"X-Api-Key": "other"})
-        await client.call_tool("api_op", {"X-Trace": ["a b", "c"], "theme": "x; admin=1"})
+        await client.call_tool("api_op", {"X-Trace": ["a b", "c"], "theme": "a+/=; admin=1"})
     [sent] = api.requests
     assert sent.headers.get_all("X-Api-Key") == ["fictional-key"]
-    assert (sent.headers["X-Trace"], sent.headers["Cookie"]) == ("a b,c", "theme=x%3B%20admin%3D1")
+    assert (sent.headers["X-Trace"], sent.headers["Cookie"]) == ("a b,c", "theme=a+/=%3B%20admin=1")
 
 
 async def test_names_that_collide_reach_their_own_places(mount, api):

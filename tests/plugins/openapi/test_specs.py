@@ -61,6 +61,37 @@ async def test_schemas_become_json_schema_with_only_the_definitions_needed(mount
     assert len(api.requests) == 1
 
 
+async def test_an_include_that_gives_no_tool_is_reported(mount, caplog):
+    paths = {"/": get("read") | post("add", {})}
+    async with mount(paths, methods=["GET"], include=["read", "add", "raed"]) as client:
+        assert list(await tools(client)) == ["read"]
+    assert "'add' in `include`: It needs POST in `methods`" in caplog.text
+    assert "'raed' in `include`: It matches no" in caplog.text
+    assert "'read'" not in caplog.text
+
+
+async def test_numbers_and_flags_count_however_they_are_quoted(mount, api):
+    cases = [
+        (
+            {"maximum": "1000", "minimum": "-0.5", "title": "1"},
+            {"maximum": 1000, "minimum": -0.5, "title": "1"},
+        ),
+        ({"maxLength": 5.0, "minLength": "2", "maxItems": "many"}, {"maxLength": 5, "minLength": 2}),
+        ({"minimum": "0", "exclusiveMinimum": "true"}, {"exclusiveMinimum": 0}),
+        ({"type": "integer", "enum": ["1"], "default": "1"}, {"type": "integer", "enum": [1], "default": 1}),
+        ({"type": "string", "enum": [True, 200]}, {"type": "string", "enum": ["true", "200"]}),
+        ({"type": "string", "nullable": "true"}, {"type": ["string", "null"]}),
+    ]
+    declared = [parameter(f"p{n}", "query", schema=written) for n, (written, _) in enumerate(cases)]
+    ids = parameter("ids", "query", required="true", explode="true")
+    async with mount({"/": get("op", *declared, ids)}) as client:
+        schema = (await tools(client))["op"].input_schema
+        await client.call_tool("api_op", {"p3": 1, "ids": [1, 2]})
+    assert list(schema["properties"].values()) == [*(meant for _, meant in cases), {}]
+    assert schema["required"] == ["ids"]
+    assert api.requests[0].target == "/?p3=1&ids=1&ids=2"
+
+
 async def test_an_unusable_operation_is_skipped_and_reported(mount, caplog):
     paths = {
         "/good": get("good"),
@@ -129,7 +160,7 @@ async def test_a_url_may_refer_only_to_its_own_origin(serve_plugin, api, elsewhe
         ("a: &a [*a]", "alias"),
         ("[" * 300, "nested more than 200"),
         ("openapi: 3.1.0\npaths: {/a: {get: {}}}", "Set base_url"),
-        ("openapi: 3.1.0\npaths: {/a: {post: {}}}", "`methods` and `include`"),
+        ("openapi: 3.1.0\npaths: {/a: {post: {}}}", "needs POST in `methods`"),
     ],
     ids=lambda text: text[:15],
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 from regleta_openapi.domain.errors import SpecError
 from regleta_openapi.domain.inputs import Inputs
-from regleta_openapi.domain.keywords import Schema
+from regleta_openapi.domain.keywords import Schema, is_true
 from regleta_openapi.domain.operations import FORM, MULTIPART, Body, Parameter, essence, is_json
 from regleta_openapi.domain.references import Node
 from regleta_openapi.domain.schemas import Schemas, required_names
@@ -21,7 +21,7 @@ def add_body(inputs: Inputs, declared: Node) -> Body | None:
         return None
     offered = min(content, key=_preference)
     media, media_type = content[offered] or {}, _concrete(offered)
-    node, required = request.inner(media.get("schema")), request.value.get("required") is True
+    node, required = request.inner(media.get("schema")), is_true(request.value.get("required"))
 
     fields: dict[str, Parameter] = {}
     if media_type in (FORM, MULTIPART):

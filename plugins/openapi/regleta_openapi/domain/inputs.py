@@ -6,7 +6,7 @@ from typing import Any
 
 from regleta_openapi.domain.addresses import PLACEHOLDER
 from regleta_openapi.domain.errors import SpecError
-from regleta_openapi.domain.keywords import Schema
+from regleta_openapi.domain.keywords import Schema, is_true
 from regleta_openapi.domain.names import Names
 from regleta_openapi.domain.operations import Parameter
 from regleta_openapi.domain.references import Node
@@ -96,5 +96,5 @@ def _add_parameter(inputs: Inputs, node: Node) -> tuple[str, Parameter]:
         schema["description"] = str(source["description"])
     if "example" in source:
         schema["examples"] = [source["example"]]
-    required = place == "path" or source.get("required") is True
+    required = place == "path" or is_true(source.get("required"))
     return inputs.add(name, place, schema, required=required), parameter

@@ -1,5 +1,6 @@
 """The keywords of one schema that hold no other schema, as valid JSON Schema 2020-12."""
 
+import json
 import re
 from typing import Any
 
@@ -8,6 +9,7 @@ Schema = dict[str, Any]
 _TYPES = ("null", "boolean", "object", "array", "number", "string", "integer")
 _NUMBER = (int, float)
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _KINDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("title", "description", "format", "contentEncoding", "contentMediaType"), (str,)),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), _NUMBER),
@@ -20,28 +22,50 @@ _KINDS: dict[str, tuple[type, ...]] = {
 
 def plain_keywords(source: Schema) -> Schema:
     """A keyword that is unknown, or has the wrong kind of value, is left out: clients refuse such tools."""
-    schema = {
-        key: value
-        for key, value in source.items()
-        if key in ("const", "default") or type(value) in _KINDS.get(key, ())
-    }
+    schema = {}
+    for key, value in source.items():
+        kinds = _KINDS.get(key, ())
+        if kinds and type(value) not in kinds:
+            value = _unquoted(value)
+        if key in ("const", "default") or type(value) in kinds:
+            schema[key] = value
     for key in (*_COUNTS, "multipleOf"):
         if key in schema and (schema[key] < 0 or (key == "multipleOf" and not schema[key])):
             del schema[key]
     declared = source.get("type")
     if types := [name for name in _TYPES if name in (declared if isinstance(declared, list) else [declared])]:
         schema["type"] = types if len(types) > 1 else types[0]
-    if declared == "string" and "enum" in schema:
-        # YAML reads an unquoted 200 as a number, which no string would equal.
-        schema["enum"] = [str(each) if type(each) in _NUMBER else each for each in schema["enum"]]
+    if "enum" in schema:
+        schema["enum"] = [_of_type(each, types) for each in schema["enum"]]
+    for key in schema.keys() & {"const", "default"}:
+        schema[key] = _of_type(schema[key], types)
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if source.get(exclusive) is True and bound in schema:
+        if is_true(source.get(exclusive)) and bound in schema:
             schema[exclusive] = schema.pop(bound)
     if "example" in source:
         schema.setdefault("examples", [source["example"]])
     if is_pattern(source.get("pattern")):
         schema["pattern"] = source["pattern"]
     return schema
+
+
+def is_true(flag: Any) -> bool:
+    return flag is True or flag == "true"
+
+
+def _unquoted(value: Any) -> Any:
+    """Real specs have "1000" and 1000.0 where they mean 1000."""
+    if isinstance(value, str) and _LITERAL.fullmatch(value):
+        value = json.loads(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _of_type(value: Any, types: list[str]) -> Any:
+    """No argument could equal a 200 that is declared a string, or a "200" that is declared a number."""
+    is_text, is_literal = "string" in types, not {"integer", "number", "boolean"}.isdisjoint(types)
+    if is_text and not is_literal and isinstance(value, int | float):
+        return json.dumps(value)
+    return _unquoted(value) if is_literal and not is_text and isinstance(value, str) else value
 
 
 def is_pattern(text: Any) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from regleta_openapi.domain.keywords import Schema
+from regleta_openapi.domain.keywords import Schema, is_true
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
@@ -25,7 +25,7 @@ class Parameter:
     def described(cls, name: str, place: str, source: dict[str, Any], **more: Any) -> "Parameter":
         style = source.get("style") or ("simple" if place in ("path", "header") else "form")
         explode = source.get("explode", style == "form")
-        return cls(name, place, style, explode is True, source.get("allowReserved") is True, **more)
+        return cls(name, place, style, is_true(explode), is_true(source.get("allowReserved")), **more)
 
 
 @dataclass(frozen=True)

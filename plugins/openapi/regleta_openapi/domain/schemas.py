@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from regleta_openapi.domain.keywords import Schema, is_pattern, or_null, plain_keywords
+from regleta_openapi.domain.keywords import Schema, is_pattern, is_true, or_null, plain_keywords
 from regleta_openapi.domain.names import Names
 from regleta_openapi.domain.references import Node, References
 
@@ -58,7 +58,7 @@ class Schemas:
                 }
         if required := [name for name in required_names(source) if name not in read_only]:
             schema["required"] = required
-        return or_null(schema) if source.get("nullable") is True else schema
+        return or_null(schema) if is_true(source.get("nullable")) else schema
 
     def definitions(self, needs: set[str]) -> dict[str, Schema]:
         """The named definitions, and all that they refer to in turn."""
@@ -97,7 +97,7 @@ class Schemas:
         return frozenset(
             name
             for name, member in self.properties(node)
-            if any(part.value.get("readOnly") is True for part in self.parts(member))
+            if any(is_true(part.value.get("readOnly")) for part in self.parts(member))
         )
 
     def _name(self, node: Node) -> str:

@@ -45,6 +45,9 @@ def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
     if parameter.style != "matrix":
         value = _in_its_media_type(parameter, value)
     written = _keep_reserved if parameter.allow_reserved and parameter.place != "path" else escape
+    if parameter.place == "cookie":
+        # Many servers do not decode a cookie, so what base64 and addresses need stays as it is.
+        written = partial(quote, safe="+/=:@")
     if value in ([], {}):
         return []
     if parameter.style == "deepObject":
