@@ -5,7 +5,7 @@ a server's request arrived with, cannot tell a request that was never sent from 
 leaves a server's children running.
 """
 
-from regleta.mounts.upstream.conversation import Parking
 from regleta.mounts.upstream.mount import UpstreamMount
+from regleta.mounts.upstream.parking import Parking
 
 __all__ = ["Parking", "UpstreamMount"]

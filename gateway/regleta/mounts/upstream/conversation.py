@@ -6,11 +6,11 @@ call stays open here, parked.
 """
 
 import asyncio
-import secrets
 from collections.abc import AsyncGenerator, Callable
+from typing import TYPE_CHECKING
 
 from mcp import MCPError
-from mcp.types import INVALID_PARAMS, INVALID_REQUEST
+from mcp.types import INVALID_REQUEST
 
 from regleta.calls import Result
 from regleta.mounts.upstream.link import (
@@ -20,14 +20,15 @@ from regleta.mounts.upstream.link import (
     Message,
     NotRun,
     Refused,
-    background,
     error_response,
     is_response,
 )
 from regleta.mounts.upstream.session import result_of
 from regleta.sdk import Params, Peer
 
-_PARKED = "regleta-parked:"
+if TYPE_CHECKING:
+    from regleta.mounts.upstream.parking import Parking
+
 _QUESTION = "question"
 _FOR_THE_CALLER = ("notifications/message", "notifications/elicitation/complete")
 
@@ -110,34 +111,6 @@ class Conversation:
 
     def _refuse(self, request: Message, why: str) -> None:
         self._link.send_soon(error_response(request["id"], INVALID_REQUEST, why))
-
-
-class Parking:
-    """A gateway's parked conversations. Each holds one of its mount's places, and that bounds them."""
-
-    def __init__(self) -> None:
-        self._parked: dict[str, tuple[Conversation, asyncio.Task[None]]] = {}
-
-    def park(self, conversation: Conversation) -> str:
-        """The `requestState` that resumes it. The gateway seals that to the agent and its arguments."""
-        state = _PARKED + secrets.token_urlsafe()
-        self._parked[state] = (conversation, background(self._expire(state, conversation)))
-        return state
-
-    def resume(self, params: Params) -> Conversation | None:
-        state = params.get("requestState")
-        if not (isinstance(state, str) and state.startswith(_PARKED)):
-            return None
-        if state not in self._parked:
-            raise MCPError(INVALID_PARAMS, "The call that asked this question has ended. Call again, afresh.")
-        conversation, expiry = self._parked.pop(state)
-        expiry.cancel()
-        return conversation
-
-    async def _expire(self, state: str, conversation: Conversation) -> None:
-        await asyncio.sleep(conversation.patience)
-        del self._parked[state]
-        await conversation.end()
 
 
 def why_not_ask(peer: Peer, method: str, params: Params) -> str | None:

@@ -18,9 +18,10 @@ from regleta.errors import CallFailed
 from regleta.mounts.base import CHANGED_LISTS, Mount, Observer
 from regleta.mounts.offer import APPS_EXTENSION, Kind
 from regleta.mounts.upstream import eras
-from regleta.mounts.upstream.conversation import Conversation, Parking
+from regleta.mounts.upstream.conversation import Conversation
 from regleta.mounts.upstream.feed import Feed
 from regleta.mounts.upstream.link import LinkError, Message, NotRun, Refused, background
+from regleta.mounts.upstream.parking import Parking
 from regleta.mounts.upstream.session import Session
 from regleta.mounts.upstream.supervisor import Supervisor
 from regleta.sdk import Params, Peer
