@@ -13,8 +13,11 @@ from regleta.mounts.base import Mount
 from regleta.runtime.gateway import Gateway
 from regleta.settings import MountConfig, Settings, load_again
 
-# The listener, the logs and the data folder are set up once.
-NEED_A_RESTART = ("host", "port", "env", "log_level", "data_dir", "legacy_sessions", "allowed_origins")
+# The listener, the logs, the data folder and what replicas share are set up once.
+NEED_A_RESTART = (
+    *("host", "port", "env", "log_level", "data_dir", "legacy_sessions", "allowed_origins"),
+    *("workers", "database_url", "redis_url"),
+)
 NEW_MOUNT_WAIT = 5
 
 logger = logging.getLogger(__name__)

@@ -23,6 +23,7 @@ from regleta.naming import mount_name_problem
 from regleta.settings.agents import AgentConfig, Key
 from regleta.settings.mounts import MountConfig
 from regleta.settings.oidc import OidcConfig
+from regleta.settings.shared_servers import DatabaseUrl, RedisUrl, secrets_in
 
 
 def _split(value: object) -> object:
@@ -70,6 +71,9 @@ class Settings(BaseSettings):
     env: Literal["development", "production", "test"] = "development"
     log_level: Literal["debug", "info", "warn", "error"] = "info"
     data_dir: Path | None = None
+    workers: int = Field(1, ge=1, le=64)
+    database_url: DatabaseUrl | None = None
+    redis_url: RedisUrl | None = None
     admin_key: Key | None = None
     allowed_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = []
     allowed_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
@@ -163,6 +167,8 @@ class Settings(BaseSettings):
     def secrets(self) -> Iterator[str]:
         yield from self.keys().values()
         yield from self._expanded_secrets
+        for url in filter(None, (self.database_url, self.redis_url)):
+            yield from secrets_in(url)
         for mount in self.mounts.values():
             yield from mount.secrets()
 
