@@ -1,29 +1,40 @@
--- wrk ... -- BODY EXPECTED: posts BODY, and counts the answers that lack EXPECTED.
+-- wrk ... -- FILE: sends the file's requests in turn, and counts the answers that are wrong.
+-- The file holds each request and then the text that its answer must have, each ended by a zero byte.
+-- A request's id is its place in the file, from 1.
 
 local threads = {}
+local requests, expected = {}, {}
 
 function setup(thread)
   table.insert(threads, thread)
 end
 
 function init(args)
-  wrk.method, wrk.body, expected = "POST", args[1], args[2]
-  wrong = 0
+  for text, answer in io.open(args[1], "rb"):read("*a"):gmatch("(%Z+)%z(%Z+)%z") do
+    table.insert(requests, text)
+    table.insert(expected, answer)
+  end
+  -- wrk asks for one request that it only inspects.
+  sent, wrong = -1, 0
+end
+
+function request()
+  sent = sent + 1
+  return requests[(sent - 1) % #requests + 1]
 end
 
 function response(status, headers, body)
-  if status ~= 200 or not body:find(expected, 1, true) then
+  local answer = status == 200 and expected[tonumber(body:match('"id": ?(%d+)'))]
+  if not answer or not body:find(answer, 1, true) then
     wrong = wrong + 1
   end
 end
 
-function done(summary)
-  local total_wrong = 0
-  for _, thread in ipairs(threads) do
-    total_wrong = total_wrong + thread:get("wrong")
-  end
-  local errors = summary.errors
-  local lost = errors.connect + errors.read + errors.write + errors.timeout
-  print(string.format('{"calls": %d, "microseconds": %d, "wrong": %d, "lost": %d}',
-    summary.requests, summary.duration, total_wrong, lost))
+function done(summary, latency)
+  local errors, thread = summary.errors, threads[1]
+  print(string.format(
+    '{"sent": %d, "answered": %d, "wrong": %d, "lost": %d, "microseconds": %d, "p50": %d, "p99": %d}',
+    thread:get("sent"), summary.requests, thread:get("wrong"),
+    errors.connect + errors.read + errors.write + errors.timeout,
+    summary.duration, latency:percentile(50), latency:percentile(99)))
 end

@@ -1,9 +1,11 @@
 """The servers that are compared."""
 
 import json
+import secrets
 import shutil
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,12 @@ def regleta(bench: Bench, config: str = SAMPLES, name: str = "Regleta") -> Progr
     folder = bench.new_folder()
     (folder / "regleta.toml").write_text(config, encoding="utf-8")
     return Program(name, (sys.executable, "-m", "regleta", "serve", "--port"), folder)
+
+
+def guarded_regleta(bench: Bench, config: str, name: str = "Regleta") -> Program:
+    """One whose agents have keys, so that its mounts are shown only to an admin."""
+    key = secrets.token_hex()
+    return replace(regleta(bench, f'admin_key = "{key}"\n{config}', name), admin_key=key)
 
 
 def crowded_regleta(bench: Bench, tools: int) -> Program:
@@ -87,4 +95,4 @@ def check_mounts(gateway: Server) -> None:
 
 
 def _mounts(gateway: Server) -> Any:
-    return gateway.get("/admin/api/mounts")["items"]
+    return gateway.get("/admin/api/mounts?limit=100")["items"]

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from benchmarks.bench import Bench, BenchError
-from benchmarks.tool_calls import ToolCall
+from benchmarks.tool_calls import ToolCall, authorization
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT = 60
@@ -31,6 +31,7 @@ class Program:
     command: tuple[str | Path, ...]
     # Where it runs. The folder is also on its import path.
     folder: Path
+    admin_key: str | None = None
 
 
 @dataclass
@@ -38,16 +39,21 @@ class Server:
     name: str
     port: int
     process: psutil.Process
+    admin_key: str | None = None
     seconds_to_answer: float = 0
+    calls_sent: int = 0
+    calls_answered: int = 0
 
     @property
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.port}/mcp"
 
     def check(self, call: ToolCall) -> str:
-        answer = self._request("POST", "/mcp", call.body, call.headers)
+        answer = self.post(call.body, call.headers)
+        self.calls_sent += 1
         if call.expected not in answer:
             raise BenchError(f"{self.name} answered {call.tool} wrongly: {answer[:500]}")
+        self.calls_answered += 1
         return answer
 
     def structured(self, call: ToolCall) -> Any:
@@ -63,10 +69,13 @@ class Server:
         """The first page of tools/list, for a caller with no key."""
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
         headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-        return json.loads(self._request("POST", "/mcp", body, headers))["result"]["tools"]
+        return json.loads(self.post(body, headers))["result"]["tools"]
+
+    def post(self, body: str, headers: dict[str, str]) -> str:
+        return self._request("POST", "/mcp", body, headers)
 
     def get(self, path: str) -> Any:
-        return json.loads(self._request("GET", path, None, {}))
+        return json.loads(self._request("GET", path, None, authorization(self.admin_key)))
 
     def _request(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> str:
         with closing(HTTPConnection(LOOPBACK, self.port, timeout=START_TIMEOUT)) as connection:
@@ -95,7 +104,7 @@ def serving(
             [*program.command, str(port)], cwd=program.folder, env=environment, stdout=output, stderr=output
         )
     try:
-        server = Server(program.name, port, psutil.Process(process.pid))
+        server = Server(program.name, port, psutil.Process(process.pid), program.admin_key)
         while not _answers(server, first_call, patient=patient):
             if process.poll() is not None or time.perf_counter() - started > START_TIMEOUT:
                 raise BenchError(f"{program.name} did not start:\n{log.read_text()[-2000:]}")

@@ -19,28 +19,41 @@ class ToolCall:
     expected: str
     era: Era = Era.MODERN
     key: str | None = None
+    id: int = 1
 
     @property
     def headers(self) -> dict[str, str]:
-        routing = {"Mcp-Method": "tools/call", "Mcp-Name": self.tool} if self.era is Era.MODERN else {}
-        return {
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "MCP-Protocol-Version": self.era.value,
-            **routing,
-            **({"Authorization": f"Bearer {self.key}"} if self.key else {}),
-        }
+        return request_headers("tools/call", self.tool, self.era, self.key)
 
     @property
     def body(self) -> str:
-        params: dict[str, Any] = {"name": self.tool, "arguments": self.arguments}
-        if self.era is Era.MODERN:
-            params["_meta"] = {
-                "io.modelcontextprotocol/protocolVersion": self.era.value,
-                "io.modelcontextprotocol/clientCapabilities": {},
-            }
-        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+        return request_body("tools/call", {"name": self.tool, "arguments": self.arguments}, self.era, self.id)
 
 
-def greet(era: Era = Era.MODERN) -> ToolCall:
-    return ToolCall("template_greet", {"name": "Ada"}, "Hello, Ada! Welcome to the HRM MCP Server.", era)
+def request_headers(method: str, name: str | None, era: Era, key: str | None) -> dict[str, str]:
+    routing = {"Mcp-Method": method, **({"Mcp-Name": name} if name else {})}
+    return {
+        "Content-Type": "application/json",
+        "Accept": "application/json, text/event-stream",
+        "MCP-Protocol-Version": era.value,
+        **(routing if era is Era.MODERN else {}),
+        **authorization(key),
+    }
+
+
+def authorization(key: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def request_body(method: str, params: dict[str, Any], era: Era, id: int | str = 1) -> str:
+    if era is Era.MODERN:
+        envelope = {
+            "io.modelcontextprotocol/protocolVersion": era.value,
+            "io.modelcontextprotocol/clientCapabilities": {},
+        }
+        params = params | {"_meta": params.get("_meta", {}) | envelope}
+    return json.dumps({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+
+
+def greet(era: Era = Era.MODERN, key: str | None = None) -> ToolCall:
+    return ToolCall("template_greet", {"name": "Ada"}, "Hello, Ada! Welcome to the HRM MCP Server.", era, key)
