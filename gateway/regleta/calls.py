@@ -1,7 +1,6 @@
 """A call on its way through the gateway, and the agent that makes it."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
@@ -34,13 +33,17 @@ def current_agent() -> Agent:
     return _calling.get()
 
 
-@contextmanager
-def acting_as(agent: Agent) -> Iterator[None]:
-    token = _calling.set(agent)
-    try:
-        yield
-    finally:
-        _calling.reset(token)
+class acting_as:
+    """A class, because every request enters one and `contextmanager` costs three times as much."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def __enter__(self) -> None:
+        self._token = _calling.set(self._agent)
+
+    def __exit__(self, *_: object) -> None:
+        _calling.reset(self._token)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,11 @@
 """Pins the SDK's private parts that regleta.sdk relies on."""
 
+import pytest
 from mcp import Client, types
 from mcp.server import Server
+from mcp.server.extension import Extension
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.subscriptions import ToolsListChanged
 
 from regleta import sdk
@@ -58,3 +61,56 @@ async def test_an_embedded_server_answers_and_its_bus_is_heard():
 def test_output_that_is_no_object_is_wrapped_for_older_clients():
     wrapped = sdk.for_older_clients({"outputSchema": {"type": "array"}})["outputSchema"]
     assert wrapped == {"type": "object", "properties": {"result": {"type": "array"}}, "required": ["result"]}
+
+
+def server_with_odd_tools(kind=MCPServer, **options):
+    server = kind("odd", log_level=None, **options)
+
+    @server.tool()
+    def divide(a: int, b: int) -> float:
+        if a < 0:
+            raise ToolError("No negatives.")
+        return a / b
+
+    return server
+
+
+async def embedded_answer(server, arguments):
+    embedded = sdk.EmbeddedServer(server, print)
+    async with embedded.running():
+        params = {"name": "divide", "arguments": arguments}
+        return await embedded.request("tools/call", params, sdk.Peer("2025-11-25"))
+
+
+@pytest.mark.parametrize("arguments", [{"a": 1, "b": 2}, {"a": -1, "b": 2}, {"a": 1, "b": 0}, {"a": "x"}])
+async def test_a_tool_that_is_given_no_context_answers_as_its_server_would(arguments):
+    async with Client(server_with_odd_tools(), mode="legacy") as client:
+        expected = await client.call_tool("divide", arguments)
+    answer = await embedded_answer(server_with_odd_tools(), arguments)
+    assert types.CallToolResult.model_validate(answer) == expected
+
+
+async def test_whatever_stands_before_a_tool_still_sees_its_calls():
+    seen = []
+
+    class Subclass(MCPServer):
+        async def call_tool(self, name, arguments, context=None):
+            seen.append("subclass")
+            return await super().call_tool(name, arguments, context)
+
+    class Interceptor(Extension):
+        identifier = "com.example/interceptor"
+
+        async def intercept_tool_call(self, params, ctx, call_next):
+            seen.append("extension")
+            return await call_next(ctx)
+
+    async def middleware(ctx, call_next):
+        seen.append("middleware")
+        return await call_next(ctx)
+
+    ways = [{"kind": Subclass}, {"extensions": [Interceptor()]}, {"middleware": [middleware]}]
+    for options in ways:
+        answer = await embedded_answer(server_with_odd_tools(**options), {"a": 1, "b": 2})
+        assert answer["structuredContent"] == {"result": 0.5}
+    assert seen == ["subclass", "extension", "middleware"]

@@ -10,6 +10,9 @@ Rename = Callable[[str], str]
 
 def with_public_links(result: Result, rename: Rename) -> Result:
     """Rewrite, in place, the result of a tool, a prompt or a read."""
+    match result:
+        case {"content": [{"type": "text"}]} if "messages" not in result and "contents" not in result:
+            return with_public_app(result, rename)  # The commonest result, with nothing to search.
     messages = _objects(result.get("messages"))
     blocks = _objects(result.get("content")) + _objects([message.get("content") for message in messages])
     links = [block for block in blocks if block.get("type") == "resource_link"]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 CALLER = "regleta.caller"
 """Where an HTTP request's scope holds its `Caller`."""
+SERVING = "regleta.serving"
+"""And where it holds the `CancelScope` that it is served in."""
 
 
 class Caller(NamedTuple):

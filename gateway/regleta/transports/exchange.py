@@ -14,6 +14,7 @@ import pydantic_core
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from regleta.calls import Result
 from regleta.sdk import Params
 
 KEEP_ALIVE = 15
@@ -32,21 +33,22 @@ def exchange_of(request: Request | None) -> "Exchange | None":
 
 
 class Exchange:
-    def __init__(self, receive: Receive, send: Send, *, may_stream: bool) -> None:
-        """`receive` has been read to the end of the body."""
+    def __init__(self, receive: Receive, send: Send, serving: anyio.CancelScope, *, may_stream: bool) -> None:
+        """`receive` has been read to the end of the body. A hang-up cancels `serving`."""
+        self.outcome: Result | Exception | None = None
+        """Set if the call has run already, and the SDK is only to word its answer."""
         self._receive = receive
         self._send = send
         self._may_stream = may_stream
         self._streaming = False
-        self._serving = anyio.CancelScope()
+        self._serving = serving
         self._watcher: asyncio.Task[None] | None = None
 
     async def serve(self, app: ASGIApp, scope: Scope, replay: Receive) -> None:
         scope[_SCOPE_KEY] = self
         timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._start_watching)
         try:
-            with self._serving:
-                await app(scope, replay, self._answer)
+            await app(scope, replay, self._answer)
         finally:
             self._may_stream = False
             timer.cancel()

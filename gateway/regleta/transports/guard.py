@@ -13,7 +13,7 @@ from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
 from regleta.identity.refusals import IssuerUnavailable, TokenRefused, UnknownAgent
 from regleta.runtime import Gateway
-from regleta.runtime.admission import CALLER, Caller
+from regleta.runtime.admission import CALLER, SERVING, Caller
 from regleta.settings import Settings
 from regleta.settings.model import is_loopback
 from regleta.transports import resource_metadata
@@ -118,7 +118,7 @@ class Guard:
 
         open_requests = self._gateway.admission.open_requests
         with anyio.CancelScope() as serving:
-            open_requests[serving] = caller
+            scope[SERVING], open_requests[serving] = serving, caller
             try:
                 if scope["method"] != "GET" and scope["path"].startswith(_ADMIN_API):
                     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 
 import anyio
@@ -15,10 +16,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from regleta.calls import current_agent
 from regleta.runtime import Gateway
+from regleta.runtime.admission import SERVING
 from regleta.transports.bodies import Headers, read_body, replaying
 from regleta.transports.exchange import Exchange
 from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message
 from regleta.transports.server import build_server
+from regleta.transports.short_cut import ShortCut
 from regleta.transports.subscriptions import Subscriptions
 
 PATHS = frozenset({"/mcp", "/mcp/", "/"})
@@ -31,6 +34,7 @@ class StreamableHTTP:
         self._stateless = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
         )
+        self._short_cut = ShortCut(gateway, server, self._stateless.handle_request)
         self._sessions: StreamableHTTPSessionManager | None = None
         if gateway.settings.legacy_sessions:
             self._sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_BYTES)
@@ -78,9 +82,8 @@ class StreamableHTTP:
             # `*/*` is what curl sends, and whoever pipes its output expects JSON.
             accept = headers.get(b"accept", b"*/*")
             may_stream = b"text/event-stream" in accept or (b"*/*" in accept and b'"progressToken"' in body)
-            await Exchange(receive, send, may_stream=may_stream).serve(
-                self._stateless.handle_request, scope, replay
-            )
+            exchange = Exchange(receive, send, scope[SERVING], may_stream=may_stream)
+            await exchange.serve(partial(self._short_cut.serve, headers, message, exchange), scope, replay)
 
     async def _until_closed(
         self, sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send

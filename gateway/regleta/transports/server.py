@@ -37,7 +37,7 @@ class _Unparsed(BaseModel):
 def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | None = None) -> Server[Any]:
     """`agent` makes every request that agent's; otherwise the transport says who calls."""
     server: Server[Any] = Server(
-        "regleta", version=__version__, get_tool_input_schema=partial(_input_schema, gateway)
+        "regleta", version=__version__, get_tool_input_schema=partial(schema_with_headers, gateway)
     )
     for kind in Kind:
         server.add_request_handler(
@@ -52,7 +52,7 @@ def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | No
     if agent is not None:
         server.middleware.append(partial(_as_agent, gateway, agent))
     security = RequestStateSecurity(
-        keys=[gateway.data_folder.state_key], bind_principal=lambda _: current_agent().name
+        keys=[gateway.state_key], bind_principal=lambda _: current_agent().name
     )
     server.middleware += [
         RequestStateBoundary(security, default_audience="regleta"),
@@ -63,6 +63,10 @@ def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | No
 
 async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
     exchange = exchange_of(ctx.request)
+    if exchange and exchange.outcome is not None:
+        if isinstance(exchange.outcome, Exception):
+            raise exchange.outcome
+        return _completed(ctx, exchange.outcome)
     peer = sdk.Peer.of(ctx, exchange.notify if exchange else None)
     call = partial(gateway.call, current_agent(), ctx.method, ctx.params or {}, peer)
     if exchange or ctx.request is None:
@@ -102,7 +106,7 @@ async def _set_log_level(ctx: Context, params: types.SetLevelRequestParams) -> R
     return {}
 
 
-def _input_schema(gateway: Gateway, name: str) -> Any:
+def schema_with_headers(gateway: Gateway, name: str) -> Any:
     """Through the agent's view, or a refused `Mcp-Param-*` header would reveal a hidden tool."""
     matches = gateway.view(current_agent()).find(Kind.TOOL, name)
     if len(matches) == 1 and matches[0].own_name in matches[0].section.offer.header_arguments:
