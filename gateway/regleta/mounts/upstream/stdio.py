@@ -18,6 +18,7 @@ from regleta.mounts.upstream.link import (
     LinkError,
     Message,
     NotRun,
+    Refused,
     background,
     decode,
     is_response,
@@ -50,21 +51,32 @@ class Tail:
 
 
 class _StdioLink(DuplexLink):
-    def __init__(self, on_news: Callable[[Message], None], stdin: ByteSendStream) -> None:
+    def __init__(self, on_news: Callable[[Message], None]) -> None:
         super().__init__(on_news)
-        self._stdin = stdin
+        self._unsent = bytearray()
+        self._has_unsent = asyncio.Event()
         self._output_closed = False
 
     async def send(self, message: Message) -> None:
         if self._output_closed:
             raise NotRun(await asyncio.shield(self.lost))
+        if len(self._unsent) > MAX_MESSAGE_BYTES:
+            raise Refused("It is not reading its input.")
+        self._unsent += pydantic_core.to_json(message) + b"\n"
+        self._has_unsent.set()
+
+    async def write(self, stdin: ByteSendStream) -> None:
+        """All that one turn of the loop sends goes in one write, which wakes the server once."""
         try:
-            await self._stdin.send(pydantic_core.to_json(message) + b"\n")
+            while await self._has_unsent.wait():
+                self._has_unsent.clear()
+                lines = bytes(self._unsent)
+                self._unsent.clear()
+                await stdin.send(lines)
         except (OSError, RuntimeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             # Its exit code, if one comes, says more.
             await asyncio.wait([self.lost], timeout=1)
             self.lose("It closed its input.")
-            raise LinkError(self.lost.result()) from None
 
     async def read(self, stdout: ByteReceiveStream, process: Process, tail: Tail) -> None:
         unfinished = bytearray()
@@ -104,22 +116,23 @@ async def open_stdio(
     if not await asyncio.to_thread(cwd.is_dir):
         raise LinkError(f"Its working folder {cwd} does not exist.")
     argv = _command_line(config)
-    readers: list[asyncio.Task[None]] = []
+    pumps: list[asyncio.Task[None]] = []
     try:
         async with running(argv, get_default_environment() | config.env, cwd) as process:
             assert process.stdin
             assert process.stdout
             assert process.stderr
-            link = _StdioLink(on_news, process.stdin)
-            readers += [background(link.read(process.stdout, process, tail))]
-            readers += [background(_drain(process.stderr, tail))]
+            link = _StdioLink(on_news)
+            pumps += [background(link.write(process.stdin))]
+            pumps += [background(link.read(process.stdout, process, tail))]
+            pumps += [background(_drain(process.stderr, tail))]
             try:
                 yield link
             finally:
                 link.lose("The gateway stopped it.")
     finally:
-        for reader in readers:
-            reader.cancel()
+        for pump in pumps:
+            pump.cancel()
 
 
 def _command_line(config: MountConfig) -> list[str]:

@@ -7,7 +7,6 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import anyio
-import httpx2
 import pydantic_core
 
 from regleta.mounts import trace_context
@@ -22,7 +21,7 @@ from regleta.mounts.upstream.link import (
     decode,
     is_response,
 )
-from regleta.mounts.upstream.web import as_link_errors, body_of, describe_status, events_of, is_event_stream
+from regleta.mounts.upstream.web import Client, Events, Response
 
 _SESSION = "mcp-session-id"
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
@@ -42,10 +41,9 @@ class _Position:
 
 
 class _StreamableLink(Link):
-    def __init__(self, on_news: Callable[[Message], None], http: httpx2.AsyncClient, url: str) -> None:
+    def __init__(self, on_news: Callable[[Message], None], http: Client) -> None:
         super().__init__(on_news)
         self._http = http
-        self._url = httpx2.URL(url)
         self._session_headers: dict[str, str] = {}
         self._forgotten = False
         self._listening: asyncio.Task[None] | None = None
@@ -54,14 +52,19 @@ class _StreamableLink(Link):
         self, request: Message, headers: Headers, agent: str | None
     ) -> AsyncGenerator[Message, None]:
         answered = False
-        position = _Position()
         try:
             if self.lost.done():
                 raise NotRun(self.lost.result())
-            with as_link_errors(self._url):
-                response = await self._post(request, headers)
+            in_session = _SESSION in self._session_headers
+            response = await self._post(request, headers)
+            if not response.is_event_stream:
+                message = await self._sole_message(response, in_session=in_session)
+                answered = True
+                yield message
+                return
+            position = _Position()
             while True:
-                async with aclosing(self._messages(response, position)) as messages:
+                async with aclosing(self._streamed(response, position)) as messages:
                     async for message in messages:
                         answered = is_response(message)
                         yield message
@@ -72,11 +75,9 @@ class _StreamableLink(Link):
                 self.cancel(request)
 
     async def send(self, message: Message) -> None:
-        with as_link_errors(self._url):
-            response = await self._post(message, {})
-            async with aclosing(response):
-                if not is_event_stream(response):
-                    await body_of(response)
+        async with aclosing(await self._post(message, {})) as response:
+            if not response.is_event_stream:
+                await response.body()
 
     def handshake_done(self, version: str) -> None:
         self._session_headers["mcp-protocol-version"] = version
@@ -86,54 +87,43 @@ class _StreamableLink(Link):
         if self._listening:
             self._listening.cancel()
         if _SESSION in self._session_headers and not self._forgotten:
-            with anyio.move_on_after(1), suppress(LinkError), as_link_errors(self._url):
-                await self._http.delete(self._url, headers=self._session_headers)
+            with anyio.move_on_after(1), suppress(LinkError):
+                await (await self._http.request("DELETE", self._http.url, self._session_headers)).aclose()
         self.lose("The gateway closed the connection.")
 
-    async def _post(self, message: Message, headers: Headers) -> httpx2.Response:
+    async def _post(self, message: Message, headers: Headers) -> Response:
         traced = trace_context.in_meta(message.get("params") or {})
-        request = self._http.build_request(
-            "POST",
-            self._url,
-            content=pydantic_core.to_json(message),
-            headers={**_POST, **self._session_headers, **traced, **headers},
-        )
-        response = await self._http.send(request, stream=True)
-        if message.get("method") == "initialize" and _SESSION in response.headers:
-            self._session_headers[_SESSION] = response.headers[_SESSION]
+        headers = {**_POST, **self._session_headers, **traced, **headers}
+        response = await self._http.request("POST", self._http.url, headers, pydantic_core.to_json(message))
+        if message.get("method") == "initialize" and (session := response.headers.get(_SESSION.encode())):
+            self._session_headers[_SESSION] = session.decode(errors="replace")
         return response
 
-    async def _get(self, position: _Position) -> httpx2.Response:
+    async def _get(self, position: _Position) -> Response:
         headers = {"accept": "text/event-stream", **self._session_headers}
         if position.event_id:
             headers["last-event-id"] = position.event_id
-        with as_link_errors(self._url):
-            return await self._http.send(
-                self._http.build_request("GET", self._url, headers=headers), stream=True
-            )
+        return await self._http.request("GET", self._http.url, headers)
 
-    async def _messages(
-        self, response: httpx2.Response, position: _Position
-    ) -> AsyncGenerator[Message, None]:
+    async def _streamed(self, response: Response, position: _Position) -> AsyncGenerator[Message, None]:
         async with aclosing(response):
-            with as_link_errors(self._url):
-                if not is_event_stream(response):
-                    yield self._sole_message(response, await body_of(response))
-                    return
-                events = events_of(response)
-                async for event in events:
-                    position.event_id = event.id
-                    position.retry = min((event.retry or position.retry * 1000) / 1000, _LONGEST_RETRY)
-                    if event.event == "message" and event.data and (message := decode(event.data)):
-                        self.heard += 1
-                        if is_response(message):
-                            await _read_to_the_end(events)
-                        yield message
+            async for event in Events(response):
+                position.event_id = event.id
+                if event.retry_ms:
+                    position.retry = min(event.retry_ms / 1000, _LONGEST_RETRY)
+                if event.kind == b"message" and event.data and (message := decode(event.data)):
+                    self.heard += 1
+                    if is_response(message):
+                        await response.drain()
+                    yield message
 
-    def _sole_message(self, response: httpx2.Response, body: bytes) -> Message:
-        status = response.status_code
+    async def _sole_message(self, response: Response, *, in_session: bool) -> Message:
+        try:
+            status, body = response.status, await response.body()
+        finally:
+            await response.aclose()
         forgotten = status == 404 or (status == 400 and _FORGOTTEN.search(body))
-        if forgotten and _SESSION in response.request.headers:
+        if forgotten and in_session:
             self._forgotten = True
             raise NotRun("It forgot the session.")
         if status < 400 or status == 429:
@@ -143,16 +133,16 @@ class _StreamableLink(Link):
             return message
         if status == 200:
             raise LinkError("Its answer is not MCP. Check the mount's url.")
-        raise (Refused if status in (401, 403, 429) else LinkError)(describe_status(response))
+        raise (Refused if status in (401, 403, 429) else LinkError)(response.describe_status())
 
-    async def _resume(self, position: _Position) -> httpx2.Response:
+    async def _resume(self, position: _Position) -> Response:
         """An older server may end a stream before the response, for the client to ask for the rest."""
         if position.event_id and self._listening:
             await asyncio.sleep(position.retry)
             # Not NotRun, whatever happens: the request itself did arrive.
             with suppress(LinkError):
                 response = await self._get(position)
-                if is_event_stream(response):
+                if response.is_event_stream:
                     return response
                 await response.aclose()
         raise LinkError("It ended the stream before it answered.")
@@ -164,14 +154,17 @@ class _StreamableLink(Link):
         while True:
             try:
                 response = await self._get(position)
-                if not (worked or is_event_stream(response)):
+                if response.is_event_stream:
+                    worked = True
+                    async with aclosing(self._streamed(response, position)) as messages:
+                        async for message in messages:
+                            if not is_response(message):
+                                self.unclaimed(message)
+                elif worked:  # The refusal may say that the session is forgotten.
+                    await self._sole_message(response, in_session=_SESSION in self._session_headers)
+                else:
                     await response.aclose()
                     return
-                worked = True
-                async with aclosing(self._messages(response, position)) as messages:
-                    async for message in messages:
-                        if not is_response(message):
-                            self.unclaimed(message)
             except NotRun as error:
                 self.lose(str(error))
                 return
@@ -186,19 +179,9 @@ def _answers_the_request(message: Message, status: int) -> bool:
     return status == 200 or "jsonrpc" in message
 
 
-async def _read_to_the_end(events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
-    """Only a connection whose response was read whole can serve the next request."""
-    with suppress(TimeoutError, httpx2.HTTPError):
-        async with asyncio.timeout(0.05):
-            async for _ in events:
-                pass
-
-
 @asynccontextmanager
-async def open_streamable(
-    http: httpx2.AsyncClient, url: str, on_news: Callable[[Message], None]
-) -> AsyncIterator[Link]:
-    link = _StreamableLink(on_news, http, url)
+async def open_streamable(http: Client, on_news: Callable[[Message], None]) -> AsyncIterator[Link]:
+    link = _StreamableLink(on_news, http)
     try:
         yield link
     finally:

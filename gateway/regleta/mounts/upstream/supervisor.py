@@ -3,11 +3,10 @@
 import asyncio
 import random
 import time
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from pathlib import Path
 from typing import Protocol
 
-import httpx2
 from mcp import MCPError
 
 from regleta.errors import CallFailed, reason
@@ -16,7 +15,7 @@ from regleta.mounts.upstream.session import Session
 from regleta.mounts.upstream.sse import open_sse
 from regleta.mounts.upstream.stdio import Tail, open_stdio
 from regleta.mounts.upstream.streamable import open_streamable
-from regleta.mounts.upstream.web import build_client
+from regleta.mounts.upstream.web import Client, build_client
 from regleta.settings import MountConfig
 
 FIRST_DELAY = 0.1
@@ -64,10 +63,10 @@ class Supervisor:
             await self._stay_connected(None)
         else:
             # The client outlasts each session, so that losing one cuts off no call that is still answered.
-            async with await asyncio.to_thread(build_client, self._config) as http:
+            async with aclosing(await asyncio.to_thread(build_client, self._config)) as http:
                 await self._stay_connected(http)
 
-    async def _stay_connected(self, http: httpx2.AsyncClient | None) -> None:
+    async def _stay_connected(self, http: Client | None) -> None:
         probe = self._config.protocol == "auto" and self._config.kind != "sse"
         delay = FIRST_DELAY
         while True:
@@ -85,9 +84,7 @@ class Supervisor:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), max(delay - 1, 0) * random.uniform(0.8, 1))
 
-    async def _connect_and_hold(
-        self, http: httpx2.AsyncClient | None, *, probe: bool, last_try: bool
-    ) -> bool:
+    async def _connect_and_hold(self, http: Client | None, *, probe: bool, last_try: bool) -> bool:
         """Returns when the connection is over: False if its handshake failed and another try is due."""
         printed_before = self.tail.written
         async with AsyncExitStack() as until_lost:
@@ -111,11 +108,11 @@ class Supervisor:
                 self._go_down(await self._hold(session), printed_before)
         return True
 
-    def _open_link(self, http: httpx2.AsyncClient | None) -> AbstractAsyncContextManager[Link]:
+    def _open_link(self, http: Client | None) -> AbstractAsyncContextManager[Link]:
         if http is None:
             return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_news)
         opener = open_sse if self._config.kind == "sse" else open_streamable
-        return opener(http, self._config.url or "", self._owner.on_news)
+        return opener(http, self._owner.on_news)
 
     async def _hold(self, session: Session) -> str:
         """Returns why the connection ended. A server that says nothing for a while is pinged."""

@@ -1,0 +1,114 @@
+"""A small HTTP/1.1 client for one origin: headers, cookies and redirects. It never retries."""
+
+import base64
+
+import httpx2
+
+from regleta.mounts.upstream.link import Headers, LinkError, Refused
+from regleta.mounts.upstream.web.arriving import Arriving
+from regleta.mounts.upstream.web.client import MAX_REDIRECTS, Client, Response
+from regleta.mounts.upstream.web.pool import Pool
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_SAME_METHOD = (307, 308)
+_PACKED = (b"gzip", b"deflate", b"br", b"zstd")
+
+
+class DirectClient(Client):
+    def __init__(self, url: httpx2.URL, headers: httpx2.Headers, most_idle: int, *, trust_env: bool) -> None:
+        self.url = url
+        tls = httpx2.create_ssl_context(trust_env=trust_env) if url.scheme == "https" else None
+        if tls:
+            tls.set_alpn_protocols(["http/1.1"])
+        self._pool = Pool(url, tls, most_idle)
+        self._own_lines = _own_lines(url, headers)
+        self._own_head = "".join(self._own_lines.values())
+        self._jar: httpx2.Cookies | None = None
+        self._moved_to: httpx2.URL | None = None
+
+    async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
+        to_the_mount = url is self.url and method == "POST"
+        if to_the_mount:
+            url = self._moved_to or url
+        elif url is not self.url:
+            self._check_origin(url)
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self._send(method, url, headers, body)
+            if response.is_success:
+                return response
+            if to_the_mount:
+                self._moved_to = None
+            if response.status not in _REDIRECTS or b"location" not in response.headers:
+                return response
+            try:
+                await response.drain()
+            finally:
+                await response.aclose()
+            url = response.resolve(response.headers[b"location"])
+            self._check_origin(url)
+            if response.status not in _SAME_METHOD:
+                method, body, to_the_mount = "GET", b"", False
+            # Frameworks call the redirect from /mcp to /mcp/ temporary, but make it every time.
+            if to_the_mount and _without_slash(url) == _without_slash(self.url):
+                self._moved_to = url
+        raise LinkError(f"It redirects more than {MAX_REDIRECTS} times.")
+
+    async def aclose(self) -> None:
+        self._pool.close()
+
+    async def _send(self, method: str, url: httpx2.URL, headers: Headers, body: bytes) -> Arriving:
+        request = self._head(method, url, headers, len(body)) + body
+        connection = self._pool.idle_connection() or await self._pool.new_connection()
+        response = connection.send(url, request)
+        try:
+            await response.head()
+            if response.cookies:
+                self._keep_cookies(response)
+            if response.headers.get(b"content-encoding", b"").lower() in _PACKED and response.is_success:
+                raise LinkError(
+                    "It compressed its answer unasked. Add Accept-Encoding to the mount's headers."
+                )
+        except BaseException:
+            await response.aclose()
+            raise
+        return response
+
+    def _head(self, method: str, url: httpx2.URL, headers: Headers, length: int) -> bytes:
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        if self._jar and "cookie" not in self._own_lines:
+            lines += self._cookie_lines(url)
+        if not "".join(lines).isprintable():
+            raise Refused("A header of the request holds a control character.")
+        if method == "POST":
+            lines.append(f"content-length: {length}")
+        own = self._own_head
+        if not self._own_lines.keys().isdisjoint(headers):
+            own = "".join(line for name, line in self._own_lines.items() if name not in headers)
+        rest = "\r\n".join([*lines, "\r\n"])
+        return f"{method} {url.raw_path.decode()} HTTP/1.1\r\n{own}{rest}".encode()
+
+    def _keep_cookies(self, response: Arriving) -> None:
+        """A load balancer may use one to keep a session on its server."""
+        self._jar = self._jar or httpx2.Cookies()
+        given = [(b"set-cookie", cookie) for cookie in response.cookies]
+        self._jar.extract_cookies(
+            httpx2.Response(200, headers=given, request=httpx2.Request("GET", response.url))
+        )
+
+    def _cookie_lines(self, url: httpx2.URL) -> list[str]:
+        cookies = httpx2.Request("GET", url, cookies=self._jar).headers.get_list("cookie")
+        return [f"cookie: {cookie}" for cookie in cookies]
+
+
+def _own_lines(url: httpx2.URL, configured: httpx2.Headers) -> dict[str, str]:
+    """The lines that every request has, by their names in lower case."""
+    headers = httpx2.Headers({"Host": url.netloc.decode(), "Accept-Encoding": "identity"})
+    headers.update(configured)
+    if url.username or url.password:
+        credentials = base64.b64encode(f"{url.username}:{url.password}".encode())
+        headers["Authorization"] = f"Basic {credentials.decode()}"
+    return {name.decode().lower(): f"{name.decode()}: {value.decode()}\r\n" for name, value in headers.raw}
+
+
+def _without_slash(url: httpx2.URL) -> tuple[str, bytes]:
+    return url.path.rstrip("/"), url.query
