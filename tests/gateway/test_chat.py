@@ -240,7 +240,7 @@ def test_a_running_gateway_is_used_with_its_key(model, chat, serve):
 def test_ctrl_c_leaves_a_request_that_is_waiting(model, capsys, chat):
     def interrupt(_):
         os.kill(os.getpid(), signal.SIGINT)
-        model.answering.wait()
+        model.answering.wait(30)
         return Turn("Too late")
 
     model.answering.clear()
