@@ -7,9 +7,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
@@ -51,6 +52,26 @@ class Server:
         self._process.send_signal(signal.SIGINT)
         self._process.wait(30)
 
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def frozen(self):
+        """Connections stay open and nothing is answered, as when the network is cut."""
+        server = psutil.Process(self._process.pid)
+        server.suspend()
+        family = [server, *server.children()]
+        try:
+            _signal_each(family, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_each(family, signal.SIGCONT)
+
     def url(self, name, login="owner"):
         return f"postgresql://{login}@/{name}?host={self.folder}&port=5432"
 
@@ -71,6 +92,12 @@ class Server:
         lines = subprocess.check_output([self.programs / "pg_dump", url], text=True).splitlines()
         # These lines hold a random key.
         return [line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))]
+
+
+def _signal_each(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 @contextmanager

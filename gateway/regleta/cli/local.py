@@ -34,7 +34,7 @@ def local_gateway(config: Path | None) -> "Gateway":
 
 def say_which_data_folder(gateway: "Gateway") -> None:
     """A command that is run in the wrong folder would otherwise change the wrong store in silence."""
-    if not (gateway.settings.file or gateway.settings.data_dir):
+    if not (gateway.settings.file or gateway.settings.data_dir or gateway.settings.database_url):
         where = gateway.data_folder.path
         print(f"Using {where}. A gateway with a regleta.toml has a data folder of its own.", file=sys.stderr)
 

@@ -102,12 +102,15 @@ class Directory:
         """Keep the gateway closed from now on, so that a lost variable cannot open it to everyone."""
         if self._names_by_key or self._has_issuer:
             self._keys_marker.touch()
+            self._keyring.note_keys_are_set()
 
     def _reason_to_close(self, settings: Settings) -> str | None:
         if self._names_by_key:
             return "keys are set"
         if self._has_issuer:
             return "an issuer is set"
+        if self._keyring.keys_were_set:
+            return "a gateway on this database has had keys"
         if self._keyring.ever_used:
             return "keys have been issued"
         if not settings.on_loopback:

@@ -4,8 +4,10 @@ import hashlib
 import secrets
 from datetime import datetime
 
+from sqlalchemy import Connection
+
 from regleta.logs import KEY_PREFIX
-from regleta.store import Store, keys
+from regleta.store import Store, facts, keys
 from regleta.times import now
 
 
@@ -21,20 +23,23 @@ def digest_of(key: str) -> str:
 class Keyring:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._holders = store.read_now(keys.holders)
+        self._holders, self.keys_were_set = store.read_now(self._read)
+        self.in_doubt = False
+        """While a revocation may have been missed, no issued key works."""
+        self._keys_are_set = False
         self._used: dict[str, datetime] = {}
 
     @property
     def ever_used(self) -> bool:
-        """Whether a key was ever issued, even if none works now."""
-        return self._holders is not None
+        """Whether a key was ever issued, or set in any replica's config, even if none works now."""
+        return self._holders is not None or self.keys_were_set
 
     def agents(self) -> set[str]:
         return {holder.agent for holder in (self._holders or {}).values()}
 
     def agent(self, digest: str, *, in_use: bool) -> str | None:
         holder = self._holders.get(digest) if self._holders else None
-        if holder is None:
+        if holder is None or self.in_doubt:
             return None
         moment = now()
         if holder.expires_at is not None and holder.expires_at <= moment:
@@ -43,10 +48,20 @@ class Keyring:
             self._used[holder.id] = moment
         return holder.agent
 
+    def note_keys_are_set(self) -> None:
+        """The next `save` tells the other replicas, and those that come later."""
+        self._keys_are_set = self._store.outlives_data_folder
+
     async def refresh(self) -> None:
-        self._holders = await self._store.read(keys.holders)
+        self._holders, self.keys_were_set = await self._store.read(self._read)
 
     async def save(self) -> None:
+        if self._keys_are_set:
+            await self._store.write(facts.note_keys_were_set)
+            self._keys_are_set = False
         if used := dict(self._used):
             await self._store.write(keys.note_use, used)
             self._used = dict(self._used.items() - used.items())
+
+    def _read(self, connection: Connection) -> tuple[dict[str, keys.Holder] | None, bool]:
+        return keys.holders(connection), self._store.outlives_data_folder and facts.keys_were_set(connection)

@@ -15,5 +15,9 @@ class UnknownAgent(TokenRefused):
     """The token is good, so a new one would be refused too."""
 
 
-class IssuerUnavailable(TokenRefused):
-    """The same token may do later."""
+class CannotCheck(TokenRefused):
+    """The same key or token may do later."""
+
+
+class IssuerUnavailable(CannotCheck):
+    """The issuer's keys cannot be fetched."""

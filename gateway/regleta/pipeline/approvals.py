@@ -5,8 +5,8 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -18,7 +18,7 @@ from regleta.logs import Secrets, masked_data
 from regleta.naming import RESERVED_MOUNT
 from regleta.pipeline.delivery import COMPLETE, delivery_of
 from regleta.settings import Settings
-from regleta.store import Store, approvals
+from regleta.store import Store, StoreError, approvals
 from regleta.store.approvals import Approval
 
 LARGEST_CALL = 2**20
@@ -37,14 +37,36 @@ class Approvals:
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def hold(self, directory: Directory, settings: Settings, call: Call, next: Next) -> Result:
-        delivery = delivery_of(call)
-        entry = delivery.matches[0]
+        entry = delivery_of(call).matches[0]
         if call.method == COMPLETE or not directory.policy(call.agent).needs_approval(
             entry.mount, entry.name, entry.full_name, is_uri=entry.kind.is_uri
         ):
             return await next(call)
         if call.mount == RESERVED_MOUNT:
             return await next(call)  # A search shows only what a list would, and lists never wait.
+        with _unless_the_store_fails():
+            request = await self._approval(call, settings)
+        result = await next(call)
+        if result.get("resultType") == "input_required":
+            with _unless_the_store_fails():
+                fingerprint = _fingerprint(call, result.get("requestState"))
+                await self._store.write(approvals.extend, request.id, fingerprint)
+        return result
+
+    async def refresh(self) -> None:
+        """Have each waiting call look at its request again."""
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def close(self) -> None:
+        """End the waits. Their requests stay in the store."""
+        self._closing = True
+        self._changed.set()
+
+    async def _approval(self, call: Call, settings: Settings) -> Approval:
+        """The request that this call, and no other, has used up."""
+        delivery = delivery_of(call)
+        entry = delivery.matches[0]
         changed, turn = self._changed, self._turns[call.agent.name]
         async with turn:
             request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
@@ -65,22 +87,7 @@ class Approvals:
             request, ours = await self._store.write(approvals.take, request.id)
         if not ours:
             raise _refusal(request)
-        result = await next(call)
-        if result.get("resultType") == "input_required":
-            await self._store.write(
-                approvals.extend, request.id, _fingerprint(call, result.get("requestState"))
-            )
-        return result
-
-    async def refresh(self) -> None:
-        """Have each waiting call look at its request again."""
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    def close(self) -> None:
-        """End the waits. Their requests stay in the store."""
-        self._closing = True
-        self._changed.set()
+        return request
 
     async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
         fingerprint = _fingerprint(call, delivery_of(call).params.get("requestState"))
@@ -96,6 +103,18 @@ class Approvals:
                 *(call.agent, call.name, request.id),
             )
         return request
+
+
+@contextmanager
+def _unless_the_store_fails() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        # The cause names the database's host and user, so it is for the log.
+        logger.error("A call that needs approval cannot go on. %s", error)
+        raise CallFailed(
+            "This call needs an approval, and the gateway's store cannot be used. Repeat it later."
+        ) from error
 
 
 def _fingerprint(call: Call, state: str | None) -> str:

@@ -1,5 +1,6 @@
 """The audit's rows wait here, off the calls' path, until they are written together."""
 
+import secrets
 import time
 
 from regleta.store import Store, audit
@@ -17,6 +18,9 @@ class AuditLog:
         self._entries: list[Entry] = []
         self._bytes = 0
         self._waiting_since = 0.0
+        self._writer = secrets.token_hex(8)
+        self._batch_number = 0
+        self._batch: list[Entry] = []
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -38,10 +42,14 @@ class AuditLog:
 
     async def save(self) -> None:
         """Write the rows that wait now, and keep them if that fails. One caller at a time."""
-        for _ in range(0, len(self._entries), _ROWS_PER_TRANSACTION):
-            batch = self._entries[:_ROWS_PER_TRANSACTION]
-            await self._store.write(audit.add, batch)
+        due = len(self._entries)
+        while due > 0:
+            # A batch that failed may have been committed, so it is repeated as it was, under its number.
+            batch = self._batch = self._batch or self._entries[:_ROWS_PER_TRANSACTION]
+            await self._store.append(audit.add_once, self._writer, self._batch_number, batch)
+            self._batch, self._batch_number = [], self._batch_number + 1
             del self._entries[: len(batch)]
+            due -= len(batch)
             self._bytes -= sum(map(_size, batch))
             self._waiting_since = time.monotonic()
 

@@ -10,7 +10,7 @@ import anyio
 
 from regleta.calls import Agent
 from regleta.errors import quoted
-from regleta.identity.refusals import InvalidToken, UnknownAgent
+from regleta.identity.refusals import CannotCheck, InvalidToken, UnknownAgent
 from regleta.logs import KEY_PREFIX, is_jwt
 
 if TYPE_CHECKING:
@@ -36,14 +36,17 @@ class Admission:
         self.open_requests: dict[anyio.CancelScope, Caller] = {}
 
     async def identify(self, key: str | None) -> Caller | None:
-        """None for a missing or wrong key. A token that admits nobody raises `TokenRefused`."""
+        """None for a missing or wrong key. Any other refusal raises `TokenRefused`."""
         if agent := self._gateway.directory.authenticate(key):
             return Caller(agent, key)
         if key is not None and key.startswith(KEY_PREFIX):
             # Another process may have issued it a moment ago.
-            await self._gateway.upkeep.following.now()
-            agent = self._gateway.directory.authenticate(key)
-            return Caller(agent, key) if agent else None
+            caught_up = await self._gateway.upkeep.catch_up()
+            if agent := self._gateway.directory.authenticate(key):
+                return Caller(agent, key)
+            if not caught_up:
+                raise CannotCheck("The key cannot be checked, as the gateway's store cannot be read.")
+            return None
         return await self._identify_by_token(key) if key and is_jwt(key) else None
 
     @contextmanager

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from regleta import naming
-from regleta.logs import Secrets, masked_data
+from regleta.logs import Secrets, keepable, masked_data
 from regleta.mounts.base import Mount
 from regleta.mounts.offer import Definition, Kind, Offer
 from regleta.store import Store, pins
 from regleta.store.pins import Sighting
+
+_LONGEST_KEY = 500
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +68,9 @@ class Pins:
                 return known.served
             served = known.served.lists[Kind.TOOL]
         else:
-            served = [tool for tool in tools if accepted.get(tool["name"]) == sightings[tool["name"]].digest]
+            served = [
+                tool for tool in tools if accepted.get(key := _key(tool["name"])) == sightings[key].digest
+            ]
             self._unsaved[mount.name] = not same_tools or self._unsaved.get(mount.name, False)
             if (withheld := len(tools) - len(served)) and not same_tools:
                 logger.warning(
@@ -105,10 +109,21 @@ class Pins:
 
     def _sight(self, mount: Mount, max_name_length: int) -> dict[str, Sighting]:
         return {
-            own: Sighting(
-                naming.public_name(mount.name, own, max_name_length) if mount.config.prefix else own,
+            _key(own): Sighting(
+                naming.public_name(mount.name, own, max_name_length)
+                if mount.config.prefix
+                else keepable(own),
                 definition,
-                hashlib.sha256(json.dumps(definition, sort_keys=True).encode()).hexdigest()[:32],
+                _digest(definition),
             )
             for own, definition in mount.offer.tools.items()
         }
+
+
+def _key(name: str) -> str:
+    """A server may give a tool a name that a database can neither keep nor index."""
+    return name if len(name) <= _LONGEST_KEY and keepable(name) == name else _digest(name)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

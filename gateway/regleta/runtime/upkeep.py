@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from regleta.identity import Directory
+from regleta.runtime.announcements import Announcements
 from regleta.runtime.routines import Follower, Routine
 from regleta.store import activity, approvals, audit, usage
 from regleta.times import now
 
 if TYPE_CHECKING:
     from regleta.runtime.gateway import Gateway
+
+KEYS_TRUSTED_FOR = 60
+"""Seconds that issued keys go on working while the store cannot be read."""
 
 _TIDY_EVERY = 60
 _LONGEST_DELAY = 2
@@ -27,16 +32,20 @@ class Upkeep:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         steps, keyring, pins = gateway.steps, gateway.keyring, gateway.pins
-        follower = Follower(
+        self._unread_since: float | None = None
+        self._read_at = 0.0
+        self._follower = Follower(
             gateway.store,
             {"keys": self._follow_keys, "approvals": steps.approvals.refresh, "pins": pins.refresh},
         )
-        self.following = Routine("read the store", [follower, steps.limits.refresh])
+        self.following = Routine("read the store", [self._follow, steps.limits.refresh])
+        self.announcements = Announcements(gateway.store)
         self.saving = Routine(
-            "write to the store", [steps.audit_log.save, pins.save, steps.limits.save, keyring.save]
+            "write to the store",
+            [steps.audit_log.save, pins.save, steps.limits.save, keyring.save, self.announcements.save],
         )
         self._tidying = Routine("delete old rows", [self._tidy], _TIDY_EVERY)
-        self._sweeping = Routine("end revoked requests", [gateway.admission.sweep])
+        self._sweeping = Routine("end revoked requests", [self._doubt_keys, gateway.admission.sweep])
 
     @property
     def problem(self) -> str | None:
@@ -46,7 +55,20 @@ class Upkeep:
             self.saving.problem
             or self.following.problem
             or ("The audit waits for the store." if stuck else None)
+            or ("The store does not answer." if self._unread_for > _LONGEST_DELAY else None)
         )
+
+    @property
+    def _unread_for(self) -> float:
+        return 0 if self._unread_since is None else time.monotonic() - self._unread_since
+
+    async def catch_up(self) -> bool:
+        """Learn what others have changed by now. Says whether that could be done, and soon."""
+        asked = time.monotonic()
+        if self._unread_for <= _LONGEST_DELAY:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.following.now(), _LONGEST_DELAY)
+        return self._read_at >= asked
 
     def start(self) -> None:
         self.following.start()
@@ -68,18 +90,33 @@ class Upkeep:
         if lost := len(self._gateway.steps.audit_log):
             logger.error("Rows of the audit are lost, because the store could not be written: %d.", lost)
 
+    async def _follow(self) -> None:
+        began = time.monotonic()
+        # Counted from the first attempt, so a machine that wakes from sleep has had no outage.
+        self._unread_since = self._unread_since or began
+        await self._follower()
+        self._unread_since, self._read_at = None, began
+        self._gateway.keyring.in_doubt = False
+
+    async def _doubt_keys(self) -> None:
+        keyring = self._gateway.keyring
+        if self._unread_for > KEYS_TRUSTED_FOR and not keyring.in_doubt:
+            keyring.in_doubt = True
+            logger.error("Issued keys are refused until the store can be read: one may have been revoked.")
+
     async def _follow_keys(self) -> None:
         gateway = self._gateway
         await gateway.keyring.refresh()
         if gateway.directory.is_open and gateway.keyring.ever_used:
             closed = Directory(gateway.settings, gateway.data_folder, gateway.keyring)
             gateway.swap(gateway.settings, closed, gateway.mounts)
-            logger.info("A key has been issued, so the gateway is no longer open.")
+            logger.info("A key has been issued or set, so the gateway is no longer open.")
 
     async def _tidy(self) -> None:
         store = self._gateway.store
         await store.write(usage.prune)
         await store.write(approvals.expire)
+        await store.write(audit.forget_writers)
         days = self._gateway.settings.audit_days
         before = now() - timedelta(days=days) if days else None
         await store.write(activity.prune, before)

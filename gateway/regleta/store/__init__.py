@@ -3,6 +3,7 @@
 Each of the other modules is plain functions on a connection. `Store` runs them in a transaction.
 """
 
-from regleta.store.database import Store, StoreError
+from regleta.store.backend import StoreError
+from regleta.store.database import Store
 
 __all__ = ["Store", "StoreError"]

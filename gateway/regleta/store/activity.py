@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
 from regleta.store.bulk import insert_rows
-from regleta.store.tables import LATENCY_BINS, activity, microseconds, moment
+from regleta.store.tables import LATENCY_BINS, activity, by_code_point, microseconds, moment
 
 if TYPE_CHECKING:
     from regleta.store.audit import Entry
@@ -93,7 +93,8 @@ def over(connection: Connection, span: Span, by: By) -> Activity:
     starts = range(end - length, end, step)
     it = activity.c
     shown = (it.grain == grain, it.dimension == by, it.start >= starts[0], it.start < end)
-    by_calls = select(it.name).where(*shown).group_by(it.name).order_by(func.sum(it.calls).desc(), it.name)
+    order = func.sum(it.calls).desc(), by_code_point(it.name, connection.dialect)
+    by_calls = select(it.name).where(*shown).group_by(it.name).order_by(*order)
     busiest = connection.scalars(by_calls.limit(MOST_SERIES)).all()
     query = select(
         case((it.name.in_(busiest), it.name)).label("series"),

@@ -4,20 +4,26 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, TextClause, select
+from sqlalchemy import ColumnElement, Connection, Dialect, TextClause, select
 
 from regleta.calls import Outcome
 from regleta.logs import keepable
 from regleta.store import activity
 from regleta.store.bulk import insert_rows
 from regleta.store.paging import Paging
-from regleta.store.tables import NOT_OK, audit
+from regleta.store.tables import NOT_OK, audit, audit_writers, by_code_point
+from regleta.times import now
 
 _ROWS_PER_PRUNING = 5_000
+_WRITERS_KEPT_FOR = timedelta(days=30)
+_IF_IT_IS_LATER = (
+    "ON CONFLICT (writer) DO UPDATE SET batch = excluded.batch, time = excluded.time "
+    f"WHERE {audit_writers.name}.batch < excluded.batch"
+)
 
 
 class Entry(NamedTuple):
@@ -64,15 +70,18 @@ class Filter:
     outcome: Outcome | None = None
     since: datetime | None = None
 
-    def conditions(self) -> Iterator[ColumnElement[bool] | TextClause]:
+    def conditions(self, dialect: Dialect) -> Iterator[ColumnElement[bool] | TextClause]:
         for column in ("agent", "mount", "outcome"):
             if wanted := getattr(self, column):
                 yield audit.c[column] == keepable(wanted)
         if self.outcome not in (None, "ok"):
-            yield NOT_OK  # SQLite uses a partial index only for a query that repeats its condition.
+            yield NOT_OK  # A partial index is used only for a query that repeats its condition.
         if self.name and "*" in self.name:
             literal = keepable(self.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
-            yield audit.c.name.like(literal.replace("*", "%"), escape="!")
+            name = by_code_point(audit.c.name, dialect)
+            # SQLite's LIKE ignores case as it is.
+            like = name.like if dialect.name == "sqlite" else name.ilike
+            yield like(literal.replace("*", "%"), escape="!")
         elif self.name:
             yield audit.c.name == keepable(self.name)
         if self.since:
@@ -84,8 +93,21 @@ def add(connection: Connection, entries: Sequence[Entry]) -> None:
     activity.add(connection, entries)
 
 
+def add_once(connection: Connection, writer: str, batch: int, entries: Sequence[Entry]) -> None:
+    """A writer numbers its batches, and repeats one until it hears that it was committed."""
+    claim = writer, batch, time.time_ns() // 1000
+    if insert_rows(connection, audit_writers, ("writer", "batch", "time"), [claim], _IF_IT_IS_LATER):
+        add(connection, entries)
+
+
+def forget_writers(connection: Connection) -> None:
+    connection.execute(audit_writers.delete().where(audit_writers.c.time < now() - _WRITERS_KEPT_FOR))
+
+
 def page(connection: Connection, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
-    rows, cursor = paging.fetch(connection, select(audit).where(*wanted.conditions()), audit.c.time)
+    rows, cursor = paging.fetch(
+        connection, select(audit).where(*wanted.conditions(connection.dialect)), audit.c.time
+    )
     parsed = (dict(row, arguments=row["arguments"] and json.loads(row["arguments"])) for row in rows)
     return [AuditRow(**row) for row in parsed], cursor
 

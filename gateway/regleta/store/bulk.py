@@ -14,12 +14,15 @@ def insert_rows(
     columns: Sequence[str],
     rows: Sequence[Sequence[object]],
     ending: str = "",
-) -> None:
+) -> int:
+    """Gives the number of rows that were written."""
+    written = 0
     mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
     row, size = f"({','.join([mark] * len(columns))})", _VALUES_PER_STATEMENT // len(columns)
     for start in range(0, len(rows), size):
         batch = rows[start : start + size]
-        connection.exec_driver_sql(
+        written += connection.exec_driver_sql(
             f"INSERT INTO {table.name} ({','.join(columns)}) VALUES {','.join([row] * len(batch))} {ending}",
             tuple(chain.from_iterable(batch)),
-        )
+        ).rowcount
+    return written

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Connection, RowMapping, Select, literal, tuple_
+from sqlalchemy import BigInteger, Column, Connection, RowMapping, Select, literal, tuple_
 
 from regleta.errors import InvalidCursor
 from regleta.store.tables import microseconds, moment
@@ -28,7 +28,7 @@ class Paging:
             place, last = tuple_(*order), tuple_(*map(literal, self._last(order[1]), (c.type for c in order)))
             query = query.where(place > last if self.oldest_first else place < last)
         query = query.order_by(*(column if self.oldest_first else column.desc() for column in order))
-        rows = connection.execute(query.limit(self.limit + 1)).mappings().all()
+        rows = connection.execute(query.limit(literal(self.limit + 1, BigInteger))).mappings().all()
         if len(rows) <= self.limit:
             return rows, None
         final = rows[self.limit - 1]

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, RowMapping, select
 from regleta.errors import Conflict, NotFound, quoted
 from regleta.logs import visible
 from regleta.store import revisions
-from regleta.store.tables import pinned_mounts, pins
+from regleta.store.tables import by_code_point, pinned_mounts, pins
 from regleta.times import now
 
 Digests = dict[str, dict[str, str]]
@@ -76,7 +76,8 @@ def record(connection: Connection, mount: str, tools: Mapping[str, Sighting], *,
 
 def withheld(connection: Connection, mounts: list[str]) -> list[Pin]:
     query = select(pins).where(pins.c.proposed_digest.is_not(None), pins.c.mount.in_(mounts))
-    return list(map(_pin, connection.execute(query.order_by(pins.c.name)).mappings()))
+    query = query.order_by(by_code_point(pins.c.name, connection.dialect))
+    return list(map(_pin, connection.execute(query).mappings()))
 
 
 def accept(connection: Connection, mounts: list[str], name: str, digest: str | None) -> Pin:

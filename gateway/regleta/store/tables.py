@@ -2,10 +2,23 @@
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import JSON, BigInteger, Column, Dialect, Double, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ColumnElement,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -35,6 +48,11 @@ def moment(count: int) -> datetime:
     return _EPOCH + count * _MICROSECOND
 
 
+def by_code_point(column: ColumnElement[str], dialect: Dialect) -> ColumnElement[str]:
+    """Text that sorts and folds case as in SQLite, whatever the database's language."""
+    return column.collate("C") if dialect.name == "postgresql" else column
+
+
 metadata = MetaData()
 
 revisions = Table(
@@ -42,6 +60,10 @@ revisions = Table(
     metadata,
     Column("topic", Text, primary_key=True),
     Column("number", BigInteger, nullable=False),
+)
+
+facts = Table(
+    "regleta_facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False)
 )
 
 keys = Table(
@@ -78,7 +100,15 @@ audit = Table(
     Index("regleta_audit_by_agent", "agent", "time"),
     Index("regleta_audit_by_name", "name", "time"),
     Index("regleta_audit_by_mount", "mount", "time"),
-    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK),
+    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK, postgresql_where=NOT_OK),
+)
+
+audit_writers = Table(
+    "regleta_audit_writers",
+    metadata,
+    Column("writer", Text, primary_key=True),
+    Column("batch", BigInteger, nullable=False),
+    Column("time", Moment, nullable=False),
 )
 
 LATENCY_BINS = tuple(f"bin_{number}" for number in range(22))
@@ -141,6 +171,7 @@ usage = Table(
     Column("time", Double, nullable=False),
     Column("calls", Integer, nullable=False),
     Column("expires", Double, nullable=False),
-    # Readers continue from the last id that they saw, so none may be used twice.
+    # Readers continue from the last id that they saw, so none may be used twice, and rows are added with
+    # `Store.write`, which commits them in the order of their ids.
     sqlite_autoincrement=True,
 )

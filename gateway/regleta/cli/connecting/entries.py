@@ -115,7 +115,7 @@ class Planner:
 def _directory_of(settings: Settings) -> Directory:
     """The store has a say too: a key that was once issued closes the gateway."""
     folder = DataFolder(settings.data_folder)
-    with closing(Store(folder.store_file)) as store:
+    with closing(Store(folder.store_file, settings.database_url)) as store:
         return Directory(settings, folder, Keyring(store))
 
 

@@ -1,0 +1,33 @@
+"""What one gateway keeps in its data folder, for replicas that have a folder each."""
+
+import secrets
+
+from sqlalchemy import Connection, select
+
+from regleta.store import revisions
+from regleta.store.tables import facts
+
+_STATE_KEY = "state-key"
+_KEYS_WERE_SET = "keys-were-set"
+
+
+def state_key(connection: Connection) -> bytes:
+    """The key that seals `requestState`. The first process to ask makes it."""
+    if (key := _value(connection, _STATE_KEY)) is None:
+        key = secrets.token_hex(32)
+        connection.execute(facts.insert().values(name=_STATE_KEY, value=key))
+    return bytes.fromhex(key)
+
+
+def keys_were_set(connection: Connection) -> bool:
+    return _value(connection, _KEYS_WERE_SET) is not None
+
+
+def note_keys_were_set(connection: Connection) -> None:
+    if not keys_were_set(connection):
+        connection.execute(facts.insert().values(name=_KEYS_WERE_SET, value=""))
+        revisions.advance(connection, "keys")
+
+
+def _value(connection: Connection, name: str) -> str | None:
+    return connection.scalar(select(facts.c.value).where(facts.c.name == name))
