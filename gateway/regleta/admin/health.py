@@ -38,6 +38,7 @@ class MountHealth(BaseModel):
 class Readiness(BaseModel):
     status: Status
     store: StoreHealth | None = None
+    redis: StoreHealth | None = None
     mounts: list[MountHealth] | None = None
 
 
@@ -56,15 +57,16 @@ def health_router(gateway: Gateway) -> APIRouter:
     @router.head("/ready", include_in_schema=False, response_model_exclude_unset=True)
     @router.get("/ready", responses=errors(403, 421) | {503: not_ready}, response_model_exclude_unset=True)
     async def ready(response: Response) -> Readiness:
-        """Admins also get the state of the store and of each mount."""
+        """Admins also get the state of the store, of Redis and of each mount."""
         statuses, problem = gateway.statuses(), gateway.upkeep.problem
+        redis_problem = gateway.replicas.problem if gateway.replicas else None
         states = {mount.state for mount in statuses} - {"disabled"}
         status: Status
         if gateway.closing:
             status = "stopping"
         elif "starting" in states and time.monotonic() < patient_until:
             status = "starting"
-        elif problem:
+        elif problem or redis_problem:
             status = "failed"
         elif states <= {"ready"}:
             status = "ready"
@@ -73,6 +75,8 @@ def health_router(gateway: Gateway) -> APIRouter:
         body = Readiness(status=status)
         if gateway.directory.may_inspect(current_agent()):
             body.store = StoreHealth(state="failed" if problem else "ready", error=problem)
+            if gateway.replicas:
+                body.redis = StoreHealth(state="failed" if redis_problem else "ready", error=redis_problem)
             body.mounts = [
                 MountHealth(
                     name=name,

@@ -55,6 +55,9 @@ class Observer(Protocol):
     def resource_updated(self, mount: "Mount", uri: str, agent: str | None = None) -> None:
         """With `agent`, the update is that agent's alone."""
 
+    def lists_announced(self, mount: "Mount", kinds: Iterable[Kind]) -> None:
+        """The server itself said that these had changed, and they have been read again."""
+
 
 class Mount(ABC):
     def __init__(self, name: str, config: MountConfig, observer: Observer) -> None:
@@ -78,6 +81,7 @@ class Mount(ABC):
         self._stopping = asyncio.Event()
         self._reading = asyncio.Lock()
         self._stale: set[Kind] = set()
+        self._announced: set[Kind] = set()
         self._relisting: asyncio.Task[None] | None = None
 
     @property
@@ -91,6 +95,11 @@ class Mount(ABC):
     @property
     def has_ended(self) -> bool:
         return self._task is not None and self._task.done()
+
+    @property
+    def tells_every_process(self) -> bool:
+        """Whether the gateway's other processes hear of a change from the server itself."""
+        return False
 
     def stderr(self) -> list[str]:
         """The last lines that the server printed."""
@@ -184,8 +193,13 @@ class Mount(ABC):
     def _on_change(self, event: ServerEvent) -> None:
         if isinstance(event, ResourceUpdated):
             self._observer.resource_updated(self, event.uri)
-        elif not self._stopping.is_set():
-            self._stale.update(CHANGED_LISTS[event])
+        else:
+            self._announced.update(CHANGED_LISTS[event])
+            self.relist(CHANGED_LISTS[event])
+
+    def relist(self, kinds: Iterable[Kind]) -> None:
+        if not self._stopping.is_set():
+            self._stale.update(kinds)
             if self._relisting is None or self._relisting.done():
                 # In an empty context, so that the lists are not read as the agent who changed them.
                 self._relisting = asyncio.create_task(self._relist(), context=Context())
@@ -193,7 +207,7 @@ class Mount(ABC):
     async def _relist(self) -> None:
         await self._settled.wait()
         while kinds := self._stale:
-            self._stale = set()
+            self._stale, announced, self._announced = set(), self._announced, set()
             try:
                 async with asyncio.timeout(self.start_timeout):
                     await self._read_lists(kinds)
@@ -201,5 +215,6 @@ class Mount(ABC):
                 logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
             else:
                 self._observer.mount_changed(self)
+            self._observer.lists_announced(self, announced)
             if self._stale:
                 await asyncio.sleep(0.1)  # A server may announce changes faster than its lists can be read.

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from regleta.calls import Result
 from regleta.errors import CallFailed
 from regleta.mounts.base import STOP_GRACE, Mount, Observer
+from regleta.mounts.offer import Kind
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 
@@ -64,6 +65,13 @@ class IsolatedMount(Mount):
         for owner, instance in self._instances.items():
             if instance.mount is mount:
                 self._observer.resource_updated(self, uri, owner)
+
+    def lists_announced(self, mount: Mount, kinds: Iterable[Kind]) -> None:
+        if mount is self._listing:
+            self._observer.lists_announced(self, kinds)
+
+    def relist(self, kinds: Iterable[Kind]) -> None:
+        self._listing.relist(kinds)
 
     async def _serve(self) -> None:
         self._listing.start()

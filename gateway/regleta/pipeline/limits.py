@@ -4,11 +4,11 @@ import math
 import secrets
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from regleta.calls import Call, Next, Result
-from regleta.errors import LIMITED, Refused
+from regleta.errors import LIMITED, CallFailed, Refused
 from regleta.identity import Directory
 from regleta.settings.agents import Rate
 from regleta.store import Store, usage
@@ -56,9 +56,13 @@ class Window:
 
 
 class Limits:
-    """Decides from memory. The store tells each process, a moment later, what the others let through."""
+    """Decides from memory. The store tells each process, a moment later, what the others let through.
+
+    With Redis, `shared` decides instead, for all processes at once.
+    """
 
     def __init__(self, store: Store) -> None:
+        self.shared: Callable[[str, Rate], Awaitable[float | None]] | None = None
         self._store = store
         self._process = secrets.token_hex(8)
         self._windows: dict[str, Window] = defaultdict(Window)
@@ -67,7 +71,16 @@ class Limits:
 
     async def enforce(self, directory: Directory, call: Call, next: Next) -> Result:
         if rate := directory.policy(call.agent).rate:
-            self._spend(call.agent.name, rate)
+            agent = call.agent.name
+            wait = await self.shared(agent, rate) if self.shared else self._spend(agent, rate)
+            if wait is None:
+                raise CallFailed(
+                    f"{agent} has a rate limit, which cannot be checked while Redis is away. "
+                    "The call has not run. Try again shortly."
+                )
+            if wait:
+                problem = f"Rate limit reached: {agent} may make {rate.calls} calls per {rate.unit}."
+                raise Refused(f"{problem} Retry in {math.ceil(wait)} s.", LIMITED)
         return await next(call)
 
     async def refresh(self) -> None:
@@ -79,14 +92,15 @@ class Limits:
             self._unsaved = {}
             await self._store.write(usage.add, self._process, spent)
 
-    def _spend(self, agent: str, rate: Rate) -> None:
+    def _spend(self, agent: str, rate: Rate) -> float:
+        """Count the call, or give the seconds until one fits."""
         now, window = time.time(), self._windows[agent]
         if wait := window.wait(rate, now):
-            problem = f"Rate limit reached: {agent} may make {rate.calls} calls per {rate.unit}."
-            raise Refused(f"{problem} Retry in {math.ceil(wait)} s.", LIMITED)
+            return wait
         window.add(now, 1, rate.seconds)
         earlier = self._unsaved.get(agent)
         self._unsaved[agent] = Spent(agent, now, earlier.calls + 1 if earlier else 1, now + rate.seconds)
+        return 0
 
     def _count(self, others: Iterable[Spent], last_id: int) -> None:
         self._last_id = last_id

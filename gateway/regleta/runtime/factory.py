@@ -19,7 +19,7 @@ class MountFactory:
         self._observer = observer
         self._hook_turn = asyncio.Lock()
         # Shared, so that a question asked before a reload can be answered after it.
-        self._parking = Parking()
+        self.parking = Parking()
 
     def __call__(self, name: str, config: MountConfig) -> Mount:
         if config.isolation == "agent":
@@ -28,7 +28,7 @@ class MountFactory:
 
     def _single(self, name: str, config: MountConfig, observer: Observer) -> Mount:
         if config.plugin is None:
-            return UpstreamMount(name, config, observer, self._around.base_dir, self._parking)
+            return UpstreamMount(name, config, observer, self._around.base_dir, self.parking)
         if isinstance(config, Contested):
             plugin = Plugin(config.plugin, config.problem())
         else:

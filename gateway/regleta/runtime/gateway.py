@@ -4,8 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Collection
-from typing import Self
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Self
 
 import anyio
 
@@ -33,7 +33,10 @@ from regleta.runtime.watches import Watches
 from regleta.sdk import Params, Peer
 from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
-from regleta.store import Store
+from regleta.store import Store, facts
+
+if TYPE_CHECKING:
+    from regleta.runtime.replicas import Replicas
 
 _START_WAIT = 5
 
@@ -52,7 +55,9 @@ class Gateway:
         self.settings = settings
         self.secrets = secrets
         self.data_folder = DataFolder(settings.data_folder)
-        self.store = Store(self.data_folder.store_file)
+        self.store = Store(self.data_folder.store_file, settings.database_url)
+        shared = self.store.outlives_data_folder
+        self.state_key = self.store.write_now(facts.state_key) if shared else self.data_folder.state_key
         self.keyring = Keyring(self.store)
         self.directory = Directory(settings, self.data_folder, self.keyring)
         self.plugins = plugins or Plugins()
@@ -69,6 +74,7 @@ class Gateway:
         self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
         self.admission = Admission(self)
         self.upkeep = Upkeep(self)
+        self.replicas = self._join_replicas()
         self._discovery = Discovery(self)
         self._plugin_reporter = PluginReporter(self.plugins, secrets)
         self._views: dict[str, View] = {}
@@ -82,6 +88,8 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         self.upkeep.start()
+        if self.replicas:
+            self.replicas.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -92,6 +100,8 @@ class Gateway:
             # The audit is saved first too, in case that a mount takes all the time that is left.
             await asyncio.gather(self.upkeep.save(), self.steps.flush_spans(grace), *stopping)
             await self.upkeep.stop()
+            if self.replicas:
+                await self.replicas.stop()
             self.store.close()
             self._discovery.close()
 
@@ -170,6 +180,19 @@ class Gateway:
     def resource_updated(self, mount: Mount, uri: str, agent: str | None = None) -> None:
         if (section := self.catalogue.sections.get(mount.name)) and section.mount is mount:
             self.changes.resource_updated(section, uri, agent)
+            if self.replicas:
+                self.replicas.relay.resource_updated(mount, uri, agent)
+
+    def lists_announced(self, mount: Mount, kinds: Iterable[Kind]) -> None:
+        if self.replicas:
+            self.replicas.relay.lists_announced(mount, kinds)
+
+    def _join_replicas(self) -> "Replicas | None":
+        if self.settings.redis_url is None:
+            return None
+        from regleta.runtime.replicas import Replicas
+
+        return Replicas(self, self.settings.redis_url.get_secret_value())
 
     async def _waited_for_start(self, call: Call) -> bool:
         """A client that listed before a restart may call a tool before its server is up."""

@@ -42,6 +42,12 @@ class UpstreamMount(Mount):
         self._feed: Feed | None = None
         self._watched: frozenset[str] = frozenset()
 
+    @property
+    def tells_every_process(self) -> bool:
+        # An older server may tell only the session whose call made the change.
+        session = self._supervisor.session
+        return bool(self.config.url and session and session.modern)
+
     def stderr(self) -> list[str]:
         return self._supervisor.tail.lines()
 

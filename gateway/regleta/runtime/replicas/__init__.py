@@ -1,0 +1,39 @@
+"""Joins a gateway to its other processes, through Redis."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from regleta.runtime.replicas.answers import Answers
+from regleta.runtime.replicas.interests import Interests
+from regleta.runtime.replicas.relay import Relay
+from regleta.sharing.hub import Hub
+from regleta.sharing.rates import SharedRates
+
+if TYPE_CHECKING:
+    from regleta.runtime.gateway import Gateway
+
+_LAST_WORDS = 0.5
+
+
+class Replicas:
+    def __init__(self, gateway: Gateway, url: str) -> None:
+        self._hub = hub = Hub(url, gateway.secrets)
+        self.relay = Relay(hub, gateway)
+        self._interests = Interests(hub, gateway)
+        self._answers = Answers(hub, gateway.new_mount.parking)
+        gateway.steps.limits.shared = SharedRates(hub).spend
+
+    @property
+    def problem(self) -> str | None:
+        return self._hub.problem
+
+    def start(self) -> None:
+        self._hub.start()
+        self._interests.start()
+
+    async def stop(self) -> None:
+        self._interests.stop()
+        await asyncio.gather(self.relay.finish(_LAST_WORDS), self._answers.errands.finish(_LAST_WORDS))
+        await self._hub.stop()

@@ -1,0 +1,110 @@
+"""Asks one other process to do something, hears its news meanwhile, and brings back its reply."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import Any
+
+from regleta.errors import RegletaError
+from regleta.sharing.hub import PATIENCE, Away, Hub, TooLarge
+
+_BEAT = 0.5
+_SILENCE = PATIENCE + 1
+_MOST_NEWS = 1000
+
+Tell = Callable[[Any], Awaitable[None]]
+
+
+class Gone(RegletaError):
+    """No such process is listening, so nothing was done."""
+
+
+class Lost(RegletaError):
+    """The errand may have been done, but its reply did not come."""
+
+
+class Errands:
+    def __init__(self, hub: Hub, do: Callable[[Any, Tell], Awaitable[object]]) -> None:
+        """`do` runs the errands that others send here. It must bound its own time."""
+        self._hub = hub
+        self._do = do
+        self._inboxes: dict[str, asyncio.Queue[tuple[str, Any]]] = {}
+        self._doing: dict[str, asyncio.Task[None]] = {}
+        self._calling_off: set[asyncio.Task[None]] = set()
+        hub.handlers |= {"errand": self._on_errand, "report": self._on_report, "cancel": self._on_cancel}
+
+    async def ask(self, process: str, request: object, on_news: Tell) -> Any:
+        errand = secrets.token_hex(16)
+        inbox = self._inboxes[errand] = asyncio.Queue()
+        try:
+            if not await self._hub.send("errand", [errand, request], process):
+                raise Gone
+            while True:
+                kind, body = await _next_report(inbox)
+                if kind == "reply":
+                    return body
+                if kind == "failure":
+                    raise Lost(body)
+                if kind == "news":
+                    await on_news(body)
+        except (asyncio.CancelledError, Lost):
+            task = asyncio.create_task(self._call_off(process, errand), context=Context())
+            self._calling_off.add(task)
+            task.add_done_callback(self._calling_off.discard)
+            raise
+        finally:
+            del self._inboxes[errand]
+
+    async def finish(self, seconds: float) -> None:
+        """Let the last reports go out, and end what is left."""
+        if tasks := {*self._doing.values(), *self._calling_off}:
+            await asyncio.wait(tasks, timeout=seconds)
+        for task in tasks:
+            task.cancel()
+
+    async def _call_off(self, process: str, errand: str) -> None:
+        with suppress(Away):
+            await self._hub.send("cancel", errand, process)
+
+    def _on_report(self, _: str, report: Any) -> None:
+        errand, kind, body = report
+        inbox = self._inboxes.get(errand)
+        # A caller that reads slowly loses news, but not its reply.
+        if inbox and (kind in ("reply", "failure") or inbox.qsize() < _MOST_NEWS):
+            inbox.put_nowait((kind, body))
+
+    def _on_cancel(self, _: str, errand: str) -> None:
+        if task := self._doing.get(errand):
+            task.cancel()
+
+    def _on_errand(self, asker: str, message: Any) -> None:
+        errand, request = message
+        self._doing[errand] = asyncio.create_task(self._serve(asker, errand, request), context=Context())
+        self._doing[errand].add_done_callback(lambda _: self._doing.pop(errand, None))
+
+    async def _serve(self, asker: str, errand: str, request: object) -> None:
+        async def report(kind: str, body: object = None) -> None:
+            if not await self._hub.send("report", [errand, kind, body], asker):
+                raise Gone
+
+        work = asyncio.ensure_future(self._do(request, partial(report, "news")))
+        try:
+            with suppress(Away, Gone):
+                while not (await asyncio.wait([work], timeout=_BEAT))[0]:
+                    await report("alive")
+                try:
+                    await report("reply", work.result())
+                except TooLarge as error:
+                    await report("failure", str(error))
+        finally:
+            work.cancel()
+
+
+async def _next_report(inbox: asyncio.Queue[tuple[str, Any]]) -> tuple[str, Any]:
+    try:
+        return await asyncio.wait_for(inbox.get(), _SILENCE)
+    except TimeoutError:
+        raise Lost("The gateway process that held it can no longer be heard.") from None
