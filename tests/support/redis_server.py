@@ -38,6 +38,14 @@ class Server:
         self._process.wait(30)
 
     @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
     def frozen(self):
         """Connections stay open and nothing is answered, as when the network is cut."""
         self._process.send_signal(signal.SIGSTOP)
