@@ -1,11 +1,12 @@
 """The gateway's figures in Prometheus' text format."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -26,10 +27,11 @@ class Figures(Collector):
     waiting_rows: int
 
     def as_text(self) -> bytes:
-        registry = CollectorRegistry()
-        registry.register(self)
-        ProcessCollector(registry=registry)
-        return generate_latest(registry)
+        return generate_latest(self)
+
+    def packed(self) -> bytes:
+        """For another worker of the same parent."""
+        return pickle.dumps(list(self.collect()))
 
     def collect(self) -> Iterator[Metric]:
         yield from self._calls()
@@ -43,6 +45,7 @@ class Figures(Collector):
         build = GaugeMetricFamily("regleta_build_info", "The version that runs.", labels=["version"])
         build.add_metric([__version__], 1)
         yield build
+        yield from ProcessCollector(registry=None).collect()
 
     def _calls(self) -> Iterator[Metric]:
         calls = CounterMetricFamily("regleta_calls", "Calls that have ended.", labels=Labels._fields)
@@ -53,3 +56,22 @@ class Figures(Collector):
             calls.add_metric(labels, sum(counts))
             durations.add_metric(labels, list(zip(_BUCKETS, accumulate(counts), strict=True)), seconds)
         yield from (calls, durations)
+
+
+@dataclass(frozen=True, eq=False)
+class OfWorkers(Collector):
+    """Labelled and not summed, so that a worker's replacement resets only that worker's counters."""
+
+    packed: Mapping[int, bytes]
+
+    def as_text(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        merged: dict[str, Metric] = {}
+        for worker, families in sorted(self.packed.items()):
+            for family in pickle.loads(families):
+                whole = merged.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+                for sample in family.samples:
+                    whole.add_sample(sample.name, sample.labels | {"worker": str(worker)}, sample.value)
+        yield from merged.values()

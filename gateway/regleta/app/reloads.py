@@ -1,16 +1,23 @@
-"""What sets off a reload, besides the admin API: SIGHUP, and with `--reload` a saved file."""
+"""What sets off a reload, besides the admin API: SIGHUP, a saved file, and a reload in another process."""
 
 import asyncio
+import logging
 import signal
 from contextlib import suppress
-from pathlib import Path
 
 import anyio
 
 from regleta.errors import ConfigError
-from regleta.runtime import Gateway
+from regleta.runtime import Gateway, reloading
 from regleta.runtime.administration import Administration
-from regleta.settings.sources import CONFIG_NAME
+from regleta.runtime.announcements import RELOAD, RESTART
+from regleta.settings import load_again
+from regleta.settings.watching import watch_files
+from regleta.store import StoreError
+
+_FOLLOW_EVERY = 0.5
+
+logger = logging.getLogger(__name__)
 
 
 def reload_on_hangup() -> asyncio.Event:
@@ -22,10 +29,10 @@ def reload_on_hangup() -> asyncio.Event:
     return wanted
 
 
-async def keep_reloading(gateway: Gateway, wanted: asyncio.Event, watch_files: bool) -> None:
+async def keep_reloading(gateway: Gateway, wanted: asyncio.Event, when_saved: bool) -> None:
     async with anyio.create_task_group() as tasks:
-        if watch_files:
-            tasks.start_soon(_watch, gateway.settings.file or Path.cwd() / CONFIG_NAME, wanted)
+        if when_saved:
+            tasks.start_soon(watch_files, gateway.settings, wanted)
         while await wanted.wait():
             wanted.clear()
             with suppress(ConfigError):  # It has been logged.
@@ -33,25 +40,41 @@ async def keep_reloading(gateway: Gateway, wanted: asyncio.Event, watch_files: b
                 await Administration(gateway, gateway.directory.named("admin")).reload()
 
 
-async def _watch(config: Path, wanted: asyncio.Event) -> None:
-    """Polls, which sees alike an edit in place, a rename over the file and a swapped link."""
-    files = (config, config.with_name(".env"))
-    applied = previous = await asyncio.to_thread(_contents, files)
-    while True:
-        await asyncio.sleep(0.25)
-        current = await asyncio.to_thread(_contents, files)
-        # Twice the same, so that a file is not read while it is half written.
-        if current == previous != applied:
-            applied = current
-            wanted.set()
-        previous = current
+async def join_the_others(gateway: Gateway, last_reload: int | None = None) -> None:
+    """`last_reload` is the newest that the gateway's settings take in, if they were not just read."""
+    announcements = gateway.upkeep.announcements
+    await announcements.join()
+    if not announcements.seen.get(RELOAD):
+        return
+    if last_reload is not None:
+        announcements.seen[RELOAD] = last_reload
+        return
+    # A reload may have come between the reading of the file and now.
+    with suppress(ConfigError):
+        if await asyncio.to_thread(load_again, gateway.settings) != gateway.settings:
+            del announcements.seen[RELOAD]
 
 
-def _contents(files: tuple[Path, ...]) -> list[bytes | None]:
-    def read(file: Path) -> bytes | None:
-        try:
-            return file.read_bytes()
-        except OSError:
-            return None
+async def follow_the_others(gateway: Gateway) -> None:
+    """What is followed is not announced again, so there are no loops."""
+    async with anyio.create_task_group() as tasks:
+        while not gateway.closing:
+            with suppress(StoreError):  # The upkeep reports it.
+                for topic in await gateway.upkeep.announcements.news():
+                    if topic == RELOAD:
+                        await follow_reload(gateway)
+                    else:
+                        tasks.start_soon(_follow_restart, gateway, topic.removeprefix(RESTART))
+            await asyncio.sleep(_FOLLOW_EVERY)
 
-    return list(map(read, files))
+
+async def follow_reload(gateway: Gateway) -> None:
+    with suppress(ConfigError):  # It has been logged.
+        await reloading.reload(gateway)
+        gateway.upkeep.announcements.after_reload(False)
+
+
+async def _follow_restart(gateway: Gateway, mount: str) -> None:
+    if mount in gateway.mounts:
+        logger.info("Restarting the mount %s, as another process has.", mount)
+        await reloading.restart(gateway, mount)

@@ -1,22 +1,25 @@
 """`regleta serve`: start, say so, serve, stop."""
 
+import asyncio
 import gc
 import logging
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from functools import partial
+from typing import Protocol, TextIO
 
 import anyio
 import anyio.to_thread
 import uvicorn
 
 from regleta import __version__
-from regleta.app.reloads import keep_reloading, reload_on_hangup
+from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
 from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
 from regleta.logs import printable
 from regleta.runtime import Gateway
+from regleta.settings.scaling import scaling_warnings
 from regleta.transports.http import StreamableHTTP
 from regleta.transports.stdio import Stdio
 from regleta.transports.wire import Wire
@@ -28,6 +31,16 @@ _THREADS = 1024
 logger = logging.getLogger(__name__)
 
 
+class AsWorker(Protocol):
+    """What a process does besides serving, when it is one of several under a parent."""
+
+    last_reload: int | None
+
+    async def obey(self, print_banner: Callable[[], None], reload_wanted: asyncio.Event) -> None: ...
+
+    async def figures_of_all(self) -> dict[int, bytes]: ...
+
+
 class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -35,13 +48,19 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
-async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, watch_files: bool) -> None:
+async def serve_http(
+    gateway: Gateway,
+    listener: socket.socket,
+    banner: TextIO,
+    watch_files: bool,
+    worker: AsWorker | None = None,
+) -> None:
     from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
 
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
     mcp = StreamableHTTP(gateway)
     config = uvicorn.Config(
-        build_web_app(gateway, mcp),
+        build_web_app(gateway, mcp, worker.figures_of_all if worker else None),
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -59,13 +78,19 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, 
         server.should_exit = True
 
     async with gateway, mcp.running(), anyio.create_task_group() as tasks:
+        await join_the_others(gateway, worker.last_reload if worker else None)
         await gateway.start(wait=0)
         plugins = [name for name, mount in gateway.mounts.items() if mount.config.plugin]
         await gateway.start(only=plugins, wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway, close)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
+        tasks.start_soon(follow_the_others, gateway)
         url = _url(gateway.settings.host, listener)
-        _announce(gateway, f"{url}/mcp", banner, console=f"{url}/admin")
+        print_banner = partial(_announce, gateway, f"{url}/mcp", banner, console=f"{url}/admin")
+        if worker:
+            tasks.start_soon(worker.obey, print_banner, reload_wanted)
+        else:
+            print_banner()
         _start_collecting_garbage()
         _give_every_place_a_thread()
         await server.serve([listener])
@@ -75,6 +100,10 @@ async def serve_http(gateway: Gateway, listener: socket.socket, banner: TextIO, 
 async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: bool) -> None:
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
     async with gateway, anyio.create_task_group() as tasks:
+        # On SQLite it is a client's own process, which an admin's reload elsewhere should not disturb.
+        if gateway.settings.database_url:
+            await join_the_others(gateway)
+            tasks.start_soon(follow_the_others, gateway)
         await gateway.start(wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
@@ -106,6 +135,7 @@ def _announce(gateway: Gateway, address: str, stream: TextIO, console: str | Non
     lines = [
         f"Regleta {__version__} on {address}",
         *([f"Console: {console}"] if console else []),
+        *([f"Workers: {gateway.settings.workers}"] if gateway.settings.workers > 1 else []),
         f"Config: {gateway.settings.file or 'none; write regleta.toml to mount your own data'}",
         f"Data folder: {gateway.data_folder.path}",
         f"Access: {'open to anyone on this machine' if gateway.directory.is_open else 'by agent'}",
@@ -117,5 +147,5 @@ def _announce(gateway: Gateway, address: str, stream: TextIO, console: str | Non
             logger.info("%s", line.strip())
     else:
         print(*map(printable, lines), sep="\n", file=stream, flush=True)
-    for warning in gateway.settings.warnings:
+    for warning in (*gateway.settings.warnings, *(scaling_warnings(gateway.settings) if console else ())):
         logger.warning("%s", warning)

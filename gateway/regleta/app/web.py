@@ -13,7 +13,7 @@ from regleta import __version__
 from regleta.admin.api import admin_router
 from regleta.admin.console_files import console_router
 from regleta.admin.health import health_router
-from regleta.admin.metrics import metrics_router
+from regleta.admin.metrics import Gather, metrics_router
 from regleta.app.admin_requests import never_stored, with_checked_bodies
 from regleta.errors import Conflict, Forbidden, InvalidCursor, NotFound, RegletaError
 from regleta.runtime import Gateway
@@ -28,11 +28,11 @@ _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, S
 _NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 
-def build_api(gateway: Gateway) -> FastAPI:
+def build_api(gateway: Gateway, gather: Gather | None = None) -> FastAPI:
     api = FastAPI(title="Regleta", version=__version__, openapi_url=None, telemetry=_NO_TELEMETRY)
     api.state.gateway = gateway
     api.include_router(health_router(gateway))
-    api.include_router(metrics_router(gateway))
+    api.include_router(metrics_router(gateway, gather))
     api.include_router(admin_router())
     api.include_router(console_router())
     api.include_router(openai_router(gateway))
@@ -44,8 +44,8 @@ def build_api(gateway: Gateway) -> FastAPI:
     return api
 
 
-def build_web_app(gateway: Gateway, mcp: StreamableHTTP) -> ASGIApp:
-    checked_api = with_checked_bodies(build_api(gateway))
+def build_web_app(gateway: Gateway, mcp: StreamableHTTP, gather: Gather | None = None) -> ASGIApp:
+    checked_api = with_checked_bodies(build_api(gateway, gather))
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         # MCP goes around FastAPI, whose middleware and routing it would only pay for.

@@ -16,11 +16,13 @@ from regleta.cli.settings_table import setting_rows
 def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
     """Validate the config and start every mount once. Exits with 1 if anything fails."""
     from regleta.runtime.review import idle_patterns
+    from regleta.settings.scaling import check_scaling, scaling_warnings
 
     gateway = local_gateway(config)
     # A mount's failure is in the table, so of the log only the warnings add anything.
     for handler in logging.getLogger().handlers:
         handler.addFilter(lambda record: not str(record.msg).startswith("Mount %s failed"))
+    check_scaling(gateway.settings)
     gateway.directory.check_usable()
 
     async def start_and_stop() -> None:
@@ -34,7 +36,7 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
     else:
         print(f"Config: {gateway.settings.file or 'none, so the defaults'}")
         print_table(["Mount", "State", "Detail"], ([r.name, r.state, r.summary] for r in reports))
-    for warning in (*gateway.settings.warnings, *idle_patterns(gateway)):
+    for warning in (*gateway.settings.warnings, *scaling_warnings(gateway.settings), *idle_patterns(gateway)):
         print(f"Warning: {warning}", file=sys.stderr)
     if any(report.state == "failed" for report in reports):
         raise typer.Exit(1)

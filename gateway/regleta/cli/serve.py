@@ -5,7 +5,7 @@ import gc
 import socket
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,12 +13,16 @@ from regleta.cli import options
 from regleta.cli.local import new_gateway, run
 from regleta.errors import ConfigError, suggestion
 
+if TYPE_CHECKING:
+    from regleta.settings import Settings
+
 
 def serve(
     stdio: Annotated[bool, typer.Option("--stdio/--http", help="The transport.")] = False,
     agent: Annotated[str | None, typer.Option(help="Who calls on stdio. Default: anonymous.")] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help="Default: 3001. 0 takes a free one.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes that share the port. Default: 1.")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="Where to store data.")] = None,
     log_level: Annotated[str | None, typer.Option(help="debug, info, warn or error.")] = None,
     reload: Annotated[bool, typer.Option("--reload", help="Reload the config when it is saved.")] = False,
@@ -28,20 +32,26 @@ def serve(
 ) -> None:
     """Run the gateway."""
     if url is not None:
-        if not stdio or host or port is not None or data_dir or reload:
+        if not stdio or host or port is not None or workers or data_dir or reload:
             raise ConfigError(
                 "--url relays to a gateway that runs elsewhere. It goes with --stdio, "
-                "and not with --host, --port, --data-dir or --reload."
+                "and not with --host, --port, --workers, --data-dir or --reload."
             )
         return _bridge(options.checked_url(url), _key_of(agent, config) if agent else key)
     gc.disable()  # Until it serves: the imports make much, and leave little to collect.
     from regleta.settings import load_settings
+    from regleta.settings.scaling import check_scaling
 
     if agent and not stdio:
         raise ConfigError("--agent goes with --stdio. Over HTTP, each caller's key says who it is.")
+    # Stdio is one process with one client, whatever the config says about serving HTTP.
+    flags = {"workers": 1, "legacy_sessions": False} if stdio else {"workers": workers}
     settings = load_settings(
-        config, host=host, port=port, data_dir=data_dir and data_dir.absolute(), log_level=log_level
+        config, host=host, port=port, data_dir=data_dir and data_dir.absolute(), log_level=log_level, **flags
     )
+    check_scaling(settings)
+    if settings.workers > 1:
+        return _supervise(settings, reload)
     if stdio:
         from regleta.app.serving import serve_stdio
         from regleta.transports.wire import claim_wire
@@ -59,6 +69,18 @@ def serve(
         serving = serve_http(gateway, listener, sys.stdout, reload)
     gateway.directory.remember_keys()
     return run(serving)
+
+
+def _supervise(settings: "Settings", reload: bool) -> None:
+    from regleta.cli.workers.supervisor import Supervisor
+    from regleta.logs import Secrets, configure_logs
+
+    listener = _bind(settings.host, settings.port)
+    configure_logs(
+        settings.log_level, as_json=settings.env == "production", secrets=Secrets(settings.secrets())
+    )
+    gc.enable()
+    run(Supervisor(settings, listener).run(reload))
 
 
 def _bridge(url: str, key: str | None) -> None:

@@ -13,6 +13,7 @@ from regleta.calls import ANONYMOUS, Agent, Outcome
 from regleta.errors import ConfigError, Forbidden, NotFound, RegletaError, quoted, suggestion
 from regleta.identity.keyring import digest_of, new_key
 from regleta.runtime import reloading
+from regleta.runtime.announcements import RELOAD, RESTART
 from regleta.runtime.gateway import Gateway
 from regleta.runtime.reports import MountReport, report_on
 from regleta.runtime.trials import Method, Trial, run_trial
@@ -157,12 +158,17 @@ class Administration:
             self.note("reload", "config", str(error), "error")
             raise
         self.note("reload", "config", str(done) or None)
+        upkeep = self.gateway.upkeep
+        upkeep.announcements.add(RELOAD)
+        await self._saved()
+        upkeep.announcements.after_reload(bool(upkeep.problem))
         return done
 
     async def restart(self, mount: str) -> MountReport:
         self.require_admin("mounts/restart", mount)
         if mount in self.gateway.mounts:
             self.note("mounts/restart", mount)
+            self.gateway.upkeep.announcements.add(RESTART + mount)
             await reloading.restart(self.gateway, mount)
         if restarted := self.gateway.mounts.get(mount):
             return report_on(restarted, self.gateway.catalogue, self.gateway.secrets)

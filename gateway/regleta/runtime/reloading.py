@@ -12,6 +12,7 @@ from regleta.identity import Directory
 from regleta.mounts.base import Mount
 from regleta.runtime.gateway import Gateway
 from regleta.settings import MountConfig, Settings, load_again
+from regleta.settings.scaling import check_scaling
 
 # The listener, the logs, the data folder and what replicas share are set up once.
 NEED_A_RESTART = (
@@ -70,6 +71,8 @@ async def _reload(gateway: Gateway) -> Reloaded:
     kept = {key: getattr(gateway.settings, key) for key in NEED_A_RESTART}
     waiting = [key for key, value in kept.items() if getattr(read, key) != value]
     settings = read.model_copy(update=kept)
+    for now_or_after_a_restart in (settings, read):
+        check_scaling(now_or_after_a_restart)
     directory, plan = await asyncio.to_thread(_prepare, gateway, settings)
 
     old = gateway.mounts
