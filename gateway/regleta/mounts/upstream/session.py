@@ -35,6 +35,7 @@ class Session:
         self.capabilities: dict[str, Any] = {}
         self.instructions: str | None = None
         self._ids = count(1)
+        self._last_capabilities: tuple[types.ClientCapabilities | None, dict[str, Any]] = (None, {})
 
     @property
     def modern(self) -> bool:
@@ -96,12 +97,25 @@ class Session:
         sent = {key: value for key, value in params.items() if key not in dropped}
         headers: dict[str, str] = {}
         if modern:
-            meta |= _envelope(version, peer)
-            headers = _routing_headers(version, method, sent, header_arguments or {})
+            meta |= self._envelope(version, peer)
+            headers = _routing_headers(version, method, sent, header_arguments)
         if meta:
             sent["_meta"] = meta
         request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": sent}
         return self.link.exchange(request, headers, agent)
+
+    def _envelope(self, version: str, peer: Peer | None) -> dict[str, Any]:
+        # Callers that describe themselves alike share one object, which is slow to dump.
+        if peer and peer.capabilities is not self._last_capabilities[0]:
+            self._last_capabilities = (peer.capabilities, _passed_on(peer.capabilities))
+        envelope = {
+            types.PROTOCOL_VERSION_META_KEY: version,
+            types.CLIENT_INFO_META_KEY: _CLIENT,
+            types.CLIENT_CAPABILITIES_META_KEY: self._last_capabilities[1] if peer else _CAPABILITIES,
+        }
+        if peer and peer.log_level:
+            envelope[types.LOG_LEVEL_META_KEY] = peer.log_level
+        return envelope
 
     async def _discover(self) -> Result | None:
         try:
@@ -140,11 +154,12 @@ class Session:
 
 
 def result_of(response: Message) -> Result:
-    match response:
-        case {"error": {"code": int(code), "message": str(text)} as error}:
-            raise MCPError(code, text, error.get("data"))
-        case {"result": dict(result)}:
-            return result
+    if "error" in response:
+        match response["error"]:
+            case {"code": int(code), "message": str(text)} as error:
+                raise MCPError(code, text, error.get("data"))
+    if isinstance(result := response.get("result"), dict):
+        return result
     raise LinkError("Its answer is neither a result nor a JSON-RPC error.")
 
 
@@ -153,21 +168,10 @@ def _is_envelope(key: str) -> bool:
     return key == "progressToken" or key.startswith("io.modelcontextprotocol/")
 
 
-def _envelope(version: str, peer: Peer | None) -> dict[str, Any]:
-    envelope = {
-        types.PROTOCOL_VERSION_META_KEY: version,
-        types.CLIENT_INFO_META_KEY: _CLIENT,
-        types.CLIENT_CAPABILITIES_META_KEY: _capabilities_of(peer) if peer else _CAPABILITIES,
-    }
-    if peer and peer.log_level:
-        envelope[types.LOG_LEVEL_META_KEY] = peer.log_level
-    return envelope
-
-
-def _capabilities_of(peer: Peer) -> dict[str, Any]:
-    if peer.capabilities is None:
+def _passed_on(capabilities: types.ClientCapabilities | None) -> dict[str, Any]:
+    if capabilities is None:
         return {}
-    declared = peer.capabilities.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"tasks"})
+    declared = capabilities.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"tasks"})
     # Any other extension has methods or results that the gateway would not pass on.
     if apps := {key: value for key, value in declared.pop("extensions", {}).items() if key == APPS_EXTENSION}:
         declared["extensions"] = apps
@@ -175,9 +179,11 @@ def _capabilities_of(peer: Peer) -> dict[str, Any]:
 
 
 def _routing_headers(
-    version: str, method: str, params: Params, header_arguments: Mapping[tuple[str, ...], str]
+    version: str, method: str, params: Params, header_arguments: Mapping[tuple[str, ...], str] | None
 ) -> dict[str, str]:
     headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: version, inbound.MCP_METHOD_HEADER: method}
     if field := inbound.NAME_BEARING_METHODS.get(method):
         headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[field])
-    return headers | inbound.mcp_param_headers(header_arguments, params.get("arguments") or {})
+    if header_arguments:
+        headers |= inbound.mcp_param_headers(header_arguments, params.get("arguments") or {})
+    return headers

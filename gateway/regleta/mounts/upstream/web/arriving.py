@@ -47,9 +47,18 @@ class Arriving(Response):
         if self._transport and not failure and len(self._unread) > _MAX_UNREAD_BYTES:
             self._transport.resume_reading()
         self._transport, self._failure = None, failure
-        self.wake()
+        self._wake()
 
-    def wake(self) -> None:
+    def went_on(self) -> None:
+        """More has arrived, but not the end."""
+        # Servers write the head and the body apart, and a part of JSON is not worth waking the reader.
+        is_json = self.status == 200 and self.headers.get(b"content-type", b"").startswith(
+            b"application/json"
+        )
+        if not is_json or len(self._unread) > _MAX_UNREAD_BYTES:
+            self._wake()
+
+    def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 

@@ -42,7 +42,7 @@ class Connection(asyncio.Protocol):
         if self._bytes_without_body > MAX_HEAD_BYTES:
             self.close(f"Its headers are larger than {MAX_HEAD_BYTES // 1024} kB.")
         else:
-            self._response.wake()
+            self._response.went_on()
 
     def connection_lost(self, error: Exception | None) -> None:
         if self._response and not error and _ends_with_the_connection(self._response):

@@ -1,10 +1,11 @@
 """A small HTTP/1.1 client for one origin: headers, cookies and redirects. It never retries."""
 
 import base64
+from contextlib import aclosing
 
 import httpx2
 
-from regleta.mounts.upstream.link import Headers, LinkError, Refused
+from regleta.mounts.upstream.link import Headers, LinkError, NotRun, Refused
 from regleta.mounts.upstream.web.arriving import Arriving
 from regleta.mounts.upstream.web.client import MAX_REDIRECTS, Client, Response
 from regleta.mounts.upstream.web.pool import Pool
@@ -28,33 +29,41 @@ class DirectClient(Client):
 
     async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
         to_the_mount = url is self.url and method == "POST"
+        if url is not self.url:
+            self._check_origin(url)
+        response = await self._send(method, (to_the_mount and self._moved_to) or url, headers, body)
+        if response.is_success:
+            return response
+        final, as_sent = await self._follow(response, method, headers, body)
         if to_the_mount:
-            url = self._moved_to or url
-        elif url is not self.url:
-            self._check_origin(url)
-        for _ in range(MAX_REDIRECTS + 1):
-            response = await self._send(method, url, headers, body)
-            if response.is_success:
-                return response
-            if to_the_mount:
-                self._moved_to = None
-            if response.status not in _REDIRECTS or b"location" not in response.headers:
-                return response
-            try:
-                await response.drain()
-            finally:
-                await response.aclose()
-            url = response.resolve(response.headers[b"location"])
-            self._check_origin(url)
-            if response.status not in _SAME_METHOD:
-                method, body, to_the_mount = "GET", b"", False
             # Frameworks call the redirect from /mcp to /mcp/ temporary, but make it every time.
-            if to_the_mount and _without_slash(url) == _without_slash(self.url):
-                self._moved_to = url
-        raise LinkError(f"It redirects more than {MAX_REDIRECTS} times.")
+            lasting = as_sent and final.is_success and _without_slash(final.url) == _without_slash(url)
+            self._moved_to = final.url if lasting else None
+        return final
 
     async def aclose(self) -> None:
         self._pool.close()
+
+    async def _follow(
+        self, response: Response, method: str, headers: Headers, body: bytes
+    ) -> tuple[Response, bool]:
+        """The response at the end of any redirects, and whether they all passed the request on as it was."""
+        followed, as_sent = 0, True
+        while response.status in _REDIRECTS and b"location" in response.headers:
+            async with aclosing(response):
+                await response.drain()
+            if (followed := followed + 1) > MAX_REDIRECTS:
+                raise LinkError(f"It redirects more than {MAX_REDIRECTS} times.")
+            url = response.resolve(response.headers[b"location"])
+            self._check_origin(url)
+            if response.status not in _SAME_METHOD and method == "POST":
+                method, body, as_sent = "GET", b"", False
+            try:
+                response = await self._send(method, url, headers, body)
+            except NotRun as error:
+                # A server that sends a POST on as a GET may have run it.
+                raise (error if as_sent else LinkError(str(error))) from None
+        return response, as_sent
 
     async def _send(self, method: str, url: httpx2.URL, headers: Headers, body: bytes) -> Arriving:
         request = self._head(method, url, headers, len(body)) + body

@@ -85,9 +85,8 @@ async def _dial(host: str, port: int) -> socket.socket:
     """Races the host's addresses, as uvloop does not: one that never answers must not hide the others."""
     found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     attempts = [partial(_reach, family, address) for family, *_, address in found]
-    reached: socket.socket | None
     reached, _, errors = await staggered_race(attempts, _NEXT_ADDRESS_AFTER)
-    if reached is None:
+    if not isinstance(reached, socket.socket):
         raise errors[-1] or OSError()
     return reached
 
