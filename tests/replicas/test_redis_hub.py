@@ -1,0 +1,115 @@
+"""The connection to Redis, and the window that it keeps."""
+
+import asyncio
+import random
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+
+from regleta.errors import ConfigError
+from regleta.logs import Secrets
+from regleta.pipeline.limits import Window
+from regleta.settings.agents import Rate
+from regleta.sharing import rates
+from regleta.sharing.hub import Away, Hub
+from regleta.sharing.rates import SharedRates
+from tests.support.clients import until
+from tests.support.mounting import free_port
+from tests.support.redis_server import throwaway_redis
+from tests.support.requirements import program
+
+
+@asynccontextmanager
+async def hub_at(url):
+    hub = Hub(url, Secrets())
+    hub.start()
+    try:
+        yield hub
+    finally:
+        await hub.stop()
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_the_script_decides_as_the_window_in_memory_does(redis_server, monkeypatch, seed):
+    # The clock is the only part replaced, so that hours can pass.
+    monkeypatch.setattr(rates, "_SPEND", rates._SPEND.replace("'TIME'", "'LRANGE', 'clock', 0, 1"))
+    chance, window, now = random.Random(seed), Window(), 1_800_000_000
+    async with hub_at(redis_server.url(5)) as hub:
+        shared = SharedRates(hub)
+        await hub.run("FLUSHDB")
+        for step in range(300):
+            if step % 75 == 0:  # As a reload would.
+                rate = Rate(chance.choice([1, 7, 40, 300]), "hour", 3600)
+            now += chance.choice([0, 1, 35, 36, 37, 100, 100, 3600 * (chance.random() < 0.1)])
+            await hub.run("LPUSH", "clock", 0, now)
+            waits = await asyncio.gather(*(shared.spend("a", rate) for _ in range(chance.randint(1, 9))))
+            for wait in waits:
+                assert wait == window.wait(rate, now)
+                if not wait:
+                    window.add(now, 1, rate.seconds)
+            assert await hub.run("LLEN", "regleta:5:rate:a") <= 101
+
+
+async def test_calls_that_come_together_share_a_round_trip_and_an_expiring_key(redis_server):
+    async with hub_at(redis_server.url(6)) as hub, hub_at(redis_server.url(7)) as other_deployment:
+        shared, rate = SharedRates(hub), Rate(999_999_999_999, "day", 86400)
+        await hub.run("CONFIG", "RESETSTAT")
+        assert await asyncio.gather(*(shared.spend(f"a{n % 10}", rate) for n in range(1000))) == [0] * 1000
+        assert redis_server.run("INFO", "commandstats")["cmdstat_time"]["calls"] == 1
+        assert 86000 < await hub.run("TTL", "regleta:6:rate:a0") <= 86400
+        assert await shared.spend("a0", Rate(100, "day", 86400)) > 86000
+        assert await SharedRates(other_deployment).spend("a0", Rate(100, "day", 86400)) == 0
+
+
+async def test_a_redis_that_cannot_be_written_counts_as_away(redis_server):
+    async with hub_at(redis_server.url()) as hub:
+        redis_server.run("CONFIG", "SET", "maxmemory", 1)
+        try:
+            await until(lambda: "maxmemory" in (hub.problem or ""))
+            assert await SharedRates(hub).spend("a", Rate(5, "day", 86400)) is None
+        finally:
+            redis_server.run("CONFIG", "SET", "maxmemory", 0)
+        await until(lambda: hub.problem is None)
+
+
+async def test_tls_and_a_password_work_and_failures_do_not_show_the_password(tmp_path, caplog):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    making = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    making += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
+    await asyncio.to_thread(subprocess.run, [program("openssl"), *making.split()], check=True)
+    tls = ["--tls-port", str(port), "--tls-cert-file", certificate, "--tls-key-file", key]
+    with throwaway_redis(*tls, "--tls-auth-clients", "no", "--requirepass", "hunter@2"):
+        untrusted = f"rediss://:hunter%402@127.0.0.1:{port}/3"
+        trusted = f"{untrusted}?ssl_ca_certs={certificate}"
+        async with hub_at(trusted) as hub:
+            assert await SharedRates(hub).spend("a", Rate(1, "day", 86400)) == 0
+        for url, why in (untrusted, "certificate"), (trusted.replace("%402", "3"), "password"):
+            async with hub_at(url) as hub:
+                with pytest.raises(Away, match=why):
+                    await hub.run("PING")
+    assert "Cannot use Redis" in caplog.text
+    assert "hunter" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rest", "why"),
+    [
+        ("127.0.0.1:port/0", "a port"),
+        ("127.0.0.1:1/main", "a database number"),
+        ("/0", "needs a host"),
+        ("127.0.0.1:1?colour=red", "an option"),
+        ("127.0.0.1:1?ssl_ca_certs=ca.pem", "need rediss://"),
+    ],
+)
+def test_a_bad_url_is_refused_without_being_repeated(rest, why):
+    with pytest.raises(ConfigError, match=why) as raised:
+        Hub(f"redis://:hunter2@{rest}", Secrets())
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_missing_package_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "redis.asyncio.connection", None)
+    with pytest.raises(ConfigError, match=r"regleta\[redis\]"):
+        Hub("redis://127.0.0.1:1", Secrets())
