@@ -36,9 +36,14 @@ class Secrets:
         pieces = (piece.strip() for value in values for piece in (value, *value.splitlines()))
         worth_masking = {piece for piece in pieces if len(piece) >= _SHORTEST_SECRET}
         self._values = sorted({*self._values, *worth_masking}, key=len, reverse=True)
+        self._beginnings = {value[:_SHORTEST_SECRET] for value in self._values}
 
     def mask_known(self, text: str) -> str:
         """Only the gateway's own values, as a writer could give any words the form of a secret."""
+        # With a thousand keys, looking up each piece of a name is quicker than searching it for each key.
+        pieces = (text[at : at + _SHORTEST_SECRET] for at in range(len(text)))
+        if len(text) < len(self._values) and self._beginnings.isdisjoint(pieces):
+            return text
         for value in self._values:
             text = text.replace(value, MASK)
         return text

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from os.path import commonprefix
 
 from mcp import InvalidUriTemplate, UriTemplate
 
@@ -47,6 +48,7 @@ class Section:
             with suppress(InvalidUriTemplate):
                 self._templates.append(UriTemplate.parse(template["uriTemplate"]))
         self.entries = {kind: [self._entry(kind, item) for item in self.offer.lists[kind]] for kind in Kind}
+        self.beginnings = {kind: _shared_beginning(kind, entries) for kind, entries in self.entries.items()}
 
     def offers_uri(self, own: str) -> bool:
         return own in self._listed_uris or any(
@@ -73,3 +75,9 @@ class Section:
             name = naming.public_name(self.mount.name, own, self.max_name_length) if self.prefixed else own
         public = with_public_app({**definition, kind.id_field: name}, self.public_link)
         return Entry(kind, self, name, own, public)
+
+
+def _shared_beginning(kind: Kind, entries: list[Entry]) -> str:
+    """What lets a policy pass over a whole mount. A URI has too many spellings to have one."""
+    names = [] if kind.is_uri else [name for it in entries for name in (it.name, it.full_name)]
+    return commonprefix(names)  # noqa: RUF071 - these are not paths

@@ -1,5 +1,6 @@
 """The catalogue as one agent sees it. What it may not use is simply not there."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from regleta.catalogue.section import Entry, Section
@@ -13,6 +14,8 @@ LONGEST_UNLISTED = 65_536
 class Permissions(Protocol):
     def allows_mount(self, mount: str) -> bool: ...
 
+    def may_allow(self, mount: str, beginning: str) -> bool: ...
+
     def allows_name(self, mount: str, name: str, full_name: str) -> bool: ...
 
     def allows_uri(self, mount: str, uri: str) -> bool: ...
@@ -24,6 +27,7 @@ class View:
         self.permissions = permissions
         self._tools: dict[str, list[Entry]] = {}
         self._listed: dict[Kind, list[Entry]] = {}
+        self._known: dict[str, bool] = {}
         self.stand_ins: list[Entry] = []
         """The gateway's own tools, if the agent is shown them in place of the mounts'."""
 
@@ -46,7 +50,16 @@ class View:
         return self._listed[kind]
 
     def _permitted(self, kind: Kind) -> list[Entry]:
-        return list(filter(self.permits, self.catalogue.entries[kind].values()))
+        listed = self.catalogue.entries[kind]
+        entries = (it for section in self.catalogue.sections.values() for it in self.part_of(section, kind))
+        # Two mounts may list the same data: URI.
+        return [entry for entry in entries if listed[entry.name] is entry]
+
+    def part_of(self, section: Section, kind: Kind) -> Iterable[Entry]:
+        """What the agent may use of a mount. One that no rule reaches costs nothing for its size."""
+        if section.prefixed and not self.permissions.may_allow(section.mount.name, section.beginnings[kind]):
+            return ()
+        return filter(self.permits, section.entries[kind])
 
     def find(self, kind: Kind, name: str) -> list[Entry]:
         """What the agent means by `name`: nothing, one entry, or several if a bare name is ambiguous."""
@@ -84,5 +97,8 @@ class View:
 
     def _knows(self, section: Section) -> bool:
         """Whether the agent may use the mount at all."""
-        entries = (entry for kind in Kind for entry in section.entries[kind])
-        return self.permissions.allows_mount(section.mount.name) or any(map(self.permits, entries))
+        name = section.mount.name
+        if name not in self._known:
+            parts = (any(self.part_of(section, kind)) for kind in Kind)
+            self._known[name] = self.permissions.allows_mount(name) or any(parts)
+        return self._known[name]

@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from regleta.naming import split_scheme
+from regleta.naming import MOUNT_NAME, split_scheme
 from regleta.settings.agents import Rate
 
+_WILDCARD = re.compile(r"[*?[]")
 _QUERY_OR_FRAGMENT = re.compile("[?#]")
 _IGNORED_IN_URLS = str.maketrans("", "", "\t\r\n")
 
@@ -18,9 +19,16 @@ class Rules:
         self._names = frozenset(patterns)
         globs = {spelling for pattern in patterns for spelling in (pattern, unquote(pattern))}
         self._globs = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+        # A mount's name is no prefixed name, which has a `_`, nor a URI.
+        self._heads = {_WILDCARD.split(glob, 1)[0] for glob in globs if not MOUNT_NAME.fullmatch(glob)}
 
     def cover_mount(self, mount: str) -> bool:
         return mount in self._names or "*" in self._names
+
+    def may_cover(self, mount: str, beginning: str) -> bool:
+        """False if they cover none of a mount's prefixed names, which all have this beginning."""
+        shared = (head.startswith(beginning) or beginning.startswith(head) for head in self._heads)
+        return self.cover_mount(mount) or any(shared)
 
     def cover(self, mount: str, *spellings: str) -> bool:
         return self.cover_mount(mount) or any(map(self._globs.match, spellings))
@@ -45,6 +53,9 @@ class Policy:
 
     def allows_mount(self, mount: str) -> bool:
         return self._allow.cover_mount(mount) and not self._deny.cover_mount(mount)
+
+    def may_allow(self, mount: str, beginning: str) -> bool:
+        return self._allow.may_cover(mount, beginning) and not self._deny.cover_mount(mount)
 
     def allows_name(self, mount: str, name: str, full_name: str) -> bool:
         return self._allow.cover(mount, name, full_name) and not self._deny.cover(mount, name, full_name)

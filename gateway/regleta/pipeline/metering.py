@@ -37,17 +37,21 @@ class Meter:
         tool = (ending.name if ending.exists else UNKNOWN) if call.method in _NAMED else ""
         # A plain tuple, which finds the same `Labels` and is much quicker to make.
         labels = (ending.mount or "", call.method, tool, call.agent.name, ending.outcome)
-        tally = self._tallies.get(labels) or self._admit(Labels(*labels))
+        tally = self._tallies.get(labels) or self._admit(labels)
         tally[bisect_left(BOUNDS, ending.seconds)] += 1
         tally[-1] += ending.seconds
 
     def snapshot(self) -> dict[tuple[str, ...], Tally]:
         return {labels: tally.copy() for labels, tally in self._tallies.items()}
 
-    def _admit(self, labels: Labels) -> Tally:
+    def _admit(self, wanted: tuple[str, ...]) -> Tally:
         """Only `tool` needs a cap: the config bounds the other labels."""
-        labels = labels._replace(tool=self._secrets.storable(labels.tool, LONGEST_LABEL))
-        full = len(self._tallies) >= MOST_LABEL_SETS
-        if full and labels not in self._tallies and labels.tool not in ("", UNKNOWN):
-            labels = labels._replace(tool=OTHER)
-        return self._tallies.setdefault(labels, [0.0] * (len(BOUNDS) + 2))
+        mount, method, tool, agent, outcome = wanted
+        if len(self._tallies) < MOST_LABEL_SETS:
+            tool = self._secrets.storable(tool, LONGEST_LABEL)
+        elif tool not in ("", UNKNOWN):
+            tool = OTHER
+        labels = (mount, method, tool, agent, outcome)
+        return self._tallies.get(labels) or self._tallies.setdefault(
+            Labels(*labels), [0.0] * (len(BOUNDS) + 2)
+        )

@@ -36,7 +36,7 @@ class Discovery(Mount):
 
     def tools_for(self, view: View) -> list[Entry]:
         sections = view.catalogue.sections.items()
-        mounts = [name for name, section in sections if any(map(view.permits, section.entries[Kind.TOOL]))]
+        mounts = [name for name, section in sections if any(view.part_of(section, Kind.TOOL))]
         offer = Offer({**Offer().lists, Kind.TOOL: search_tools.definitions(mounts)})
         return Section(self, offer, len(search_tools.PUBLIC_SEARCH)).entries[Kind.TOOL]
 
