@@ -7,14 +7,19 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from regleta.settings import load_settings
+from regleta.settings.scaling import check_scaling
 from tests.support.processes import PROJECT
 from tests.support.requirements import program
 
 DOCKERFILE = (PROJECT / "Dockerfile").read_text().replace("\\\n", "")
 STAGES = {"compose.yaml": "production", "compose.dev.yaml": "development"}
+REPLICAS = "compose.replicas.yaml"
+SECRETS = {"REGLETA_ADMIN_KEY": "key", "POSTGRES_PASSWORD": "pg-secret", "REDIS_PASSWORD": "redis-secret"}
 
 
 def instructions(name):
@@ -26,7 +31,7 @@ def compose(tmp_path):
     """Runs `docker compose config` on a copy, which the developer's own config/.env cannot reach."""
     config = tmp_path / "config"
     config.mkdir()
-    for name in STAGES:
+    for name in (*STAGES, REPLICAS):
         shutil.copy(PROJECT / "config" / name, config)
 
     def resolve(file, dotenv):
@@ -97,4 +102,39 @@ def test_compose_with_no_key_says_where_to_set_one(compose, file, dotenv):
     refused = compose(file, dotenv)
     assert refused.returncode != 0
     assert "REGLETA_ADMIN_KEY" in refused.stderr
+    assert "config/.env" in refused.stderr
+
+
+def dotenv_of(variables):
+    return "".join(f"{name}={value}\n" for name, value in variables.items())
+
+
+def test_replicas_share_their_servers_and_only_the_balancer_is_published(compose, monkeypatch):
+    resolved = compose(REPLICAS, dotenv_of(SECRETS))
+    assert resolved.returncode == 0, resolved.stderr
+    services = json.loads(resolved.stdout)["services"]
+    published = [(name, port["host_ip"]) for name, it in services.items() for port in it.get("ports", [])]
+    assert published == [("balancer", "127.0.0.1")]
+    assert all("healthcheck" in service for service in services.values())
+    assert services["postgres"]["environment"]["POSTGRES_PASSWORD"] == "pg-secret"
+    assert services["redis"]["command"][-2:] == ["--requirepass", "redis-secret"]
+
+    [mounted] = services["balancer"]["volumes"]
+    balancing = (PROJECT / "config" / Path(mounted["source"]).name).read_text()
+    replicas = [services[name] for name in re.findall(r"server (\S+):3001", balancing)]
+    folders = {it["source"] for replica in replicas for it in replica["volumes"] if it["target"] == "/data"}
+    assert len(folders) == 2
+    assert replicas[0]["environment"] == replicas[1]["environment"]
+    for name, value in replicas[0]["environment"].items():
+        monkeypatch.setenv(name, value)
+    check_scaling(settings := load_settings())
+    assert settings.database_url.get_secret_value() == "postgresql://regleta:pg-secret@postgres/regleta"
+    assert settings.redis_url.get_secret_value() == "redis://:redis-secret@redis/0"
+
+
+@pytest.mark.parametrize("missing", SECRETS)
+def test_replicas_have_no_default_password(compose, missing):
+    refused = compose(REPLICAS, dotenv_of(SECRETS | {missing: ""}))
+    assert refused.returncode != 0
+    assert missing in refused.stderr
     assert "config/.env" in refused.stderr

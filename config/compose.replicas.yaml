@@ -1,0 +1,74 @@
+# docker compose -f config/compose.replicas.yaml up --build
+#
+# Two replicas behind nginx, on PostgreSQL and Redis.
+# Set REGLETA_ADMIN_KEY, POSTGRES_PASSWORD and REDIS_PASSWORD in config/.env.
+name: regleta-replicas
+
+x-replica: &replica
+  extends:
+    file: compose.yaml
+    service: regleta
+  environment:
+    REGLETA_DATABASE_URL: postgresql://regleta:${POSTGRES_PASSWORD:?set it in config/.env}@postgres/regleta
+    REGLETA_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in config/.env}@redis/0
+  depends_on:
+    postgres: { condition: service_healthy }
+    redis: { condition: service_healthy }
+  # The image's own check, more often.
+  healthcheck: { interval: 5s }
+
+services:
+  replica-1:
+    <<: *replica
+    ports: !reset []
+    volumes:
+      - data-1:/data
+
+  replica-2:
+    <<: *replica
+    ports: !reset []
+    volumes:
+      - data-2:/data
+
+  balancer:
+    image: nginx:1.28-alpine
+    ports:
+      - 127.0.0.1:${PORT:-3001}:3001
+    volumes:
+      - ./nginx.conf:/etc/nginx/nginx.conf:ro
+    depends_on:
+      replica-1: { condition: service_healthy }
+      replica-2: { condition: service_healthy }
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3001/health"]
+      interval: 5s
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_USER: regleta
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in config/.env}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, on which the server that creates the database does not listen.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, regleta]
+      interval: 5s
+    restart: unless-stopped
+
+  redis:
+    image: redis:8-alpine
+    # It holds nothing that must outlast a restart.
+    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in config/.env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in config/.env}
+    healthcheck:
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 5s
+    restart: unless-stopped
+
+volumes:
+  data-1:
+  data-2:
+  postgres:
