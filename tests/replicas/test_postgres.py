@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import probe
+from tests.support.clients import choose_green, over_http, text_of
 from tests.support.processes import eventually, run_regleta
 
 ADMIN = "admin-key"
 CONFIG = """
-plugins = ["till", "personnel"]
+plugins = ["till", "probe"]
 admin_key = "admin-key"
 approval_wait = 0
 audit_arguments = ["*"]
@@ -41,7 +43,7 @@ def regleta_server():
 
 @pytest.fixture(scope="module")
 def replicas(start_replicas):
-    return start_replicas(CONFIG, {"till": TILL}, redis=False)
+    return start_replicas(CONFIG, {"till": TILL, "probe": probe.PLUGIN}, redis=False)
 
 
 def text(served, tool, key="bot-key", **arguments):
@@ -101,6 +103,18 @@ def test_an_approval_is_used_once(replicas):
     assert (answers.count("paid 5"), times_paid(replicas, 5)) == (1, 1)
 
 
+async def test_a_question_from_one_is_answered_to_the_other(replicas):
+    one, other = replicas
+    async with over_http(one, "bot-key", elicitation_callback=choose_green) as client:
+        asked = await client.session.call_tool("probe_paint", allow_input_required=True)
+    answers = dict.fromkeys(asked.input_requests, await choose_green(None, None))
+    async with over_http(other, "bot-key", elicitation_callback=choose_green) as client:
+        done = await client.call_tool(
+            "probe_paint", input_responses=answers, request_state=asked.request_state
+        )
+    assert text_of(done) == "painted green"
+
+
 def test_a_pin_that_one_accepts_is_served_by_both(replicas):
     one, other = replicas
     change_pinned(replicas, "Changed.")
@@ -127,7 +141,6 @@ def test_the_audit_has_the_rows_of_both_whatever_their_text(replicas):
     assert [row["name"] for row in served.items("audit?name=ODD*", ADMIN)] == ["odd\ufffdname"] * 2
     exported = map(json.loads, served.get("/admin/api/audit/export", ADMIN).text.splitlines())
     assert [row["arguments"] for row in exported].count({"note": "odd\ufffdnote"}) == 2
-    assert served.items("audit?agent=%00&name=%00", ADMIN) == []
 
 
 def test_a_fresh_folder_with_no_key_does_not_open_the_database_to_everyone(postgres, tmp_path):

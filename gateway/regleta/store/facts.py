@@ -30,4 +30,5 @@ def note_keys_were_set(connection: Connection) -> None:
 
 
 def _value(connection: Connection, name: str) -> str | None:
-    return connection.scalar(select(facts.c.value).where(facts.c.name == name))
+    value: str | None = connection.scalar(select(facts.c.value).where(facts.c.name == name))
+    return value

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
-from regleta.identity.refusals import IssuerUnavailable, TokenRefused, UnknownAgent
+from regleta.identity.refusals import CannotCheck, TokenRefused, UnknownAgent
 from regleta.runtime import Gateway
 from regleta.runtime.admission import CALLER, SERVING, Caller
 from regleta.settings import Settings
@@ -82,7 +82,7 @@ class Guard:
                 problem += " An issuer's token must be a JWT."
         except UnknownAgent as error:
             return refusal(403, str(error))
-        except IssuerUnavailable as error:
+        except CannotCheck as error:
             return refusal(503, str(error), {"Retry-After": "5"})
         except TokenRefused as error:
             problem = str(error)

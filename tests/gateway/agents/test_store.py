@@ -1,12 +1,15 @@
+import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, inspect
 
-from regleta.store import migrations, tables
+from regleta.store import Store, migrations, tables
 from tests.support.postgres import throwaway_postgres
 
 
@@ -21,12 +24,31 @@ def engine(request):
         engine.dispose()
 
 
+def differences(connection):
+    context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+    return compare_metadata(context, tables.metadata)
+
+
 def test_the_migrations_make_the_tables(engine):
     with engine.begin() as connection:
         migrations.migrate(connection, "head")
         assert migrations.is_current(connection)
-        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
-        assert compare_metadata(context, tables.metadata) == []
+        assert differences(connection) == []
+        (index,) = (it for it in inspect(connection).get_indexes("regleta_audit") if "outcome" in it["name"])
+        assert "'ok'" in str(index["dialect_options"][f"{engine.name}_where"])
+
+
+def test_a_store_of_the_first_revision_opens_whole(store_file, in_store):
+    store_file.parent.mkdir()
+    with closing(sqlite3.connect(store_file)) as database:
+        database.executescript(Path(__file__).with_name("store_0001.sql").read_text())
+    names = [name for (name,) in in_store("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    before = {name: in_store(f"SELECT * FROM {name}") for name in names}
+    with closing(Store(store_file)) as store:
+        assert store.read_now(differences) == []
+    after = {name: in_store(f"SELECT * FROM {name}") for name in names}
+    assert all(before.values())
+    assert after == before | {tables.VERSION_TABLE: [(tables.REVISION,)]}
 
 
 def test_processes_that_start_together_make_one_private_store(configure, regleta, store_file, in_store):

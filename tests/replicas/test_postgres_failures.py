@@ -1,0 +1,98 @@
+"""A gateway in this process, whose database is wrongly named or goes away."""
+
+import sys
+
+import pytest
+
+from regleta.errors import RegletaError
+from regleta.identity.refusals import CannotCheck
+from regleta.logs import Secrets
+from regleta.runtime import Gateway, upkeep
+from regleta.runtime.administration import Administration
+from regleta.settings import load_settings
+from tests.support.clients import until
+
+ODD_NAMES = """
+import secrets
+from mcp.server.mcpserver import MCPServer
+
+LONG = secrets.token_hex(4000)
+
+def regleta_server():
+    server = MCPServer("odd", log_level=None)
+    for name in ("a\\x00b", LONG):
+        server.add_tool(lambda: "done", name=name)
+    return server
+"""
+
+
+def gateway_on(url, **settings):
+    loaded = load_settings(database_url=url, plugins=[], admin_key="admin-key", **settings)
+    return Gateway(loaded, Secrets(loaded.secrets()), serving=True)
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("mysql://me:hunter2@/db?host={folder}", "must start with postgresql:// or postgres://"),
+        ("postgresql://me:a@hunter2@/db?host={folder}", "write @ as %40"),
+        ("postgresql://me:hunter2/x@/db?host={folder}", "write @ as %40"),
+        ("postgresql://me:hunter2%zz@/db?host={folder}", "write a % as %25"),
+        ("postgresql://me:hunter2@/db?host={folder}&colour=red", "names of its options"),
+        ("postgres://me:hunter2@/postgres?host={folder}&port=5432", "password authentication failed"),
+        ("postgresql://owner:hunter2@/absent?host={folder}&port=5432", '"absent" does not exist'),
+        ("postgresql://owner:hunter2@/db?host={folder}&port=1", "Cannot open the PostgreSQL database"),
+    ],
+)
+def test_a_url_that_leads_nowhere_is_refused_with_the_cause_and_no_password(postgres, url, words):
+    with pytest.raises(RegletaError, match=words) as refusal:
+        gateway_on(url.format(folder=postgres.folder))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_database_that_cannot_keep_every_character_is_refused(postgres):
+    with pytest.raises(RegletaError, match="encoding is LATIN1"):
+        gateway_on(postgres.create(encoding="LATIN1"))
+
+
+def test_the_extra_is_named_when_the_driver_is_absent(postgres, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    monkeypatch.delitem(sys.modules, "regleta.store.postgres", raising=False)
+    with pytest.raises(RegletaError, match=r"regleta\[postgres\]"):
+        gateway_on(postgres.url("postgres"))
+
+
+async def test_tools_with_names_that_postgresql_refuses_are_pinned(postgres, install):
+    install("odd", ODD_NAMES)
+    url = postgres.create()
+    for _ in range(2):
+        async with gateway_on(url, mounts={"odd": {"plugin": "odd", "pin": True}}) as gateway:
+            await gateway.start()
+            await gateway.upkeep.save()
+            served = gateway.tool_definitions(gateway.directory.named("admin"))
+            assert (len(served), gateway.upkeep.problem) == (2, None)
+
+
+async def test_issued_keys_stop_while_a_revocation_may_have_been_missed(postgres, monkeypatch):
+    url = postgres.create()
+    async with gateway_on(url) as gateway:
+        identify, admin = (
+            gateway.admission.identify,
+            Administration(gateway, gateway.directory.named("admin")),
+        )
+        (_, kept), (record, revoked) = [await admin.issue_key("admin", None, None) for _ in range(2)]
+        # Only the gateway loses the store, so another replica can still revoke.
+        postgres.run(url, "ALTER TABLE regleta_revisions RENAME TO hidden")
+        postgres.run(url, f"UPDATE regleta_keys SET revoked_at = 1 WHERE id = '{record.id}'")
+        postgres.run(url, "UPDATE hidden SET number = number + 1")
+        await until(lambda: gateway.upkeep.problem)
+        assert await identify(kept)
+        monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.1)
+        await until(lambda: gateway.keyring.in_doubt)
+        for key in (kept, revoked):
+            with pytest.raises(CannotCheck):
+                await identify(key)
+        assert await identify("admin-key")
+        postgres.run(url, "ALTER TABLE hidden RENAME TO regleta_revisions")
+        await until(lambda: not gateway.upkeep.problem)
+        assert (bool(await identify(kept)), await identify(revoked)) == (True, None)
