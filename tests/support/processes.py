@@ -12,20 +12,32 @@ from pathlib import Path
 
 import httpx2
 
+from tests.support.forked import Forked, can_fork
+
 REGLETA = (sys.executable, "-m", "regleta")
 PROJECT = Path(__file__).parents[2]
 
 
 def run_regleta(*arguments, cwd, env=None, input=None, timeout=120):
-    return subprocess.run(
-        [*REGLETA, *map(str, arguments)],
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        input=input,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=timeout,
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        stdin, *outputs = streams = [Path(folder, name) for name in ("in", "out", "err")]
+        stdin.write_text(input or "", encoding="utf-8")
+        with _start(REGLETA, list(map(str, arguments)), cwd, env or {}, streams) as process:
+            try:
+                code = process.wait(timeout)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(
+            arguments, code, *(it.read_text(encoding="utf-8") for it in outputs)
+        )
+
+
+def _start(command, arguments, cwd, changes, streams):
+    env = os.environ | changes
+    if command == REGLETA and can_fork(changes):
+        return Forked(arguments, cwd, env, streams)
+    with streams[0].open("rb") as stdin, streams[1].open("ab") as out, streams[2].open("ab") as err:
+        return subprocess.Popen([*command, *arguments], cwd=cwd, env=env, stdin=stdin, stdout=out, stderr=err)
 
 
 def eventually(condition, seconds=30):
@@ -39,7 +51,7 @@ def eventually(condition, seconds=30):
 
 @dataclass
 class Served:
-    process: subprocess.Popen
+    process: subprocess.Popen | Forked
     log: Path
     http: httpx2.Client
     base: str = ""
@@ -84,13 +96,12 @@ def serving(folder, *flags, env=None, command=REGLETA):
     with (
         tempfile.NamedTemporaryFile(suffix=".log") as log,
         httpx2.Client(timeout=60, trust_env=False) as http,
-        subprocess.Popen(
-            [*command, "serve", "--port", "0", *flags],
-            cwd=folder,
-            env=os.environ | (env or {}),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+        _start(
+            command,
+            ["serve", "--port", "0", *flags],
+            folder,
+            env or {},
+            [Path(os.devnull), *[Path(log.name)] * 2],
         ) as process,
     ):
         served = Served(process, Path(log.name), http)
