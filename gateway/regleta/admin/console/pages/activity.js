@@ -110,7 +110,7 @@ function auditLink(filter, name, since) {
   return UNNAMED.includes(name) ? name : h("a", { href: link("audit", { [filter]: name, since }) }, name);
 }
 
-function meanLatency({ calls, mean_ms: means }) {
-  const weights = calls.map((count, bucket) => (means[bucket] === null ? 0 : count));
+function meanLatency({ calls, refused, mean_ms: means }) {
+  const weights = calls.map((count, bucket) => (means[bucket] === null ? 0 : count - refused[bucket]));
   return sum(weights) ? sum(weights.map((weight, bucket) => weight * means[bucket])) / sum(weights) : null;
 }
