@@ -11,7 +11,7 @@ TEST_WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 BIN := $(VENV)/bin
 UV := .tools/venvs/uv
 UV_VERSION := 0.13.15
-FASTMCP := .tools/venvs/fastmcp
+PEERS := .tools/venvs/fastmcp .tools/venvs/mcp-proxy
 
 # A lock is complete, so there is nothing for pip to resolve.
 INSTALL_LOCK := install --quiet --disable-pip-version-check --require-hashes --no-deps --requirement
@@ -22,7 +22,7 @@ ifneq ($(wildcard ../shared/data),)
 export REGLETA_TEST_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: help run setup test lint bench lock
+.PHONY: help run setup test lint bench soak lock
 .PRECIOUS: %/bin/pip
 
 help: ## List the targets
@@ -46,13 +46,18 @@ lint: setup ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup $(FASTMCP)/.installed ## Measure against a bare SDK server and FastMCP (needs wrk and chromium)
+bench: setup $(PEERS:=/.installed) ## Measure beside the SDK, FastMCP and mcp-proxy (needs wrk and chromium)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: setup ## Disrupt two replicas under load for ten minutes (needs PostgreSQL and Redis)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lock: $(UV)/.installed-$(UV_VERSION) ## Rewrite the locks; ARGS=--upgrade takes newer releases
 	$(COMPILE) pyproject.toml --all-extras --output-file requirements.lock
 	$(COMPILE) --group dev --constraints requirements.lock --output-file requirements-dev.lock
 	$(COMPILE) benchmarks/fastmcp.in --constraints requirements.lock --output-file benchmarks/fastmcp.lock
+	grep -E '^(uvicorn|uvloop|httptools)==' requirements.lock | cut -d ' ' -f 1 | \
+		$(COMPILE) benchmarks/mcp-proxy.in --constraints - --output-file benchmarks/mcp-proxy.lock
 
 %/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -69,8 +74,8 @@ $(VENV)/.dev-installed: requirements-dev.lock plugins/openapi/pyproject.toml | $
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable plugins/openapi
 	@touch $@
 
-$(FASTMCP)/.installed: benchmarks/fastmcp.lock | $(FASTMCP)/bin/pip
-	$(FASTMCP)/bin/pip $(INSTALL_LOCK) $<
+$(PEERS:=/.installed): .tools/venvs/%/.installed: benchmarks/%.lock | .tools/venvs/%/bin/pip
+	$(@D)/bin/pip $(INSTALL_LOCK) $<
 	@touch $@
 
 $(UV)/.installed-$(UV_VERSION): | $(UV)/bin/pip

@@ -11,7 +11,7 @@ from benchmarks import suites
 from benchmarks.bench import Bench, BenchError
 from benchmarks.report import Report, machine
 
-FASTMCP = Path(__file__).parents[1] / ".tools/venvs/fastmcp/bin/python"
+CHART = Path(__file__).parents[1] / "docs/performance.svg"
 
 
 def main() -> int:
@@ -19,8 +19,14 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suite", nargs="*", help=f"{', '.join(names)}; by default, all")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each server (5)")
-    parser.add_argument("--seconds", type=int, default=2, help="load in one turn (2)")
-    parser.add_argument("--fastmcp", type=Path, default=FASTMCP, help="a Python that has FastMCP")
+    parser.add_argument("--seconds", type=int, default=1, help="load in one turn (1)")
+    parser.add_argument(
+        "--chart",
+        type=Path,
+        nargs="?",
+        const=CHART,
+        help="where `calls` draws its chart (docs/performance.svg)",
+    )
     options = parser.parse_args()
     if unknown := set(options.suite) - set(names):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(names)}")
@@ -30,7 +36,7 @@ def main() -> int:
     print(machine(), flush=True)
     all_met = True
     with tempfile.TemporaryDirectory(prefix="regleta-bench-") as scratch:
-        bench = Bench(Path(scratch), options.rounds, options.seconds, options.fastmcp.absolute())
+        bench = Bench(Path(scratch), options.rounds, options.seconds, options.chart)
         for name in options.suite or names:
             report: Report = importlib.import_module(f"{suites.__name__}.{name}").run(bench)
             print(f"\n{report}", flush=True)

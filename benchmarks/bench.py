@@ -19,7 +19,8 @@ class Bench:
     scratch: Path
     rounds: int
     seconds: int
-    fastmcp_python: Path
+    # Where a suite that has a chart draws it.
+    chart: Path | None = None
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,11 +29,13 @@ class Load:
 
 
 def loads_in_turns(
-    bench: Bench, cases: Mapping[Case, tuple[Server, Sequence[ToolCall]]]
+    bench: Bench, cases: Mapping[Case, tuple[Server, Sequence[ToolCall]]], slow: Container[Case] = ()
 ) -> dict[Case, list[Load]]:
+    """The `slow` cases get longer turns, as a second holds too few of their calls."""
+    longer = replace(bench, seconds=max(bench.seconds, 3))
     for server, calls in cases.values():
         _warm_up(bench, server, calls)
-    return bench.interleave(cases, lambda case: _apply_load(bench, *cases[case]))
+    return bench.interleave(cases, lambda case: _apply_load(longer if case in slow else bench, *cases[case]))
 
 
 def _warm_up(bench: Bench, server: Server, calls: Sequence[ToolCall]) -> None:

@@ -27,7 +27,7 @@ class Outage:
 
 def kill_under_load(gateway: Server, mounts: Sequence[str], victim: str) -> Outage:
     """Each mount has a caller of each era. They are threads, as wrk cannot say when a call failed."""
-    process = _server_process(gateway, victim)
+    process = server_process(gateway, victim)
     killed, returned, stop = threading.Event(), threading.Event(), threading.Event()
 
     def keep_calling(mount: str, era: Era) -> list[bool]:
@@ -68,7 +68,7 @@ def wardens(gateway: Server) -> list[psutil.Process]:
     return [child for child in gateway.process.children() if "warden.py" in " ".join(child.cmdline())]
 
 
-def _server_process(gateway: Server, mount: str) -> psutil.Process:
+def server_process(gateway: Server, mount: str) -> psutil.Process:
     """A server's last argument is its mount's name."""
     for warden in wardens(gateway):
         for server in warden.children():

@@ -3,6 +3,7 @@
 import json
 import secrets
 import shutil
+import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -15,7 +16,8 @@ from benchmarks.servers import START_TIMEOUT, Program, Server
 PLUGINS = ("template", "personnel", "docs", "sql")
 SAMPLES = f"plugins = {list(PLUGINS)}\n"
 
-_SUBJECTS = Path(__file__).with_name("subjects")
+SUBJECTS = Path(__file__).with_name("subjects")
+_PEERS = Path(__file__).parents[1] / ".tools/venvs"
 
 
 def regleta(bench: Bench, config: str = SAMPLES, name: str = "Regleta") -> Program:
@@ -40,19 +42,23 @@ def crowded_regleta(bench: Bench, tools: int) -> Program:
 
 def install_plugin(program: Program, name: str) -> None:
     """Makes `subjects/<name>_plugin.py` a plugin of this program."""
-    shutil.copy(_SUBJECTS / f"{name}_plugin.py", program.folder)
+    shutil.copy(SUBJECTS / f"{name}_plugin.py", program.folder)
     metadata = program.folder / f"{name}-0.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n")
     (metadata / "entry_points.txt").write_text(f"[regleta.plugins]\n{name} = {name}_plugin\n")
 
 
+def bare_asgi(bench: Bench) -> Program:
+    return Program("Bare ASGI app", (sys.executable, SUBJECTS / "asgi_app.py"), bench.new_folder())
+
+
 def bare_sdk(bench: Bench) -> Program:
-    return Program("Bare SDK", (sys.executable, _SUBJECTS / "sdk_server.py"), bench.new_folder())
+    return Program("Bare SDK", (sys.executable, SUBJECTS / "sdk_server.py"), bench.new_folder())
 
 
 def bare_sdk_on_stdio(name: str) -> list[str]:
-    return [sys.executable, str(_SUBJECTS / "sdk_server.py"), "--stdio", name]
+    return [sys.executable, str(SUBJECTS / "sdk_server.py"), "--stdio", name]
 
 
 def stdio_mount(name: str) -> str:
@@ -61,22 +67,19 @@ def stdio_mount(name: str) -> str:
     return f"[mounts.{name}]\ncommand = {command}\nargs = [{', '.join(args)}]\n"
 
 
-def fastmcp(bench: Bench) -> Program:
-    return _on_fastmcp(bench, "FastMCP mount", "fastmcp_server.py")
+def on_peer(bench: Bench, peer: str, script: str, *arguments: str) -> Program:
+    """A script of `subjects`, in the environment that `<peer>.lock` describes."""
+    python = _PEERS / peer / "bin/python"
+    if not python.exists():
+        raise BenchError(f"There is no {python}. Run `make bench`, which installs {peer}.")
+    return Program(script, (python, SUBJECTS / script, *arguments), bench.new_folder())
 
 
-def fastmcp_proxy(bench: Bench, *url_or_command: str) -> Program:
-    return _on_fastmcp(bench, "FastMCP proxy", "fastmcp_proxy.py", *url_or_command)
-
-
-def fastmcp_default_proxy(bench: Bench, url: str) -> Program:
-    return _on_fastmcp(bench, "FastMCP default proxy", "fastmcp_default_proxy.py", url)
-
-
-def _on_fastmcp(bench: Bench, name: str, script: str, *arguments: str) -> Program:
-    if not bench.fastmcp_python.exists():
-        raise BenchError(f"There is no {bench.fastmcp_python}. Run `make bench`, which installs FastMCP.")
-    return Program(name, (bench.fastmcp_python, _SUBJECTS / script, *arguments), bench.new_folder())
+def issue_key(gateway: Program, agent: str) -> str:
+    command = [sys.executable, "-m", "regleta", "keys", "create", agent]
+    return subprocess.check_output(
+        command, cwd=gateway.folder, env={}, stderr=subprocess.DEVNULL, text=True
+    ).strip()
 
 
 def wait_for_mounts(gateway: Server) -> None:

@@ -57,9 +57,10 @@ class Report:
         return "\n\n".join(parts)
 
 
-def spread(values: Sequence[float]) -> str:
+def spread(values: Sequence[float], decimals: int = 0) -> str:
     """The median, then the least and the greatest."""
-    return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+    least, middle, most = (f"{pick(values):,.{decimals}f}" for pick in (min, statistics.median, max))
+    return f"{middle} ({least} to {most})"
 
 
 def machine() -> str:

@@ -33,6 +33,10 @@ class Program:
     folder: Path
     admin_key: str | None = None
 
+    @property
+    def log(self) -> Path:
+        return self.folder / "server.log"
+
 
 @dataclass
 class Server:
@@ -77,6 +81,10 @@ class Server:
     def get(self, path: str) -> Any:
         return json.loads(self._request("GET", path, None, authorization(self.admin_key)))
 
+    def command(self, path: str) -> None:
+        """A change through the admin API."""
+        self._request("POST", path, None, authorization(self.admin_key))
+
     def _request(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> str:
         with closing(HTTPConnection(LOOPBACK, self.port, timeout=START_TIMEOUT)) as connection:
             connection.request(method, path, body, headers)
@@ -85,7 +93,7 @@ class Server:
 
 @contextmanager
 def serving(
-    bench: Bench, program: Program, first_call: ToolCall, *, patient: bool = False
+    bench: Bench, program: Program, first_call: ToolCall, *, patient: bool = False, port: int | None = None
 ) -> Iterator[Server]:
     """Starts `program`, and gives it once it has answered `first_call` rightly.
 
@@ -96,9 +104,8 @@ def serving(
         # After one start, every program has all its bytecode, however it was installed.
         "PYTHONPYCACHEPREFIX": str(bench.scratch / "bytecode"),
     }
-    port = _free_port()
-    log = program.folder / "server.log"
-    with log.open("wb") as output:
+    port = port or _free_port()
+    with program.log.open("ab") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
             [*program.command, str(port)], cwd=program.folder, env=environment, stdout=output, stderr=output
@@ -107,7 +114,7 @@ def serving(
         server = Server(program.name, port, psutil.Process(process.pid), program.admin_key)
         while not _answers(server, first_call, patient=patient):
             if process.poll() is not None or time.perf_counter() - started > START_TIMEOUT:
-                raise BenchError(f"{program.name} did not start:\n{log.read_text()[-2000:]}")
+                raise BenchError(f"{program.name} did not start:\n{program.log.read_text()[-2000:]}")
             time.sleep(0.005)
         server.seconds_to_answer = time.perf_counter() - started
         yield server

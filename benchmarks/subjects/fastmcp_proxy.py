@@ -3,7 +3,7 @@
 
 import sys
 
-import uvicorn
+import tuning
 import uvloop
 from fastmcp import Client, FastMCP, settings
 from fastmcp.client.transports import StdioTransport
@@ -17,9 +17,7 @@ async def serve(target: str, arguments: list[str], port: int) -> None:
     # One client that stays connected. By default the proxy opens a session for every call.
     async with Client(transport) as client:
         gateway = FastMCP("gateway", providers=[ProxyProvider(lambda: client)], dereference_schemas=False)
-        app = gateway.http_app(stateless_http=True, json_response=True)
-        config = uvicorn.Config(app, port=port, http="httptools", ws="none", access_log=False)
-        await uvicorn.Server(config).serve()
+        await tuning.serve(gateway.http_app(stateless_http=True, json_response=True), port)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 
 import sys
 
-import uvicorn
+import tuning
 from fastmcp import FastMCP, settings
 
 settings.telemetry_mode = "off"
@@ -20,4 +20,4 @@ async def greet(name: str) -> str:
 
 if __name__ == "__main__":
     app = gateway.http_app(stateless_http=True, json_response=True)
-    uvicorn.run(app, port=int(sys.argv[1]), loop="uvloop", http="httptools", ws="none", access_log=False)
+    tuning.run(app, int(sys.argv[1]))

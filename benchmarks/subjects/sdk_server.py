@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found"
 """`greet` on the official SDK with no gateway: what the protocol alone costs.
 
 Its arguments are a port, or `--stdio` and a name by which to find the process.
@@ -5,7 +6,7 @@ Its arguments are a port, or `--stdio` and a name by which to find the process.
 
 import sys
 
-import uvicorn
+import tuning
 from mcp.server.mcpserver import MCPServer
 
 server: MCPServer = MCPServer("bare", log_level=None)
@@ -18,7 +19,8 @@ async def template_greet(name: str) -> str:
 
 if __name__ == "__main__":
     if sys.argv[1] == "--stdio":
+        tuning.rest_the_collector()
         server.run()
     else:
         app = server.streamable_http_app(stateless_http=True, json_response=True)
-        uvicorn.run(app, port=int(sys.argv[1]), loop="uvloop", http="httptools", ws="none", access_log=False)
+        tuning.run(app, int(sys.argv[1]))

@@ -8,12 +8,13 @@ from packaging.utils import canonicalize_name
 from tests.support.processes import PROJECT
 
 PYPROJECT = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))
-FASTMCP = re.findall(r"^[^#\n]+", (PROJECT / "benchmarks/fastmcp.in").read_text(), re.MULTILINE)
 EXTRAS = [line for lines in PYPROJECT["project"]["optional-dependencies"].values() for line in lines]
 DECLARED = {
     "requirements.lock": PYPROJECT["project"]["dependencies"] + EXTRAS,
     "requirements-dev.lock": PYPROJECT["dependency-groups"]["dev"],
-    "benchmarks/fastmcp.lock": FASTMCP,
+} | {
+    f"benchmarks/{peer.stem}.lock": re.findall(r"^[^#\n]+", peer.read_text(), re.MULTILINE)
+    for peer in sorted(PROJECT.glob("benchmarks/*.in"))
 }
 
 
@@ -54,3 +55,9 @@ def test_a_lock_is_hashed_and_names_no_index(lock):
 def test_a_package_shared_with_the_gateway_has_the_same_version(lock):
     runtime = pins("requirements.lock")
     assert {pin for pin in pins(lock) if pin[0] in dict(runtime)} <= runtime
+
+
+def test_mcp_proxy_has_the_same_web_server_as_the_gateway():
+    web_server = {pin for pin in pins("requirements.lock") if pin[0] in ("uvicorn", "uvloop", "httptools")}
+    assert len(web_server) == 3
+    assert web_server <= pins("benchmarks/mcp-proxy.lock")

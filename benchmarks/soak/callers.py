@@ -1,0 +1,82 @@
+"""One keep-alive connection to one replica, which all the agents take turns to use."""
+
+import itertools
+import random
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+
+from benchmarks.servers import LOOPBACK
+from benchmarks.soak.answers import Ending, judge
+from benchmarks.soak.history import History
+from benchmarks.soak.requests import Kind, Request, any_request
+
+_LONGEST_PAUSE = 0.2
+_TIMEOUT = 45
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    request: Request
+    ending: Ending
+    # What came back, if it should not have.
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Caller:
+    number: int
+    replica: int
+    port: int
+    keys: Mapping[str, str]
+    history: History
+
+    def keep_calling(self, stop: threading.Event) -> list[Exchange]:
+        chance, numbers = random.Random(self.number), itertools.count()
+        exchanges: list[Exchange] = []
+        with closing(HTTPConnection(LOOPBACK, self.port, timeout=_TIMEOUT)) as connection:
+            while not stop.wait(chance.uniform(0, _LONGEST_PAUSE)):
+                request = any_request(chance, self.number, next(numbers))
+                ending, evidence = self._ask(connection, request, chance)
+                is_fault = ending in (Ending.WRONG, Ending.UNEXPLAINED)
+                exchanges.append(Exchange(request, ending, evidence[:400] if is_fault else ""))
+                if ending is Ending.REPLICA_AWAY:
+                    connection.close()
+                    self._wait_until_ready(stop)
+        return exchanges
+
+    def _ask(self, connection: HTTPConnection, request: Request, chance: random.Random) -> tuple[Ending, str]:
+        sent, oldest_edition = time.monotonic(), self.history.settled_edition
+        response = None
+        try:
+            connection.request("POST", *request.on_the_wire(self.keys[request.agent.name]))
+            if request.kind is Kind.HANG_UP:
+                time.sleep(chance.uniform(0, 0.1))
+                connection.close()
+                return Ending.HUNG_UP, ""
+            response = connection.getresponse()
+            body = response.read().decode()
+        except (OSError, HTTPException) as error:
+            connection.close()
+            # A replica that stops may turn a request away, but must finish an answer that it has begun.
+            if response is None and isinstance(error, ConnectionError):
+                return self._unless_unexplained(Ending.REPLICA_AWAY, None, sent), repr(error)
+            return Ending.UNEXPLAINED, repr(error)
+        evidence = f"{response.status} {body}"
+        if response.status == 503:
+            return self._unless_unexplained(Ending.REPLICA_AWAY, None, sent), evidence
+        ending = judge(request, body, range(oldest_edition, self.history.newest_edition + 1))
+        if ending is Ending.MOUNT_AWAY:
+            ending = self._unless_unexplained(ending, request.mount, sent)
+        return ending, evidence
+
+    def _unless_unexplained(self, ending: Ending, mount: str | None, sent: float) -> Ending:
+        return ending if self.history.was_away(self.replica, mount, sent) else Ending.UNEXPLAINED
+
+    def _wait_until_ready(self, stop: threading.Event) -> None:
+        """As a load balancer would, which watches /ready."""
+        while self.history.was_away(self.replica, None, time.monotonic()) and not stop.wait(0.1):
+            pass
