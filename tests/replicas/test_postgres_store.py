@@ -19,7 +19,7 @@ from regleta.store.audit import Entry, Filter
 from regleta.store.paging import Paging
 from regleta.times import now
 
-NAMES = ["a_b", "aXb", "A_B", "a%b", "a!b", "a\\b", "\xe9", "\xc9", "file:///x"]
+NAMES = ["a_b", "aXb", "A_B", "a%b", "a!b", "a\\b", "\xe9", "\xc9", "file:///x", "\\N", "a\t\r\n\\.\n"]
 
 
 @pytest.fixture
@@ -117,7 +117,14 @@ def test_keys_approvals_and_pins_go_through_their_lives_alike(both):
         withheld = [replace(pin, seen_at=None) for pin in pins.withheld(connection, ["till"])]
         return states, list(keys.holders(connection)), asked.arguments, taken, left, len(withheld), withheld
 
-    expected = ["revoked", "expired", "active"], ["digest0"], {"sum": 2**70}, [True, False], [], 8
+    expected = (
+        ["revoked", "expired", "active"],
+        ["digest0"],
+        {"sum": 2**70},
+        [True, False],
+        [],
+        len(NAMES) - 1,
+    )
     assert both(lives)[:-1] == expected
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Dialect, TextClause, select
 from regleta.calls import Outcome
 from regleta.logs import keepable
 from regleta.store import activity
-from regleta.store.bulk import insert_rows
+from regleta.store.bulk import copy_rows, insert_rows
 from regleta.store.paging import Paging
 from regleta.store.tables import NOT_OK, audit, audit_writers, by_code_point
 from regleta.times import now
@@ -89,7 +89,7 @@ class Filter:
 
 
 def add(connection: Connection, entries: Sequence[Entry]) -> None:
-    insert_rows(connection, audit, Entry._fields, entries)
+    copy_rows(connection, audit, Entry._fields, entries)
     activity.add(connection, entries)
 
 

@@ -1,6 +1,7 @@
 """Many rows to a statement: after each one the thread waits for the GIL, which a busy gateway holds."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import chain
 
 from sqlalchemy import Connection, Table
@@ -26,3 +27,18 @@ def insert_rows(
             tuple(chain.from_iterable(batch)),
         ).rowcount
     return written
+
+
+def copy_rows(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    """Rows that cannot conflict. PostgreSQL's driver takes several times as long over an INSERT of them."""
+    if connection.dialect.name != "postgresql":
+        insert_rows(connection, table, columns, rows)
+        return
+    with (
+        closing(connection.connection.cursor()) as cursor,
+        cursor.copy(f"COPY {table.name} ({','.join(columns)}) FROM STDIN") as copy,
+    ):
+        for row in rows:
+            copy.write_row(row)
