@@ -12,7 +12,7 @@ import pytest
 
 from regleta.logs import Secrets
 from regleta.mounts import base
-from regleta.mounts.upstream import supervisor
+from regleta.mounts.upstream import stdio, supervisor
 from tests.support.clients import ERAS, error_of, text_of, tool_names, until
 from tests.support.mounting import UNRULY, alive, unruly, value_of, when_ready
 from tests.support.processes import eventually
@@ -176,3 +176,19 @@ async def test_a_new_server_stays_denied_until_it_is_granted(connect, era):
         assert {name.partition("_")[0] for name in await tool_names(client)} == {"old"}
         assert (await error_of(client.call_tool("new_crash"))).message.startswith("Unknown tool")
     assert not Path("runs").exists()
+
+
+async def test_a_server_that_stops_reading_is_sent_only_so_much(connect, monkeypatch):
+    monkeypatch.setattr(stdio, "MAX_MESSAGE_BYTES", 2**20)
+    async with connect(NONE + unruly("u")) as client:
+        server = psutil.Process(value_of(await client.call_tool("u_pid")))
+        server.suspend()
+        try:
+            large = {"value": "x" * 2**20}
+            calls = [asyncio.ensure_future(client.call_tool("u_remember", large)) for _ in range(4)]
+            first = await asyncio.wait_for(next(asyncio.as_completed(calls)), 20)
+        finally:
+            server.resume()
+        await asyncio.gather(*calls)
+        assert "is not available. It is not reading its input." in text_of(first)
+        assert value_of(await client.call_tool("u_remember")) == large["value"]
