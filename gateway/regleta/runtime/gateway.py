@@ -98,8 +98,8 @@ class Gateway:
         with anyio.CancelScope(shield=True):
             stopping = (mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring))
             # The audit is saved first too, in case that a mount takes all the time that is left.
-            await asyncio.gather(self.upkeep.save(), self.steps.flush_spans(grace), *stopping)
-            await self.upkeep.stop()
+            await asyncio.gather(self.upkeep.save(self._stop_by), self.steps.flush_spans(grace), *stopping)
+            await self.upkeep.stop(self._stop_by)
             if self.replicas:
                 await self.replicas.stop()
             self.store.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -77,16 +78,17 @@ class Upkeep:
             self._tidying.start()
             self._sweeping.start()
 
-    async def save(self) -> None:
+    async def save(self, by: float = math.inf) -> None:
+        """It gives up in time to say what is lost, before the process is ended at `by`."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.saving.now(), _SAVE_WAIT)
+            await asyncio.wait_for(self.saving.now(), max(min(_SAVE_WAIT, by - time.monotonic()), 0.2))
 
-    async def stop(self) -> None:
+    async def stop(self, by: float) -> None:
         # A round that went on would find the store closed, and log that as a failure.
         for routine in (self.following, self._tidying, self._sweeping):
             routine.abandon()
         self.saving.stop()
-        await self.save()
+        await self.save(by)
         if lost := len(self._gateway.steps.audit_log):
             logger.error("Rows of the audit are lost, because the store could not be written: %d.", lost)
 

@@ -136,6 +136,8 @@ class Guard:
         if not last:
             # After a 401 an OAuth client gets a new token and repeats the call, which would then run twice.
             status, what = (403, "token") if caller.token else (401, "key")
+            if status == 401 and self._gateway.keyring.in_doubt:
+                status = 503  # The key may well be good.
             problem = f"The {what} stopped being valid during the request, which may have had its effect."
             await refusal(status, problem)(scope, receive, send)
         elif last["type"] == "http.response.start" or last.get("more_body"):
