@@ -1,11 +1,13 @@
 """The HTTP client of a mount, against a scripted socket that misbehaves and against uvicorn on TLS."""
 
 import asyncio
+import gc
 import gzip
 import random
 import re
 import socket
 import subprocess
+import zlib
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import httpx2
@@ -99,8 +101,13 @@ async def scripted(*answers, host="127.0.0.1", url="http://127.0.0.1:{}/mcp", **
         CHUNKED + b"2;x=y\r\nhe\r\n3\r\nllo\r\n0\r\nTrailer: 1\r\n\r\n",
         b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nContent-Encoding: gzip\r\n\r\n"
         + answer(b"hello"),
+        answer(b"hello").replace(b"\r", b""),
+        answer(b"hello", "Folded: a", " b", "Odd: \x01"),
+        CHUNKED[:-2] + b"Content-Length: 3\r\n\r\n5  \r\nhello\r\n0\r\n\r\n",
+        answer(gzip.compress(b"hello"), "Content-Encoding: GZIP"),
+        answer(b"hello", "Content-Encoding: utf-8"),
     ],
-    ids=["length", "chunked", "informational"],
+    ids=["length", "chunked", "informational", "bare LF", "odd headers", "odd chunks", "gzip", "no encoding"],
 )
 async def test_an_answer_may_be_split_at_any_byte_and_its_connection_serves_again(whole):
     splits = [[whole[:at], whole[at:]] for at in range(1, len(whole))] + [[bytes([it]) for it in whole]]
@@ -149,7 +156,8 @@ async def test_a_hang_up_that_the_loop_has_not_seen_yet_costs_no_call():
         (b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n", "not valid HTTP"),
         (b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000, "larger than 100 kB"),
         ([CHUNKED + b"0\r\nX: ", b"x" * 200_000], "larger than 100 kB"),
-        (answer(gzip.compress(b"ok"), "Content-Encoding: gzip"), "compressed"),
+        (answer(b"plain", "Content-Encoding: gzip"), "decompressing"),
+        (answer(gzip.compress(b"ok")[:-4], "Content-Encoding: gzip"), "incomplete"),
         (moved("http://127.0.0.1:port/secret"), "not a URL"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -177,6 +185,21 @@ async def test_a_caller_that_gives_up_closes_the_connection(parts):
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(script.body(), 0.1)
         assert await script.ended.get() is script.writers[0]
+
+
+async def test_a_request_that_is_cancelled_at_any_turn_leaves_no_socket_to_the_garbage_collector():
+    gc.disable()
+    try:
+        async with scripted(*[[]] * 40) as script:
+            for turns in range(40):
+                asking = asyncio.create_task(script.body())
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+                asking.cancel()
+                await asyncio.wait([asking])
+            assert {await script.ended.get() for _ in script.writers} == set(script.writers)
+    finally:
+        gc.enable()
 
 
 async def test_closing_a_finished_response_leaves_the_next_request_alone():
@@ -252,10 +275,25 @@ async def test_a_balancers_cookies_go_back_until_it_removes_them(headers):
     assert [re.findall(r"(?i)cookie: (.*)\r", head) for head in script.heads] == [[], ["node=a"], []]
 
 
-async def test_a_mount_that_asks_for_compression_gets_it():
-    packed = answer(gzip.compress(b"ok"), "Content-Encoding: gzip")
-    async with scripted(packed, headers={"Accept-Encoding": "gzip"}) as script:
-        assert await script.body() == b"ok"
+async def test_an_odd_cookie_does_not_stop_later_requests():
+    async with scripted(answer(b"", "Set-Cookie: a=1\t2", "Set-Cookie: b=\x01"), answer()) as script:
+        assert [await script.body() for _ in range(2)] == [b"", b"ok"]
+    assert "cookie: a=1\t2\r\n" in script.heads[1]
+
+
+@both_clients
+async def test_a_compressed_answer_is_unpacked_as_it_arrives_and_has_the_same_limit(headers, monkeypatch):
+    monkeypatch.setattr(client, "MAX_MESSAGE_BYTES", 100)
+    packer = zlib.compressobj()
+    stream = STREAM[:-2] + b"Content-Encoding: deflate\r\n\r\n"
+    stream += packer.compress(b"data: ok\n\n") + packer.flush(zlib.Z_SYNC_FLUSH)
+    large = answer(gzip.compress(bytes(101)), "Content-Encoding: gzip")
+    async with scripted(stream, large, headers=headers) as script:
+        async with aclosing(await script.ask()) as response:
+            assert (await anext(Events(response))).data == b"ok"
+        assert await script.ended.get() is script.writers[0]
+        with pytest.raises(LinkError, match="larger than"):
+            await script.body()
 
 
 async def test_a_proxy_in_the_environment_carries_the_requests(monkeypatch):
@@ -289,9 +327,23 @@ async def test_a_redirect_that_adds_a_slash_is_remembered_until_a_request_fails(
     assert [target[5:] for target in script.targets] == ["/mcp", "/mcp/", "/mcp/", "/mcp/", "/mcp"]
 
 
+@both_clients
+async def test_no_refusal_of_a_post_that_became_a_get_passes_for_the_posts_own(headers):
+    async with scripted(headers=headers) as script:
+        for redirect, status in [(301, 400), (302, 401), (303, 404), (303, 429)]:
+            script.answers += [moved("/a", redirect), moved("/b"), answer(status=status)]
+            with pytest.raises(LinkError, match=f"another address. It answered HTTP {status}") as raised:
+                await script.ask()
+            assert raised.type is LinkError
+        script.answers += [moved("/a"), answer(b"forgotten", status=404)]
+        assert await script.body() == b"forgotten"
+
+
+@both_clients
 @pytest.mark.parametrize(("status", "failure"), [(307, NotRun), (303, LinkError)])
-async def test_a_server_that_leaves_after_a_redirect_may_have_run_the_request(status, failure):
-    async with scripted(answer(), answer(b"", "Location: /a", "Connection: close", status=status)) as script:
+async def test_a_server_that_leaves_after_a_redirect_may_have_run_the_request(status, failure, headers):
+    leaving = answer(b"", "Location: /a", "Connection: close", status=status)
+    async with scripted(answer(), leaving, headers=headers) as script:
         await script.body()
         script.server.close()
         with pytest.raises(LinkError, match="Cannot connect") as raised:

@@ -185,5 +185,6 @@ def _routing_headers(
     if field := inbound.NAME_BEARING_METHODS.get(method):
         headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[field])
     if header_arguments:
-        headers |= inbound.mcp_param_headers(header_arguments, params.get("arguments") or {})
+        mirrored = inbound.mcp_param_headers(header_arguments, params.get("arguments") or {})
+        headers |= {name.lower(): value for name, value in mirrored.items()}
     return headers

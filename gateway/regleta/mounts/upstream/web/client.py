@@ -83,7 +83,10 @@ class Client(ABC):
 
     @abstractmethod
     async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
-        """Follows redirects within the mount's origin. Every failure is a `LinkError` of the fitting kind."""
+        """Follows redirects within the mount's origin. Every failure is a `LinkError` of the fitting kind.
+
+        `headers` are named in lower case, and replace the mount's.
+        """
 
     @abstractmethod
     async def aclose(self) -> None: ...
@@ -97,6 +100,11 @@ class Client(ABC):
 # These name only the host, since a URL's path or query may be the secret.
 def unreachable(url: httpx2.URL, error: BaseException) -> NotRun:
     return NotRun(f"Cannot connect to {url.netloc.decode()}: {reason(error)}")
+
+
+def failed_as_a_get(why: str) -> LinkError:
+    """Never `NotRun` or `Refused`: a server that sends a POST on as a GET may have run it."""
+    return LinkError(f"It sent the request on to another address. {why}")
 
 
 def broken(url: httpx2.URL, why: str) -> LinkError:

@@ -22,6 +22,13 @@ class Connection(asyncio.Protocol):
         self._on_idle = on_idle
         self._on_lost = on_lost
         self._parser = httptools.HttpResponseParser(self)
+        # What browsers, curl and httpx2 take. A connection leads to one server, so nobody is smuggled past.
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
         self._response: Arriving | None = None
         self._bytes_without_body = 0
 

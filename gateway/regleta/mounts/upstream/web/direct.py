@@ -1,18 +1,20 @@
 """A small HTTP/1.1 client for one origin: headers, cookies and redirects. It never retries."""
 
 import base64
+import re
 from contextlib import aclosing
 
 import httpx2
 
 from regleta.mounts.upstream.link import Headers, LinkError, NotRun, Refused
 from regleta.mounts.upstream.web.arriving import Arriving
-from regleta.mounts.upstream.web.client import MAX_REDIRECTS, Client, Response
+from regleta.mounts.upstream.web.client import MAX_REDIRECTS, Client, Response, failed_as_a_get
+from regleta.mounts.upstream.web.general import unpacked
 from regleta.mounts.upstream.web.pool import Pool
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _SAME_METHOD = (307, 308)
-_PACKED = (b"gzip", b"deflate", b"br", b"zstd")
+_CONTROL = re.compile(rb"[\0-\x08\n-\x1f\x7f]")
 
 
 class DirectClient(Client):
@@ -61,11 +63,13 @@ class DirectClient(Client):
             try:
                 response = await self._send(method, url, headers, body)
             except NotRun as error:
-                # A server that sends a POST on as a GET may have run it.
-                raise (error if as_sent else LinkError(str(error))) from None
+                raise (error if as_sent else failed_as_a_get(str(error))) from None
+        if response.status >= 400 and not as_sent:
+            await response.aclose()
+            raise failed_as_a_get(response.describe_status())
         return response, as_sent
 
-    async def _send(self, method: str, url: httpx2.URL, headers: Headers, body: bytes) -> Arriving:
+    async def _send(self, method: str, url: httpx2.URL, headers: Headers, body: bytes) -> Response:
         request = self._head(method, url, headers, len(body)) + body
         connection = self._pool.idle_connection() or await self._pool.new_connection()
         response = connection.send(url, request)
@@ -73,21 +77,17 @@ class DirectClient(Client):
             await response.head()
             if response.cookies:
                 self._keep_cookies(response)
-            if response.headers.get(b"content-encoding", b"").lower() in _PACKED and response.is_success:
-                raise LinkError(
-                    "It compressed its answer unasked. Add Accept-Encoding to the mount's headers."
-                )
         except BaseException:
             await response.aclose()
             raise
-        return response
+        return unpacked(response) if b"content-encoding" in response.headers else response
 
     def _head(self, method: str, url: httpx2.URL, headers: Headers, length: int) -> bytes:
         lines = [f"{name}: {value}" for name, value in headers.items()]
-        if self._jar and "cookie" not in self._own_lines:
-            lines += self._cookie_lines(url)
         if not "".join(lines).isprintable():
             raise Refused("A header of the request holds a control character.")
+        if self._jar and "cookie" not in self._own_lines:
+            lines += self._cookie_lines(url)
         if method == "POST":
             lines.append(f"content-length: {length}")
         own = self._own_head
@@ -99,7 +99,7 @@ class DirectClient(Client):
     def _keep_cookies(self, response: Arriving) -> None:
         """A load balancer may use one to keep a session on its server."""
         self._jar = self._jar or httpx2.Cookies()
-        given = [(b"set-cookie", cookie) for cookie in response.cookies]
+        given = [(b"set-cookie", cookie) for cookie in response.cookies if not _CONTROL.search(cookie)]
         self._jar.extract_cookies(
             httpx2.Response(200, headers=given, request=httpx2.Request("GET", response.url))
         )

@@ -1,6 +1,6 @@
-"""The client on httpx2, for a mount with OAuth, a proxy or compression."""
+"""What httpx2 does: the client of a mount with OAuth or a proxy, and unpacking compressed answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -15,10 +15,13 @@ from regleta.mounts.upstream.web.client import (
     Client,
     Response,
     broken,
+    failed_as_a_get,
     unreachable,
 )
 from regleta.sdk import SERVER_URL_EXTENSION
 from regleta.settings.mounts import OAuthConfig
+
+_FIRST_METHOD = "regleta.first_method"
 
 
 class GeneralClient(Client):
@@ -39,14 +42,13 @@ class GeneralClient(Client):
             ),
             follow_redirects=True,
             max_redirects=MAX_REDIRECTS,
-            event_hooks={"request": [self._stay_on_the_origin]},
+            event_hooks={"request": [self._stay_on_the_origin], "response": [_check_as_a_get]},
             trust_env=trust_env,
         )
 
     async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
-        request = self._http.build_request(
-            method, url, headers=headers, content=body, extensions={SERVER_URL_EXTENSION: str(self.url)}
-        )
+        noted = {SERVER_URL_EXTENSION: str(self.url), _FIRST_METHOD: method}
+        request = self._http.build_request(method, url, headers=headers, content=body, extensions=noted)
         with _as_link_errors(self.url):
             return _Response(await self._http.send(request, stream=True))
 
@@ -55,6 +57,26 @@ class GeneralClient(Client):
 
     async def _stay_on_the_origin(self, request: httpx2.Request) -> None:
         self._check_origin(request.url)
+
+
+def unpacked(packed: Response) -> Response:
+    """httpx2 unpacks a megabyte at a time, so the limits on a message hold."""
+    request = httpx2.Request("GET", packed.url)
+    return _Response(
+        httpx2.Response(packed.status, headers=packed.headers, stream=_Parts(packed), request=request)
+    )
+
+
+class _Parts(httpx2.AsyncByteStream):
+    def __init__(self, response: Response) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while part := await self._response.read():
+            yield part
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
 
 
 class _Response(Response):
@@ -75,11 +97,22 @@ class _Response(Response):
         await self._response.aclose()
 
 
+def _became_a_get(request: httpx2.Request) -> bool:
+    return request.method == "GET" and request.extensions.get(_FIRST_METHOD) == "POST"
+
+
+async def _check_as_a_get(response: httpx2.Response) -> None:
+    """A hook, so that it comes before OAuth, which would answer a 401 by sending the POST again."""
+    if response.is_error and _became_a_get(response.request):
+        raise failed_as_a_get(_Response(response).describe_status())
+
+
 @contextmanager
 def _as_link_errors(url: httpx2.URL) -> Iterator[None]:
     try:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        raise unreachable(url, error) from None
+        failure = unreachable(url, error)
+        raise (failed_as_a_get(str(failure)) if _became_a_get(error.request) else failure) from None
     except httpx2.HTTPError as error:
         raise broken(url, reason(error)) from None

@@ -5,6 +5,7 @@ import socket
 import ssl
 import time
 from asyncio.staggered import staggered_race
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -84,14 +85,16 @@ class Pool:
 async def _dial(host: str, port: int) -> socket.socket:
     """Races the host's addresses, as uvloop does not: one that never answers must not hide the others."""
     found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    attempts = [partial(_reach, family, address) for family, *_, address in found]
-    reached, _, errors = await staggered_race(attempts, _NEXT_ADDRESS_AFTER)
-    if not isinstance(reached, socket.socket):
-        raise errors[-1] or OSError()
+    with ExitStack() as connected:  # A race that is cancelled just after it is won drops its winner.
+        attempts = [partial(_reach, family, address, connected) for family, *_, address in found]
+        reached, _, errors = await staggered_race(attempts, _NEXT_ADDRESS_AFTER)
+        if not isinstance(reached, socket.socket):
+            raise errors[-1] or OSError()
+        connected.pop_all()
     return reached
 
 
-async def _reach(family: int, address: Any) -> socket.socket:
+async def _reach(family: int, address: Any, connected: ExitStack) -> socket.socket:
     # asyncio turns Nagle's delay off only for a socket that names its protocol.
     reaching = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
@@ -100,4 +103,4 @@ async def _reach(family: int, address: Any) -> socket.socket:
     except BaseException:
         reaching.close()
         raise
-    return reaching
+    return connected.enter_context(reaching)
