@@ -7,13 +7,13 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import psycopg
 import pytest
 
+from tests.support.outages import Interruptible
 from tests.support.requirements import require
 
 
@@ -25,7 +25,7 @@ def find_programs():
     return next((folder for folder in folders if (folder / "initdb").exists()), None)
 
 
-class Server:
+class Server(Interruptible):
     def __init__(self, programs, folder):
         self.programs, self.folder = programs, folder
         self._numbers = itertools.count()
@@ -52,26 +52,6 @@ class Server:
         self._process.send_signal(signal.SIGINT)
         self._process.wait(30)
 
-    @contextmanager
-    def stopped(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
-
-    @contextmanager
-    def frozen(self):
-        """Connections stay open and nothing is answered, as when the network is cut."""
-        server = psutil.Process(self._process.pid)
-        server.suspend()
-        family = [server, *server.children()]
-        try:
-            _signal_each(family, signal.SIGSTOP)
-            yield
-        finally:
-            _signal_each(family, signal.SIGCONT)
-
     def url(self, name, login="owner"):
         return f"postgresql://{login}@/{name}?host={self.folder}&port=5432"
 
@@ -92,12 +72,6 @@ class Server:
         lines = subprocess.check_output([self.programs / "pg_dump", url], text=True).splitlines()
         # These lines hold a random key.
         return [line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))]
-
-
-def _signal_each(processes, number):
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(number)
 
 
 @contextmanager

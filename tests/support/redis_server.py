@@ -1,7 +1,6 @@
 """A throwaway Redis server, on a free loopback port."""
 
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -11,10 +10,11 @@ from contextlib import contextmanager
 import pytest
 import redis
 
+from tests.support.outages import Interruptible
 from tests.support.requirements import require
 
 
-class Server:
+class Server(Interruptible):
     def __init__(self, folder, options):
         self._folder, self._options = folder, options
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -36,23 +36,6 @@ class Server:
     def stop(self):
         self._process.kill()
         self._process.wait(30)
-
-    @contextmanager
-    def stopped(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
-
-    @contextmanager
-    def frozen(self):
-        """Connections stay open and nothing is answered, as when the network is cut."""
-        self._process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self._process.send_signal(signal.SIGCONT)
 
     def url(self, database=0):
         return f"redis://127.0.0.1:{self.port}/{database}"
