@@ -1,7 +1,10 @@
 """A gateway in this process, whose database is wrongly named or goes away."""
 
+import asyncio
 import sys
+import time
 
+import httpx2
 import pytest
 
 from regleta.errors import RegletaError
@@ -10,6 +13,7 @@ from regleta.logs import Secrets
 from regleta.runtime import Gateway, upkeep
 from regleta.runtime.administration import Administration
 from regleta.settings import load_settings
+from regleta.transports.guard import Guard
 from tests.support.clients import until
 
 ODD_NAMES = """
@@ -73,6 +77,24 @@ async def test_tools_with_names_that_postgresql_refuses_are_pinned(postgres, ins
             assert (len(served), gateway.upkeep.problem) == (2, None)
 
 
+async def request_that_stays_open(gateway, key):
+    guarded = Guard(lambda *_: asyncio.Event().wait(), gateway)
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(guarded)) as http:
+        return await http.post("http://127.0.0.1/mcp", headers={"Authorization": f"Bearer {key}"})
+
+
+async def test_a_sleep_in_the_middle_of_a_read_is_no_outage(monkeypatch, caplog):
+    monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.1)
+    async with gateway_on(None) as gateway:
+        await gateway.upkeep.following.now()
+        reading = asyncio.create_task(gateway.upkeep.following.now())
+        for _ in range(2):
+            await asyncio.sleep(0)  # The round begins, and hands its read to a thread.
+        time.sleep(0.3)  # The whole process stands still.
+        await reading
+    assert "Issued keys are refused" not in caplog.text
+
+
 async def test_issued_keys_stop_while_a_revocation_may_have_been_missed(postgres, monkeypatch):
     url = postgres.create()
     async with gateway_on(url) as gateway:
@@ -87,8 +109,11 @@ async def test_issued_keys_stop_while_a_revocation_may_have_been_missed(postgres
         postgres.run(url, "UPDATE hidden SET number = number + 1")
         await until(lambda: gateway.upkeep.problem)
         assert await identify(kept)
+        held = asyncio.create_task(request_that_stays_open(gateway, kept))
+        await until(lambda: gateway.admission.open_requests)
         monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.1)
-        await until(lambda: gateway.keyring.in_doubt)
+        answer = await asyncio.wait_for(held, 30)
+        assert (answer.status_code, "may have had its effect" in answer.text) == (503, True)
         for key in (kept, revoked):
             with pytest.raises(CannotCheck):
                 await identify(key)

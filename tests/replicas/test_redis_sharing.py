@@ -29,7 +29,7 @@ URI = "note://p/first"
 
 # An older server that reports only what is subscribed to, and that goes on talking after a question.
 OLDER = """
-import json, pathlib, sys
+import json, pathlib, sys, time
 
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
@@ -72,6 +72,10 @@ for message in map(json.loads, sys.stdin):
             send(id=call["id"], error={"code": 4242, "message": "No.", "data": [2**63 - 1]})
         elif order == "hang":
             pathlib.Path("hanging").touch()
+        elif order == "dawdle":
+            pathlib.Path("dawdling").touch()
+            time.sleep(0.5)
+            send(id=call["id"], result={"content": [{"type": "text", "text": "late"}]})
         else:
             send(id=call["id"], result={"content": [{"type": "text", "text": str(order) * 100}]})
         continue
@@ -240,6 +244,25 @@ async def test_a_carried_call_that_ends_early_is_cancelled_at_its_server(gateway
             expected = "timed out" if ending == "timed out" else "can no longer be heard"
             assert expected in text_of(await answering)
         await until(lambda: Path("cancelled").exists() and a.mounts["p"].calls == 0)
+
+
+async def test_a_process_that_is_stopping_finishes_a_carried_call(gateways):
+    async with gateways(older(), 0) as (b,):
+        async with gateways(older(), 0) as (a,):
+            answering = asyncio.create_task(ask(b, await ask(a), "dawdle"))
+            await until(Path("dawdling").exists)
+            a.begin_closing(for_calls=8, in_all=9)
+        assert text_of(await answering) == "late"
+
+
+async def test_an_answer_that_redis_may_yet_deliver_is_not_asked_for_again(
+    gateways, redis_server, monkeypatch
+):
+    async with gateways(older(), 0, 0) as (a, b):
+        asked = await ask(a)
+        with redis_server.frozen(), monkeypatch.context() as patch:
+            patch.setattr(hub, "PATIENCE", 0.3)
+            assert "may have had its effect" in text_of(await ask(b, asked, "x"))
 
 
 async def test_what_is_too_large_to_carry_says_so(gateways, monkeypatch):

@@ -54,6 +54,14 @@ def test_a_reload_reaches_the_other_replica_once_and_a_failure_stays_local(repli
     assert [each.output.count("Reloaded the config") for each in replicas] == [1, 2]
     assert a.output.count("The config was not reloaded") == 2
 
+    assert [each.get("/ready").json()["status"] for each in replicas] == ["degraded", "ready"]
+    assert "regleta.toml" in a.get("/ready", KEY).json()["config"]["error"]
+    failures = [row["detail"] for row in b.items("audit?outcome=error", KEY)]
+    assert [detail.startswith("Another process has reloaded") for detail in failures] == [False, True]
+    save(replicas.folders, config("third-key"))
+    assert a.change("reload", KEY).status_code == 200
+    assert a.get("/ready").json() == {"status": "ready"}
+
 
 def test_a_mount_is_restarted_on_both_replicas(replicas):
     old = [value_of(when_ready(each, key=KEY).call("u_pid", key=KEY)) for each in replicas]

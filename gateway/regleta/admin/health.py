@@ -39,6 +39,7 @@ class Readiness(BaseModel):
     status: Status
     store: StoreHealth | None = None
     redis: StoreHealth | None = None
+    config: StoreHealth | None = None
     mounts: list[MountHealth] | None = None
 
 
@@ -57,7 +58,7 @@ def health_router(gateway: Gateway) -> APIRouter:
     @router.head("/ready", include_in_schema=False, response_model_exclude_unset=True)
     @router.get("/ready", responses=errors(403, 421) | {503: not_ready}, response_model_exclude_unset=True)
     async def ready(response: Response) -> Readiness:
-        """Admins also get the state of the store, of Redis and of each mount."""
+        """Admins also get the state of the store, of Redis and of each mount, and any missed reload."""
         statuses, problem = gateway.statuses(), gateway.upkeep.problem
         redis_problem = gateway.replicas.problem if gateway.replicas else None
         states = {mount.state for mount in statuses} - {"disabled"}
@@ -69,7 +70,7 @@ def health_router(gateway: Gateway) -> APIRouter:
         elif problem or redis_problem:
             status = "failed"
         elif states <= {"ready"}:
-            status = "ready"
+            status = "degraded" if gateway.config_problem else "ready"
         else:
             status = "degraded" if "ready" in states else "failed"
         body = Readiness(status=status)
@@ -77,6 +78,8 @@ def health_router(gateway: Gateway) -> APIRouter:
             body.store = StoreHealth(state="failed" if problem else "ready", error=problem)
             if gateway.replicas:
                 body.redis = StoreHealth(state="failed" if redis_problem else "ready", error=redis_problem)
+            if gateway.config_problem:
+                body.config = StoreHealth(state="failed", error=gateway.config_problem)
             body.mounts = [
                 MountHealth(
                     name=name,

@@ -69,8 +69,13 @@ async def follow_the_others(gateway: Gateway) -> None:
 
 
 async def follow_reload(gateway: Gateway) -> None:
-    with suppress(ConfigError):  # It has been logged.
+    try:
         await reloading.reload(gateway)
+    except ConfigError as error:
+        # The admin was told of a success, and a key that they removed still works here.
+        gateway.config_problem = why = f"Another process has reloaded, but this one could not: {error}"
+        Administration(gateway, gateway.directory.named("admin")).note("reload", "config", why, "error")
+    else:
         gateway.upkeep.announcements.after_reload(False)
 
 

@@ -70,6 +70,8 @@ class Gateway:
         self.watches = Watches(self.view, lambda: self.mounts.values())
         self.new_mount = MountFactory(self.plugins, self.surroundings, self)
         self.reconfiguring = asyncio.Lock()
+        self.config_problem: str | None = None
+        """Why this process still serves a config that another has replaced."""
         self.steps = Steps(self.store, secrets, self.view, tracer_provider(settings.variables, secrets))
         self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
         self.admission = Admission(self)
@@ -80,7 +82,7 @@ class Gateway:
         self._views: dict[str, View] = {}
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
-        self._stop_by = math.inf
+        self._calls_end_by, self._stop_by = 0.0, math.inf
         self.mounts = {
             name: self.new_mount(name, mount) for name, mount in self.plugins.plan(settings).items()
         }
@@ -94,8 +96,10 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         self.closing = True
-        grace = max(min(STOP_GRACE, self._stop_by - time.monotonic()), 0.1)
         with anyio.CancelScope(shield=True):
+            if self.replicas:
+                await self.replicas.finish_calls(self._calls_end_by - time.monotonic())
+            grace = max(min(STOP_GRACE, self._stop_by - time.monotonic()), 0.1)
             stopping = (mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring))
             # The audit is saved first too, in case that a mount takes all the time that is left.
             await asyncio.gather(self.upkeep.save(self._stop_by), self.steps.flush_spans(grace), *stopping)
@@ -117,7 +121,7 @@ class Gateway:
     def begin_closing(self, for_calls: float, in_all: float) -> None:
         """Give the calls in flight some seconds to finish, and the mounts what is left."""
         self.closing = True
-        self._stop_by = time.monotonic() + in_all
+        self._calls_end_by, self._stop_by = time.monotonic() + for_calls, time.monotonic() + in_all
         self.steps.timeouts.close_in(for_calls)
         self.steps.approvals.close()
 

@@ -45,6 +45,7 @@ async def reload(gateway: Gateway) -> Reloaded:
             why = gateway.secrets.mask(str(error))
             logger.error("The config was not reloaded: %s", why)
             raise ConfigError(why) from None
+        gateway.config_problem = None
     logger.info("Reloaded the config%s.", f" ({done})" if str(done) else "")
     return done
 

@@ -35,6 +35,7 @@ class Upkeep:
         steps, keyring, pins = gateway.steps, gateway.keyring, gateway.pins
         self._unread_since: float | None = None
         self._read_at = 0.0
+        self._overdue = False
         self._follower = Follower(
             gateway.store,
             {"keys": self._follow_keys, "approvals": steps.approvals.refresh, "pins": pins.refresh},
@@ -94,7 +95,7 @@ class Upkeep:
 
     async def _follow(self) -> None:
         began = time.monotonic()
-        # Counted from the first attempt, so a machine that wakes from sleep has had no outage.
+        # Counted from the first attempt, so a machine that slept between two reads has had no outage.
         self._unread_since = self._unread_since or began
         await self._follower()
         self._unread_since, self._read_at = None, began
@@ -102,7 +103,9 @@ class Upkeep:
 
     async def _doubt_keys(self) -> None:
         keyring = self._gateway.keyring
-        if self._unread_for > KEYS_TRUSTED_FOR and not keyring.in_doubt:
+        # At two looks in a row, as a process that was suspended during a read finishes it on waking.
+        was_overdue, self._overdue = self._overdue, self._unread_for > KEYS_TRUSTED_FOR
+        if was_overdue and self._overdue and not keyring.in_doubt:
             keyring.in_doubt = True
             logger.error("Issued keys are refused until the store can be read: one may have been revoked.")
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from regleta.errors import RegletaError
-from regleta.sharing.hub import PATIENCE, Away, Hub, TooLarge
+from regleta.sharing.hub import PATIENCE, Away, Hub, TooLarge, Unconfirmed
 
 _BEAT = 0.5
 _SILENCE = PATIENCE + 1
@@ -40,8 +40,7 @@ class Errands:
         errand = secrets.token_hex(16)
         inbox = self._inboxes[errand] = asyncio.Queue()
         try:
-            if not await self._hub.send("errand", [errand, request], process):
-                raise Gone
+            await self._hand_over(process, errand, request)
             while True:
                 kind, body = await _next_report(inbox)
                 if kind == "reply":
@@ -58,12 +57,28 @@ class Errands:
         finally:
             del self._inboxes[errand]
 
+    async def wait(self, seconds: float) -> None:
+        """Until no errand is under way, counting those that arrive meanwhile."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while tasks := self._tasks():
+                    await asyncio.wait(tasks)
+
     async def finish(self, seconds: float) -> None:
         """Let the last reports go out, and end what is left."""
-        if tasks := {*self._doing.values(), *self._calling_off}:
-            await asyncio.wait(tasks, timeout=seconds)
-        for task in tasks:
+        await self.wait(seconds)
+        for task in self._tasks():
             task.cancel()
+
+    def _tasks(self) -> list[asyncio.Task[None]]:
+        return [task for task in (*self._doing.values(), *self._calling_off) if not task.done()]
+
+    async def _hand_over(self, process: str, errand: str, request: object) -> None:
+        try:
+            if not await self._hub.send("errand", [errand, request], process):
+                raise Gone
+        except Unconfirmed:
+            raise Lost("Redis went away while the answer was being passed on.") from None
 
     async def _call_off(self, process: str, errand: str) -> None:
         with suppress(Away):

@@ -29,7 +29,11 @@ logger = logging.getLogger(__name__)
 
 
 class Away(RegletaError):
-    """Redis did not confirm a command, which may still have run."""
+    """Redis cannot be used."""
+
+
+class Unconfirmed(Away):
+    """It went away during a command, which may still run."""
 
 
 class TooLarge(RegletaError):
@@ -73,7 +77,7 @@ class Hub:
         except Away:
             raise
         except Exception as error:
-            raise Away(self._describe(error)) from None
+            raise Unconfirmed(self._describe(error)) from None
 
     async def send(self, topic: str, body: object, to: str = _EVERYONE) -> bool:
         """Whether anyone was listening. Redis keeps nothing of a message."""

@@ -33,6 +33,10 @@ class Replicas:
         self._hub.start()
         self._interests.start()
 
+    async def finish_calls(self, seconds: float) -> None:
+        """Those that go on here for a caller at another process, of which the HTTP server knows nothing."""
+        await self._answers.errands.wait(seconds)
+
     async def stop(self) -> None:
         self._interests.stop()
         await asyncio.gather(self.relay.finish(_LAST_WORDS), self._answers.errands.finish(_LAST_WORDS))
