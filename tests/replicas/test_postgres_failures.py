@@ -1,8 +1,10 @@
-"""A gateway in this process, whose database is wrongly named or goes away."""
+"""A gateway in this process, whose store is wrongly named, busy or away."""
 
 import asyncio
 import sys
+import threading
 import time
+from contextlib import contextmanager
 
 import httpx2
 import pytest
@@ -13,6 +15,8 @@ from regleta.logs import Secrets
 from regleta.runtime import Gateway, upkeep
 from regleta.runtime.administration import Administration
 from regleta.settings import load_settings
+from regleta.store import audit, revisions
+from regleta.store.paging import Paging
 from regleta.transports.guard import Guard
 from tests.support.clients import until
 
@@ -83,16 +87,52 @@ async def request_that_stays_open(gateway, key):
         return await http.post("http://127.0.0.1/mcp", headers={"Authorization": f"Bearer {key}"})
 
 
-async def test_a_sleep_in_the_middle_of_a_read_is_no_outage(monkeypatch, caplog):
-    monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.1)
+@contextmanager
+def held_up(monkeypatch, module, name):
+    """That work on the store waits, in its thread, until the block ends. Gives the list of its calls."""
+    work, began, released = getattr(module, name), [], threading.Event()
+
+    def held(*arguments):
+        began.append(arguments)
+        released.wait()
+        return work(*arguments)
+
+    monkeypatch.setattr(module, name, held)
+    try:
+        yield began
+    finally:
+        released.set()
+
+
+async def test_a_sleep_in_the_middle_of_a_read_is_no_outage(monkeypatch):
+    monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.25)
     async with gateway_on(None) as gateway:
-        await gateway.upkeep.following.now()
-        reading = asyncio.create_task(gateway.upkeep.following.now())
-        for _ in range(2):
-            await asyncio.sleep(0)  # The round begins, and hands its read to a thread.
-        time.sleep(0.3)  # The whole process stands still.
-        await reading
-    assert "Issued keys are refused" not in caplog.text
+        with held_up(monkeypatch, revisions, "current") as began:
+            await until(lambda: began)
+            time.sleep(0.3)  # The whole process stands still.
+            await asyncio.sleep(0.01)
+            assert not gateway.keyring.in_doubt
+
+
+async def test_slow_searches_of_the_audit_do_not_hold_up_keys(monkeypatch):
+    async with gateway_on(None) as gateway:
+        admin = Administration(gateway, gateway.directory.named("admin"))
+        with held_up(monkeypatch, audit, "page") as began:
+            searches = asyncio.gather(*(admin.audit(audit.Filter(), Paging(10, None)) for _ in range(8)))
+            await until(lambda: began)
+            assert await gateway.admission.identify("rgl_unknown") is None
+        await searches
+
+
+async def test_a_reload_is_passed_on_without_a_store_that_hangs(monkeypatch):
+    monkeypatch.setattr(upkeep, "_LONGEST_DELAY", 0.2)
+    async with gateway_on(None) as gateway:
+        untold, announcements = [], gateway.upkeep.announcements
+        announcements.after_reload = untold.append
+        await announcements.join()
+        with held_up(monkeypatch, revisions, "advance"):
+            await asyncio.wait_for(Administration(gateway, gateway.directory.named("admin")).reload(), 5)
+        assert untold == [True]
 
 
 async def test_issued_keys_stop_while_a_revocation_may_have_been_missed(postgres, monkeypatch):

@@ -13,7 +13,7 @@ from regleta.calls import ANONYMOUS, Agent, Outcome
 from regleta.errors import ConfigError, Forbidden, NotFound, RegletaError, quoted, suggestion
 from regleta.identity.keyring import digest_of, new_key
 from regleta.runtime import reloading
-from regleta.runtime.announcements import RELOAD, RESTART
+from regleta.runtime.announcements import RESTART
 from regleta.runtime.gateway import Gateway
 from regleta.runtime.reports import MountReport, report_on
 from regleta.runtime.trials import Method, Trial, run_trial
@@ -110,7 +110,7 @@ class Administration:
 
     async def audit(self, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
         await self._saved()
-        return await self.gateway.store.read(audit.page, wanted, paging)
+        return await self.gateway.store.search(audit.page, wanted, paging)
 
     async def audit_lines(self, wanted: Filter) -> AsyncIterator[bytes]:
         """JSON Lines, oldest first, in one piece or more."""
@@ -118,14 +118,14 @@ class Administration:
         cursor = None
         while True:
             paging = Paging(_EXPORT_PAGE, cursor, oldest_first=True)
-            lines, cursor = await self.gateway.store.read(audit.json_lines, wanted, paging)
+            lines, cursor = await self.gateway.store.search(audit.json_lines, wanted, paging)
             yield lines
             if cursor is None:
                 return
 
     async def activity(self, span: Span, by: By) -> Activity:
         await self._saved()
-        return await self.gateway.store.read(activity.over, span, by)
+        return await self.gateway.store.search(activity.over, span, by)
 
     def agent(self, name: str) -> Agent:
         directory = self.gateway.directory
@@ -158,10 +158,7 @@ class Administration:
             self.note("reload", "config", str(error), "error")
             raise
         self.note("reload", "config", str(done) or None)
-        upkeep = self.gateway.upkeep
-        upkeep.announcements.add(RELOAD)
-        await self._saved()
-        upkeep.announcements.after_reload(bool(upkeep.problem))
+        await self.gateway.upkeep.announce_reload()
         return done
 
     async def restart(self, mount: str) -> MountReport:

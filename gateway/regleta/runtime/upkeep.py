@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from regleta.identity import Directory
-from regleta.runtime.announcements import Announcements
+from regleta.runtime.announcements import RELOAD, Announcements
 from regleta.runtime.routines import Follower, Routine
 from regleta.store import activity, approvals, audit, usage
 from regleta.times import now
@@ -71,6 +71,16 @@ class Upkeep:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.following.now(), _LONGEST_DELAY)
         return self._read_at >= asked
+
+    async def announce_reload(self) -> None:
+        """Neither the admin nor the other workers wait long for a store that is locked or frozen."""
+        self.announcements.add(RELOAD)
+        told = False
+        if not self.problem:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.saving.now(), _LONGEST_DELAY)
+                told = not self.saving.problem
+        self.announcements.after_reload(not told)
 
     def start(self) -> None:
         self.following.start()

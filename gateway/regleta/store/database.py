@@ -20,7 +20,7 @@ Answer = TypeVar("Answer")
 Work = Callable[Concatenate[Connection, Given], Answer]
 
 _TURN_WAIT = 15
-_READERS = 4
+_READERS = _SEARCHERS = 2
 
 
 class Store:
@@ -30,6 +30,7 @@ class Store:
         self._backend = _postgres(url) if url else Sqlite(path)
         # Threads of its own, so that neither busy plugins nor a held lock delay a revocation.
         self._readers = ThreadPoolExecutor(_READERS, "store reader")
+        self._searchers = ThreadPoolExecutor(_SEARCHERS, "store searcher")
         self._writer = ThreadPoolExecutor(1, "store writer")
         try:
             if not self.read_now(migrations.is_current):
@@ -49,6 +50,10 @@ class Store:
     async def read(self, work: Work[Given, Answer], *args: Given.args, **named: Given.kwargs) -> Answer:
         return await _in_thread(self._readers, lambda: self.read_now(work, *args, **named))
 
+    async def search(self, work: Work[Given, Answer], *args: Given.args, **named: Given.kwargs) -> Answer:
+        """Like `read`, for work that grows with the audit. Keys and revocations do not queue behind it."""
+        return await _in_thread(self._searchers, lambda: self.read_now(work, *args, **named))
+
     async def write(self, work: Work[Given, Answer], *args: Given.args, **named: Given.kwargs) -> Answer:
         """One transaction, with no other `write` in any process. An exception in `work` undoes it.
 
@@ -61,7 +66,7 @@ class Store:
         return await _in_thread(self._writer, lambda: self._run("append", work, *args, **named))
 
     def close(self) -> None:
-        for threads in (self._readers, self._writer):
+        for threads in (self._readers, self._searchers, self._writer):
             threads.shutdown(wait=False, cancel_futures=True)
         self._backend.close()
 
