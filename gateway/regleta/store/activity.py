@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 import time
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
@@ -57,8 +58,10 @@ _OR_ADD_TO_IT = (
     + f"THEN excluded.slowest_ms ELSE {activity.name}.slowest_ms END"
 )
 
-_Durations = defaultdict[str, list[float]]
-"""By outcome."""
+_Endings = list[tuple[str, float]]
+"""Each call's outcome and duration."""
+_Figures = tuple[float, ...]
+"""The slowest and the total duration, and then `_COUNTS`."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class Activity:
 
 def add(connection: Connection, entries: Iterable[Entry]) -> None:
     # In order of key, so that two writers cannot each hold a row that the other waits for.
-    rows = [(*key, *_figures(durations)) for key, durations in sorted(_grouped(entries).items())]
+    rows = [key + figures for key, figures in sorted(_totals(entries).items())]
     insert_rows(connection, activity, (*_KEY, "slowest_ms", "total_ms", *_COUNTS), rows, _OR_ADD_TO_IT)
 
 
@@ -121,30 +124,39 @@ def prune(connection: Connection, before: datetime | None) -> None:
         connection.execute(activity.delete().where(activity.c.grain == grain, activity.c.start <= last))
 
 
-def _grouped(entries: Iterable[Entry]) -> dict[tuple[int, str, int, str], _Durations]:
-    # This loop is all that is done for each call. The next is for each group, of which a batch has few.
-    alike: defaultdict[tuple[int, str, str | None, str], list[float]] = defaultdict(list)
+def _totals(entries: Iterable[Entry]) -> dict[tuple[int, str, int, str], _Figures]:
+    # This loop is all that is done for each call. The rest is for each agent and mount in the batch.
+    by_minute: defaultdict[tuple[int, str, str], _Endings] = defaultdict(list)
     for began, agent, method, _, mount, outcome, duration_ms, _, _ in entries:
         if not method.startswith("admin/"):
-            alike[began // 60_000_000, agent, mount, outcome].append(duration_ms)
-    totals: defaultdict[tuple[int, str, int, str], _Durations] = defaultdict(lambda: defaultdict(list))
+            minute, ending = began // 60_000_000, (outcome, duration_ms)
+            by_minute[minute, "agent", agent].append(ending)
+            by_minute[minute, "mount", mount or ""].append(ending)
+    totals: dict[tuple[int, str, int, str], _Figures] = {}
     now = time.time()
-    for (minute, agent, mount, ending), durations in alike.items():
+    for (minute, dimension, name), endings in by_minute.items():
+        figures = _figures(endings)
         for grain, kept_for in _KEPT_FOR.items():
             if (start := minute * _MINUTE // grain * grain) > now - kept_for:
-                totals[grain, "agent", start, agent][ending] += durations
-                totals[grain, "mount", start, mount or ""][ending] += durations
+                key = grain, dimension, start, name
+                totals[key] = _together(totals[key], figures) if key in totals else figures
     return totals
 
 
-def _figures(durations: _Durations) -> Iterator[float]:
-    timed = sorted(durations["ok"] + durations["error"])
-    yield timed[-1] if timed else 0
-    yield sum(timed)
-    yield sum(map(len, durations.values()))
-    yield len(durations["error"])
-    yield len(durations["denied"]) + len(durations["limited"])
-    yield from (b - a for a, b in pairwise([0, *(bisect_right(timed, end) for end in _BIN_ENDS)]))
+def _figures(endings: _Endings) -> _Figures:
+    timed, bins, errors, refused = [], [0] * len(_BIN_ENDS), 0, 0
+    for outcome, duration_ms in endings:
+        if outcome in ("ok", "error"):
+            timed.append(duration_ms)
+            bins[bisect_left(_BIN_ENDS, duration_ms)] += 1
+            errors += outcome == "error"
+        else:
+            refused += outcome in ("denied", "limited")
+    return (max(timed, default=0), sum(timed), len(endings), errors, refused, *bins)
+
+
+def _together(one: _Figures, other: _Figures) -> _Figures:
+    return (max(one[0], other[0]), *map(operator.add, one[1:], other[1:]))
 
 
 def _series(name: str, starts: range, *parts: dict[int, list[Any]]) -> Series:

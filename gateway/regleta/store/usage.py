@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
+from regleta.store.bulk import copy_rows
 from regleta.store.tables import usage
 
 
@@ -17,15 +18,18 @@ class Spent(NamedTuple):
 
 
 def add(connection: Connection, process: str, spent: Sequence[Spent]) -> None:
-    connection.execute(usage.insert().values(process=process), [each._asdict() for each in spent])
+    copy_rows(connection, usage, ("process", *Spent._fields), [(process, *each) for each in spent])
 
 
 def of_others(connection: Connection, process: str, after: int) -> tuple[list[Spent], int]:
     """What has been added after the id `after`, and the id to continue from."""
-    query = select(usage).where(usage.c.id > after, usage.c.expires > time.time()).order_by(usage.c.id)
-    rows = connection.execute(query).all()
-    theirs = [Spent(row.agent, row.time, row.calls, row.expires) for row in rows if row.process != process]
-    return theirs, rows[-1].id if rows else after
+    it = usage.c
+    last = connection.scalar(select(func.max(it.id))) or 0
+    if last <= after:
+        return [], after
+    wanted = (it.id > after, it.id <= last, it.process != process, it.expires > time.time())
+    query = select(it.agent, it.time, it.calls, it.expires).where(*wanted).order_by(it.id)
+    return [Spent(*row) for row in connection.execute(query)], last
 
 
 def prune(connection: Connection) -> None:
