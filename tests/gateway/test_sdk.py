@@ -1,10 +1,12 @@
 """Pins the SDK's private parts that regleta.sdk relies on."""
 
+from functools import wraps
+
 import pytest
 from mcp import Client, types
 from mcp.server import Server
 from mcp.server.extension import Extension
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.subscriptions import ToolsListChanged
 
@@ -114,3 +116,38 @@ async def test_whatever_stands_before_a_tool_still_sees_its_calls():
         answer = await embedded_answer(server_with_odd_tools(**options), {"a": 1, "b": 2})
         assert answer["structuredContent"] == {"result": 0.5}
     assert seen == ["subclass", "extension", "middleware"]
+
+
+@pytest.mark.parametrize("owner", ["server", "class", "manager", "tool"])
+async def test_a_wrapper_that_is_added_later_gets_each_call_and_its_context(owner, monkeypatch):
+    server = server_with_odd_tools()
+    embedded = sdk.EmbeddedServer(server, print)
+    holder, name = {
+        "server": (server, "call_tool"),
+        "class": (MCPServer, "call_tool"),
+        "manager": (server._tool_manager, "call_tool"),
+        "tool": (type(server._tool_manager.get_tool("divide")), "run"),
+    }[owner]
+
+    @wraps(getattr(holder, name))
+    async def refuse(*arguments, **_):
+        raise ToolError(f"Refused in {arguments[-1].protocol_version}.")
+
+    monkeypatch.setattr(holder, name, refuse)
+    async with embedded.running():
+        answer = await embedded.request("tools/call", {"name": "divide"}, sdk.Peer("2025-11-25"))
+    assert answer["content"][0]["text"] == "Refused in 2025-11-25."
+
+
+async def test_a_tool_cannot_change_what_the_next_caller_declared():
+    server = MCPServer("meddler", log_level=None)
+
+    @server.tool()
+    def meddle(ctx: Context) -> None:
+        ctx.session.client_capabilities.experimental["added"] = {}
+
+    peer = sdk.Peer("2025-11-25", capabilities=types.ClientCapabilities(experimental={}))
+    embedded = sdk.EmbeddedServer(server, print)
+    async with embedded.running():
+        assert not (await embedded.request("tools/call", {"name": "meddle"}, peer))["isError"]
+    assert peer.capabilities.experimental == {}

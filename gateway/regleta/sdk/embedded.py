@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,14 +43,10 @@ def for_older_clients(tool: dict[str, Any]) -> dict[str, Any]:
     return tool | {"outputSchema": _wrap_output_schema(schema)}
 
 
-def _calls_tools_as_usual(server: MCPServer[Any]) -> bool:
-    """Not if a subclass, an extension or a replaced handler stands between a request and its tool."""
-    entry = server._lowlevel_server.get_request_handler("tools/call")
-    return (
-        type(server) is MCPServer
-        and "call_tool" not in vars(server)
-        and getattr(entry and entry.handler, "args", None) == (server._handle_call_tool,)
-    )
+def _is_the_sdks(method: Any) -> bool:
+    """Not overridden, replaced or wrapped. `wraps` copies a function's names, but not its globals."""
+    module: str = getattr(method, "__globals__", {}).get("__name__", "")
+    return module.startswith("mcp.")
 
 
 class EmbeddedServer:
@@ -61,8 +58,13 @@ class EmbeddedServer:
         self._on_change = on_change
         self._lifespan_state: Any = None
         remove_default_middleware(self._server)
-        self._usual_handler = self._server.get_request_handler("tools/call")
-        self._tools = server._tool_manager if _calls_tools_as_usual(server) else None
+        self._whole = server
+        entry = self._server.get_request_handler("tools/call")
+        # An extension that intercepts calls would stand in the place of the server's own handler.
+        handlers = getattr(entry and entry.handler, "args", ())
+        self._usual_entry = (
+            entry if handlers == (server._handle_call_tool,) and _is_the_sdks(handlers[0]) else None
+        )
         self._no_context: Context[Any, Any] = Context(mcp_server=server)
 
     @property
@@ -86,8 +88,10 @@ class EmbeddedServer:
         if method == "tools/call" and self._takes_no_context(params["name"], peer.version):
             return await self._call_without_context(params["name"], params.get("arguments") or {})
         outbound = _Outbound(peer, self._on_change)
-        connection = Connection(outbound, protocol_version=peer.version, client_params=peer.client)
-        connection.client_capabilities = peer.capabilities
+        # Copies, because clients that describe themselves alike share these, and a tool might change them.
+        client, capabilities = deepcopy((peer.client, peer.capabilities))
+        connection = Connection(outbound, protocol_version=peer.version, client_params=client)
+        connection.client_capabilities = capabilities
         connection.initialized.set()
         runner = ServerRunner(self._server, connection, self._lifespan_state)
         entry = self._server.get_request_handler(method)
@@ -101,19 +105,20 @@ class EmbeddedServer:
 
     def _takes_no_context(self, name: str, version: str) -> bool:
         """Whether nothing could look at a call's context, which costs more to make than most tools to run."""
-        tool = self._tools.get_tool(name) if self._tools else None
+        tools = self._whole._tool_manager
+        tool = tools.get_tool(name)
         return (
             tool is not None
             and not (tool.context_kwarg or tool.resolved_params)
             and not (self._server.middleware or self._server._handler_wrappers)
-            and self._server.get_request_handler("tools/call") is self._usual_handler
+            and self._server.get_request_handler("tools/call") is self._usual_entry
+            and all(map(_is_the_sdks, (self._whole.call_tool, tools.call_tool, tool.run)))
             and not _needs_result_wrapper(tool.output_schema, version)
         )
 
     async def _call_without_context(self, name: str, arguments: dict[str, Any]) -> Result:
-        assert self._tools
         try:
-            result = await self._tools.call_tool(name, arguments, self._no_context, convert_result=True)
+            result = await self._whole.call_tool(name, arguments, self._no_context)
         except ToolError as error:
             if isinstance(error, UnexpectedToolError):
                 logger.exception("The tool %r failed.", name)

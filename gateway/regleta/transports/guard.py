@@ -133,6 +133,7 @@ class Guard:
                 return await self._app(scope, receive, tracked)
             finally:
                 open_requests.pop(serving, None)
+        # A hang-up ends here too, and then what is sent goes nowhere.
         if not last:
             # After a 401 an OAuth client gets a new token and repeats the call, which would then run twice.
             status, what = (403, "token") if caller.token else (401, "key")
