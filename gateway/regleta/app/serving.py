@@ -15,6 +15,7 @@ import anyio.to_thread
 import uvicorn
 
 from regleta import __version__
+from regleta.app.connections import Connection
 from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
 from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
 from regleta.logs import printable
@@ -61,6 +62,7 @@ async def serve_http(
     mcp = StreamableHTTP(gateway)
     config = uvicorn.Config(
         build_web_app(gateway, mcp, worker.figures_of_all if worker else None),
+        http=Connection,
         interface="asgi3",
         lifespan="off",
         ws="none",
