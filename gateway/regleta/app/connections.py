@@ -8,8 +8,6 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-_LONGEST_HELD = 4096
-
 
 class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -18,7 +16,7 @@ class Connection(HttpToolsProtocol):
 
 
 class _Pairing:
-    """Holds one short write until the next, or until the event loop's next turn."""
+    """Holds a response's head until the next write, or until the event loop's next turn."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
@@ -27,7 +25,7 @@ class _Pairing:
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
-        if self._held or len(data) > _LONGEST_HELD:
+        if self._held or not data.startswith(b"HTTP/1.1 "):
             held, self._held = self._held, b""
             self._transport.write(held + data)
         else:

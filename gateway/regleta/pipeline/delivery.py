@@ -17,7 +17,7 @@ _KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read":
 COMPLETE = "completion/complete"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Delivery:
     """What the gateway's own steps know about a call."""
 

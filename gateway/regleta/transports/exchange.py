@@ -1,9 +1,9 @@
 """One stateless POST, answered as plain JSON unless there turns out to be something to stream.
 
 The SDK's streaming mode costs twice the CPU of its JSON mode, and its JSON mode drops progress, log
-messages and keep-alives, and misses hang-ups. So the SDK always answers in JSON, and this puts back
-what is dropped: the first notification turns the response into an event stream, whose last event is
-the SDK's answer. A call that returns at once pays for one timer.
+messages and keep-alives, and misses hang-ups. So the SDK and the short cut always answer in JSON, and
+this puts back what is dropped: the first notification turns the response into an event stream, whose last
+event is their answer. A call that returns at once pays for one timer.
 """
 
 import asyncio

@@ -34,6 +34,7 @@ _ACCEPTS = {
 _ENVELOPE = {"jsonrpc", "id", "method", "params"}
 _PARAMS = {"name", "arguments", "_meta"}
 _RESULT = {"content", "structuredContent", "isError", "resultType"}
+_RESERVED = "io.modelcontextprotocol/"
 _KNOWN_CLIENTS = 256
 _LONGEST_CLIENT = 4096
 
@@ -77,20 +78,15 @@ class ShortCut:
         if not (version and _is_plain_call(message) and _are_plain(headers, len(scope["headers"]))):
             return None
         name, meta = message["params"]["name"], message["params"].get("_meta", {})
-        if version in MODERN_PROTOCOL_VERSIONS:
-            if (
-                not self._routes_plainly(headers, name)
-                or meta.get(types.PROTOCOL_VERSION_META_KEY) != version
-            ):
-                return None
-            described = pydantic_core.to_json({key: meta[key] for key in meta if key.startswith("io.model")})
-            if len(described) > _LONGEST_CLIENT or (client := self._client_of(version, described)) is None:
-                return None
-            log_level = meta.get(types.LOG_LEVEL_META_KEY)
-        else:
-            client, log_level = (None, None), "debug"
         request = sdk.StatelessRequest(scope, message["id"], meta.get("progressToken"))
-        return sdk.Peer(version, *client, log_level, request, exchange.notify)
+        if version not in MODERN_PROTOCOL_VERSIONS:
+            return sdk.Peer(version, None, None, "debug", request, exchange.notify)
+        if meta.get(types.PROTOCOL_VERSION_META_KEY) != version or not self._routes_plainly(headers, name):
+            return None
+        described = pydantic_core.to_json({key: meta[key] for key in meta if key.startswith(_RESERVED)})
+        if len(described) > _LONGEST_CLIENT or (client := self._client_of(version, described)) is None:
+            return None
+        return sdk.Peer(version, *client, meta.get(types.LOG_LEVEL_META_KEY), request, exchange.notify)
 
     def _routes_plainly(self, headers: Headers, name: str) -> bool:
         return (
@@ -114,9 +110,8 @@ class ShortCut:
                 return None
             else:
                 result["_meta"] = meta | self._server_info
-            return pydantic_core.to_json(
-                {"jsonrpc": "2.0", "id": request_id, "result": result}, inf_nan_mode="null"
-            )
+            answer = {"jsonrpc": "2.0", "id": request_id, "result": result}
+            return pydantic_core.to_json(answer, inf_nan_mode="null")
         except ValueError:
             return None
 
