@@ -42,6 +42,15 @@ async def test_other_answers_keep_their_kind(mount, api):
         assert (await answer("text/plain", b"", 204)).structured_content == {"status": 204}
 
 
+async def test_a_charset_that_is_not_for_text_is_named(mount, api):
+    async with mount(PATHS) as client:
+        for status, charset in [(200, "hex"), (200, "rot13"), (200, "idna"), (404, "undefined")]:
+            api.routes["/"] = status, {"Content-Type": f"text/plain; charset={charset}"}, b"abcd"
+            assert await refusal(client, "api_op") == (
+                f"The API answered HTTP {status}, but its charset {charset!r} is not one for text."
+            )
+
+
 async def test_an_error_has_its_status_and_a_short_body_with_no_secret(mount, api):
     api.routes["/"] = 401, {}, b'{"bad": "fictional\\/token"}' + b"x" * 100_000
     async with mount(PATHS, headers={"Authorization": "Bearer fictional/token"}) as client:

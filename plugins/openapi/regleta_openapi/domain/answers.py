@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from regleta_openapi.domain.errors import CallError
+
 # The SDK cannot send much deeper values.
 _DEEPEST = 100
 
@@ -26,7 +28,12 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return self.content.decode(self.charset, errors="replace").removeprefix("\ufeff")
+        try:
+            return self.content.decode(self.charset, errors="replace").removeprefix("\ufeff")
+        except (LookupError, UnicodeError):
+            raise CallError(
+                f"The API answered HTTP {self.status}, but its charset {self.charset!r} is not one for text."
+            ) from None
 
     @property
     def status_line(self) -> str:

@@ -42,9 +42,9 @@ class ApiServer(MCPServer[Any]):
         try:
             request = await asyncio.to_thread(self._request, self._operations[name], arguments)
             answer = await self._web.send(request)
+            return await asyncio.to_thread(result_of, answer, self._web.redact)
         except CallError as error:
             return failure(str(error))
-        return await asyncio.to_thread(result_of, answer, self._web.redact)
 
     def _request(self, operation: Operation, arguments: dict[str, Any]) -> Request:
         # Models write null for a parameter that they mean to leave out. In a body it is a value.
