@@ -65,6 +65,11 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
                 servers = entry.source.get("servers") or entry.item.value.get("servers")
                 server = base_url or first_server(servers or root.value.get("servers"), root.document)
                 api.operations.append(_operation(name, entry, server, schemas, headers))
+        api.skipped.extend(
+            f"`{constraint}` in {entry.method} {entry.path}: It is not a number that this constraint takes."
+            for constraint in dict.fromkeys(schemas.dropped)
+        )
+        schemas.dropped.clear()
     api.skipped.extend(_idle_globs(matched, selection.methods))
     if not api.operations:
         raise SpecError(f"The spec gives no tools. {' '.join(api.skipped[:3]) or '`include` is empty.'}")

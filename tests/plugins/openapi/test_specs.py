@@ -92,6 +92,23 @@ async def test_numbers_and_flags_count_however_they_are_quoted(mount, api):
     assert api.requests[0].target == "/?p3=1&ids=1&ids=2"
 
 
+async def test_a_constraint_with_no_usable_number_is_reported(mount, caplog):
+    wrong = {"maxItems": "many", "minLength": -1, "maxLength": 1.5, "multipleOf": 0, "maximum": True}
+    right = {"minimum": "0", "exclusiveMinimum": True, "exclusiveMaximum": "false", "minItems": 0}
+    paths = {
+        "/wrong": post("wrong", {"properties": {"a": ref("Wrong"), "b": wrong}}),
+        "/right": get("right", parameter("a", "query", schema=right)),
+    }
+    async with mount(paths, {"components": {"schemas": {"Wrong": wrong}}}) as client:
+        listed = await tools(client)
+    schema = listed["wrong"].input_schema
+    assert schema["properties"]["b"] == schema["$defs"]["Wrong"] == {}
+    assert [message for message in caplog.messages if " skips " in message] == [
+        f"Mount api skips `{key}: {value!r}` in POST /wrong: It is not a number that this constraint takes."
+        for key, value in wrong.items()
+    ]
+
+
 async def test_an_unusable_operation_is_skipped_and_reported(mount, caplog):
     paths = {
         "/good": get("good"),

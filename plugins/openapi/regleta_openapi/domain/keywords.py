@@ -2,6 +2,7 @@
 
 import json
 import re
+import reprlib
 from typing import Any
 
 Schema = dict[str, Any]
@@ -9,10 +10,11 @@ Schema = dict[str, Any]
 _TYPES = ("null", "boolean", "object", "array", "number", "string", "integer")
 _NUMBER = (int, float)
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_EXCLUSIVE = {"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
 _LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _KINDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("title", "description", "format", "contentEncoding", "contentMediaType"), (str,)),
-    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), _NUMBER),
+    **dict.fromkeys((*_EXCLUSIVE, *_EXCLUSIVE.values(), "multipleOf"), _NUMBER),
     **dict.fromkeys((*_COUNTS, "minContains", "maxContains"), (int,)),
     **dict.fromkeys(("uniqueItems", "deprecated"), (bool,)),
     **dict.fromkeys(("enum", "examples"), (list,)),
@@ -20,18 +22,21 @@ _KINDS: dict[str, tuple[type, ...]] = {
 }
 
 
-def plain_keywords(source: Schema) -> Schema:
-    """A keyword that is unknown, or has the wrong kind of value, is left out: clients refuse such tools."""
+def plain_keywords(source: Schema, dropped: list[str]) -> Schema:
+    """A keyword that is unknown, or has the wrong kind of value, is left out: clients refuse such tools.
+
+    `dropped` gains each numeric constraint that is.
+    """
     schema = {}
     for key, value in source.items():
         kinds = _KINDS.get(key, ())
         if kinds and type(value) not in kinds:
             value = _unquoted(value)
-        if key in ("const", "default") or type(value) in kinds:
+        if key in ("const", "default") or (type(value) in kinds and _is_in_range(key, value)):
             schema[key] = value
-    for key in (*_COUNTS, "multipleOf"):
-        if key in schema and (schema[key] < 0 or (key == "multipleOf" and not schema[key])):
-            del schema[key]
+        # In OpenAPI 3.0 an exclusive bound is a flag.
+        elif int in kinds and not (key in _EXCLUSIVE.values() and isinstance(value, bool)):
+            dropped.append(f"{key}: {reprlib.repr(source[key])}")
     declared = source.get("type")
     if types := [name for name in _TYPES if name in (declared if isinstance(declared, list) else [declared])]:
         schema["type"] = types if len(types) > 1 else types[0]
@@ -39,7 +44,7 @@ def plain_keywords(source: Schema) -> Schema:
         schema["enum"] = [_of_type(each, types) for each in schema["enum"]]
     for key in schema.keys() & {"const", "default"}:
         schema[key] = _of_type(schema[key], types)
-    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+    for bound, exclusive in _EXCLUSIVE.items():
         if is_true(source.get(exclusive)) and bound in schema:
             schema[exclusive] = schema.pop(bound)
     if "example" in source:
@@ -51,6 +56,10 @@ def plain_keywords(source: Schema) -> Schema:
 
 def is_true(flag: Any) -> bool:
     return flag is True or flag == "true"
+
+
+def _is_in_range(key: str, value: Any) -> bool:
+    return bool(value > 0 if key == "multipleOf" else key not in _COUNTS or value >= 0)
 
 
 def _unquoted(value: Any) -> Any:

@@ -21,6 +21,8 @@ class Schemas:
 
     def __init__(self, references: References) -> None:
         self.references = references
+        self.dropped: list[str] = []
+        """The constraints that were left out for want of a usable number."""
         self._unused = Names()
         self._names: dict[tuple[str, str], str] = {}
         self._sources: dict[str, Node] = {}
@@ -31,7 +33,7 @@ class Schemas:
         source = _as_dict(node.value)
         if source.keys() - {"description"} != {"$ref"}:
             return self.convert(node, needs)
-        return self.convert(self.references.target(node), needs) | plain_keywords(source)
+        return self.convert(self.references.target(node), needs) | plain_keywords(source, self.dropped)
 
     def convert(self, node: Node, needs: set[str], read_only: frozenset[str] = frozenset()) -> Schema:
         """`needs` gains the name of each definition that the schema refers to."""
@@ -40,7 +42,7 @@ class Schemas:
             return {"not": {}} if source is False else {}
         if "properties" in source or "required" in source or "allOf" in source:
             read_only |= self.read_only(node)
-        schema = plain_keywords(source)
+        schema = plain_keywords(source, self.dropped)
         for key, value in source.items():
             if key == "$ref":
                 needs.add(name := self._name(node))
