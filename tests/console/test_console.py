@@ -384,13 +384,20 @@ def test_the_audit_filters_pages_and_exports(tab, served):
     assert [row["arguments"]["number"] for row in exported] == list(range(52))
 
 
-def test_a_failing_store_and_a_silent_gateway_are_explained(tab):
+def test_what_is_not_ready_and_a_silent_gateway_are_explained(tab):
     tab.expected_faults = ["status of 503", "ERR_INTERNET_DISCONNECTED"]
     # Scripted, as the gateway is shared. tests/gateway/agents breaks a real store.
     failing = {"status": "failed", "store": {"state": "failed", "error": "The disk is full."}, "mounts": []}
     page = tab.open()
     page.route("**/ready", lambda route: route.fulfill(status=503, json=failing))
     expect(page.get_by_role("alert")).to_contain_text("The store cannot be used. The disk is full.")
+    failing |= {
+        "redis": {"state": "failed", "error": "It is silent."},
+        "config": {"state": "failed", "error": "A variable is unset."},
+    }
+    expect(page.get_by_role("alert")).to_contain_text(
+        ["The disk is full.", "Redis cannot be used. It is silent.", "an old config. A variable is unset."]
+    )
     mounts = tab.region("Mounts")
     expect(mounts).to_contain_text("depot")
     page.context.set_offline(True)

@@ -37,13 +37,17 @@ export function overview({ session, params, signal }) {
   ];
 }
 
-function verdict({ status, store, mounts = [] }) {
+function verdict({ status, store, redis, config, mounts = [] }) {
   const named = (state) => mounts.filter((mount) => mount.state === state).map((mount) => mount.name);
   const [failed, starting, ready] = ["failed", "starting", "ready"].map(named);
   const troubles = [
     status === "stopping" && notice("warn", "The gateway is stopping."),
     store?.error && notice("bad", "The store cannot be used.", store.error,
       " Check its disk or database. Until then the audit waits in memory, and changes may fail.",
+    ),
+    redis?.error && notice("bad", "Redis cannot be used.", redis.error),
+    config?.error && notice("bad", "This process serves an old config.", config.error,
+      " Mend that and reload. Until then a key that was removed from the config still works here.",
     ),
     failed.length > 0 && notice("bad", `${plural(failed.length, "mount")} failed: ${failed.join(", ")}.`,
       "Open one below to see why. Then restart it, or mend the config and reload.",
