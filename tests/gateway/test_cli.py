@@ -95,6 +95,16 @@ def test_commands_reach_a_running_gateway(serve, regleta):
     )
 
 
+def test_an_agent_that_searches_calls_a_tool_by_its_schema(serve, regleta):
+    served = serve(
+        'plugins = ["template"]\nagents.bot = { key = "bot-key", allow = ["*"], discovery = "search" }'
+    )
+    done = regleta("call", "template_greet", "name=123", "--agent", "bot")
+    assert done.stdout.startswith("Hello, 123!")
+    done = regleta("call", "greet", "nmae=123", "--url", served.url, "--key", "bot-key")
+    assert "Did you mean 'name'?" in done.stderr
+
+
 def test_a_gateway_that_is_not_there_is_named(regleta):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -64,15 +64,14 @@ def call(
     as_json: options.AsJson = False,
 ) -> None:
     """Call a tool. Exits with 1 if the tool reports an error."""
-    from regleta.cli.connection import Target, connect, list_all
+    from regleta.cli.connection import Target, as_on_the_wire, connect, find_tool
     from regleta.mounts.offer import Kind
 
     async def fetch() -> Result:
         async with connect(Target(config, agent, url, key), (Kind.TOOL, tool)) as client:
-            schemas = {item["name"]: item["inputSchema"] for item in await list_all(client, Kind.TOOL)}
-            bare = [name for name in schemas if name.partition("_")[2] == tool]
-            name = bare[0] if tool not in schemas and len(bare) == 1 else tool
-            return _dump(await client.call_tool(name, parse_arguments(words or [], schemas.get(name, {}))))
+            found = await find_tool(client, tool, may_search=bool(words))
+            name, schema = (found["name"], found["inputSchema"]) if found else (tool, {})
+            return as_on_the_wire(await client.call_tool(name, parse_arguments(words or [], schema)))
 
     result = run_call(fetch())
     if as_json:
@@ -95,12 +94,12 @@ def read(
     as_json: options.AsJson = False,
 ) -> None:
     """Read a resource."""
-    from regleta.cli.connection import Target, connect
+    from regleta.cli.connection import Target, as_on_the_wire, connect
     from regleta.mounts.offer import Kind
 
     async def fetch() -> Result:
         async with connect(Target(config, agent, url, key), (Kind.RESOURCE, uri)) as client:
-            return _dump(await client.read_resource(uri))
+            return as_on_the_wire(await client.read_resource(uri))
 
     result = run_call(fetch())
     if as_json:
@@ -122,11 +121,6 @@ def describe_block(block: Mapping[str, Any]) -> str:
         case {"type": "resource_link", "uri": uri} | {"type": "resource", "resource": {"uri": uri}}:
             return f"[link] {uri}"
     return f"[{block.get('mimeType', block['type'])}; --json prints it]"
-
-
-def _dump(result: Any) -> Result:
-    dumped: Result = result.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return dumped
 
 
 def _first_line(item: Mapping[str, Any]) -> str:

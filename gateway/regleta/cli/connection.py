@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx2
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
+from pydantic import BaseModel
 
 from regleta import naming
 from regleta.app import in_memory_server
@@ -19,6 +20,7 @@ from regleta.errors import RegletaError, reason, sole
 from regleta.logs import Secrets
 from regleta.mounts.offer import Definition, Kind, read_list
 from regleta.runtime import Gateway
+from regleta.runtime.search_tools import PUBLIC_SEARCH
 
 # The gateway sends a keep-alive every 15 s, and has its own timeouts.
 _SILENCE = 120
@@ -56,10 +58,33 @@ async def list_all(client: Client, kind: Kind) -> list[Definition]:
     }[kind]
 
     async def page(_: str, params: dict[str, str]) -> Result:
-        result = await lister(cursor=params.get("cursor"))
-        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return as_on_the_wire(await lister(cursor=params.get("cursor")))
 
     return await read_list("gateway", kind, page)
+
+
+async def find_tool(client: Client, name: str, *, may_search: bool) -> Definition | None:
+    """The one tool with this public or bare name. An agent that is not listed its tools must search."""
+    tools = await list_all(client, Kind.TOOL)
+    if (listed := _named(tools, name)) or not may_search:
+        return listed
+    if all(tool["name"] != PUBLIC_SEARCH for tool in tools):
+        return None
+    # Exact names come first, and a second shows that a bare one is ambiguous.
+    found = as_on_the_wire(await client.call_tool(PUBLIC_SEARCH, {"query": name, "limit": 2}))
+    if found.get("isError"):
+        raise RegletaError(found["content"][0]["text"])
+    return _named(found["structuredContent"]["tools"], name)
+
+
+def as_on_the_wire(result: BaseModel) -> Result:
+    return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _named(tools: list[Definition], name: str) -> Definition | None:
+    public = [tool for tool in tools if tool["name"] == name]
+    meant = public or [tool for tool in tools if tool["name"].partition("_")[2] == name]
+    return meant[0] if len(meant) == 1 else None
 
 
 @asynccontextmanager
