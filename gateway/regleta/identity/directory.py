@@ -1,13 +1,13 @@
 """The agents that the settings declare, and the rule for callers with no key."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Self
 
 from regleta.calls import ANONYMOUS, Agent
 from regleta.errors import ConfigError, suggestion
 from regleta.identity.keyring import Keyring, digest_of
 from regleta.identity.policy import Policy
-from regleta.settings import Settings
+from regleta.settings import AgentConfig, Settings
 from regleta.settings.data_folder import DataFolder
 
 
@@ -20,7 +20,13 @@ class _EveryScope(frozenset[str]):
 class _Member:
     agent: Agent
     policy: Policy
-    is_admin: bool = False
+
+    @classmethod
+    def of(cls, name: str, table: AgentConfig) -> Self:
+        scopes = _EveryScope(table.scopes) if name == "admin" else frozenset(table.scopes)
+        searches = table.discovery == "search"
+        policy = Policy(table.allow, table.deny, table.approve, table.rate, searches=searches)
+        return cls(Agent(name, scopes), policy)
 
 
 class Directory:
@@ -31,22 +37,15 @@ class Directory:
         self._has_issuer = settings.oidc is not None
         self._why_closed = self._reason_to_close(settings)
         self._nobody = Policy()
-        self._members = {"admin": _Member(Agent("admin", _EveryScope({"*"})), Policy(["*"]), is_admin=True)}
+        built_in = {"admin": AgentConfig(allow=["*"], scopes=["*"], admin=True)}
         if self.is_open:
-            self._members[ANONYMOUS.name] = _Member(ANONYMOUS, Policy(["*"]))
-        for name, table in settings.agents.items():
-            agent = Agent(name, frozenset(table.scopes))
-            searches = table.discovery == "search"
-            policy = Policy(table.allow, table.deny, table.approve, table.rate, searches=searches)
-            self._members[name] = _Member(agent, policy, table.admin)
+            built_in[ANONYMOUS.name] = AgentConfig(allow=["*"])
+        self.tables = built_in | settings.agents
+        self._members = {name: _Member.of(name, table) for name, table in self.tables.items()}
 
     @property
     def is_open(self) -> bool:
         return self._why_closed is None
-
-    @property
-    def names(self) -> Collection[str]:
-        return self._members.keys()
 
     def authenticate(self, key: str | None, *, in_use: bool = True) -> Agent | None:
         """The agent that holds `key`, or None for a caller who must be turned away."""
@@ -83,7 +82,7 @@ class Directory:
         return member.policy if member else self._nobody
 
     def is_admin(self, agent: Agent) -> bool:
-        return agent.name in self._members and self._members[agent.name].is_admin
+        return agent.name in self.tables and self.tables[agent.name].admin
 
     def may_inspect(self, agent: Agent) -> bool:
         """Whether `agent` may read the admin listings."""

@@ -129,9 +129,8 @@ class Administration:
 
     def agent(self, name: str) -> Agent:
         directory = self.gateway.directory
-        known = directory.names
-        if name not in known:
-            raise NotFound(f"There is no agent {quoted(name)}.{suggestion(name, known)}")
+        if name not in directory.tables:
+            raise NotFound(f"There is no agent {quoted(name)}.{suggestion(name, directory.tables)}")
         return directory.named(name)
 
     def agent_to_try(self, agent: str | None, name: str) -> Agent:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from regleta.calls import ANONYMOUS
 from regleta.catalogue import Catalogue
 from regleta.hookspecs import MountState
 from regleta.identity import Directory
@@ -11,7 +10,7 @@ from regleta.logs import Secrets
 from regleta.mounts.base import Failure, Mount
 from regleta.mounts.offer import Kind
 from regleta.runtime.masked_config import masked_config
-from regleta.settings import AgentConfig, Settings
+from regleta.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,6 @@ class AgentReport:
 
 
 def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]:
-    built_in = {"admin": AgentConfig(allow=["*"], scopes=["*"], admin=True)}
-    if directory.is_open:
-        built_in[ANONYMOUS.name] = AgentConfig(allow=["*"])
     keys = settings.keys()
     return [
         AgentReport(
@@ -67,7 +63,7 @@ def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]
             str(it.rate) if it.rate else None,
             it.discovery,
         )
-        for name, it in (built_in | settings.agents).items()
+        for name, it in directory.tables.items()
     ]
 
 
