@@ -1,7 +1,8 @@
 """The tools behind an MCP client, for a program that talks to OpenAI itself."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, Self, get_args
 
 from anyio import to_thread
@@ -34,9 +35,10 @@ class FunctionTools:
         """Raises `TooManyTools` if the API would refuse so many."""
         if api not in get_args(Api):
             raise ValueError(f"api is 'responses' or 'chat', not {api!r}.")
-        source = _ClientSource(client)
-        toolbox = Toolbox(await source.list_tools(), has_resources=await source.has_resources())
-        source.names = list(toolbox.functions)
+        session = client.session if isinstance(client, Client) else client
+        tools = await _every_page(session.list_tools, "tools")
+        toolbox = Toolbox(tools, has_resources=await _has_resources(session))
+        source = _ClientSource(client, session, toolbox.functions.keys())
         return await to_thread.run_sync(cls, toolbox, source, api)
 
     async def call(self, item: Mapping[str, Any] | BaseModel) -> dict[str, Any]:
@@ -47,38 +49,36 @@ class FunctionTools:
         return await self._toolbox.answer(Request.of(item), self._source)
 
 
+@dataclass
 class _ClientSource:
-    def __init__(self, client: Client | ClientSession) -> None:
-        self._client = client
-        self._session = client.session if isinstance(client, Client) else client
-        self.names: list[str] = []
-
-    async def list_tools(self) -> list[Json]:
-        return await _every_page(self._session.list_tools, "tools")
-
-    async def has_resources(self) -> bool:
-        if (offered := self._session.server_capabilities) and offered.resources is None:
-            return False
-        # Many servers declare resources and then refuse to list them, which is no reason to lose their tools.
-        with suppress(MCPError):
-            if (page := await self._session.list_resources()).resources or page.next_cursor:
-                return True
-        with suppress(MCPError):
-            return bool((await self._session.list_resource_templates()).resource_templates)
-        return False
+    client: Client | ClientSession
+    session: ClientSession
+    names: Collection[str]
 
     async def list_resources(self) -> Sequence[Json]:
-        templates = await _every_page(self._session.list_resource_templates, "resourceTemplates")
-        return templates + await _every_page(self._session.list_resources, "resources")
+        templates = await _every_page(self.session.list_resource_templates, "resourceTemplates")
+        return templates + await _every_page(self.session.list_resources, "resources")
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> Json:
-        return await _result(self._client.call_tool(name, arguments))
+        return await _result(self.client.call_tool(name, arguments))
 
     async def call_unlisted(self, request: Request) -> Json:
         raise RegletaError(f"Unknown tool {quoted(request.name)}.{suggestion(request.name, self.names)}")
 
     async def read_resource(self, uri: str) -> Json:
-        return await _result(self._client.read_resource(uri))
+        return await _result(self.client.read_resource(uri))
+
+
+async def _has_resources(session: ClientSession) -> bool:
+    if (offered := session.server_capabilities) and offered.resources is None:
+        return False
+    # Many servers declare resources and then refuse to list them, which is no reason to lose their tools.
+    with suppress(MCPError):
+        if (page := await session.list_resources()).resources or page.next_cursor:
+            return True
+    with suppress(MCPError):
+        return bool((await session.list_resource_templates()).resource_templates)
+    return False
 
 
 async def _result(answer: Awaitable[BaseModel]) -> Json:
