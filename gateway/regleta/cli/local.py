@@ -8,18 +8,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from regleta.logs import Secrets
     from regleta.runtime import Gateway
     from regleta.settings import Settings
 
 T = TypeVar("T")
 
 
-def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
+def start_logs(settings: "Settings", level: str) -> "Secrets":
     from regleta.logs import Secrets, configure_logs
-    from regleta.runtime import Gateway
 
     secrets = Secrets(settings.secrets())
-    configure_logs(log_level, as_json=settings.env == "production", secrets=secrets)
+    configure_logs(level, as_json=settings.env == "production", secrets=secrets)
+    return secrets
+
+
+def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
+    from regleta.runtime import Gateway
+
+    secrets = start_logs(settings, log_level)
     with redirect_stdout(sys.stderr):
         return Gateway(settings, secrets, serving=serving)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from regleta.cli import options
-from regleta.cli.local import new_gateway, run
+from regleta.cli.local import new_gateway, run, start_logs
 from regleta.errors import ConfigError, suggestion
 
 if TYPE_CHECKING:
@@ -73,12 +73,9 @@ def serve(
 
 def _supervise(settings: "Settings", reload: bool) -> None:
     from regleta.cli.workers.supervisor import Supervisor
-    from regleta.logs import Secrets, configure_logs
 
     listener = _bind(settings.host, settings.port)
-    configure_logs(
-        settings.log_level, as_json=settings.env == "production", secrets=Secrets(settings.secrets())
-    )
+    start_logs(settings, settings.log_level)
     gc.enable()
     run(Supervisor(settings, listener).run(reload))
 
