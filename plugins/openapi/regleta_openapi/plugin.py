@@ -1,11 +1,11 @@
 """The hooks and settings: the one place where the layers are wired together."""
 
-import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
 
 from regleta import MountContext, RegletaError, hookimpl
+from regleta_openapi.domain.headers import HEADER_NAME, HEADER_VALUE
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -33,9 +33,9 @@ class Settings(BaseModel):
     def _refuse_what_http_cannot_carry(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
         # Refused here, because the HTTP library's own complaint would quote the secret.
         for name, value in headers.items():
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            if not HEADER_NAME.fullmatch(name):
                 raise ValueError("a header's name has no spaces or colons; write it as { Name = 'value' }")
-            if not re.fullmatch(r"[ -~]*", value.get_secret_value().strip()):
+            if not HEADER_VALUE.fullmatch(value.get_secret_value().strip()):
                 raise ValueError(f"the value of {name} must be one line of ASCII")
         return headers
 

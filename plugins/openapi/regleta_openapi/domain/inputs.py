@@ -6,6 +6,7 @@ from typing import Any
 
 from regleta_openapi.domain.addresses import PLACEHOLDER
 from regleta_openapi.domain.errors import SpecError
+from regleta_openapi.domain.headers import HEADER_NAME
 from regleta_openapi.domain.keywords import Schema, is_true
 from regleta_openapi.domain.names import Names
 from regleta_openapi.domain.operations import Parameter
@@ -26,7 +27,6 @@ _RESERVED_HEADER = re.compile(
     r"|proxy-.*|te|trailer|transfer-encoding|upgrade|x-forwarded-.*|x-(original|rewrite)-ur[il]"
     r"|x-(http-)?method(-override)?"
 )
-_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Inputs:
@@ -72,7 +72,7 @@ def add_parameters(
 
 def _is_offered(place: str, name: str, configured: Collection[str]) -> bool:
     taken = set(map(_header_key, configured))
-    if place != "query" and not _TOKEN.fullmatch(name):
+    if place != "query" and not HEADER_NAME.fullmatch(name):
         raise SpecError(f"{name!r} cannot be the name of a {place}.")
     if place == "header":
         return _header_key(name) not in taken and not _RESERVED_HEADER.fullmatch(_header_key(name))

@@ -1,10 +1,10 @@
 """From a tool's arguments to an HTTP request."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from regleta_openapi.domain.errors import CallError
+from regleta_openapi.domain.headers import HEADER_VALUE
 from regleta_openapi.domain.operations import Operation
 from regleta_openapi.domain.paths import fill_path
 from regleta_openapi.domain.payloads import encode_body
@@ -34,7 +34,7 @@ def build_request(operation: Operation, arguments: dict[str, Any], *, allow_slas
             continue
         elif parameter.place == "header":
             text = expand(parameter, value, escape=str)
-            if not re.fullmatch(r"[ -~]*", text):
+            if not HEADER_VALUE.fullmatch(text):
                 raise CallError(f"{argument!r} is sent as a header, so it must be one line of ASCII.")
             headers[parameter.name] = text.strip()
         else:
