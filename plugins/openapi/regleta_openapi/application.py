@@ -7,11 +7,9 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
 
 from regleta_openapi.domain.addresses import Origin, checked_base, first_server, origin_of
-from regleta_openapi.domain.bodies import add_body
+from regleta_openapi.domain.entries import Entry, read_operation, tool_names
 from regleta_openapi.domain.errors import SpecError
-from regleta_openapi.domain.inputs import Inputs, add_parameters
-from regleta_openapi.domain.names import Names, safe
-from regleta_openapi.domain.operations import Operation, is_json
+from regleta_openapi.domain.operations import Operation
 from regleta_openapi.domain.references import Node, References
 from regleta_openapi.domain.schemas import Schemas
 
@@ -37,17 +35,6 @@ class Api:
     skipped: list[str] = field(default_factory=list)
 
 
-class _Entry(NamedTuple):
-    method: str
-    path: str
-    item: Node
-    source: dict[str, Any]
-
-    @property
-    def operation_id(self) -> str:
-        return str(self.source.get("operationId") or "")
-
-
 def read_api(source: Source, selection: Selection, base_url: str | None, headers: Collection[str]) -> Api:
     """`headers` names those that the settings give."""
     base_url = base_url and checked_base(base_url)
@@ -56,7 +43,7 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
     api, schemas = Api(), Schemas(References(source.load))
     entries = list(_entries(root, schemas.references, api))
     matched: dict[str, set[str]] = {glob: set() for glob in selection.include}
-    for name, entry in zip(_tool_names(entries), entries, strict=True):
+    for name, entry in zip(tool_names(entries), entries, strict=True):
         with _skipping(f"{entry.method} {entry.path}", api):
             globs = _matching(name, entry, selection.include)
             for glob in globs:
@@ -64,7 +51,7 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
             if globs and entry.method in selection.methods:
                 servers = entry.source.get("servers") or entry.item.value.get("servers")
                 server = base_url or first_server(servers or root.value.get("servers"), root.document)
-                api.operations.append(_operation(name, entry, server, schemas, headers))
+                api.operations.append(read_operation(name, entry, server, schemas, headers))
         api.skipped.extend(
             f"`{constraint}` in {entry.method} {entry.path}: It is not a number that this constraint takes."
             for constraint in dict.fromkeys(schemas.dropped)
@@ -101,30 +88,17 @@ def _skipping(what: str, api: Api) -> Iterator[None]:
         api.skipped.append(f"{what}: It is not valid OpenAPI ({type(error).__name__}: {error}).")
 
 
-def _entries(root: Node, references: References, api: Api) -> Iterator[_Entry]:
+def _entries(root: Node, references: References, api: Api) -> Iterator[Entry]:
     for path, value in root.value["paths"].items():
         if not path.startswith("x-"):
             with _skipping(path, api):
                 item = references.follow(root.inner(value))
                 for method in filter(item.value.__contains__, _METHODS):
                     with _skipping(f"{method.upper()} {path}", api):
-                        yield _Entry(method.upper(), path, item, {**item.value[method]})
+                        yield Entry(method.upper(), path, item, {**item.value[method]})
 
 
-def _tool_names(entries: Sequence[_Entry]) -> list[str]:
-    """Every operation is named, offered or not, so that a wider selection renames no tool."""
-    ids = [entry.operation_id for entry in entries]
-    unclaimed = {name for name in ids if name and safe(name) == name}
-    others = Names(unclaimed, longest=None)
-    names = []
-    for name, entry in zip(ids, entries, strict=True):
-        wish = safe(name) or f"{entry.method.lower()} {entry.path}"
-        names.append(name if name in unclaimed else others.take(wish))
-        unclaimed.discard(name)
-    return names
-
-
-def _matching(name: str, entry: _Entry, globs: Sequence[str]) -> list[str]:
+def _matching(name: str, entry: Entry, globs: Sequence[str]) -> list[str]:
     labels = [name, entry.operation_id, entry.path, *(f"tag:{tag}" for tag in entry.source.get("tags") or ())]
     return [glob for glob in globs if any(fnmatchcase(label, glob) for label in labels)]
 
@@ -136,43 +110,3 @@ def _idle_globs(matched: dict[str, set[str]], offered: Collection[str]) -> Itera
             yield f"{glob!r} in `include`: It matches no operationId, path or tag."
         elif methods.isdisjoint(offered):
             yield f"{glob!r} in `include`: It needs {' or '.join(sorted(methods))} in `methods`."
-
-
-def _operation(
-    name: str, entry: _Entry, server: str, schemas: Schemas, headers: Collection[str]
-) -> Operation:
-    method, path, item, source = entry
-    if not path.startswith("/"):
-        raise SpecError("Its path does not start with a slash.")
-    inputs = Inputs(schemas)
-    declared = [*(item.value.get("parameters") or ()), *(source.get("parameters") or ())]
-    parameters = add_parameters(inputs, path, map(item.inner, declared), headers)
-    body = add_body(inputs, item.inner(source.get("requestBody")))
-    summary, details = (
-        str(source.get(key) or item.value.get(key) or "").strip() for key in ("summary", "description")
-    )
-    notes = ["Deprecated." if source.get("deprecated") else "", summary, details]
-    description = "\n\n".join(dict.fromkeys(filter(None, notes))) or f"{method} {path}"
-    accept = _accept(item.inner(source.get("responses") or {}), schemas.references)
-    return Operation(
-        name,
-        summary or None,
-        description,
-        method,
-        server,
-        path,
-        parameters,
-        body,
-        accept,
-        inputs.input_schema(),
-    )
-
-
-def _accept(responses: Node, references: References) -> str:
-    offered: list[str] = []
-    for status, response in responses.value.items():
-        # An operation can be called even if its answer is badly described.
-        with suppress(SpecError, AttributeError):
-            if status.startswith("2"):
-                offered += references.follow(responses.inner(response)).value.get("content") or ()
-    return ", ".join(dict.fromkeys([*filter(is_json, offered)] or offered)) or "application/json, */*;q=0.8"
