@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from benchmarks import programs
+from benchmarks import peers, programs
 from benchmarks.bench import Bench
 from benchmarks.servers import Program
 from benchmarks.tool_calls import Era
@@ -44,13 +44,13 @@ ABSENT = (
 
 
 def line_up(bench: Bench, http_server: str) -> list[Contender]:
-    stdio_server = programs.bare_sdk_on_stdio("bare")
+    stdio_server = peers.bare_sdk_on_stdio("bare")
 
     def bare(program: Program) -> Contender:
         return Contender(Place.PLUGIN, program.name, program)
 
     def fastmcp(place: Place, name: str, script: str, *arguments: str) -> Contender:
-        return Contender(place, name, programs.on_peer(bench, "fastmcp", script, *arguments))
+        return Contender(place, name, peers.on_peer(bench, "fastmcp", script, *arguments))
 
     def regleta(place: Place, config: str) -> Contender:
         program = programs.guarded_regleta(bench, config + _AGENT)
@@ -60,16 +60,16 @@ def line_up(bench: Bench, http_server: str) -> list[Contender]:
         """With no plugins, as the template's own `greet` would answer in the server's place."""
         return regleta(place, f"plugins = []\n{mount}prefix = false\n")
 
-    mcp_proxy = programs.on_peer(bench, "mcp-proxy", "mcp_proxy_server.py", *stdio_server)
+    mcp_proxy = peers.on_peer(bench, "mcp-proxy", "mcp_proxy_server.py", *stdio_server)
     return [
-        bare(programs.bare_asgi(bench)),
-        bare(programs.bare_sdk(bench)),
+        bare(peers.bare_asgi(bench)),
+        bare(peers.bare_sdk(bench)),
         fastmcp(Place.PLUGIN, FASTMCP, "fastmcp_server.py"),
         regleta(Place.PLUGIN, programs.SAMPLES),
         Contender(Place.PLUGIN, OPEN, programs.regleta(bench, programs.SAMPLES + "audit = false\n")),
         Contender(Place.STDIO, MCP_PROXY, mcp_proxy, eras=(Era.LEGACY,)),
         fastmcp(Place.STDIO, FASTMCP, "fastmcp_proxy.py", *stdio_server),
-        mounting(Place.STDIO, programs.stdio_mount("bare")),
+        mounting(Place.STDIO, peers.stdio_mount("bare")),
         fastmcp(Place.HTTP, FASTMCP_DEFAULT, "fastmcp_default_proxy.py", http_server),
         fastmcp(Place.HTTP, FASTMCP, "fastmcp_proxy.py", http_server),
         mounting(Place.HTTP, f'[mounts.bare]\nurl = "{http_server}"\n'),

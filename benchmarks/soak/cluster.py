@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from http.client import HTTPException
 
-from benchmarks import programs
+from benchmarks import programs, readiness
 from benchmarks.bench import Bench, BenchError
 from benchmarks.crowds import key_of
 from benchmarks.outage import server_process
@@ -43,7 +43,7 @@ class Cluster:
         self._urls = database_url, redis_url, self._http_server.server.url
         self.replicas = [Process(bench, self._replica(bench, n), _probe("plugin"), running) for n in BOTH]
         for replica in self.replicas:
-            programs.wait_for_mounts(replica.server)
+            readiness.wait_for_mounts(replica.server)
         issuer = self.replicas[LASTING].program
         self.keys = {
             agent.name: programs.issue_key(issuer, agent.name) if agent.has_issued_key else key_of(agent.name)
@@ -75,7 +75,7 @@ class Cluster:
     def restart_replica(self) -> None:
         with self.history.during(Disruption("A replica is restarted", (RESTARTED,))):
             self.replicas[RESTARTED].restart()
-            programs.wait_for_mounts(self.replicas[RESTARTED].server)
+            readiness.wait_for_mounts(self.replicas[RESTARTED].server)
 
     def _replica(self, bench: Bench, number: int) -> Program:
         program = programs.regleta(bench, config_text(0, *self._urls), f"Replica {number}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from urllib.parse import urlencode
 
-from benchmarks import programs
+from benchmarks import programs, readiness
 from benchmarks.bench import Bench, BenchError
 from benchmarks.console_pages import page_times
 from benchmarks.report import Report, Table, Target, spread
@@ -50,7 +50,7 @@ def run(bench: Bench) -> Report:
         "Activity, 7 and 30 days": _activity("7d", "30d"),
     }
     with serving(bench, program, greet(), patient=True) as gateway:
-        programs.wait_for_mounts(gateway)
+        readiness.wait_for_mounts(gateway)
         _check_sizes(gateway)
         times = {
             name: [median(_milliseconds(gateway, path) for _ in range(3)) for path in paths]

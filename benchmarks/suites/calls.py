@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from statistics import median
 
-from benchmarks import programs
+from benchmarks import peers, readiness
 from benchmarks.audit_rows import check_audit
 from benchmarks.bench import Bench
 from benchmarks.chart import Bar, bar_chart
@@ -29,7 +29,7 @@ _ABSENT = {(place, era, name): why for place, name, eras, why in ABSENT for era 
 
 
 def run(bench: Bench) -> Report:
-    with serving(bench, programs.bare_sdk(bench), greet()) as http_server:
+    with serving(bench, peers.bare_sdk(bench), greet()) as http_server:
         contenders = line_up(bench, http_server.url)
         loads = _call_in_turns(bench, contenders)
         starts, start_targets = _start_in_turns(bench, [each for each in contenders if each.name != OPEN])
@@ -61,7 +61,7 @@ def _started(bench: Bench, contender: Contender) -> Iterator[Server]:
     with serving(bench, contender.program, greet(contender.eras[0], contender.key), patient=True) as server:
         yield server
         if contender.name in (REGLETA, OPEN):
-            programs.check_mounts(server)
+            readiness.check_mounts(server)
 
 
 def _call_in_turns(bench: Bench, contenders: Sequence[Contender]) -> dict[Case, list[Load]]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import pairwise, product
 from statistics import median
 
-from benchmarks import programs
+from benchmarks import readiness
 from benchmarks.audit_rows import check_audit
 from benchmarks.bench import Bench, BenchError
 from benchmarks.crowds import Crowd, agent_table, key_of, mount_name
@@ -35,7 +35,7 @@ def run(bench: Bench) -> Report:
             for crowd, program in gateways.items()
         }
         for server in servers.values():
-            programs.wait_for_mounts(server)
+            readiness.wait_for_mounts(server)
         cases = {(era, crowd): (servers[crowd], crowd.calls(era)) for era in Era for crowd in (ONE, LARGE)}
         loads = loads_in_turns(bench, cases)
         listings, listing_targets = _list_in_turns(bench, servers)

@@ -8,7 +8,7 @@ from itertools import count, islice
 from statistics import fmean, median, quantiles
 from typing import Any
 
-from benchmarks import programs, tool_sets
+from benchmarks import programs, readiness, tool_sets
 from benchmarks.bench import Bench, BenchError
 from benchmarks.report import Floor, Report, Table, Target
 from benchmarks.servers import Server, serving
@@ -75,7 +75,7 @@ def _gateway(bench: Bench, tools: Tools, denied: str | None = None) -> Iterator[
         (program.folder / f"{mount}.json").write_text(json.dumps(listed))
     # A refused search, so that the first real one is still to come.
     with serving(bench, program, ToolCall("regleta_search_tools", {}, "must be text")) as server:
-        programs.wait_for_mounts(server)
+        readiness.wait_for_mounts(server)
         if sum(mount["tools"] for mount in server.get("/admin/api/mounts?limit=1000")["items"]) != sum(
             len({tool["name"] for tool in listed}) for listed in tools.values()
         ):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from benchmarks import programs
+from benchmarks import peers, programs, readiness
 from benchmarks.bench import Bench
 from benchmarks.outage import kill_under_load, wardens
 from benchmarks.report import Report, Target, spread
@@ -15,12 +15,12 @@ KILLS = 2
 
 
 def run(bench: Bench) -> Report:
-    program = programs.regleta(bench, "plugins = []\n" + "".join(map(programs.stdio_mount, MOUNTS)))
+    program = programs.regleta(bench, "plugins = []\n" + "".join(map(peers.stdio_mount, MOUNTS)))
     first_call = replace(greet(), tool=f"{MOUNTS[0]}_{greet().tool}")
     with serving(bench, program, first_call, patient=True) as gateway:
-        programs.wait_for_mounts(gateway)
+        readiness.wait_for_mounts(gateway)
         outages = [kill_under_load(gateway, MOUNTS, victim) for victim in MOUNTS[:KILLS]]
-        programs.check_mounts(gateway)
+        readiness.check_mounts(gateway)
         figures: dict[str, list[float]] = {
             "Calls to the other nine": [outage.calls_to_others for outage in outages],
             "Failed calls to the killed one": [outage.failed_calls_to_victim for outage in outages],
