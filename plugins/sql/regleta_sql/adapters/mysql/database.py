@@ -1,6 +1,6 @@
 """A MySQL or MariaDB database."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -14,12 +14,12 @@ from regleta_sql.adapters.mysql.pool import Pool
 from regleta_sql.adapters.mysql.privileges import excess
 from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.adapters.mysql.tokens import Syntax, Token, only_statement, readings
+from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Executed, Limits, QueryResult, collect
 from regleta_sql.domain.schema import Dialect, Schema
 
-_Params = Mapping[str, object] | None
 _CATALOGUE_TIMEOUT = 120
 
 
@@ -47,13 +47,13 @@ class MysqlDatabase:
         with explained(self._name):
             await self._pool.ping()
 
-    async def query(self, sql: str, params: _Params, limits: Limits) -> QueryResult:
+    async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read("", guard.READS, sql, params, limits)
 
-    async def explain(self, sql: str, params: _Params, limits: Limits) -> QueryResult:
+    async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read("EXPLAIN ", guard.QUERIES, sql, params, limits)
 
-    async def execute(self, sql: str, params: _Params, limits: Limits) -> Executed:
+    async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
         def write(session: Session) -> Executed:
             statement = self._approved(sql, params, session.syntax, guard.check_write)
             count = session.run(statement)
@@ -79,7 +79,7 @@ class MysqlDatabase:
         return list(excess((line for [line] in grants), writable=writable))
 
     async def _read(
-        self, prefix: str, verbs: Collection[str], sql: str, params: _Params, limits: Limits
+        self, prefix: str, verbs: Collection[str], sql: str, params: Params, limits: Limits
     ) -> QueryResult:
         def read(session: Session) -> QueryResult:
             statement = self._approved(sql, params, session.syntax, partial(guard.check_read, verbs=verbs))
@@ -96,7 +96,7 @@ class MysqlDatabase:
             return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
 
     def _approved(
-        self, sql: str, params: _Params, syntax: Syntax, check: Callable[[list[Token]], None]
+        self, sql: str, params: Params, syntax: Syntax, check: Callable[[list[Token]], None]
     ) -> str:
         """Values are bound first, so that what is checked is what is sent."""
         statement = only_statement(bind(sql, params, syntax), syntax)

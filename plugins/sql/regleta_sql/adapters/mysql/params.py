@@ -1,14 +1,14 @@
 """Puts `params` in place of `:name`, as literals: the driver has no other way to send a value."""
 
 import math
-from collections.abc import Mapping
 
 from regleta_sql.adapters.mysql.tokens import Syntax, tokenize
+from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.values import as_json
 
 
-def bind(sql: str, params: Mapping[str, object] | None, syntax: Syntax) -> str:
+def bind(sql: str, params: Params, syntax: Syntax) -> str:
     if not params:
         return sql
     pieces, start = [], 0

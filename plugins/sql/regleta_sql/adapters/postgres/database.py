@@ -1,6 +1,5 @@
 """The Database port on PostgreSQL."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from regleta_sql.adapters.postgres.privileges import excess_privileges
 from regleta_sql.adapters.postgres.session import ServerError, Session
 from regleta_sql.adapters.postgres.statements import Statement
 from regleta_sql.adapters.postgres.values import Type, parameter_type
+from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Collector, Executed, Limits, QueryResult
@@ -69,13 +69,13 @@ class PostgresDatabase:
         async with self._pool.transaction(_CATALOGUE_SECONDS) as session:
             self.dialect = Dialect("postgres", f"PostgreSQL {session.version}")
 
-    async def query(self, sql: str, params: Mapping[str, object] | None, limits: Limits) -> QueryResult:
+    async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read(await anyio.to_thread.run_sync(self._guard.reading, sql, params), limits)
 
-    async def explain(self, sql: str, params: Mapping[str, object] | None, limits: Limits) -> QueryResult:
+    async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read(await anyio.to_thread.run_sync(self._guard.explaining, sql, params), limits)
 
-    async def execute(self, sql: str, params: Mapping[str, object] | None, limits: Limits) -> Executed:
+    async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
         statements = await anyio.to_thread.run_sync(self._guard.writing, sql, params)
         async with self._pool.transaction(limits.timeout, writing=True) as session:
             outcomes = [await self._write(session, statement, limits) for statement in statements]

@@ -4,10 +4,10 @@ It reads only the statement, so what a function or a view does inside is for the
 """
 
 import re
-from collections.abc import Mapping
 
 from regleta_sql.adapters.postgres.statements import Statement, split
 from regleta_sql.adapters.postgres.tokens import Token
+from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 
 READ_ONLY = (
@@ -70,7 +70,7 @@ class Guard:
         self._hiding = hiding
         self._explainable = QUERIES | CHANGES if writable else QUERIES
 
-    def reading(self, sql: str, params: Mapping[str, object] | None, *, nested: bool = False) -> Statement:
+    def reading(self, sql: str, params: Params, *, nested: bool = False) -> Statement:
         statement = _only(split(sql, params))
         words = _words(statement)
         explained = _EXPLAIN.match(words)
@@ -81,7 +81,7 @@ class Guard:
         self._check_names(statement.tokens, nested=nested)
         return statement
 
-    def explaining(self, sql: str, params: Mapping[str, object] | None) -> Statement:
+    def explaining(self, sql: str, params: Params) -> Statement:
         statement = _only(split(sql, params))
         if statement.verb not in self._explainable:
             verbs = ", ".join(sorted(self._explainable)).upper()
@@ -89,7 +89,7 @@ class Guard:
         self._check_names(statement.tokens)
         return statement.after("EXPLAIN (COSTS) ")
 
-    def writing(self, sql: str, params: Mapping[str, object] | None) -> list[Statement]:
+    def writing(self, sql: str, params: Params) -> list[Statement]:
         statements = split(sql, params)
         for statement in statements:
             words = _words(statement)

@@ -1,11 +1,11 @@
 """A call's text as statements, with its placeholders numbered as PostgreSQL wants them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby, islice
 
 from regleta_sql.adapters.postgres.placeholders import replace_placeholders
 from regleta_sql.adapters.postgres.tokens import Token, scan, significant
+from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 
 MAX_TOKENS = 200_000
@@ -27,7 +27,7 @@ class Statement:
         return Statement(prefix + self.sql, significant(prefix + self.sql), self.values)
 
 
-def split(sql: str, params: Mapping[str, object] | None) -> list[Statement]:
+def split(sql: str, params: Params) -> list[Statement]:
     scanned = list(islice(scan(sql), MAX_TOKENS + 1))
     if len(scanned) > MAX_TOKENS:
         raise SqlError(f"The SQL has over {MAX_TOKENS:,} words and symbols. Send a long list in params.")
@@ -43,7 +43,7 @@ def split(sql: str, params: Mapping[str, object] | None) -> list[Statement]:
     return statements
 
 
-def _bind(sql: str, params: Mapping[str, object] | None) -> Statement:
+def _bind(sql: str, params: Params) -> Statement:
     if not params:
         return Statement(sql, significant(sql), [])
     numbers: dict[str, int] = {}
