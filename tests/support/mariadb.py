@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 import pymysql
 from pymysql.constants import CLIENT
 
+from tests.support.mounting import free_port
 from tests.support.requirements import program, require
 
 
@@ -20,8 +20,7 @@ class Server:
         self.folder = folder
         self._program = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
         require(self._program, "mariadbd is not installed")
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
         certificate += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
         subprocess.run(

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 import redis
 
+from tests.support.mounting import free_port
 from tests.support.outages import Interruptible
 from tests.support.requirements import require
 
@@ -17,8 +18,7 @@ from tests.support.requirements import require
 class Server(Interruptible):
     def __init__(self, folder, options):
         self._folder, self._options = folder, options
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def start(self):
         """Starts empty each time, on the same port."""
