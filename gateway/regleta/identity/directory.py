@@ -47,6 +47,11 @@ class Directory:
     def is_open(self) -> bool:
         return self._why_closed is None
 
+    @property
+    def predates_first_key(self) -> bool:
+        """Whether it is open only because it was made before there was a key."""
+        return self.is_open and self._keyring.ever_used
+
     def authenticate(self, key: str | None, *, in_use: bool = True) -> Agent | None:
         """The agent that holds `key`, or None for a caller who must be turned away."""
         name: str | None = ANONYMOUS.name

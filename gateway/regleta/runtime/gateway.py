@@ -126,7 +126,9 @@ class Gateway:
         self.steps.approvals.close()
 
     def swap(self, settings: Settings, directory: Directory, mounts: dict[str, Mount]) -> None:
-        """From the next request on, serve these."""
+        """From the next request on, serve these. A key that has come meanwhile closes an open directory."""
+        if directory.predates_first_key:
+            directory = Directory(settings, self.data_folder, self.keyring)
         for name in mounts.keys() & self.mounts.keys():
             mounts[name].last_error = mounts[name].last_error or self.mounts[name].last_error
         self.settings, self.directory, self.mounts = settings, directory, mounts
@@ -170,6 +172,10 @@ class Gateway:
             return await self._pipeline(call)
         finally:
             mount.calls -= 1
+
+    def statuses(self) -> list[MountStatus]:
+        failed = self.catalogue.conflicts
+        return [MountStatus(name, "failed" if name in failed else m.state) for name, m in self.mounts.items()]
 
     def reports(self) -> list[MountReport]:
         return [report_on(mount, self.catalogue, self.secrets) for mount in self.mounts.values()]
@@ -235,7 +241,3 @@ class Gateway:
         self._views = {}
         steps = [step for mount in self.mounts.values() for step in mount.middleware]
         self._pipeline = self.steps.pipeline(self.settings, self.directory, steps)
-
-    def statuses(self) -> list[MountStatus]:
-        failed = self.catalogue.conflicts
-        return [MountStatus(name, "failed" if name in failed else m.state) for name, m in self.mounts.items()]

@@ -90,8 +90,6 @@ async def _reload(gateway: Gateway) -> Reloaded:
         for mount in new.values():
             gateway.retire(mount)
         raise
-    if directory.is_open and gateway.keyring.ever_used:  # The first key was issued while the mounts started.
-        directory = Directory(settings, gateway.data_folder, gateway.keyring)
     gateway.swap(settings, directory, mounts)
     for name, mount in old.items():
         if gateway.mounts.get(name) is not mount:

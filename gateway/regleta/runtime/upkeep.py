@@ -10,7 +10,6 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from regleta.identity import Directory
 from regleta.runtime.announcements import RELOAD, Announcements
 from regleta.runtime.routines import Follower, Routine
 from regleta.store import activity, approvals, audit, usage
@@ -122,9 +121,8 @@ class Upkeep:
     async def _follow_keys(self) -> None:
         gateway = self._gateway
         await gateway.keyring.refresh()
-        if gateway.directory.is_open and gateway.keyring.ever_used:
-            closed = Directory(gateway.settings, gateway.data_folder, gateway.keyring)
-            gateway.swap(gateway.settings, closed, gateway.mounts)
+        if gateway.directory.predates_first_key:
+            gateway.swap(gateway.settings, gateway.directory, gateway.mounts)
             logger.info("A key has been issued or set, so the gateway is no longer open.")
 
     async def _tidy(self) -> None:
