@@ -75,11 +75,11 @@ def health_router(gateway: Gateway) -> APIRouter:
             status = "degraded" if "ready" in states else "failed"
         body = Readiness(status=status)
         if gateway.directory.may_inspect(current_agent()):
-            body.store = StoreHealth(state="failed" if problem else "ready", error=problem)
+            body.store = _health_with(problem)
             if gateway.replicas:
-                body.redis = StoreHealth(state="failed" if redis_problem else "ready", error=redis_problem)
+                body.redis = _health_with(redis_problem)
             if gateway.config_problem:
-                body.config = StoreHealth(state="failed", error=gateway.config_problem)
+                body.config = _health_with(gateway.config_problem)
             body.mounts = [
                 MountHealth(
                     name=name,
@@ -92,3 +92,7 @@ def health_router(gateway: Gateway) -> APIRouter:
         return body
 
     return router
+
+
+def _health_with(problem: str | None) -> StoreHealth:
+    return StoreHealth(state="failed" if problem else "ready", error=problem)
