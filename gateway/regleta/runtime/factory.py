@@ -8,7 +8,7 @@ from regleta.mounts.base import Mount, Observer
 from regleta.mounts.installed import Plugin, Surroundings
 from regleta.mounts.isolated import IsolatedMount
 from regleta.mounts.plugin import PluginMount
-from regleta.mounts.upstream import Parking, UpstreamMount
+from regleta.mounts.upstream.parking import Parking
 from regleta.settings import MountConfig
 
 
@@ -28,6 +28,8 @@ class MountFactory:
 
     def _single(self, name: str, config: MountConfig, observer: Observer) -> Mount:
         if config.plugin is None:
+            from regleta.mounts.upstream.mount import UpstreamMount  # Plugins alone start sooner without it.
+
             return UpstreamMount(name, config, observer, self._around.base_dir, self.parking)
         if isinstance(config, Contested):
             plugin = Plugin(config.plugin, config.problem())

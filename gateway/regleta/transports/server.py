@@ -51,9 +51,7 @@ def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | No
     sdk.remove_default_middleware(server)
     if agent is not None:
         server.middleware.append(partial(_as_agent, gateway, agent))
-    security = RequestStateSecurity(
-        keys=[gateway.state_key], bind_principal=lambda _: current_agent().name
-    )
+    security = RequestStateSecurity(keys=[gateway.state_key], bind_principal=lambda _: current_agent().name)
     server.middleware += [
         RequestStateBoundary(security, default_audience="regleta"),
         partial(_finish, gateway),

@@ -4,8 +4,3 @@ The SDK's client is not used. It fixes its capabilities for all callers at once,
 a server's request arrived with, cannot tell a request that was never sent from one that was lost, and
 leaves a server's children running.
 """
-
-from regleta.mounts.upstream.mount import UpstreamMount
-from regleta.mounts.upstream.parking import Parking
-
-__all__ = ["Parking", "UpstreamMount"]
