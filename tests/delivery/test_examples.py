@@ -28,7 +28,7 @@ async def test_the_examples_serve_the_samples_as_they_stand(connect, tmp_path):
         assert await mounts_with_tools(client) == {"template", "personnel", "docs", "sql"}
 
 
-async def test_the_examples_work_with_every_line_switched_on(connect, tmp_path):
+async def test_the_examples_work_with_every_line_switched_on(configure, connect, tmp_path):
     (tmp_path / ".env").write_text(re.sub(r"(\w+_KEY)=", r"\1=some-\1", uncommented(DOTENV)))
     (tmp_path / "handbook").mkdir()
     (tmp_path / "handbook/leave.md").write_text("# Leave\n")
@@ -41,7 +41,12 @@ async def test_the_examples_work_with_every_line_switched_on(connect, tmp_path):
         for mount in tomllib.loads(uncommented(CONFIG))["mounts"].values()
     )
 
-    async with connect(uncommented(CONFIG), agent="analyst") as client:
+    # Nor may the stores be reached, so their settings are only read.
+    configure(uncommented(CONFIG))
+    assert None not in (load_settings().database_url, load_settings().redis_url)
+    without_stores = re.sub(r"^(database|redis)_url = .*", "", uncommented(CONFIG), flags=re.MULTILINE)
+
+    async with connect(without_stores, agent="analyst") as client:
         assert await mounts_with_tools(client) == {"shop", "handbook", "personnel"}
     assert load_settings().keys() == {"admin": "some-REGLETA_ADMIN_KEY", "analyst": "some-ANALYST_KEY"}
 
