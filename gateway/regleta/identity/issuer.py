@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, OnErrorOmit, ValidationError
 
 from regleta import __version__
 from regleta.errors import RegletaError, quoted, reason
-from regleta.settings.model import is_loopback
+from regleta.hosts import is_loopback
 
 COOL_DOWN = 5
 MAX_AGE = 300

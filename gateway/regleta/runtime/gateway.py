@@ -38,7 +38,7 @@ from regleta.store import Store, facts
 if TYPE_CHECKING:
     from regleta.runtime.replicas import Replicas
 
-_START_WAIT = 5
+START_WAIT = 5
 
 logger = logging.getLogger(__name__)
 
@@ -211,7 +211,7 @@ class Gateway:
         if not (mount and mount.state == "starting" and self.directory.policy(call.agent).allows_mount(name)):
             return False
         began = time.monotonic()
-        with anyio.move_on_after(_START_WAIT) as patience:
+        with anyio.move_on_after(START_WAIT) as patience:
             try:
                 await mount.settled()
             except asyncio.CancelledError:

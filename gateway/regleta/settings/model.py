@@ -1,6 +1,5 @@
 """Every setting, with its default and its rules."""
 
-import ipaddress
 import json
 import re
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from regleta.hosts import is_loopback
 from regleta.naming import mount_name_problem
 from regleta.settings.agents import AgentConfig, Key
 from regleta.settings.mounts import MountConfig
@@ -171,10 +171,3 @@ class Settings(BaseSettings):
             yield from secrets_in(url)
         for mount in self.mounts.values():
             yield from mount.secrets()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -22,7 +22,7 @@ def connection_to(url: str) -> AbstractConnection:
         from redis.asyncio.connection import Connection, parse_url
         from redis.exceptions import RedisError
     except ImportError:
-        raise ConfigError("redis_url needs the redis package: pip install 'regleta[redis]'.") from None
+        raise ConfigError("redis_url needs regleta's `redis` extra: regleta[redis].") from None
     try:
         options: dict[str, Any] = {**parse_url(url), **_FIXED}
     except ValueError:

@@ -82,7 +82,7 @@ def _postgres(url: SecretStr) -> Backend:
         from regleta.store.postgres import Postgres
     except ImportError as error:
         raise ConfigError(
-            "database_url needs PostgreSQL's driver. Install it with: pip install 'regleta[postgres]'"
+            "database_url needs PostgreSQL's driver. Install regleta's `postgres` extra: regleta[postgres]."
         ) from error
     return Postgres(url.get_secret_value())
 

@@ -17,14 +17,14 @@ from regleta.openai.function import Function
 from regleta.openai.items import Request
 from regleta.openai.toolbox import Json, Toolbox, run
 from regleta.runtime import Gateway
+from regleta.runtime.gateway import START_WAIT
 from regleta.runtime.trials import Method, run_trial
 from regleta.transports.messages import MAX_DEPTH, nests_too_deep
-
-_START_WAIT = 5
 
 
 class Functions:
     request = staticmethod(Request.of)
+    """Here, so that the routes need import nothing of the adapter until they are used."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -90,7 +90,7 @@ class _AgentSource:
             and mount.state == "starting"
             and self.gateway.view(self.agent).permissions.allows_mount(mount.name)
         ):
-            with anyio.move_on_after(_START_WAIT) as patience:
+            with anyio.move_on_after(START_WAIT) as patience:
                 await mount.settled()
             if patience.cancelled_caught:
                 raise CallFailed(f"{mount.name} is still starting. Try again shortly.")

@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
+from regleta.hosts import is_loopback
 from regleta.identity.refusals import CannotCheck, TokenRefused, UnknownAgent
 from regleta.runtime import Gateway
 from regleta.runtime.admission import CALLER, SERVING, Caller
 from regleta.settings import Settings
-from regleta.settings.model import is_loopback
 from regleta.transports import resource_metadata
 from regleta.transports.bodies import read_body, replaying
 from regleta.transports.messages import BadMessage

@@ -2,7 +2,7 @@
 
 import re
 
-from regleta.settings.model import is_loopback
+from regleta.hosts import is_loopback
 from regleta.settings.oidc import OidcConfig
 from regleta.transports.http import PATHS
 

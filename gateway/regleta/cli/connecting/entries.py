@@ -14,11 +14,11 @@ from dotenv import dotenv_values
 from regleta.calls import ANONYMOUS
 from regleta.cli.connecting.clients import KEY_VARIABLE, Client, Entry
 from regleta.errors import RegletaError
+from regleta.hosts import is_loopback
 from regleta.identity.directory import Directory
 from regleta.identity.keyring import Keyring
 from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
-from regleta.settings.model import is_loopback
 from regleta.settings.sources import ENCODING
 from regleta.store.database import Store
 

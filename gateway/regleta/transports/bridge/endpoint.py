@@ -1,6 +1,5 @@
 """HTTP to the shared gateway, and what its failures mean."""
 
-import ipaddress
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import pydantic_core
 
 from regleta import __version__
 from regleta.errors import DENIED, UNAVAILABLE, CallFailed, ConfigError, reason
+from regleta.hosts import is_loopback
 
 SESSION_HEADER = "mcp-session-id"
 
@@ -73,7 +73,7 @@ class Endpoint:
             limits=httpx2.Limits(
                 max_connections=None, max_keepalive_connections=32, keepalive_expiry=_KEEP_ALIVE
             ),
-            trust_env=not _is_local(self._url.host),
+            trust_env=not is_loopback(self._url.host),  # A proxy could not reach this machine.
         )
 
     async def ask(
@@ -149,10 +149,3 @@ def _decode(raw: bytes) -> Message | None:
         if isinstance(fields, dict) and fields.get("jsonrpc") == "2.0":
             return Message(fields, raw)
     return None
-
-
-def _is_local(host: str) -> bool:
-    """A proxy that the environment names could not reach this machine."""
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"

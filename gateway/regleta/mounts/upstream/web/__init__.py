@@ -9,12 +9,12 @@ from urllib.request import getproxies
 import httpx2
 
 from regleta import __version__
+from regleta.hosts import is_loopback
 from regleta.mounts.upstream.web.client import Client, Response
 from regleta.mounts.upstream.web.direct import DirectClient
 from regleta.mounts.upstream.web.events import Events
 from regleta.mounts.upstream.web.general import GeneralClient
 from regleta.settings import MountConfig
-from regleta.settings.model import is_loopback
 
 __all__ = ["Client", "Events", "Response", "build_client"]
 
