@@ -19,7 +19,7 @@ import pytest
 
 from regleta.settings import Settings
 from regleta.settings.expansion import expand
-from tests.support.processes import PROJECT
+from tests.support.processes import PROJECT, REGLETA
 from tests.support.requirements import program
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
@@ -61,7 +61,7 @@ def test_the_examples_work(page, serve, tmp_path_factory):
     address = None
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
         if DEFAULT_ADDRESS in body and (title or language == "console"):
-            address = address or serve(None, env={"PYTHONPATH": str(site)}).base
+            address = address or serve(None, env={"PYTHONPATH": str(site)}, command=REGLETA).base
             body = body.replace(DEFAULT_ADDRESS, address)
         if title:
             file = Path(title.removesuffix(", continued"))

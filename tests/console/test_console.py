@@ -285,7 +285,7 @@ def test_odd_schemas_and_uri_templates_are_read(tab):
 def test_a_key_is_shown_once_and_works_until_it_is_revoked(tab, served):
     page = tab.open("agents")
     expect(tab.region("clerk").locator("dd")).to_have_text(
-        ["depot", "depot_photo", "depot_ship", "600/minute"]
+        ["depot", "depot_photo", "depot_ship", "600/minute", "In a list"]
     )
     tab.press("Issue a key for greeter")
     page.get_by_label("Label").fill(MARKUP)

@@ -22,7 +22,7 @@ def run_regleta(*arguments, cwd, env=None, input=None, timeout=120):
     with tempfile.TemporaryDirectory() as folder:
         stdin, *outputs = streams = [Path(folder, name) for name in ("in", "out", "err")]
         stdin.write_text(input or "", encoding="utf-8")
-        with _start(REGLETA, list(map(str, arguments)), cwd, env or {}, streams) as process:
+        with _start(None, list(map(str, arguments)), cwd, env or {}, streams) as process:
             try:
                 code = process.wait(timeout)
             finally:
@@ -33,11 +33,13 @@ def run_regleta(*arguments, cwd, env=None, input=None, timeout=120):
 
 
 def _start(command, arguments, cwd, changes, streams):
+    """A `command` that is given always starts cold."""
     env = os.environ | changes
-    if command == REGLETA and can_fork(changes):
+    if command is None and "--stdio" not in arguments and can_fork(changes):
         return Forked(arguments, cwd, env, streams)
     with streams[0].open("rb") as stdin, streams[1].open("ab") as out, streams[2].open("ab") as err:
-        return subprocess.Popen([*command, *arguments], cwd=cwd, env=env, stdin=stdin, stdout=out, stderr=err)
+        words = [*(command or REGLETA), *arguments]
+        return subprocess.Popen(words, cwd=cwd, env=env, stdin=stdin, stdout=out, stderr=err)
 
 
 def eventually(condition, seconds=30):
@@ -92,7 +94,7 @@ def _bearer(key):
 
 
 @contextmanager
-def serving(folder, *flags, env=None, command=REGLETA):
+def serving(folder, *flags, env=None, command=None):
     with (
         tempfile.NamedTemporaryFile(suffix=".log") as log,
         httpx2.Client(timeout=60, trust_env=False) as http,
