@@ -20,6 +20,7 @@ from tests.support.installing import install_plugin
 from tests.support.processes import PROJECT, eventually, serving
 
 PLUGIN = """
+import gc
 import json
 from typing import Annotated
 
@@ -36,6 +37,10 @@ def regleta_server():
     @server.tool()
     async def way(ctx: Context) -> str:
         return type(ctx.session._request_outbound._dispatch).__name__
+
+    @server.tool()
+    async def collect() -> int:
+        return gc.collect()
 
     @server.tool()
     async def caller(ctx: Context) -> str:
@@ -241,6 +246,15 @@ def test_faults_that_come_together_are_answered_alike(gateway):
         call = request(version, *draw.choice(CALLS), draw.choice(METAS))
         assert_alike(gateway, *changed(call, *faults))
         assert_alike(gateway, *answered_with(version, changed(RESULT, *draw.sample(RESULT_FAULTS, 3))))
+
+
+def test_a_plain_call_leaves_nothing_to_the_garbage_collector(gateway):
+    answer(gateway, *request(MODERN, "probe_collect"))
+    for _ in range(100):
+        answer(gateway, *request(MODERN, "probe_echo"))
+    [found] = json.loads(answer(gateway, *request(MODERN, "probe_collect"))[2])
+    # A request is some thirty objects. The store's upkeep leaves a few meanwhile.
+    assert found["result"]["structuredContent"]["result"] < 1000
 
 
 def audited(served, name):

@@ -49,6 +49,8 @@ class Exchange:
         timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._start_watching)
         try:
             await app(scope, replay, self._answer)
+            # It would close a circle of references, and leave every request to the garbage collector.
+            del scope[_SCOPE_KEY]
         finally:
             self._may_stream = False
             timer.cancel()
