@@ -12,6 +12,10 @@ Result = dict[str, Any]
 Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
 
 
+def tool_error(message: str) -> Result:
+    return {"content": [{"type": "text", "text": message}], "isError": True}
+
+
 @dataclass(frozen=True, slots=True)
 class Agent:
     """Who calls. Test a scope with `in`: the agent `admin` has every one."""

@@ -7,16 +7,12 @@ from mcp.shared.exceptions import NoBackChannelError
 from mcp.types import INTERNAL_ERROR
 from pydantic import ValidationError
 
-from regleta.calls import Call, Next, Result
+from regleta.calls import Call, Next, Result, tool_error
 from regleta.errors import UNAVAILABLE, CallFailed, RegletaError, reason
 from regleta.logs import Secrets
 from regleta.pipeline.delivery import delivery_of
 
 logger = logging.getLogger(__name__)
-
-
-def tool_error(message: str) -> Result:
-    return {"content": [{"type": "text", "text": message}], "isError": True}
 
 
 async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:

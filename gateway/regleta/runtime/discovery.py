@@ -9,13 +9,12 @@ import pydantic_core
 from mcp import MCPError, types
 
 from regleta import naming, sdk
-from regleta.calls import Call, Next, Result
+from regleta.calls import Call, Next, Result, tool_error
 from regleta.catalogue import Entry, Section, View
 from regleta.errors import CallFailed
 from regleta.mounts.base import Mount
 from regleta.mounts.offer import Kind, Offer
 from regleta.pipeline.delivery import delivery_of
-from regleta.pipeline.failures import tool_error
 from regleta.runtime import search_tools
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig

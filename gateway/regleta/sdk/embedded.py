@@ -20,7 +20,7 @@ from mcp.shared._middleware import dump_result
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
 
-from regleta.calls import Result
+from regleta.calls import Result, tool_error
 from regleta.sdk.peer import Params, Peer
 
 logger = logging.getLogger(__name__)
@@ -122,7 +122,7 @@ class EmbeddedServer:
         except ToolError as error:
             if isinstance(error, UnexpectedToolError):
                 logger.exception("The tool %r failed.", name)
-            return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+            return tool_error(str(error))
         return dump_result(result)
 
 
