@@ -63,7 +63,7 @@ def from_pypi(name, *arguments):
     version = re.search(rf"^{name}==(\S+)", (HERE / "constraints.txt").read_text(), re.MULTILINE)[1]
     environment = PROJECT / ".tools" / "venvs" / name
     installed = any(environment.glob(f"lib/*/site-packages/{name.replace('-', '_')}-{version}.dist-info"))
-    require(installed, f"{name} {version} is not in .tools/venvs/{name}: .ci/run shows how to install it")
+    require(installed, f"{name} {version} is not in .tools/venvs/{name}: .ci/install shows how to install it")
     return Local([shutil.which(name, path=environment / "bin"), *map(str, arguments)])
 
 

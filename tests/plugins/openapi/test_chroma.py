@@ -15,7 +15,7 @@ CHROMA = "import sys, chromadb_rust_bindings; chromadb_rust_bindings.cli(sys.arg
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    require(PYTHON.exists(), "Chroma is not installed; .ci/run shows how")
+    require(PYTHON.exists(), "Chroma is not installed; .ci/install shows how")
     port, folder = free_port(), tmp_path_factory.mktemp("chroma")
     command = [PYTHON, "-c", CHROMA, "run", "--path", "data", "--host", "127.0.0.1", "--port", str(port)]
     with listening(command, port, env={"HOME": str(folder)}, cwd=folder):
