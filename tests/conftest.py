@@ -1,5 +1,6 @@
 """Fixtures that reach the gateway as its users do: in memory, over a socket, and on the command line."""
 
+import gc
 import importlib
 import os
 import signal
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import settings
 from mcp import Client
 
+from regleta import garbage
 from regleta.app import in_process
 from regleta.settings import load_settings
 from tests.support import processes
@@ -30,6 +32,12 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """The slowest file goes first, so that no worker is left alone with it at the end."""
     items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
+def pytest_collection_finish():
+    """Each worker holds every test and library by now, and need not search them for garbage."""
+    gc.freeze()
+    garbage.collect_rarely()
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,13 @@
 """Discovery, the hooks, and failures that stay in their mount."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.clients import error_of, text_of, tool_names
-from tests.support.processes import eventually
+from tests.support.processes import REGLETA, eventually
 
 SERVER = """
 from mcp.server.mcpserver import MCPServer
@@ -114,6 +115,31 @@ def test_a_plugin_that_hangs_while_starting_holds_up_nobody(serve, install):
     assert served.call("health_check")["result"]["content"][0]["text"].startswith("Status: healthy")
     served.process.terminate()
     assert served.process.wait(15) == 0
+
+
+UNCLOSED = """
+import typer
+from mcp.server.mcpserver import MCPServer
+
+log = open("log", "w")
+log.write("kept")
+
+def regleta_server():
+    return MCPServer("untidy", log_level=None)
+
+def regleta_commands(context_for):
+    commands = typer.Typer()
+    commands.command("look")(lambda: print(context_for().name))
+    return commands
+"""
+
+
+@pytest.mark.parametrize("command", ["serve --stdio", "check", "untidy look"])
+def test_a_file_that_a_plugin_leaves_open_is_written_at_the_exit(install, configure, command):
+    install("untidy", UNCLOSED)
+    configure('plugins = ["untidy"]')
+    subprocess.run([*REGLETA, *command.split()], input=b"", check=True, timeout=60)
+    assert Path("log").read_text() == "kept"
 
 
 async def test_a_lifespan_runs_once_around_all_calls(connect, install):

@@ -4,6 +4,7 @@ Importing them is most of what a start costs, and the tests start hundreds. Regl
 still imported anew each time. The docs' examples and the tests of stdio and of installing start cold.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ from functools import cache
 _LIBRARIES = [
     *("mcp", "mcp.server.mcpserver", "mcp.server.streamable_http_manager", "fastapi", "uvicorn", "uvloop"),
     *("sqlalchemy", "sqlalchemy.dialects.sqlite", "pydantic_settings", "httpx2", "typer", "markdown_it"),
+    *("pluggy", "platformdirs", "httptools", "pydantic.v1", "rich.table"),
 ]
 # Python and these libraries read them only as they start.
 _READ_AT_IMPORT = ("PYTHON", "LC_", "LANG", "COLUMNS")
@@ -71,6 +73,7 @@ def _standard_path():
 
 
 def _run(arguments, cwd, env, streams, path):
+    gc.freeze()  # A collection would copy every page that is shared with the parent.
     for number, name in enumerate(streams):
         with open(name, "ab" if number else "rb") as stream:  # noqa: PTH123
             os.dup2(stream.fileno(), number)

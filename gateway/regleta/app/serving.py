@@ -1,7 +1,6 @@
 """`regleta serve`: start, say so, serve, stop."""
 
 import asyncio
-import gc
 import logging
 import socket
 import sys
@@ -14,7 +13,7 @@ import anyio
 import anyio.to_thread
 import uvicorn
 
-from regleta import __version__
+from regleta import __version__, garbage
 from regleta.app.connections import Connection
 from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
 from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
@@ -93,7 +92,7 @@ async def serve_http(
             tasks.start_soon(worker.obey, print_banner, reload_wanted)
         else:
             print_banner()
-        _start_collecting_garbage()
+        garbage.resume()
         _give_every_place_a_thread()
         await server.serve([listener])
         tasks.cancel_scope.cancel()
@@ -110,16 +109,9 @@ async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: boo
         tasks.start_soon(close_when, stopping, gateway)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
-        _start_collecting_garbage()
+        garbage.resume()
         await Stdio(gateway, agent, wire, stopping).serve()
         tasks.cancel_scope.cancel()
-
-
-def _start_collecting_garbage() -> None:
-    """What start-up made stays for good, and the objects of the calls in flight die by themselves."""
-    gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
 
 
 def _give_every_place_a_thread() -> None:

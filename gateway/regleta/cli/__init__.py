@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from regleta import __version__
+from regleta import __version__, garbage
 from regleta.cli import (
     approvals,
     audit,
@@ -81,6 +81,7 @@ def build_cli() -> typer.Typer:
 
 
 def main() -> None:
+    garbage.collect_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -7,6 +7,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from regleta import garbage
+
 if TYPE_CHECKING:
     from regleta.logs import Secrets
     from regleta.runtime import Gateway
@@ -26,6 +28,7 @@ def start_logs(settings: "Settings", level: str) -> "Secrets":
 def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
     from regleta.runtime import Gateway
 
+    garbage.overlook_the_libraries()
     secrets = start_logs(settings, log_level)
     with redirect_stdout(sys.stderr):
         return Gateway(settings, secrets, serving=serving)

@@ -7,6 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from regleta import garbage
 from regleta.cli.local import local_gateway, say_which_data_folder
 from regleta.errors import RegletaError
 from regleta.hookspecs import MountContext, wrong_return
@@ -36,6 +37,7 @@ def _take_config(arguments: list[str]) -> tuple[Path | None, list[str]]:
 def _plugin_command(name: str, config: Path | None) -> Any:
     from regleta.loading import Plugins
 
+    garbage.overlook_the_libraries()
     plugin = Plugins().load(name)
 
     def context_for(mount: str | None = None) -> MountContext[Any]:

@@ -1,7 +1,6 @@
 """`regleta serve`."""
 
 import errno
-import gc
 import socket
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from regleta import garbage
 from regleta.cli import options
 from regleta.cli.local import new_gateway, run, start_logs
 from regleta.errors import ConfigError, suggestion
@@ -38,7 +38,7 @@ def serve(
                 "and not with --host, --port, --workers, --data-dir or --reload."
             )
         return _bridge(options.checked_url(url), _key_of(agent, config) if agent else key)
-    gc.disable()  # Until it serves: the imports make much, and leave little to collect.
+    garbage.pause_until_serving()
     from regleta.settings import load_settings
     from regleta.settings.scaling import check_scaling
 
@@ -76,7 +76,7 @@ def _supervise(settings: "Settings", reload: bool) -> None:
 
     listener = _bind(settings.host, settings.port)
     start_logs(settings, settings.log_level)
-    gc.enable()
+    garbage.resume()
     run(Supervisor(settings, listener).run(reload))
 
 

@@ -1,6 +1,5 @@
 """Where a worker's process begins. The parent imports this too, so the gateway is imported late."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -11,6 +10,7 @@ import time
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
+from regleta import garbage
 from regleta.cli.local import new_gateway, run
 from regleta.errors import RegletaError, sole
 from regleta.settings import Settings
@@ -27,7 +27,7 @@ class InForce:
 
 
 def work(config: InForce, listener: socket.socket, pipe: Connection) -> None:
-    gc.disable()  # Until it serves.
+    garbage.pause_until_serving()
     # A terminal signals the whole group, and the parent answers for a worker that is still starting.
     for name in ("SIGINT", "SIGHUP"):
         if number := getattr(signal, name, None):
