@@ -1,1 +1,3 @@
 """The routes for whoever runs the gateway."""
+
+API_PREFIX = "/admin/api"

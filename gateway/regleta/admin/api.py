@@ -6,11 +6,9 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
-from regleta.admin import access, audit, catalogue, mounts, trials
+from regleta.admin import API_PREFIX, access, audit, catalogue, mounts, trials
 from regleta.admin.dependencies import Admin, admit
 from regleta.admin.errors import errors
-
-PREFIX = "/admin/api"
 
 
 def admin_router() -> APIRouter:
@@ -21,7 +19,7 @@ def admin_router() -> APIRouter:
         auto_error=False,
     )
     router = APIRouter(
-        prefix=PREFIX,
+        prefix=API_PREFIX,
         dependencies=[Depends(bearer), Depends(_admit)],
         responses=errors(400, 401, 403, 421, 422, 500, 503),
         generate_unique_id_function=attrgetter("name"),

@@ -1,7 +1,11 @@
 """Every HTTP route, as one ASGI application."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import anyio
+import anyio.to_thread
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -10,11 +14,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regleta import __version__
-from regleta.admin.api import admin_router
 from regleta.admin.console_files import console_router
 from regleta.admin.health import health_router
 from regleta.admin.metrics import Gather, metrics_router
-from regleta.app.admin_requests import never_stored, with_checked_bodies
+from regleta.app.admin_requests import ADMIN_PATHS, never_stored, with_checked_bodies
 from regleta.errors import Conflict, Forbidden, InvalidCursor, NotFound, RegletaError
 from regleta.runtime import Gateway
 from regleta.store import StoreError
@@ -28,12 +31,20 @@ _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, S
 _NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 
-def build_api(gateway: Gateway, gather: Gather | None = None) -> FastAPI:
+def build_api(gateway: Gateway) -> FastAPI:
+    """Every route but MCP's. The admin API's are slow to build, so a start leaves them for later."""
+    from regleta.admin.api import admin_router
+
+    api = _api_without_admin(gateway)
+    api.include_router(admin_router())
+    return api
+
+
+def _api_without_admin(gateway: Gateway, gather: Gather | None = None) -> FastAPI:
     api = FastAPI(title="Regleta", version=__version__, openapi_url=None, telemetry=_NO_TELEMETRY)
     api.state.gateway = gateway
     api.include_router(health_router(gateway))
     api.include_router(metrics_router(gateway, gather))
-    api.include_router(admin_router())
     api.include_router(console_router())
     api.include_router(openai_router(gateway))
     api.router.routes.append(plugin_routes(gateway))
@@ -45,17 +56,34 @@ def build_api(gateway: Gateway, gather: Gather | None = None) -> FastAPI:
 
 
 def build_web_app(gateway: Gateway, mcp: StreamableHTTP, gather: Gather | None = None) -> ASGIApp:
-    checked_api = with_checked_bodies(build_api(gateway, gather))
+    api = _api_without_admin(gateway, gather)
+    admin_api = with_checked_bodies(_built_on_first_use(partial(build_api, gateway)))
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
         # MCP goes around FastAPI, whose middleware and routing it would only pay for.
-        await (mcp if scope["path"] in PATHS else checked_api)(scope, receive, send)
+        path = scope["path"]
+        part = mcp if path in PATHS else admin_api if path.startswith(ADMIN_PATHS) else api
+        await part(scope, receive, send)
 
     app: ASGIApp = Guard(route, gateway)
     if origins := gateway.settings.allowed_origins:
         exposed = ["Mcp-Session-Id", "WWW-Authenticate"]
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
     return never_stored(app)
+
+
+def _built_on_first_use(build: Callable[[], ASGIApp]) -> ASGIApp:
+    app: ASGIApp | None = None
+    building = anyio.Lock()
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        nonlocal app
+        async with building:
+            # With a limiter of its own, it does not queue behind busy plugins.
+            app = app or await anyio.to_thread.run_sync(build, limiter=anyio.CapacityLimiter(1))
+        await app(scope, receive, send)
+
+    return serve
 
 
 async def _http_error(_: Request, error: HTTPException) -> Response:

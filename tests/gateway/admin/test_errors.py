@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 KEY = "admin-key-0123456789"
@@ -8,6 +9,15 @@ JSON = {"Content-Type": "application/json"}
 
 def trial(value):
     return b'{"method": "tools/call", "name": "greet", "arguments": {"name": %s}}' % value
+
+
+def test_first_requests_that_come_together_are_all_answered(serve):
+    served = serve(CONFIG)
+    with ThreadPoolExecutor(8) as threads:
+        answers = threads.map(
+            lambda key: served.get("/admin/api/mounts", key).status_code, [KEY, "wrong"] * 4
+        )
+        assert list(answers) == [200, 401] * 4
 
 
 def test_every_answer_is_private_and_every_error_has_one_shape(serve):
