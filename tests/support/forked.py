@@ -1,7 +1,7 @@
-"""`python -m regleta` as a real process, forked from one that has imported the slow libraries already.
+"""`python -m regleta` as a real process, forked from one that has imported the gateway already.
 
-Importing them is most of what a start costs, and the tests start hundreds. Regleta's own modules are
-still imported anew each time. The docs' examples and the tests of stdio and of installing start cold.
+Importing is most of what a start costs, and the tests start hundreds. Plugins are still imported
+anew each time. The docs' examples and the tests of stdio and of installing start cold.
 """
 
 import gc
@@ -14,10 +14,9 @@ import subprocess
 import sys
 from functools import cache
 
-_LIBRARIES = [
-    *("mcp", "mcp.server.mcpserver", "mcp.server.streamable_http_manager", "fastapi", "uvicorn", "uvloop"),
-    *("sqlalchemy", "sqlalchemy.dialects.sqlite", "pydantic_settings", "httpx2", "typer", "markdown_it"),
-    *("pluggy", "platformdirs", "httptools", "pydantic.v1", "rich.table"),
+_PRELOADED = [
+    *("regleta.cli.connection", "regleta.app.serving", "regleta.app.web", "regleta.admin.api"),
+    *("mcp.server.mcpserver", "uvloop", "sqlalchemy.dialects.sqlite", "markdown_it", "rich.table"),
 ]
 # Python and these libraries read them only as they start.
 _READ_AT_IMPORT = ("PYTHON", "LC_", "LANG", "COLUMNS")
@@ -34,7 +33,7 @@ class Forked:
 
     def __init__(self, arguments, cwd, env, streams):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(_LIBRARIES)
+        context.set_forkserver_preload(_PRELOADED)
         path = [str(cwd), *filter(None, env.get("PYTHONPATH", "").split(os.pathsep)), *_standard_path()]
         self.args = arguments
         self._process = context.Process(target=_run, args=(arguments, str(cwd), env, streams, path))
