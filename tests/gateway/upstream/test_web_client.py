@@ -153,6 +153,7 @@ async def test_a_hang_up_that_the_loop_has_not_seen_yet_costs_no_call():
         ([CHUNKED + b"2\r\nok\r\n", HANG_UP], "hung up"),
         (b"SSH-2.0-secret\r\n", "not valid HTTP"),
         (CHUNKED + b"zz\r\n", "not valid HTTP"),
+        (answer(b"ok", "Content-Length: 2"), "not valid HTTP: Duplicate Content-Length"),
         (b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n", "not valid HTTP"),
         (b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000, "larger than 100 kB"),
         ([CHUNKED + b"0\r\nX: ", b"x" * 200_000], "larger than 100 kB"),

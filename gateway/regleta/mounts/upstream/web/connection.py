@@ -42,8 +42,10 @@ class Connection(asyncio.Protocol):
         self._bytes_without_body += len(data)
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self.close("Its answer is not valid HTTP.")
+        except httptools.HttpParserError as error:
+            self.close(f"Its answer is not valid HTTP: {error}.")
+        except httptools.HttpParserUpgrade:
+            self.close("Its answer is not valid HTTP: it switches protocols.")
         if self._response is None:
             return
         if self._bytes_without_body > MAX_HEAD_BYTES:
