@@ -116,6 +116,24 @@ async def test_an_answer_may_be_split_at_any_byte_and_its_connection_serves_agai
         assert len(script.writers) == 1
 
 
+@both_clients
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"HTTP/1.1 200 OK\r\nContent-Length: 19\r\nVia: proxy\r\ncontent-length:19 \r\n\r\n",
+        b"HTTP/1.1 103 Hints\n\nHTTP/1.1 200 OK\nContent-Length: 19, 19\n\n",
+    ],
+    ids=["on two lines", "on one line"],
+)
+async def test_a_length_may_be_repeated(head, headers):
+    body = b"\nContent-Length: 1\n"
+    whole = head + body
+    splits = [[whole[:at], whole[at:]] for at in range(len(whole))]
+    async with scripted(*splits, headers=headers) as script:
+        assert {await script.body() for _ in splits} == {body}
+        assert len(script.writers) == 1
+
+
 @pytest.mark.parametrize(
     "first",
     [
@@ -153,7 +171,8 @@ async def test_a_hang_up_that_the_loop_has_not_seen_yet_costs_no_call():
         ([CHUNKED + b"2\r\nok\r\n", HANG_UP], "hung up"),
         (b"SSH-2.0-secret\r\n", "not valid HTTP"),
         (CHUNKED + b"zz\r\n", "not valid HTTP"),
-        (answer(b"ok", "Content-Length: 2"), "not valid HTTP: Duplicate Content-Length"),
+        (answer(b"ok", "Content-Length: 1"), "not valid HTTP: Duplicate Content-Length"),
+        (answer().replace(b": 2", b": 2, 1"), "not valid HTTP"),
         (b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n", "not valid HTTP"),
         (b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000, "larger than 100 kB"),
         ([CHUNKED + b"0\r\nX: ", b"x" * 200_000], "larger than 100 kB"),

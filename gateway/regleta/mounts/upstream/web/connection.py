@@ -11,6 +11,7 @@ import httpx2
 
 from regleta.errors import reason
 from regleta.mounts.upstream.web.arriving import Arriving
+from regleta.mounts.upstream.web.heads import Heads
 
 MAX_HEAD_BYTES = 100 * 1024
 
@@ -29,6 +30,7 @@ class Connection(asyncio.Protocol):
             lenient_optional_cr_before_lf=True,
             lenient_spaces_after_chunk_size=True,
         )
+        self._heads = Heads()
         self._response: Arriving | None = None
         self._bytes_without_body = 0
 
@@ -41,6 +43,9 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._bytes_without_body += len(data)
         try:
+            while data and self._response and not self._response.status:
+                head, data = self._heads.take(data)
+                self._parser.feed_data(head)
             self._parser.feed_data(data)
         except httptools.HttpParserError as error:
             self.close(f"Its answer is not valid HTTP: {error}.")
