@@ -173,6 +173,13 @@ class Gateway:
         finally:
             mount.calls -= 1
 
+    def starting_mount(self, agent: Agent, name: str, *, is_uri: bool = False) -> Mount | None:
+        """The mount that an unknown name points to, if it is starting and the agent may use it."""
+        mount = self.mounts.get(naming.apparent_mount(name, is_uri=is_uri))
+        if mount and mount.state == "starting" and self.directory.policy(agent).allows_mount(mount.name):
+            return mount
+        return None
+
     def statuses(self) -> list[MountStatus]:
         failed = self.catalogue.conflicts
         return [MountStatus(name, "failed" if name in failed else m.state) for name, m in self.mounts.items()]
@@ -206,9 +213,8 @@ class Gateway:
 
     async def _waited_for_start(self, call: Call) -> bool:
         """A client that listed before a restart may call a tool before its server is up."""
-        name = naming.apparent_mount(call.name, is_uri=call.method == "resources/read")
-        mount = self.mounts.get(name)
-        if not (mount and mount.state == "starting" and self.directory.policy(call.agent).allows_mount(name)):
+        mount = self.starting_mount(call.agent, call.name, is_uri=call.method == "resources/read")
+        if mount is None:
             return False
         began = time.monotonic()
         with anyio.move_on_after(START_WAIT) as patience:

@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import anyio
 
-from regleta import naming
 from regleta.calls import Agent
 from regleta.catalogue import View
 from regleta.errors import CallFailed
@@ -84,12 +83,7 @@ class _AgentSource:
 
     async def _wait_for_start(self, tool: str) -> None:
         """The gateway would wait too, but too late: restoring the arguments takes the schema."""
-        mount = self.gateway.mounts.get(naming.apparent_mount(tool, is_uri=False))
-        if (
-            mount
-            and mount.state == "starting"
-            and self.gateway.view(self.agent).permissions.allows_mount(mount.name)
-        ):
+        if mount := self.gateway.starting_mount(self.agent, tool):
             with anyio.move_on_after(START_WAIT) as patience:
                 await mount.settled()
             if patience.cancelled_caught:
