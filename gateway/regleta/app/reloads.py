@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 from contextlib import suppress
 
 import anyio
@@ -13,6 +12,7 @@ from regleta.runtime.administration import Administration
 from regleta.runtime.announcements import RELOAD, RESTART
 from regleta.settings import load_again
 from regleta.settings.watching import watch_files
+from regleta.signals import on_signal
 from regleta.store import StoreError
 
 _FOLLOW_EVERY = 0.5
@@ -21,11 +21,9 @@ logger = logging.getLogger(__name__)
 
 
 def reload_on_hangup() -> asyncio.Event:
-    """An event that SIGHUP sets. Windows has no such signal."""
-    loop = asyncio.get_running_loop()
+    """An event that SIGHUP sets."""
     wanted = asyncio.Event()
-    if hangup := getattr(signal, "SIGHUP", None):
-        signal.signal(hangup, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(wanted.set))
+    on_signal("SIGHUP", wanted.set)
     return wanted
 
 

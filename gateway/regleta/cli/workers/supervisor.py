@@ -3,10 +3,8 @@
 import asyncio
 import logging
 import multiprocessing
-import signal
 import socket
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from regleta.cli.workers.channel import Channel
@@ -16,6 +14,7 @@ from regleta.cli.workers.port import SharedPort
 from regleta.errors import RegletaError
 from regleta.settings import Settings
 from regleta.settings.watching import watch_files
+from regleta.signals import on_signal
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10
 _STEADY_AFTER = 30
@@ -124,15 +123,9 @@ class Supervisor:
             await asyncio.sleep(_FIRST_PAUSE)
 
     def _handle_signals(self) -> None:
-        loop = asyncio.get_running_loop()
-
-        def on(name: str, handle: Callable[[], None]) -> None:
-            if number := getattr(signal, name, None):
-                signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(handle))
-
-        on("SIGTERM", self._stopping.set)
-        on("SIGINT", lambda: self._kill_all() if self._stopping.is_set() else self._stopping.set())
-        on("SIGHUP", self._reload_wanted.set)
+        on_signal("SIGTERM", self._stopping.set)
+        on_signal("SIGINT", lambda: self._kill_all() if self._stopping.is_set() else self._stopping.set())
+        on_signal("SIGHUP", self._reload_wanted.set)
 
     def _kill_all(self) -> None:
         for process in self._processes.values():
