@@ -71,6 +71,7 @@ class MountConfig(Table):
 
     protocol: Literal["auto", "legacy"] = "auto"
     enabled: bool = True
+    required: bool | None = None
     prefix: bool = True
     pin: bool = False
     timeout: Seconds = 60
