@@ -325,3 +325,51 @@ def test_a_wrong_table_is_explained(configure, table, problem):
     configure(f"oidc = {{ {table} }}")
     with pytest.raises(ConfigError, match=problem):
         load_settings()
+
+
+ACCESS_TOKENS = {
+    "Entra": ("JWT", {"scp": "mcp", "azp": "app", "tid": "tenant", "uti": "u", "ver": "2.0"}),
+    "Entra, for an application": ("JWT", {"roles": ["mcp"], "idtyp": "app"}),
+    "Azure AD B2C": ("JWT", {"scp": "mcp", "nonce": "n"}),
+    "Okta": (None, {"jti": "AT.1", "cid": "app", "scp": ["openid"], "auth_time": 1}),
+    "Okta's own type": ("application/okta-internal-at+jwt", {}),
+    "Keycloak": ("JWT", {"typ": "Bearer", "nonce": "n", "sid": "s", "acr": "1"}),
+    "Auth0": ("JWT", {"azp": "app", "gty": "client-credentials", "scope": "mcp"}),
+    "Google, for a service account": ("JWT", {"azp": "1", "email": "a@example.com", "email_verified": True}),
+    "RFC 9068": ("application/AT+JWT", {"client_id": "app", "nonce": "n"}),
+}
+OTHER_TOKENS = [
+    ("JWT", {"nonce": "n"}, "an ID token"),
+    ("JWT", {"at_hash": "h"}, "an ID token"),
+    (None, {"c_hash": "h", "scope": "openid"}, "an ID token"),
+    ("JWT", {"typ": "ID"}, "an ID token"),
+    ("JWT", {"token_use": "id"}, "an ID token"),
+    ("JWT", {"typ": "Refresh", "scope": "mcp"}, "a refresh token"),
+    ("JWT", {"events": {"http://schemas.openid.net/event/backchannel-logout": {}}}, "a logout token"),
+    ("logout+jwt", {}, "'logout.jwt'"),
+    ("application/secevent+JWT", {}, "secevent"),
+    ("oauth-id-jag+jwt", {"scope": "mcp"}, "id-jag"),
+    ("at+jwt", {"cnf": {"jkt": "thumbprint"}}, "DPoP"),
+    ("JWT", {"cnf": {"x5t#S256": "thumbprint"}}, "certificate"),
+]
+
+
+async def test_only_a_bearer_access_token_is_taken(issuer, tokens):
+    for provider, (media_type, claims) in ACCESS_TOKENS.items():
+        verified = await tokens.verify(issuer.token(headers={"typ": media_type}, **claims))
+        assert verified.agent == "reader", provider
+    for media_type, claims, why in OTHER_TOKENS:
+        with pytest.raises(InvalidToken, match=why):
+            await tokens.verify(issuer.token(headers={"typ": media_type}, **claims))
+
+
+async def test_an_unverified_email_names_no_agent(issuer, tokens):
+    by_email = Tokens(OidcConfig(issuer=issuer.url, audience=AUDIENCE, claim="email"))
+    for flag in (True, "true", None):
+        verified = await by_email.verify(issuer.token(email="ana@example.com", email_verified=flag))
+        assert verified.agent == "ana@example.com"
+    for flag in (False, "false", "False", 0):
+        token = issuer.token(email="ana@example.com", email_verified=flag)
+        with pytest.raises(InvalidToken, match="'email_verified' claim is not true"):
+            await by_email.verify(token)
+        assert (await tokens.verify(token)).agent == "reader"

@@ -1,5 +1,6 @@
 """Checks an issuer's JWTs, each one once."""
 
+import re
 import time
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -18,6 +19,19 @@ ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES
 LEEWAY = 30
 MAX_LENGTH = 16 * 1024
 REMEMBERED = 10_000
+
+# RFC 9068's media type, and Okta's variant of it.
+_ACCESS_TOKEN_TYPE = re.compile(r"(application/)?(.+-)?at\+jwt")
+# Keycloak names the kind in the claim `typ`, Cognito in `token_use` and ForgeRock in `tokenName`.
+_KIND_CLAIMS = ("typ", "token_use", "tokenName")
+_OTHER_KINDS = {
+    "id": "an ID token",
+    "id_token": "an ID token",
+    "refresh": "a refresh token",
+    "refresh_token": "a refresh token",
+    "offline": "a refresh token",
+    "logout": "a logout token",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,10 +99,22 @@ class Tokens:
                 )
             except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue
-            if not isinstance(agent := claims[self.config.claim], str):
-                raise InvalidToken(f"The token's {quoted(self.config.claim)} claim is not a string.")
-            return Verified(agent, int(claims["exp"]) + LEEWAY, key, self.config)
+            _require_bearer_access_token(header, claims)
+            return Verified(self._agent(claims), int(claims["exp"]) + LEEWAY, key, self.config)
         return None
+
+    def _agent(self, claims: dict[str, Any]) -> str:
+        claim = self.config.claim
+        if not isinstance(agent := claims[claim], str):
+            raise InvalidToken(f"The token's {quoted(claim)} claim is not a string.")
+        # Many access tokens say nothing of it, and some providers send the flag as text.
+        verified = claims.get(f"{claim}_verified")
+        if verified is not None and str(verified).lower() != "true":
+            raise InvalidToken(
+                f"The token's {quoted(f'{claim}_verified')} claim is not true. "
+                f"Verify the {claim} with the identity provider, and sign in again."
+            )
+        return agent
 
     def _explain(self, error: jwt.PyJWTError) -> str:
         """In words of our own, since some of PyJWT's repeat a part of the token."""
@@ -104,3 +130,32 @@ class Tokens:
             case jwt.MissingRequiredClaimError():
                 return f"The token has no {quoted(error.claim)} claim."
         return "The token is not a well-formed JWT."
+
+
+def _require_bearer_access_token(header: dict[str, Any], claims: dict[str, Any]) -> None:
+    """An issuer signs every kind of token with the same keys, and may give them the same audience."""
+    if kind := _other_kind(str(header.get("typ", "")).lower(), claims):
+        raise InvalidToken(f"The token is {kind}. Send an access token.")
+    if claims.get("cnf") or str(claims.get("typ")).lower() == "dpop":
+        raise InvalidToken(
+            "The token is bound to a key, by DPoP or a client certificate, and Regleta checks neither. "
+            "Send a bearer token."
+        )
+
+
+def _other_kind(media_type: str, claims: dict[str, Any]) -> str | None:
+    """Only what is known to be wrong: most issuers' access tokens do not say that they are one."""
+    if _ACCESS_TOKEN_TYPE.fullmatch(media_type):
+        return None
+    if "+" in media_type:
+        return f"of the type {quoted(media_type)}"
+    labels = [media_type, *(str(claims.get(name)).lower() for name in _KIND_CLAIMS)]
+    if kind := next(filter(None, map(_OTHER_KINDS.get, labels)), None):
+        return kind
+    if isinstance(claims.get("events"), dict):
+        return "a logout token or another security event"
+    # Older Keycloaks and Azure AD B2C copy the nonce into access tokens, which have scopes too.
+    grants_access = "scope" in claims or "scp" in claims or "bearer" in labels
+    if "at_hash" in claims or "c_hash" in claims or ("nonce" in claims and not grants_access):
+        return "an ID token"
+    return None
