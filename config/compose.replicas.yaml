@@ -59,14 +59,23 @@ services:
 
   redis:
     image: redis:8-alpine
-    # It holds nothing that must outlast a restart.
-    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in config/.env}"]
+    # The password is in a file, as every user of the host can read a command line.
+    command: [redis-server, /etc/redis.conf]
+    configs:
+      - { source: redis, target: /etc/redis.conf }
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in config/.env}
     healthcheck:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
       interval: 5s
     restart: unless-stopped
+
+configs:
+  redis:
+    content: |
+      # It holds nothing that must outlast a restart.
+      save ""
+      requirepass "${REDIS_PASSWORD:?set it in config/.env}"
 
 volumes:
   data-1:

@@ -13,6 +13,7 @@ import pytest
 
 from regleta.settings import load_settings
 from regleta.settings.scaling import check_scaling
+from tests.conformance.listening import free_port, listening
 from tests.support.processes import PROJECT
 from tests.support.requirements import program
 
@@ -117,7 +118,6 @@ def test_replicas_share_their_servers_and_only_the_balancer_is_published(compose
     assert published == [("balancer", "127.0.0.1")]
     assert all("healthcheck" in service for service in services.values())
     assert services["postgres"]["environment"]["POSTGRES_PASSWORD"] == "pg-secret"
-    assert services["redis"]["command"][-2:] == ["--requirepass", "redis-secret"]
 
     [mounted] = services["balancer"]["volumes"]
     balancing = (PROJECT / "config" / Path(mounted["source"]).name).read_text()
@@ -130,6 +130,22 @@ def test_replicas_share_their_servers_and_only_the_balancer_is_published(compose
     check_scaling(settings := load_settings())
     assert settings.database_url.get_secret_value() == "postgresql://regleta:pg-secret@postgres/regleta"
     assert settings.redis_url.get_secret_value() == "redis://:redis-secret@redis/0"
+
+
+def test_redis_gets_its_password_from_a_file_and_no_command_line_has_one(compose, tmp_path):
+    resolved = json.loads(compose(REPLICAS, dotenv_of(SECRETS)).stdout)
+    for service in resolved["services"].values():
+        assert "-secret" not in str([service.get(key) for key in ("entrypoint", "command", "healthcheck")])
+
+    redis = resolved["services"]["redis"]
+    [config] = redis["configs"]
+    assert redis["command"] == ["redis-server", config["target"]]
+    (tmp_path / "redis.conf").write_text(resolved["configs"][config["source"]]["content"])
+    port = free_port()
+    with listening([program("redis-server"), "redis.conf", "--port", str(port)], port, env={}, cwd=tmp_path):
+        ping = [program("redis-cli"), "-p", str(port), "ping"]
+        assert "NOAUTH" in subprocess.check_output(ping, env={}, text=True)
+        assert "PONG" in subprocess.check_output(ping, env=redis["environment"], text=True)
 
 
 @pytest.mark.parametrize("missing", SECRETS)
