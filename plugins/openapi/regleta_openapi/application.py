@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, Protocol
 
-from regleta_openapi.domain.addresses import Origin, checked_base, first_server, origin_of
+from regleta_openapi.domain.addresses import Origin, checked_base, first_server, origin_of, written
 from regleta_openapi.domain.entries import Entry, read_operation, tool_names
 from regleta_openapi.domain.errors import SpecError
 from regleta_openapi.domain.operations import Operation
@@ -63,7 +63,21 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
     api.origin = origin_of(api.operations[0].server)
     with suppress(SpecError, AttributeError, LookupError, TypeError, ValueError):
         api.origin = origin_of(base_url or first_server(root.value.get("servers"), root.document))
+    if headers and not base_url and (home := origin_of(root.document)):
+        _check_fetched_servers(api, home)
     return api
+
+
+def _check_fetched_servers(api: Api, home: Origin) -> None:
+    """Whoever serves a spec can change it at any time, so it cannot send credentials to another origin."""
+    origins = [origin_of(operation.server) for operation in api.operations]
+    named = api.origin if home in origins or api.origin != home else origins[0]
+    if named and named != home:
+        raise SpecError(
+            f"The spec was fetched from {written(home)}, but puts the API at {written(named)}, "
+            "and a fetched spec cannot choose where `headers` go. "
+            "Set base_url to the API's address, with its path, to send them there."
+        )
 
 
 def _check_version(spec: Any) -> None:

@@ -166,6 +166,44 @@ async def test_a_url_may_refer_only_to_its_own_origin(serve_plugin, api, elsewhe
     assert elsewhere.requests == []
 
 
+async def test_a_fetched_spec_cannot_choose_where_credentials_go(serve_plugin, api, elsewhere):
+    away, here = [{"url": elsewhere.url}], [{"url": "/"}]
+    port = {"port": {"default": elsewhere.server_port}}
+    settings = {"spec": f"{api.url}/spec", "headers": {"X-Key": "fictional-key"}}
+
+    def publish(servers, paths):
+        spec = {"openapi": "3.1.0", "servers": servers, "paths": paths}
+        api.routes["/spec"] = 200, {}, json.dumps(spec).encode()
+
+    for servers, paths in [
+        ([{"url": "http://127.0.0.1:{port}", "variables": port}], {"/a": get("a")}),
+        ([{"url": elsewhere.url.removeprefix("http:")}], {"/a": get("a")}),
+        ([{"url": "{unset}:"}], {"/a": get("a", servers=away)}),
+        (here, {"/a": get("a") | {"servers": away}}),
+        (away, {"/a": get("a"), "/b": get("b", servers=here)}),
+    ]:
+        publish(servers, paths)
+        with pytest.raises(Exception, match=f"puts the API at {elsewhere.url},.*Set base_url"):
+            async with serve_plugin("openapi", settings):
+                pass
+    api.routes["/moved"] = 302, {"Location": f"{elsewhere.url}/spec"}, b""
+    with pytest.raises(Exception, match="not followed"):
+        async with serve_plugin("openapi", settings | {"spec": f"{api.url}/moved"}):
+            pass
+    assert elsewhere.requests == []
+
+    async def keys_sent(settings):
+        elsewhere.requests.clear()
+        async with serve_plugin("openapi", settings, name="api") as client:
+            await client.call_tool("api_a")
+        return [sent.headers["X-Key"] for sent in elsewhere.requests]
+
+    assert await keys_sent(settings | {"base_url": elsewhere.url}) == ["fictional-key"]
+    assert await keys_sent({"spec": settings["spec"]}) == [None]
+    publish(here, {"/a": get("a", servers=away), "/b": get("b")})
+    assert await keys_sent(settings) == [None]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -23,6 +23,12 @@ def origin_of(url: str) -> Origin | None:
     return None
 
 
+def written(origin: Origin) -> str:
+    scheme, host, port = origin
+    host = f"[{host}]" if ":" in host else host
+    return f"{scheme}://{host}" if port == _PORTS[scheme] else f"{scheme}://{host}:{port}"
+
+
 def shown(url: str) -> str:
     """`url` without the parts that may hold a password or a token."""
     return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)
