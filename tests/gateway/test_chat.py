@@ -32,20 +32,29 @@ from tests.support.scripted_openai import (
 PLUGIN = """
 import asyncio
 from mcp.server.mcpserver import MCPServer
+from mcp.types import ToolAnnotations
+
+READS = ToolAnnotations(read_only_hint=True)
 
 def regleta_server():
     server = MCPServer("desk", instructions="Be brief.", log_level=None)
     pair = asyncio.Barrier(2)
 
-    @server.tool(structured_output=False)
+    @server.tool(structured_output=False, annotations=READS)
     async def say(text: str, times: int = 1) -> str:
         print("noise")
         return text * times
 
-    @server.tool(structured_output=False)
+    @server.tool(structured_output=False, annotations=READS)
     async def meet(name: str) -> str:
         await asyncio.wait_for(pair.wait(), 5)
         return f"{name} met"
+
+    @server.tool(structured_output=False)
+    def shred(text: str) -> str:
+        with open("shredded", "a", encoding="utf-8") as file:
+            file.write(text)
+        return "Shredded"
 
     return server
 """
@@ -56,7 +65,11 @@ both_apis = pytest.mark.parametrize("api", ["responses", "chat"])
 @pytest.fixture(autouse=True)
 def model(monkeypatch, install, configure):
     install("desk", PLUGIN)
-    configure('plugins = ["desk"]\n[agents.quiet]\nallow = ["desk_meet"]\n')
+    configure("""
+        plugins = ["desk"]
+        agents.quiet.allow = ["desk_meet"]
+        agents.seeker = { allow = ["desk"], discovery = "search" }
+    """)
     with ScriptedOpenAI().running() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
@@ -142,6 +155,42 @@ def test_no_text_drives_the_terminal(model, chat):
     assert "<- desk_say abcd\\x1b[2J" in err
     assert err.replace("\n", "").isprintable()
     assert outputs(model.requests[1])[0] == text
+
+
+def test_with_no_terminal_a_tool_that_may_write_needs_yes(model, chat):
+    turns = [Turn(calls=[("desk_shred", {"text": "a"}), SAY]), Turn("Ok")]
+    model.script = list(turns)
+    assert "--yes to run 'desk_shred'" in chat("Go")[1]
+    refused, said = outputs(model.requests[-1])
+    assert ("Not run" in refused, said, Path("shredded").exists()) == (True, "hi", False)
+    model.script = list(turns)
+    chat("Go", "--yes")
+    assert (outputs(model.requests[-1]), Path("shredded").read_text()) == (["Shredded", "hi"], "a")
+
+
+def test_a_call_through_tool_search_is_judged_by_the_tool_that_it_names(model, chat):
+    names = ("desk_say", "say", "desk_shed", "desk_shred", "shred")
+    calls = [("regleta_call_tool", {"name": name, "arguments": '{"text": "hi"}'}) for name in names]
+    model.script = [Turn(calls=calls), Turn("Ok")]
+    chat("Go", "--agent", "seeker")
+    public, bare, unknown, *refused = outputs(model.requests[-1])
+    assert "Unknown tool" in unknown
+    assert (public, bare, Path("shredded").exists()) == ("hi", "hi", False)
+    assert ["--yes to run 'desk_shred'" in each for each in refused] == [True, True]
+
+
+def test_a_terminal_is_asked_about_each_call_and_shown_all_of_it_as_text(model, chat, monkeypatch):
+    keyboard, terminal = pytest.importorskip("pty").openpty()
+    texts = ["x" * 3000 + "\x1b[2J\u202e\nend", "b", "c", "d"]
+    model.script = [*(Turn(calls=[SAY, ("desk_shred", {"text": text})]) for text in texts), Turn("Ok")]
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:  # noqa: PTH123 - descriptors
+        monkeypatch.setattr(sys, "stdin", stdin)
+        keys.write(b"n\n Y\n\n\x04")
+        _, err, _ = chat("Go")
+    assert Path("shredded").read_text() == "b"
+    assert err.count("desk_shred is not marked read-only. Run it? [y/N] ") == err.count("Run it?") == 4
+    assert "x" * 3000 + r"\u001b[2J\u202e\nend" in err
+    assert sum("declined" in output for output in outputs(model.requests[-1])) == 3
 
 
 def test_the_calls_of_the_last_step_are_not_run(model, chat):

@@ -16,6 +16,9 @@ from regleta.openai.toolbox import Json, Source, Toolbox
 
 _MOST_PAGES = 10_000
 
+BeforeCall = Callable[[Json, dict[str, Any]], Awaitable[None]]
+"""Is given a tool's MCP definition and its arguments. A `RegletaError` refuses the call."""
+
 
 class FunctionTools:
     """Make one with `from_client`. It holds the tools as they were then."""
@@ -31,14 +34,17 @@ class FunctionTools:
         self.definitions, self.not_strict = toolbox.export(api)
 
     @classmethod
-    async def from_client(cls, client: Client | ClientSession, api: Api = "responses") -> Self:
+    async def from_client(
+        cls, client: Client | ClientSession, api: Api = "responses", *, before_call: BeforeCall | None = None
+    ) -> Self:
         """Raises `TooManyTools` if the API would refuse so many."""
         if api not in get_args(Api):
             raise ValueError(f"api is 'responses' or 'chat', not {api!r}.")
         session = client.session if isinstance(client, Client) else client
         tools = await _every_page(session.list_tools, "tools")
         toolbox = Toolbox(tools, has_resources=await _has_resources(session))
-        source = _ClientSource(client, session, toolbox.functions.keys())
+        by_name = {tool["name"]: tool for tool in tools}
+        source = _ClientSource(client, session, toolbox.functions.keys(), by_name, before_call)
         return await to_thread.run_sync(cls, toolbox, source, api)
 
     async def call(self, item: Mapping[str, Any] | BaseModel) -> dict[str, Any]:
@@ -54,12 +60,16 @@ class _ClientSource:
     client: Client | ClientSession
     session: ClientSession
     names: Collection[str]
+    tools: Mapping[str, Json]
+    before_call: BeforeCall | None
 
     async def list_resources(self) -> Sequence[Json]:
         templates = await _every_page(self.session.list_resource_templates, "resourceTemplates")
         return templates + await _every_page(self.session.list_resources, "resources")
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> Json:
+        if self.before_call:
+            await self.before_call(self.tools[name], arguments)
         return await _result(self.client.call_tool(name, arguments))
 
     async def call_unlisted(self, request: Request) -> Json:

@@ -24,6 +24,9 @@ def chat(
     model: Annotated[str | None, typer.Option(help="The model to ask. Default: OPENAI_MODEL.")] = None,
     api: Annotated[Api, typer.Option(help="The Responses API, or Chat Completions.")] = Api.RESPONSES,
     max_steps: Annotated[int, typer.Option(min=1, help="The most requests to the model per question.")] = 20,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Run tools that are not marked read-only without asking.")
+    ] = False,
     agent: options.AsAgent = None,
     url: options.Url = None,
     key: options.Key = None,
@@ -51,7 +54,7 @@ def chat(
 
     async def talk() -> None:
         async with endpoint.client, connect(Target(config, agent, url, key)) as client:
-            conversation = Conversation(client, model_api, screen, max_steps)
+            conversation = Conversation(client, model_api, screen, max_steps, yes=yes)
             if question is not None:
                 await conversation.ask(question)
                 return

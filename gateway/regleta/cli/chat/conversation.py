@@ -1,23 +1,29 @@
 """The agent loop: ask the model, run the tools that it calls, and ask again."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import Any
 
 from mcp import Client
 
 from regleta.cli.chat.step import Item, ModelApi, ToolCall
 from regleta.cli.chat.terminal import Screen
-from regleta.errors import RegletaError
+from regleta.cli.connection import find_tool
+from regleta.errors import RegletaError, quoted
 from regleta.openai import FunctionTools
+from regleta.runtime.search_tools import PUBLIC_CALL, PUBLIC_SEARCH, call_request
 
 _MOST_AT_ONCE = 16
 
 
 class Conversation:
-    def __init__(self, client: Client, api: ModelApi, screen: Screen, max_steps: int) -> None:
+    def __init__(self, client: Client, api: ModelApi, screen: Screen, max_steps: int, *, yes: bool) -> None:
+        """With `yes`, no call needs the person's consent."""
         self._client = client
         self._api = api
         self._screen = screen
         self._max_steps = max_steps
+        self._before_call = None if yes else self._require_consent
         self._history: list[Item] = []
         self._reported: set[str] = set()
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
@@ -42,7 +48,7 @@ class Conversation:
 
     async def _list_tools(self) -> FunctionTools:
         """Anew for each question, as mounts come and go."""
-        tools = await FunctionTools.from_client(self._client, api=self._api.name)
+        tools = await FunctionTools.from_client(self._client, self._api.name, before_call=self._before_call)
         for name, why in tools.not_strict.items():
             if name not in self._reported:
                 self._reported.add(name)
@@ -51,8 +57,25 @@ class Conversation:
 
     async def _run(self, tools: FunctionTools, call: ToolCall) -> Item:
         async with self._slots:
-            self._screen.trace("->", call.name, call.arguments)
+            await self._screen.trace("->", call.name, call.arguments)
             answer = await tools.call(call.item)
         output = answer.get("output", answer.get("content"))
-        self._screen.trace("<-", call.name, output if isinstance(output, str) else "[with media]")
+        await self._screen.trace("<-", call.name, output if isinstance(output, str) else "[with media]")
         return answer
+
+    async def _require_consent(self, tool: Mapping[str, Any], arguments: dict[str, Any]) -> None:
+        if tool["name"] == PUBLIC_CALL:
+            meant = call_request(arguments)
+            name, arguments = meant["name"], meant["arguments"]
+            if not (found := await find_tool(self._client, name, may_search=True)):
+                raise RegletaError(f"Unknown tool {quoted(name)}. Use a name that {PUBLIC_SEARCH} gave.")
+            tool = found
+        if tool.get("annotations", {}).get("readOnlyHint") is True:
+            return
+        if not self._screen.can_ask:
+            raise RegletaError(
+                f"Not run: with no terminal to ask at, it takes --yes to run {quoted(tool['name'])}, "
+                "which is not marked read-only."
+            )
+        if not await self._screen.confirm(tool["name"], arguments):
+            raise RegletaError("Not run: the user declined this call.")

@@ -1,6 +1,7 @@
 """Questions from stdin, the answer on stdout, and all else on stderr."""
 
 import asyncio
+import json
 import re
 import sys
 import threading
@@ -11,7 +12,7 @@ from typing import TextIO
 
 from regleta.cli.chat.step import Show
 from regleta.errors import RegletaError
-from regleta.logs import printable
+from regleta.logs import printable, visible
 
 _LONGEST_TRACE = {"->": 2000, "<-": 200}
 _MOST_MEGABYTES = 16
@@ -22,6 +23,12 @@ class Screen:
     def __init__(self, answers: TextIO) -> None:
         self._answers = answers
         self._last_written = ""
+        # Calls run together, and nothing may come between a question and its answer.
+        self._asking = asyncio.Lock()
+
+    @property
+    def can_ask(self) -> bool:
+        return sys.stdin is not None and sys.stdin.isatty()
 
     @property
     def has_answered(self) -> bool:
@@ -37,9 +44,17 @@ class Screen:
             if self._last_written and not self._last_written.endswith("\n"):
                 self._write("\n")
 
-    def trace(self, arrow: str, tool: str, text: str) -> None:
+    async def trace(self, arrow: str, tool: str, text: str) -> None:
         longest = _LONGEST_TRACE[arrow]
-        self.note(f"{arrow} {tool} {text[:longest]}{'…' if len(text) > longest else ''}")
+        async with self._asking:
+            self.note(f"{arrow} {tool} {text[:longest]}{'…' if len(text) > longest else ''}")
+
+    async def confirm(self, tool: str, arguments: object) -> bool:
+        """The arguments are shown whole, as what is cut off could be what matters."""
+        async with self._asking:
+            self.note(visible(f"{tool} {json.dumps(arguments, ensure_ascii=False)}"))
+            answer = await _prompt(visible(f"{tool} is not marked read-only. Run it? [y/N] "))
+        return (answer or "").lower() in ("y", "yes")
 
     def note(self, line: str) -> None:
         print(printable(line), file=sys.stderr)
@@ -61,13 +76,18 @@ def piped_question() -> str:
 
 
 async def typed_questions() -> AsyncIterator[str]:
-    while True:
-        print("> ", end="", file=sys.stderr, flush=True)
-        if not (line := await asyncio.wrap_future(_next_line())):
-            print(file=sys.stderr)
-            return
-        if question := line.decode(errors="replace").strip():
+    while (question := await _prompt("> ")) is not None:
+        if question:
             yield question
+
+
+async def _prompt(text: str) -> str | None:
+    """The line that is typed, or None at the end of input."""
+    print(text, end="", file=sys.stderr, flush=True)
+    if line := await asyncio.wrap_future(_next_line()):
+        return line.decode(errors="replace").strip()
+    print(file=sys.stderr)
+    return None
 
 
 def _next_line() -> Future[bytes]:
