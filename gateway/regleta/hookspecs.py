@@ -5,10 +5,10 @@ Hooks are synchronous factories that run once for each mount, so pluggy is never
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import pluggy
 
@@ -33,6 +33,18 @@ class MountStatus(NamedTuple):
     state: MountState
 
 
+class Access(Protocol):
+    """The current caller's rights, by mount."""
+
+    def may_call(self, mount: str, name: str) -> bool: ...
+
+    def forbids(self, mount: str, name: str) -> bool: ...
+
+    def may_read(self, mount: str, uri: str) -> bool: ...
+
+    def read_rules(self) -> Hashable | None: ...
+
+
 @dataclass(frozen=True)
 class MountContext(Generic[SettingsT]):
     """What a plugin knows of the mount that it serves."""
@@ -48,6 +60,23 @@ class MountContext(Generic[SettingsT]):
     """Each mount's name and state, as they are now."""
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The environment, over the `.env` file beside the config."""
+    _access: Access | None = field(default=None, repr=False, compare=False)
+
+    def may_call(self, name: str) -> bool:
+        """Whether the caller could use this mount's tool or prompt now, with no further approval."""
+        return self._access is None or self._access.may_call(self.name, name)
+
+    def forbids(self, name: str) -> bool:
+        """Whether `deny`, or an approval that this call does not have, covers this tool or prompt."""
+        return self._access is not None and self._access.forbids(self.name, name)
+
+    def may_read(self, uri: str) -> bool:
+        """False if `deny`, or an approval that this call does not have, keeps this URI from the caller."""
+        return self._access is None or self._access.may_read(self.name, uri)
+
+    def read_rules(self) -> Hashable | None:
+        """None if `may_read` is true of every URI. Otherwise a key under which to cache its answers."""
+        return self._access.read_rules() if self._access else None
 
 
 def wrong_return(hook: str, value: object, wanted: str) -> RegletaError:
@@ -74,6 +103,10 @@ class Hooks:
     @hookspec(firstresult=True)
     def regleta_routes(self, context: MountContext[Any]) -> APIRouter | None:
         """Routes to serve under `/plugins/<mount>/`, to the agents that are allowed the mount."""
+
+    @hookspec(firstresult=True)
+    def regleta_is_sample(self, context: MountContext[Any]) -> bool | None:
+        """Whether the mount would serve sample data. Production mounts none that its config does not name."""
 
     @hookspec(firstresult=True)
     def regleta_commands(self, context_for: Callable[[str | None], MountContext[Any]]) -> Typer | None:

@@ -11,6 +11,9 @@ from regleta.catalogue.links import with_public_app
 from regleta.mounts.base import Mount
 from regleta.mounts.offer import Definition, Kind, Offer
 
+ALIASES = "regleta/aliases"
+"""In a listed resource's `_meta`: the mount's other URIs for the same content."""
+
 _WEB_SCHEMES = ("http://", "https://")
 
 
@@ -33,6 +36,18 @@ class Entry:
         """The name as it was before cleaning and shortening."""
         return naming.full_name(self.mount, self.own_name) if self.section.prefixed else self.name
 
+    @property
+    def other_names(self) -> tuple[str, ...]:
+        """What else a rule may call it: bare or prefixed, and by each of its aliases."""
+        if not self.kind.is_uri:
+            return self.own_name, naming.full_name(self.mount, self.own_name)
+        own = self.section.aliases.get(self.own_name, (self.own_name,))
+        return *own, *(naming.public_uri(self.mount, uri) for uri in own)
+
+    @property
+    def all_names(self) -> tuple[str, ...]:
+        return self.name, *self.other_names
+
 
 class Section:
     def __init__(self, mount: Mount, offer: Offer, max_name_length: int) -> None:
@@ -42,6 +57,8 @@ class Section:
         self.prefixed = mount.config.prefix
         self.max_name_length = max_name_length
         self._listed_uris = {resource["uri"] for resource in self.offer.lists[Kind.RESOURCE]}
+        self.aliases = {uri: uris for uris in map(_all_uris, offer.lists[Kind.RESOURCE]) for uri in uris}
+        """For a resource that has several URIs, all of them by each."""
         self._templates: list[UriTemplate] = []
         for template in self.offer.lists[Kind.TEMPLATE]:
             # Such a template is still listed, and its public URIs still read.
@@ -74,7 +91,18 @@ class Section:
         else:
             name = naming.public_name(self.mount.name, own, self.max_name_length) if self.prefixed else own
         public = with_public_app({**definition, kind.id_field: name}, self.public_link)
+        if ALIASES in (public.get("_meta") or ()):
+            meta = {key: value for key, value in public.pop("_meta").items() if key != ALIASES}
+            public |= {"_meta": meta} if meta else {}
         return Entry(kind, self, name, own, public)
+
+
+def _all_uris(resource: Definition) -> tuple[str, ...]:
+    """Empty for a resource with no alias."""
+    aliases = (resource.get("_meta") or {}).get(ALIASES)
+    if not isinstance(aliases, list):
+        return ()
+    return resource["uri"], *(alias for alias in aliases if isinstance(alias, str))
 
 
 def _shared_beginning(kind: Kind, entries: list[Entry]) -> str:

@@ -16,9 +16,9 @@ class Permissions(Protocol):
 
     def may_allow(self, mount: str, beginning: str) -> bool: ...
 
-    def allows_name(self, mount: str, name: str, full_name: str) -> bool: ...
+    def allows_name(self, mount: str, name: str, full_name: str, *others: str) -> bool: ...
 
-    def allows_uri(self, mount: str, uri: str) -> bool: ...
+    def allows_uri(self, mount: str, uri: str, *others: str) -> bool: ...
 
 
 class View:
@@ -41,8 +41,8 @@ class View:
 
     def permits(self, entry: Entry) -> bool:
         if entry.kind.is_uri:
-            return self.permissions.allows_uri(entry.mount, entry.name)
-        return self.permissions.allows_name(entry.mount, entry.name, entry.full_name)
+            return self.permissions.allows_uri(entry.mount, entry.name, *entry.other_names)
+        return self.permissions.allows_name(entry.mount, entry.name, entry.full_name, *entry.other_names)
 
     def listed(self, kind: Kind) -> list[Entry]:
         if kind not in self._listed:

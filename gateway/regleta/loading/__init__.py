@@ -11,7 +11,7 @@ from pydantic import Field
 from regleta.errors import RegletaError, reason, suggestion
 from regleta.loading.hooks import plugin_from
 from regleta.loading.versions import check_fit
-from regleta.mounts.installed import Plugin
+from regleta.mounts.installed import Plugin, Surroundings
 from regleta.naming import as_mount_name
 from regleta.settings import MountConfig, Settings
 
@@ -89,19 +89,26 @@ class Plugins:
         for name in self._entry_points:
             self.load(name)
 
-    def plan(self, settings: Settings) -> dict[str, MountConfig]:
+    def plan(self, settings: Settings, around: Surroundings | None = None) -> dict[str, MountConfig]:
         """Every mount by name, in mount order: `plugins`, then the `[mounts.*]` tables. Imports them."""
         names = settings.plugins
         if names is None:
             in_tables = {mount.plugin for mount in settings.mounts.values()}
             others = (name for name in self._entry_points if name not in in_tables)
             names = [name for name in others if not self.load(name).needs_settings]
+            if around and settings.env == "production":
+                names = [name for name in names if not self._is_sample(name, around)]
         own = _under_their_own_names(names)
         plan = {name: config for name, config in own.items() if name not in settings.mounts} | settings.mounts
         for config in plan.values():
             if config.plugin and config.enabled:
                 self.load(config.plugin)
         return plan
+
+    def _is_sample(self, name: str, around: Surroundings) -> bool:
+        if is_sample := self.load(name).is_sample(as_mount_name(name), around):
+            logger.info("Plugin %s has only its sample, so production mounts it only if named.", name)
+        return is_sample
 
     def _find(self, name: str) -> object:
         claims = self._entry_points.get(name, [])

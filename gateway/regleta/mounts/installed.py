@@ -1,5 +1,6 @@
 """An installed plugin, and the context that its hooks are given for one mount."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 import pluggy
 from pydantic import BaseModel, ValidationError
 
-from regleta.errors import ConfigError, RegletaError
-from regleta.hookspecs import MountContext, MountStatus
+from regleta.errors import ConfigError, RegletaError, reason
+from regleta.hookspecs import Access, MountContext, MountStatus
 from regleta.settings import describe_problems
 from regleta.settings.data_folder import DataFolder
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Surroundings:
     base_dir: Path
     mounts: Callable[[], list[MountStatus]]
     variables: Mapping[str, str] = field(repr=False)
+    access: Access
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,16 @@ class Plugin:
     def implements(self, hook: str) -> bool:
         return self._hooks is not None and bool(getattr(self._hooks, hook).get_hookimpls())
 
+    def is_sample(self, mount: str, around: Surroundings) -> bool:
+        """With no settings."""
+        if not self.implements("regleta_is_sample"):
+            return False
+        try:
+            return bool(self.hooks.regleta_is_sample(context=self.context(mount, {}, around)))
+        except Exception as error:
+            logger.error("Plugin %s cannot say if it serves a sample: %s", self.name, reason(error))
+            return True
+
     def context(self, mount: str, settings: Mapping[str, Any], around: Surroundings) -> MountContext[Any]:
         checked = _with_absolute_paths(self._validate(settings), around.base_dir)
         return MountContext(
@@ -59,6 +73,7 @@ class Plugin:
             around.base_dir,
             around.mounts,
             around.variables,
+            around.access,
         )
 
     def _validate(self, settings: Mapping[str, Any]) -> BaseModel | None:

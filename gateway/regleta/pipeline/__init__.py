@@ -7,7 +7,7 @@ from opentelemetry.trace import TracerProvider
 
 from regleta.calls import Agent, Middleware, Next, chain
 from regleta.catalogue import View
-from regleta.identity import Directory
+from regleta.identity import Directory, Policy
 from regleta.logs import Secrets
 from regleta.pipeline.approvals import Approvals
 from regleta.pipeline.audit import Audit
@@ -30,7 +30,12 @@ class Steps:
     """The steps that remember something, and so outlive a reload."""
 
     def __init__(
-        self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View], traces: TracerProvider | None
+        self,
+        store: Store,
+        secrets: Secrets,
+        view_of: Callable[[Agent], View],
+        policy_of: Callable[[Agent], Policy],
+        traces: TracerProvider | None,
     ) -> None:
         self._secrets = secrets
         self.audit_log = AuditLog(store)
@@ -38,7 +43,7 @@ class Steps:
         self.tracing = Tracing(traces, secrets) if traces else None
         self.recording = Recording(self.meter, None, None)
         self.limits = Limits(store)
-        self.approvals = Approvals(store, secrets, view_of)
+        self.approvals = Approvals(store, secrets, view_of, policy_of)
         self.timeouts = Timeouts()
 
     def pipeline(self, settings: Settings, directory: Directory, of_plugins: Iterable[Middleware]) -> Next:
@@ -51,7 +56,7 @@ class Steps:
             (self.recording.step, True),
             (enforce_policy, True),
             (partial(self.limits.enforce, directory), any(agent.rate for agent in agents)),
-            (partial(self.approvals.hold, directory, settings), any(agent.approve for agent in agents)),
+            (partial(self.approvals.hold, settings), any(agent.approve for agent in agents)),
             (self.timeouts, True),
         ]
         traced = [self.tracing.step] if self.tracing else []

@@ -13,9 +13,10 @@ from typing import Any
 from regleta.calls import Agent, Call, Next, Result
 from regleta.catalogue import View
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
-from regleta.identity import Directory
+from regleta.identity import Policy
 from regleta.logs import Secrets, masked_data
 from regleta.naming import RESERVED_MOUNT
+from regleta.pipeline.access import approved, covers
 from regleta.pipeline.delivery import COMPLETE, delivery_of
 from regleta.settings import Settings
 from regleta.store import Store, StoreError, approvals
@@ -27,7 +28,14 @@ logger = logging.getLogger(__name__)
 
 
 class Approvals:
-    def __init__(self, store: Store, secrets: Secrets, view_of: Callable[[Agent], View]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        secrets: Secrets,
+        view_of: Callable[[Agent], View],
+        policy_of: Callable[[Agent], Policy],
+    ) -> None:
+        self._policy_of = policy_of
         self._store = store
         self._secrets = secrets
         self._view_of = view_of
@@ -36,17 +44,16 @@ class Approvals:
         # An agent has one job at a time before the store, so its flood delays no audit row or revocation.
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def hold(self, directory: Directory, settings: Settings, call: Call, next: Next) -> Result:
+    async def hold(self, settings: Settings, call: Call, next: Next) -> Result:
         entry = delivery_of(call).matches[0]
-        if call.method == COMPLETE or not directory.policy(call.agent).needs_approval(
-            entry.mount, entry.name, entry.full_name, is_uri=entry.kind.is_uri
-        ):
+        if call.method == COMPLETE or not covers(self._policy_of(call.agent).approve, entry):
             return await next(call)
         if call.mount == RESERVED_MOUNT:
             return await next(call)  # A search shows only what a list would, and lists never wait.
         with _unless_the_store_fails():
             request = await self._approval(call, settings)
-        result = await next(call)
+        with approved(entry):
+            result = await next(call)
         if result.get("resultType") == "input_required":
             with _unless_the_store_fails():
                 fingerprint = _fingerprint(call, result.get("requestState"))

@@ -13,13 +13,14 @@ from regleta import naming
 from regleta.calls import Agent, Call, Result
 from regleta.catalogue import Catalogue, Section, View
 from regleta.hookspecs import MountStatus
-from regleta.identity import Directory, Keyring
+from regleta.identity import Directory, Keyring, Policy
 from regleta.loading import Plugins
 from regleta.logs import Secrets
 from regleta.mounts.base import STOP_GRACE, Mount
 from regleta.mounts.installed import Surroundings
 from regleta.mounts.offer import Definition, Kind
 from regleta.pipeline import Steps, new_call
+from regleta.pipeline.access import CallerAccess
 from regleta.runtime.admission import Admission
 from regleta.runtime.changes import Changes
 from regleta.runtime.discovery import Discovery
@@ -31,7 +32,7 @@ from regleta.runtime.telemetry import tracer_provider
 from regleta.runtime.upkeep import Upkeep
 from regleta.runtime.watches import Watches
 from regleta.sdk import Params, Peer
-from regleta.settings import Settings
+from regleta.settings import MountConfig, Settings
 from regleta.settings.data_folder import DataFolder
 from regleta.store import Store, facts
 
@@ -63,8 +64,9 @@ class Gateway:
         self.plugins = plugins or Plugins()
         self.changes = Changes(self.view)
         self.catalogue = Catalogue()
+        access = CallerAccess(lambda: self.catalogue, self.policy)
         self.surroundings = Surroundings(
-            self.data_folder, settings.base_dir, self.statuses, settings.variables
+            self.data_folder, settings.base_dir, self.statuses, settings.variables, access
         )
         self.closing = False
         self.watches = Watches(self.view, lambda: self.mounts.values())
@@ -72,7 +74,9 @@ class Gateway:
         self.reconfiguring = asyncio.Lock()
         self.config_problem: str | None = None
         """Why this process still serves a config that another has replaced."""
-        self.steps = Steps(self.store, secrets, self.view, tracer_provider(settings.variables, secrets))
+        self.steps = Steps(
+            self.store, secrets, self.view, self.policy, tracer_provider(settings.variables, secrets)
+        )
         self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
         self.admission = Admission(self)
         self.upkeep = Upkeep(self)
@@ -83,9 +87,8 @@ class Gateway:
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
         self._calls_end_by, self._stop_by = 0.0, math.inf
-        self.mounts = {
-            name: self.new_mount(name, mount) for name, mount in self.plugins.plan(settings).items()
-        }
+        self.mounts: dict[str, Mount] = {}  # A plugin that is asked about its sample may look.
+        self.mounts = {name: self.new_mount(name, mount) for name, mount in self.plan(settings).items()}
         self._rebuild()
 
     async def __aenter__(self) -> Self:
@@ -146,9 +149,15 @@ class Gateway:
         self._retiring[mount] = asyncio.create_task(drain_and_stop())
         return self._retiring[mount]
 
+    def plan(self, settings: Settings) -> dict[str, MountConfig]:
+        return self.plugins.plan(settings, self.surroundings)
+
+    def policy(self, agent: Agent) -> Policy:
+        return self.directory.policy(agent)
+
     def view(self, agent: Agent) -> View:
         if (view := self._views.get(agent.name)) is None:
-            policy = self.directory.policy(agent)
+            policy = self.policy(agent)
             view = self._views[agent.name] = View(self.catalogue, policy)
             if policy.searches:
                 view.stand_in(self._discovery.tools_for(view))
