@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import Context
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
+from mcp import MCPError
 from mcp.shared.subscriptions import (
     PromptsListChanged,
     ResourcesListChanged,
@@ -16,11 +18,13 @@ from mcp.shared.subscriptions import (
     ServerEvent,
     ToolsListChanged,
 )
+from mcp.types import INTERNAL_ERROR
 
 from regleta.calls import Middleware, Result
-from regleta.errors import DENIED, Refused, reason
+from regleta.errors import DENIED, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
-from regleta.mounts.offer import Kind, Offer, read_list
+from regleta.logs import Secrets
+from regleta.mounts.offer import Kind, MaskedOffers, Offer, read_list
 from regleta.mounts.places import Places
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
@@ -39,6 +43,7 @@ STOP_GRACE = 3
 
 _SHORTEST_START_TIMEOUT = 30
 _RELIST_WAIT = 1
+_RELIST_PAUSE = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +55,8 @@ class Failure:
 
 
 class Observer(Protocol):
+    secrets: Secrets
+
     def mount_changed(self, mount: "Mount") -> None: ...
 
     def resource_updated(self, mount: "Mount", uri: str, agent: str | None = None) -> None:
@@ -83,6 +90,8 @@ class Mount(ABC):
         self._stale: set[Kind] = set()
         self._announced: set[Kind] = set()
         self._relisting: asyncio.Task[None] | None = None
+        self._next_relist = 0.0
+        self._masked_offers = MaskedOffers()
 
     @property
     def start_timeout(self) -> float:
@@ -107,6 +116,10 @@ class Mount(ABC):
 
     async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:  # noqa: B027
         """Have the server report updates of these URIs. A plugin reports all of its own accord."""
+
+    def masked(self, offer: Offer) -> Offer:
+        """Its offer, or what its pin leaves of it, without the config's secrets."""
+        return self._masked_offers.of(offer, self._observer.secrets)
 
     def start(self) -> None:
         if self.config.enabled and self._task is None:
@@ -133,13 +146,22 @@ class Mount(ABC):
         await asyncio.wait([self._task], timeout=0.2)
 
     async def request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
-        """Send a request under the mount's own names, and give its result as it came."""
+        """Send a request under the mount's own names, and mask the config's secrets in all that it brings."""
         before = self._relisting
-        result = await self._request(method, params, peer, agent)
+        secrets = peer.secrets = self._observer.secrets
+        try:
+            result = await self._request(method, params, peer, agent)
+        except Exception as error:
+            if masked := await _masked_error(error, secrets):
+                raise masked from None
+            raise
+        shown = await secrets.mask_outgoing(result)
+        if shown is not result and "requestState" in result:
+            shown["requestState"] = result["requestState"]  # It leaves encrypted, and must come back whole.
         if self._relisting is not before and self._relisting:
             # A caller whose call added a tool expects to find it in its next listing.
             await asyncio.wait([self._relisting], timeout=_RELIST_WAIT)
-        return result
+        return shown
 
     @abstractmethod
     async def _serve(self) -> None:
@@ -192,7 +214,7 @@ class Mount(ABC):
 
     def _on_change(self, event: ServerEvent) -> None:
         if isinstance(event, ResourceUpdated):
-            self._observer.resource_updated(self, event.uri)
+            self._observer.resource_updated(self, self._observer.secrets.mask_outgoing_now(event.uri))
         else:
             self._announced.update(CHANGED_LISTS[event])
             self.relist(CHANGED_LISTS[event])
@@ -206,8 +228,10 @@ class Mount(ABC):
 
     async def _relist(self) -> None:
         await self._settled.wait()
-        while kinds := self._stale:
-            self._stale, announced, self._announced = set(), self._announced, set()
+        while self._stale:
+            await asyncio.sleep(self._next_relist - time.monotonic())
+            kinds, self._stale, announced, self._announced = self._stale, set(), self._announced, set()
+            cpu_before = time.thread_time()
             try:
                 async with asyncio.timeout(self.start_timeout):
                     await self._read_lists(kinds)
@@ -216,5 +240,18 @@ class Mount(ABC):
             else:
                 self._observer.mount_changed(self)
             self._observer.lists_announced(self, announced)
-            if self._stale:
-                await asyncio.sleep(0.1)  # A server may announce changes faster than its lists can be read.
+            # A server may announce changes without end, so costly lists are read less often.
+            pause = min(10 * (time.thread_time() - cpu_before), _RELIST_WAIT / 2)
+            self._next_relist = time.monotonic() + max(pause, _RELIST_PAUSE)
+
+
+async def _masked_error(error: Exception, secrets: Secrets) -> MCPError | None:
+    """What to raise instead, if the error holds a secret."""
+    if isinstance(error, RegletaError):
+        return None  # The pipeline masks the gateway's own messages.
+    if isinstance(error, MCPError):
+        told: dict[str, Any] = {"code": error.code, "message": error.message, "data": error.data}
+    else:
+        told = {"code": INTERNAL_ERROR, "message": str(error)}
+    shown = await secrets.mask_outgoing(told)
+    return None if shown is told else MCPError(**shown)

@@ -29,6 +29,7 @@ class IsolatedMount(Mount):
         self, name: str, config: MountConfig, observer: Observer, build: Callable[[Observer], Mount]
     ) -> None:
         super().__init__(name, config, observer)
+        self.secrets = observer.secrets
         self._build = build
         # Serves no call, so nothing that one agent does can show in what another is listed.
         self._listing = build(self)
@@ -101,7 +102,7 @@ class IsolatedMount(Mount):
             if self.config.pin:
                 await self.settled()  # Until it has listed, nobody knows what is withheld.
             await instance.mount.settled()
-            return await instance.mount.request(method, params, peer, agent)
+            return await instance.mount._request(method, params, peer, agent)
         finally:
             instance.mount.calls -= 1
             instance.last_used = time.monotonic()

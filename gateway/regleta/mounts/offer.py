@@ -13,6 +13,7 @@ from mcp.types import METHOD_NOT_FOUND
 
 from regleta.calls import Result
 from regleta.errors import RegletaError
+from regleta.logs import Secrets
 
 MAX_ITEMS = 100_000
 # The one extension that needs no methods of its own, and so works through the gateway.
@@ -52,6 +53,31 @@ class Offer:
         """For the few tools that have them, the arguments that HTTP repeats in `Mcp-Param-*` headers."""
         found = {name: x_mcp_header_map(tool["inputSchema"]) for name, tool in self.tools.items()}
         return {name: arguments for name, arguments in found.items() if arguments}
+
+
+class MaskedOffers:
+    """Masks one mount's offers. An unchanged list stays the same object, or clients would be notified."""
+
+    def __init__(self) -> None:
+        self._given = self._shown = Offer()
+        self._secrets_count = 0
+
+    def of(self, offer: Offer, secrets: Secrets) -> Offer:
+        same_secrets = secrets.count == self._secrets_count
+        if offer is self._given and same_secrets:
+            return self._shown
+        lists = {
+            kind: self._shown.lists[kind]
+            if same_secrets and items is self._given.lists[kind]
+            else secrets.mask_outgoing_now(items)
+            for kind, items in offer.lists.items()
+        }
+        rest = (offer.instructions, offer.extensions)
+        shown_rest = secrets.mask_outgoing_now(rest)
+        clean = shown_rest is rest and all(lists[kind] is offer.lists[kind] for kind in lists)
+        self._given, self._secrets_count = offer, secrets.count
+        self._shown = offer if clean else Offer(lists, *shown_rest)
+        return self._shown
 
 
 async def read_list(

@@ -14,6 +14,7 @@ from mcp.shared.transport_context import TransportContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from regleta.calls import Result
+from regleta.logs import Secrets
 from regleta.sdk.stateless import StatelessRequest
 
 Params = Mapping[str, Any]
@@ -37,6 +38,8 @@ class Peer:
     """The least severe log messages that it wants, if any."""
     _dispatch: DispatchContext[TransportContext] | StatelessRequest | None = None
     _notify: Notify | None = None
+    secrets: Secrets | None = None
+    """What is masked in all that it is sent."""
 
     @classmethod
     def of(cls, ctx: ServerRequestContext[Any, Any], notify: Notify | None = None) -> "Peer":
@@ -88,7 +91,7 @@ class Peer:
             if (params or {}).get("level") not in wanted:
                 return
         if self._notify:
-            await self._notify(method, params)
+            await self._notify(method, await self._masked(params))
 
     async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None:
         if (token := self.progress_token) is not None:
@@ -101,7 +104,10 @@ class Peer:
     ) -> Result:
         if self._dispatch is None:
             raise NoBackChannelError(method)
-        return await self._dispatch.send_raw_request(method, params, opts)
+        return await self._dispatch.send_raw_request(method, await self._masked(params), opts)
+
+    async def _masked(self, params: Params | None) -> Params | None:
+        return await self.secrets.mask_outgoing(dict(params)) if self.secrets and params else params
 
 
 def session_state(ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:
