@@ -2,8 +2,13 @@
 
 import atexit
 import gc
+import time
 
 _OBJECTS_PER_COLLECTION = 20_000
+_LARGE_REQUEST = 32 * 1024
+_BYTES_PER_COLLECTION = 8 * 2**20
+_UNWINDING = 0.02
+_REST_PER_SECOND_COLLECTING = 10
 
 
 def collect_rarely() -> None:
@@ -27,3 +32,32 @@ def resume() -> None:
     atexit.register(gc.unfreeze)
     collect_rarely()
     gc.enable()
+
+
+class Collector:
+    """Collects by bytes. Python goes by the count of objects, and a message of 16 MB is only a few.
+
+    The gateway's own code frees a request as it ends. This is for the reference cycles of libraries and
+    plugins: an exception from a thread is one, and holds every argument on its way.
+    """
+
+    def __init__(self) -> None:
+        self._bytes = 0
+        self._not_before = 0.0
+
+    def request_ended(self, size: int) -> None:
+        """`size` is the bytes that it received and sent."""
+        if size < _LARGE_REQUEST:
+            return
+        before, self._bytes = self._bytes, self._bytes + size
+        if before < _BYTES_PER_COLLECTION <= self._bytes:
+            import asyncio  # Slow to import, and short commands do without it.
+
+            delay = max(self._not_before - time.monotonic(), _UNWINDING)
+            asyncio.get_running_loop().call_later(delay, self._collect)
+
+    def _collect(self) -> None:
+        self._bytes, began = 0, time.thread_time()
+        if gc.isenabled():
+            gc.collect()
+        self._not_before = time.monotonic() + (time.thread_time() - began) * _REST_PER_SECOND_COLLECTING

@@ -49,13 +49,13 @@ class Exchange:
         timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._start_watching)
         try:
             await app(scope, replay, self._answer)
-            # It would close a circle of references, and leave every request to the garbage collector.
-            del scope[_SCOPE_KEY]
         finally:
             self._may_stream = False
             timer.cancel()
             if self._watcher:
                 self._watcher.cancel()
+            # Each leads back here, and a cycle would keep the request and its result until a collection.
+            self.outcome = self._watcher = scope[_SCOPE_KEY] = None
 
     async def notify(self, method: str, params: Params | None) -> None:
         notification: dict[str, Any] = {"jsonrpc": "2.0", "method": method, "params": params or {}}

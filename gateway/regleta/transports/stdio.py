@@ -13,6 +13,7 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
+from regleta.garbage import Collector
 from regleta.mounts.unicode import sendable
 from regleta.runtime import Gateway
 from regleta.transports.messages import BadMessage
@@ -30,7 +31,9 @@ class Stdio:
         self._stopping = stopping
         # A thread of its own, so that tools which fill the shared pool hold up no other answer.
         self._writing = anyio.CapacityLimiter(1)
-        self._unanswered: set[object] = set()
+        self._unanswered: dict[object, int] = {}
+        """The size of each request, by its id."""
+        self._collector = Collector()
 
     async def serve(self) -> None:
         """Serve until the reading ends, and then until each request has its answer."""
@@ -63,17 +66,19 @@ class Stdio:
         async for line in lines_of(self._wire.input):
             try:
                 if message := _parse(line):
-                    await to_server.send(SessionMessage(self._noted(message)))
+                    await to_server.send(SessionMessage(self._noted(message, len(line))))
             except BadMessage as error:
                 await to_client.send(SessionMessage(types.JSONRPCError.model_validate(error.reply())))
         self._stopping.set()
 
-    def _noted(self, message: types.JSONRPCMessage) -> types.JSONRPCMessage:
+    def _noted(self, message: types.JSONRPCMessage, size: int) -> types.JSONRPCMessage:
         if isinstance(message, types.JSONRPCRequest):
-            self._unanswered.add(message.id)
+            self._unanswered[message.id] = size
         elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
             with suppress(TypeError):
-                self._unanswered.discard((message.params or {}).get("requestId"))
+                self._collector.request_ended(
+                    self._unanswered.pop((message.params or {}).get("requestId"), 0)
+                )
         return message
 
     async def _write(self, from_server: MemoryObjectReceiveStream[SessionMessage]) -> None:
@@ -85,7 +90,7 @@ class Stdio:
                 with suppress(OSError):
                     await anyio.to_thread.run_sync(write_line, self._wire.output, line, limiter=self._writing)
                 if isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
-                    self._unanswered.discard(message.id)
+                    self._collector.request_ended(self._unanswered.pop(message.id, 0) + len(line))
 
 
 def _parse(line: bytes) -> types.JSONRPCMessage | None:
