@@ -15,6 +15,7 @@ Subject = Literal[
     "reload",
     "report figures",
     "all figures",
+    "ping",
     "stop",
     # To the parent.
     "cannot start",
@@ -23,6 +24,7 @@ Subject = Literal[
     "pass the reload on",
     "gather figures",
     "own figures",
+    "pong",
 ]
 Message = tuple[Subject, Any]
 
@@ -30,7 +32,8 @@ Message = tuple[Subject, Any]
 class Channel:
     """Threads do the waiting, as no event loop can watch a pipe on every system.
 
-    Few messages are ever queued: each side has one request for figures open at most, and the rest are rare.
+    Few messages are ever queued: each side has one request for figures open at most, a worker that leaves
+    a dozen pings unanswered is replaced, and the rest are rare.
     """
 
     def __init__(self, pipe: Connection) -> None:

@@ -1,4 +1,4 @@
-"""The parent: it starts the workers, replaces those that die, and passes signals and figures on."""
+"""The parent: it starts the workers, replaces those that die or freeze, and passes signals and figures on."""
 
 import asyncio
 import logging
@@ -16,6 +16,9 @@ from regleta.settings import Settings
 from regleta.settings.watching import watch_files
 from regleta.signals import on_signal
 
+FROZEN_AFTER = 60.0
+
+_PINGS = 12
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10
 _STEADY_AFTER = 30
 
@@ -29,6 +32,7 @@ class Supervisor:
         self._port = SharedPort(listener)
         self._processes: dict[int, multiprocessing.process.BaseProcess] = {}
         self._ready: dict[int, Channel] = {}
+        self._unanswered_pings: dict[int, int] = {}
         self._figures = Gathering(self._ready)
         self._started, self._stopping, self._reload_wanted = (asyncio.Event() for _ in range(3))
         self._failure: str | None = None
@@ -82,7 +86,7 @@ class Supervisor:
             process = spawning.Process(target=work, args=(self._config, listener, theirs))
             process.start()
         self._processes[number] = process
-        complaint = await self._listen(number, Channel(ours))
+        complaint = await self._listen_until_frozen(number, Channel(ours))
         self._ready.pop(number, None)
         self._figures.add(number, None)
         if complaint:
@@ -92,11 +96,30 @@ class Supervisor:
         del self._processes[number]
         return complaint or f"Worker {number} ended with the exit code {process.exitcode}."
 
+    async def _listen_until_frozen(self, number: int, channel: Channel) -> str | None:
+        """It counts pings and not seconds, so that a pause of the whole machine condemns nobody."""
+        self._unanswered_pings[number] = 0
+        listening = asyncio.create_task(self._listen(number, channel))
+        try:
+            while self._unanswered_pings[number] < _PINGS:
+                # The first start may have to migrate a large store.
+                if number in self._ready or self._started.is_set():
+                    self._unanswered_pings[number] += 1
+                    channel.send("ping")
+                await asyncio.wait([listening], timeout=FROZEN_AFTER / _PINGS)
+                if listening.done():
+                    return listening.result()
+        finally:
+            listening.cancel()
+        return f"Worker {number} was frozen for {FROZEN_AFTER:g} s. A plugin may have blocked its event loop."
+
     async def _listen(self, number: int, channel: Channel) -> str | None:
         async for subject, content in channel.messages():
             match subject:
                 case "cannot start":
                     return str(content)
+                case "pong":
+                    self._unanswered_pings[number] = 0
                 case "ready":
                     self._ready[number] = channel
                     if len(self._ready) == self._count and not self._started.is_set():

@@ -40,6 +40,8 @@ class Worker:
                     case "all figures" if self._gathered:
                         self._gathered.set_result(content)
                         self._gathered = None
+                    case "ping":
+                        self._channel.send("pong")
                     case "stop":
                         signal.raise_signal(signal.SIGTERM)
             signal.raise_signal(signal.SIGTERM)
