@@ -14,10 +14,11 @@ import anyio.to_thread
 import uvicorn
 
 from regleta import __version__, garbage
-from regleta.app.connections import Connection
+from regleta.app.connections import Connection, Connections
 from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
 from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
 from regleta.logs import printable
+from regleta.mounts.open_files import raise_file_limit
 from regleta.runtime import Gateway
 from regleta.settings.scaling import scaling_warnings
 from regleta.transports.http import StreamableHTTP
@@ -58,10 +59,11 @@ async def serve_http(
     from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
 
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
-    mcp = StreamableHTTP(gateway)
+    raise_file_limit()
+    mcp, connections = StreamableHTTP(gateway), Connections(garbage.Collector())
     config = uvicorn.Config(
         build_web_app(gateway, mcp, worker.figures_of_all if worker else None),
-        http=Connection,
+        http=partial(Connection, connections),  # type: ignore[arg-type]
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -86,6 +88,7 @@ async def serve_http(
         tasks.start_soon(close_when, stopping, gateway, close)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         tasks.start_soon(follow_the_others, gateway)
+        tasks.start_soon(connections.drop_stalled)
         url = _url(gateway.settings.host, listener)
         print_banner = partial(_announce, gateway, f"{url}/mcp", banner, console=f"{url}/admin")
         if worker:
@@ -100,6 +103,7 @@ async def serve_http(
 
 async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: bool) -> None:
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
+    raise_file_limit()
     async with gateway, anyio.create_task_group() as tasks:
         # On SQLite it is a client's own process, which an admin's reload elsewhere should not disturb.
         if gateway.settings.database_url:
