@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def start_logs(settings: "Settings", level: str) -> "Secrets":
+def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Secrets":
     from regleta.logs import Secrets, configure_logs
 
     secrets = Secrets(settings.secrets())
-    configure_logs(level, as_json=settings.env == "production", secrets=secrets)
+    configure_logs(level, as_json=settings.env == "production", secrets=secrets, serving=serving)
     return secrets
 
 
@@ -29,7 +29,7 @@ def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) 
     from regleta.runtime import Gateway
 
     garbage.overlook_the_libraries()
-    secrets = start_logs(settings, log_level)
+    secrets = start_logs(settings, log_level, serving=serving)
     with redirect_stdout(sys.stderr):
         return Gateway(settings, secrets, serving=serving)
 

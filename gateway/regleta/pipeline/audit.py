@@ -12,7 +12,7 @@ from regleta.logs import LONGEST_SECRET, MASK, Secrets, masked_data
 from regleta.pipeline.audit_log import AuditLog
 from regleta.pipeline.delivery import delivery_of
 from regleta.pipeline.endings import Ending
-from regleta.settings.credentials import SECRET_NAME
+from regleta.settings.credentials import names_a_secret
 from regleta.store.audit import Entry
 
 LONGEST_NAME = 500
@@ -61,5 +61,5 @@ class Audit:
 
 def _without_secrets(value: object) -> object:
     if isinstance(value, dict):
-        return {name: MASK if SECRET_NAME.search(name) else _without_secrets(v) for name, v in value.items()}
+        return {name: MASK if names_a_secret(name) else _without_secrets(v) for name, v in value.items()}
     return list(map(_without_secrets, value)) if isinstance(value, list) else value
