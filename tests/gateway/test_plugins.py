@@ -84,6 +84,7 @@ def test_each_kind_of_failure_stays_in_its_mount_and_says_why(serve, install):
     install("twice", SERVER, distribution="another")
     served = serve(
         f"""plugins = {[*failures, "template", "tempalte"]}
+        mounts.step = {{ plugin = "step", required = false }}
         mounts.misspelt = {{ plugin = "unset", settings = {{ folder = ".", sise = 2 }} }}
         mounts.needless = {{ plugin = "template", settings = {{ a = 1 }} }}
         mounts.secret = {{ plugin = "unset", settings = {{ folder = ".", token = "s3cr3t" }} }}
@@ -298,10 +299,32 @@ def test_half_a_surrogate_pair_costs_one_character(serve, install):
     assert served.call("latin")["result"]["structuredContent"] == {"result": "a\ufffdb"}
 
 
-async def test_a_misspelt_argument_is_refused_and_a_foreign_one_ignored(connect, probe):
+async def test_an_argument_that_a_tool_does_not_declare_is_refused_by_name(connect, probe):
     async with connect(probe) as client:
         assert text_of(await client.call_tool("echo", {"vlaue": 1})).endswith("Did you mean 'value'?")
-        assert not (await client.call_tool("echo", {"sessionId": 1})).is_error
+        refused = await client.call_tool("echo", {"value": 1, "dry_run": True, "on": None})
+    assert refused.is_error
+    assert text_of(refused).endswith("There is no 'dry_run', 'on'. The tool takes value.")
+
+
+@pytest.mark.parametrize(
+    ("schema", "is_refused"),
+    [
+        ({"properties": {}}, True),
+        ({"properties": {}, "additionalProperties": False}, True),
+        ({"properties": {}, "additionalProperties": True}, False),
+        ({"properties": {}, "additionalProperties": {}}, False),
+        ({"properties": {}, "patternProperties": {"^x-": {}}}, False),
+        ({"properties": {}, "patternProperties": {"^y-": {}}}, True),
+        ({"properties": {}, "anyOf": [{"properties": {"x-more": {}}}]}, False),
+        ({}, False),
+    ],
+)
+async def test_a_schema_may_invite_more_arguments(connect, install, schema, is_refused):
+    declared = f"server._tool_manager.get_tool('ping').parameters = {schema | {'type': 'object'}}"
+    install("open", SERVER + declared, attribute="server")
+    async with connect('plugins = ["open"]') as client:
+        assert (await client.call_tool("ping", {"x-more": 1})).is_error is is_refused
 
 
 async def test_a_middlewares_failure_shows_no_secret_and_does_not_blame_the_caller(connect, install):

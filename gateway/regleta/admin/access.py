@@ -1,5 +1,6 @@
 """Agents, their keys, and their calls that wait for approval."""
 
+import asyncio
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -48,8 +49,11 @@ async def get_session(admin: Admin) -> Session:
 
 @router.get("/agents", response_model=Page[AgentReport])
 async def list_agents(admin: Admin, asked: Asked) -> Any:
-    """Each agent, with its table's settings."""
-    return asked.of(agent_reports(admin.gateway.settings, admin.gateway.directory))
+    """Each agent, with its table's settings and the warnings on its `deny` and `approve`."""
+    gateway = admin.gateway
+    return asked.of(
+        await asyncio.to_thread(agent_reports, gateway.settings, gateway.directory, gateway.review)
+    )
 
 
 @router.get("/keys", response_model=Page[Key])

@@ -40,6 +40,7 @@ class Readiness(BaseModel):
     store: StoreHealth | None = None
     redis: StoreHealth | None = None
     config: StoreHealth | None = None
+    required: StoreHealth | None = None
     mounts: list[MountHealth] | None = None
 
 
@@ -67,6 +68,8 @@ def health_router(gateway: Gateway) -> APIRouter:
             status = "stopping"
         elif "starting" in states and time.monotonic() < patient_until:
             status = "starting"
+        elif unready := gateway.required.unready:
+            status = "starting" if all(mount.state == "starting" for mount in unready) else "failed"
         elif problem or redis_problem:
             status = "failed"
         elif states <= {"ready"}:
@@ -80,6 +83,8 @@ def health_router(gateway: Gateway) -> APIRouter:
                 body.redis = _health_with(redis_problem)
             if gateway.config_problem:
                 body.config = _health_with(gateway.config_problem)
+            if names := ", ".join(mount.name for mount in gateway.required.unready):
+                body.required = _health_with(f"A required mount is not ready: {names}.")
             body.mounts = [
                 MountHealth(
                     name=name,

@@ -15,7 +15,6 @@ from regleta.cli.settings_table import setting_rows
 
 def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
     """Validate the config and start every mount once. Exits with 1 if anything fails."""
-    from regleta.runtime.review import idle_patterns
     from regleta.settings.scaling import check_scaling, scaling_warnings
 
     gateway = local_gateway(config)
@@ -36,7 +35,13 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
     else:
         print(f"Config: {gateway.settings.file or 'none, so the defaults'}")
         print_table(["Mount", "State", "Detail"], ([r.name, r.state, r.summary] for r in reports))
-    for warning in (*gateway.settings.warnings, *scaling_warnings(gateway.settings), *idle_patterns(gateway)):
+    for name in (mount.name for mount in gateway.required.unready):
+        print(f"Warning: The mount {name!r} is required, so every call would be refused.", file=sys.stderr)
+    for warning in (
+        *gateway.settings.warnings,
+        *scaling_warnings(gateway.settings),
+        *gateway.review.warnings(gateway.settings),
+    ):
         print(f"Warning: {warning}", file=sys.stderr)
     if any(report.state == "failed" for report in reports):
         raise typer.Exit(1)

@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
+import anyio
 import anyio.to_thread
 from mcp import types
 from mcp.server.mcpserver import MCPServer
 from mcp.types.version import LATEST_MODERN_VERSION
 
-from regleta.calls import Call, Middleware, Next, Result, chain
+from regleta.calls import Middleware, Result
 from regleta.errors import CallFailed, RegletaError, reason
 from regleta.hookspecs import wrong_return
-from regleta.mounts.arguments import refuse_misspelt, shorten_rejection
+from regleta.mounts.arguments import shorten_rejection
 from regleta.mounts.base import Mount, Observer
 from regleta.mounts.installed import Plugin, Surroundings
 from regleta.mounts.offer import Kind
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 HEALTH_INTERVAL = 5
 HEALTH_TIMEOUT = 5
 _TURN_WAIT = 1
+_CLEAN_UP_WAIT = 0.5
 
 HealthCheck = Callable[[], Awaitable[object]]
 
@@ -58,19 +60,15 @@ class PluginMount(Mount):
         self._turn = turn
         self._server: EmbeddedServer | None = None
         self._health: HealthCheck | None = None
-        if plugin.implements("regleta_middleware"):
-            self.middleware = [self._wait_for_middleware]
-
-    async def _wait_for_middleware(self, call: Call, next: Next) -> Result:
-        """Holds the place of the plugin's middleware, so that no early call slips past it."""
-        await self.settled()
-        return await chain(self.middleware, next)(call)
+        self._handlers: dict[anyio.CancelScope, asyncio.Task[Result]] = {}
 
     async def _serve(self) -> None:
         running = AsyncExitStack()
         try:
             await self._start(running)
             await self._watch_health()
+            if self._handlers:  # A call that was just cancelled may still use what the lifespan holds.
+                await asyncio.wait(self._handlers.values(), timeout=_CLEAN_UP_WAIT)
         finally:
             self._server = None
             # Not `async with`: an error thrown into a lifespan would skip the code after its `yield`.
@@ -143,17 +141,32 @@ class PluginMount(Mount):
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()
         await self.places.take(agent)
+        # A thread cannot be stopped. In a task of its own, a handler keeps its slot until its thread ends,
+        # and its caller need not wait for that.
+        scope = anyio.CancelScope()
+        self._handlers[scope] = asyncio.create_task(self._handle(scope, method, params, peer, agent))
         try:
-            self._check_pin(method, params)
-            return await self._ask_server(method, params, peer)
+            return await asyncio.shield(self._handlers[scope])
+        except asyncio.CancelledError:
+            scope.cancel()
+            raise
+
+    async def _handle(
+        self, scope: anyio.CancelScope, method: str, params: Params, peer: Peer, agent: str
+    ) -> Result:
+        try:
+            if not scope.cancel_called:
+                with scope:
+                    self._check_pin(method, params)
+                    return await self._ask_server(method, params, peer)
+            raise asyncio.CancelledError
         finally:
+            del self._handlers[scope]
             self.places.give_back(agent)
 
     async def _ask_server(self, method: str, params: Params, peer: Peer) -> Result:
         if self._server is None:
             raise CallFailed(f"The mount {self.name!r} is not running.")
-        if method == "tools/call" and (tool := self.offer.tools.get(params["name"])):
-            refuse_misspelt(params.get("arguments") or (), tool["inputSchema"].get("properties", ()))
         try:
             result = await self._server.request(method, params, peer)
         except SystemExit:

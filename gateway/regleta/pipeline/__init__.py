@@ -1,11 +1,12 @@
 """The one road from every transport to every mount."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
+from typing import Protocol
 
 from opentelemetry.trace import TracerProvider
 
-from regleta.calls import Agent, Middleware, Next, chain
+from regleta.calls import Agent, Call, Middleware, Next, Result, chain
 from regleta.catalogue import View
 from regleta.identity import Directory, Policy
 from regleta.logs import Secrets
@@ -16,7 +17,7 @@ from regleta.pipeline.delivery import deliver, new_call
 from regleta.pipeline.failures import report_failures
 from regleta.pipeline.limits import Limits
 from regleta.pipeline.metering import Meter
-from regleta.pipeline.policy import enforce_policy
+from regleta.pipeline.policy import check_arguments, enforce_policy
 from regleta.pipeline.recording import Recording
 from regleta.pipeline.timeouts import Timeouts
 from regleta.pipeline.tracing import Tracing
@@ -24,6 +25,15 @@ from regleta.settings import Settings
 from regleta.store import Store
 
 __all__ = ["Steps", "new_call"]
+
+
+class Required(Protocol):
+    @property
+    def needed(self) -> Collection[object]: ...
+
+    async def check(self, call: Call, next: Next) -> Result: ...
+
+    async def run_middleware(self, call: Call, next: Next) -> Result: ...
 
 
 class Steps:
@@ -46,21 +56,26 @@ class Steps:
         self.approvals = Approvals(store, secrets, view_of, policy_of)
         self.timeouts = Timeouts()
 
-    def pipeline(self, settings: Settings, directory: Directory, of_plugins: Iterable[Middleware]) -> Next:
+    def pipeline(self, settings: Settings, directory: Directory, required: Required) -> Next:
         """The whole chain, outermost first. A step that the settings give nothing to do is left out."""
         agents = settings.agents.values()
         audit = Audit(self.audit_log, self._secrets, settings.audit_arguments) if settings.audit else None
         self.recording = Recording(self.meter, audit, self.tracing.describe if self.tracing else None)
+        approves = any(agent.approve for agent in agents)
         steps: list[tuple[Middleware, bool]] = [
             (partial(report_failures, self._secrets), True),
             (self.recording.step, True),
             (enforce_policy, True),
             (partial(self.limits.enforce, directory), any(agent.rate for agent in agents)),
-            (partial(self.approvals.hold, settings), any(agent.approve for agent in agents)),
+            (check_arguments, True),
+            (required.check, approves),
+            (partial(self.approvals.hold, settings), approves),
             (self.timeouts, True),
+            # A reload may bring the first middleware while a call waits for its approval.
+            (required.run_middleware, approves or bool(required.needed)),
         ]
         traced = [self.tracing.step] if self.tracing else []
-        return chain([*traced, *(step for step, needed in steps if needed), *of_plugins], deliver)
+        return chain([*traced, *(step for step, needed in steps if needed)], deliver)
 
     async def flush_spans(self, seconds: float) -> None:
         if self.tracing:

@@ -1,4 +1,6 @@
-"""The step that lets a call through only to the one thing that its agent may use by that name."""
+"""The steps that let a call through only to the one thing that its agent may use, with its own arguments."""
+
+from collections.abc import Awaitable
 
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS
@@ -6,6 +8,8 @@ from mcp.types import INVALID_PARAMS
 from regleta import naming
 from regleta.calls import Call, Next, Result
 from regleta.errors import quoted
+from regleta.mounts.arguments import refuse_undeclared
+from regleta.mounts.offer import Kind
 from regleta.pipeline.delivery import Delivery, delivery_of
 
 _LONGEST_ECHOED_URI = 8192
@@ -17,6 +21,14 @@ async def enforce_policy(call: Call, next: Next) -> Result:
         return await next(call)
     data = {"uri": call.name[:_LONGEST_ECHOED_URI]} if delivery.kind.is_uri else None
     raise MCPError(INVALID_PARAMS, _refusal(call.name, delivery), data)
+
+
+def check_arguments(call: Call, next: Next) -> Awaitable[Result]:
+    """Only for plugins: an external server judges its own arguments."""
+    entry = delivery_of(call).matches[0]
+    if entry.kind is Kind.TOOL and entry.section.mount.config.plugin and call.mount != naming.RESERVED_MOUNT:
+        refuse_undeclared(call.arguments, entry.definition["inputSchema"])
+    return next(call)
 
 
 def _refusal(name: str, delivery: Delivery) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import anyio
 
 from regleta import naming
-from regleta.calls import Agent, Call, Result
+from regleta.calls import Agent, Call, Result, current_agent
 from regleta.catalogue import Catalogue, Section, View
 from regleta.hookspecs import MountStatus
 from regleta.identity import Directory, Keyring, Policy
@@ -28,6 +28,8 @@ from regleta.runtime.factory import MountFactory
 from regleta.runtime.pins import Pins
 from regleta.runtime.plugin_reports import PluginReport, PluginReporter
 from regleta.runtime.reports import MountReport, report_on
+from regleta.runtime.required import START_WAIT, RequiredMounts
+from regleta.runtime.review import Review, RuleLog
 from regleta.runtime.telemetry import tracer_provider
 from regleta.runtime.upkeep import Upkeep
 from regleta.runtime.watches import Watches
@@ -39,7 +41,7 @@ from regleta.store import Store, facts
 if TYPE_CHECKING:
     from regleta.runtime.replicas import Replicas
 
-START_WAIT = 5
+__all__ = ["START_WAIT", "Gateway"]
 
 logger = logging.getLogger(__name__)
 
@@ -78,11 +80,13 @@ class Gateway:
             self.store, secrets, self.view, self.policy, tracer_provider(settings.variables, secrets)
         )
         self.pins = Pins(self.store, secrets, self._replace_catalogue, withdraws=serving)
+        self.required = RequiredMounts(self.store, self.plugins, self.view)
         self.admission = Admission(self)
         self.upkeep = Upkeep(self)
         self.replicas = self._join_replicas()
         self._discovery = Discovery(self)
         self._plugin_reporter = PluginReporter(self.plugins, secrets)
+        self._rule_log = RuleLog(lambda: (self.review, self.settings))
         self._views: dict[str, View] = {}
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
@@ -99,13 +103,19 @@ class Gateway:
 
     async def __aexit__(self, *_: object) -> None:
         self.closing = True
+        self._rule_log.close()
         with anyio.CancelScope(shield=True):
             if self.replicas:
                 await self.replicas.finish_calls(self._calls_end_by - time.monotonic())
             grace = max(min(STOP_GRACE, self._stop_by - time.monotonic()), 0.1)
             stopping = (mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring))
             # The audit is saved first too, in case that a mount takes all the time that is left.
-            await asyncio.gather(self.upkeep.save(self._stop_by), self.steps.flush_spans(grace), *stopping)
+            await asyncio.gather(
+                self.upkeep.save(self._stop_by),
+                self.required.saved(grace),
+                self.steps.flush_spans(grace),
+                *stopping,
+            )
             await self.upkeep.stop(self._stop_by)
             if self.replicas:
                 await self.replicas.stop()
@@ -114,7 +124,8 @@ class Gateway:
 
     async def start(self, only: Collection[str] | None = None, wait: float | None = None) -> None:
         """Start the mounts together. Those that take longer than `wait` join when they are ready."""
-        chosen = [m for m in self.mounts.values() if only is None or m.name in only or m.middleware]
+        needed = self.required.needed
+        chosen = [m for m in self.mounts.values() if only is None or m.name in only or m in needed]
         for mount in chosen:
             mount.start()
         with anyio.move_on_after(wait):
@@ -153,7 +164,12 @@ class Gateway:
         return self.plugins.plan(settings, self.surroundings)
 
     def policy(self, agent: Agent) -> Policy:
-        return self.directory.policy(agent)
+        return self.review.as_meant(self.directory.policy(agent))
+
+    @property
+    def required_problem(self) -> str | None:
+        """Why the current agent's calls are refused, if a required mount is not ready."""
+        return self.required.problem(current_agent())
 
     def view(self, agent: Agent) -> View:
         if (view := self._views.get(agent.name)) is None:
@@ -185,7 +201,7 @@ class Gateway:
     def starting_mount(self, agent: Agent, name: str, *, is_uri: bool = False) -> Mount | None:
         """The mount that an unknown name points to, if it is starting and the agent may use it."""
         mount = self.mounts.get(naming.apparent_mount(name, is_uri=is_uri))
-        if mount and mount.state == "starting" and self.directory.policy(agent).allows_mount(mount.name):
+        if mount and mount.state == "starting" and self.policy(agent).allows_mount(mount.name):
             return mount
         return None
 
@@ -240,10 +256,12 @@ class Gateway:
         self._rebuild()
         self.changes.catalogue_replaced(old, self.catalogue)
         self.watches.catalogue_replaced()
+        if self.serving:
+            self._rule_log.catalogue_replaced()
 
     def _section(self, mount: Mount) -> Section:
         length = self.settings.max_name_length
-        known, offer = self._sections.get(mount), self.pins.screen(mount, length)
+        known, offer = self._sections.get(mount), mount.masked(self.pins.screen(mount, length))
         unchanged = known and known.offer is offer and known.max_name_length == length
         return known if known and unchanged else Section(mount, offer, length)
 
@@ -254,5 +272,6 @@ class Gateway:
         for name in self.catalogue.conflicts.keys() - known_conflicts.keys():
             logger.error("Mount %s failed: %s", name, self.catalogue.conflicts[name])
         self._views = {}
-        steps = [step for mount in self.mounts.values() for step in mount.middleware]
-        self._pipeline = self.steps.pipeline(self.settings, self.directory, steps)
+        self.review = Review(self.catalogue, {name: it.config.plugin for name, it in self.mounts.items()})
+        self.required.update(self.mounts.values(), self.catalogue)
+        self._pipeline = self.steps.pipeline(self.settings, self.directory, self.required)

@@ -10,6 +10,7 @@ from regleta.logs import Secrets
 from regleta.mounts.base import Failure, Mount
 from regleta.mounts.offer import Kind
 from regleta.runtime.masked_config import masked_config
+from regleta.runtime.review import Review
 from regleta.settings import Settings
 
 
@@ -47,10 +48,12 @@ class AgentReport:
     scopes: list[str]
     rate: str | None
     discovery: Literal["list", "search"]
+    warnings: list[str]
 
 
-def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]:
-    keys = settings.keys()
+def agent_reports(settings: Settings, directory: Directory, review: Review) -> list[AgentReport]:
+    """It may search every name of the catalogue, so call it in a thread."""
+    keys, warnings = settings.keys(), review.restriction_warnings(settings)
     return [
         AgentReport(
             name,
@@ -62,6 +65,7 @@ def agent_reports(settings: Settings, directory: Directory) -> list[AgentReport]
             it.scopes,
             str(it.rate) if it.rate else None,
             it.discovery,
+            warnings.get(name, []),
         )
         for name, it in directory.tables.items()
     ]

@@ -1,35 +1,258 @@
-"""Finds the patterns in the settings that do nothing, such as a bare name or a misspelt mount."""
+"""Reads the settings' patterns against the catalogue.
 
+A slip in `allow` grants too little, and is only reported. One in `deny` or `approve` would let calls through,
+so such an entry also covers what it must have meant.
+"""
+
+import asyncio
+import glob
+import logging
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextvars import Context
+from functools import cache, cached_property
+from urllib.parse import unquote
 
-from regleta.catalogue import View
+from regleta import naming
+from regleta.catalogue import Catalogue, Entry, View
 from regleta.errors import suggestion
-from regleta.identity import Policy
+from regleta.identity.policy import WILDCARD, Policy, Rules
 from regleta.mounts.offer import Kind
-from regleta.runtime.gateway import Gateway
+from regleta.settings import Settings
+
+_WORD = re.compile(r"[a-z0-9]+")
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
+_WRONG_SEPARATOR = re.compile(r"^([a-z0-9-]+?)(?:__|[./:-])(?=[^/:]*$)")
+# Shorter words are often one letter apart by chance, as `get` and `git` are.
+_SHORTEST_MISSPELT_WORD = 4
+_LOG_AFTER = 0.2
+
+logger = logging.getLogger(__name__)
 
 
-def idle_patterns(gateway: Gateway) -> Iterator[str]:
-    everything = View(gateway.catalogue, Policy(["*"]))
-    names = [*gateway.mounts, *(entry.name for kind in Kind for entry in everything.listed(kind))]
-    lists = {
-        f"agents.{agent}.{key}": getattr(table, key)
-        for agent, table in gateway.settings.agents.items()
-        for key in ("allow", "deny", "approve")
-    }
-    for setting, patterns in (lists | {"audit_arguments": gateway.settings.audit_arguments}).items():
+class Review:
+    """Of one catalogue, whose names it indexes when first asked. Any thread may ask."""
+
+    def __init__(self, catalogue: Catalogue, plugins: Mapping[str, str | None]) -> None:
+        """`plugins` has every mount, with its plugin's name if it has one."""
+        self._catalogue = catalogue
+        self._plugins = plugins
+        self.is_whole = all(section.mount.state != "starting" for section in catalogue.sections.values())
+        self._meanings: dict[str, list[str]] = {}
+        self._policies: dict[Policy, Policy] = {}
+
+    def as_meant(self, policy: Policy) -> Policy:
+        if policy not in self._policies:
+            deny, approve = (
+                [meant for pattern in rules.patterns for meant in (pattern, *self._meaning(pattern))]
+                for rules in (policy.deny, policy.approve)
+            )
+            self._policies[policy] = policy.restricted_by(deny, approve)
+        return self._policies[policy]
+
+    def warnings(self, settings: Settings) -> Iterator[str]:
+        for agent, warnings in self.restriction_warnings(settings).items():
+            yield from self._idle(f"agents.{agent}.allow", settings.agents[agent].allow)
+            yield from warnings
+        yield from self._idle("audit_arguments", settings.audit_arguments)
+
+    def restriction_warnings(self, settings: Settings) -> dict[str, list[str]]:
+        """By agent: each entry of `deny` and `approve` that covers nothing, or more than it spells out."""
+        remark_on = cache(self._remark)
+        return {
+            agent: [
+                f"In agents.{agent}.{key}, {pattern!r} {remark}"
+                for key, patterns in (("deny", table.deny), ("approve", table.approve))
+                for pattern in patterns
+                if (remark := remark_on(pattern))
+            ]
+            for agent, table in settings.agents.items()
+        }
+
+    def _remark(self, pattern: str) -> str | None:
+        if meant := self._meaning(pattern):
+            named_plugin = set(meant) <= set(self._on_mounts(pattern.lower()))
+            slip = "names a plugin in place of its mount" if named_plugin else "matches nothing"
+            return f"{slip}, so it covers {_listed(meant)}. Write that instead."
+        if not self._matches(pattern.lower()):
+            return None if self._awaits_its_mount(pattern.lower()) else "matches nothing."
+        exact = Rules([pattern])
+        more = {
+            name
+            for spelling in self._matching(pattern.lower())
+            for entry in self._entries[spelling]
+            if not exact.cover(entry.mount, name := entry.name, *_public_names(entry))
+        }
+        if pattern.lower() in self._plugins and pattern not in self._plugins:
+            more = {pattern.lower()}
+        return f"covers {_listed(more)}, as bare names and any letter case match." if more else None
+
+    def _idle(self, setting: str, patterns: list[str]) -> Iterator[str]:
         for pattern in patterns:
-            if pattern not in gateway.mounts and not _matches_something(gateway, pattern):
+            granted = View(self._catalogue, Policy([pattern]))
+            if not (pattern in self._plugins or granted.sections() or granted.find(*_example(pattern))):
+                everything = View(self._catalogue, Policy(["*"]))
+                names = [*self._plugins, *(entry.name for kind in Kind for entry in everything.listed(kind))]
                 meant = [entry.name for kind in Kind for entry in everything.find(kind, pattern)]
                 hint = f" Did you mean {meant[0]!r}?" if meant else suggestion(pattern, names)
                 yield f"In {setting}, {pattern!r} matches nothing.{hint}"
             elif "{" in pattern:
                 yield f"In {setting}, {pattern!r} matches a template but none of its URIs. Use * for {{}}."
 
+    def _meaning(self, pattern: str) -> list[str]:
+        """The patterns that this one was meant as, if it is a slip."""
+        if pattern not in self._meanings:
+            written = _PLACEHOLDER.sub("*", pattern.lower())
+            readings = [written, *self._on_mounts(written)]
+            if not any(map(self._matches, readings)) and not any(map(self._awaits_its_mount, readings)):
+                corrected = {near for reading in readings for near in self._corrections(reading)}
+                readings += [it for near in corrected for it in (near, *self._on_mounts(near))]
+            meant = {it for it in readings if it != pattern.lower() and self._matches(it)}
+            self._meanings[pattern] = sorted(meant)
+        return self._meanings[pattern]
 
-def _matches_something(gateway: Gateway, pattern: str) -> bool:
-    view = View(gateway.catalogue, Policy([pattern]))
-    # A template stands for URIs that are in no list, so try one that the pattern would match.
-    example = re.sub(r"[*?]", "x", pattern)
-    return bool(view.sections() or view.find(Kind.RESOURCE, example))
+    def _on_mounts(self, pattern: str) -> Iterator[str]:
+        """With each mount of a plugin in place of the plugin's name, unless a mount has that name."""
+        scheme, rest = naming.split_scheme(pattern)
+        for mount, plugin in self._plugins.items():
+            for name in {plugin.lower(), naming.as_mount_name(plugin)} if plugin else ():
+                if name in self._plugins or not rest.startswith(name):
+                    continue
+                tail = rest.removeprefix(name)
+                if scheme and tail[:1] in ("/", "*"):
+                    # A plugin may take its URIs' scheme from its mount's name too.
+                    for own in {scheme, scheme.replace(name, mount)}:
+                        yield f"{own}{mount}/{tail.removeprefix('/')}"
+                elif not scheme and tail in ("", "*"):
+                    yield mount
+                elif not scheme and tail[0] in ("_", "*"):
+                    yield f"{mount}_{tail.removeprefix('_')}"
+
+    def _corrections(self, pattern: str) -> Iterator[str]:
+        """What is one typo away. A glob must name a mount, or `*kill*` would come to cover `*bill*`."""
+        is_glob = WILDCARD.search(pattern)
+        if not is_glob:
+            names = (*self._entries, *self._owners)
+            yield from (glob.escape(name) for name in names if _one_typo_apart(pattern, name))
+        nearby = [_WRONG_SEPARATOR.sub(r"\1_", pattern)]
+        for written in _WORD.finditer(pattern):
+            nearby += [
+                pattern[: written.start()] + word + pattern[written.end() :]
+                for word in self._words
+                if _one_typo_apart(written[0], word) and _is_no_chance(written[0], word)
+            ]
+        yield from (near for near in nearby if _mount_named(near) in self._owners)
+
+    def _awaits_its_mount(self, pattern: str) -> bool:
+        """Whether it names a mount that lists nothing yet, so that there is nothing to guess from."""
+        mount = _mount_named(pattern)
+        section = self._catalogue.sections.get(mount)
+        return mount in self._plugins and not (section and any(section.entries.values()))
+
+    def _matches(self, pattern: str) -> bool:
+        if pattern in self._plugins or pattern == "*" or next(self._matching(pattern), None):
+            return True
+        # A template stands for URIs that are in no list.
+        _, uri = _example(pattern)
+        mount, own = naming.split_public_uri(uri) or ("", "")
+        sections = self._catalogue.sections.items() if ":" in uri else ()
+        return any(it.offers_uri(uri) or (name == mount and it.offers_uri(own)) for name, it in sections)
+
+    def _matching(self, pattern: str) -> Iterator[str]:
+        head, rules = WILDCARD.split(unquote(pattern), 1)[0], Rules([pattern], any_case=True)
+        for place in range(bisect_left(self._sorted, head), len(self._sorted)):
+            if not (name := self._sorted[place]).startswith(head):
+                return
+            if rules.cover("", name):
+                yield name
+
+    @cached_property
+    def _entries(self) -> dict[str, list[Entry]]:
+        """By each name that a restriction may use, decoded and in lower case."""
+        found: dict[str, list[Entry]] = {}
+        for entries in self._catalogue.entries.values():
+            for entry in entries.values():
+                for name in {unquote(name).lower() for name in entry.all_names}:
+                    found.setdefault(name, []).append(entry)
+        return found
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._entries)
+
+    @cached_property
+    def _owners(self) -> set[str]:
+        """The names of the mounts and of their plugins."""
+        return {*self._plugins, *map(naming.as_mount_name, filter(None, self._plugins.values()))}
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return {word for name in (*self._entries, *self._owners) for word in _WORD.findall(name)}
+
+
+class RuleLog:
+    """Logs the warnings on `deny` and `approve`: all of them for each config, and then those that are new."""
+
+    def __init__(self, current: Callable[[], tuple[Review, Settings]]) -> None:
+        self._current = current
+        self._logged: tuple[Settings | None, list[str]] = (None, [])
+        self._task: asyncio.Task[None] | None = None
+
+    def catalogue_replaced(self) -> None:
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._log(), context=Context())
+
+    def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def _log(self) -> None:
+        review = None
+        while review is not self._current()[0]:
+            await asyncio.sleep(_LOG_AFTER)  # Mounts start in a burst.
+            review, settings = self._current()
+            if review.is_whole and any(table.deny or table.approve for table in settings.agents.values()):
+                by_agent = await asyncio.to_thread(review.restriction_warnings, settings)
+                warnings = [warning for own in by_agent.values() for warning in own]
+                known = set(self._logged[1] if self._logged[0] is settings else ())
+                for warning in warnings:
+                    if warning not in known:
+                        logger.warning("%s", warning)
+                self._logged = (settings, warnings)
+
+
+def _public_names(entry: Entry) -> Iterator[str]:
+    yield entry.full_name
+    yield unquote(entry.name)
+    yield from map(entry.section.public_uri, entry.section.aliases.get(entry.own_name, ()))
+
+
+def _mount_named(pattern: str) -> str:
+    return naming.apparent_mount(WILDCARD.split(pattern, 1)[0], is_uri=":" in pattern)
+
+
+def _example(pattern: str) -> tuple[Kind, str]:
+    """A URI that the pattern would match."""
+    return Kind.RESOURCE, re.sub(r"[*?]", "x", pattern)
+
+
+def _listed(names: Collection[str]) -> str:
+    shown = ", ".join(map(repr, sorted(names)[:3]))
+    return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
+
+
+def _one_typo_apart(one: str, other: str) -> bool:
+    """A character added, left out or replaced, or two that changed places."""
+    if abs(len(one) - len(other)) > 1 or one == other:
+        return False
+    pairs = enumerate(zip(one, other, strict=False))
+    first = next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
+    one, other = one[first:], other[first:]
+    swapped = one[1::-1] + one[2:]
+    return one[1:] in (other, other[1:]) or other in (swapped, other[:1] + one)
+
+
+def _is_no_chance(written: str, word: str) -> bool:
+    long_enough = max(len(written), len(word)) >= _SHORTEST_MISSPELT_WORD
+    return not word.isdigit() and (long_enough or sorted(written) == sorted(word))

@@ -1,8 +1,10 @@
 """Starts and stops a plugin once, and notes each breach of the contract on the way."""
 
 import asyncio
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -43,8 +45,9 @@ class Rehearsal:
         runner.join(_LINGER)
         give_up = time.monotonic() + _LINGER
         for thread in sorted(set(threading.enumerate()) - before - {runner}, key=lambda it: it.name):
-            thread.join(max(give_up - time.monotonic(), 0))
-            if thread.is_alive():
+            while _is_at_work(thread) and time.monotonic() < give_up:
+                thread.join(0.02)
+            if _is_at_work(thread):
                 self._breaches.append(
                     f"It left the thread {thread.name!r} running. End and join it after the lifespan's yield."
                 )
@@ -109,3 +112,12 @@ class Rehearsal:
     def _note_unhandled(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         cause = reason(context["exception"]) if "exception" in context else context["message"]
         self._breaches.append(f"A background task failed unseen. Await it, or catch the error: {cause}")
+
+
+def _is_at_work(thread: threading.Thread) -> bool:
+    """anyio keeps a thread waiting for its next job, which is no fault of the plugin's."""
+    if (frame := sys._current_frames().get(thread.ident or 0)) is None:
+        return False
+    stack = traceback.walk_stack(frame)
+    packages = {each.f_globals.get("__name__", "").partition(".")[0] for each, _ in stack}
+    return packages != {"anyio", "queue", "threading"}

@@ -1,7 +1,7 @@
 import { read } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { link } from "../core/routes.js";
-import { badge, card, facts, pageHead } from "../widgets/blocks.js";
+import { badge, card, facts, notice, pageHead } from "../widgets/blocks.js";
 import { forAdmins } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
 import { paged } from "../widgets/paged.js";
@@ -20,14 +20,14 @@ export function agents({ session, signal }) {
 }
 
 function agentCard(agent, session) {
-  const { name, admin, key_in_config: keyInConfig, allow, deny, approve, scopes, rate, discovery } = agent;
+  const { name, admin, key_in_config: keyInConfig, allow, deny, approve, scopes, rate, discovery, warnings } = agent;
   const issue = { onclick: () => askForKey(name), "aria-label": `Issue a key for ${name}`, ...forAdmins(session) };
   return h("section.card.agent", { "data-key": name, "aria-label": name },
     h("div.card-head", {},
       h("h2", {}, name),
       h("div.row", {}, admin && badge("admin", "info"), keyInConfig && badge("key in config")),
     ),
-    h("div.padded", {}, facts([
+    h("div.padded.stack", {}, warnings.map((warning) => notice("warn", "Check this rule.", warning)), facts([
       ["May use", chips(allow, "good") || "Nothing"],
       ["Except", chips(deny, "bad")],
       ["With approval", chips(approve, "warn")],

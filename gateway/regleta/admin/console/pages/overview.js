@@ -37,7 +37,7 @@ export function overview({ session, params, signal }) {
   ];
 }
 
-function verdict({ status, store, redis, config, mounts = [] }) {
+function verdict({ status, store, redis, config, required, mounts = [] }) {
   const named = (state) => mounts.filter((mount) => mount.state === state).map((mount) => mount.name);
   const [failed, starting, ready] = ["failed", "starting", "ready"].map(named);
   const troubles = [
@@ -49,6 +49,7 @@ function verdict({ status, store, redis, config, mounts = [] }) {
     config?.error && notice("bad", "This process serves an old config.", config.error,
       " Mend that and reload. Until then a key that was removed from the config still works here.",
     ),
+    required?.error && notice("bad", "Every call is refused.", required.error),
     failed.length > 0 && notice("bad", `${plural(failed.length, "mount")} failed: ${failed.join(", ")}.`,
       "Open one below to see why. Then restart it, or mend the config and reload.",
     ),

@@ -1,0 +1,142 @@
+"""The mounts that no call may go without, and the plugins' middleware, which makes a mount one of them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import Context
+from weakref import WeakSet
+
+import anyio
+from sqlalchemy import Connection, select
+
+from regleta.calls import Agent, Call, Next, Result, chain
+from regleta.catalogue import Catalogue, View
+from regleta.errors import CallFailed
+from regleta.loading import Plugins
+from regleta.mounts.base import Mount
+from regleta.store import Store, StoreError
+from regleta.store.tables import facts
+
+START_WAIT = 5
+
+_HAS_MIDDLEWARE = "middleware:"
+
+logger = logging.getLogger(__name__)
+
+
+class RequiredMounts:
+    """Its steps look at the mounts in force when they run, as a call may have waited through a reload."""
+
+    def __init__(self, store: Store, plugins: Plugins, view_of: Callable[[Agent], View]) -> None:
+        self._store = store
+        self._plugins = plugins
+        self._view_of = view_of
+        self._had_middleware = store.read_now(_plugins_with_middleware)
+        self._started: WeakSet[Mount] = WeakSet()
+        self._saving: set[asyncio.Task[None]] = set()
+        self._with_middleware: Sequence[Mount] = ()
+        self.required: Sequence[Mount] = ()
+        self.unready: Sequence[Mount] = ()
+        """Those of the required that are starting or have failed."""
+
+    @property
+    def needed(self) -> set[Mount]:
+        """What must be started before any call."""
+        return {*self.required, *self._with_middleware}
+
+    def update(self, mounts: Iterable[Mount], catalogue: Catalogue) -> None:
+        enabled = [mount for mount in mounts if mount.config.enabled]
+        for mount in enabled:
+            if mount.state == "ready" and mount not in self._started:
+                self._note_good_start(mount)
+        self._with_middleware = list(filter(self._has_middleware, enabled))
+        self.required = [
+            mount
+            for mount in enabled
+            if (mount in self._with_middleware if mount.config.required is None else mount.config.required)
+        ]
+        before = self.unready
+        self.unready = [it for it in self.required if it.state != "ready" or it.name in catalogue.conflicts]
+        if before and not self.unready and any(mount.last_error for mount in before):
+            logger.info("No required mount is failing, so calls run.")
+
+    def problem(self, agent: Agent) -> str | None:
+        """Why calls are refused, naming only the mounts that this agent may know of."""
+        if not self.unready:
+            return None
+        known = [it.name for it in self.unready if self._view_of(agent).permissions.allows_mount(it.name)]
+        which = f"the required mount {known[0]!r}" if known else "a required mount"
+        return f"The gateway runs no calls while {which} is not ready. Retry later, or tell its admin."
+
+    async def check(self, call: Call, next: Next) -> Result:
+        """Comes before approval, so that none is asked for or used up by a call that cannot run."""
+        await self._until_ready(call)
+        return await next(call)
+
+    async def run_middleware(self, call: Call, next: Next) -> Result:
+        await self._until_ready(call)
+        owners = self._with_middleware
+        # Counted as their own calls are, so that a reload does not close one with a call inside its step.
+        for mount in owners:
+            mount.calls += 1
+        try:
+            return await chain([step for mount in owners for step in mount.middleware], next)(call)
+        finally:
+            for mount in owners:
+                mount.calls -= 1
+
+    async def saved(self, seconds: float) -> None:
+        if self._saving:
+            await asyncio.wait(self._saving, timeout=seconds)
+
+    async def _until_ready(self, call: Call) -> None:
+        if self._starting():
+            with anyio.move_on_after(START_WAIT):
+                while self._starting():  # noqa: ASYNC110 - a reload may replace the mount that is awaited
+                    await asyncio.sleep(0.02)
+        if problem := self.problem(call.agent):
+            raise CallFailed(problem)
+        if self._starting():
+            raise CallFailed("A plugin that sees every call is still starting. Retry shortly.")
+
+    def _starting(self) -> bool:
+        return any(mount.state == "starting" for mount in (*self.unready, *self._with_middleware))
+
+    def _has_middleware(self, mount: Mount) -> bool:
+        """Until it has started, and so for a plugin that no longer imports, its last good start tells."""
+        if mount.middleware or mount.config.plugin is None:
+            return bool(mount.middleware)
+        if mount in self._started:
+            return mount in self._with_middleware and mount.state != "ready"
+        return self._declares_middleware(mount.config.plugin) or mount.config.plugin in self._had_middleware
+
+    def _declares_middleware(self, name: str) -> bool:
+        plugin = self._plugins.known(name)
+        return plugin is not None and plugin.implements("regleta_middleware")
+
+    def _note_good_start(self, mount: Mount) -> None:
+        self._started.add(mount)
+        if (plugin := mount.config.plugin) is None:
+            return
+        if (has := self._declares_middleware(plugin)) != (plugin in self._had_middleware):
+            self._had_middleware ^= {plugin}
+            saving = asyncio.create_task(self._save(plugin, has), context=Context())
+            self._saving.add(saving)
+            saving.add_done_callback(self._saving.discard)
+
+    async def _save(self, plugin: str, has_middleware: bool) -> None:
+        try:
+            await self._store.write(_note_middleware, plugin, has_middleware)
+        except StoreError as error:
+            logger.warning("Cannot record whether the plugin %s has middleware. %s", plugin, error)
+
+
+def _plugins_with_middleware(connection: Connection) -> set[str]:
+    names = connection.scalars(select(facts.c.name).where(facts.c.name.startswith(_HAS_MIDDLEWARE)))
+    return {name.removeprefix(_HAS_MIDDLEWARE) for name in names}
+
+
+def _note_middleware(connection: Connection, plugin: str, has_middleware: bool) -> None:
+    connection.execute(facts.delete().where(facts.c.name == _HAS_MIDDLEWARE + plugin))
+    if has_middleware:
+        connection.execute(facts.insert().values(name=_HAS_MIDDLEWARE + plugin, value=""))
