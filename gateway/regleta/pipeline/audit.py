@@ -1,22 +1,26 @@
-"""Gives every call, read and prompt its row in the audit."""
+"""Gives every call, read, prompt and request to a plugin's route its row in the audit."""
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pydantic_core
 
 from regleta.calls import Call
 from regleta.identity.policy import Rules
 from regleta.logs import LONGEST_SECRET, MASK, Secrets, masked_data
-from regleta.pipeline.audit_log import AuditLog
-from regleta.pipeline.delivery import delivery_of
+from regleta.pipeline.audit_log import AuditLog, CannotAudit
+from regleta.pipeline.delivery import Delivery, delivery_of
 from regleta.pipeline.endings import Ending
 from regleta.settings.credentials import names_a_secret
 from regleta.store.audit import Entry
 
 LONGEST_NAME = 500
 LONGEST_ARGUMENTS = 65_536
+
+Begun = tuple[int, Entry]
+"""A call's number in the journal, and its row so far."""
 
 
 class Audit:
@@ -25,29 +29,44 @@ class Audit:
         self._secrets = secrets
         self._with_arguments = Rules(with_arguments) if with_arguments else None
 
-    @property
-    def is_full(self) -> bool:
-        return self._log.is_full
+    def begin(self, call: Call) -> Begun:
+        """For a call that leads to a mount. It must not run if this raises."""
+        if self._log.is_full:
+            raise CannotAudit
+        entry = self._entry(call, call.name, call.mount)
+        return self._log.begin(entry), entry
 
-    def record(self, call: Call, ending: Ending) -> None:
-        began = time.time_ns() // 1000 - int(ending.seconds * 10**6)
-        delivery = delivery_of(call)
-        name, mount, outcome = ending.name, ending.mount, ending.outcome
-        if not call.mount or delivery.kind.is_uri or not delivery.matches[0].section.prefixed:
-            name = self._secrets.storable(name, LONGEST_NAME)
-        detail = delivery.remarks and " ".join(delivery.remarks)
-        arguments = self._arguments(call) if self._with_arguments else None
+    def record(
+        self, call: Call, ending: Ending, begun: Begun | None = None, detail: str | None = None
+    ) -> None:
+        if begun is None and self._log.is_full:
+            return
+        number, entry = begun or (None, self._entry(call, ending.name, ending.mount, ending.seconds))
+        if (delivery := delivery_of(call)) and delivery.remarks:
+            detail = " ".join(delivery.remarks)
+        began, agent, method, name, mount, _, _, _, arguments = entry
         took = round(ending.seconds * 1000, 3)
         self._log.add(
-            Entry(began, call.agent.name, call.method, name, mount, outcome, took, detail or None, arguments)
+            Entry(began, agent, method, name, mount, ending.outcome, took, detail, arguments), number
         )
 
-    def _arguments(self, call: Call) -> str | None:
-        assert self._with_arguments
-        matches = delivery_of(call).matches
-        if not self._with_arguments.cover(call.mount, call.name, *(entry.full_name for entry in matches)):
-            return None
-        arguments = dict(call.arguments)
+    def _entry(self, call: Call, name: str, mount: str | None, ago: float = 0) -> Entry:
+        """The row of a call that began `ago` seconds ago, as it stands if the call never ends."""
+        delivery: Delivery | None = delivery_of(call)
+        matches = delivery.matches if delivery else ()
+        if not (call.mount and delivery) or delivery.kind.is_uri or not matches[0].section.prefixed:
+            name = self._secrets.storable(name, LONGEST_NAME)
+        arguments = None
+        if (rules := self._with_arguments) and rules.cover(
+            call.mount, call.name, *(entry.full_name for entry in matches)
+        ):
+            arguments = self._kept(call.arguments)
+        began = time.time_ns() // 1000 - int(ago * 10**6)
+        detail = " ".join(delivery.remarks) if delivery and delivery.remarks else None
+        return Entry(began, call.agent.name, call.method, name, mount, "error", 0, detail, arguments)
+
+    def _kept(self, given: Mapping[str, Any]) -> str:
+        arguments = dict(given)
         sent = json.dumps(arguments, ensure_ascii=False)
         # Masking megabytes would hold up every other call for seconds.
         if too_long := len(sent) > LONGEST_ARGUMENTS + LONGEST_SECRET:

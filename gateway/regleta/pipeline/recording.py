@@ -1,17 +1,25 @@
 """The step that times a call and reports its ending to the metrics, the audit and the call's span."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from time import perf_counter
 
 from regleta.calls import Call, Next, Outcome, Result
-from regleta.errors import DENIED, LIMITED, PENDING, CallFailed, Refused
+from regleta.errors import DENIED, LIMITED, PENDING, Refused
 from regleta.pipeline.audit import Audit
 from regleta.pipeline.delivery import COMPLETE, delivery_of
 from regleta.pipeline.endings import Ending, unmatched
 from regleta.pipeline.metering import Meter
 
 _REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
+
+
+@dataclass
+class RouteAnswer:
+    outcome: Outcome = "error"
+    detail: str | None = None
 
 
 class Recording:
@@ -26,10 +34,11 @@ class Recording:
         audit = self._audit if call.method != COMPLETE else None
         began = perf_counter()
         outcome: Outcome = "error"
+        begun = None
         try:
-            if audit and audit.is_full:
-                audit = None
-                raise CallFailed("The gateway runs nothing while it cannot write its audit. Tell its admin.")
+            # A name that leads to no mount is refused before anything runs or waits.
+            if audit and call.mount:
+                begun = audit.begin(call)
             result = await next(call)
             if not result.get("isError"):
                 outcome = "pending" if result.get("resultType") == "input_required" else "ok"
@@ -43,7 +52,7 @@ class Recording:
         finally:
             ending = _ending(call, outcome, perf_counter() - began)
             if audit:
-                audit.record(call, ending)
+                audit.record(call, ending, begun)
             self._meter.count(call, ending)
             if self._describe_span:
                 self._describe_span(call, ending)
@@ -52,9 +61,26 @@ class Recording:
         """For a call that was cancelled while it waited for its mount to start, before any step."""
         ending = _ending(call, "cancelled", seconds)
         ending.outcome = "cancelled"
-        if self._audit and call.method != COMPLETE and not self._audit.is_full:
+        if self._audit and call.method != COMPLETE:
             self._audit.record(call, ending)
         self._meter.count(call, ending)
+
+    @contextmanager
+    def request(self, call: Call) -> Iterator[RouteAnswer]:
+        """For a request to a plugin's route, which takes none of the steps. Raises `CannotAudit`."""
+        answer, began, begun = RouteAnswer(), perf_counter(), None
+        try:
+            if self._audit and call.mount:
+                begun = self._audit.begin(call)
+            yield answer
+        except asyncio.CancelledError:
+            answer.outcome = "cancelled"
+            raise
+        finally:
+            ending = Ending(call.name, call.mount or None, answer.outcome, perf_counter() - began)
+            if self._audit:
+                self._audit.record(call, ending, begun, answer.detail)
+            self._meter.count(call, ending)
 
 
 def _ending(call: Call, outcome: Outcome, seconds: float) -> Ending:

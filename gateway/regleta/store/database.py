@@ -27,6 +27,8 @@ class Store:
     def __init__(self, path: Path, url: SecretStr | None = None) -> None:
         """In PostgreSQL if there is a `url`, or else at `path`. Blocks while it migrates."""
         self.outlives_data_folder = url is not None
+        self.journal_folder = path.with_name("journal-postgresql" if url else "journal")
+        """One for each kind, so that a command without `database_url` takes no rows to the wrong store."""
         self._backend = _postgres(url) if url else Sqlite(path)
         # Threads of its own, so that neither busy plugins nor a held lock delay a revocation.
         self._readers = ThreadPoolExecutor(_READERS, "store reader")
@@ -47,6 +49,10 @@ class Store:
         """Blocks, like `read_now`."""
         return self._run("write", work, *args, **named)
 
+    def append_now(self, work: Work[Given, Answer], *args: Given.args, **named: Given.kwargs) -> Answer:
+        """Blocks, like `read_now`."""
+        return self._run("append", work, *args, **named)
+
     async def read(self, work: Work[Given, Answer], *args: Given.args, **named: Given.kwargs) -> Answer:
         return await _in_thread(self._readers, lambda: self.read_now(work, *args, **named))
 
@@ -63,7 +69,7 @@ class Store:
 
     async def append(self, work: Work[Given, Answer], *args: Given.args, **named: Given.kwargs) -> Answer:
         """Like `write`, for work that is right whatever others write meanwhile, so need not wait for them."""
-        return await _in_thread(self._writer, lambda: self._run("append", work, *args, **named))
+        return await _in_thread(self._writer, lambda: self.append_now(work, *args, **named))
 
     def close(self) -> None:
         for threads in (self._readers, self._searchers, self._writer):
