@@ -17,6 +17,13 @@ from regleta.store.usage import Spent
 _SLOTS = 100
 
 
+class RateLimited(Refused):
+    def __init__(self, agent: str, rate: Rate, retry_after: int) -> None:
+        problem = f"Rate limit reached: {agent} may make {rate.calls} calls per {rate.unit}."
+        super().__init__(f"{problem} Retry in {retry_after} s.", LIMITED)
+        self.retry_after = retry_after
+
+
 @dataclass(slots=True)
 class _Slot:
     first: float
@@ -71,17 +78,19 @@ class Limits:
 
     async def enforce(self, directory: Directory, call: Call, next: Next) -> Result:
         if rate := directory.policy(call.agent).rate:
-            agent = call.agent.name
-            wait = await self.shared(agent, rate) if self.shared else self._spend(agent, rate)
-            if wait is None:
-                raise CallFailed(
-                    f"{agent} has a rate limit, which cannot be checked while Redis is away. "
-                    "The call has not run. Try again shortly."
-                )
-            if wait:
-                problem = f"Rate limit reached: {agent} may make {rate.calls} calls per {rate.unit}."
-                raise Refused(f"{problem} Retry in {math.ceil(wait)} s.", LIMITED)
+            await self.spend(call.agent.name, rate)
         return await next(call)
+
+    async def spend(self, agent: str, rate: Rate) -> None:
+        """Count one call, or raise `CallFailed`."""
+        wait = await self.shared(agent, rate) if self.shared else self._spend(agent, rate)
+        if wait is None:
+            raise CallFailed(
+                f"{agent} has a rate limit, which cannot be checked while Redis is away. "
+                "The call has not run. Try again shortly."
+            )
+        if wait:
+            raise RateLimited(agent, rate, math.ceil(wait))
 
     async def refresh(self) -> None:
         self._count(*await self._store.read(usage.of_others, self._process, self._last_id))
