@@ -44,6 +44,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
     from regleta_docs.application.library import Library
     from regleta_docs.application.ports import SourceError
     from regleta_docs.domain.selection import Selection
+    from regleta_docs.server.access import Access
     from regleta_docs.server.collection import Collection
     from regleta_docs.server.handlers import DocsServer
 
@@ -61,7 +62,13 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
 
     name = settings.collection or (context.name if path else "backbone")
     collection = Collection(name, context.name, is_sample=path is None)
-    return DocsServer(collection, library, partial(changes, folder) if path else None)
+    access = Access(context, collection, library)
+    return DocsServer(collection, library, access, partial(changes, folder) if path else None)
+
+
+@hookimpl
+def regleta_is_sample(context: MountContext[Settings]) -> bool:
+    return context.settings.path is None
 
 
 def _index_name(settings: Settings) -> str:

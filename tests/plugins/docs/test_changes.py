@@ -44,6 +44,26 @@ def parsed(monkeypatch):
     return paths
 
 
+def test_an_idle_index_keeps_no_file_open(folder, tmp_path):
+    indexer = Indexer(MarkdownFolder(folder({"a.md": "apple"}), Selection()), SqliteIndex(tmp_path / "index"))
+    for step in indexer.scan, indexer.index_some, indexer.scan:
+        step()
+        assert not list(tmp_path.glob("index-*"))
+    indexer.close()
+
+
+async def test_an_index_from_before_a_page_was_excluded_does_not_serve_it(serve_plugin, folder, monkeypatch):
+    settings = {"path": folder({"a.md": "apple", "PRIVATÉ/pay.md": "apple bonuses"}), "exclude": ["Privaté"]}
+    with monkeypatch.context() as before:
+        before.setattr(Selection, "excludes", lambda *_: False)
+        async with serve_plugin("docs", settings, name="manual") as client:
+            assert (await search(client, "apple"))["total"] == 2
+    async with serve_plugin("docs", settings, name="manual") as client:
+        assert (await search(client, "apple"))["total"] == 1
+        assert await search(client, "bonusses") == {"items": [], "total": 0, "notes": []}
+        assert (await client.call_tool("read", {"page": "PRIVATÉ/pay.md"})).is_error
+
+
 async def test_edits_new_files_deletions_and_renamed_folders_show(manual, folder):
     root = folder({"a.md": "apple"})
     async with manual({}) as client:

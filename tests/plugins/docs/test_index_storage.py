@@ -35,6 +35,16 @@ def test_pages_outlive_the_index_that_stored_them(file):
         assert match.sections == [Section("Part", "needle")]
 
 
+def test_a_released_file_is_opened_again_when_it_is_needed(file):
+    with closing(SqliteIndex(file)) as index:
+        index.update([(page("b.md", "needle"), "")], [])
+        index.stamps()
+        index.release()
+        # SQLite removes its -wal and -shm files with the last connection.
+        assert list(file.parent.iterdir()) == [file]
+        assert index.rank(Query.parse("needle"), 5).total == 2
+
+
 def another_format(file):
     with closing(sqlite3.connect(file)) as connection, connection:
         connection.execute("UPDATE format SET version = 'another'")

@@ -102,6 +102,8 @@ def test_parts_are_bounded_and_lose_nothing(runs):
         ('include = ["api/*.md"]', ["api/b.md"]),
         ('include = ["api/**/*.md*"], exclude = ["v1/"]', ["api/b.md"]),
         ('exclude = ["api"]', ["a.md"]),
+        ('exclude = ["API"]', ["a.md"]),
+        ('exclude = ["Api/*.MD", "/OLD/"]', ["a.md", "api/v1/c.mdx"]),
         ('exclude = ["./api/**"]', ["a.md", "old/api/d.md"]),
     ],
 )

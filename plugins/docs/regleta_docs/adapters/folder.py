@@ -43,7 +43,7 @@ class MarkdownFolder:
                 )
             try:
                 if entry.is_symlink():
-                    self._target(entry.path)
+                    _, scan.links[path] = self._target(entry.path)
                 scan.stamps[path] = _stamp(path, entry.stat())
             except OSError as error:
                 scan.skipped.append(_skip(path, _cause(error)))
@@ -102,7 +102,7 @@ class MarkdownFolder:
             return _skip(path, "it has been removed")
         try:
             # Checked again, since the file may have been swapped after the scan.
-            target = self._target(self._files[path])
+            target, _ = self._target(self._files[path])
             _stamp(path, target.stat())
             return parse(path, target.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError:
@@ -110,16 +110,15 @@ class MarkdownFolder:
         except OSError as error:
             return _skip(path, _cause(error))
 
-    def _target(self, file: str) -> Path:
+    def _target(self, file: str) -> tuple[Path, str]:
+        """The file that it leads to, and that file's path as a page."""
         root, target = Path(os.path.realpath(self.root)), Path(os.path.realpath(file))
         # The suffix counts too, or a link named notes.md would serve the folder's .env.
-        if (
-            not target.is_relative_to(root)
-            or target.suffix.lower() not in SUFFIXES
-            or self._selection.excludes(page_path(target.relative_to(root).as_posix()))
-        ):
-            raise _Refused("it links to something other than a page of this folder")
-        return target
+        if target.is_relative_to(root) and target.suffix.lower() in SUFFIXES:
+            path = page_path(target.relative_to(root).as_posix())
+            if not self._selection.excludes(path):
+                return target, _printable(path)
+        raise _Refused("it links to something other than a page of this folder")
 
 
 class _Refused(OSError):

@@ -61,7 +61,9 @@ class Indexer:
         # A fresh edit goes ahead of a long backlog.
         pending = sorted((path for path in stale if path in titles), key=lambda path: path not in changed)
         self._scan, self._unreadable = scan, unreadable
-        self.contents = Contents(titles, scan.stamps, self._skipped(), dict.fromkeys(pending))
+        self.contents = Contents(titles, scan.stamps, self._skipped(), dict.fromkeys(pending), scan.links)
+        # Most of a gateway's collections are idle, and each process may open only so many files.
+        self._index.release()
 
     def index_some(self) -> None:
         contents = self.contents
@@ -87,6 +89,8 @@ class Indexer:
             skipped=self._skipped(),
             pending={path: None for path in contents.pending if path not in indexed and path not in failed},
         )
+        if not self.contents.pending:
+            self._index.release()
 
     def close(self) -> None:
         """A step that is still parsing will write nothing."""

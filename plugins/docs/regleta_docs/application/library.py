@@ -48,13 +48,13 @@ class Library:
             raise ReadError(f"Cannot read {page.path}: {page.reason}.")
         return page
 
-    def search(self, query: Query, limit: int, max_excerpts: int) -> Results:
-        contents = self.contents
+    def search(self, contents: Contents, query: Query, limit: int, max_excerpts: int) -> Results:
+        """Among `contents`, which may be only a part of the collection."""
         if not contents.titles and not query.folder:
             return Results([], 0, [], contents)
         if not any(path.startswith(query.folder) for path in contents.titles):
             raise SearchError(f"No page is in the folder {query.folder!r}. {_folder_choices(contents)}")
-        ranking = self._index.rank(query, limit)
+        ranking = self._index.rank(query, limit, contents.hidden)
         # Another process may have indexed a page that this one has yet to find.
         hits = [
             Hit(entry, excerpts(match.sections, query, max_excerpts))
@@ -62,7 +62,8 @@ class Library:
             if (entry := contents.entry(match.path))
         ]
         total = ranking.total - (len(ranking.best) - len(hits))
-        return Results(hits, total, [] if total else self._index.near_spellings(query), contents)
+        near = [] if total else self._index.near_spellings(query, contents.titles)
+        return Results(hits, total, near, contents)
 
 
 def _folder_choices(contents: Contents) -> str:

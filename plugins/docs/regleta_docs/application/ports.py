@@ -1,6 +1,6 @@
 """What the use cases need of the world. Every method blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +18,8 @@ class Scan:
     stamps: dict[str, str] = field(default_factory=dict)
     """For each page's path, a text that changes whenever the page does."""
     skipped: list[Skipped] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """For each page that is a link, its target's path."""
 
 
 class Source(Protocol):
@@ -45,9 +47,13 @@ class Index(Protocol):
 
     def page(self, path: str) -> Page | None: ...
 
-    def rank(self, query: Query, limit: int) -> Ranking:
-        """The best pages of those in the query's folder."""
+    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
+        """The best pages of those in the query's folder. The `hidden` paths are not counted either."""
 
-    def near_spellings(self, query: Query) -> list[str]: ...
+    def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
+        """Words of these pages, or else of any."""
+
+    def release(self) -> None:
+        """Close its files until it is next used."""
 
     def close(self) -> None: ...

@@ -1,7 +1,7 @@
 """The pages that a collection has at one moment."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -25,6 +25,23 @@ class Contents:
     skipped: Sequence[Skipped] = ()
     pending: Collection[str] = ()
     """The pages that have yet to be indexed, in their turn."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """For each page that is a link, its target's path."""
+    hidden: frozenset[str] = frozenset()
+    """The paths that `without` has taken out."""
+    numbers: Mapping[str, str] | None = None
+    """The chapters' numbers, where they are not to be worked out from `titles`."""
+
+    def without(self, hidden: frozenset[str]) -> Self:
+        """What is left for one caller. Every chapter keeps its number."""
+        return replace(
+            self,
+            titles={path: title for path, title in self.titles.items() if path not in hidden},
+            skipped=[each for each in self.skipped if each.path not in hidden],
+            pending=[path for path in self.pending if path not in hidden],
+            hidden=hidden,
+            numbers={path: number for path, number in self._chapters.items() if path not in hidden},
+        )
 
     def entries(self) -> list[Entry]:
         """Chapters first."""
@@ -53,5 +70,5 @@ class Contents:
         return Entry(path, self.titles[path], self._chapters.get(path))
 
     @cached_property
-    def _chapters(self) -> dict[str, str]:
-        return chapters(self.titles)
+    def _chapters(self) -> Mapping[str, str]:
+        return chapters(self.titles) if self.numbers is None else self.numbers

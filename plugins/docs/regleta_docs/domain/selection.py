@@ -11,10 +11,15 @@ _ANY_DEPTH = "**"
 class Selection:
     def __init__(self, include: Iterable[str] = (), exclude: Iterable[str] = ()) -> None:
         self._include = [_steps(glob) for glob in include]
-        self._exclude = [_steps(glob) for glob in exclude]
+        self._exclude = [(_steps(glob), _steps(glob.casefold())) for glob in exclude]
 
     def excludes(self, path: str) -> bool:
-        return any(_covers(steps, path) for steps in self._exclude)
+        """In any letter case, so that a slip serves too little and never too much."""
+        # As typed too, or `[!a-z]*` would not match a name with a capital.
+        return any(
+            _covers(typed, path) or _covers(folded, page_path(path.casefold()))
+            for typed, folded in self._exclude
+        )
 
     def includes(self, path: str) -> bool:
         return not self._include or any(_covers(steps, path) for steps in self._include)

@@ -22,11 +22,11 @@ class Collection:
 
     def uri(self, entry: Entry) -> str:
         if entry.chapter:
-            return f"{self.name}://chapter/{entry.chapter}"
-        return self._page_uri(entry)
+            return self.chapter_uri(entry.chapter)
+        return self.page_uri(entry.path)
 
     def uris(self, entry: Entry) -> set[str]:
-        return {self.uri(entry), self._page_uri(entry)}
+        return {self.uri(entry), self.page_uri(entry.path)}
 
     def find(self, contents: Contents, asked: str) -> Entry:
         """The page, by any name that an answer or a listing gives it."""
@@ -55,5 +55,8 @@ class Collection:
     def described(self, description: str) -> str:
         return f"{description} {SAMPLE_NOTICE}" if self.is_sample else description
 
-    def _page_uri(self, entry: Entry) -> str:
-        return f"{self.name}://page/{quote(entry.path)}"
+    def page_uri(self, path: str) -> str:
+        return f"{self.name}://page/{quote(path)}"
+
+    def chapter_uri(self, number: str) -> str:
+        return f"{self.name}://chapter/{number}"

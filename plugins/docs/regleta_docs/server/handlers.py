@@ -16,6 +16,7 @@ from regleta_docs.application.library import Library
 from regleta_docs.domain.contents import Entry
 from regleta_docs.domain.queries import SHORTEST_QUERY, Query, SearchError
 from regleta_docs.domain.reading import ReadError
+from regleta_docs.server.access import Access
 from regleta_docs.server.answers import SearchAnswer, search_answer
 from regleta_docs.server.collection import MARKDOWN, Collection
 from regleta_docs.server.reading import ReadingTools
@@ -32,7 +33,7 @@ Folder = Annotated[str, Field(max_length=4096, description="Search only this fol
 
 
 class DocsServer(MCPServer):
-    def __init__(self, collection: Collection, library: Library, watch: Watch | None) -> None:
+    def __init__(self, collection: Collection, library: Library, access: Access, watch: Watch | None) -> None:
         bus = InMemorySubscriptionBus()
         self._upkeep = Upkeep(collection, library.indexer, bus, watch)
         super().__init__(
@@ -50,9 +51,10 @@ class DocsServer(MCPServer):
         )
         self._collection = collection
         self._library = library
+        self._access = access
         # More searches at once would finish no sooner, and would take the event loop's turns.
         self._searches = CapacityLimiter(2)
-        reading = ReadingTools(collection, library)
+        reading = ReadingTools(collection, library, access)
         self._offer(
             f"search-{collection.name}",
             self.search,
@@ -90,10 +92,11 @@ class DocsServer(MCPServer):
             asked = Query.parse(query, case_sensitive=caseSensitive, folder=folder)
             await self._upkeep.caught_up()
             results = await to_thread.run_sync(
-                self._library.search, asked, limit, maxExcerpts, limiter=self._searches
+                lambda: self._library.search(self._access.contents(), asked, limit, maxExcerpts),
+                limiter=self._searches,
             )
         except SearchError as error:
-            raise ToolError(str(error)) from error
+            raise ToolError(self._collection.described(str(error))) from error
         return search_answer(self._collection, asked, results)
 
     def page(self, path: str) -> str:
@@ -113,7 +116,7 @@ class DocsServer(MCPServer):
         )
 
     def _text(self, entry: Entry | None, asked: str) -> str:
-        if entry is None:
+        if entry is None or not self._access.may_read(self._library.contents, entry):
             raise ResourceNotFoundError(
                 f"The collection {self._collection.name} has no {asked}. List its resources, or search it."
             )
@@ -131,6 +134,8 @@ class DocsServer(MCPServer):
                 title=entry.title,
                 description=collection.described(f"The page {entry.path}."),
                 mime_type=MARKDOWN,
+                # So that the gateway applies a rule on either URI to both.
+                _meta={"regleta/aliases": [collection.page_uri(entry.path)]} if entry.chapter else None,
             )
             for entry in self._library.contents.entries()
         ]

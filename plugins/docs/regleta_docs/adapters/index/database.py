@@ -37,17 +37,15 @@ _TABLES = {
 
 
 class Database:
-    """One connection writes while another reads. In memory, the two are one."""
+    """One connection writes while another reads, each opened on demand. In memory, the two are one."""
 
     def __init__(self, file: Path | None) -> None:
         self._file = file
         self._writing = threading.RLock()
         self._reading = threading.RLock() if file else self._writing
-        self._connections: list[sqlite3.Connection] = []
-        try:
-            self._open()
-        except sqlite3.DatabaseError as error:
-            self._replace_if_damaged(error)
+        self._connections: dict[bool, sqlite3.Connection] = {}
+        """By whether it is the one that writes."""
+        self._closed = False
 
     def read(self, work: Callable[[sqlite3.Connection], Result]) -> Result:
         return self._recovering(work, writes=False)
@@ -55,10 +53,19 @@ class Database:
     def write(self, work: Callable[[sqlite3.Connection], None]) -> None:
         self._recovering(work, writes=True)
 
+    def release(self) -> None:
+        """Give back the file's five descriptors until it is next used."""
+        if self._file:
+            self._disconnect()
+
     def close(self) -> None:
+        self._closed = True
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         with self._writing, self._reading:
-            for connection in self._connections:
-                connection.close()
+            while self._connections:
+                self._connections.popitem()[1].close()
 
     def _recovering(self, work: Callable[[sqlite3.Connection], Result], *, writes: bool) -> Result:
         try:
@@ -68,33 +75,46 @@ class Database:
         return self._transact(work, writes=writes)
 
     def _transact(self, work: Callable[[sqlite3.Connection], Result], *, writes: bool) -> Result:
-        with self._writing if writes else self._reading, self._connections[0 if writes else -1] as connection:
-            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            return work(connection)
+        with self._writing if writes else self._reading:
+            is_writer = writes or not self._file
+            if is_writer not in self._connections:
+                self._connections[is_writer] = self._open()
+            return _in_transaction(self._connections[is_writer], work, writes=writes)
 
-    def _open(self) -> None:
+    def _open(self) -> sqlite3.Connection:
+        if self._closed:
+            raise sqlite3.ProgrammingError("The index is closed.")
         if self._file:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-        self._connections = [
-            sqlite3.connect(
-                self._file or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            for _ in range(2 if self._file else 1)
-        ]
-        _use_wal(self._connections[0])
-        self._connections[0].execute("PRAGMA synchronous = NORMAL")
-        self._connections[-1].execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        if not self._transact(_is_current, writes=False):
-            self._transact(_create, writes=True)
+        connection = sqlite3.connect(
+            self._file or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            _use_wal(connection)
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+            if not _in_transaction(connection, _is_current, writes=False):
+                _in_transaction(connection, _create, writes=True)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     def _replace_if_damaged(self, error: sqlite3.DatabaseError) -> None:
         if not self._file or _code(error) not in _DAMAGED:
             raise error
         with self._writing, self._reading:
-            self.close()
+            self._disconnect()
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{self._file}{suffix}").unlink(missing_ok=True)
-            self._open()
+
+
+def _in_transaction(
+    connection: sqlite3.Connection, work: Callable[[sqlite3.Connection], Result], *, writes: bool
+) -> Result:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        return work(connection)
 
 
 def _code(error: sqlite3.DatabaseError) -> int:

@@ -39,9 +39,13 @@ Scores = dict[int, float]
 class Search:
     """One query. Its rarest words make a shortlist of pages, whose sections are then scored."""
 
-    def __init__(self, connection: Connection, query: Query, phrases: Sequence[str]) -> None:
+    def __init__(
+        self, connection: Connection, query: Query, phrases: Sequence[str], hidden: Collection[str]
+    ) -> None:
         self._connection = connection
         self._query = query
+        by_path = "SELECT json_group_array(id) FROM pages WHERE path IN (SELECT value FROM json_each(?))"
+        self._hidden = self._ids(by_path, json.dumps(list(hidden))) if hidden else set()
         self._pages_with = {
             phrase: pages
             for phrase in phrases
@@ -50,7 +54,7 @@ class Search:
 
     def ranking(self, limit: int) -> Ranking:
         query = self._query
-        suspects = self._in_folder(literals.suspects(self._connection, query.literal))
+        suspects = self._in_scope(literals.suspects(self._connection, query.literal))
         pages = self._matching(suspects)
         rough = self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages)
 
@@ -83,11 +87,13 @@ class Search:
             pages = set.intersection(*(literals.suspects(self._connection, text) for text in query.required))
             for text in query.required:
                 pages = self._holders(pages, text)
-            return self._in_folder(pages)
-        pages = self._in_folder(set().union(*self._pages_with.values()))
+            return self._in_scope(pages)
+        pages = self._in_scope(set().union(*self._pages_with.values()))
         return pages | self._holders(suspects - pages, query.literal)
 
-    def _in_folder(self, pages: set[int]) -> set[int]:
+    def _in_scope(self, pages: set[int]) -> set[int]:
+        if self._hidden:
+            pages = pages - self._hidden
         if not (folder := self._query.folder):
             return pages
         # "0" is the character after "/".

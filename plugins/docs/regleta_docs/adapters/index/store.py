@@ -1,6 +1,6 @@
 """The index as the use cases see it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -51,12 +51,17 @@ class SqliteIndex:
 
         return self._database.read(load)
 
-    def rank(self, query: Query, limit: int) -> Ranking:
+    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
         phrases = self._tokenizer.phrases(query.terms, query.languages)
-        return self._database.read(lambda connection: Search(connection, query, phrases).ranking(limit))
+        return self._database.read(
+            lambda connection: Search(connection, query, phrases, hidden).ranking(limit)
+        )
 
-    def near_spellings(self, query: Query) -> list[str]:
-        return self._database.read(lambda connection: near_spellings(connection, query))
+    def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
+        return self._database.read(lambda connection: near_spellings(connection, query, paths))
+
+    def release(self) -> None:
+        self._database.release()
 
     def close(self) -> None:
         self._database.close()
