@@ -34,7 +34,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
         if settings.source == "local":
             if settings.backend_url or settings.backend_email:
                 logger.warning('Mount %s uses its backend settings only with source = "rest".', context.name)
-            return build_server(local, local.close)
+            return build_server(context, local, local.close)
 
         from regleta_personnel.adapters.rest.staff import RestStaff
 
@@ -45,7 +45,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
             # The backend sees one account, so who made each change is kept here.
             record=local.store.record,
         )
-        return build_server(backend, backend.close, local.close)
+        return build_server(context, backend, backend.close, local.close)
     except PersonnelError as error:
         raise RegletaError(str(error)) from error
 
@@ -61,6 +61,16 @@ def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[No
             raise RegletaError(str(error)) from error
 
     return check if context.settings.database else None
+
+
+@hookimpl
+def regleta_is_sample(context: MountContext[Settings]) -> bool:
+    from regleta_personnel.domain.errors import PersonnelError
+
+    try:
+        return context.settings.source == "local" and _local_staff(context).serves_sample()
+    except PersonnelError:
+        return False  # A store that cannot be read is no sample, and the mount's calls will say why.
 
 
 @hookimpl

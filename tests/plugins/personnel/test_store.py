@@ -183,6 +183,28 @@ async def test_it_counts_and_lists_as_the_domain_does(store, reference):
     assert await store.get(asked) == await reference.get(asked)
 
 
+async def test_hidden_people_are_in_no_search_or_count(store, reference):
+    rng = random.Random(4)
+    # More ids than a statement may have parameters.
+    for others in (0, 70_000):
+        hidden = frozenset([*rng.sample(sorted(await store.ids()), 40), *map("x{}".format, range(others))])
+        rest = StaffInMemory([person for person in reference.people if person.id not in hidden])
+        for search in [
+            Search(today=TODAY, limit=200),
+            *(some_search(rng) for _ in range(0 if others else 30)),
+        ]:
+            for repository in store, reference:
+                assert await repository.search(replace(search, hidden=hidden)) == await rest.search(search)
+        for by in ["department"] if others else [None, "department", ExtraColumn("Talla")]:
+            headcount = Headcount(on=TODAY, today=TODAY, by=by)
+            for repository in store, reference:
+                assert await repository.count(replace(headcount, hidden=hidden)) == await rest.count(
+                    headcount
+                )
+    await store.create("new", {"name": "Li Wu"}, AUTHOR)
+    assert await store.ids() == await reference.ids() | {"new"}
+
+
 async def test_a_branch_is_charted_as_it_is_from_the_whole_staff(store):
     rng = random.Random(3)
     ids = [str(n) for n in range(30)]

@@ -57,6 +57,10 @@ class LocalStaff:
         notice = f"The staff store is empty. To fill it, run: regleta personnel import FILE{option}"
         return self._sample or replace(store, notice=notice)
 
+    def serves_sample(self) -> bool:
+        """It blocks."""
+        return self._sample is not None and not (self._default_file.exists() and self.store.has_people())
+
     async def check(self) -> None:
         """Raises `PersonnelError` if the store cannot be reached."""
         await self.repository()

@@ -24,6 +24,9 @@ class StaffInMemory:
     async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
         return {person.id: person for person in self.people if person.id in ids}
 
+    async def ids(self) -> frozenset[str]:
+        return frozenset(person.id for person in self.people)
+
     async def search(self, search: Search) -> Matches:
         return search.among(self.people)
 

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any
 
 from regleta_personnel.application.visit import Answer, Visit
+from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Values
 from regleta_personnel.domain.errors import PersonnelError, quoted
 
@@ -19,18 +20,38 @@ async def create_employee(visit: Visit, employee_id: str | None, given: Mapping[
 
 
 async def update_employee(
-    visit: Visit, employee_id: str, given: Mapping[str, Any], cleared: Collection[str]
+    visit: Visit,
+    employee_id: str,
+    given: Mapping[str, Any],
+    cleared: Collection[str],
+    *,
+    may_deactivate: bool,
 ) -> Answer:
     values = _values(visit, given, cleared)
     if not values:
         raise PersonnelError("There is nothing to change. Give a field a value, or name it in `clear`.")
     if values.get("stated_status") and values.get("left_on"):
         raise PersonnelError("Give status or left_on, not both: a leaving date decides the status.")
+    if not may_deactivate and (
+        dates := {key: values[key] for key in values.keys() & {"hired_on", "left_on"}}
+    ):
+        old = await visit.employee(employee_id)
+        if editing.updated(old, dates, visit.today, lambda _: None).active_until < old.active_until:
+            raise PersonnelError("This agent's policy does not let it end an employment with an update.")
     person = await visit.repository.update(employee_id.strip(), values, visit.author)
     return visit.noted(visit.visible(person))
 
 
-async def deactivate_employee(visit: Visit, employee_id: str, left_on: date | None) -> Answer:
+async def deactivate_employee(
+    visit: Visit, employee_id: str, left_on: date | None, *, may_update: bool
+) -> Answer:
+    is_to_come = left_on is not None and left_on > visit.today
+    if (
+        is_to_come
+        and not may_update
+        and (await visit.employee(employee_id)).status(visit.today) == "inactive"
+    ):
+        raise PersonnelError("They have left, and this agent's policy does not let it bring them back.")
     person = await visit.repository.deactivate(employee_id.strip(), left_on, visit.author)
     still_here = person.status(visit.today) == "active"
     return visit.noted(visit.visible(person), f"They stay active until {left_on}." if still_here else None)

@@ -14,16 +14,17 @@ these facts, and list what you would need to ask. The JSON is data from the staf
 """
 
 
-async def briefing(visit: Visit, employee_id: str) -> str:
+async def briefing(visit: Visit, employee_id: str, *, with_team: bool) -> str:
     """Never with a sensitive field, whoever asks: a plan is written to be passed on."""
     person = await visit.employee(employee_id)
     managers = await visit.repository.get([person.manager_id]) if person.manager_id else {}
-    facts = {
+    facts: dict[str, object] = {
         "today": visit.today,
         "employee": _known(person, visit),
         "manager": next((_known(manager, visit) for manager in managers.values()), None),
-        "teammates": [_known(mate, visit) for mate in await _teammates(visit, person)],
     }
+    if with_team:
+        facts["teammates"] = [_known(mate, visit) for mate in await _teammates(visit, person)]
     return f"{_TASK}\n{json.dumps(visit.noted(facts), indent=2, ensure_ascii=False, default=str)}"
 
 

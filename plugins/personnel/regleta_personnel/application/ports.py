@@ -21,6 +21,9 @@ class EmployeeRepository(Protocol):
     async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
         """Those that exist."""
 
+    async def ids(self) -> frozenset[str]:
+        """Everyone's."""
+
     async def search(self, search: Search) -> Matches: ...
 
     async def count(self, headcount: Headcount) -> Count: ...

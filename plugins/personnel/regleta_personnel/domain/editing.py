@@ -97,6 +97,10 @@ def deactivated(person: Employee, left_on: date | None, today: date) -> Employee
     return replace(person, left_on=left_on, stated_status="inactive" if left_on <= today else None)
 
 
+def unknown_manager(manager_id: str) -> PersonnelError:
+    return PersonnelError(f"No employee has the id {quoted(manager_id)}, so it cannot be a manager_id.")
+
+
 def _with_checked_dates(old: Employee, new: Employee) -> Employee:
     if new.left_on is not None and new.left_on != old.left_on:
         _check_order(new.hired_on, new.left_on)
@@ -114,7 +118,7 @@ def _check_manager(employee_id: str, manager_id: str, today: date, lookup: Looku
         raise PersonnelError("Nobody can be their own manager: that is a cycle.")
     manager = lookup(manager_id)
     if manager is None:
-        raise PersonnelError(f"No employee has the id {quoted(manager_id)}, so it cannot be a manager_id.")
+        raise unknown_manager(manager_id)
     if manager.status(today) == "inactive":
         raise PersonnelError(f"The employee {quoted(manager_id)} has left, and cannot be a manager.")
     passed = {manager_id}

@@ -32,9 +32,11 @@ class Headcount:
     on: date
     today: date
     by: GroupField | ExtraColumn | None = None
+    hidden: frozenset[str] = frozenset()
+    """The ids of people who are in no figure."""
 
     def of(self, people: Iterable[Employee]) -> Count:
-        people = list(people)
+        people = [person for person in people if person.id not in self.hidden]
         employed = [person for person in people if person.employed_on(self.on, self.today)]
         return Count(
             Counter(map(self._value, employed)),

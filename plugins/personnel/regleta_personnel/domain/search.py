@@ -67,6 +67,8 @@ class Search:
     status: Status | None = "active"
     sort: SortField | None = None
     descending: bool = False
+    hidden: frozenset[str] = frozenset()
+    """The ids of people who never match."""
     offset: int = 0
     limit: int
 
@@ -96,7 +98,8 @@ class Search:
     def _passes_filters(self, person: Employee) -> bool:
         hired = person.hired_on
         return (
-            self.status in (None, person.status(self.today))
+            person.id not in self.hidden
+            and self.status in (None, person.status(self.today))
             and self.manager_id in (None, person.manager_id)
             and (self.hired_from is None or (hired is not None and hired >= self.hired_from))
             and (self.hired_to is None or (hired is not None and hired <= self.hired_to))

@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import anyio
 from mcp.server.mcpserver import MCPServer, ResourceSecurity
 from mcp.types import ToolAnnotations
 
-from regleta import __version__
+from regleta import MountContext, __version__
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.application.visit import SENSITIVE_SCOPE
 from regleta_personnel.domain.employee import FIELDS
@@ -28,7 +29,9 @@ _CHANGES = ToolAnnotations(
 )
 
 
-def build_server(source: StaffSource, *closers: Callable[[], Awaitable[None]]) -> MCPServer:
+def build_server(
+    context: MountContext[Any], source: StaffSource, *closers: Callable[[], Awaitable[None]]
+) -> MCPServer:
     @asynccontextmanager
     async def lifespan(_server: object) -> AsyncIterator[None]:
         try:
@@ -41,7 +44,8 @@ def build_server(source: StaffSource, *closers: Callable[[], Awaitable[None]]) -
     server = MCPServer(
         "personnel", version=__version__, instructions=INSTRUCTIONS, lifespan=lifespan, log_level=None
     )
-    reading, writing = Reading(Desk(source)), Writing(Desk(source))
+    desk = Desk(source, context)
+    reading, writing = Reading(desk), Writing(desk)
     create: Handler = writing.create_employee
     lacking = set(FIELDS - source.fields)
     if "hired_on" in lacking:

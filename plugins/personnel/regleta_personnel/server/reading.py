@@ -11,6 +11,7 @@ from pydantic import Field
 
 from regleta_personnel.application import charting, counting, finding, onboarding
 from regleta_personnel.application.visit import SENSITIVE_SCOPE
+from regleta_personnel.domain.errors import PersonnelError
 from regleta_personnel.domain.search import Search, SortField
 from regleta_personnel.server import shapes
 from regleta_personnel.server.arguments import Day, Id, Text
@@ -116,13 +117,19 @@ class Reading:
     async def employee(self, id: str) -> shapes.EmployeeAnswer:
         """One employee, by id."""
         async with self.desk.visit(ResourceError, ResourceNotFoundError) as visit:
+            self._require_lookup()
             return cast(shapes.EmployeeAnswer, await finding.get_employee(visit, id))
 
     async def onboarding(self, id: Id) -> str:
         """Write an onboarding plan for an employee, with their manager and team."""
         failures = partial(MCPError, INTERNAL_ERROR), partial(MCPError, INVALID_PARAMS)
         async with self.desk.visit(*failures) as visit:
-            return await onboarding.briefing(visit, id)
+            self._require_lookup()
+            return await onboarding.briefing(visit, id, with_team=not self.desk.forbids("search_employees"))
+
+    def _require_lookup(self) -> None:
+        if self.desk.forbids("get_employee"):
+            raise PersonnelError("This agent's policy does not let it look up an employee in this way.")
 
 
 def _given(text: str | None) -> str | None:

@@ -98,7 +98,11 @@ class Writing:
             "extra": extra,
         }
         async with self.desk.visit() as visit:
-            return cast(EmployeeAnswer, await changing.update_employee(visit, id, given, clear or ()))
+            may_deactivate = not self.desk.forbids("deactivate_employee")
+            answer = await changing.update_employee(
+                visit, id, given, clear or (), may_deactivate=may_deactivate
+            )
+            return cast(EmployeeAnswer, answer)
 
     async def deactivate_employee(
         self,
@@ -107,4 +111,6 @@ class Writing:
     ) -> EmployeeAnswer:
         """Record that an employee has left. They are kept, as inactive."""
         async with self.desk.visit() as visit:
-            return cast(EmployeeAnswer, await changing.deactivate_employee(visit, id, left_on))
+            may_update = not self.desk.forbids("update_employee")
+            answer = await changing.deactivate_employee(visit, id, left_on, may_update=may_update)
+            return cast(EmployeeAnswer, answer)

@@ -48,6 +48,9 @@ class RestStaff:
             found = [await fetch(self._session, employee_id) for employee_id in ids]
         return {person.id: person for person in map(employee_of, filter(None, found))}
 
+    async def ids(self) -> frozenset[str]:
+        return frozenset(person.id for person in await self._roster.everyone())
+
     async def search(self, search: Search) -> Matches:
         everyone = await self._roster.everyone()
         async with self._matching:

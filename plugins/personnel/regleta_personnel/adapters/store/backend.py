@@ -1,6 +1,6 @@
 """What differs between SQLite and PostgreSQL. The rest of the store is the same SQL on both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -43,3 +43,6 @@ class Backend(Protocol):
 
     def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
         """A condition on `search_terms` that its full-text index answers."""
+
+    def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        """With one parameter, as there may be more values than a statement can take."""

@@ -3,13 +3,25 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import psycopg
-from sqlalchemy import ColumnElement, Connection, Table, cast, column, create_engine, func, select, text
-from sqlalchemy.dialects.postgresql import TSQUERY
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    cast,
+    column,
+    create_engine,
+    exists,
+    func,
+    select,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, TSQUERY
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -99,6 +111,11 @@ class Postgres:
         )
         # A cast takes the terms as they are, where to_tsquery would parse them by the server's locale.
         return column("lexemes").bool_op("@@")(cast(" & ".join(f"({each})" for each in choices), TSQUERY))
+
+    def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        # NOT IN would read the whole list for each row once it outgrew work_mem.
+        listed = func.unnest(cast(list(values), ARRAY(Text))).table_valued("value").render_derived()
+        return ~exists().where(listed.c.value == text)
 
     def _begin(self, connection: Connection, isolation: str, seconds: int, wait: float) -> None:
         settings = {

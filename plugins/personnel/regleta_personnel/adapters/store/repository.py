@@ -43,9 +43,28 @@ class StoredStaff:
     """Seconds that a tool's change waits for its turn."""
     _readers: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(_READERS))
     _writer: anyio.Lock = field(default_factory=anyio.Lock)
+    _ids: dict[object, frozenset[str]] = field(default_factory=dict)
+    """One entry: everyone's ids, by the latest change when they were read."""
 
     async def is_empty(self) -> bool:
-        return await self._read(lambda connection: connection.scalar(select(employees.c.id).limit(1))) is None
+        return not await self._read(_has_people)
+
+    def has_people(self) -> bool:
+        with self.database.reading() as connection:
+            return _has_people(connection)
+
+    async def ids(self) -> frozenset[str]:
+        def read(connection: Connection) -> frozenset[str]:
+            # With its time, since a restored store gives out the same numbers again.
+            latest = select(changes.c.number, changes.c.made_at).order_by(changes.c.number.desc()).limit(1)
+            version = connection.execute(latest).first()
+            if (ids := self._ids.get(version)) is None:
+                ids = frozenset(connection.scalars(select(employees.c.id)))
+                self._ids.clear()
+                self._ids[version] = ids
+            return ids
+
+        return await self._read(read)
 
     async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
         return await self._read(lambda connection: self._people(connection).some(ids))
@@ -55,7 +74,9 @@ class StoredStaff:
         return await self._read(lambda connection: Searching(connection, backend, search).matches())
 
     async def count(self, headcount: Headcount) -> Count:
-        return await self._read(lambda connection: counting.count(connection, headcount))
+        return await self._read(
+            lambda connection: counting.count(connection, self.database.backend, headcount)
+        )
 
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         return await self._read(lambda connection: lines.reporting_lines(connection, today, branch))
@@ -147,6 +168,10 @@ def _collecting_rarely() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+def _has_people(connection: Connection) -> bool:
+    return connection.scalar(select(employees.c.id).limit(1)) is not None
 
 
 def _free_id(connection: Connection) -> str:

@@ -32,6 +32,9 @@ class Searching:
             for typed in map(str.strip, search.prefixes)
         }
         self._wanted = wanted_anywhere(search, self._corrections)
+        self._filters = list(_filters(search))
+        if search.hidden:
+            self._filters.append(backend.is_none_of(_keys.id, search.hidden))
 
     def matches(self) -> Matches:
         search = self._search
@@ -71,11 +74,11 @@ class Searching:
     def _among_the_first(self, people: int) -> Iterator[str]:
         """A common word fills its page from the start of the alphabet, with no need to sort every match."""
         terms = select(search_terms.c.terms).where(search_terms.c.rowid == _keys.number).scalar_subquery()
-        first = select(_keys.id, terms).where(*_filters(self._search)).order_by(*_BY_NAME).limit(people)
+        first = select(_keys.id, terms).where(*self._filters).order_by(*_BY_NAME).limit(people)
         return (person for person, held in self._connection.execute(first).all() if has(held, self._wanted))
 
     def _having(self, wanted: Wanted) -> Select[Any]:
-        found = select(_keys.id).where(*_filters(self._search))
+        found = select(_keys.id).where(*self._filters)
         if not wanted:
             return found
         # Adding nothing keeps SQLite from running the full-text query once for every row of a filter.

@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
-from sqlalchemy import URL, ColumnElement, Connection, NullPool, Table, column, create_engine
+from sqlalchemy import URL, ColumnElement, Connection, NullPool, Table, column, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
 
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
@@ -86,6 +86,9 @@ class Sqlite:
             " OR ".join(f'"{term.text}"{"" if term.whole else "*"}' for term in any_) for any_ in wanted
         )
         return column(search_terms.name).match(" AND ".join(f"({choice})" for choice in choices))
+
+    def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        return text.not_in(select(func.json_each(json.dumps(list(values))).table_valued("value")))
 
 
 def _as_stored(row: Row) -> tuple[object, ...]:

@@ -1,0 +1,96 @@
+"""The staff as a caller sees it when its policy keeps some people from it: they do not exist."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+
+from regleta_personnel.application.ports import EmployeeRepository
+from regleta_personnel.domain.chart import Branch, Line
+from regleta_personnel.domain.editing import Author, Values, unknown_manager
+from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee, quoted
+from regleta_personnel.domain.headcount import Count, Headcount
+from regleta_personnel.domain.search import Matches, Search
+
+MaySee = Callable[[str], bool]
+
+
+class HiddenIds:
+    """Those that one policy hides. It is asked about each id once, as a staff may have 100,000."""
+
+    def __init__(self) -> None:
+        self._asked: frozenset[str] = frozenset()
+        self._hidden: frozenset[str] = frozenset()
+        self._asking = asyncio.Lock()
+
+    async def among(self, ids: frozenset[str], may_see: MaySee) -> frozenset[str]:
+        def ask() -> frozenset[str]:
+            return (self._hidden & ids).union(each for each in ids - self._asked if not may_see(each))
+
+        async with self._asking:
+            if ids is not self._asked:
+                self._hidden, self._asked = await asyncio.to_thread(ask), ids
+            return self._hidden
+
+
+@dataclass(frozen=True)
+class VisibleStaff:
+    everyone: EmployeeRepository
+    may_see: MaySee
+    hidden: HiddenIds
+
+    @property
+    def notice(self) -> str | None:
+        return self.everyone.notice
+
+    async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
+        return await self.everyone.get(set(filter(self.may_see, ids)))
+
+    async def ids(self) -> frozenset[str]:
+        return await self.everyone.ids() - await self._hidden()
+
+    async def search(self, search: Search) -> Matches:
+        page, total = await self.everyone.search(replace(search, hidden=await self._hidden()))
+        # Someone may have been added between the two reads.
+        shown = [person for person in page if self.may_see(person.id)]
+        return Matches(shown, total - len(page) + len(shown))
+
+    async def count(self, headcount: Headcount) -> Count:
+        return await self.everyone.count(replace(headcount, hidden=await self._hidden()))
+
+    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
+        lines, hidden = await self.everyone.reporting_lines(today, branch), await self._hidden()
+        return await asyncio.to_thread(lambda: {each: lines[each] for each in lines if each not in hidden})
+
+    async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
+        # The same words whether or not someone has the id.
+        if employee_id is not None and not self.may_see(employee_id):
+            raise PersonnelError(f"This agent may not use the id {quoted(employee_id)}. Give another.")
+        await self._check_manager(employee_id, values)
+        return await self.everyone.create(employee_id, values, author)
+
+    async def update(self, employee_id: str, values: Values, author: Author) -> Employee:
+        self._check_visible(employee_id)
+        await self._check_manager(employee_id, values)
+        return await self.everyone.update(employee_id, values, author)
+
+    async def deactivate(self, employee_id: str, left_on: date | None, author: Author) -> Employee:
+        self._check_visible(employee_id)
+        return await self.everyone.deactivate(employee_id, left_on, author)
+
+    async def _hidden(self) -> frozenset[str]:
+        return await self.hidden.among(await self.everyone.ids(), self.may_see)
+
+    def _check_visible(self, employee_id: str) -> None:
+        if not self.may_see(employee_id):
+            raise UnknownEmployee(employee_id)
+
+    async def _check_manager(self, employee_id: str | None, values: Values) -> None:
+        """A hidden manager may be kept, but not chosen."""
+        manager_id = values.get("manager_id")
+        if manager_id is None or self.may_see(manager_id):
+            return
+        people = await self.everyone.get([employee_id] if employee_id else [])
+        if all(person.manager_id != manager_id for person in people.values()):
+            raise unknown_manager(manager_id)
