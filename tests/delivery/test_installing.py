@@ -16,6 +16,10 @@ from tests.support.requirements import program, require
 
 SAMPLES = ["template", "personnel", "docs", "sql"]
 DISTRIBUTIONS = [PROJECT, PROJECT / "plugins/openapi"]
+SENSITIVE_TO_LIBRARIES = [
+    *("testing", "gateway/test_threads.py", "gateway/test_exchanges.py", "gateway/test_required.py"),
+    *("gateway/test_sdk.py", "gateway/agents/test_limits.py"),
+]
 
 
 def run(*command, **variables):
@@ -104,6 +108,13 @@ def test_an_installed_gateway_serves_every_sample(source, environment, builder, 
 
     run(environment / "bin/regleta", "new-plugin", "notes")
     assert f"pip install {source}" in (tmp_path / "regleta-notes/README.md").read_text("utf-8")
+
+
+def test_the_pipeline_and_the_plugin_kit_pass_their_tests_on_the_newest_libraries(environment, tmp_path):
+    """The locks hold older releases than those that pip has chosen here, as it does for users."""
+    pip(environment, "install", "--no-compile", "pytest", "hypothesis", "psutil")
+    tests = [PROJECT / "tests" / path for path in SENSITIVE_TO_LIBRARIES]
+    run(environment / "bin/pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/runs", *tests)
 
 
 def test_plugins_come_and_go_with_pip(environment, dist, tmp_path):

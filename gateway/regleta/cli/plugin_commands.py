@@ -42,7 +42,9 @@ def _plugin_command(name: str, config: Path | None) -> Any:
 
     def context_for(mount: str | None = None) -> MountContext[Any]:
         gateway = local_gateway(config)
-        own = {mount.name: mount.config for mount in gateway.mounts.values() if mount.config.plugin == name}
+        # With the samples that production leaves out, as a command may be what gives one its data.
+        plan = gateway.plugins.plan(gateway.settings)
+        own = {mount: table for mount, table in plan.items() if table.plugin == name}
         chosen = _choose_mount(name, mount, list(own))
         say_which_data_folder(gateway)
         return plugin.context(chosen, own[chosen].settings, gateway.surroundings)

@@ -90,7 +90,10 @@ class Plugins:
             self.load(name)
 
     def plan(self, settings: Settings, around: Surroundings | None = None) -> dict[str, MountConfig]:
-        """Every mount by name, in mount order: `plugins`, then the `[mounts.*]` tables. Imports them."""
+        """Every mount by name, in mount order: `plugins`, then the `[mounts.*]` tables. Imports them.
+
+        Given `around`, production leaves out the samples that the config does not name.
+        """
         names = settings.plugins
         if names is None:
             in_tables = {mount.plugin for mount in settings.mounts.values()}
