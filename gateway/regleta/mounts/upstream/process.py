@@ -14,6 +14,8 @@ from typing import Any
 import anyio
 from anyio.abc import Process
 
+from regleta.mounts.open_files import INHERITED_LIMIT
+
 _EXIT_WAIT = 4
 
 if sys.platform == "win32":
@@ -51,7 +53,7 @@ else:
             finally:
                 os.close(wardens_end)
             try:
-                wanted = json.dumps({"argv": list(argv), "env": dict(env)})
+                wanted = json.dumps({"argv": list(argv), "env": dict(env), "file_limit": INHERITED_LIMIT})
                 await asyncio.to_thread(print, wanted, file=lifeline, flush=True)
                 yield process
             finally:

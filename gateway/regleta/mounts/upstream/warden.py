@@ -8,6 +8,7 @@ adopts the server's orphans, so even one that left the process group is found.
 import ctypes
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -82,6 +83,10 @@ def main() -> None:
         wanted = json.loads(stream.readline())
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # The gateway has raised its own limit, and a server that uses select() breaks past 1,024 files.
+    with suppress(ValueError, OSError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted["file_limit"], hard))
     try:
         server = subprocess.Popen(wanted["argv"], env=wanted["env"])
     except (OSError, ValueError) as error:
