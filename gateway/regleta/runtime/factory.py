@@ -9,6 +9,7 @@ from regleta.mounts.installed import Plugin, Surroundings
 from regleta.mounts.isolated import IsolatedMount
 from regleta.mounts.plugin import PluginMount
 from regleta.mounts.upstream.parking import Parking
+from regleta.runtime.settings_schema import declared_secrets
 from regleta.settings import MountConfig
 
 
@@ -35,4 +36,6 @@ class MountFactory:
             plugin = Plugin(config.plugin, config.problem())
         else:
             plugin = self._plugins.load(config.plugin) if config.enabled else Plugin(config.plugin)
+        if plugin.settings_model:
+            self._observer.secrets.add(declared_secrets(plugin.settings_model, config.settings))
         return PluginMount(name, config, observer, plugin, self._around, self._hook_turn)

@@ -1,16 +1,11 @@
 """A mount's table as an admin is shown it. Whatever may be a secret is masked."""
 
-import re
 from typing import Any
 
 from regleta.logs import MASK, Secrets, masked_data
+from regleta.mounts.shown_settings import shown_arguments, shown_text
 from regleta.settings import MountConfig
-from regleta.settings.credentials import Span, argument_spans, names_a_secret, secret_spans
-
-_WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
-# Some hosts take the key as a part of the path, so only the customary words are shown.
-_PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
-_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
+from regleta.settings.credentials import names_a_secret
 
 
 def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
@@ -21,26 +16,17 @@ def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
         if key in ("env", "headers"):
             table[key] = dict.fromkeys(value, MASK)
         elif key == "args":
-            table[key] = [_text(argument, spans) for argument, spans in argument_spans(value)]
+            table[key] = list(shown_arguments(value))
         elif key in ("url", "settings", "oauth", "command"):
             table[key] = masked_value(value)
     return {key: masked_data(value, secrets.mask) for key, value in table.items()}
 
 
-def masked_value(value: object) -> object:
+def masked_value(value: object, name: str = "") -> object:
+    if names_a_secret(name):
+        return MASK
     if isinstance(value, dict):
-        return {name: MASK if names_a_secret(name) else masked_value(inner) for name, inner in value.items()}
+        return {key: masked_value(inner, key) for key, inner in value.items()}
     if isinstance(value, list):
-        return list(map(masked_value, value))
-    return _text(value, secret_spans(value, whole=False)) if isinstance(value, str) else value
-
-
-def _text(text: str, spans: list[Span]) -> str:
-    for start, end in reversed(spans):
-        text = text[:start] + MASK + text[end:]
-    return _WEB_ADDRESS.sub(_web_address, text)
-
-
-def _web_address(found: re.Match[str]) -> str:
-    origin, path, query = found.groups()
-    return origin + _PATH_PART.sub(MASK, path) + _QUERY_VALUE.sub(rf"\1{MASK}", query)
+        return [masked_value(inner, name) for inner in value]
+    return shown_text(value, name) if isinstance(value, str) else value

@@ -1,14 +1,15 @@
-"""A plugin's settings as JSON Schema, with no secret among the defaults."""
+"""A plugin's settings as JSON Schema, with no secret among the defaults, and the secrets that it declares."""
 
 import logging
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from regleta.logs import Secrets, masked_data
 from regleta.runtime.masked_config import masked_value
-from regleta.settings.credentials import names_a_secret
+from regleta.settings.credentials import names_a_secret, secrets_in
 
 _VALUES = ("default", "examples")
 
@@ -31,6 +32,22 @@ def settings_schema(model: type[BaseModel], secrets: Secrets) -> dict[str, Any] 
         logger.debug("%s has no JSON schema.", model, exc_info=True)
         return None
     return shown
+
+
+def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
+    """The settings that the plugin's model types as `SecretStr`, whatever their names."""
+    if annotation in (SecretStr, SecretBytes):
+        if isinstance(value, str):
+            yield from secrets_in(value, "password")
+    elif arguments := get_args(annotation):
+        # The value itself may fit a part of a union; its items may fit a list's or a table's.
+        items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
+        for argument in arguments[-1:] if get_origin(annotation) in (dict, Mapping) else arguments:
+            for inner in (value, *items):
+                yield from declared_secrets(argument, inner)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel) and isinstance(value, Mapping):
+        for name, field in annotation.model_fields.items():
+            yield from declared_secrets(field.annotation, value.get(field.alias or name))
 
 
 def _without_secrets(node: Any, secret: bool = False) -> Any:

@@ -1,14 +1,13 @@
 """Reads the standard OTEL_ variables: whether calls are traced, and by which provider."""
 
+import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from opentelemetry import trace
 
 from regleta.logs import Secrets
-from regleta.settings.credentials import SECRET_NAME
-
-_SHORTEST_UNNAMED_SECRET = 8
+from regleta.settings.credentials import secrets_in
 
 
 def tracer_provider(variables: Mapping[str, str], secrets: Secrets) -> trace.TracerProvider | None:
@@ -33,6 +32,6 @@ def _header_secrets(otel: Mapping[str, str]) -> Iterator[str]:
     headers = (h for name, listed in otel.items() if name.endswith("_HEADERS") for h in listed.split(","))
     for header in headers:
         name, _, value = header.partition("=")
-        yield header  # The SDK logs one that it cannot parse.
-        if SECRET_NAME.search(name.strip()) or len(value) >= _SHORTEST_UNNAMED_SECRET:
-            yield from (value, unquote(value), unquote(value).rpartition(" ")[2])
+        yield from secrets_in(unquote(value), name.strip())
+        if not re.fullmatch(r"\s*[\w-]+\s*=\s*[\w.%=+/-]*\s*", header):
+            yield header  # The SDK logs one that it cannot parse.

@@ -1,13 +1,19 @@
 """`${VAR}` and `${VAR:-default}` in the config file's strings. `$${` is a literal `${`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from regleta.errors import ConfigError
 
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+def used_variables(table: Mapping[str, Any], variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The name and value of each variable that the table refers to."""
+    for name, default in _VARIABLE.findall(str(table)):
+        yield name, variables.get(name) or default
 
 
 def expand(value: Any, variables: Mapping[str, str | None], file: Path, path: tuple[str, ...] = ()) -> Any:

@@ -1,18 +1,15 @@
 """A `[mounts.NAME]` table: a plugin, a stdio server or an HTTP server."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-from regleta.settings.credentials import SECRET_NAME, argument_spans, secret_spans
+from regleta.settings.credentials import secrets_in, with_flags
 
-_LONG_ENOUGH_FOR_A_SECRET = 8
-# A short one is often a word, such as "postgres", and is masked only inside its URL.
-_LONG_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,256}:([^\s/]{9,1024})@")
 _OWN_KEYS = {
     "plugin": {"settings"},
     "command": {"args", "env", "cwd", "protocol"},
@@ -105,35 +102,12 @@ class MountConfig(Table):
         return self.transport or ("sse" if urlsplit(self.url).path.rstrip("/").endswith("/sse") else "http")
 
     def secrets(self) -> Iterator[str]:
-        flags = (argument.partition("=")[::2] for argument in self.args if "=" in argument)
-        values_of_flags = (
-            (a, b) for a, b in zip(self.args, self.args[1:], strict=False) if a.startswith("-")
-        )
-        named = {**dict(flags), **dict(values_of_flags), **dict(parse_qsl(urlsplit(self.url or "").query))}
-        yield from _secret_values(
-            {"settings": self.settings, "env": self.env, "headers": self.headers, "": named}
-        )
-        # These exist to carry credentials, under any name.
-        passed = (*self.env.values(), *self.headers.values())
-        # A server that fails often repeats its command line.
-        url = self.url or ""
-        guessed = [
-            text[start:end]
-            for text, spans in [*argument_spans(self.args), (url, secret_spans(url, whole=False))]
-            for start, end in spans
+        named: list[tuple[object, str]] = [
+            *((table, "") for table in (self.settings, self.env, self.headers, self.url)),
+            *with_flags(self.args),
         ]
-        yield from (value for value in (*passed, *guessed) if len(value) >= _LONG_ENOUGH_FOR_A_SECRET)
-        for text in (self.url, *self.args, *self.env.values(), *self.settings.values()):
-            if isinstance(text, str) and (found := _LONG_URL_PASSWORD.search(text)):
-                yield from (found[1], unquote(found[1]))
+        found = (secret for value, name in named for secret in secrets_in(value, name))
+        # A disabled mount's variables are not expanded, and a variable's name is no secret.
+        yield from (secret for secret in found if self.enabled or "${" not in secret)
         if self.oauth:
             yield self.oauth.client_secret.get_secret_value()
-
-
-def _secret_values(table: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in table.items():
-        if isinstance(value, Mapping):
-            yield from _secret_values(value)
-        elif isinstance(value, str) and SECRET_NAME.search(name):
-            yield value
-            yield value.rpartition(" ")[2]  # The token of "Bearer <token>" may appear alone.

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 from typing import Annotated
-from urllib.parse import unquote
 
 from pydantic import AfterValidator, SecretStr
 
-_PASSWORDS = re.compile(r"^\w+://[^:/]*:([^/]*)@"), re.compile(r"[?&](?:ssl_?)?password=([^&]*)")
+from regleta.settings import credentials
 
 
 def _starting_with(*schemes: str) -> AfterValidator:
@@ -28,7 +27,4 @@ RedisUrl = Annotated[SecretStr, _starting_with("redis://", "rediss://", "unix://
 
 
 def secrets_in(url: SecretStr) -> Iterator[str]:
-    yield (text := url.get_secret_value())
-    for pattern in _PASSWORDS:
-        for password in pattern.findall(text):
-            yield from (password, unquote(password))
+    return credentials.secrets_in(url.get_secret_value())

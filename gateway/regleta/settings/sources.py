@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsError
 
 from regleta.errors import ConfigError, suggestion
-from regleta.settings.credentials import SECRET_NAME
-from regleta.settings.expansion import expand
+from regleta.settings import env_file
+from regleta.settings.credentials import secrets_in
+from regleta.settings.expansion import expand, used_variables
 from regleta.settings.model import Settings
 from regleta.settings.problems import describe_problems
 
@@ -39,7 +39,10 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     file = named_config(config) or (Path.cwd() / CONFIG_NAME if Path(CONFIG_NAME).exists() else None)
     dotenv = (file.parent if file else Path.cwd()) / ".env"
     try:
-        variables = {**dotenv_values(dotenv, encoding=ENCODING), **os.environ}
+        # It may be a named pipe that a password manager fills, or a virtual environment's folder.
+        is_there = dotenv.is_file() or dotenv.is_fifo()
+        saved = env_file.parse(dotenv.read_text(ENCODING), dotenv) if is_there else {}
+        variables = {**saved, **os.environ}
         table = _read(file) if file else {}
         weakest_first = {
             str(file): expand(table, variables, file) if file else {},
@@ -53,11 +56,12 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
     settings = validate_settings(weakest_first)
     settings._file, settings._flags = file, flags
-    settings._variables = {name: value for name, value in variables.items() if value is not None}
+    settings._variables = variables
+    # All of `.env` counts, used or not, as a file server may hand it out.
     settings._expanded_secrets = [
-        value
-        for name, value in variables.items()
-        if value and SECRET_NAME.search(name) and f"${{{name}" in str(table)
+        secret
+        for name, value in (*saved.items(), *used_variables(table, variables))
+        for secret in secrets_in(value, name)
     ]
     settings._warnings = list(_misspelt(variables))
     return settings

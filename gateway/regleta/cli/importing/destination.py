@@ -12,12 +12,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from regleta.cli.importing import env_file
 from regleta.cli.importing.entries import Translation
 from regleta.cli.importing.files import BOM, appended, read_text, replace_files
 from regleta.errors import RegletaError
 from regleta.naming import as_mount_name
-from regleta.settings import MountConfig, Settings, describe_problems, load_settings
+from regleta.settings import MountConfig, Settings, describe_problems, env_file, load_settings
 from regleta.settings.expansion import expand
 
 # On the header's own line, so that it follows a mount that is renamed and goes with one that is deleted.

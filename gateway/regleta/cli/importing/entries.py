@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from regleta.cli.importing import env_file
 from regleta.cli.importing.clients import Server
 from regleta.cli.importing.files import read_text
 from regleta.cli.importing.values import Values, literal
 from regleta.errors import RegletaError, quoted
-from regleta.settings.credentials import names_a_secret
+from regleta.settings import env_file
+from regleta.settings.credentials import names_a_secret, with_flags
 from regleta.settings.expansion import expand
 
 _COMMON_KEYS = {"type", "transport", "disabled", "enabled"}
@@ -19,7 +19,7 @@ _LOCAL_KEYS = {"command", "args", "env", "envFile", "cwd"}
 _REMOTE_KEYS = {"url", "headers"}
 _TRANSPORTS = {"": None, "stdio": None, "http": "http", "streamablehttp": "http", "sse": "sse"}
 _PLAIN_HEADER = re.compile(r"accept.*|content-type|user-agent|.*-(?:version|region)", re.IGNORECASE)
-_OUR_VARIABLE = re.compile(r"REGLETA_.*|MCP_.*_SECRET")
+_OUR_VARIABLE = re.compile(r"REGLETA_.*|MCP_.*_(?:SECRET|SETTING)")
 
 
 class Translation:
@@ -69,7 +69,7 @@ class Translation:
             words = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", command)
             command, *args = (re.sub(r"""(["'])(.*?)\1""", r"\2", word) for word in words)
         named = {
-            name: self.values.rewrite(value, name, secret=names_a_secret(name), optional=True)
+            name: self.values.rewrite(value, name, name=name, optional=True)
             for name, value in self._pairs("env").items()
         }
         return {
@@ -85,17 +85,15 @@ class Translation:
             "transport": transport,
             "headers": {
                 name: self.values.rewrite(
-                    value, name, secret=not _PLAIN_HEADER.fullmatch(name), optional=True
+                    value, name, name=name, private=not _PLAIN_HEADER.fullmatch(name), optional=True
                 )
                 for name, value in self._pairs("headers").items()
             },
         }
 
     def _arguments(self, args: list[str]) -> Iterator[str]:
-        for before, argument in zip(["", *args], args, strict=False):
-            after_flag = re.fullmatch(r"-[\w-]+", before) and not argument.startswith("--")
-            secret = bool(after_flag) and names_a_secret(before)
-            yield self.values.rewrite(argument, before if secret else "arg", secret=secret)
+        for argument, flag in with_flags(args):
+            yield self.values.rewrite(argument, flag if names_a_secret(flag) else "arg", name=flag)
 
     def _folder(self) -> str | None:
         """A client starts a project's servers in the project's folder; Regleta, in the config's."""

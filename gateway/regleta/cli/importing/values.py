@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from regleta.cli.importing import env_file
 from regleta.cli.importing.clients import Server, Syntax
-from regleta.settings.credentials import names_a_secret, secret_spans
+from regleta.settings import env_file
+from regleta.settings.credentials import Span, after_scheme, names_a_secret, secret_spans
 
 # Stands for a variable while secrets are sought. No command line or environment can hold one.
 HOLE = "\0"
@@ -20,6 +20,8 @@ _EDITOR_VARIABLE = re.compile(r"env:([A-Za-z_]\w*)(?::-(.*))?", re.ASCII | re.DO
 _ASKED = re.compile(r"(?:input|config|command):.+|workspace(?:Folder|Root)(?:Basename|:.+)?")
 # Shorter text beside a variable is a separator or a user's name.
 _SHORTEST_SECRET_PART = 8
+# The gateway masks the value of a variable with the first suffix, and takes the second for ordinary.
+_SECRET, _SETTING = "_SECRET", "_SETTING"
 
 
 @dataclass(frozen=True)
@@ -42,37 +44,43 @@ class Values:
         self._variables = variables
         self._asked: dict[str, str] = {}
 
-    def rewrite(self, text: str, hint: str, *, secret: bool = False, optional: bool = False) -> str:
-        """`optional` says that the mount is still valid if a variable in the text is empty."""
+    def rewrite(
+        self, text: str, hint: str, *, name: str = "", private: bool = False, optional: bool = False
+    ) -> str:
+        """`name` is that of the text's variable, header or flag.
+
+        A `private` text leaves the config even if no secret is seen in it. `optional` says that the mount
+        is still valid if a variable in the text is empty.
+        """
         masked, holes = self._mask(text)
-        spans = secret_spans(masked, whole=secret)
-        return self._assemble(masked, holes, spans, hint, optional)
+        return self._assemble(masked, holes, _spans(masked, name, private), hint, optional)
 
     def rewrite_path(self, text: str) -> str:
-        return self._assemble(*self._mask(text), [], "path", False)
+        return self._assemble(*self._mask(text), {}, "path", False)
 
-    def hide(self, text: str, hint: str) -> str:
+    def hide(self, text: str, name: str) -> str:
         """For text that has no variables and was private already."""
-        return self._assemble(text, iter(()), secret_spans(text, whole=True), hint, True)
+        return self._assemble(text, iter(()), _spans(text, name, private=True), name, True)
 
     def _assemble(
         self,
         masked: str,
         holes: Iterator[str | _Variable],
-        spans: list[tuple[int, int]],
+        spans: Mapping[Span, str],
         hint: str,
         optional: bool,
     ) -> str:
         edges = [0, *(edge for span in spans for edge in span), len(masked)]
         result = plain = ""
         for index in range(len(edges) - 1):
-            stretch, secret = masked[edges[index] : edges[index + 1]], index % 2 == 1
+            start, end = edges[index], edges[index + 1]
+            stretch, suffix = masked[start:end], spans[start, end] if index % 2 else ""
             for piece in filter(None, re.split(f"({HOLE})", stretch)):
                 part = next(holes) if piece == HOLE else piece
                 if isinstance(part, _Variable):
-                    reference = self._refer(part, hint, secret, optional)
-                elif secret and piece != HOLE and (piece == stretch or len(piece) >= _SHORTEST_SECRET_PART):
-                    reference = self._store(hint, part, env_file.quote(part))
+                    reference = self._refer(part, hint, suffix, optional)
+                elif suffix and piece != HOLE and (piece == stretch or len(piece) >= _SHORTEST_SECRET_PART):
+                    reference = self._store(hint, suffix, part, env_file.quote(part))
                 else:
                     plain += part
                     continue
@@ -113,19 +121,20 @@ class Values:
         """A variable for what the client would have asked of its user or its window."""
         key = inside.removeprefix("input:")
         declared = self._server.inputs.get(key, {})
-        secret = bool(declared.get("password")) or names_a_secret(key)
+        suffix = _SECRET if declared.get("password") or names_a_secret(key) else ""
         if inside not in self._asked:
             taken = {*self._asked.values(), *self.secrets}
-            self._asked[inside] = next(name for name in self._names(key, secret) if name not in taken)
+            self._asked[inside] = next(name for name in self._names(key, suffix) if name not in taken)
         default = declared.get("default")
         usable = isinstance(default, str) and default and "}" not in default
         return _Variable(self._asked[inside], default if usable else None, f"${{{inside}}}")
 
-    def _refer(self, variable: _Variable, hint: str, secret: bool, optional: bool) -> str:
+    def _refer(self, variable: _Variable, hint: str, suffix: str, optional: bool) -> str:
         name, default = variable.name, variable.default
-        if default and secret_spans(default, whole=secret or names_a_secret(name)):
-            value = self._variables.get(name, default)
-            return self._store(f"{hint}_or_default", value, env_file.quote(default, unless_set=name))
+        if default and (spans := _spans(default, "secret" if suffix == _SECRET else name, bool(suffix))):
+            value, quoted = self._variables.get(name, default), env_file.quote(default, unless_set=name)
+            whole = spans.get(after_scheme(default), _SETTING)
+            return self._store(f"{hint}_or_default", whole, value, quoted)
         if default is not None:
             return f"${{{name}:-{default}}}"
         if name not in self._variables:
@@ -134,10 +143,10 @@ class Values:
             self.incomplete |= not optional
         return f"${{{name}:-}}" if optional else f"${{{name}}}"
 
-    def _store(self, hint: str, value: str, quoted: str) -> str:
+    def _store(self, hint: str, suffix: str, value: str, quoted: str) -> str:
         name = next(
             name
-            for name in self._names(hint, secret=True)
+            for name in self._names(hint, suffix)
             if self.secrets.get(name, self._variables.get(name, value)) == value
             and name not in self._asked.values()
         )
@@ -145,11 +154,22 @@ class Values:
         self.env_lines[name] = f"{name}={quoted}\n"
         return f"${{{name}}}"
 
-    def _names(self, hint: str, secret: bool) -> Iterator[str]:
-        """The prefix keeps them from being read as settings; the suffix has the logs hide their values."""
+    def _names(self, hint: str, suffix: str) -> Iterator[str]:
+        """The prefix keeps them from being read as the gateway's own settings."""
         stem = "_".join(re.findall(r"[A-Z0-9]+", f"MCP {self._mount} {hint}".upper()))
         for number in count(1):
-            yield stem + (f"_{number}" if number > 1 else "") + ("_SECRET" if secret else "")
+            yield stem + (f"_{number}" if number > 1 else "") + suffix
+
+
+def _spans(text: str, name: str, private: bool) -> dict[Span, str]:
+    """The parts of the text that go to `.env`, each with the suffix of its variable."""
+    secrets = dict.fromkeys(secret_spans(text, name), _SECRET)
+    whole = after_scheme(text)
+    if private and whole not in secrets and text.lower() not in ("", "true", "false", "0", "1"):
+        # Under its new name, the gateway must still find a secret that is inside it.
+        is_random = secrets and not secret_spans(text, _SETTING)
+        return {whole: _SECRET if is_random else _SETTING}
+    return secrets
 
 
 def literal(text: str) -> str:
