@@ -132,6 +132,19 @@ class Unruly:
         self.running -= 1
         return self.tool_ask(send) if then == "ask" else {"pid": os.getpid(), "peak": self.peak}
 
+    def tool_linger(self, send):
+        """Answers, and goes on working once the file `go-on` exists."""
+        token = (self.request["meta"] or {}).get("progressToken")
+
+        def go_on():
+            while not Path("go-on").exists():
+                time.sleep(0.01)
+            late = {"progressToken": token, "progress": 1, "message": "late"}
+            send({"jsonrpc": "2.0", "method": "notifications/progress", "params": late})
+            self.tool_ask(send)
+
+        threading.Thread(target=go_on, daemon=True).start()
+
     def tool_ask(self, send):
         number = next(self.question_ids)
         self.answers[number] = Queue()

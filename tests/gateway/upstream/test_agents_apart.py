@@ -35,6 +35,9 @@ class Caller:
     async def on_log(self, params):
         self.heard.append(params.data)
 
+    async def on_progress(self, progress, total, message):
+        self.heard.append(message)
+
 
 async def ask_while_another_agent_calls(served, era):
     a, b = Caller(when_ready(served, key="key-a"), "key-a", era), Caller(served, "key-b", era)
@@ -81,6 +84,24 @@ async def test_the_question_of_an_abandoned_call_does_not_go_to_the_next_caller(
         Path("release").touch()
         await held
     assert b.heard == []
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_what_a_server_sends_after_one_agents_call_does_not_go_to_the_next_agent(serve, era):
+    served = when_ready(serve(AGENTS + unruly("u")), key="key-a")
+    a, b = Caller(served, "key-a", era), Caller(served, "key-b", era)
+    async with a.connection as first, b.connection as second:
+        assert value_of(await first.call_tool("u_ask")) == "green"
+        await first.call_tool("u_linger", progress_callback=a.on_progress)
+        Path("asked").unlink()
+        held = asyncio.create_task(second.call_tool("u_hold", progress_callback=b.on_progress))
+        await until(Path("started").exists)
+        Path("go-on").touch()
+        await until(Path("asked").exists)
+        Path("release").touch()
+        await held
+    assert (a.heard, b.heard) == (["about to ask", "Which colour?"], [])
+    assert 'isolation = \\"agent\\"' in Path("asked").read_text()
 
 
 async def test_a_question_that_is_never_answered_frees_its_place(connect):

@@ -1,8 +1,7 @@
 """A link on which all calls share one stream, so that it must work out whose each message is."""
 
 import asyncio
-import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,59 +9,72 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
 from regleta.mounts.upstream.link import Headers, Link, LinkError, Message, NotRun, is_response
 
-# A server need not answer a cancelled call, so there is no telling when it has stopped working on it.
-ABANDONED_FOR = 300
-_MAX_ABANDONED = 10_000
-_MAX_BACKLOG = 10_000
+MAX_BACKLOG_BYTES = 1024 * 1024
+"""How much of a call's progress and log messages may wait for a caller that reads slowly."""
+_PARSED_OVERHEAD = 512
 
 
 @dataclass(slots=True)
 class _Pending:
     agent: str | None
-    method: str
-    inbox: asyncio.Queue[Message | None] = field(default_factory=asyncio.Queue)
+    inbox: asyncio.Queue[tuple[Message, int] | None] = field(default_factory=asyncio.Queue)
+    backlog: int = 0
+
+    def take_in(self, message: Message, size: int) -> bool:
+        # A question still fits when notifications have filled the backlog.
+        if self.backlog >= (4 * MAX_BACKLOG_BYTES if "id" in message else MAX_BACKLOG_BYTES):
+            return False
+        self.backlog += size + _PARSED_OVERHEAD
+        self.inbox.put_nowait((message, size + _PARSED_OVERHEAD))
+        return True
 
 
 class DuplexLink(Link):
     def __init__(self, on_news: Callable[[Message], None]) -> None:
         super().__init__(on_news)
         self._pending: dict[Any, _Pending] = {}
-        self._abandoned: dict[Any, tuple[str, float]] = {}
+        self._first_agent: str | None = None
+        self._is_shared = False
+
+    def used_by(self, agents: Iterable[str]) -> None:
+        for agent in agents:
+            if self._first_agent is None:
+                self._first_agent = agent
+            self._is_shared |= agent != self._first_agent
 
     async def exchange(
         self, request: Message, headers: Headers, agent: str | None
     ) -> AsyncGenerator[Message, None]:
         if self.lost.done():
             raise NotRun(self.lost.result())
-        pending = self._pending[request["id"]] = _Pending(agent, request["method"])
+        if agent is not None:
+            self.used_by([agent])
+        pending = self._pending[request["id"]] = _Pending(agent)
         try:
             await self.send(request)
-            while message := await pending.inbox.get():
-                yield message
+            while arrived := await pending.inbox.get():
+                pending.backlog -= arrived[1]
+                yield arrived[0]
             raise LinkError(self.lost.result())
         finally:
             if self._pending.pop(request["id"], None):
                 self.cancel(request)
-                if agent is not None:
-                    self._abandoned[request["id"]] = (agent, time.monotonic() + ABANDONED_FOR)
-                    if len(self._abandoned) > _MAX_ABANDONED:
-                        del self._abandoned[next(iter(self._abandoned))]
 
     def lose(self, why: str) -> None:
         super().lose(why)
         for pending in self._pending.values():
             pending.inbox.put_nowait(None)
 
-    def receive(self, message: Message) -> None:
+    async def receive(self, message: Message, size: int) -> None:
         self.heard += 1
         if is_response(message):
-            self._abandoned.pop(message.get("id"), None)
             if answered := self._pending.pop(message.get("id"), None):
-                answered.inbox.put_nowait(message)
-        elif (owner := self._owner(message)) and owner.inbox.qsize() < _MAX_BACKLOG:
-            owner.inbox.put_nowait(message)
-        else:
+                answered.inbox.put_nowait((message, 0))
+                self._answered()
+                return
+        elif not ((owner := self._owner(message)) and owner.take_in(message, size)):
             self.unclaimed(message)
+        await self.pace(size)
 
     def _owner(self, message: Message) -> _Pending | None:
         params = message.get("params") or {}
@@ -79,13 +91,12 @@ class DuplexLink(Link):
         return self._pending.get(request_id) if isinstance(request_id, int | str) else None
 
     def _only_call(self) -> _Pending | None:
-        """The call that caused a message which names none, if no other can have."""
-        # The gateway subscribes in its own name, but on some agent's behalf.
-        calls = [
-            it for it in self._pending.values() if it.agent is not None or it.method.endswith("subscribe")
-        ]
-        if len(calls) != 1 or calls[0].agent is None:
+        """The call that a message which names none may go to.
+
+        A server may go on working long after it has answered or been cancelled. So once it has served
+        two agents, any such message may be about the other's call.
+        """
+        if self._is_shared:
             return None
-        now = time.monotonic()
-        others = (agent != calls[0].agent and until > now for agent, until in self._abandoned.values())
-        return None if any(others) else calls[0]
+        calls = [it for it in self._pending.values() if it.agent is not None]
+        return calls[0] if len(calls) == 1 else None

@@ -3,8 +3,9 @@
 import asyncio
 import json
 import logging
+import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
 from contextvars import Context
 from typing import Any
 
@@ -20,11 +21,16 @@ TOO_LARGE = f"It sent a message larger than {MAX_MESSAGE_BYTES // 2**20} MB."
 QUESTIONS = ("elicitation/create", "sampling/createMessage")
 
 _UNCERTAIN = (
-    "The gateway cannot tell which call this request belongs to, so it asked nobody. Try again, "
-    'or set isolation = "agent" or max_concurrency = 1 on the mount.'
+    "The gateway cannot tell which call this request belongs to, so it asked nobody. On the mount, set "
+    'isolation = "agent" if several agents use it, and max_concurrency = 1 if calls overlap.'
 )
 _SEND_TIMEOUT = 10
 _MAX_UNSENT = 1000
+
+# What a server may send beside its answers. Past that it is read more slowly, and nothing is dropped.
+MESSAGES_A_SECOND = 4000
+_BYTES_A_SECOND = 32 * 1024 * 1024
+_SHORTEST_PAUSE = 0.003
 
 Message = dict[str, Any]
 Headers = Mapping[str, str]
@@ -52,6 +58,7 @@ class Link(ABC):
         self.heard = 0
         """How many messages have arrived: a sign of life."""
         self._sending: set[asyncio.Task[None]] = set()
+        self._read_again_at = 0.0
 
     @abstractmethod
     def exchange(
@@ -68,6 +75,21 @@ class Link(ABC):
 
     def handshake_done(self, version: str) -> None:  # noqa: B027 - only HTTP has anything to do
         """An older server has been initialised."""
+
+    def used_by(self, agents: Iterable[str]) -> None:  # noqa: B027 - only a shared stream needs to know
+        """The server is about to work for these agents."""
+
+    async def pace(self, size: int, messages: float = 1) -> None:
+        """Call it after reading what is no answer, so that a flood cannot take the event loop."""
+        now = time.monotonic()
+        cost = messages / MESSAGES_A_SECOND + size / _BYTES_A_SECOND
+        self._read_again_at = max(self._read_again_at, now) + cost
+        if self._read_again_at - now > _SHORTEST_PAUSE:
+            await asyncio.sleep(self._read_again_at - now)
+
+    def _answered(self) -> None:
+        """A busy server, whose every call logs a line, is not flooding."""
+        self._read_again_at = 0.0
 
     def unclaimed(self, message: Message) -> None:
         """Deal with a request or notification that no call can claim."""

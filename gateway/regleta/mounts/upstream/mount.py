@@ -41,6 +41,7 @@ class UpstreamMount(Mount):
         self._supervisor = Supervisor(config, base_dir, self)
         self._feed: Feed | None = None
         self._watched: frozenset[str] = frozenset()
+        self._watchers: list[str] = []
 
     @property
     def tells_every_process(self) -> bool:
@@ -53,10 +54,14 @@ class UpstreamMount(Mount):
 
     async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:
         self._watched = frozenset[str]().union(*uris_by_agent.values())
+        self._watchers = [agent for agent, uris in uris_by_agent.items() if uris]
+        if session := self._supervisor.session:
+            session.link.used_by(self._watchers)
         if self._feed:
             await self._feed.follow(self._watched)
 
     async def connected(self, session: Session, until_lost: AsyncExitStack) -> None:
+        session.link.used_by(self._watchers)
         self._feed = Feed(session, self._relist_everything)
         until_lost.callback(self._feed.close)
         await self._feed.follow(self._watched)

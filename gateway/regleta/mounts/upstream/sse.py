@@ -32,7 +32,9 @@ class _SSELink(DuplexLink):
         try:
             async for event in events:
                 if event.kind == b"message" and (message := decode(event.data)):
-                    self.receive(message)
+                    await self.receive(message, len(event.data))
+                else:
+                    await self.pace(len(event.data))
         except LinkError as error:
             self.lose(str(error))
         self.lose("It ended its event stream.")

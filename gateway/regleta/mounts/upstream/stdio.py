@@ -10,6 +10,8 @@ import pydantic_core
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from mcp.client.stdio import get_default_environment
 
+from regleta.logs import MASK
+from regleta.mounts.shown_settings import shown_arguments
 from regleta.mounts.upstream.duplex import DuplexLink
 from regleta.mounts.upstream.link import (
     MAX_MESSAGE_BYTES,
@@ -34,7 +36,10 @@ _FLOOD_BYTES = 4096
 class Tail:
     """The end of what a server wrote beside the protocol. It outlasts the process, to explain a crash."""
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: list[str]) -> None:
+        # A server that fails often repeats its command line. It is shown as the config's listing shows it.
+        pairs = zip(arguments, shown_arguments(arguments), strict=True)
+        self._hidden = {argument: shown for argument, shown in pairs if shown not in (argument, MASK)}
         self._bytes = b""
         self.written = 0
 
@@ -47,6 +52,8 @@ class Tail:
         if self.written > _TAIL_BYTES:
             # The cut may have split a secret, whose other half would not be recognised and masked.
             text = text.partition("\n")[2] or text[len(text) // 2 :]
+        for argument, shown in self._hidden.items():
+            text = text.replace(argument, shown)
         return [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
 
 
@@ -84,8 +91,8 @@ class _StdioLink(DuplexLink):
             unfinished += chunk
             if b"\n" in chunk:
                 *lines, unfinished = unfinished.split(b"\n")
-                if not [line for line in lines if self._take(bytes(line), tail)]:
-                    await _slow_a_flood(chunk)
+                for line in lines:
+                    await self._take(bytes(line), tail)
             elif len(unfinished) > MAX_MESSAGE_BYTES:
                 self.lose(TOO_LARGE)
                 return
@@ -95,17 +102,17 @@ class _StdioLink(DuplexLink):
         code = process.returncode
         self.lose("It closed its output." if code is None else f"It exited with code {code}.")
 
-    def _take(self, line: bytes, tail: Tail) -> bool:
+    async def _take(self, line: bytes, tail: Tail) -> None:
         message = decode(line) if line.lstrip().startswith(b"{") else None
         if message is None and not self.heard and b'{"' in line:
             # A banner with no line end of its own runs into the first answer.
             glued = decode(line[line.index(b'{"') :])
             message = glued if glued and is_response(glued) else None
         if message:
-            self.receive(message)
+            await self.receive(message, len(line))
         else:
             tail.add(line + b"\n")
-        return message is not None
+            await self.pace(len(line), messages=1 if b"{" in line else 0.2)
 
 
 @asynccontextmanager
@@ -143,12 +150,8 @@ def _command_line(config: MountConfig) -> list[str]:
 async def _drain(stderr: ByteReceiveStream, tail: Tail) -> None:
     async for chunk in _until_closed(stderr):
         tail.add(chunk)
-        await _slow_a_flood(chunk)
-
-
-async def _slow_a_flood(chunk: bytes) -> None:
-    """A server that never stops printing must not take the event loop from the others."""
-    await asyncio.sleep(0.02 if len(chunk) >= _FLOOD_BYTES else 0.001)
+        # A server that never stops printing must not take the event loop from the others.
+        await asyncio.sleep(0.02 if len(chunk) >= _FLOOD_BYTES else 0.001)
 
 
 async def _until_closed(stream: ByteReceiveStream) -> AsyncIterator[bytes]:

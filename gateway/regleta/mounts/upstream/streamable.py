@@ -64,7 +64,7 @@ class _StreamableLink(Link):
                 return
             position = _Position()
             while True:
-                async with aclosing(self._streamed(response, position)) as messages:
+                async with aclosing(self._streamed(response, position, for_a_request=True)) as messages:
                     async for message in messages:
                         answered = is_response(message)
                         yield message
@@ -105,16 +105,22 @@ class _StreamableLink(Link):
             headers["last-event-id"] = position.event_id
         return await self._http.request("GET", self._http.url, headers)
 
-    async def _streamed(self, response: Response, position: _Position) -> AsyncGenerator[Message, None]:
+    async def _streamed(
+        self, response: Response, position: _Position, *, for_a_request: bool
+    ) -> AsyncGenerator[Message, None]:
         async with aclosing(response):
             async for event in Events(response):
                 position.event_id = event.id
                 if event.retry_ms:
                     position.retry = min(event.retry_ms / 1000, _LONGEST_RETRY)
-                if event.kind == b"message" and event.data and (message := decode(event.data)):
+                message = decode(event.data) if event.kind == b"message" and event.data else None
+                if message and is_response(message) and for_a_request:
+                    self._answered()
+                    await response.drain()
+                else:
+                    await self.pace(len(event.data))
+                if message:
                     self.heard += 1
-                    if is_response(message):
-                        await response.drain()
                     yield message
 
     async def _sole_message(self, response: Response, *, in_session: bool) -> Message:
@@ -156,7 +162,7 @@ class _StreamableLink(Link):
                 response = await self._get(position)
                 if response.is_event_stream:
                     worked = True
-                    async with aclosing(self._streamed(response, position)) as messages:
+                    async with aclosing(self._streamed(response, position, for_a_request=False)) as messages:
                         async for message in messages:
                             if not is_response(message):
                                 self.unclaimed(message)

@@ -39,7 +39,7 @@ class Owner(Protocol):
 
 class Supervisor:
     def __init__(self, config: MountConfig, base_dir: Path, owner: Owner) -> None:
-        self.tail = Tail()
+        self.tail = Tail(config.args)
         self.session: Session | None = None
         self._config = config
         self._base_dir = base_dir
