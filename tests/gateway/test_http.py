@@ -194,11 +194,11 @@ def test_a_taken_port_is_named(served, regleta):
 
 def test_production_logs_are_json_lines(serve):
     served = serve(
-        'env = "production"\nadmin_key = "admin-key"\nplugins = ["template", "absent"]',
+        'env = "production"\nadmin_key = "a-long-admin-key"\nplugins = ["template", "absent"]',
         "--log-level",
         "debug",
     )
-    served.call("forged\nline admin-key", key="admin-key")
+    served.call("forged\nline a-long-admin-key", key="a-long-admin-key")
     entries = [json.loads(line) for line in served.output.splitlines()]
     assert {"error", "info", "debug"} == {entry["level"] for entry in entries}
     assert entries[-1]["message"] == "admin: tools/call forged\nline ***"

@@ -45,8 +45,8 @@ def test_a_reload_reaches_the_other_replica_once_and_a_failure_stays_local(repli
     save(replicas.folders[:1], "[mounts")
     save(replicas.folders[1:], config("third-key"))
     b.process.send_signal(signal.SIGHUP)
-    eventually(lambda: "The config was not reloaded" in a.output)
-    assert admits(a, "second-key")
+    eventually(lambda: a.get("/ready").status_code == 503)
+    assert not admits(a, "second-key")
     assert admits(b, "third-key")
 
     assert a.change("reload", KEY).status_code == 422
@@ -54,10 +54,11 @@ def test_a_reload_reaches_the_other_replica_once_and_a_failure_stays_local(repli
     assert [each.output.count("Reloaded the config") for each in replicas] == [1, 2]
     assert a.output.count("The config was not reloaded") == 2
 
-    assert [each.get("/ready").json()["status"] for each in replicas] == ["degraded", "ready"]
+    assert [each.get("/ready").json()["status"] for each in replicas] == ["failed", "ready"]
     assert "regleta.toml" in a.get("/ready", KEY).json()["config"]["error"]
     failures = [row["detail"] for row in b.items("audit?outcome=error", KEY)]
-    assert [detail.startswith("Another process has reloaded") for detail in failures] == [False, True]
+    assert [detail.startswith("Another process has reloaded") for detail in failures] == [False, False, True]
+    assert "agents.bot.key" in failures[1]
     save(replicas.folders, config("third-key"))
     assert a.change("reload", KEY).status_code == 200
     assert a.get("/ready").json() == {"status": "ready"}

@@ -10,12 +10,13 @@ from regleta.errors import ConfigError
 from regleta.runtime import Gateway, reloading
 from regleta.runtime.administration import Administration
 from regleta.runtime.announcements import RELOAD, RESTART
-from regleta.settings import load_again
+from regleta.settings import Settings, load_again
 from regleta.settings.watching import watch_files
 from regleta.signals import on_signal
 from regleta.store import StoreError
 
 _FOLLOW_EVERY = 0.5
+_FOLLOW_PATIENCE = reloading.NEW_MOUNT_WAIT + 1
 
 logger = logging.getLogger(__name__)
 
@@ -38,43 +39,93 @@ async def keep_reloading(gateway: Gateway, wanted: asyncio.Event, when_saved: bo
                 await Administration(gateway, gateway.directory.named("admin")).reload()
 
 
-async def join_the_others(gateway: Gateway, last_reload: int | None = None) -> None:
+async def join_the_others(
+    gateway: Gateway, last_reload: int | None = None, *, takes_keys: bool = True
+) -> None:
     """`last_reload` is the newest that the gateway's settings take in, if they were not just read."""
-    announcements = gateway.upkeep.announcements
+    announcements, withdrawals = gateway.upkeep.announcements, gateway.upkeep.withdrawals
     await announcements.join()
-    if not announcements.seen.get(RELOAD):
-        return
-    if last_reload is not None:
-        announcements.seen[RELOAD] = last_reload
-        return
+    file = await withdrawals.config_file()
     # A reload may have come between the reading of the file and now.
-    with suppress(ConfigError):
-        if await asyncio.to_thread(load_again, gateway.settings) != gateway.settings:
-            del announcements.seen[RELOAD]
+    read = await _read_config(gateway) if last_reload is None else None
+    is_current = read is not None and vars(read) == vars(gateway.settings)
+    if announcements.seen.get(RELOAD) and not is_current:
+        announcements.seen[RELOAD] = last_reload or 0
+    await withdrawals.join(file if is_current else None, owns_keys=takes_keys)
+    await gateway.upkeep.save_soon()
 
 
 async def follow_the_others(gateway: Gateway) -> None:
     """What is followed is not announced again, so there are no loops."""
+    withdrawals = gateway.upkeep.withdrawals
     async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_catch_up, gateway)
         while not gateway.closing:
             with suppress(StoreError):  # The upkeep reports it.
                 for topic in await gateway.upkeep.announcements.news():
                     if topic == RELOAD:
-                        await follow_reload(gateway)
+                        await _follow_announced_reload(gateway)
                     else:
                         tasks.start_soon(_follow_restart, gateway, topic.removeprefix(RESTART))
+                await withdrawals.refresh()
             await asyncio.sleep(_FOLLOW_EVERY)
 
 
 async def follow_reload(gateway: Gateway) -> None:
+    """For a worker whose parent tells it of a reload, because the store cannot."""
+    if not await _try_to_follow(gateway):
+        gateway.upkeep.withdrawals.missed_unknown_changes()
+
+
+async def _follow_announced_reload(gateway: Gateway) -> None:
+    async def meanwhile() -> None:
+        """A slow mount must not keep a removed key alive, also when one more reload comes."""
+        await asyncio.sleep(_FOLLOW_PATIENCE)
+        while True:
+            with suppress(StoreError):
+                await gateway.upkeep.withdrawals.refresh(at_once=True)
+            await asyncio.sleep(_FOLLOW_EVERY)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(meanwhile)
+        followed = await _try_to_follow(gateway)
+        tasks.cancel_scope.cancel()
+    if not followed:
+        await gateway.upkeep.withdrawals.refresh(at_once=True)
+
+
+async def _try_to_follow(gateway: Gateway) -> bool:
     try:
-        await reloading.reload(gateway)
+        await reloading.reload(gateway, followed=True)
     except ConfigError as error:
-        # The admin was told of a success, and a key that they removed still works here.
         gateway.config_problem = why = f"Another process has reloaded, but this one could not: {error}"
         Administration(gateway, gateway.directory.named("admin")).note("reload", "config", why, "error")
-    else:
-        gateway.upkeep.announcements.after_reload(False)
+        return False
+    gateway.upkeep.announcements.after_reload(False)
+    return True
+
+
+async def _catch_up(gateway: Gateway) -> None:
+    """A process that refuses callers takes up the reload that it missed once its file has changed."""
+    previous = tried = None
+    while not gateway.closing:
+        await asyncio.sleep(_FOLLOW_EVERY)
+        if gateway.reconfiguring.locked() or not gateway.upkeep.withdrawals.problem:
+            previous = tried = None
+            continue
+        read = await _read_config(gateway)
+        # Twice the same, so that a file is not taken while it is half written.
+        if read and read == previous != tried and (gateway.config_problem or read != gateway.settings):
+            tried = read
+            await _try_to_follow(gateway)
+        previous = read
+
+
+async def _read_config(gateway: Gateway) -> Settings | None:
+    try:
+        return await asyncio.to_thread(load_again, gateway.settings)
+    except ConfigError:
+        return None
 
 
 async def _follow_restart(gateway: Gateway, mount: str) -> None:

@@ -1,7 +1,7 @@
 """The agents that the settings declare, and the rule for callers with no key."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from regleta.calls import ANONYMOUS, Agent
 from regleta.errors import ConfigError, suggestion
@@ -9,6 +9,19 @@ from regleta.identity.keyring import Keyring, digest_of
 from regleta.identity.policy import Policy
 from regleta.settings import AgentConfig, Settings
 from regleta.settings.data_folder import DataFolder
+
+SHORTEST_KEY = 16
+
+
+class Withheld(NamedTuple):
+    """What this config still gives, though a reload in another process has taken it away."""
+
+    removed: frozenset[str] = frozenset()
+    keys: frozenset[str] = frozenset()
+    """The agents whose key in the config is gone."""
+    narrowed: frozenset[str] = frozenset()
+    tokens: bool = False
+    mounts: bool = False
 
 
 class _EveryScope(frozenset[str]):
@@ -31,7 +44,9 @@ class _Member:
 
 class Directory:
     def __init__(self, settings: Settings, data_folder: DataFolder, keyring: Keyring) -> None:
+        self.withheld = Withheld()
         self._keyring = keyring
+        self._settings = settings
         self._keys_marker = data_folder.keys_marker
         self._names_by_key = {digest_of(key): name for name, key in settings.keys().items()}
         self._has_issuer = settings.oidc is not None
@@ -59,13 +74,16 @@ class Directory:
             # Looked up by digest, so the time taken says nothing about the keys.
             digest = digest_of(key)
             name = self._names_by_key.get(digest) or self._keyring.agent(digest, in_use=in_use)
+            if name in self.withheld.keys and digest in self._names_by_key:
+                return None
         member = self._members.get(name or "")
-        return member.agent if member else None
+        return member.agent if member and name not in self.withheld.removed else None
 
     def vouched_for(self, name: str) -> Agent | None:
         """The agent that an issuer's token names. Anyone may be called admin there, so none is built in."""
         member = self._members.get(name)
-        return member.agent if member and name not in ("admin", ANONYMOUS.name) else None
+        barred = name in ("admin", ANONYMOUS.name) or name in self.withheld.removed
+        return member.agent if member and not barred else None
 
     def named(self, name: str) -> Agent:
         """The agent that a local user chose with `--agent`."""
@@ -84,7 +102,8 @@ class Directory:
 
     def policy(self, agent: Agent) -> Policy:
         member = self._members.get(agent.name)
-        return member.policy if member else self._nobody
+        withheld = self.withheld.mounts or agent.name in self.withheld.narrowed
+        return member.policy if member and not withheld else self._nobody
 
     def is_admin(self, agent: Agent) -> bool:
         return agent.name in self.tables and self.tables[agent.name].admin
@@ -94,6 +113,7 @@ class Directory:
         return self.is_open or self.is_admin(agent)
 
     def check_usable(self) -> None:
+        self._check_key_lengths()
         has_issued_key = self._keyring.agents() & self._members.keys()
         if not (self._names_by_key or self._has_issuer or has_issued_key or ANONYMOUS.name in self._members):
             raise ConfigError(
@@ -107,6 +127,17 @@ class Directory:
         if self._names_by_key or self._has_issuer:
             self._keys_marker.touch()
             self._keyring.note_keys_are_set()
+
+    def _check_key_lengths(self) -> None:
+        settings = self._settings
+        short = [name for name, key in settings.keys().items() if len(key) < SHORTEST_KEY]
+        if short and (settings.env == "production" or not settings.on_loopback):
+            named = ", ".join("admin_key" if name == "admin" else f"agents.{name}.key" for name in short)
+            why = "env is production" if settings.on_loopback else f"the gateway listens on {settings.host}"
+            raise ConfigError(
+                f"{named}: a key needs at least {SHORTEST_KEY} characters, because {why}. Make one with "
+                "`openssl rand -hex 32`, or remove it and run `regleta keys create AGENT`."
+            )
 
     def _reason_to_close(self, settings: Settings) -> str | None:
         if self._names_by_key:

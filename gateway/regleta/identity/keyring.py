@@ -1,5 +1,6 @@
 """The issued keys, held in memory so that no request waits for the store."""
 
+import asyncio
 import hashlib
 import secrets
 from datetime import datetime
@@ -26,8 +27,13 @@ class Keyring:
         self._holders, self.keys_were_set = store.read_now(self._read)
         self.in_doubt = False
         """While a revocation may have been missed, no issued key works."""
+        self.revoked_ids: set[str] = set()
+        self.paused_agents: set[str] = set()
+        """These two are refused before the store says so, as it may not be writable."""
         self._keys_are_set = False
         self._used: dict[str, datetime] = {}
+        # Or a slow reading could overwrite a later one, and bring a revoked key back.
+        self._turn = asyncio.Lock()
 
     @property
     def ever_used(self) -> bool:
@@ -37,9 +43,14 @@ class Keyring:
     def agents(self) -> set[str]:
         return {holder.agent for holder in (self._holders or {}).values()}
 
+    def has(self, key_id: str) -> bool:
+        return any(holder.id == key_id for holder in (self._holders or {}).values())
+
     def agent(self, digest: str, *, in_use: bool) -> str | None:
         holder = self._holders.get(digest) if self._holders else None
         if holder is None or self.in_doubt:
+            return None
+        if holder.id in self.revoked_ids or holder.agent in self.paused_agents:
             return None
         moment = now()
         if holder.expires_at is not None and holder.expires_at <= moment:
@@ -53,7 +64,8 @@ class Keyring:
         self._keys_are_set = self._store.outlives_data_folder
 
     async def refresh(self) -> None:
-        self._holders, self.keys_were_set = await self._store.read(self._read)
+        async with self._turn:
+            self._holders, self.keys_were_set = await self._store.read(self._read)
 
     async def save(self) -> None:
         if self._keys_are_set:

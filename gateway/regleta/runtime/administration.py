@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -12,12 +13,13 @@ from sqlalchemy import Connection
 from regleta.calls import ANONYMOUS, Agent, Outcome
 from regleta.errors import ConfigError, Forbidden, NotFound, RegletaError, quoted, suggestion
 from regleta.identity.keyring import digest_of, new_key
+from regleta.identity.owners import Owners
 from regleta.runtime import reloading
 from regleta.runtime.announcements import RESTART
 from regleta.runtime.gateway import Gateway
 from regleta.runtime.reports import MountReport, report_on
 from regleta.runtime.trials import Method, Trial, run_trial
-from regleta.store import activity, approvals, audit, keys, pins
+from regleta.store import StoreError, activity, approvals, audit, keys, pins
 from regleta.store.activity import Activity, By, Span
 from regleta.store.approvals import Approval
 from regleta.store.audit import AuditRow, Filter
@@ -41,7 +43,15 @@ class Administration:
 
     async def keys(self, paging: Paging) -> tuple[list[Key], str | None]:
         await self._saved()
-        return await self.gateway.store.read(keys.page, paging)
+        gateway = self.gateway
+        if not gateway.serving:
+            file = await gateway.upkeep.withdrawals.config_file()
+            with suppress(StoreError):
+                await gateway.store.write(lambda it: Owners(it).note_missing(file, gateway.directory.tables))
+        (found, cursor), suspended = await gateway.store.read(
+            lambda it: (keys.page(it, paging), Owners(it).suspended_keys())
+        )
+        return [self._with_state_here(key, suspended) for key in found], cursor
 
     async def issue_key(self, agent: str, expires: str | None, label: str | None) -> tuple[Key, str]:
         """The key's record, and the key itself, which is kept nowhere."""
@@ -55,26 +65,28 @@ class Administration:
                 f"There is no agent {quoted(agent)} that can have a key. First give it a table, "
                 f"[agents.NAME], which says what it may use.{suggestion(agent, known)}"
             )
+        if agent in self.gateway.directory.withheld.removed:
+            raise RegletaError(f"The agent {quoted(agent)} has been removed by a reload in another process.")
         expires_at = parse_moment(expires, ahead=True) if expires else None
         if expires_at and expires_at <= now():
             raise RegletaError(f"The key would have expired already, at {expires_at:%Y-%m-%d %H:%M} UTC.")
         key, holder = new_key(), keys.Holder(secrets.token_hex(6), agent, expires_at)
         label = label and self._storable(label)
         await asyncio.to_thread(self.gateway.data_folder.keys_marker.touch)
-        record = await self._change(
-            "keys/create",
-            lambda connection: keys.add(connection, digest_of(key), holder, label, self.by.name),
-            lambda added: (added.id, f"For {agent}."),
-        )
+        withdrawals = self.gateway.upkeep.withdrawals
+        table, file = withdrawals.access().tables[agent], await withdrawals.config_file()
+
+        def add(connection: Connection) -> Key:
+            Owners(connection).before_issuing(agent, table, file)
+            return keys.add(connection, digest_of(key), holder, label, self.by.name)
+
+        await self._saved()  # The end of a namesake's keys must not take this one with it.
+        record = await self._change("keys/create", add, lambda added: (added.id, f"For {agent}."))
         return record, key
 
     async def revoke_key(self, key_id: str) -> Key:
         self.require_admin("keys/revoke", key_id)
-        return await self._change(
-            "keys/revoke",
-            lambda connection: keys.revoke(connection, self._storable(key_id)),
-            lambda revoked: (revoked.id, f"Of {revoked.agent}."),
-        )
+        return await self.gateway.upkeep.revocations.revoke(self._storable(key_id), self.by.name)
 
     async def approvals(self, paging: Paging, *, pending: bool) -> tuple[list[Approval], str | None]:
         return await self.gateway.store.read(approvals.page, paging, pending=pending)
@@ -180,6 +192,14 @@ class Administration:
         if not log.is_full:
             detail = detail and self._storable(detail)
             log.add(audit.Entry.of_change(self.by.name, change, self._storable(name), detail, outcome))
+
+    def _with_state_here(self, key: Key, suspended: set[str]) -> Key:
+        """The store may not know yet that a key is revoked, or that its agent is gone."""
+        if key.id in self.gateway.keyring.revoked_ids:
+            return replace(key, state="revoked")
+        if key.id in suspended or (key.state == "active" and key.agent not in self.gateway.directory.tables):
+            return replace(key, state="suspended", revoked_at=None)
+        return key
 
     def _forbid(self, change: str, name: str, why: str) -> None:
         self.note(change, name, why, "denied")

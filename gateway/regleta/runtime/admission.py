@@ -11,6 +11,7 @@ import anyio
 from regleta.calls import Agent
 from regleta.errors import quoted
 from regleta.identity.refusals import CannotCheck, InvalidToken, UnknownAgent
+from regleta.identity.throttle import Throttle
 from regleta.logs import KEY_PREFIX, is_jwt
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Admission:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._tokens: Tokens | None = None
+        self.throttle = Throttle()
         self.open_requests: dict[anyio.CancelScope, Caller] = {}
 
     async def identify(self, key: str | None) -> Caller | None:
@@ -48,6 +50,16 @@ class Admission:
                 raise CannotCheck("The key cannot be checked, as the gateway's store cannot be read.")
             return None
         return await self._identify_by_token(key) if key and is_jwt(key) else None
+
+    def is_withheld(self, caller: Caller, *, administers: bool) -> bool:
+        """Whether a reload that this process has missed concerns the caller. An admin may still fix it."""
+        directory = self._gateway.directory
+        withheld = directory.withheld
+        return (
+            caller.agent.name in withheld.narrowed
+            or (withheld.tokens and caller.token is not None)
+            or (withheld.mounts and not (administers and directory.is_admin(caller.agent)))
+        )
 
     @contextmanager
     def watching(self, scope: anyio.CancelScope, caller: Caller) -> Iterator[None]:
@@ -67,9 +79,9 @@ class Admission:
             if caller.token is None:
                 agent = directory.authenticate(caller.key, in_use=False)
             else:
-                holds = tokens and tokens.still_holds(caller.token)
+                holds = tokens and tokens.still_holds(caller.token) and not directory.withheld.tokens
                 agent = directory.vouched_for(caller.token.agent) if holds else None
-            if agent is None or agent.name != caller.agent.name:
+            if agent is None or agent.name != caller.agent.name or agent.name in directory.withheld.narrowed:
                 scope.cancel()
 
     async def _identify_by_token(self, token: str) -> Caller | None:

@@ -36,11 +36,11 @@ class Reloaded:
         return "; ".join(f"{what}: {names}" for what, names in changes.items())
 
 
-async def reload(gateway: Gateway) -> Reloaded:
+async def reload(gateway: Gateway, *, followed: bool = False) -> Reloaded:
     """Raises `ConfigError`, with the running config untouched, if the new one cannot be used."""
     async with gateway.reconfiguring:
         try:
-            done = await _reload(gateway)
+            done = await _reload(gateway, followed)
         except RegletaError as error:
             why = gateway.secrets.mask(str(error))
             logger.error("The config was not reloaded: %s", why)
@@ -66,7 +66,9 @@ async def restart(gateway: Gateway, name: str) -> None:
             await new.settled()
 
 
-async def _reload(gateway: Gateway) -> Reloaded:
+async def _reload(gateway: Gateway, followed: bool) -> Reloaded:
+    withdrawals = gateway.upkeep.withdrawals
+    file = await withdrawals.config_file()
     read = await asyncio.to_thread(load_again, gateway.settings)
     gateway.secrets.add(read.secrets())
     kept = {key: getattr(gateway.settings, key) for key in NEED_A_RESTART}
@@ -86,15 +88,17 @@ async def _reload(gateway: Gateway) -> Reloaded:
     try:
         await _start(new, old)
         _check_names(gateway, mounts, settings)
+        await asyncio.to_thread(directory.remember_keys)
     except BaseException:
         for mount in new.values():
             gateway.retire(mount)
         raise
+    before = withdrawals.access()
     gateway.swap(settings, directory, mounts)
+    withdrawals.reloaded(before, file, followed=followed)
     for name, mount in old.items():
         if gateway.mounts.get(name) is not mount:
             gateway.retire(mount)
-    await asyncio.to_thread(directory.remember_keys)
     return Reloaded(
         added=[name for name in new if name not in old],
         replaced=[name for name in new if name in old],
@@ -108,7 +112,7 @@ def _prepare(gateway: Gateway, settings: Settings) -> tuple[Directory, dict[str,
     directory = Directory(settings, gateway.data_folder, gateway.keyring)
     directory.check_usable()
     gateway.plugins.rescan()
-    return directory, gateway.plugins.plan(settings)
+    return directory, gateway.plan(settings)
 
 
 def _is_due(running: Mount | None, config: MountConfig) -> bool:

@@ -11,7 +11,9 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from regleta.runtime.announcements import RELOAD, Announcements
+from regleta.runtime.revocations import Revocations
 from regleta.runtime.routines import Follower, Routine
+from regleta.runtime.withdrawals import Withdrawals
 from regleta.store import activity, approvals, audit, usage
 from regleta.times import now
 
@@ -41,12 +43,16 @@ class Upkeep:
         )
         self.following = Routine("read the store", [self._follow, steps.limits.refresh])
         self.announcements = Announcements(gateway.store)
+        self.revocations = Revocations(gateway)
+        self.withdrawals = Withdrawals(gateway)
+        # A round ends at its first failure, so what takes access away goes first.
+        urgent = [self.revocations.save, self.announcements.save, self.withdrawals.save]
         self.saving = Routine(
-            "write to the store",
-            [steps.audit_log.save, pins.save, steps.limits.save, keyring.save, self.announcements.save],
+            "write to the store", [*urgent, steps.audit_log.save, pins.save, steps.limits.save, keyring.save]
         )
         self._tidying = Routine("delete old rows", [self._tidy], _TIDY_EVERY)
         self._sweeping = Routine("end revoked requests", [self._doubt_keys, gateway.admission.sweep])
+        self._checking = Routine("look for revocations in the data folder", [self.revocations.refresh])
 
     @property
     def problem(self) -> str | None:
@@ -74,12 +80,15 @@ class Upkeep:
     async def announce_reload(self) -> None:
         """Neither the admin nor the other workers wait long for a store that is locked or frozen."""
         self.announcements.add(RELOAD)
-        told = False
+        self.announcements.after_reload(not await self.save_soon())
+
+    async def save_soon(self) -> bool:
+        """Write what has happened by now. Says whether that could be done, and soon."""
         if not self.problem:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.saving.now(), _LONGEST_DELAY)
-                told = not self.saving.problem
-        self.announcements.after_reload(not told)
+                return not self.saving.problem
+        return False
 
     def start(self) -> None:
         self.following.start()
@@ -87,6 +96,7 @@ class Upkeep:
         if self._gateway.serving:
             self._tidying.start()
             self._sweeping.start()
+            self._checking.start()
 
     async def save(self, by: float = math.inf) -> None:
         """It gives up in time to say what is lost, before the process is ended at `by`."""
@@ -95,7 +105,7 @@ class Upkeep:
 
     async def stop(self, by: float) -> None:
         # A round that went on would find the store closed, and log that as a failure.
-        for routine in (self.following, self._tidying, self._sweeping):
+        for routine in (self.following, self._tidying, self._sweeping, self._checking):
             routine.abandon()
         self.saving.stop()
         await self.save(by)
@@ -123,6 +133,7 @@ class Upkeep:
         await gateway.keyring.refresh()
         if gateway.directory.predates_first_key:
             gateway.swap(gateway.settings, gateway.directory, gateway.mounts)
+            self.withdrawals.enforce()
             logger.info("A key has been issued or set, so the gateway is no longer open.")
 
     async def _tidy(self) -> None:

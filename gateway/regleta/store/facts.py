@@ -1,6 +1,8 @@
-"""What one gateway keeps in its data folder, for replicas that have a folder each."""
+"""Single values that the processes on a store share, by name."""
 
+import json
 import secrets
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -27,6 +29,16 @@ def note_keys_were_set(connection: Connection) -> None:
     if not keys_were_set(connection):
         connection.execute(facts.insert().values(name=_KEYS_WERE_SET, value=""))
         revisions.advance(connection, "keys")
+
+
+def read(connection: Connection, name: str) -> Any:
+    """What `write` has stored under this name, or None."""
+    return json.loads(_value(connection, name) or "null")
+
+
+def write(connection: Connection, name: str, value: object) -> None:
+    connection.execute(facts.delete().where(facts.c.name == name))
+    connection.execute(facts.insert().values(name=name, value=json.dumps(value)))
 
 
 def _value(connection: Connection, name: str) -> str | None:

@@ -1,6 +1,6 @@
 """Issued keys. Only their digests are kept."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -23,7 +23,7 @@ class Key:
     id: str
     name: str
     agent: str
-    state: Literal["active", "expired", "revoked"]
+    state: Literal["active", "expired", "suspended", "revoked"]
     created_at: datetime
     created_by: str
     expires_at: datetime | None
@@ -50,6 +50,12 @@ def revoke(connection: Connection, key_id: str) -> Key:
     )
     revisions.advance(connection, "keys")
     return get(connection, key_id)
+
+
+def restore(connection: Connection, key_ids: Iterable[str]) -> None:
+    for key_id in key_ids:
+        connection.execute(keys.update().where(keys.c.id == key_id).values(revoked_at=None))
+    revisions.advance(connection, "keys")
 
 
 def get(connection: Connection, key_id: str) -> Key:

@@ -23,6 +23,8 @@ from regleta.transports.messages import BadMessage
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
 _NEEDS_NO_KEY = "/ready"
 _ADMIN_API = "/admin/api/"
+_ADMIN_PATHS = (_ADMIN_API, _NEEDS_NO_KEY, "/metrics")
+_MISSED_A_RELOAD = "This gateway process has missed a change to its config, and cannot serve you. Try again."
 _CONSOLE_PAGES = ("/admin", "/admin/")
 _CONSOLE_FILES = "/admin/console/"
 _CHALLENGE = 'Bearer realm="regleta"'
@@ -62,7 +64,7 @@ class Guard:
             return await self._app(scope, receive, send)
         elif scope["path"] in resource_metadata.DOCUMENTS:
             response = self._metadata(scope, host)
-        elif isinstance(admitted := await self._admit(key, host, scope["path"]), Caller):
+        elif isinstance(admitted := await self._admit(key, host, scope), Caller):
             with acting_as(admitted.agent):
                 return await self._while_admitted(admitted, scope, receive, send)
         elif scope["path"] == _NEEDS_NO_KEY:
@@ -72,9 +74,14 @@ class Guard:
             response = admitted
         return await response(scope, receive, send)
 
-    async def _admit(self, key: str | None, host: str, path: str) -> Caller | JSONResponse:
+    async def _admit(self, key: str | None, host: str, scope: Scope) -> Caller | JSONResponse:
+        admission, path = self._gateway.admission, scope["path"]
         try:
-            if caller := await self._gateway.admission.identify(key):
+            if caller := await admission.identify(key):
+                if self._gateway.upkeep.withdrawals.problem and admission.is_withheld(
+                    caller, administers=path.startswith(_ADMIN_PATHS)
+                ):
+                    raise CannotCheck(_MISSED_A_RELOAD)
                 return caller
             problem = "This gateway needs a key." if key is None else "The key is not valid."
             problem += " Send it as 'Authorization: Bearer <key>'."
@@ -86,6 +93,9 @@ class Guard:
             return refusal(503, str(error), {"Retry-After": "5"})
         except TokenRefused as error:
             problem = str(error)
+        if key and not await admission.throttle.delay_refusal((scope.get("client") or [""])[0]):
+            problem += " Too many wrong keys have come from this address."
+            return refusal(429, problem, {"Retry-After": "5", "Connection": "close"})
         return refusal(401, problem, {"WWW-Authenticate": self._challenge(key, host, path)})
 
     def _challenge(self, key: str | None, host: str, path: str) -> str:
@@ -137,7 +147,8 @@ class Guard:
         if not last:
             # After a 401 an OAuth client gets a new token and repeats the call, which would then run twice.
             status, what = (403, "token") if caller.token else (401, "key")
-            if status == 401 and self._gateway.keyring.in_doubt:
+            still_known = self._gateway.directory.authenticate(caller.key, in_use=False) == caller.agent
+            if status == 401 and (still_known or self._gateway.keyring.in_doubt):
                 status = 503  # The key may well be good.
             problem = f"The {what} stopped being valid during the request, which may have had its effect."
             await refusal(status, problem)(scope, receive, send)

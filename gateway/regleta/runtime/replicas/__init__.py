@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from regleta.runtime.replicas.answers import Answers
 from regleta.runtime.replicas.interests import Interests
 from regleta.runtime.replicas.relay import Relay
-from regleta.sharing.hub import Hub
+from regleta.sharing.hub import Away, Hub
 from regleta.sharing.rates import SharedRates
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ class Replicas:
         self._interests = Interests(hub, gateway)
         self._answers = Answers(hub, gateway.new_mount.parking)
         gateway.steps.limits.shared = SharedRates(hub).spend
+        revocations = gateway.upkeep.revocations
+        revocations.broadcast = self._broadcast_revocation
+        hub.handlers["revoked"] = lambda _, revoked: revocations.add(revoked)
 
     @property
     def problem(self) -> str | None:
@@ -41,3 +44,9 @@ class Replicas:
         self._interests.stop()
         await asyncio.gather(self.relay.finish(_LAST_WORDS), self._answers.errands.finish(_LAST_WORDS))
         await self._hub.stop()
+
+    async def _broadcast_revocation(self, revoked: dict[str, str]) -> bool:
+        try:
+            return await self._hub.send("revoked", revoked)
+        except Away:
+            return False

@@ -22,7 +22,7 @@ export function keyTable(keys, session) {
     { title: "Issued", cell: (key) => h("span", {}, when(key.created_at), ` by ${key.created_by}`) },
     { title: "Last used", cell: (key) => (key.last_used_at ? when(key.last_used_at) : "Never") },
     { title: "Expires", cell: (key) => (key.expires_at ? when(key.expires_at) : "Never") },
-    { title: "Action", kind: "action", cell: (key) => key.state === "active" && revokeButton(key) },
+    { title: "Action", kind: "action", cell: (key) => ["active", "suspended"].includes(key.state) && revokeButton(key) },
   ], keys, { key: ({ id }) => id, stacks: true });
 }
 
