@@ -60,6 +60,7 @@ class Upkeep:
         stuck = self._gateway.steps.audit_log.delay > _LONGEST_DELAY
         return (
             self.saving.problem
+            or self._gateway.steps.audit_log.problem
             or self.following.problem
             or ("The audit waits for the store." if stuck else None)
             or ("The store does not answer." if self._unread_for > _LONGEST_DELAY else None)
@@ -109,8 +110,7 @@ class Upkeep:
             routine.abandon()
         self.saving.stop()
         await self.save(by)
-        if lost := len(self._gateway.steps.audit_log):
-            logger.error("Rows of the audit are lost, because the store could not be written: %d.", lost)
+        self._gateway.steps.audit_log.close()
 
     async def _follow(self) -> None:
         began = time.monotonic()
