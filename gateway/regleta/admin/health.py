@@ -62,6 +62,7 @@ def health_router(gateway: Gateway) -> APIRouter:
         """Admins also get the state of the store, of Redis and of each mount, and any missed reload."""
         statuses, problem = gateway.statuses(), gateway.upkeep.problem
         redis_problem = gateway.replicas.problem if gateway.replicas else None
+        refusing = gateway.upkeep.withdrawals.problem
         states = {mount.state for mount in statuses} - {"disabled"}
         status: Status
         if gateway.closing:
@@ -70,7 +71,7 @@ def health_router(gateway: Gateway) -> APIRouter:
             status = "starting"
         elif unready := gateway.required.unready:
             status = "starting" if all(mount.state == "starting" for mount in unready) else "failed"
-        elif problem or redis_problem:
+        elif problem or redis_problem or refusing:
             status = "failed"
         elif states <= {"ready"}:
             status = "degraded" if gateway.config_problem else "ready"
@@ -81,8 +82,8 @@ def health_router(gateway: Gateway) -> APIRouter:
             body.store = _health_with(problem)
             if gateway.replicas:
                 body.redis = _health_with(redis_problem)
-            if gateway.config_problem:
-                body.config = _health_with(gateway.config_problem)
+            if config_problem := " ".join(filter(None, (refusing, gateway.config_problem))):
+                body.config = _health_with(config_problem)
             if names := ", ".join(mount.name for mount in gateway.required.unready):
                 body.required = _health_with(f"A required mount is not ready: {names}.")
             body.mounts = [

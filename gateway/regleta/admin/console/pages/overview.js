@@ -47,7 +47,7 @@ function verdict({ status, store, redis, config, required, mounts = [] }) {
     ),
     redis?.error && notice("bad", "Redis cannot be used.", redis.error),
     config?.error && notice("bad", "This process serves an old config.", config.error,
-      " Mend that and reload. Until then a key that was removed from the config still works here.",
+      " Fix that and reload. Until then it refuses whatever the others have taken away.",
     ),
     required?.error && notice("bad", "Every call is refused.", required.error),
     failed.length > 0 && notice("bad", `${plural(failed.length, "mount")} failed: ${failed.join(", ")}.`,

@@ -7,7 +7,7 @@ import { icon } from "./icons.js";
 const TONES = {
   good: ["ready", "ok", "active", "approved", "used"],
   bad: ["failed", "error"],
-  warn: ["starting", "pending", "denied", "limited", "changed", "new"],
+  warn: ["starting", "pending", "denied", "limited", "changed", "new", "suspended"],
 };
 const NOTICE_ICONS = { good: "approvals", info: "info", warn: "alert", bad: "alert" };
 
