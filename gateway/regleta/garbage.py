@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 import time
 
 _OBJECTS_PER_COLLECTION = 20_000
@@ -9,6 +10,8 @@ _LARGE_REQUEST = 32 * 1024
 _BYTES_PER_COLLECTION = 8 * 2**20
 _UNWINDING = 0.02
 _REST_PER_SECOND_COLLECTING = 10
+_LARGE_BLOCK = 2 * 2**20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def collect_rarely() -> None:
@@ -32,6 +35,17 @@ def resume() -> None:
     atexit.register(gc.unfreeze)
     collect_rarely()
     gc.enable()
+    _return_large_blocks()
+
+
+def _return_large_blocks() -> None:
+    """Left alone, glibc learns to keep freed blocks of up to 32 MB, and each thread's heap keeps its own."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+            mallopt(_M_TRIM_THRESHOLD, 4 * _LARGE_BLOCK)
 
 
 class Collector:

@@ -23,7 +23,7 @@ from regleta.transports.guard import refusal
 
 MAX_HEADER_BYTES = 64 * 1024
 MAX_PIPELINED = 128
-STALL_TIMEOUT = 65.0
+STALL_TIMEOUT = 62.0
 """Longer than the wait for a body, which ends in a 408, and than a load balancer's usual 60 s."""
 
 _CHECKS_PER_TIMEOUT = 32

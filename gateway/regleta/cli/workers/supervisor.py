@@ -16,7 +16,7 @@ from regleta.settings import Settings
 from regleta.settings.watching import watch_files
 from regleta.signals import on_signal
 
-FROZEN_AFTER = 60.0
+FROZEN_AFTER = 48.0
 
 _PINGS = 12
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10
