@@ -13,6 +13,7 @@ from regleta.logs import Secrets
 from regleta.pipeline.limits import Window
 from regleta.settings.agents import Rate
 from regleta.sharing import rates
+from regleta.sharing.errands import Errands
 from regleta.sharing.hub import Away, Hub
 from regleta.sharing.rates import SharedRates
 from tests.support.clients import until
@@ -61,6 +62,27 @@ async def test_calls_that_come_together_share_a_round_trip_and_an_expiring_key(r
         assert 86000 < await hub.run("TTL", "regleta:6:rate:a0") <= 86400
         assert await shared.spend("a0", Rate(100, "day", 86400)) > 86000
         assert await SharedRates(other_deployment).spend("a0", Rate(100, "day", 86400)) == 0
+
+
+async def test_news_that_a_caller_does_not_read_is_bounded_in_bytes_and_the_reply_still_comes(redis_server):
+    told, heard = asyncio.Event(), []
+
+    async def talk(request, tell):
+        for _ in range(12):
+            await tell("n" * 1_000_000)
+        await doing.send("all told", None, asking.process)
+        return "done"
+
+    async def read_late(news):
+        await told.wait()
+        heard.append(news)
+
+    async with hub_at(redis_server.url(8)) as asking, hub_at(redis_server.url(8)) as doing:
+        asker, _ = Errands(asking, talk), Errands(doing, talk)
+        asking.handlers["all told"] = lambda *_: told.set()
+        await until(lambda: len(redis_server.run("PUBSUB", "CHANNELS", "regleta:8:*")) == 3)
+        assert await asker.ask(doing.process, None, read_late) == "done"
+    assert len(heard) == 6  # The one that was being read, and those that fill the backlog.
 
 
 async def test_a_redis_that_cannot_be_written_counts_as_away(redis_server):

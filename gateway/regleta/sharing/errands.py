@@ -8,12 +8,15 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
+import pydantic_core
+
 from regleta.errors import RegletaError
 from regleta.sharing.hub import PATIENCE, Away, Hub, TooLarge, Unconfirmed
 
 _BEAT = 0.5
 _SILENCE = PATIENCE + 1
 _MOST_NEWS = 1000
+_MOST_NEWS_BYTES = 4 * 2**20
 
 Tell = Callable[[Any], Awaitable[None]]
 
@@ -26,23 +29,47 @@ class Lost(RegletaError):
     """The errand may have been done, but its reply did not come."""
 
 
+class _Inbox:
+    """The reports of one errand. A caller that reads slowly loses news, but not its reply."""
+
+    def __init__(self) -> None:
+        self._reports: asyncio.Queue[tuple[str, Any, int]] = asyncio.Queue()
+        self._bytes = 0
+
+    def add(self, kind: str, body: Any) -> None:
+        if kind in ("reply", "failure"):
+            self._reports.put_nowait((kind, body, 0))
+        elif self._reports.qsize() < _MOST_NEWS and self._bytes < _MOST_NEWS_BYTES:
+            size = len(pydantic_core.to_json(body))
+            self._bytes += size
+            self._reports.put_nowait((kind, body, size))
+
+    async def next(self) -> tuple[str, Any]:
+        try:
+            kind, body, size = await asyncio.wait_for(self._reports.get(), _SILENCE)
+        except TimeoutError:
+            raise Lost("The gateway process that held it can no longer be heard.") from None
+        self._bytes -= size
+        return kind, body
+
+
 class Errands:
     def __init__(self, hub: Hub, do: Callable[[Any, Tell], Awaitable[object]]) -> None:
         """`do` runs the errands that others send here. It must bound its own time."""
         self._hub = hub
         self._do = do
-        self._inboxes: dict[str, asyncio.Queue[tuple[str, Any]]] = {}
+        self._inboxes: dict[str, _Inbox] = {}
         self._doing: dict[str, asyncio.Task[None]] = {}
         self._calling_off: set[asyncio.Task[None]] = set()
         hub.handlers |= {"errand": self._on_errand, "report": self._on_report, "cancel": self._on_cancel}
 
     async def ask(self, process: str, request: object, on_news: Tell) -> Any:
         errand = secrets.token_hex(16)
-        inbox = self._inboxes[errand] = asyncio.Queue()
+        inbox = self._inboxes[errand] = _Inbox()
         try:
             await self._hand_over(process, errand, request)
             while True:
-                kind, body = await _next_report(inbox)
+                kind, body = await inbox.next()
                 if kind == "reply":
                     return body
                 if kind == "failure":
@@ -86,10 +113,8 @@ class Errands:
 
     def _on_report(self, _: str, report: Any) -> None:
         errand, kind, body = report
-        inbox = self._inboxes.get(errand)
-        # A caller that reads slowly loses news, but not its reply.
-        if inbox and (kind in ("reply", "failure") or inbox.qsize() < _MOST_NEWS):
-            inbox.put_nowait((kind, body))
+        if inbox := self._inboxes.get(errand):
+            inbox.add(kind, body)
 
     def _on_cancel(self, _: str, errand: str) -> None:
         if task := self._doing.get(errand):
@@ -116,10 +141,3 @@ class Errands:
                     await report("failure", str(error))
         finally:
             work.cancel()
-
-
-async def _next_report(inbox: asyncio.Queue[tuple[str, Any]]) -> tuple[str, Any]:
-    try:
-        return await asyncio.wait_for(inbox.get(), _SILENCE)
-    except TimeoutError:
-        raise Lost("The gateway process that held it can no longer be heard.") from None
