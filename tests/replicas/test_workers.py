@@ -19,8 +19,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from regleta.errors import ConfigError
 from regleta.settings import load_settings
 from regleta.settings.scaling import check_scaling, scaling_warnings
+from tests.support import heavy
 from tests.support.mounting import alive, unruly, value_of
-from tests.support.processes import eventually
+from tests.support.processes import REGLETA, eventually
 
 KEY = "admin-key"
 BASE = f'plugins = []\nadmin_key = "{KEY}"\nworkers = 2\n'
@@ -122,6 +123,26 @@ def test_a_saved_file_reaches_all_with_the_store_locked_and_nothing_outlives_the
     everyone = family(served)
     os.kill(served.process.pid, signal.SIGKILL)
     eventually(lambda: not any(map(alive, everyone)), 12)
+
+
+def test_a_frozen_worker_is_replaced_and_one_that_waits_for_a_call_is_not(serve, install):
+    install("heavy", heavy.PLUGIN)
+    impatient = "from regleta.cli import main; from regleta.cli.workers import supervisor as it; "
+    impatient += "it.FROZEN_AFTER = 2; main()"
+    served = serve('plugins = ["heavy"]\nworkers = 2', command=[REGLETA[0], "-c", impatient])
+    workers = [it for it in psutil.Process(served.process.pid).children() if it.net_connections()]
+    assert len(workers) == 2
+    served.call("heavy_answer")
+    # The client keeps its connection, and so its worker.
+    workers.sort(key=lambda it: any(each.raddr for each in it.net_connections()))
+    idle, busy = workers
+    idle.suspend()
+    assert "result" in served.call("heavy_block", {"seconds": 2.5})
+    eventually(lambda: not alive(idle.pid))
+    assert alive(busy.pid)
+    with pytest.raises(httpx2.TransportError):
+        served.call("heavy_freeze", {"seconds": 600})
+    eventually(lambda: len(set(re.findall(r"Replacing worker (\d) .* frozen for 2 s", served.output))) == 2)
 
 
 def test_workers_that_cannot_start_fail_the_start_once(configure, regleta):

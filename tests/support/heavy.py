@@ -52,8 +52,8 @@ def build_server():
         return "thawed"
 
     @server.tool()
-    async def garbage() -> dict[str, int]:
-        """What only the collector could free since the last call. It stays off from the first one on."""
+    async def garbage(then_collect: bool = False) -> dict[str, int]:
+        """What only the collector could free since the last call. It then stays off, unless asked."""
         gc.disable()
         gc.set_debug(gc.DEBUG_SAVEALL)
         gc.collect()
@@ -63,6 +63,8 @@ def build_server():
         del parts
         gc.garbage.clear()
         gc.collect()
+        if then_collect:
+            gc.enable()
         return report
 
     return server

@@ -18,7 +18,6 @@ from regleta.app.connections import Connection, Connections
 from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
 from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
 from regleta.logs import printable
-from regleta.mounts.open_files import raise_file_limit
 from regleta.runtime import Gateway
 from regleta.settings.scaling import scaling_warnings
 from regleta.transports.http import StreamableHTTP
@@ -59,7 +58,6 @@ async def serve_http(
     from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
 
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
-    raise_file_limit()
     mcp, connections = StreamableHTTP(gateway), Connections(garbage.Collector())
     config = uvicorn.Config(
         build_web_app(gateway, mcp, worker.figures_of_all if worker else None),
@@ -103,11 +101,10 @@ async def serve_http(
 
 async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: bool) -> None:
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
-    raise_file_limit()
     async with gateway, anyio.create_task_group() as tasks:
         # On SQLite it is a client's own process, which an admin's reload elsewhere should not disturb.
         if gateway.settings.database_url:
-            await join_the_others(gateway)
+            await join_the_others(gateway, takes_keys=False)
             tasks.start_soon(follow_the_others, gateway)
         await gateway.start(wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway)

@@ -18,7 +18,7 @@ from regleta.signals import on_signal
 
 FROZEN_AFTER = 48.0
 
-_PINGS = 12
+_PINGS, _PINGS_WHILE_STARTING = 12, 60
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10
 _STEADY_AFTER = 30
 
@@ -33,6 +33,7 @@ class Supervisor:
         self._processes: dict[int, multiprocessing.process.BaseProcess] = {}
         self._ready: dict[int, Channel] = {}
         self._unanswered_pings: dict[int, int] = {}
+        self._missed_a_reload: set[int] = set()
         self._figures = Gathering(self._ready)
         self._started, self._stopping, self._reload_wanted = (asyncio.Event() for _ in range(3))
         self._failure: str | None = None
@@ -94,6 +95,7 @@ class Supervisor:
         while process.is_alive():  # noqa: ASYNC110 - its pipe has closed, so this is brief
             await asyncio.sleep(0.01)
         del self._processes[number]
+        self._missed_a_reload.discard(number)
         return complaint or f"Worker {number} ended with the exit code {process.exitcode}."
 
     async def _listen_until_frozen(self, number: int, channel: Channel) -> str | None:
@@ -101,7 +103,9 @@ class Supervisor:
         self._unanswered_pings[number] = 0
         listening = asyncio.create_task(self._listen(number, channel))
         try:
-            while self._unanswered_pings[number] < _PINGS:
+            while self._unanswered_pings[number] < (
+                _PINGS if number in self._ready else _PINGS_WHILE_STARTING
+            ):
                 # The first start may have to migrate a large store.
                 if number in self._ready or self._started.is_set():
                     self._unanswered_pings[number] += 1
@@ -111,7 +115,8 @@ class Supervisor:
                     return listening.result()
         finally:
             listening.cancel()
-        return f"Worker {number} was frozen for {FROZEN_AFTER:g} s. A plugin may have blocked its event loop."
+        seconds = self._unanswered_pings[number] * FROZEN_AFTER / _PINGS
+        return f"Worker {number} was frozen for {seconds:g} s. A plugin may have blocked its event loop."
 
     async def _listen(self, number: int, channel: Channel) -> str | None:
         async for subject, content in channel.messages():
@@ -121,13 +126,11 @@ class Supervisor:
                 case "pong":
                     self._unanswered_pings[number] = 0
                 case "ready":
-                    self._ready[number] = channel
-                    if len(self._ready) == self._count and not self._started.is_set():
-                        self._started.set()
-                        channel.send("print the banner")
+                    self._welcome(number, channel)
                 case "settings in force" if content.last_reload >= (self._config.last_reload or 0):
                     self._config = content
                 case "pass the reload on":
+                    self._missed_a_reload |= self._processes.keys() - self._ready.keys()
                     for other in set(self._ready.values()) - {channel}:
                         other.send("reload")
                 case "gather figures":
@@ -135,6 +138,14 @@ class Supervisor:
                 case "own figures":
                     self._figures.add(number, content)
         return None
+
+    def _welcome(self, number: int, channel: Channel) -> None:
+        self._ready[number], self._unanswered_pings[number] = channel, 0
+        if number in self._missed_a_reload:
+            channel.send("reload")
+        if len(self._ready) == self._count and not self._started.is_set():
+            self._started.set()
+            channel.send("print the banner")
 
     async def _pass_reloads_on(self) -> None:
         """To one worker, which the others follow, so that there is one row in the audit or one error."""

@@ -25,7 +25,8 @@ class Worker:
     async def obey(self, print_banner: Callable[[], None], reload_wanted: asyncio.Event) -> None:
         async with anyio.create_task_group() as tasks:
             self._gateway.upkeep.announcements.after_reload = self._report_settings
-            self._report_settings(untold=False)
+            if self.last_reload is None:  # A replacement's settings may be older than the parent's by now.
+                self._report_settings(untold=False)
             self._channel.send("ready")
             async for subject, content in self._channel.messages():
                 match subject:
