@@ -177,6 +177,7 @@ def test_the_soft_limit_on_files_is_raised_and_the_hard_one_refuses_cleanly(serv
     served = when_ready(serve('plugins = ["heavy"]' + unruly("u"), command=limited))
     server = psutil.Process(value_of(served.call("u_pid")))
     assert psutil.Process(served.process.pid).rlimit(psutil.RLIMIT_NOFILE) == (256, 256)
+    assert server.rlimit(psutil.RLIMIT_NOFILE) == (100, 256)
 
     with ExitStack() as stack:
         crowd = [stack.enter_context(connected(served, call("answer"))) for _ in range(400)]
