@@ -16,6 +16,7 @@ class Ending(StrEnum):
     HUNG_UP = "hung up"
     MOUNT_AWAY = "mount away"
     REPLICA_AWAY = "replica away"
+    CUT_OFF = "cut off"
     UNEXPLAINED = "unexplained"
     WRONG = "wrong"
 

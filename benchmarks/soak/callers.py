@@ -43,7 +43,7 @@ class Caller:
                 ending, evidence = self._ask(connection, request, chance)
                 is_fault = ending in (Ending.WRONG, Ending.UNEXPLAINED)
                 exchanges.append(Exchange(request, ending, evidence[:400] if is_fault else ""))
-                if ending is Ending.REPLICA_AWAY:
+                if ending in (Ending.REPLICA_AWAY, Ending.CUT_OFF):
                     connection.close()
                     self._wait_until_ready(stop)
         return exchanges
@@ -61,6 +61,8 @@ class Caller:
             body = response.read().decode()
         except (OSError, HTTPException) as error:
             connection.close()
+            if self.history.crashed(self.replica, sent) and not isinstance(error, TimeoutError):
+                return Ending.CUT_OFF, repr(error)
             # A replica that stops may turn a request away, but must finish an answer that it has begun.
             if response is None and isinstance(error, ConnectionError):
                 return self._unless_unexplained(Ending.REPLICA_AWAY, None, sent), repr(error)

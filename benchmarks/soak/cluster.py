@@ -77,6 +77,13 @@ class Cluster:
             self.replicas[RESTARTED].restart()
             readiness.wait_for_mounts(self.replicas[RESTARTED].server)
 
+    def kill_replica(self) -> None:
+        """It starts again in the same folder, where its journal has the rows that it had not yet stored."""
+        with self.history.during(Disruption("A replica is killed", (RESTARTED,), is_crash=True)):
+            self.replicas[RESTARTED].server.process.kill()
+            self.replicas[RESTARTED].restart()
+            readiness.wait_for_mounts(self.replicas[RESTARTED].server)
+
     def _replica(self, bench: Bench, number: int) -> Program:
         program = programs.regleta(bench, config_text(0, *self._urls), f"Replica {number}")
         programs.install_plugin(program, "echo")

@@ -13,6 +13,8 @@ class Disruption:
     # The replicas that it touches, and the mount. With no mount, the replica itself is away.
     replicas: tuple[int, ...]
     mount: str | None = None
+    # Whether it may cut off calls that are under way.
+    is_crash: bool = False
     began: float = field(default_factory=time.monotonic)
     ended: float = math.inf
 
@@ -34,4 +36,9 @@ class History:
         return any(
             replica in each.replicas and each.mount == mount and each.ended >= since
             for each in self.disruptions
+        )
+
+    def crashed(self, replica: int, since: float) -> bool:
+        return any(
+            replica in each.replicas and each.is_crash and each.ended >= since for each in self.disruptions
         )

@@ -23,7 +23,7 @@ from tests.support.redis_server import throwaway_redis
 CONNECTIONS = 200
 
 _CALM = 4
-_KINDS_OF_DISRUPTION = 4
+_KINDS_OF_DISRUPTION = 5
 
 
 def run(bench: Bench) -> Report:
@@ -73,6 +73,7 @@ def _disruptions(cluster: Cluster) -> Iterator[Callable[[], None]]:
         yield partial(cluster.reload, other)
         yield cluster.kill_http_server
         yield cluster.restart_replica
+        yield cluster.kill_replica
 
 
 def _watch(process: psutil.Process, stop: threading.Event) -> list[tuple[float, float]]:

@@ -49,6 +49,16 @@ def test_a_disruption_explains_only_its_own_mount_replica_and_time():
         assert not history.was_away(*other)
 
 
+def test_only_a_crash_explains_a_call_that_is_cut_off():
+    history, before = History(), time.monotonic()
+    for disruption in (Disruption("Restarted", (0,)), Disruption("Killed", (1,), is_crash=True)):
+        with history.during(disruption):
+            pass
+    assert history.crashed(1, before)
+    assert not history.crashed(0, before)
+    assert not history.crashed(1, before + 60)
+
+
 def missed(ending=Ending.OK, rows=(ROW,), usage=FLAT, agent="wide", mounts=MOUNTS):
     others = [
         Request(kind, AGENT[agent], mount, Era.MODERN, f"mark-{first}-{second}")
@@ -72,6 +82,7 @@ def test_a_clean_run_misses_nothing():
         ({"ending": Ending.REPLICA_AWAY}, "took and dropped"),
         ({"rows": []}, "no audit row"),
         ({"rows": [ROW, ROW]}, "more than one row"),
+        ({"ending": Ending.CUT_OFF, "rows": [ROW, ROW]}, "more than one row"),
         ({"rows": [("keeper", "ok", CALL.mark)]}, "wrong agent or outcome"),
         ({"rows": [("wide", "error", CALL.mark)]}, "wrong agent or outcome"),
         ({"usage": [(100 + 2 * step, 50) for step in range(12)]}, "Resident memory"),
