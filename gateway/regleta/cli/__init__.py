@@ -16,6 +16,7 @@ from regleta.cli import (
     chat,
     client,
     connecting,
+    data,
     demo,
     importing,
     inspect,
@@ -75,6 +76,7 @@ def build_cli() -> typer.Typer:
     )
     cli.add_typer(listing_group("pins", "Review the tools that have changed.", pins.list_pins, pins.accept))
     cli.command()(audit.audit)
+    cli.add_typer(data.data_commands())
     cli.command("import")(importing.import_servers)
     cli.command()(connecting.connect)
     return cli

@@ -25,6 +25,7 @@ async def _tour(config: Path, out: TextIO) -> None:
         print(step, *(f"   {line}" for line in lines), sep="\n", end="\n\n", file=out)
 
     arguments = ["-m", "regleta", "serve", "--stdio", "--config", str(config)]
+    arguments += ["--data-dir", str(config.with_name("data"))]
     server = StdioServerParameters(command=sys.executable, args=arguments)
     print("Starting `regleta serve --stdio` with the template plugin.\n", file=out, flush=True)
     with config.with_name("stderr.log").open("w") as log:

@@ -28,10 +28,12 @@ def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Se
 def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
     from regleta.mounts.open_files import raise_file_limit
     from regleta.runtime import Gateway
+    from regleta.runtime.relocation import Relocation
 
     raise_file_limit()
     garbage.overlook_the_libraries()
     secrets = start_logs(settings, log_level, serving=serving)
+    Relocation(settings).check()
     with redirect_stdout(sys.stderr):
         return Gateway(settings, secrets, serving=serving)
 

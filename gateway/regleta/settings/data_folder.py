@@ -5,17 +5,28 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
+
 from regleta.errors import ConfigError
+
+KEYS_MARKER = "keys-were-set"
+STATE_KEY = "state.key"
+STORE_FILE = "regleta.db"
 
 _OWNER_ONLY = 0o700
 _KEY_BYTES = 32
 
 
+def shared_data_folder() -> Path:
+    """The one that all of a user's gateways with no config file share."""
+    return platformdirs.user_data_path("regleta", appauthor=False)
+
+
 class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.keys_marker = path / "keys-were-set"
-        self.store_file = path / "regleta.db"
+        self.keys_marker = path / KEYS_MARKER
+        self.store_file = path / STORE_FILE
         try:
             path.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
             # A folder that holds other things is not ours to close; what we put in it is private anyway.
@@ -24,7 +35,7 @@ class DataFolder:
                 if path.stat().st_uid == (path / ".gitignore").stat().st_uid:
                     path.chmod(_OWNER_ONLY)
             (path / "mounts").mkdir(_OWNER_ONLY, exist_ok=True)
-            self.state_key = self._shared_secret("state.key")
+            self.state_key = self._shared_secret(STATE_KEY)
         except OSError as error:
             raise ConfigError(
                 f"Cannot use the data folder {path}: {error.strerror}. Set data_dir to a writable folder."

@@ -17,6 +17,7 @@ from regleta.errors import RegletaError
 from regleta.hosts import is_loopback
 from regleta.identity.directory import Directory
 from regleta.identity.keyring import Keyring
+from regleta.runtime.relocation import Relocation
 from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
 from regleta.settings.sources import ENCODING
@@ -114,6 +115,7 @@ class Planner:
 
 def _directory_of(settings: Settings) -> Directory:
     """The store has a say too: a key that was once issued closes the gateway."""
+    Relocation(settings).check()
     folder = DataFolder(settings.data_folder)
     with closing(Store(folder.store_file, settings.database_url)) as store:
         return Directory(settings, folder, Keyring(store))
