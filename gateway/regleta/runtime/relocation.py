@@ -44,7 +44,7 @@ class Place:
     @property
     def store_file(self) -> Path | None:
         file = self.folder / STORE_FILE
-        return file if not self.in_postgresql and file.exists() else None
+        return file if not self.in_postgresql and _exists(file) else None
 
 
 class Records:
@@ -63,7 +63,7 @@ class Records:
     @property
     def know_who_shares(self) -> bool:
         """False for data from a release that kept no records."""
-        return os.path.exists(self._complete)
+        return _exists(self._complete)
 
     def get(self, config: Path) -> Place | None:
         try:
@@ -94,10 +94,10 @@ class Relocation:
         self._base = settings.base_dir.resolve()
         self._config = self._base / (settings.file.name if settings.file else CONFIG_NAME)
         self._here = Place(settings.data_folder.resolve(), settings.database_url is not None)
-        self._shared = shared_data_folder().resolve()
+        self._shared = _shared_folder()
         self._records = Records(self._shared)
         # A flag or a variable may choose a folder for just one run, so it is not recorded.
-        self._overridden = bool(settings._flags.get("data_dir") or settings.variables.get("REGLETA_DATA_DIR"))
+        self._overridden = bool(settings._flags.get("data_dir") or os.environ.get("REGLETA_DATA_DIR"))
 
     def check(self) -> None:
         """Raises `ConfigError` if the gateway must not start before someone has chosen."""
@@ -110,7 +110,7 @@ class Relocation:
     def copy(self, folder: Path | None = None) -> list[str]:
         """Copy what was left behind, or what `folder` holds. Says what was done."""
         named = Place(folder.resolve()) if folder else None
-        if named and not (named.store_file or (named.folder / STATE_KEY).exists()):
+        if named and not (named.store_file or _exists(named.folder / STATE_KEY)):
             raise ConfigError(f"{named.folder} is not a gateway's data folder: it has no {STORE_FILE}.")
         if named == self._here:
             raise ConfigError(f"{self._here.folder} is the data folder in use. Name the earlier one.")
@@ -140,7 +140,7 @@ class Relocation:
         own = Place(self._here.folder)
         found = [own] if self._is_own_file(own) else []
         earlier = self._earlier()
-        if earlier is None or earlier == self._here or not os.path.isdir(earlier.folder):
+        if earlier is None or earlier == self._here or not _exists(earlier.folder):
             return found
         if earlier.folder == self._here.folder:
             return [earlier] if earlier.store_file else found
@@ -155,10 +155,10 @@ class Relocation:
         if self._here.folder == self._shared:
             return recorded or unrecorded
         # The rest are guesses, which must not disturb a gateway that has run where it is.
-        if (self._here.folder / STATE_KEY).exists() and not (self._here.folder / _UNFINISHED).exists():
+        if _exists(self._here.folder / STATE_KEY) and not _exists(self._here.folder / _UNFINISHED):
             return None
         beside = self._base / ".regleta"
-        if not recorded and self._settings.file and beside != self._here.folder and beside.is_dir():
+        if not recorded and self._settings.file and beside != self._here.folder and _exists(beside):
             return Place(beside)
         without_file = self._records.get(self._base / CONFIG_NAME)
         if recorded or (without_file and without_file.folder == self._shared):
@@ -175,7 +175,7 @@ class Relocation:
             return
         if source.folder == self._here.folder:
             raise self._refusal(source, held)
-        own = [] if (self._here.folder / _UNFINISHED).exists() else _holdings(self._here)
+        own = [] if _exists(self._here.folder / _UNFINISHED) else _holdings(self._here)
         guessed = source.folder == self._shared and not self._records.know_who_shares
         is_new = not (own or self._overridden)
         if is_new and source == Place(self._shared) and not (guessed or self._here.in_postgresql):
@@ -211,7 +211,7 @@ class Relocation:
             folder = DataFolder(self._here.folder)
             unfinished.touch()
             with closing(Store(folder.store_file, self._settings.database_url)) as store:
-                if (source.folder / KEYS_MARKER).exists():
+                if _exists(source.folder / KEYS_MARKER):
                     folder.keys_marker.touch()
                     if self._here.in_postgresql:
                         store.write_now(facts.note_keys_were_set)
@@ -221,6 +221,8 @@ class Relocation:
                 if self._here.in_postgresql:
                     journal.recover(store, source.folder / store.journal_folder.name, skip=set())
             if source.folder != self._here.folder:
+                for revocation in source.folder.glob("revoked.*"):  # Those that its store lacks.
+                    (folder.path / revocation.name).touch()
                 done += _copy_plugin_files(source.folder, self._here.folder)
             if self._is_own_file(source):
                 done.append(_set_aside(source))
@@ -257,12 +259,20 @@ class Relocation:
         return f"`{' '.join(['regleta data', words, *map(shlex.quote, flags)])}`"
 
 
+def _shared_folder() -> Path:
+    """A container's user may have no home, and then nothing is shared or recorded."""
+    with suppress(RuntimeError):
+        if (folder := shared_data_folder()).is_absolute():
+            return folder.resolve()
+    return Path(os.devnull)
+
+
 def _holdings(place: Place) -> list[str]:
     """The kinds of thing that a gateway has stored there."""
     held = _in_store(place)
     if _AUDIT not in held and any(place.folder.glob("journal-postgresql/*.jsonl")):
         held.append(_AUDIT)
-    if _KEYS not in held and os.path.exists(place.folder / KEYS_MARKER):
+    if _KEYS not in held and _exists(place.folder / KEYS_MARKER):
         held.append(_HAD_KEYS)
     return [*held, _PLUGIN_FILES] if _has_files(place.folder / "mounts") else held
 
@@ -279,6 +289,11 @@ def _in_store(place: Place) -> list[str]:
             f"This gateway's earlier data cannot be read. {error} "
             "Fix that, or run `regleta data start-afresh` to go on without it."
         ) from error
+
+
+def _exists(path: Path) -> bool:
+    """`Path.exists` raises under a folder that cannot be read, as a service's home may be."""
+    return os.access(path, os.F_OK)
 
 
 def _has_files(folder: Path) -> bool:

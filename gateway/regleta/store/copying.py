@@ -1,4 +1,4 @@
-"""Copies one store into another, which may have rows of its own. A copy that is repeated adds nothing twice."""
+"""Copies one store into another, which may have rows of its own. A second copy adds nothing twice."""
 
 import secrets
 from collections.abc import Sequence

@@ -74,8 +74,6 @@ async def _admit(gateway: Gateway, agent: Agent, name: str) -> ASGIApp:
     policy = gateway.policy(agent)
     if not policy.allows_mount(name) or _covers_all(gateway, policy.deny, name):
         raise _NotAllowed
-    if problem := gateway.required_problem:
-        raise HTTPException(503, problem, _RETRY_SOON)
     mount = gateway.mounts.get(name)
     if not (router := mount and mount.router):
         raise HTTPException(404)

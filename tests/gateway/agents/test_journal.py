@@ -116,7 +116,9 @@ def test_a_stop_while_the_store_is_down_loses_no_row(serve, regleta, probe, stor
     served.process.terminate()
     served.process.wait(15)
     away.rename(store_file)
+    assert "for the next start: 1" in served.output
     assert [row["outcome"] for row in json.loads(regleta("audit", "--json").stdout)] == ["ok"]
+    assert not list((store_file.parent / "journal").iterdir())
 
 
 async def test_whatever_fails_and_whenever_each_call_has_one_row(any_store, monkeypatch):

@@ -80,11 +80,3 @@ def test_routes_keep_to_policy_and_rate_and_leave_rows(install, serve, tmp_path)
         ("GET /plugins/shelf/broken", "shelf", "error", "HTTP 200."),
     ]
     assert rows[9]["arguments"] == {"colour": "red", "token": "***"}
-
-
-def test_routes_wait_for_a_required_mount(install, serve, tmp_path):
-    install("shelf", SHELF)
-    served = serve('plugins = ["shelf"]\nmounts.guard = { command = "false", required = true }')
-    assert served.get("/plugins/shelf/take/early").status_code == 503
-    assert not (tmp_path / "taken").exists()
-    assert [row["detail"] for row in served.items("audit")] == ["HTTP 503."]

@@ -82,15 +82,22 @@ def test_a_first_config_file_keeps_the_key_the_history_and_the_staff(regleta, se
 def test_workers_copy_once_and_an_unfinished_copy_goes_on(shared, configure, tmp_path, monkeypatch):
     move().check()
     before = released_data(shared)
+    (shared / "revoked.0123.admin").touch()
     configure("")
+
+    def fill_the_disk(source, draft, **_):
+        draft.mkdir()
+        raise OSError("No space left on device")
+
     with monkeypatch.context() as patched:
-        patched.setattr(relocation.shutil, "copytree", lambda *_, **__: Path("/dev/full").write_text("x"))
+        patched.setattr(relocation.shutil, "copytree", fill_the_disk)
         with pytest.raises(ConfigError, match="No space left"):
             move().check()
     with ThreadPoolExecutor() as threads:
         list(threads.map(Relocation.check, [move() for _ in range(4)]))
     assert rows_in(tmp_path / ".regleta") == rows_in(shared) == before
     assert (tmp_path / ".regleta/mounts/personnel/personnel.db").read_text() == "staff"
+    assert (tmp_path / ".regleta/revoked.0123.admin").exists()
     shutil.rmtree(tmp_path / ".regleta")
     move().check()
     assert not (tmp_path / ".regleta").exists()
