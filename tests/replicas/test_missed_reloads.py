@@ -111,6 +111,23 @@ def test_one_gateway_that_restarts_with_what_it_had_removed_serves_it(pair):
         assert (status(a, "bot-key"), ready(a)) == (200, True)
 
 
+def test_redis_carries_a_revocation_and_a_reload_while_the_store_is_down(start_replicas, postgres):
+    base = f'plugins = []\nadmin_key = "{ADMIN}"\n'
+    a, b = replicas = start_replicas(base + 'agents.bot.key = "bot-key"')
+    issued = a.change("keys", ADMIN, {"agent": "admin"}).json()
+    assert status(b, issued["key"]) == 200
+    with postgres.stopped():
+        answer = a.change(f"keys/{issued['id']}", ADMIN, method="DELETE")
+        assert (answer.status_code, "the replicas that Redis reaches" in answer.text) == (503, True)
+        eventually(lambda: status(b, issued["key"]) != 200)
+        for folder in replicas.folders:
+            (folder / "regleta.toml").write_text(base, encoding="utf-8")
+        assert a.change("reload", ADMIN).status_code == 200
+        eventually(lambda: status(b, "bot-key") == 401)
+    replicas.wait_until_ready()
+    assert b.items("keys", ADMIN)[0]["revoked_at"]
+
+
 ONE_AT_A_TIME = """
 import os
 from mcp.server.mcpserver import MCPServer

@@ -21,7 +21,7 @@ def admin_router() -> APIRouter:
     router = APIRouter(
         prefix=API_PREFIX,
         dependencies=[Depends(bearer), Depends(_admit)],
-        responses=errors(400, 401, 403, 421, 422, 500, 503),
+        responses=errors(400, 401, 403, 421, 422, 429, 500, 503),
         generate_unique_id_function=attrgetter("name"),
     )
     router.add_api_route("/openapi.json", _openapi, include_in_schema=False)

@@ -16,8 +16,9 @@ _MEANINGS = {
     415: "The body is not sent as application/json",
     421: "The Host is not allowed",
     422: "A value is wrong",
+    429: "The key is not valid, and too many wrong ones have come from this address",
     500: "The gateway failed, and its log says why",
-    503: "The store or the token's issuer cannot be used",
+    503: "The store or the token's issuer cannot be used, or this process has missed a reload",
 }
 
 

@@ -60,6 +60,7 @@ async def follow_the_others(gateway: Gateway) -> None:
     withdrawals = gateway.upkeep.withdrawals
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_catch_up, gateway)
+        tasks.start_soon(_follow_relayed_reloads, gateway)
         while not gateway.closing:
             with suppress(StoreError):  # The upkeep reports it.
                 for topic in await gateway.upkeep.announcements.news():
@@ -72,9 +73,16 @@ async def follow_the_others(gateway: Gateway) -> None:
 
 
 async def follow_reload(gateway: Gateway) -> None:
-    """For a worker whose parent tells it of a reload, because the store cannot."""
+    """For a reload that the workers' parent or Redis tells of, because the store cannot."""
     if not await _try_to_follow(gateway):
         gateway.upkeep.withdrawals.missed_unknown_changes()
+
+
+async def _follow_relayed_reloads(gateway: Gateway) -> None:
+    relayed = gateway.upkeep.announcements.relayed_reload
+    while await relayed.wait():
+        relayed.clear()
+        await follow_reload(gateway)
 
 
 async def _follow_announced_reload(gateway: Gateway) -> None:

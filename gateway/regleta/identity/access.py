@@ -15,8 +15,6 @@ _STALE_FILES_LAST = 86_400
 _MOST_WITHDRAWALS = 50_000
 MOST_FILES = 20
 
-_Entries = Mapping[str, Sequence[object]]
-
 
 class Rule(NamedTuple):
     """One entry of a setting. It binds only a process that has its `agent` or `mount`, if it names one."""
@@ -65,12 +63,12 @@ class Access:
         self.limits = {Rule(f"mounts.{name}") for name in guards}
         keys = settings.keys()
         self.tables = {name: self._add_agent(name, table, keys.get(name)) for name, table in agents.items()}
-        """A digest of each agent's table."""
+        """A digest of each agent's rights."""
         self.mounts = {name for name, mount in mounts.items() if mount.enabled}
         for name in self.mounts:
             self._add_mount(name, mounts[name])
         if settings.oidc:
-            self.grants.add(Rule(OIDC, self._digest(settings.oidc.model_dump())))
+            self.grants.add(Rule(OIDC, _digest(settings.oidc.model_dump(), secret)))
         self.rules = self.grants | self.limits
 
     def violations(self, withdrawals: Mapping[Rule, Withdrawal]) -> Iterator[Rule]:
@@ -83,21 +81,13 @@ class Access:
                 yield rule
 
     def _add_agent(self, name: str, table: AgentConfig, key: str | None) -> str:
-        grants: _Entries = {
-            "key": [key],
-            "allow": table.allow,
-            "scopes": table.scopes,
-            "admin": [table.admin],
-        }
-        limits: _Entries = {"deny": table.deny, "approve": table.approve, "rate": [table.rate]}
-        own = [Rule("", agent=name)]
-        self.grants.update(own)
-        for rules, settings in ((self.grants, grants), (self.limits, limits)):
-            for setting, values in settings.items():
-                entries = [Rule(setting, self._digest(value), name) for value in values if value]
-                rules.update(entries)
-                own += entries
-        return self._digest(sorted(set(own)))
+        grants = _rules(name, allow=table.allow, scopes=table.scopes, admin=[table.admin])
+        limits = _rules(name, deny=table.deny, approve=table.approve, rate=[table.rate])
+        self.grants |= {Rule("", agent=name), *grants}
+        self.limits |= limits
+        if key:
+            self.grants.add(Rule("key", _digest(key, self._secret), name))
+        return _digest(sorted(grants | limits))
 
     def _add_mount(self, name: str, mount: MountConfig) -> None:
         self.grants.add(Rule(f"mounts.{name}"))
@@ -107,11 +97,16 @@ class Access:
             # Switches and lists, such as `writable` and `hide`. Only the plugin knows which way they work.
             if isinstance(value, bool | list):
                 self.limits.add(Rule(f"settings.{key}", mount=name))
-                self.grants.add(Rule(f"settings.{key}", self._digest(value), mount=name))
+                self.grants.add(Rule(f"settings.{key}", _digest(value, self._secret), mount=name))
 
-    def _digest(self, value: object) -> str:
-        text = json.dumps(value, sort_keys=True, default=str)
-        return hmac.digest(self._secret, b"access " + text.encode(), "sha256")[:12].hex()
+
+def _rules(agent: str, **settings: Sequence[object]) -> set[Rule]:
+    return {Rule(key, _digest(value), agent) for key, values in settings.items() for value in values if value}
+
+
+def _digest(value: object, secret: bytes = b"") -> str:
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hmac.digest(secret, b"access " + text.encode(), "sha256")[:12].hex()
 
 
 @dataclass(frozen=True)

@@ -16,20 +16,22 @@ class Announcements:
     def __init__(self, store: Store) -> None:
         self.after_reload: Callable[[bool], None] = lambda untold: None
         """`untold` says that it began here, and that the store is in no state to tell the others."""
+        self.relayed_reload = asyncio.Event()
+        """Set by a replica that has reloaded and could say so only through Redis."""
         self.seen: dict[str, int] = {}
         self._unsent: set[str] = set()
         self._store = store
-        self._joined = False
+        self.joined = False
         # Or this process could read its own announcement before it had noted the number.
         self._turn = asyncio.Lock()
 
     async def join(self) -> None:
         """Until then nothing is announced, and what was announced before is no news."""
         self.seen = await self._store.read(revisions.current)
-        self._joined = True
+        self.joined = True
 
     def add(self, topic: str) -> None:
-        if self._joined:
+        if self.joined:
             self._unsent.add(topic)
 
     async def save(self) -> None:

@@ -72,6 +72,9 @@ async def _reload(gateway: Gateway, followed: bool) -> Reloaded:
     read = await asyncio.to_thread(load_again, gateway.settings)
     gateway.secrets.add(read.secrets())
     kept = {key: getattr(gateway.settings, key) for key in NEED_A_RESTART}
+    # A first config file brings another default folder, with no change to `data_dir`.
+    moved = read.data_folder != gateway.data_folder.path
+    kept["data_dir"] = gateway.data_folder.path if moved else read.data_dir
     waiting = [key for key, value in kept.items() if getattr(read, key) != value]
     settings = read.model_copy(update=kept)
     for now_or_after_a_restart in (settings, read):

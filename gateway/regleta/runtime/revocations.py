@@ -7,7 +7,6 @@ other processes there, and outlasts a restart. Redis, if there is one, carries i
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,8 +34,6 @@ class NotStored(StoreError):
 
 class Revocations:
     def __init__(self, gateway: Gateway) -> None:
-        self.broadcast: Callable[[dict[str, str]], Awaitable[bool]] | None = None
-        """Tells the other replicas, and says whether it could."""
         self._gateway = gateway
         self._folder = gateway.data_folder.path
         self._unstored: dict[str, str] = {}
@@ -57,7 +54,7 @@ class Revocations:
         try:
             return await self._store(key_id, by)
         except StoreError as error:
-            told = self.broadcast is not None and await self.broadcast({key_id: by})
+            told = await self._gateway.upkeep.broadcast("revoked", {key_id: by})
             raise NotStored(self._describe(key_id, error, marked=marked, told=told)) from error
 
     async def refresh(self) -> None:

@@ -81,7 +81,16 @@ class Upkeep:
     async def announce_reload(self) -> None:
         """Neither the admin nor the other workers wait long for a store that is locked or frozen."""
         self.announcements.add(RELOAD)
-        self.announcements.after_reload(not await self.save_soon())
+        told = await self.save_soon()
+        if not self.announcements.joined:
+            return
+        self.announcements.after_reload(not told)
+        if not (told or await self.broadcast("reload", None)) and self._gateway.store.outlives_data_folder:
+            logger.warning("Other replicas hear of this reload once the store is back. Reload each of them.")
+
+    async def broadcast(self, topic: str, body: object) -> bool:
+        """Tell the other processes through Redis what the store cannot. Says whether that could be done."""
+        return self._gateway.replicas is not None and await self._gateway.replicas.broadcast(topic, body)
 
     async def save_soon(self) -> bool:
         """Write what has happened by now. Says whether that could be done, and soon."""

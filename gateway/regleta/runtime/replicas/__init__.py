@@ -24,9 +24,8 @@ class Replicas:
         self._interests = Interests(hub, gateway)
         self._answers = Answers(hub, gateway.new_mount.parking)
         gateway.steps.limits.shared = SharedRates(hub).spend
-        revocations = gateway.upkeep.revocations
-        revocations.broadcast = self._broadcast_revocation
-        hub.handlers["revoked"] = lambda _, revoked: revocations.add(revoked)
+        hub.handlers["revoked"] = lambda _, revoked: gateway.upkeep.revocations.add(revoked)
+        hub.handlers["reload"] = lambda *_: gateway.upkeep.announcements.relayed_reload.set()
 
     @property
     def problem(self) -> str | None:
@@ -45,8 +44,8 @@ class Replicas:
         await asyncio.gather(self.relay.finish(_LAST_WORDS), self._answers.errands.finish(_LAST_WORDS))
         await self._hub.stop()
 
-    async def _broadcast_revocation(self, revoked: dict[str, str]) -> bool:
+    async def broadcast(self, topic: str, body: object) -> bool:
         try:
-            return await self._hub.send("revoked", revoked)
+            return await self._hub.send(topic, body)
         except Away:
             return False
