@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import anyio
 
 from regleta import naming
-from regleta.calls import Agent, Call, Result, current_agent
+from regleta.calls import Agent, Call, Result
 from regleta.catalogue import Catalogue, Section, View
 from regleta.hookspecs import MountStatus
 from regleta.identity import Directory, Keyring, Policy
@@ -165,11 +165,6 @@ class Gateway:
 
     def policy(self, agent: Agent) -> Policy:
         return self.review.as_meant(self.directory.policy(agent))
-
-    @property
-    def required_problem(self) -> str | None:
-        """Why the current agent's calls are refused, if a required mount is not ready."""
-        return self.required.problem(current_agent())
 
     def view(self, agent: Agent) -> View:
         if (view := self._views.get(agent.name)) is None:

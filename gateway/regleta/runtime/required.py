@@ -60,7 +60,7 @@ class RequiredMounts:
         if before and not self.unready and any(mount.last_error for mount in before):
             logger.info("No required mount is failing, so calls run.")
 
-    def problem(self, agent: Agent) -> str | None:
+    def _problem(self, agent: Agent) -> str | None:
         """Why calls are refused, naming only the mounts that this agent may know of."""
         if not self.unready:
             return None
@@ -94,7 +94,7 @@ class RequiredMounts:
             with anyio.move_on_after(START_WAIT):
                 while self._starting():  # noqa: ASYNC110 - a reload may replace the mount that is awaited
                     await asyncio.sleep(0.02)
-        if problem := self.problem(call.agent):
+        if problem := self._problem(call.agent):
             raise CallFailed(problem)
         if self._starting():
             raise CallFailed("A plugin that sees every call is still starting. Retry shortly.")
