@@ -10,7 +10,7 @@ from regleta import MountContext, RegletaError, hookimpl
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
 
-    from regleta_sql.application.port import Database
+    from regleta_sql.application.statements import Statements
 
 
 class Settings(BaseModel):
@@ -23,7 +23,7 @@ class Settings(BaseModel):
     hide: list[str] = Field([], description="Tables to leave out of the schema and refuse, as names or globs")
 
     # A mount's hooks get the same settings, so this is how its server and its health check share a pool.
-    _database: "Database | None" = PrivateAttr(None)
+    _statements: "Statements | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _keep_the_sample_read_only(self) -> Self:
@@ -40,13 +40,11 @@ def regleta_settings() -> type[Settings]:
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> "MCPServer":
     # Imported here, so that commands which start no mount do not load the SDK.
-    from regleta_sql.domain.results import Limits
     from regleta_sql.server import build_server
 
     settings = context.settings
     return build_server(
-        _database(context),
-        Limits(settings.max_rows, settings.timeout),
+        _statements(context),
         mount=context.name,
         writable=settings.writable,
         sample=settings.url is None,
@@ -54,31 +52,41 @@ def regleta_server(context: MountContext[Settings]) -> "MCPServer":
 
 
 @hookimpl
+def regleta_is_sample(context: MountContext[Settings]) -> bool:
+    return context.settings.url is None
+
+
+@hookimpl
 def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[None]] | None:
     from regleta_sql.domain.errors import SqlError
 
-    database = _database(context)
+    health = _statements(context).health
 
     async def check() -> None:
         try:
-            await database.ping()
+            await health.check()
         except SqlError as error:
             raise RegletaError(str(error)) from error
 
-    return None if context.settings.url is None else check
+    return None if context.settings.url is None and not context.settings.hide else check
 
 
-def _database(context: MountContext[Settings]) -> "Database":
+def _statements(context: MountContext[Settings]) -> "Statements":
     from regleta_sql.adapters.sample import open_sample
     from regleta_sql.adapters.urls import open_database
+    from regleta_sql.application.access import Access
+    from regleta_sql.application.catalogue import Catalogue
+    from regleta_sql.application.health import Health
+    from regleta_sql.application.statements import Statements
     from regleta_sql.domain.errors import SqlError
     from regleta_sql.domain.hiding import Hidden
+    from regleta_sql.domain.results import Limits
 
     settings = context.settings
-    if settings._database is None:
+    if settings._statements is None:
         url, hidden = settings.url, Hidden(tuple(settings.hide))
         try:
-            settings._database = (
+            database = (
                 open_sample(hidden)
                 if url is None
                 else open_database(
@@ -87,4 +95,8 @@ def _database(context: MountContext[Settings]) -> "Database":
             )
         except SqlError as error:
             raise RegletaError(str(error)) from error
-    return settings._database
+        health, access = Health(database, hidden), Access(context)
+        catalogue = Catalogue(database, health, access, settings.timeout)
+        limits = Limits(settings.max_rows, settings.timeout)
+        settings._statements = Statements(database, catalogue, health, access, limits)
+    return settings._statements

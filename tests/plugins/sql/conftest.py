@@ -65,15 +65,35 @@ def mariadb():
 
 @pytest.fixture
 def mount(serve_plugin):
-    """`async with mount(**settings) as db`: the sql plugin behind the gateway."""
+    """`async with mount(**settings) as db`: the sql plugin behind the gateway.
+
+    `policy` holds the agent's `allow`, `deny` and `approve`.
+    """
 
     @asynccontextmanager
-    async def mounted(**settings):
+    async def mounted(policy=None, **settings):
         as_in_toml = json.loads(json.dumps(settings, default=str))
-        async with serve_plugin("sql", as_in_toml, name="db") as client:
+        async with serve_plugin("sql", as_in_toml, name="db", **(policy or {})) as client:
             yield Mounted(client)
 
     return mounted
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def build(request, database):
+    """`build(script)` gives the URL of a new database, on each engine in turn."""
+    if request.param == "sqlite":
+        return lambda script: str(database(script))
+    server = request.getfixturevalue(request.param)
+    if request.param == "postgres":
+        return server.create
+
+    def in_mariadb(script):
+        server.run(f"CREATE DATABASE built; USE built; {script}")
+        request.addfinalizer(lambda: server.run("DROP DATABASE built"))
+        return server.url("built")
+
+    return in_mariadb
 
 
 @pytest.fixture

@@ -1,4 +1,13 @@
-"""The `hide` setting, on SQLite."""
+"""The `hide` setting: on SQLite, then what holds for every engine."""
+
+import pytest
+
+from regleta import RegletaError
+from regleta_sql.adapters.urls import open_database
+from regleta_sql.application.health import Health
+from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.hiding import Hidden
+from tests.support.clients import error_of
 
 SCRIPT = '''
     CREATE TABLE Salaries (id INTEGER PRIMARY KEY, amount INTEGER);
@@ -87,3 +96,104 @@ async def test_the_owners_views_and_mere_mentions_still_work(mount, database):
         assert await db.rows("SELECT total FROM payroll") == [[73520]]
         assert await db.rows("SELECT count(*) FROM paid") == [[2]]
         assert await db.rows("SELECT 'salaries' AS salaries FROM staff") == [["salaries"]]
+
+
+CATALOGUE = [
+    "SELECT sql FROM sqlite_master",
+    "SELECT count(*) FROM main.[SQLITE_SCHEMA]",
+    "SELECT 1 FROM (SELECT 'Salaries' AS name) NATURAL JOIN sqlite_schema",
+    "SELECT * FROM pragma_table_list",
+    "PRAGMA table_list",
+    "SELECT * FROM pragma_foreign_key_list('sta' || 'ff')",
+    "PRAGMA integrity_check",
+]
+
+
+async def test_sqlites_catalogue_shows_nothing_of_it(mount, database):
+    copies = [
+        "CREATE VIEW definitions AS SELECT sql FROM sqlite_master",
+        "CREATE TABLE definitions AS SELECT sql FROM sqlite_schema",
+        "CREATE VIRTUAL TABLE definitions USING fts5(sql, content=sqlite_master)",
+    ]
+    async with mount(url=database(SCRIPT), hide=HIDE, writable=True) as db:
+        for tool, statements in {"query": CATALOGUE, "execute": CATALOGUE + copies}.items():
+            for sql in statements:
+                assert "catalogue is closed" in await db.refusal(tool, sql=sql), sql
+        for sql in (
+            "SELECT 1 FROM (SELECT 'by_amount' AS name) NATURAL JOIN dbstat",
+            "SELECT no_such_column FROM salaries",
+            "EXPLAIN SELECT staff.id FROM staff JOIN salaries USING (id)",
+        ):
+            assert "There is no table" in await db.error(sql), sql
+        assert await db.rows("SELECT * FROM pragma_index_xinfo('by_amount')") == []
+        assert await db.rows("SELECT name FROM pragma_table_info('blank')") == [["id"], ["amount"]]
+        assert await db.rows("SELECT 'sqlite_master'") == [["sqlite_master"]]
+
+
+STAFF = """
+    CREATE TABLE staff (id INT PRIMARY KEY, wage INT);
+    CREATE TABLE desks (id INT, owner INT, FOREIGN KEY (owner) REFERENCES staff (id))
+"""
+
+
+async def test_a_servers_catalogue_shows_nothing_of_it(mount, postgres):
+    parts = """
+        CREATE TABLE pay (year INT) PARTITION BY LIST (year);
+        CREATE TABLE board PARTITION OF pay FOR VALUES IN (1); CREATE TABLE films (pg_rating INT)
+    """
+    async with mount(url=postgres.create(f"{STAFF}; {parts}"), hide=["staff", "board"]) as db:
+        for sql in (
+            "SELECT attname FROM pg_catalog.pg_attribute",
+            "SELECT * FROM information_schema.columns",
+            "SELECT * FROM pg_stat_user_tables",
+            "SELECT n::regclass FROM generate_series(16384, 16400) n",
+            "SELECT pg_get_constraintdef(16390)",
+            "SELECT pg_relation_size('staff')",
+        ):
+            assert "catalogue is closed" in await db.error(sql), sql
+        for sql in ("SELECT (NULL::staff).*", "SELECT (CAST(NULL AS public.staff)).*", "TABLE pay"):
+            assert "There is no table" in await db.error(sql), sql
+        assert await db.rows("SELECT pg_typeof(max(pg_rating)) AS staff FROM films") == [["integer"]]
+
+
+async def test_an_entry_that_matches_nothing_fails_the_mount(mount, build):
+    url = build(STAFF)
+    with pytest.raises(RegletaError, match=r"hide names 'staf'.* The nearest: (built\.)?staff"):
+        async with mount(url=url, hide=["desks", "staf"]):
+            pass
+    async with mount(url=url, hide=["STAFF", "absent_*"]) as db:
+        assert "desks" in await db.found()
+        assert "staff" not in await db.error("SHOW CREATE TABLE desks")
+
+
+async def test_the_check_holds_for_the_sample_too(mount):
+    with pytest.raises(RegletaError, match="The nearest: customers"):
+        async with mount(hide=["custmers"]):
+            pass
+
+
+async def test_a_server_that_comes_up_later_serves_nothing_until_hide_is_checked(connect, postgres):
+    url = postgres.url("late")
+    config = (
+        f'plugins = []\nmounts.db = {{ plugin = "sql", settings = {{ url = "{url}", hide = ["staf"] }} }}'
+    )
+    async with connect(config) as client:
+        assert (await client.call_tool("db_list_tables", {})).is_error
+        postgres.create(STAFF, "late")
+        texts = [(await error_of(client.read_resource("schema://db/main"))).message]
+        for tool, arguments in {"db_query": {"sql": "TABLE staff"}, "db_list_tables": {}}.items():
+            texts.append((await client.call_tool(tool, arguments)).content[0].text)
+        assert all("Nothing is served" in text and "staf" not in text for text in texts), texts
+        postgres.run(url, "ALTER TABLE staff RENAME TO staf")
+        assert not (await client.call_tool("db_query", {"sql": "TABLE desks"})).is_error
+
+
+async def test_renaming_a_hidden_table_fails_the_next_health_check(database, tmp_path):
+    hidden = Hidden(("staff",))
+    health = Health(open_database(str(database(STAFF)), tmp_path, hidden, writable=False), hidden)
+    await health.check()
+    database("ALTER TABLE staff RENAME TO staff_2")
+    with pytest.raises(SqlError, match="The nearest: staff_2"):
+        await health.check()
+    with pytest.raises(SqlError, match="Nothing is served"):
+        await health.require()

@@ -32,8 +32,8 @@ async def until(condition):
             await anyio.sleep(0.01)
 
 
-async def test_an_endless_query_is_cut_at_the_default_of_200_rows(mount):
-    async with mount() as db:
+async def test_an_endless_query_is_cut_at_the_default_of_200_rows(mount, database):
+    async with mount(url=database()) as db:
         answer = await db.query(f"-- every number\n{COUNTING} SELECT i FROM n")
     assert answer == {"columns": ["i"], "rows": [[i] for i in range(1, 201)], "truncated": True}
 

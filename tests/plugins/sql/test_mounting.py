@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from regleta import MountContext
+from regleta_sql import plugin
 from regleta_sql.adapters.urls import open_database
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
@@ -27,9 +29,26 @@ async def test_with_no_url_it_serves_a_shop_and_says_that_it_is_a_sample(mount):
         assert await db.rows("PRAGMA foreign_key_check") == []
 
 
+async def test_every_answer_of_the_sample_says_that_it_is_fictional(mount):
+    one = {"sql": "SELECT 1"}
+    calls = {"query": one, "explain": one, "list_tables": {}, "describe_table": {"table": "orders"}}
+    async with mount() as db:
+        for tool, arguments in calls.items():
+            assert "fictional" in (await db.call(tool, **arguments))["note"]
+            assert len((await db.client.call_tool(f"db_{tool}", arguments)).content) == 1
+        assert "fictional" in await db.error("SELECT * FROM staff")
+
+
+@pytest.mark.parametrize(("url", "is_sample"), [(None, True), ("shop.db", False)])
+def test_it_tells_the_gateway_when_it_is_the_sample(tmp_path, url, is_sample):
+    context = MountContext("sql", plugin.Settings(url=url), tmp_path, tmp_path, list)
+    assert plugin.regleta_is_sample(context) is is_sample
+
+
 async def test_a_real_database_has_nothing_of_the_sample(mount, database):
     async with mount(url=database()) as db:
         assert not any("fictional" in text for text in await what_it_says(db))
+        assert "note" not in await db.query("SELECT 1")
         assert "There is no table" in await db.error("SELECT * FROM customers")
 
 

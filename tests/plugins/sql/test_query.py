@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from regleta_sql.domain.values import as_json, exact
 
 
-async def test_columns_that_share_a_name_both_survive(mount):
-    async with mount() as db:
+async def test_columns_that_share_a_name_both_survive(mount, database):
+    async with mount(url=database()) as db:
         answer = await db.query("SELECT 1 AS id, 2 AS id")
     assert answer == {"columns": ["id", "id"], "rows": [[1, 2]], "truncated": False}
 

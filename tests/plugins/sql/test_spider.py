@@ -1,6 +1,7 @@
 """Spider's development set: 1,034 questions with their SQL, on 20 databases."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -50,7 +51,12 @@ async def test_every_gold_query_gives_the_drivers_own_result(mount, spider):
                     cursor = driver.execute(case["sql"])
                     columns = [name for name, *_ in cursor.description]
                     expected = {"columns": columns, "rows": list(map(list, cursor)), "truncated": False}
-                    assert await db.query(case["sql"]) == expected, case
+                    sql = case["sql"]
+                    # Spider's only use of double quotes is for text.
+                    if '"' in sql:
+                        assert "text takes single quotes" in await db.error(sql), case
+                        sql = re.sub('"(.*?)"', lambda text: "'" + text[1].replace("'", "''") + "'", sql)
+                    assert await db.query(sql) == expected, case
 
 
 def test_ask_finds_the_gold_tables_among_those_of_all_the_databases(spider):

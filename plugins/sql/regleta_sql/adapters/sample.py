@@ -3,9 +3,11 @@
 from importlib.resources import files
 
 from regleta_sql.adapters.sqlite.database import SqliteDatabase
+from regleta_sql.adapters.sqlite.source import Source
 from regleta_sql.application.port import Database
 from regleta_sql.domain.hiding import Hidden
 
 
 def open_sample(hidden: Hidden) -> Database:
-    return SqliteDatabase.from_script((files("regleta_sql") / "shop.sql").read_text(encoding="utf-8"), hidden)
+    script = (files("regleta_sql") / "shop.sql").read_text(encoding="utf-8")
+    return SqliteDatabase(Source(script=script), hidden)

@@ -36,5 +36,8 @@ class Database(Protocol):
     async def schema(self) -> Schema:
         """Without the hidden tables, or the keys that point at them."""
 
+    async def table_names(self) -> list[tuple[str, str]]:
+        """The schema and name of all that `hide` could name, hidden or not."""
+
     async def excess_privileges(self, *, writable: bool) -> list[str]:
         """A sentence for each thing that the database role may do and has no need to."""

@@ -1,7 +1,12 @@
 """The `hide` setting: tables that stay out of the schema and are refused in statements."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+# A name that is all in brackets is one in SQL Server's quotes, and no glob.
+_WILDCARD = re.compile(r"[*?]|.\[.+\]|\[.+\].")
 
 
 @dataclass(frozen=True)
@@ -14,4 +19,15 @@ class Hidden:
 
     def covers(self, schema: str, table: str) -> bool:
         spellings = (table.casefold(), f"{schema}.{table}".casefold())
-        return any(fnmatchcase(name, pattern.casefold()) for pattern in self.patterns for name in spellings)
+        return any(
+            name == pattern or fnmatchcase(name, pattern)
+            for pattern in map(str.casefold, self.patterns)
+            for name in spellings
+        )
+
+    def unmatched(self, tables: Iterable[tuple[str, str]]) -> list[str]:
+        """The entries without a wildcard that name none of these tables, each a schema and a name."""
+        known = {name.casefold() for schema, table in tables for name in (table, f"{schema}.{table}")}
+        return [
+            entry for entry in self.patterns if not _WILDCARD.search(entry) and entry.casefold() not in known
+        ]

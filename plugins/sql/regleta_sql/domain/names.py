@@ -65,6 +65,15 @@ def correction(error: UnknownName, sql: str, tables: Sequence[Table]) -> str:
     return " ".join(filter(None, sentences))
 
 
+def nearest_tables(wrong: str, tables: Sequence[tuple[str, str]]) -> str:
+    """A sentence for whoever wrote the config. Each table is a schema and a name."""
+    several = "." in wrong or len({schema for schema, _ in tables}) > 1
+    shown = [(name, dotted(schema if several else None, name)) for schema, name in tables]
+    if nearest := _nearest(_loose(wrong).rpartition(".")[2][:_LONGEST_NAME], shown):
+        return f"The nearest: {nearest}."
+    return f"The tables: {_listed(name for _, name in shown) or 'none'}."
+
+
 def _columns(tables: Iterable[Table]) -> list[tuple[str, str]]:
     return [
         (column.name, dotted(full_name(table), column.name)) for table in tables for column in table.columns

@@ -6,12 +6,24 @@ from dataclasses import dataclass
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.values import as_json, exact
 
+MAX_ROW_BYTES = 16_000_000
+"""A server's row is not received past about this size."""
+
+
+class RowTooLarge(SqlError):
+    def __str__(self) -> str:
+        return f"A row is over {MAX_ROW_BYTES:,} bytes, so the statement was rolled back. Return less."
+
 
 @dataclass(frozen=True)
 class Limits:
     max_rows: int
     timeout: float
     max_bytes: int = 1_000_000
+    may_see_rows: bool = True
+    """If not, a plan shows nothing that the planner has learnt from values."""
+    may_see_schema: bool = True
+    """If not, the database's own catalogue is closed."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,8 @@ class Executed:
     """None for a statement that has no such count, such as CREATE TABLE."""
     returned: QueryResult | None = None
     """What a RETURNING clause gave."""
+    withheld: bool = False
+    """Whether it gave rows that the caller may not see."""
 
 
 class Collector:
@@ -45,6 +59,10 @@ class Collector:
         """False once a row has been left out: stop reading."""
         self._truncated = self._truncated or not self._keep(raw)
         return not self._truncated
+
+    def cut(self) -> None:
+        """There was another row, too large to receive."""
+        self._truncated = True
 
     def result(self) -> QueryResult:
         if self._truncated and not self._rows:

@@ -6,24 +6,17 @@ from contextlib import asynccontextmanager
 from mcp.server.mcpserver import MCPServer
 
 from regleta import RegletaError, __version__
-from regleta_sql.application.catalogue import Catalogue
 from regleta_sql.application.lifetime import opened
-from regleta_sql.application.port import Database
 from regleta_sql.application.statements import Statements
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.results import Limits
+from regleta_sql.server.answers import Answers
 from regleta_sql.server.schema import add_schema_texts, add_schema_tools
 from regleta_sql.server.statements import add_execute, add_reading_tools
 
-SAMPLE_NOTICE = (
-    "This is a sample: a fictional shop. "
-    'For real data, give the mount settings = { url = "your.db" } in regleta.toml.'
-)
 
+def build_server(statements: Statements, *, mount: str, writable: bool, sample: bool) -> MCPServer:
+    database, catalogue, answers = statements.database, statements.catalogue, Answers(sample)
 
-def build_server(
-    database: Database, limits: Limits, *, mount: str, writable: bool, sample: bool
-) -> MCPServer:
     @asynccontextmanager
     async def lifespan(_: MCPServer) -> AsyncIterator[None]:
         try:
@@ -32,22 +25,19 @@ def build_server(
         except SqlError as error:
             raise RegletaError(str(error)) from error
 
-    notice = f" {SAMPLE_NOTICE}" if sample else ""
     server: MCPServer = MCPServer(
         "sql",
         version=__version__,
         instructions=(
             f"A {database.dialect.name} database. Read its schema resource, or find tables with list_tables "
-            f"and describe_table, then ask with query.{notice}"
+            f"and describe_table, then ask with query.{answers.notice}"
         ),
         lifespan=lifespan,
         log_level=None,
     )
-    catalogue = Catalogue(database, limits.timeout)
-    statements = Statements(database, catalogue, limits)
-    add_reading_tools(server, statements, notice)
-    add_schema_tools(server, catalogue, notice)
-    add_schema_texts(server, catalogue, notice)
+    add_reading_tools(server, statements, answers)
+    add_schema_tools(server, catalogue, answers)
+    add_schema_texts(server, catalogue, answers)
     if writable:
-        add_execute(server, statements)
+        add_execute(server, statements, answers)
     return server

@@ -8,21 +8,22 @@ from mcp.server.mcpserver.exceptions import ResourceError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult
 from pydantic import Field
 
+from regleta_sql.application.access import SCHEMA_URI
 from regleta_sql.application.catalogue import Catalogue
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.search import LONGEST_SEARCH
-from regleta_sql.server.answers import READS, answer, as_tool_error
+from regleta_sql.server.answers import READS, Answers
 from regleta_sql.server.tables import described, listing
 
 _MOST_LISTED = 200
 _MOST_MATCHES = 25
 
 
-def add_schema_tools(server: MCPServer, catalogue: Catalogue, notice: str) -> None:
+def add_schema_tools(server: MCPServer, catalogue: Catalogue, answers: Answers) -> None:
     @server.tool(
         description=(
             f"List the database's tables and views, up to {_MOST_LISTED}. With `search`, the {_MOST_MATCHES} "
-            f"whose names, columns and comments match best, with their columns.{notice}"
+            f"whose names, columns and comments match best, with their columns.{answers.notice}"
         ),
         annotations=READS,
     )
@@ -33,30 +34,34 @@ def add_schema_tools(server: MCPServer, catalogue: Catalogue, notice: str) -> No
         ] = None,
     ) -> CallToolResult:
         wanted = (search or "").strip()
-        with as_tool_error():
+        with answers.as_tool_error():
             tables = await catalogue.tables(wanted)
-        return answer(listing(tables, _MOST_MATCHES if wanted else _MOST_LISTED, with_columns=bool(wanted)))
+        return answers.of(
+            listing(tables, _MOST_MATCHES if wanted else _MOST_LISTED, with_columns=bool(wanted))
+        )
 
     @server.tool(
         description=(
             "Describe one table or view: its columns with types, comments and sample values, its keys and "
-            f"indexes, the tables that refer to it, and about how many rows it has.{notice}"
+            f"indexes, the tables that refer to it, and about how many rows it has.{answers.notice}"
         ),
         annotations=READS,
     )
     async def describe_table(
         table: Annotated[str, Field(description="Its name, or schema.name", max_length=1000)],
     ) -> CallToolResult:
-        with as_tool_error():
-            return answer(described(await catalogue.describe(table)))
+        with answers.as_tool_error():
+            return answers.of(described(await catalogue.describe(table)))
 
 
-def add_schema_texts(server: MCPServer, catalogue: Catalogue, notice: str) -> None:
-    preface = notice and f"--{notice}\n"
+def add_schema_texts(server: MCPServer, catalogue: Catalogue, answers: Answers) -> None:
+    preface = answers.notice and f"--{answers.notice}\n"
 
     @server.resource(
-        "schema://main",
-        description=f"The database's tables and views, with their columns, types, keys and indexes.{notice}",
+        SCHEMA_URI,
+        description=(
+            f"The database's tables and views, with their columns, types, keys and indexes.{answers.notice}"
+        ),
         mime_type="text/plain",
     )
     async def schema() -> str:
@@ -65,7 +70,7 @@ def add_schema_texts(server: MCPServer, catalogue: Catalogue, notice: str) -> No
         except SqlError as error:
             raise ResourceError(str(error)) from error
 
-    @server.prompt(description=f"Ask the database a question, with the tables that it needs.{notice}")
+    @server.prompt(description=f"Ask the database a question, with the tables that it needs.{answers.notice}")
     async def ask(question: Annotated[str, Field(description="In plain words")]) -> str:
         if not question.strip() or len(question) > LONGEST_SEARCH:
             raise MCPError(INVALID_PARAMS, f"Give a question of 1 to {LONGEST_SEARCH:,} characters.")

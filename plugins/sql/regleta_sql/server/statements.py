@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from regleta_sql.application.statements import Statements
 from regleta_sql.domain.results import QueryResult
-from regleta_sql.server.answers import READS, answer, as_tool_error
+from regleta_sql.server.answers import READS, Answers
 
 Sql = Annotated[str, Field(description="One statement, which runs as written")]
 Params = Annotated[
@@ -21,13 +21,14 @@ class Rows(BaseModel):
     columns: list[str]
     rows: list[list[Any]] = Field(description="Each row has one value for each of the columns, in order")
     truncated: bool = Field(description="Whether the statement has more rows than these")
+    note: str = Field("", description="What else to know of these rows, if anything")
 
 
 class Written(Rows):
     rows_affected: int | None = Field(description="Null for a statement that has no such count")
 
 
-def add_reading_tools(server: MCPServer, statements: Statements, notice: str) -> None:
+def add_reading_tools(server: MCPServer, statements: Statements, answers: Answers) -> None:
     dialect, limits = statements.database.dialect.name, statements.limits
 
     @server.tool(
@@ -35,26 +36,28 @@ def add_reading_tools(server: MCPServer, statements: Statements, notice: str) ->
             f"Run one read-only SQL statement on a {dialect} database, whose tables list_tables and "
             f"describe_table show. Returns at most {limits.max_rows} rows and {limits.max_bytes:,} bytes; if "
             "`truncated` is true there are more, so aggregate, filter, or page with ORDER BY and OFFSET. "
-            f"Exact decimals and integers past 2^53 arrive as strings, and binary values as base64.{notice}"
+            "Exact decimals and integers past 2^53 arrive as strings, and binary values as base64."
+            f"{answers.notice}"
         ),
         annotations=READS,
     )
     async def query(sql: Sql, params: Params = None) -> Annotated[CallToolResult, Rows]:
-        with as_tool_error():
-            return answer(vars(await statements.query(sql, params)))
+        with answers.as_tool_error():
+            return answers.of(vars(await statements.query(sql, params)))
 
     @server.tool(
-        description=f"Show how {dialect} would run a query, without running it.{notice}", annotations=READS
+        description=f"Show how {dialect} would run a query, without running it.{answers.notice}",
+        annotations=READS,
     )
     async def explain(
         sql: Annotated[str, Field(description="The query itself, with no EXPLAIN before it")],
         params: Params = None,
     ) -> Annotated[CallToolResult, Rows]:
-        with as_tool_error():
-            return answer(vars(await statements.explain(sql, params)))
+        with answers.as_tool_error():
+            return answers.of(vars(await statements.explain(sql, params)))
 
 
-def add_execute(server: MCPServer, statements: Statements) -> None:
+def add_execute(server: MCPServer, statements: Statements, answers: Answers) -> None:
     @server.tool(
         description=(
             f"Change a {statements.database.dialect.name} database with one statement, such as INSERT, "
@@ -66,7 +69,10 @@ def add_execute(server: MCPServer, statements: Statements) -> None:
         ),
     )
     async def execute(sql: Sql, params: Params = None) -> Annotated[CallToolResult, Written]:
-        with as_tool_error():
+        with answers.as_tool_error():
             done = await statements.execute(sql, params)
         returned = done.returned or QueryResult([], [], truncated=False)
-        return answer({"rows_affected": done.rows_affected, **vars(returned)})
+        content = {"rows_affected": done.rows_affected, **vars(returned)}
+        if done.withheld:
+            content["note"] = "The statement ran. Its rows are withheld, because you may not use query."
+        return answers.of(content)

@@ -20,7 +20,8 @@ def listing(tables: Sequence[Table], most: int, *, with_columns: bool) -> dict[s
         for entry, table in zip(entries, tables, strict=False):
             names = [column.name for column in table.columns]
             entry |= _present(
-                columns=names[:_COLUMNS_IN_A_LIST], more_columns=len(names[_COLUMNS_IN_A_LIST:]) or None
+                columns=names[:_COLUMNS_IN_A_LIST] or None,
+                more_columns=len(names[_COLUMNS_IN_A_LIST:]) or None,
             )
     return {"tables": entries, "total": len(tables), "truncated": len(tables) > most}
 

@@ -58,6 +58,10 @@ def read_schema(session: Session, hidden: Hidden, database: str) -> Schema:
     return Schema(session.dialect, tuple(describe(*key) for key in visible))
 
 
+def table_names(session: Session) -> list[tuple[str, str]]:
+    return list(_by_table(session, "TABLES", "1", "TABLE_SCHEMA, TABLE_NAME"))
+
+
 def _by_table(session: Session, view: str, fields: str, order: str) -> defaultdict[tuple[str, str], _Rows]:
     grouped = defaultdict(list)
     for schema, table, *row in session.fetch(

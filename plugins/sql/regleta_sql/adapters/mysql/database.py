@@ -6,18 +6,20 @@ from functools import partial
 
 from regleta_sql.adapters.mysql import guard
 from regleta_sql.adapters.mysql.address import parse_url
-from regleta_sql.adapters.mysql.catalogue import read_schema
-from regleta_sql.adapters.mysql.hiding import check_hidden
+from regleta_sql.adapters.mysql.cascades import keeping_children
+from regleta_sql.adapters.mysql.catalogue import read_schema, table_names
+from regleta_sql.adapters.mysql.hiding import check_hidden, refuse_descriptions
 from regleta_sql.adapters.mysql.messages import explained
 from regleta_sql.adapters.mysql.params import bind
 from regleta_sql.adapters.mysql.pool import Pool
 from regleta_sql.adapters.mysql.privileges import excess
+from regleta_sql.adapters.mysql.quoting import check_double_quotes
 from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.adapters.mysql.tokens import Syntax, Token, only_statement, readings
 from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.results import Executed, Limits, QueryResult, collect
+from regleta_sql.domain.results import Collector, Executed, Limits, QueryResult, RowTooLarge, collect
 from regleta_sql.domain.schema import Dialect, Schema
 
 _CATALOGUE_TIMEOUT = 120
@@ -51,17 +53,21 @@ class MysqlDatabase:
         return await self._read("", guard.READS, sql, params, limits)
 
     async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
+        if not limits.may_see_rows:
+            raise SqlError(
+                "Refused: this server reads rows while it plans, so explain is only for those who may query."
+            )
         return await self._read("EXPLAIN ", guard.QUERIES, sql, params, limits)
 
     async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
         def write(session: Session) -> Executed:
-            statement = self._approved(sql, params, session.syntax, guard.check_write)
-            count = session.run(statement)
-            returned = None
-            if session.has_unread_rows:
-                count, returned = _read_to_the_end(session, limits)
-            verb = guard.verb(next(readings(statement, session.syntax)))
-            return Executed(count if verb in guard.WRITES else None, returned)
+            statement = self._approved(sql, params, session.syntax, limits, guard.check_write)
+            tokens, returned = next(readings(statement, session.syntax)), None
+            with keeping_children(session, tokens, self._hidden, self._name):
+                count = session.run(statement)
+                if session.has_unread_rows:
+                    count, returned = _read_to_the_end(session, limits)
+            return Executed(count if guard.verb(tokens) in guard.WRITES else None, returned)
 
         with explained(self._name):
             return await self._pool.run(write, timeout=limits.timeout, commit=self._writable)
@@ -69,12 +75,16 @@ class MysqlDatabase:
     async def schema(self) -> Schema:
         read = partial(read_schema, hidden=self._hidden, database=self._name)
         with explained(self._name):
-            return await self._pool.run(read, timeout=_CATALOGUE_TIMEOUT)
+            return await self._pool.run(read, timeout=_CATALOGUE_TIMEOUT, own=True)
+
+    async def table_names(self) -> list[tuple[str, str]]:
+        with explained(self._name):
+            return await self._pool.run(table_names, timeout=_CATALOGUE_TIMEOUT, own=True)
 
     async def excess_privileges(self, *, writable: bool) -> list[str]:
         with explained(self._name):
             grants = await self._pool.run(
-                lambda session: session.fetch("SHOW GRANTS"), timeout=_CATALOGUE_TIMEOUT
+                lambda session: session.fetch("SHOW GRANTS"), timeout=_CATALOGUE_TIMEOUT, own=True
             )
         return list(excess((line for [line] in grants), writable=writable))
 
@@ -82,29 +92,41 @@ class MysqlDatabase:
         self, prefix: str, verbs: Collection[str], sql: str, params: Params, limits: Limits
     ) -> QueryResult:
         def read(session: Session) -> QueryResult:
-            statement = self._approved(sql, params, session.syntax, partial(guard.check_read, verbs=verbs))
+            statement = self._approved(
+                sql, params, session.syntax, limits, partial(guard.check_read, verbs=verbs)
+            )
             session.run(prefix + statement)
             if not session.has_unread_rows:
                 return QueryResult([], [], truncated=False)
-            rows = session.rows()
-            result = collect(session.columns(), rows, limits)
-            # Unless the query has its own LIMIT, the server stops here too, and its end saves the connection.
-            next(rows, None)
-            return result
+            return _read_what_fits(session, limits)
 
         with explained(self._name):
             return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
 
     def _approved(
-        self, sql: str, params: Params, syntax: Syntax, check: Callable[[list[Token]], None]
+        self, sql: str, params: Params, syntax: Syntax, limits: Limits, check: Callable[[list[Token]], None]
     ) -> str:
         """Values are bound first, so that what is checked is what is sent."""
         statement = only_statement(bind(sql, params, syntax), syntax)
         for tokens in readings(statement, syntax):
             check(tokens)
-            if self._hidden:
+            check_double_quotes(tokens)
+            if not limits.may_see_schema:
+                refuse_descriptions(tokens)
+            if self._hidden or not limits.may_see_schema:
                 check_hidden(tokens, self._hidden, self._name)
         return statement
+
+
+def _read_what_fits(session: Session, limits: Limits) -> QueryResult:
+    rows, collector = session.rows(), Collector(session.columns(), limits)
+    try:
+        all(map(collector.add, rows))
+        # Unless the query has its own LIMIT, the server stops here too, and its end saves the connection.
+        next(rows, None)
+    except RowTooLarge:
+        collector.cut()
+    return collector.result()
 
 
 def _read_to_the_end(session: Session, limits: Limits) -> tuple[int, QueryResult]:

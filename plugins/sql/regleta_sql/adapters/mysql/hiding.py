@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from regleta_sql.adapters.mysql.catalogue import SYSTEM_SCHEMAS
 from regleta_sql.adapters.mysql.guard import QUERIES, verb
 from regleta_sql.adapters.mysql.tokens import FILE_NAME_PREFIX, Token, folded
-from regleta_sql.domain.errors import SqlError, UnknownName
+from regleta_sql.domain.errors import CatalogueClosed, SqlError, UnknownName
 from regleta_sql.domain.hiding import Hidden
 
 _BEFORE_TABLES = ("FROM", "JOIN", "STRAIGHT_JOIN", "TABLE")
@@ -22,10 +22,17 @@ class _Bracket:
     from_is_argument: bool = False
 
 
+def refuse_descriptions(tokens: list[Token]) -> None:
+    """EXPLAIN describes a table too, when a name follows it."""
+    explains = verb(tokens) in ("DESCRIBE", "DESC", "EXPLAIN")
+    if verb(tokens) == "SHOW" or (explains and all(token.keyword != "SELECT" for token in tokens)):
+        raise CatalogueClosed
+
+
 def check_hidden(tokens: list[Token], hidden: Hidden, database: str) -> None:
     words = [token.keyword for token in tokens if token.keyword != "FULL"]
     if verb(tokens) == "SHOW" and not (words[1:] and words[1] in _SHOWN_OF_ONE_TABLE):
-        raise _catalogue_closed()
+        raise CatalogueClosed
     if verb(tokens) == "SHOW" and words.count("FROM") + words.count("IN") > 1:
         raise SqlError("Refused: name the table as database.table, after a single FROM.")
     # Other statements name tables in too many places to list, so there every name counts as one.
@@ -39,9 +46,12 @@ def check_hidden(tokens: list[Token], hidden: Hidden, database: str) -> None:
             continue
         schema, table = schema.removeprefix(FILE_NAME_PREFIX), table.removeprefix(FILE_NAME_PREFIX)
         if folded(schema).lower() in SYSTEM_SCHEMAS:
-            raise _catalogue_closed()
+            raise CatalogueClosed
         if hidden.covers(schema, table):
             raise UnknownName("table", table if schema == database else f"{schema}.{table}")
+    # A definition names the tables that its keys or its query use.
+    if words[:2] == ["SHOW", "CREATE"]:
+        raise CatalogueClosed
 
 
 def _table_positions(tokens: list[Token]) -> Iterator[int]:
@@ -62,7 +72,3 @@ def _table_positions(tokens: list[Token]) -> Iterator[int]:
             yield position
             expected = previous == "{"  # ODBC's `{ OJ a LEFT JOIN b }`
         previous = word
-
-
-def _catalogue_closed() -> SqlError:
-    return SqlError("Refused: the server's catalogue is closed here. Use list_tables and describe_table.")

@@ -13,12 +13,14 @@ from pymysql import MySQLError
 
 from regleta_sql.adapters.mysql.address import Address
 from regleta_sql.adapters.mysql.session import Session
+from regleta_sql.adapters.slots import Slots
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.schema import Dialect
 
 T = TypeVar("T")
 
-_MAX_SESSIONS = 10
+_MAX_SESSIONS = 20
+_MOST_IDLE = 10
 
 
 class _Claim:
@@ -56,8 +58,9 @@ class Pool:
         self._address = address
         self._idle: SimpleQueue[Session] = SimpleQueue()
         self._claims: set[_Claim] = set()
+        self._slots = Slots(_MAX_SESSIONS)
         self._workers = ThreadPoolExecutor(_MAX_SESSIONS, "regleta-mysql")
-        # Apart, so that a KILL or a health check never waits behind slow queries.
+        # Apart, so that a KILL, a health check or the schema never waits behind slow queries.
         self._control = ThreadPoolExecutor(_MAX_SESSIONS, "regleta-mysql-control")
 
     async def run(
@@ -67,8 +70,12 @@ class Pool:
         timeout: float,
         max_rows: int | None = None,
         commit: bool = False,
+        own: bool = False,
     ) -> T:
-        """`work` runs in one transaction, which is read-only unless it is to be committed."""
+        """`work` runs in one transaction, which is read-only unless it is to be committed.
+
+        The mount's `own` work serves all callers, and takes no slot.
+        """
         claim = _Claim()
 
         def transact() -> T:
@@ -85,9 +92,12 @@ class Pool:
             finally:
                 self._give_back(session, reusable=claim.release())
 
+        async def in_thread() -> T:
+            return await asyncio.wrap_future((self._control if own else self._workers).submit(transact))
+
         self._claims.add(claim)
         try:
-            return await asyncio.wrap_future(self._workers.submit(transact))
+            return await (in_thread() if own else self._slots.run_to_the_end(in_thread))
         finally:
             self._stop(claim)
 
@@ -130,7 +140,7 @@ class Pool:
         if session.has_unread_rows:
             # The protocol has no way to decline the remaining rows.
             session.kill()
-        elif reusable:
+        elif reusable and self._idle.qsize() < _MOST_IDLE:
             with suppress(MySQLError):
                 session.reset()
                 self._idle.put(session)

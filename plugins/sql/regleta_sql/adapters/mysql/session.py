@@ -11,6 +11,7 @@ from pymysql.connections import Connection
 from regleta_sql.adapters.mysql.address import Address
 from regleta_sql.adapters.mysql.tokens import Syntax
 from regleta_sql.adapters.mysql.values import decoder
+from regleta_sql.domain.results import MAX_ROW_BYTES, RowTooLarge
 from regleta_sql.domain.schema import Dialect
 
 _PATIENCE = 5
@@ -43,6 +44,12 @@ class _Connection(Connection):
             write_timeout=_PATIENCE,
             program_name="regleta",
         )
+
+    def _read_bytes(self, num_bytes: int) -> bytes:
+        # A row comes in packets of up to 16 MiB, so the first one's length shows that it is too large.
+        if num_bytes > MAX_ROW_BYTES:
+            raise RowTooLarge
+        return super()._read_bytes(num_bytes)  # type: ignore[misc, no-any-return]
 
     def _create_ssl_ctx(self, sslp: object) -> ssl.SSLContext:
         # For optional TLS the driver would load the system's authorities at each connection, to ignore them.

@@ -19,7 +19,7 @@ from regleta_sql.adapters.postgres.values import Type, parameter_type
 from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.results import Collector, Executed, Limits, QueryResult
+from regleta_sql.domain.results import Collector, Executed, Limits, QueryResult, RowTooLarge
 from regleta_sql.domain.schema import Dialect, Schema
 from regleta_sql.domain.values import as_json
 
@@ -66,14 +66,15 @@ class PostgresDatabase:
         self._pool.close()
 
     async def ping(self) -> None:
-        async with self._pool.transaction(_CATALOGUE_SECONDS) as session:
+        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
             self.dialect = Dialect("postgres", f"PostgreSQL {session.version}")
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read(await anyio.to_thread.run_sync(self._guard.reading, sql, params), limits)
 
     async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
-        return await self._read(await anyio.to_thread.run_sync(self._guard.explaining, sql, params), limits)
+        statement = await anyio.to_thread.run_sync(self._guard.explaining, sql, params, limits.may_see_rows)
+        return await self._read(statement, limits)
 
     async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
         statements = await anyio.to_thread.run_sync(self._guard.writing, sql, params)
@@ -84,33 +85,40 @@ class PostgresDatabase:
         return Executed(sum(counts) if counts else None, outcomes[-1].returned)
 
     async def schema(self) -> Schema:
-        async with self._pool.transaction(_CATALOGUE_SECONDS) as session:
+        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
             return Schema(self.dialect, await read_tables(session, self._hidden))
 
+    async def table_names(self) -> list[tuple[str, str]]:
+        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
+            return await hiding.table_names(session)
+
     async def excess_privileges(self, *, writable: bool) -> list[str]:
-        async with self._pool.transaction(_CATALOGUE_SECONDS) as session:
+        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
             return await excess_privileges(session, self._hidden, writable=writable)
 
     async def _read(self, statement: Statement, limits: Limits) -> QueryResult:
         async with self._pool.transaction(limits.timeout) as session:
-            prepared = await self._prepare(session, statement)
+            prepared = await self._prepare(session, statement, limits)
             collector = Collector(prepared.columns, limits)
 
             def take(raw: list[bytes | None]) -> bool:
                 return prepared.add(raw, collector, limits)
 
-            if statement.verb in QUERIES:
-                # With a cursor the server stops after the rows that are fetched.
-                await _declare_cursor(session, statement, prepared)
-                count = min(limits.max_rows + 1, _MOST_ROWS_IN_A_FETCH)
-                await session.run(f"FETCH {count} FROM answer", take=take)
-            else:
-                await session.run(statement.sql, prepared.values, prepared.value_types, take)
+            try:
+                if statement.verb in QUERIES:
+                    # With a cursor the server stops after the rows that are fetched.
+                    await _declare_cursor(session, statement, prepared)
+                    count = min(limits.max_rows + 1, _MOST_ROWS_IN_A_FETCH)
+                    await session.run(f"FETCH {count} FROM answer", take=take)
+                else:
+                    await session.run(statement.sql, prepared.values, prepared.value_types, take)
+            except RowTooLarge:
+                collector.cut()
             return collector.result()
 
     async def _write(self, session: Session, statement: Statement, limits: Limits) -> Executed:
         await _refuse_system_tables(session, statement)
-        prepared = await self._prepare(session, statement)
+        prepared = await self._prepare(session, statement, limits)
         collector = Collector(prepared.columns, limits)
         has_room = True
 
@@ -124,7 +132,9 @@ class PostgresDatabase:
         changes_rows = statement.verb in CHANGES | {"with", "create"}
         return Executed(count if changes_rows else None, collector.result() if prepared.columns else None)
 
-    async def _prepare(self, session: Session, statement: Statement) -> _Prepared:
+    async def _prepare(self, session: Session, statement: Statement, limits: Limits) -> _Prepared:
+        if self._hidden or not limits.may_see_schema:
+            await hiding.refuse_catalogue(statement, session)
         shape = await self._describe(session, statement)
         if shape.nparams != len(statement.values):
             raise SqlError("Write each placeholder as :name rather than $1, and give its value in params.")

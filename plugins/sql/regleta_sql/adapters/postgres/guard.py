@@ -81,13 +81,14 @@ class Guard:
         self._check_names(statement.tokens, nested=nested)
         return statement
 
-    def explaining(self, sql: str, params: Params) -> Statement:
+    def explaining(self, sql: str, params: Params, may_see_rows: bool) -> Statement:
         statement = _only(split(sql, params))
         if statement.verb not in self._explainable:
             verbs = ", ".join(sorted(self._explainable)).upper()
             raise SqlError(f"Refused: send the statement without EXPLAIN, starting with one of {verbs}.")
         self._check_names(statement.tokens)
-        return statement.after("EXPLAIN (COSTS) ")
+        # An estimate tells how often a value occurs.
+        return statement.after("EXPLAIN (COSTS) " if may_see_rows else "EXPLAIN (COSTS OFF) ")
 
     def writing(self, sql: str, params: Params) -> list[Statement]:
         statements = split(sql, params)

@@ -9,9 +9,11 @@ import psycopg
 from regleta_sql.adapters.postgres.address import connection_string
 from regleta_sql.adapters.postgres.messages import explain
 from regleta_sql.adapters.postgres.session import ServerError, Session
+from regleta_sql.adapters.slots import Slots
 from regleta_sql.domain.errors import SqlError
 
-MAX_CONNECTIONS = 10
+MAX_CONNECTIONS = 20
+_MOST_IDLE = 10
 _STALE_SECONDS = 3
 
 
@@ -19,27 +21,34 @@ class Pool:
     def __init__(self, url: str) -> None:
         self._url = url
         self._idle: list[Session] = []
-        self._places = anyio.Semaphore(MAX_CONNECTIONS)
+        self._slots = Slots(MAX_CONNECTIONS)
         self._closed = False
 
     @asynccontextmanager
     async def transaction(self, timeout: float, *, writing: bool = False) -> AsyncIterator[Session]:
         """A clean session in a transaction, which is rolled back unless the caller commits it."""
-        async with self._places:
+        async with self._slots.held(), self.own_transaction(timeout, writing=writing) as session:
+            yield session
+
+    @asynccontextmanager
+    async def own_transaction(self, timeout: float, *, writing: bool = False) -> AsyncIterator[Session]:
+        """Takes no slot: the health check and the schema serve all callers, and wait for none of them."""
+        try:
+            session = await self._reuse(timeout, writing) or await self._connect(timeout, writing)
             try:
-                session = await self._reuse(timeout, writing) or await self._connect(timeout, writing)
-                try:
-                    yield session
-                finally:
-                    if await session.reset():
-                        self._idle.append(session)
-                    if self._closed:
-                        self.close()
-            except ServerError as error:
-                raise explain(error) from error
-            except psycopg.Error as error:
-                cause = " ".join(str(error).split())
-                raise SqlError(f"PostgreSQL cannot be reached: {cause}") from None
+                yield session
+            finally:
+                if await session.reset():
+                    self._idle.append(session)
+                if self._closed:
+                    self.close()
+                elif len(self._idle) > _MOST_IDLE:
+                    self._idle.pop(0).close()
+        except ServerError as error:
+            raise explain(error) from error
+        except psycopg.Error as error:
+            cause = " ".join(str(error).split())
+            raise SqlError(f"PostgreSQL cannot be reached: {cause}") from None
 
     def close(self) -> None:
         self._closed = True

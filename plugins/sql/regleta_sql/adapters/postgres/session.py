@@ -4,6 +4,7 @@ psycopg's cursors either read every row before giving one, or drop the columns o
 count of changed rows. libpq's single-row mode has neither limit.
 """
 
+import socket
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,8 +16,10 @@ from psycopg.pq.abc import PGresult
 
 from regleta_sql.adapters.postgres.values import Type
 from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.results import MAX_ROW_BYTES, RowTooLarge
 
 _CLEANUP_SECONDS = 2
+_PEEK_BYTES = 1_000_000
 _FIRST_USER_OID = 16384
 _TYPES = """
     WITH RECURSIVE chain(asked, oid, delimiter, depth) AS (
@@ -96,7 +99,7 @@ class Session:
         encoded = [None if value is None else _encode(value) for value in values]
         self._wire.send_query_params(_encode(sql), encoded, types)
         self._wire.set_single_row_mode()
-        result = await self._next()
+        result = await self._next_row()
         while result and result.status == ExecStatus.SINGLE_TUPLE:
             if not take([result.get_value(0, column) for column in range(result.nfields)]):
                 # Usually this was the last row anyway, and the connection can be kept.
@@ -104,7 +107,7 @@ class Session:
                 if not result or result.status != ExecStatus.TUPLES_OK:
                     return None
                 break
-            result = await self._next()
+            result = await self._next_row()
         return (await self._finish(result)).command_tuples
 
     async def rows(self, sql: str, *values: str) -> list[list[Any]]:
@@ -156,9 +159,35 @@ class Session:
                 raise ServerError(result)
         return results[-1]
 
-    async def _next(self) -> PGresult | None:
+    async def _next_row(self) -> PGresult | None:
+        """libpq takes in a whole row and does not tell its size, so the bytes are counted on their way in."""
+        await self._flush()
+        received = 0
+        while self._wire.is_busy():
+            await anyio.wait_readable(self._wire.socket)
+            received += self._waiting_bytes()
+            if received > MAX_ROW_BYTES:
+                raise RowTooLarge
+            self._wire.consume_input()
+        return self._wire.get_result()
+
+    def _waiting_bytes(self) -> int:
+        """At least these: libpq also reads what arrives while it is reading."""
+        # With a family and a type given, nothing is asked of the descriptor.
+        borrowed = socket.socket(socket.AF_INET, socket.SOCK_STREAM, 0, self._wire.socket)
+        try:
+            return len(borrowed.recv(_PEEK_BYTES, socket.MSG_PEEK))
+        except OSError:
+            return 0  # libpq will report it.
+        finally:
+            borrowed.detach()
+
+    async def _flush(self) -> None:
         while self._wire.flush():
             await anyio.wait_writable(self._wire.socket)
+
+    async def _next(self) -> PGresult | None:
+        await self._flush()
         while self._wire.is_busy():
             await anyio.wait_readable(self._wire.socket)
             self._wire.consume_input()

@@ -1,68 +1,56 @@
-"""The `Database` port on SQLite.
+"""The `Database` port on SQLite. Every call runs in a worker thread, on a connection of its own."""
 
-Every call opens a connection of its own in a worker thread. That is cheap, leaves nothing for the next
-call to find, holds no lock between calls, and follows a file that another program has replaced.
-"""
-
+import math
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Self, TypeVar
 
 import anyio
 
+from regleta_sql.adapters.slots import Slots
 from regleta_sql.adapters.sqlite import messages
 from regleta_sql.adapters.sqlite.brake import Brake
 from regleta_sql.adapters.sqlite.catalogue import read_tables
-from regleta_sql.adapters.sqlite.statement import Statement
+from regleta_sql.adapters.sqlite.hiding import table_names
+from regleta_sql.adapters.sqlite.memory import NeedsOwnProcess
+from regleta_sql.adapters.sqlite.process import run_in_child
+from regleta_sql.adapters.sqlite.source import Source
+from regleta_sql.adapters.sqlite.statement import Statement, trimmed
 from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Executed, Limits, QueryResult
 from regleta_sql.domain.schema import Dialect, Schema
-from regleta_sql.domain.values import as_text
 
 T = TypeVar("T")
-Mode = Literal["ro", "rw"]
 
-CALLS_AT_ONCE = 16
-_LOCK_WAIT_SECONDS = 5
+_MAX_THREADS = 32
+_MAX_PROCESSES = 8
 
 
 class SqliteDatabase:
     dialect = Dialect("sqlite", f"SQLite {sqlite3.sqlite_version}")
 
-    def __init__(self, connect: Callable[[Mode, float], sqlite3.Connection], hidden: Hidden) -> None:
-        """`connect` takes the mode, and the seconds to wait for a lock."""
-        self._connect = connect
+    def __init__(self, source: Source, hidden: Hidden) -> None:
+        self._source = source
         self._hidden = hidden
-        # With the shared limiter, slow queries could take the threads that other plugins need.
-        self._threads = anyio.CapacityLimiter(CALLS_AT_ONCE)
+        self._threads = Slots(_MAX_THREADS)
+        self._processes = Slots(_MAX_PROCESSES)
+        # Apart from the statements, so that nobody's slow queries hold up a reading that all callers share.
+        self._catalogue = Slots(_MAX_THREADS)
+        # The slots are the limit. With the shared limiter, slow queries would take other plugins' threads.
+        self._unlimited = anyio.CapacityLimiter(math.inf)
 
     @classmethod
     def from_file(cls, path: Path, hidden: Hidden) -> Self:
-        def connect(mode: Mode, wait: float) -> sqlite3.Connection:
-            uri = f"{path.absolute().as_uri()}?mode={mode}"
-            return sqlite3.connect(uri, wait, uri=True, isolation_level=None)
-
-        database = cls(connect, hidden)
+        source = Source(path.absolute().as_uri())
         try:
-            database._touch()
+            source.touch()
         except sqlite3.Error as error:
             raise SqlError(f"Cannot read {path} as a SQLite database: {error}.") from error
-        return database
-
-    @classmethod
-    def from_script(cls, script: str, hidden: Hidden) -> Self:
-        """A database that `script` builds in memory for each call, so it has to be small."""
-
-        def connect(_mode: Mode, _wait: float) -> sqlite3.Connection:
-            connection = sqlite3.connect(":memory:", isolation_level=None)
-            connection.executescript(script)
-            return connection
-
-        return cls(connect, hidden)
+        return cls(source, hidden)
 
     async def open(self) -> None:
         """No connection outlives a call, so there is nothing to open or close."""
@@ -73,46 +61,46 @@ class SqliteDatabase:
     async def ping(self) -> None:
         # Not on this mount's threads: a database that is busy is not down.
         with messages.translated():
-            await anyio.to_thread.run_sync(self._touch, abandon_on_cancel=True)
+            await anyio.to_thread.run_sync(self._source.touch, abandon_on_cancel=True)
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
-        statement = Statement(sql, params, limits, self._hidden)
-        return await self._in_thread("ro", lambda connection, _: statement.read(connection))
+        done = await self._run(Statement(sql, params, limits, self._hidden))
+        if done.returned is None:
+            raise SqlError("sql holds no statement that returns rows. Send one, such as a SELECT.")
+        return done.returned
 
     async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
-        statement = Statement(sql, params, limits, self._hidden)
-        return await self._in_thread("ro", lambda connection, _: statement.plan(connection))
+        plan = await self.query(f"EXPLAIN QUERY PLAN {trimmed(sql)}", params, limits)
+        steps = [[step, parent, detail] for step, parent, _unused, detail in plan.rows]
+        return QueryResult(["id", "parent", "detail"], steps, plan.truncated)
 
     async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
-        return await self._in_thread("rw", Statement(sql, params, limits, self._hidden).write)
+        return await self._run(Statement(sql, params, limits, self._hidden, writes=True))
 
     async def schema(self) -> Schema:
-        tables = await self._in_thread("ro", lambda connection, _: read_tables(connection, self._hidden))
-        return Schema(self.dialect, tables)
+        read = partial(self._source.run, lambda connection, _: read_tables(connection, self._hidden))
+        return Schema(self.dialect, await self._in_thread(self._catalogue, read))
+
+    async def table_names(self) -> list[tuple[str, str]]:
+        read = partial(self._source.run, lambda connection, _: table_names(connection))
+        return [("main", name) for name in await self._in_thread(self._catalogue, read)]
 
     async def excess_privileges(self, *, writable: bool) -> list[str]:
         """SQLite has no roles."""
         return []
 
-    def _touch(self) -> None:
+    async def _run(self, statement: Statement) -> Executed:
         try:
-            with closing(self._connect("ro", 0)) as connection:
-                connection.execute("PRAGMA schema_version")
-        except sqlite3.Error as error:
-            # A writer's lock passes, and must not leave the mount failed.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                raise
+            here = partial(self._source.run, statement.run, writing=statement.writes)
+            return await self._in_thread(self._threads, here)
+        except NeedsOwnProcess:
+            return await self._in_thread(self._processes, partial(run_in_child, self._source, statement))
 
-    async def _in_thread(self, mode: Mode, work: Callable[[sqlite3.Connection, Brake], T]) -> T:
+    async def _in_thread(self, slots: Slots, work: Callable[[Brake], T]) -> T:
         brake = Brake()
-
-        def run() -> T:
-            with closing(self._connect(mode, _LOCK_WAIT_SECONDS)) as connection, brake.fitted(connection):
-                connection.text_factory = as_text
-                return work(connection, brake)
-
         try:
-            with messages.translated():
-                return await anyio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=self._threads)
+            return await slots.run_to_the_end(
+                lambda: anyio.to_thread.run_sync(work, brake, abandon_on_cancel=True, limiter=self._unlimited)
+            )
         finally:
             brake.pull()

@@ -1,13 +1,12 @@
 """What keeps a statement inside its database. SQLite itself judges each one, so no SQL is parsed here."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from regleta_sql.adapters.sqlite.hiding import Screen
 from regleta_sql.domain.errors import SqlError, UnknownName
-
-MAX_VALUE_BYTES = 64_000_000
 
 _READ_ONLY = (
     "Refused: this database is read-only to this tool. Send a SELECT, WITH or VALUES statement, or a PRAGMA "
@@ -17,7 +16,6 @@ _NOT_A_CHANGE = (
     "Refused: send one statement that changes rows, tables, indexes, views or triggers. Transactions, "
     "settings, temporary objects, extensions and other files are not allowed."
 )
-_SHOWS_KEYS = "Refused: foreign_key_check could show the keys of a hidden table."
 
 _DEFINITIONS = frozenset(
     {sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_DROP_TABLE}
@@ -51,40 +49,54 @@ class Guard:
     Opening the file with `mode=ro` is not enough: ATTACH and VACUUM INTO would still create other files.
     """
 
-    def __init__(self, *, writable: bool) -> None:
+    def __init__(self, screen: Screen, *, writable: bool) -> None:
+        self.screen = screen
+        self.target = ""
+        """The table that the statement itself writes to."""
         self._writable = writable
-        self._allowed: set[int] = set()
+        self._allowed: defaultdict[int, set[str]] = defaultdict(set)
         self._refusal: SqlError | None = None
 
     @property
     def changes_rows(self) -> bool:
-        return bool(self._allowed & _WRITES) and not self._allowed & _DEFINITIONS
+        return bool(self._allowed.keys() & _WRITES) and not self._allowed.keys() & _DEFINITIONS
+
+    def subjects(self, action: int) -> frozenset[str]:
+        """What the statement does that to."""
+        return frozenset(self._allowed.get(action, ()))
 
     @contextmanager
-    def protecting(self, connection: sqlite3.Connection, screen: Screen) -> Iterator[None]:
-        def authorize(action: int, first: str | None, second: str | None, _: object, view: str | None) -> int:
-            subject, detail = (first or "").lower(), second and second.lower()
-            if action == sqlite3.SQLITE_PRAGMA and subject in _DESCRIBING_PRAGMAS and detail in screen.hidden:
-                # The answer is then empty, as for a table that does not exist.
-                return sqlite3.SQLITE_IGNORE
-            refusal = _hiding_refusal(screen, action, subject, detail, view)
-            if not refusal and self._allows(action, subject, detail):
-                self._allowed.add(action)
-                return sqlite3.SQLITE_OK
-            self._refusal = refusal or SqlError(_NOT_A_CHANGE if self._writable else _READ_ONLY)
-            return sqlite3.SQLITE_DENY
-
+    def protecting(self, connection: sqlite3.Connection) -> Iterator[None]:
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-        connection.set_authorizer(authorize)
+        connection.set_authorizer(self._authorize)
         try:
             yield
         except sqlite3.Error as error:
-            if self._refusal:
-                raise self._refusal from error
+            if refusal := self._refusal or self.screen.apparent_refusal(error):
+                raise refusal from error
             raise
         finally:
             connection.set_authorizer(None)
+
+    def _authorize(
+        self, action: int, first: str | None, second: str | None, _: object, view: str | None
+    ) -> int:
+        subject, detail = (first or "").lower(), second and second.lower()
+        if (
+            action == sqlite3.SQLITE_PRAGMA
+            and subject in _DESCRIBING_PRAGMAS
+            and self.screen.conceals(detail)
+        ):
+            # The answer is then empty, as for a table that does not exist.
+            return sqlite3.SQLITE_IGNORE
+        refusal = _hiding_refusal(self.screen, action, subject, detail, view)
+        if not refusal and self._allows(action, subject, detail):
+            self._allowed[action].add(first or "")
+            if action in _WRITES and not self.target and subject != "sqlite_master":
+                self.target = first or ""
+            return sqlite3.SQLITE_OK
+        self._refusal = refusal or SqlError(_NOT_A_CHANGE if self._writable else _READ_ONLY)
+        return sqlite3.SQLITE_DENY
 
     def _allows(self, action: int, subject: str, detail: str | None) -> bool:
         match action:
@@ -101,19 +113,19 @@ class Guard:
             case _:
                 # To be read, a virtual table (json_each, FTS, R*Tree) compiles writes that it never runs.
                 # If one did run, query_only would stop it.
-                reading = self._allowed & {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_PRAGMA}
+                reading = self._allowed.keys() & {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_PRAGMA}
                 return bool(reading) and action in _WRITES
 
 
 def _hiding_refusal(
     screen: Screen, action: int, subject: str, detail: str | None, view: str | None
 ) -> SqlError | None:
-    if screen.hidden and action == sqlite3.SQLITE_PRAGMA and subject == "foreign_key_check":
-        return SqlError(_SHOWS_KEYS)
+    if action == sqlite3.SQLITE_PRAGMA:
+        return screen.pragma_refusal(subject, detail)
     if action in _ON_A_TABLE and detail in screen.hidden:
         return UnknownName("table", detail)
     # A new view or trigger is compiled only when it is used, so here a mention is enough.
     if action in _DEFINITIONS and screen.named:
-        return UnknownName("table", min(screen.named))
+        return screen.refusal(min(screen.named))
     used = screen.named & {subject, (view or "").lower()}
-    return UnknownName("table", min(used)) if used else None
+    return screen.refusal(min(used)) if used else None

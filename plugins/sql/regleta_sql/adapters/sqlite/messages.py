@@ -5,12 +5,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from regleta_sql.adapters.sqlite.guard import MAX_VALUE_BYTES
+from regleta_sql.adapters.sqlite.memory import MAX_VALUE_BYTES
 from regleta_sql.domain.errors import SqlError, UnknownName, echoed
 
 _NO_TABLE = re.compile(r"no such (?:table|view): (?:main\.)?(.*)", re.DOTALL)
-_NO_COLUMN = re.compile(
-    r'(?:no such column:|table .* has no column named) "?(.*?)(?:"(?: - .*)?)?', re.DOTALL
+NO_COLUMN = re.compile(
+    r'(?:no such column:|table .* has no column named) "?(.*?)(?:"(?: - .*)?)?\Z', re.DOTALL
 )
 _PLACEHOLDERS = (
     "Write each placeholder as :name, and give its value in params under that name, with no colon."
@@ -32,7 +32,7 @@ def translated() -> Iterator[None]:
     except sqlite3.Error as error:
         if missing := _NO_TABLE.fullmatch(str(error)):
             raise UnknownName("table", missing[1]) from error
-        if missing := _NO_COLUMN.fullmatch(str(error)):
+        if missing := NO_COLUMN.match(str(error)):
             raise UnknownName("column", missing[1]) from error
         raise SqlError(_with_advice(error)) from error
     except UnicodeError as error:

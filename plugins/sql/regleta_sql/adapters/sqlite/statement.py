@@ -3,19 +3,24 @@
 import re
 import sqlite3
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 
 from regleta_sql.adapters.sqlite.brake import Brake
+from regleta_sql.adapters.sqlite.cascades import keeping_children
 from regleta_sql.adapters.sqlite.guard import Guard
 from regleta_sql.adapters.sqlite.hiding import Screen
+from regleta_sql.adapters.sqlite.memory import MAX_VALUE_BYTES, NeedsOwnProcess, limit_values
+from regleta_sql.adapters.sqlite.quoting import check_quoted_names
 from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.results import Executed, Limits, QueryResult, collect
+from regleta_sql.domain.results import Executed, Limits, collect
 
-_BLANKS = re.compile(r"(?:[\s;]|--[^\n]*|/\*.*?(?:\*/|\Z))*+", re.DOTALL)
+_BLANK = r"(?:\s|--[^\n]*|/\*.*?(?:\*/|\Z))"
+_BEFORE_A_STATEMENT = re.compile(rf"(?:;|{_BLANK})*+", re.DOTALL)
+_EXPLAIN = re.compile(rf"(?:explain\b{_BLANK}*+(?:query{_BLANK}++plan\b)?)?", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -24,52 +29,72 @@ class Statement:
     params: Params
     limits: Limits
     hidden: Hidden
+    writes: bool = False
+    own_process: bool = False
 
-    def read(self, connection: sqlite3.Connection, prefix: str = "") -> QueryResult:
-        connection.execute("PRAGMA query_only = ON")
-        with self._running(connection, Guard(writable=False), prefix) as cursor:
-            if cursor.description is None:
-                raise SqlError("sql holds no statement that returns rows. Send one, such as a SELECT.")
-            return self._rows(cursor)
-
-    def plan(self, connection: sqlite3.Connection) -> QueryResult:
-        plan = self.read(connection, "EXPLAIN QUERY PLAN ")
-        steps = [[step, parent, detail] for step, parent, _unused, detail in plan.rows]
-        return QueryResult(["id", "parent", "detail"], steps, plan.truncated)
-
-    def write(self, connection: sqlite3.Connection, brake: Brake) -> Executed:
+    def run(self, connection: sqlite3.Connection, brake: Brake) -> Executed:
         """On any failure the connection closes with its transaction open, which rolls it back."""
+        sql = trimmed(self.sql)
         # The driver would report success for text that is only comments.
-        if _BLANKS.fullmatch(self.sql):
-            raise SqlError("sql holds no statement. Send one, such as an INSERT.")
-        connection.execute("PRAGMA foreign_keys = ON")
-        # All waiting for locks happens here, so that a commit cannot come long after its caller has left.
-        connection.execute("BEGIN EXCLUSIVE")
-        guard = Guard(writable=True)
-        with self._running(connection, guard) as cursor:
-            returned = self._rows(cursor) if cursor.description else None
-            deque(cursor, maxlen=0)
-        (changes,) = connection.execute("SELECT changes()").fetchone()
-        if not brake.pulled:
-            connection.execute("COMMIT")
-        return Executed(changes if guard.changes_rows else None, returned)
-
-    @contextmanager
-    def _running(
-        self, connection: sqlite3.Connection, guard: Guard, prefix: str = ""
-    ) -> Iterator[sqlite3.Cursor]:
+        if not sql:
+            raise SqlError(
+                f"sql holds no statement. Send one, such as {'an INSERT' if self.writes else 'a SELECT'}."
+            )
+        if self.writes:
+            connection.execute("PRAGMA foreign_keys = ON")
+            # All waiting for locks happens here, so that a commit cannot come long after its caller has left.
+            connection.execute("BEGIN EXCLUSIVE")
+        else:
+            connection.execute("PRAGMA query_only = ON")
         values = {name: _bindable(name, value) for name, value in (self.params or {}).items()}
-        # Spare semicolons would count as further statements.
-        sql = _BLANKS.sub("", self.sql, count=1).rstrip("; \t\r\n")
-        screen = Screen(connection, self.hidden, sql)
-        with guard.protecting(connection, screen):
-            screen.check_program(values)
-            # An unfinished cursor would keep its read lock, even after the connection is closed.
-            with closing(connection.execute(prefix + sql, values)) as cursor:
-                yield cursor
+        screen = Screen(connection, self.hidden, sql, may_see_schema=self.limits.may_see_schema)
+        guard = Guard(screen, writable=self.writes)
+        try:
+            self._check(connection, guard, sql, values)
+            with keeping_children(connection, guard, sql):
+                done = self._execute(connection, guard, sql, values)
+        except sqlite3.DataError as error:
+            # The driver's name for SQLITE_TOOBIG.
+            if self.own_process:
+                raise
+            raise NeedsOwnProcess from error
+        if self.writes and not brake.pulled:
+            connection.execute("COMMIT")
+        return done
 
-    def _rows(self, cursor: sqlite3.Cursor) -> QueryResult:
-        return collect([name for name, *_ in cursor.description], cursor, self.limits)
+    def _check(
+        self, connection: sqlite3.Connection, guard: Guard, sql: str, values: Mapping[str, object]
+    ) -> None:
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
+        # An EXPLAIN cannot itself be explained.
+        explained = _EXPLAIN.sub("", sql, count=1)
+        with guard.protecting(connection):
+            listing = connection.execute(f"EXPLAIN {explained}", values)
+            if listing.description[1][0] != "opcode":
+                raise SqlError("QUERY PLAN belongs after EXPLAIN.")
+            program = listing.fetchall()
+        guard.screen.check_program(program)
+        check_quoted_names(connection, guard, explained, values)
+        if not self.own_process and explained == sql:
+            limit_values(connection, sql, program)
+
+    def _execute(
+        self, connection: sqlite3.Connection, guard: Guard, sql: str, values: Mapping[str, object]
+    ) -> Executed:
+        changes_rows, returned = self.writes and guard.changes_rows, None
+        # An unfinished cursor would keep its read lock, even after the connection is closed.
+        with guard.protecting(connection), closing(connection.execute(sql, values)) as cursor:
+            if cursor.description:
+                returned = collect([name for name, *_ in cursor.description], cursor, self.limits)
+            if self.writes:
+                deque(cursor, maxlen=0)
+        changes = connection.execute("SELECT changes()").fetchone()[0] if changes_rows else None
+        return Executed(changes, returned)
+
+
+def trimmed(sql: str) -> str:
+    """Spare semicolons would count as further statements."""
+    return _BEFORE_A_STATEMENT.sub("", sql, count=1).rstrip("; \t\r\n")
 
 
 def _bindable(name: str, value: object) -> object:
