@@ -139,15 +139,16 @@ def test_a_secret_is_masked_as_a_name_as_a_number_and_beside_half_an_emoji():
     st.text('ab"\\é😀/', min_size=12, max_size=40), st.text("xy\nñ", max_size=20), st.text("xy", max_size=9)
 )
 def test_a_secret_is_found_at_any_offset(secret, before, after):
-    secrets = Secrets([secret, "a-decoy-of-some-length"])
+    secrets = Secrets([secret, "another-long-key"])
     assert secrets.mask_outgoing_now(before + secret + after) == f"{before}***{after}"
     assert secrets.mask_outgoing_now(text := before + after) is text
     assert secrets.mask_outgoing_now(1) == 1
 
 
-async def test_a_long_result_is_searched_in_turns_and_across_their_edges(monkeypatch):
+@pytest.mark.parametrize("keys", [1, 1000])
+async def test_a_long_result_is_searched_in_turns_and_across_their_edges(monkeypatch, keys):
     monkeypatch.setattr(masking, "_SLICE", 64)
-    secrets = Secrets(f"agent-key-{number:06}" for number in range(1000))
+    secrets = Secrets(f"agent-key-{number:06}" for number in range(1000 - keys, 1000))
     for length in range(130):
         masked = await secrets.mask_outgoing("x" * length + "agent-key-000999 agent-key-001000")
         assert masked == "x" * length + "*** agent-key-001000"

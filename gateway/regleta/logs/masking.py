@@ -28,6 +28,8 @@ _UNSTORABLE = re.compile("[\\x00\\ud800-\\udfff]")
 _NEVER_ESCAPED = re.compile(r"[\w.-]+", re.ASCII)
 
 _WORD = 8
+_FEW = 24
+"""Up to this many texts, searching long data for each is quicker than the index."""
 _SLICE = 128 * 1024
 """How many bytes are searched in one turn of the event loop."""
 
@@ -120,6 +122,7 @@ class _Index:
         self.masks: dict[str, str] = {}
         """What replaces each spelling of a secret."""
         self.longest = 0
+        self._all: list[tuple[bytes, str]] = []
         self._by_word: dict[int, list[tuple[bytes, str]]] = {}
         self._has_short = False
 
@@ -130,7 +133,7 @@ class _Index:
             self.longest = max(self.longest, len(encoded))
             step = _WORD if len(encoded) >= 2 * _WORD - 1 else _WORD // 2
             self._has_short |= step < _WORD
-            entry = (encoded, spelling)
+            self._all.append(entry := (encoded, spelling))
             for alignment in range(step):
                 words = [word for start in range(alignment, _WORD, step) for word in _words(encoded, start)]
                 # Keys often share a part. The rarest word keeps that part from making them all candidates.
@@ -138,6 +141,8 @@ class _Index:
                 self._by_word.setdefault(rarest, []).append(entry)
 
     def find(self, encoded: bytes) -> set[str]:
+        if len(encoded) >= _SLICE and len(self._all) <= _FEW:
+            return {spelling for wanted, spelling in self._all if wanted in encoded}
         seen = self._by_word.keys() & _words(encoded, 0)
         if self._has_short:
             seen |= self._by_word.keys() & _words(encoded, _WORD // 2)
