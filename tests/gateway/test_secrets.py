@@ -105,6 +105,7 @@ def test_an_ordinary_value_is_no_secret_in_any_place(name, value):
         ({"env": {"DSN": "postgresql://ana:p%40ss-word@db/shop"}}, "p@ss-word"),
         ({"env": {"CONNECTION_STRING": "Server=db;Pwd=open-sesame;"}}, "open-sesame"),
         ({"env": {"HEADERS": '{"X-Api-Key": "open-sesame"}'}}, "open-sesame"),
+        ({"args": ["-u", "ana", "-p", "sesame"]}, "sesame"),
         ({"args": ["--user", "ana:open-sesame"]}, "open-sesame"),
         ({"args": ["--header", "Authorization: Bearer open-sesame"]}, "open-sesame"),
         ({"args": ["--env=DB_PASS=open sesame"]}, "open sesame"),
@@ -143,6 +144,11 @@ def test_an_import_makes_no_secret_of_an_ordinary_value():
     import_file(Path("client.json"))
     assert set(load_settings().secrets()) == {"hunter2", "hunter3"}
     assert len(Path(".env").read_text().splitlines()) == 4
+
+
+def test_p_is_no_password_as_a_port_or_a_package():
+    for arguments in (["run", "-u", "node", "-p", "127.0.0.1:8080:80"], ["-p", "@example/server"]):
+        assert list(MountConfig(command="x", args=arguments).secrets()) == []
 
 
 def test_the_approver_and_the_audit_see_ordinary_values_and_no_secret(serve):

@@ -106,7 +106,11 @@ def secrets_in(value: object, name: str = "") -> Iterator[str]:
 
 def with_flags(arguments: list[str]) -> Iterator[tuple[str, str]]:
     """Each argument of a command, and the flag whose value it may be."""
+    has_user = not {"-u", "-U", "--user", "--username"}.isdisjoint(arguments)
     for before, argument in pairwise(["", *arguments]):
+        # Beside a user's name, -p is the password, unless it is a port.
+        if before == "-p" and has_user and not re.fullmatch(r"[\d.:]+(?:/\w+)?", argument):
+            before = "--password"
         is_value = re.fullmatch(r"-[\w.-]+", before) and not re.match(r"--|-\w$", argument)
         yield argument, before if is_value else ""
 

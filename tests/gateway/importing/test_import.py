@@ -92,6 +92,14 @@ def test_any_text_arrives_exactly(one, other):
         assert load_settings(config).mounts["a"].model_dump(include=set(entry)) == entry
 
 
+def test_a_tool_that_the_client_blocked_does_not_become_callable():
+    report = run(
+        {"a": {"command": "x", "disabledTools": ["drop"]}, "b": {"command": "y", "disabledTools": []}}
+    )
+    assert [mount.enabled for mount in mounts().values()] == [False, True]
+    assert "Its disabledTools blocks some tools" in report
+
+
 def test_an_existing_variable_keeps_its_value():
     DOTENV.write_text("MCP_A_TOKEN_SECRET=mine")
     run({"a": {"command": "x", "env": {"TOKEN": "theirs"}}})

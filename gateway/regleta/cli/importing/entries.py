@@ -17,6 +17,7 @@ from regleta.settings.expansion import expand
 _COMMON_KEYS = {"type", "transport", "disabled", "enabled"}
 _LOCAL_KEYS = {"command", "args", "env", "envFile", "cwd"}
 _REMOTE_KEYS = {"url", "headers"}
+_TOOL_LIMITS = {"disabledTools", "excludeTools", "includeTools"}
 _TRANSPORTS = {"": None, "stdio": None, "http": "http", "streamablehttp": "http", "sse": "sse"}
 _PLAIN_HEADER = re.compile(r"accept.*|content-type|user-agent|.*-(?:version|region)", re.IGNORECASE)
 _OUR_VARIABLE = re.compile(r"REGLETA_.*|MCP_.*_(?:SECRET|SETTING)")
@@ -53,6 +54,12 @@ class Translation:
         disabled, enabled = (str(entry.get(key)).lower() for key in ("disabled", "enabled"))
         if self._server.switched_off or disabled == "true" or enabled == "false":
             notes.append("It is disabled, as in the client.")
+            table["enabled"] = False
+        elif limits := sorted(_TOOL_LIMITS & entry.keys()):
+            notes.append(
+                f"Its {limits[0]} blocks some tools, so it is disabled: "
+                "put those in your agents' `deny`, then remove its `enabled = false`."
+            )
             table["enabled"] = False
         elif self.values.incomplete:
             notes.append(
