@@ -5,6 +5,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -132,9 +133,9 @@ ONE_AT_A_TIME = """
 import os
 from mcp.server.mcpserver import MCPServer
 
-def regleta_server(context):
-    if claim := context.settings.get("claim"):
-        os.mkdir(claim)
+def regleta_server():
+    if os.path.exists("claims"):
+        os.mkdir("claims/first")
     return MCPServer("single", log_level=None)
 """
 
@@ -150,7 +151,8 @@ def test_a_worker_that_cannot_follow_refuses_even_while_the_store_is_locked(serv
 
     with closing(sqlite3.connect(".regleta/regleta.db")) as store:
         store.execute("BEGIN IMMEDIATE")
-        configure(base + 'mounts.single.settings.claim = "claimed"')
+        Path("claims").mkdir()
+        configure(base + "mounts.single.timeout = 5")
         served.process.send_signal(signal.SIGHUP)
         eventually(lambda: "refuses every caller" in served.output)
         assert statuses("bot-key") <= {401, 503}
