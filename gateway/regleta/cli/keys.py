@@ -32,6 +32,8 @@ def list_keys(
             for key in keys
         )
         print_table(["Id", "Agent", "State", "Created", "Expires", "Last used", "Name"], rows)
+        if any(key.state == "suspended" for key in keys):
+            print("A key is suspended while its agent is missing from the config.", file=sys.stderr)
     else:
         print("No key has been issued. To issue one: regleta keys create AGENT")
 

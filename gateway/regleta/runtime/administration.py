@@ -44,14 +44,15 @@ class Administration:
     async def keys(self, paging: Paging) -> tuple[list[Key], str | None]:
         await self._saved()
         gateway = self.gateway
-        if not gateway.serving:
-            file = await gateway.upkeep.withdrawals.config_file()
-            with suppress(StoreError):
-                await gateway.store.write(lambda it: Owners(it).note_missing(file, gateway.directory.tables))
         (found, cursor), suspended = await gateway.store.read(
             lambda it: (keys.page(it, paging), Owners(it).suspended_keys())
         )
-        return [self._with_state_here(key, suspended) for key in found], cursor
+        listed = [self._with_state_here(key, suspended) for key in found]
+        if not gateway.serving and any(key.state == "suspended" for key in listed):
+            file = await gateway.upkeep.withdrawals.config_file()
+            with suppress(StoreError):
+                await gateway.store.write(lambda it: Owners(it).note_missing(file, gateway.directory.tables))
+        return listed, cursor
 
     async def issue_key(self, agent: str, expires: str | None, label: str | None) -> tuple[Key, str]:
         """The key's record, and the key itself, which is kept nowhere."""
