@@ -1,7 +1,7 @@
 """Requests for approval. Each moves from pending to denied or approved, and then to used; or it expires."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -120,6 +120,13 @@ def expire(connection: Connection) -> None:
         due.where(approvals.c.state.in_(_OPEN)).values(state="expired", fingerprint=None, arguments=None)
     )
     connection.execute(due.values(fingerprint=None))
+
+
+def expire_for(connection: Connection, agents: Collection[str]) -> None:
+    """The agents have been removed, and a namesake must not use their approvals."""
+    theirs = approvals.update().where(approvals.c.agent.in_(agents), approvals.c.state.in_(_OPEN))
+    if connection.execute(theirs.values(state="expired", fingerprint=None, arguments=None)).rowcount:
+        revisions.advance(connection, "approvals")
 
 
 def prune(connection: Connection, before: datetime) -> None:
