@@ -23,6 +23,7 @@ from regleta.settings.data_folder import KEYS_MARKER, STATE_KEY, STORE_FILE, Dat
 from regleta.settings.sources import CONFIG_NAME
 from regleta.store import Store, facts, journal, sqlite
 from regleta.store.copying import contents, copy_store
+from regleta.store.database import POSTGRESQL_JOURNALS
 
 _UNFINISHED = "copy-is-unfinished"
 _LOCK_WAIT = 120
@@ -101,6 +102,11 @@ class Relocation:
 
     def check(self) -> None:
         """Raises `ConfigError` if the gateway must not start before someone has chosen."""
+        if self._has_lost_postgresql():
+            raise ConfigError(
+                f"The gateway of {self._here.folder} keeps its store in PostgreSQL, and database_url is not "
+                f"set. Set it, or run {self._command('start-afresh')} to go on with an empty {STORE_FILE}."
+            )
         for source in self._sources():
             with _locked(source.folder):
                 if source in self._sources():  # Another worker may have dealt with it meanwhile.
@@ -125,6 +131,16 @@ class Relocation:
     def start_afresh(self) -> list[str]:
         """Leave the earlier data unused, and delete nothing. Says what was done."""
         done = []
+        if self._has_lost_postgresql():
+            journals = self._here.folder / POSTGRESQL_JOURNALS
+            try:
+                journals.rmdir()
+            except OSError as error:
+                raise ConfigError(
+                    f"{journals} holds audit rows for PostgreSQL. Stop its gateway, and run `regleta audit` "
+                    "with database_url to store them; or move that folder away."
+                ) from error
+            done.append("What is in PostgreSQL will not be used.")
         for source in self._sources():
             done.append(f"What is in {self._name(source)} will not be used.")
             if self._is_own_file(source):
@@ -134,6 +150,13 @@ class Relocation:
         (self._here.folder / _UNFINISHED).unlink(missing_ok=True)
         self._remember()
         return done
+
+    def _has_lost_postgresql(self) -> bool:
+        """As when a variable is missing from a shell or a service."""
+        here = self._here
+        if here.in_postgresql or here.folder == self._shared:
+            return False
+        return _exists(here.folder / POSTGRESQL_JOURNALS) and not _in_store(here)
 
     def _sources(self) -> list[Place]:
         """The places where this gateway's data was, and may still be."""
@@ -219,7 +242,8 @@ class Relocation:
                     with closing(Store(source.store_file)) as earlier:
                         copy_store(earlier, store)
                 if self._here.in_postgresql:
-                    journal.recover(store, source.folder / store.journal_folder.name, skip=set())
+                    store.journal_folder.mkdir(0o700, exist_ok=True)  # It also marks the folder.
+                    journal.recover(store, source.folder / POSTGRESQL_JOURNALS, skip=set())
             if source.folder != self._here.folder:
                 for revocation in source.folder.glob("revoked.*"):  # Those that its store lacks.
                     (folder.path / revocation.name).touch()
@@ -270,7 +294,7 @@ def _shared_folder() -> Path:
 def _holdings(place: Place) -> list[str]:
     """The kinds of thing that a gateway has stored there."""
     held = _in_store(place)
-    if _AUDIT not in held and any(place.folder.glob("journal-postgresql/*.jsonl")):
+    if _AUDIT not in held and any(place.folder.glob(f"{POSTGRESQL_JOURNALS}/*.jsonl")):
         held.append(_AUDIT)
     if _KEYS not in held and _exists(place.folder / KEYS_MARKER):
         held.append(_HAD_KEYS)

@@ -19,6 +19,8 @@ Given = ParamSpec("Given")
 Answer = TypeVar("Answer")
 Work = Callable[Concatenate[Connection, Given], Answer]
 
+POSTGRESQL_JOURNALS = "journal-postgresql"
+
 _TURN_WAIT = 15
 _READERS = _SEARCHERS = 2
 
@@ -27,7 +29,7 @@ class Store:
     def __init__(self, path: Path, url: SecretStr | None = None) -> None:
         """In PostgreSQL if there is a `url`, or else at `path`. Blocks while it migrates."""
         self.outlives_data_folder = url is not None
-        self.journal_folder = path.with_name("journal-postgresql" if url else "journal")
+        self.journal_folder = path.with_name(POSTGRESQL_JOURNALS if url else "journal")
         """One for each kind, so that a command without `database_url` takes no rows to the wrong store."""
         self._backend = _postgres(url) if url else Sqlite(path)
         # Threads of its own, so that neither busy plugins nor a held lock delay a revocation.

@@ -174,6 +174,12 @@ def test_database_url_waits_for_the_copy_which_keeps_what_postgresql_has(postgre
         assert store.read_now(facts.keys_were_set)
         assert "bot" in store.read_now(facts.read, "key-owners")
 
+    configure("")
+    with pytest.raises(ConfigError, match="database_url is not set"):
+        move().check()
+    move().start_afresh()
+    move().check()
+
 
 def test_a_copy_neither_revives_a_key_nor_adds_to_a_mounts_pins(configure, tmp_path):
     configure("")
