@@ -150,10 +150,17 @@ async def test_whatever_fails_and_whenever_each_call_has_one_row(any_store, monk
             else:
                 with suppress(StoreError):
                     await log.save()
+        begun = entry(f"{life}.last")
+        running[log.begin(begun)] = begun
         expected.update((begun.name, "error") for begun in running.values())
         die(log)
     monkeypatch.setattr(store, "append_now", reliable)
+    files = {file: file.read_bytes() for file in store.journal_folder.iterdir()}
     await asyncio.gather(*(asyncio.to_thread(recover, store) for _ in range(3)))
+    # As if that recovery had crashed between its last commit and deleting the files.
+    for file, content in files.items():
+        file.write_bytes(content)
+    recover(store)
     assert stored(store) == expected
     assert not list(store.journal_folder.iterdir())
 
@@ -186,7 +193,8 @@ def test_a_torn_last_record_costs_only_itself(store, cut):
     assert stored(store) == {("whole", "ok"): 1, ("torn", "error"): 1}
 
 
-async def test_a_full_disk_refuses_calls_until_there_is_room(store):
+@pytest.mark.parametrize("saves", [True, False])
+async def test_a_full_disk_refuses_calls_until_there_is_room(store, saves):
     log, flying = AuditLog(store), entry("flying")
     call = log.begin(flying)
     (file,) = store.journal_folder.glob("*.jsonl")
@@ -195,12 +203,13 @@ async def test_a_full_disk_refuses_calls_until_there_is_room(store):
             log.begin(entry("refused"))
         log.add(flying._replace(outcome="ok"), call)
     assert "cannot be written" in log.problem
-    await log.save()
-    assert log.problem is None
-    run(log, "later")
+    log.begin(entry("later"))
+    if saves:
+        await log.save()
+        assert log.problem is None
     die(log)
     recover(store)
-    assert stored(store) == {("flying", "ok"): 1, ("later", "ok"): 1}
+    assert stored(store) == {("flying", "ok" if saves else "error"): 1, ("later", "error"): 1}
 
 
 async def test_an_end_that_reached_only_the_store_is_not_written_again(store):
