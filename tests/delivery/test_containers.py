@@ -59,7 +59,7 @@ def test_the_health_check_follows_a_gateway_with_the_images_settings(serve):
     variables = dict(pair.split("=") for line in instructions("ENV") for pair in shlex.split(line))
     settings = {name: value for name, value in variables.items() if name.startswith("REGLETA_")}
     flags = ("--host", "127.0.0.1", "--data-dir", "data")
-    gateway = serve(None, *flags, env=settings | {"REGLETA_ADMIN_KEY": "some-key"})
+    gateway = serve(None, *flags, env=settings | {"REGLETA_ADMIN_KEY": "a-key-that-is-long-enough"})
     _python, *check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2])
 
     def is_healthy():
