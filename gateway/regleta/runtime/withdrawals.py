@@ -22,7 +22,7 @@ from regleta.identity.access import OIDC, Access, ConfigFile, Reload, Rule, Star
 from regleta.identity.directory import Withheld
 from regleta.identity.owners import Owners
 from regleta.runtime.announcements import RELOAD
-from regleta.store import audit, facts, revisions
+from regleta.store import approvals, audit, facts, revisions
 
 if TYPE_CHECKING:
     from regleta.runtime.gateway import Gateway
@@ -39,6 +39,10 @@ class _Unsaved(NamedTuple):
     access: Access
     previous_agents: set[str] | None
     owns_keys: bool
+
+    @property
+    def removed_agents(self) -> set[str]:
+        return (self.previous_agents or set()) - self.access.tables.keys()
 
 
 class Withdrawals:
@@ -148,10 +152,7 @@ class Withdrawals:
     def _pause_keys(self) -> None:
         """Until their end is stored, a removed agent's keys must not work for a namesake."""
         self._gateway.keyring.paused_agents = {
-            agent
-            for each in self._unsaved
-            for agent in each.previous_agents or ()
-            if agent not in each.access.tables
+            agent for each in self._unsaved for agent in each.removed_agents
         }
 
     def _config_file(self) -> ConfigFile:
@@ -187,6 +188,8 @@ def _store(connection: Connection, unsaved: _Unsaved) -> None:
     # Also with no change, for a worker that waits to hear what it has missed.
     if withdrawals != before or (isinstance(change, Reload) and not change.followed):
         revisions.advance(connection, _TOPIC)
+    if removed := unsaved.removed_agents:
+        approvals.expire_for(connection, removed)
     if unsaved.owns_keys:
         outdated = {rule.agent for rule in access.violations(withdrawals)}
         Owners(connection).follow(change.file, access.tables, unsaved.previous_agents, outdated)

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from regleta.logs import Secrets
 from regleta.runtime import Gateway
 from regleta.runtime.administration import Administration
 from regleta.settings import load_settings
-from regleta.store import StoreError
+from regleta.store import StoreError, approvals
 from regleta.store.paging import Paging
 
 HEAD = 'plugins = []\nadmin_key = "admin-key"\n'
@@ -108,6 +109,19 @@ async def test_a_suspended_key_ends_with_a_new_table_or_a_revocation():
         await running.reload(HEAD + NEW_ANA + BOB + EVE)
         assert running.works(*keys) == [False, True, False]
         assert await running.states() == ["revoked", "active", "revoked"]
+
+
+async def test_a_namesake_does_not_inherit_an_approval():
+    call = {"method": "tools/call", "name": "till_pay", "mount": "till", "arguments": {}}
+    async with started(ALL) as running:
+        for agent in ("ana", "bob"):
+            asked = await running.gateway.store.write(
+                approvals.ask, agent, agent, call.copy, timedelta(hours=1)
+            )
+            await running.admin.decide(asked.id, approve=True)
+        await running.reload(HEAD + BOB + EVE)
+        requests, _ = await running.admin.approvals(Paging(10), pending=False)
+        assert {it.agent: it.state for it in requests} == {"ana": "expired", "bob": "approved"}
 
 
 async def test_a_suspension_runs_out(monkeypatch):
