@@ -11,6 +11,7 @@ from typing import Any
 
 import anyio
 import pydantic_core
+from mcp import MCPError, types
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,7 +30,13 @@ _STREAM_HEADERS = (
 
 
 def exchange_of(request: Request | None) -> "Exchange | None":
-    return request.scope.get(_SCOPE_KEY) if request else None
+    if request is None or _SCOPE_KEY not in request.scope:
+        return None
+    exchange: Exchange | None = request.scope[_SCOPE_KEY]
+    if exchange is None:
+        # The SDK may get here after a hang-up, and would run again a call whose outcome has been freed.
+        raise MCPError(types.CONNECTION_CLOSED, "The request has ended.")
+    return exchange
 
 
 class Exchange:
