@@ -4,14 +4,18 @@ import atexit
 import gc
 import sys
 import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from asyncio import TimerHandle
 
 _OBJECTS_PER_COLLECTION = 20_000
 _LARGE_REQUEST = 32 * 1024
 _BYTES_PER_COLLECTION = 8 * 2**20
 _UNWINDING = 0.02
 _REST_PER_SECOND_COLLECTING = 10
-_LARGE_BLOCK = 2 * 2**20
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LULL = 1
+_M_ARENA_MAX = -8
 
 
 def collect_rarely() -> None:
@@ -27,6 +31,8 @@ def overlook_the_libraries() -> None:
 
 def pause_until_serving() -> None:
     gc.disable()
+    # Before any thread starts, as each would get a heap of its own, whose free end no trim gives back.
+    _ask_glibc("mallopt", _M_ARENA_MAX, 2)
 
 
 def resume() -> None:
@@ -35,17 +41,6 @@ def resume() -> None:
     atexit.register(gc.unfreeze)
     collect_rarely()
     gc.enable()
-    _return_large_blocks()
-
-
-def _return_large_blocks() -> None:
-    """Left alone, glibc learns to keep freed blocks of up to 32 MB, and each thread's heap keeps its own."""
-    if sys.platform == "linux":
-        import ctypes
-
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-            mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
-            mallopt(_M_TRIM_THRESHOLD, 4 * _LARGE_BLOCK)
 
 
 class Collector:
@@ -58,6 +53,7 @@ class Collector:
     def __init__(self) -> None:
         self._bytes = 0
         self._not_before = 0.0
+        self._returning: TimerHandle | None = None
 
     def request_ended(self, size: int) -> None:
         """`size` is the bytes that it received and sent."""
@@ -67,11 +63,23 @@ class Collector:
         if before < _BYTES_PER_COLLECTION <= self._bytes:
             import asyncio  # Slow to import, and short commands do without it.
 
-            delay = max(self._not_before - time.monotonic(), _UNWINDING)
-            asyncio.get_running_loop().call_later(delay, self._collect)
+            loop, delay = asyncio.get_running_loop(), max(self._not_before - time.monotonic(), _UNWINDING)
+            loop.call_later(delay, self._collect)
+            # glibc keeps what is freed. That makes the next large request cheap, so wait for a lull.
+            if self._returning:
+                self._returning.cancel()
+            self._returning = loop.call_later(delay + _LULL, _ask_glibc, "malloc_trim", 0)
 
     def _collect(self) -> None:
         self._bytes, began = 0, time.thread_time()
         if gc.isenabled():
             gc.collect()
         self._not_before = time.monotonic() + (time.thread_time() - began) * _REST_PER_SECOND_COLLECTING
+
+
+def _ask_glibc(function: str, *arguments: int) -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        if found := getattr(ctypes.CDLL(None), function, None):  # musl lacks these.
+            found(*arguments)
