@@ -2,6 +2,8 @@
 
 import json
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx2
@@ -46,17 +48,17 @@ def left_over(gateway, **options):
     return gateway.call("heavy_garbage", options)["result"]["structuredContent"]["bytes"]
 
 
-def send(gateway, way, name, arguments, timeout=60):
+def request_for(gateway, way, name, arguments):
     if way == "openai":
         item = {"type": "function_call", "call_id": "1", "name": name, "arguments": json.dumps(arguments)}
-        return gateway.http.post(f"{gateway.base}/openai/call", json=item, timeout=timeout)
+        return gateway.http.build_request("POST", f"{gateway.base}/openai/call", json=item)
     era = Era(way.removesuffix(" through the SDK"))
     headers = request_headers("tools/call", name, era, None)
     if way != era:
         headers["Accept"] += ", text/plain"
     params = {"name": name, "arguments": arguments, "_meta": {"progressToken": 1}}
     body = request_body("tools/call", params, era)
-    return gateway.http.post(gateway.url, content=body, headers=headers, timeout=timeout)
+    return gateway.http.build_request("POST", gateway.url, content=body, headers=headers)
 
 
 @pytest.mark.parametrize("way", [*Era, *(f"{era} through the SDK" for era in Era), "openai"])
@@ -68,11 +70,12 @@ def test_no_call_needs_the_collector_however_it_ends(gateway, way):
         # An error from a thread is a cycle inside anyio, and /openai checks arguments in one.
         if (way, ending) != ("openai", "wrong")
     } | {"timed out": ("hasty_answer", {"seconds": 60})}
-    send(gateway, way, "heavy_answer", {})  # What is imported on first use leaves cycles once.
+    # What is imported on first use leaves cycles once.
+    gateway.http.send(request_for(gateway, way, "heavy_answer", {}))
     left_over(gateway)
     kept = []
     for case, (name, arguments) in calls.items():
-        assert "id" in send(gateway, way, name, LARGE | arguments).text
+        assert "id" in gateway.http.send(request_for(gateway, way, name, LARGE | arguments)).text
         if left_over(gateway) >= SIZE:
             kept.append(case)
     assert kept == []
@@ -81,10 +84,23 @@ def test_no_call_needs_the_collector_however_it_ends(gateway, way):
 @pytest.mark.parametrize("mount", ["heavy", "external"])
 def test_a_call_that_is_hung_up_on_needs_no_collector(gateway, mount):
     left_over(gateway)
-    with pytest.raises(httpx2.TimeoutException):
-        send(gateway, Era.MODERN, f"{mount}_answer", LARGE | {"seconds": 60}, timeout=0.2)
-    eventually(lambda: gateway.items(f"audit?name={mount}_answer&outcome=cancelled"))
+    request = request_for(gateway, Era.MODERN, f"{mount}_talk", LARGE | {"seconds": 60})
+    gateway.http.send(request, stream=True).close()
+    eventually(lambda: gateway.items(f"audit?name={mount}_talk&outcome=cancelled"))
     assert left_over(gateway) < SIZE
+
+
+def test_a_call_whose_caller_hangs_up_as_it_fails_runs_once(gateway):
+    """On a busy loop, its outcome is freed while the SDK is still on its way to word it."""
+    with ThreadPoolExecutor() as threads:
+        threads.submit(gateway.call, "heavy_freeze", {"seconds": 0.03, "turns": 30})
+        time.sleep(0.15)
+        with suppress(httpx2.ReadTimeout):
+            denied = json.loads(request_body("tools/call", {"name": "heavy_once"}, Era.LEGACY))
+            gateway.http.post(gateway.url, json=denied, timeout=httpx2.Timeout(60, read=0.01))
+    gateway.call("heavy_last")
+    eventually(lambda: gateway.items("audit?name=heavy_last"))
+    assert len(gateway.items("audit?name=heavy_once")) == 1
 
 
 def test_the_cycles_of_libraries_are_collected_by_their_bytes(gateway):

@@ -4,9 +4,8 @@ import asyncio
 import gc
 import sys
 import time
-import warnings
 
-from mcp import MCPDeprecationWarning, MCPError
+from mcp import MCPError
 from mcp.server.mcpserver import Context, MCPServer
 
 PLUGIN = "from tests.support.heavy import build_server\ndef regleta_server(): return build_server()"
@@ -14,7 +13,6 @@ MARK = "heavy:"
 
 
 def build_server():
-    warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
     server = MCPServer("heavy", log_level=None)
 
     @server.tool(structured_output=False)
@@ -40,15 +38,17 @@ def build_server():
         raise MCPError(4242, "Refused on purpose.")
 
     @server.tool()
-    async def talk(ctx: Context, text: str = "", size: int = 0, times: int = 2, log: bool = False) -> str:
+    async def talk(ctx: Context, text: str = "", size: int = 0, times: int = 2, seconds: float = 0) -> str:
         for step in range(times):
-            message = MARK + "p" * size
-            await (ctx.warning(message) if log else ctx.report_progress(step, times, message))
+            await ctx.report_progress(step, times, MARK + "p" * size)
+        await asyncio.sleep(seconds)
         return "talked"
 
     @server.tool()
-    async def freeze(seconds: float) -> str:
-        time.sleep(seconds)
+    async def freeze(seconds: float, turns: int = 1) -> str:
+        for _ in range(turns):
+            time.sleep(seconds)
+            await asyncio.sleep(0)
         return "thawed"
 
     @server.tool()
