@@ -16,6 +16,7 @@ class Ending(StrEnum):
     HUNG_UP = "hung up"
     MOUNT_AWAY = "mount away"
     REPLICA_AWAY = "replica away"
+    BEHIND = "behind"
     CUT_OFF = "cut off"
     UNEXPLAINED = "unexplained"
     WRONG = "wrong"
@@ -30,6 +31,8 @@ def judge(request: Request, body: str, editions: Sequence[int]) -> Ending:
 
 
 def _judge(request: Request, body: str, editions: Sequence[int]) -> Ending:
+    if _may_be_behind(request, editions) and "has missed a change to its config" in body:
+        return Ending.BEHIND
     if request.kind is Kind.OPENAI:
         item = json.loads(body)
         if item["call_id"] != request.mark:
@@ -55,11 +58,18 @@ def _judge(request: Request, body: str, editions: Sequence[int]) -> Ending:
     return Ending.WRONG if ending is Ending.OK and progress != steps else ending
 
 
+def _may_be_behind(request: Request, editions: Sequence[int]) -> bool:
+    """A replica that is slow to follow a reload refuses the agents that lose something by it."""
+    return request.agent.changes and len(editions) > 1
+
+
 def _judge_list(request: Request, tools: Any, editions: Sequence[int]) -> Ending:
     def visible(edition: int) -> list[str]:
         pairs = [(mount, tool) for mount in MOUNTS for tool in TOOLS]
         return sorted("_".join(pair) for pair in pairs if request.agent.may_use(*pair, edition))
 
+    if not tools and _may_be_behind(request, editions):
+        return Ending.BEHIND
     return Ending.OK if sorted(tool["name"] for tool in tools) in map(visible, editions) else Ending.WRONG
 
 
@@ -74,7 +84,7 @@ def _judge_text(request: Request, text: str, editions: Sequence[int], *, failed:
     if "Rate limit reached" in text:
         held = f"{agent.name} may make {agent.calls_per_second} calls" in text and agent.is_held_back
         return Ending.LIMITED if held else Ending.WRONG
-    if "Unknown " in text and len(allowing) < len(editions):
+    if "Unknown " in text and (len(allowing) < len(editions) or _may_be_behind(request, editions)):
         return Ending.DENIED
     if allowing and f"The mount {mount!r}" in text:
         return Ending.MOUNT_AWAY

@@ -68,9 +68,9 @@ class Caller:
                 return self._unless_unexplained(Ending.REPLICA_AWAY, None, sent), repr(error)
             return Ending.UNEXPLAINED, repr(error)
         evidence = f"{response.status} {body}"
-        if response.status == 503:
-            return self._unless_unexplained(Ending.REPLICA_AWAY, None, sent), evidence
         ending = judge(request, body, range(oldest_edition, self.history.newest_edition + 1))
+        if response.status == 503 and ending is not Ending.BEHIND:
+            return self._unless_unexplained(Ending.REPLICA_AWAY, None, sent), evidence
         if ending is Ending.MOUNT_AWAY:
             ending = self._unless_unexplained(ending, request.mount, sent)
         return ending, evidence

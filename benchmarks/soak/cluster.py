@@ -62,7 +62,7 @@ class Cluster:
             self._wait_for(_probe("http"), BOTH)
 
     def reload(self, replica: int) -> None:
-        """One replica is asked, and both must follow. It excuses no failure."""
+        """One replica is asked, and both must follow. It excuses only refusing the agent that it changes."""
         with self.history.during(Disruption("The config is reloaded", ())):
             self.history.newest_edition = edition = self.history.newest_edition + 1
             for each in self.replicas:

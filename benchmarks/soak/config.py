@@ -28,6 +28,11 @@ class Agent:
         """Whether the load can reach its rate."""
         return self.calls_per_second is not None and self.calls_per_second < _OUT_OF_REACH
 
+    @property
+    def changes(self) -> bool:
+        """Whether each reload takes a mount from it."""
+        return self.mounts[0] != self.mounts[1]
+
     def may_use(self, mount: str, tool: str, edition: int) -> bool:
         return mount in self.mounts[edition % 2] and (tool != "secret" or self.knows_secrets)
 

@@ -40,6 +40,13 @@ def test_an_answer_is_judged_by_its_request(changes, text, failed, ending):
     assert judge(replace(CALL, **changes), body, editions=[1]) is ending
 
 
+def test_a_reload_excuses_a_refusal_only_of_the_agent_that_it_changes_and_only_while_it_lasts():
+    body = json.dumps({"error": {"message": "This gateway process has missed a change to its config."}})
+    changed = replace(CALL, agent=AGENT["seasonal"])
+    assert judge(changed, body, editions=[1, 2]) is Ending.BEHIND
+    assert judge(changed, body, editions=[2]) is judge(CALL, body, editions=[1, 2]) is Ending.WRONG
+
+
 def test_a_disruption_explains_only_its_own_mount_replica_and_time():
     history, before = History(), time.monotonic()
     with history.during(Disruption("Killed", (0,), "stdio")):
