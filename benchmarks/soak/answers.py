@@ -8,6 +8,9 @@ from typing import Any
 from benchmarks.soak.config import MOUNTS, TOOLS
 from benchmarks.soak.requests import Kind, Request
 
+# To a new request, and to one that was under way.
+_BEHIND = ("has missed a change to its config", "stopped being valid during the request")
+
 
 class Ending(StrEnum):
     OK = "ok"
@@ -31,7 +34,7 @@ def judge(request: Request, body: str, editions: Sequence[int]) -> Ending:
 
 
 def _judge(request: Request, body: str, editions: Sequence[int]) -> Ending:
-    if _may_be_behind(request, editions) and "has missed a change to its config" in body:
+    if _may_be_behind(request, editions) and any(words in body for words in _BEHIND):
         return Ending.BEHIND
     if request.kind is Kind.OPENAI:
         item = json.loads(body)
