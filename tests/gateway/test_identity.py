@@ -188,5 +188,6 @@ def test_check_warns_of_patterns_and_variables_that_do_nothing(configure, reglet
     assert regleta("check", env={"REGLETA_ADMINKEY": "x"}).stderr.splitlines() == [
         "Warning: The variable REGLETA_ADMINKEY is not a setting. Did you mean 'REGLETA_ADMIN_KEY'?",
         "Warning: In agents.bot.allow, 'templte' matches nothing. Did you mean 'template'?",
-        "Warning: In agents.bot.deny, 'greet' matches nothing. Did you mean 'template_greet'?",
+        "Warning: In agents.bot.deny, 'greet' covers 'template_greet', as bare names "
+        "and any letter case match.",
     ]

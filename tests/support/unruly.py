@@ -141,7 +141,9 @@ class Unruly:
                 time.sleep(0.01)
             late = {"progressToken": token, "progress": 1, "message": "late"}
             send({"jsonrpc": "2.0", "method": "notifications/progress", "params": late})
-            self.tool_ask(send)
+            log = {"level": "info", "data": "late"}
+            send({"jsonrpc": "2.0", "method": "notifications/message", "params": log})
+            Path("sent").touch()
 
         threading.Thread(target=go_on, daemon=True).start()
 

@@ -1,7 +1,9 @@
 """Every method against every kind of caller."""
 
 import re
+from dataclasses import replace
 
+import httpx2
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -83,7 +85,7 @@ async def test_with_an_issuers_token(serve, probe, sessions):
 
 
 def test_check_warns_of_a_template_where_a_glob_is_meant(configure, regleta, probe):
-    configure(probe + 'agents.bot = { allow = ["probe"], deny = ["note://probe/by-name/{name}"] }')
+    configure(probe + 'agents.bot = { allow = ["note://probe/by-name/{name}"] }')
     assert "matches a template but none of its URIs" in regleta("check").stderr
 
 
@@ -106,7 +108,15 @@ def test_strangers_and_agents_on_every_route(serve, probe):
     strangers = (None, "wrong", revoked["key"])
     methods = ["initialize", "server/discover", "ping", "tools/call", "resources/read", "prompts/get"]
     methods += ["completion/complete", "subscriptions/listen", "resources/subscribe"]
+    addresses = (f"127.0.0.{number}" for number in range(2, 255))
+
+    def from_a_new_address():
+        """One that has sent many wrong keys would have to wait for each refusal."""
+        transport = httpx2.HTTPTransport(local_address=next(addresses), verify=False)
+        return replace(served, http=httpx2.Client(transport=transport, headers={"Connection": "close"}))
+
     for method in (*methods, *(kind.list_method for kind in Kind)):
+        served = from_a_new_address()
         for key in strangers:
             refused = served.post(method, key=key)
             assert (refused.status_code, refused.headers["WWW-Authenticate"][:6]) == (401, "Bearer")
@@ -116,6 +126,7 @@ def test_strangers_and_agents_on_every_route(serve, probe):
     ]
     assert len(routes) > 15
     for path, verb in routes:
+        served = from_a_new_address()
         statuses = [
             served.change(path, key, method=verb).status_code
             for key in (*strangers, "allowed-key", "ops-key")

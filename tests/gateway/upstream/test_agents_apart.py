@@ -93,15 +93,14 @@ async def test_what_a_server_sends_after_one_agents_call_does_not_go_to_the_next
     async with a.connection as first, b.connection as second:
         assert value_of(await first.call_tool("u_ask")) == "green"
         await first.call_tool("u_linger", progress_callback=a.on_progress)
-        Path("asked").unlink()
         held = asyncio.create_task(second.call_tool("u_hold", progress_callback=b.on_progress))
         await until(Path("started").exists)
         Path("go-on").touch()
-        await until(Path("asked").exists)
+        await until(Path("sent").exists)
         Path("release").touch()
         await held
-    assert (a.heard, b.heard) == (["about to ask", "Which colour?"], [])
-    assert 'isolation = \\"agent\\"' in Path("asked").read_text()
+        assert (a.heard, b.heard) == (["about to ask", "Which colour?"], [])
+        assert value_of(await second.call_tool("u_ask")) == "green"
 
 
 async def test_a_question_that_is_never_answered_frees_its_place(connect):

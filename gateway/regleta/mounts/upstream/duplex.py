@@ -1,6 +1,7 @@
 """A link on which all calls share one stream, so that it must work out whose each message is."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +13,15 @@ from regleta.mounts.upstream.link import Headers, Link, LinkError, Message, NotR
 MAX_BACKLOG_BYTES = 1024 * 1024
 """How much of a call's progress and log messages may wait for a caller that reads slowly."""
 _PARSED_OVERHEAD = 512
+# A server need not answer a cancelled call, so there is no telling when it has stopped working on it.
+_ABANDONED_FOR = 300
+_MAX_ABANDONED = 10_000
 
 
 @dataclass(slots=True)
 class _Pending:
     agent: str | None
+    method: str
     inbox: asyncio.Queue[tuple[Message, int] | None] = field(default_factory=asyncio.Queue)
     backlog: int = 0
 
@@ -33,6 +38,7 @@ class DuplexLink(Link):
     def __init__(self, on_news: Callable[[Message], None]) -> None:
         super().__init__(on_news)
         self._pending: dict[Any, _Pending] = {}
+        self._abandoned: dict[Any, tuple[str, float]] = {}
         self._first_agent: str | None = None
         self._is_shared = False
 
@@ -49,7 +55,7 @@ class DuplexLink(Link):
             raise NotRun(self.lost.result())
         if agent is not None:
             self.used_by([agent])
-        pending = self._pending[request["id"]] = _Pending(agent)
+        pending = self._pending[request["id"]] = _Pending(agent, request["method"])
         try:
             await self.send(request)
             while arrived := await pending.inbox.get():
@@ -59,6 +65,10 @@ class DuplexLink(Link):
         finally:
             if self._pending.pop(request["id"], None):
                 self.cancel(request)
+                if agent is not None:
+                    self._abandoned[request["id"]] = (agent, time.monotonic() + _ABANDONED_FOR)
+                    if len(self._abandoned) > _MAX_ABANDONED:
+                        del self._abandoned[next(iter(self._abandoned))]
 
     def lose(self, why: str) -> None:
         super().lose(why)
@@ -68,6 +78,7 @@ class DuplexLink(Link):
     async def receive(self, message: Message, size: int) -> None:
         self.heard += 1
         if is_response(message):
+            self._abandoned.pop(message.get("id"), None)
             if answered := self._pending.pop(message.get("id"), None):
                 answered.inbox.put_nowait((message, 0))
                 self._answered()
@@ -83,7 +94,8 @@ class DuplexLink(Link):
             return self._named(params.get("progressToken"))
         if isinstance(meta, dict) and SUBSCRIPTION_ID_META_KEY in meta:
             return self._named(meta[SUBSCRIPTION_ID_META_KEY])
-        if "id" in message or message["method"] == "notifications/message":
+        # A question belongs to a call that is yet to be answered. A log message may come at any time after.
+        if "id" in message or (message["method"] == "notifications/message" and not self._is_shared):
             return self._only_call()
         return None
 
@@ -91,12 +103,13 @@ class DuplexLink(Link):
         return self._pending.get(request_id) if isinstance(request_id, int | str) else None
 
     def _only_call(self) -> _Pending | None:
-        """The call that a message which names none may go to.
-
-        A server may go on working long after it has answered or been cancelled. So once it has served
-        two agents, any such message may be about the other's call.
-        """
-        if self._is_shared:
+        """The call that caused a message which names none, if no other can have."""
+        # The gateway subscribes in its own name, but on some agent's behalf.
+        calls = [
+            it for it in self._pending.values() if it.agent is not None or it.method.endswith("subscribe")
+        ]
+        if len(calls) != 1 or calls[0].agent is None:
             return None
-        calls = [it for it in self._pending.values() if it.agent is not None]
-        return calls[0] if len(calls) == 1 else None
+        now = time.monotonic()
+        others = (agent != calls[0].agent and until > now for agent, until in self._abandoned.values())
+        return None if any(others) else calls[0]

@@ -101,7 +101,7 @@ class Session:
         self._wire.set_single_row_mode()
         result = await self._next_row()
         while result and result.status == ExecStatus.SINGLE_TUPLE:
-            if not take([result.get_value(0, column) for column in range(result.nfields)]):
+            if not take(_values(result)):
                 # Usually this was the last row anyway, and the connection can be kept.
                 result = None if self._wire.is_busy() else self._wire.get_result()
                 if not result or result.status != ExecStatus.TUPLES_OK:
@@ -199,3 +199,13 @@ def _encode(text: str) -> bytes:
     if "\0" in text:
         raise SqlError("PostgreSQL's text cannot hold the NUL character. Remove it.")
     return text.encode(errors="surrogatepass")
+
+
+def _values(row: PGresult) -> list[bytes | None]:
+    """Counted again as they are copied, since a quick server can get a whole row past the first count."""
+    values, size = [], 0
+    for column in range(row.nfields):
+        values.append(value := row.get_value(0, column))
+        if (size := size + len(value or b"")) > MAX_ROW_BYTES:
+            raise RowTooLarge
+    return values
