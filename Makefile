@@ -49,7 +49,7 @@ lint: setup ## Check style, types and layers
 bench: setup $(PEERS:=/.installed) ## Measure beside the SDK, FastMCP and mcp-proxy (needs wrk and chromium)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-soak: setup ## Disrupt two replicas under load for ten minutes (needs PostgreSQL and Redis)
+soak: setup ## Strain a gateway, then disrupt two replicas under load: 13 minutes (needs PostgreSQL and Redis)
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lock: $(UV)/.installed-$(UV_VERSION) ## Rewrite the locks; ARGS=--upgrade takes newer releases
