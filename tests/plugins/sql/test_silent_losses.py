@@ -84,3 +84,25 @@ async def test_replacing_a_row_leaves_its_children(mount, build):
             assert "rows of another table" in refusal
             await db.call("execute", sql="REPLACE INTO customers VALUES (2, 'Eva')")
         assert await db.rows("SELECT name FROM customers WHERE id = 1") == [["Ana"]]
+
+
+async def test_sqlite_sees_a_replace_in_the_tables_definition(mount, database):
+    family = FAMILY.format("CASCADE").replace("PRIMARY KEY", "PRIMARY KEY ON CONFLICT REPLACE")
+    async with mount(url=database(family), writable=True) as db:
+        for sql in ("INSERT INTO customers VALUES (1, 'Eva')", "UPDATE customers SET id = 1 WHERE id = 2"):
+            assert "rows of orders" in await db.refusal("execute", sql=sql)
+        await db.call("execute", sql="INSERT INTO customers VALUES (2, 'Eva')")
+        assert await db.rows("SELECT customer FROM orders") == [[1]]
+        await db.call("execute", sql="DELETE FROM customers WHERE id = 1")
+        assert await db.rows("SELECT customer FROM orders") == []
+
+
+async def test_sqlite_keeps_the_children_in_a_replaced_rows_own_table(mount, database):
+    tree = """
+        CREATE TABLE teams (id INT PRIMARY KEY, parent INT REFERENCES teams ON DELETE CASCADE);
+        INSERT INTO teams VALUES (1, NULL), (2, 1), (3, 1)
+    """
+    async with mount(url=database(tree), writable=True) as db:
+        assert "rows of teams" in await db.refusal("execute", sql="REPLACE INTO teams VALUES (1, NULL)")
+        await db.call("execute", sql="REPLACE INTO teams VALUES (3, NULL)")
+        assert await db.rows("SELECT * FROM teams ORDER BY id") == [[1, None], [2, 1], [3, None]]

@@ -1,4 +1,4 @@
-"""Refuses a statement that would lose other tables' rows without asking for any DELETE.
+"""Refuses a statement that would lose other rows without asking for any DELETE.
 
 DROP TABLE and REPLACE delete rows on their way, and foreign keys act on that as on any deletion.
 """
@@ -19,7 +19,8 @@ _ACTING_KEYS = """
     WHERE child.type = 'table' AND link."table" = :parent COLLATE NOCASE
       AND link.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')
 """
-_REPLACES = re.compile(r"\b(?:REPLACE\s+INTO|OR\s+REPLACE)\b(?!\s*\()", re.IGNORECASE)
+_DEFINITION = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
+_REPLACES = re.compile(r"\b(?:REPLACE\s+INTO|(?:OR|ON\s+CONFLICT)\s+REPLACE)\b(?!\s*\()", re.IGNORECASE)
 _quote = Dialect("sqlite", "SQLite").quote
 
 
@@ -34,16 +35,26 @@ def keeping_children(connection: sqlite3.Connection, guard: Guard, sql: str) -> 
                     "that refer to it, through their ON DELETE action. Change the table with ALTER TABLE. "
                     "To rebuild it, first copy those rows aside and delete them."
                 )
-    if not (guard.changes_rows and _REPLACES.search(unquoted(sql))):
+    if not _may_replace(connection, guard, sql):
         yield
         return
     parent = guard.target
-    before = _referring_rows(connection, parent)
+    before, changed_before = _referring_rows(connection, parent), connection.total_changes
     yield
+    # The total has what foreign keys did. With none of that, a new row simply refers to less than the old.
+    if connection.total_changes - changed_before == connection.execute("SELECT changes()").fetchone()[0]:
+        return
     for (child, key), count in _referring_rows(connection, parent).items():
-        # In the table itself, the new row may rightly refer to nothing.
-        if count < before[child, key] and child != parent:
+        if count < before[child, key]:
             raise ReplaceCascades(parent, _shown(child, guard), "ON CONFLICT DO UPDATE")
+
+
+def _may_replace(connection: sqlite3.Connection, guard: Guard, sql: str) -> bool:
+    """The statement may ask for that, or its table's definition may."""
+    if not guard.changes_rows or guard.deletes:
+        return False
+    definition = connection.execute(_DEFINITION, [guard.target]).fetchone() or ()
+    return any(_REPLACES.search(unquoted(text)) for text in (sql, *definition))
 
 
 def _referring_rows(connection: sqlite3.Connection, parent: str) -> dict[tuple[str, int], int]:

@@ -53,6 +53,8 @@ class Guard:
         self.screen = screen
         self.target = ""
         """The table that the statement itself writes to."""
+        self.deletes = False
+        """Whether that write is a DELETE."""
         self._writable = writable
         self._allowed: defaultdict[int, set[str]] = defaultdict(set)
         self._refusal: SqlError | None = None
@@ -93,7 +95,7 @@ class Guard:
         if not refusal and self._allows(action, subject, detail):
             self._allowed[action].add(first or "")
             if action in _WRITES and not self.target and subject != "sqlite_master":
-                self.target = first or ""
+                self.target, self.deletes = first or "", action == sqlite3.SQLITE_DELETE
             return sqlite3.SQLITE_OK
         self._refusal = refusal or SqlError(_NOT_A_CHANGE if self._writable else _READ_ONLY)
         return sqlite3.SQLITE_DENY
