@@ -33,7 +33,7 @@ def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) 
     raise_file_limit()
     garbage.overlook_the_libraries()
     secrets = start_logs(settings, log_level, serving=serving)
-    Relocation(settings).check()
+    Relocation(settings).check(serving=serving)
     with redirect_stdout(sys.stderr):
         return Gateway(settings, secrets, serving=serving)
 

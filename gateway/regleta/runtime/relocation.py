@@ -72,7 +72,7 @@ class Records:
         except (OSError, ValidationError):
             return None
 
-    def set(self, config: Path, place: Place, *, shares: bool) -> None:
+    def set(self, config: Path, place: Place) -> None:
         """A service may have no home folder to write to, and must start all the same."""
         with suppress(OSError, ConfigError, ValueError):
             DataFolder(self._shared)
@@ -80,8 +80,10 @@ class Records:
             draft = self._file(config).with_suffix(f".{os.getpid()}")
             draft.write_bytes(self._format.dump_json(place))
             draft.replace(self._file(config))
-            if shares:
-                self._complete.touch()
+
+    def mark_complete(self) -> None:
+        with suppress(OSError):
+            self._complete.touch()
 
     def _file(self, config: Path) -> Path:
         return self._folder / f"{hashlib.sha256(bytes(config)).hexdigest()[:32]}.json"
@@ -100,7 +102,7 @@ class Relocation:
         # A flag or a variable may choose a folder for just one run, so it is not recorded.
         self._overridden = bool(settings._flags.get("data_dir") or os.environ.get("REGLETA_DATA_DIR"))
 
-    def check(self) -> None:
+    def check(self, *, serving: bool = False) -> None:
         """Raises `ConfigError` if the gateway must not start before someone has chosen."""
         if self._has_lost_postgresql():
             raise ConfigError(
@@ -112,6 +114,9 @@ class Relocation:
                 if source in self._sources():  # Another worker may have dealt with it meanwhile.
                     self._decide(source)
         self._remember()
+        # A command may be run in any folder, so only a server shows whose the unrecorded data is.
+        if self._here.folder == self._shared and (serving or self._here.store_file is None):
+            self._records.mark_complete()
 
     def copy(self, folder: Path | None = None) -> list[str]:
         """Copy what was left behind, or what `folder` holds. Says what was done."""
@@ -254,14 +259,15 @@ class Relocation:
         except OSError as error:
             raise ConfigError(f"Cannot copy {source.folder}: {error}. Fix that, and try again.") from error
         if source.folder == self._shared and not self._overridden:
-            self._records.set(self._config, self._here, shares=True)
+            self._records.set(self._config, self._here)
+            self._records.mark_complete()
         return done
 
     def _remember(self) -> None:
         recorded = self._records.get(self._config)
         implied = recorded is None and self._here.folder == self._base / ".regleta"
         if not (self._overridden or implied or recorded == self._here):
-            self._records.set(self._config, self._here, shares=self._here.folder == self._shared)
+            self._records.set(self._config, self._here)
 
     def _refusal(self, source: Place, held: list[str]) -> ConfigError:
         uses = "PostgreSQL" if source.folder == self._here.folder else self._here.folder

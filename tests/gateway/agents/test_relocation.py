@@ -119,6 +119,18 @@ def test_released_data_of_unknown_folder_stops_only_a_new_gateway(shared, config
     assert rows_in(tmp_path / ".regleta") == rows_in(shared) == before
 
 
+def test_only_a_server_shows_whose_the_released_data_is(shared, tmp_path):
+    released_data(shared)
+    config = tmp_path / "project" / "regleta.toml"
+    config.parent.mkdir()
+    config.touch()
+    move().check()
+    with pytest.raises(ConfigError, match="holds keys"):
+        move(config=config).check()
+    move().check(serving=True)
+    move(config=config).check()
+
+
 def test_each_change_of_data_dir_is_noticed(configure, regleta, tmp_path):
     before = released_data(tmp_path / ".regleta")
     for earlier, later in ((".regleta", "one"), ("one", "two")):
