@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pydantic_core
@@ -35,6 +36,18 @@ class Audit:
             raise CannotAudit
         entry = self._entry(call, call.name, call.mount)
         return self._log.begin(entry), entry
+
+    @contextmanager
+    def waiting(self, call: Call, mount: str) -> Iterator[None]:
+        """A row only if the process dies meanwhile. The call's own steps refuse it if none can be written."""
+        number = None
+        with suppress(CannotAudit):
+            number = self._log.begin(self._entry(call, call.name, mount))
+        try:
+            yield
+        finally:
+            if number:
+                self._log.withdraw(number)
 
     def record(
         self, call: Call, ending: Ending, begun: Begun | None = None, detail: str | None = None

@@ -63,6 +63,11 @@ class AuditLog:
         self._running[self._calls] = entry
         return self._calls
 
+    def withdraw(self, call: int) -> None:
+        """For a call that gets its row under another number."""
+        del self._running[call]
+        self._append((call, None, None))
+
     def add(self, entry: Entry, call: int | None = None) -> None:
         """A finished row. `call` is the number that `begin` gave it, if any."""
         if not self._entries:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -57,13 +57,21 @@ class Recording:
             if self._describe_span:
                 self._describe_span(call, ending)
 
-    def abandoned(self, call: Call, seconds: float) -> None:
-        """For a call that was cancelled while it waited for its mount to start, before any step."""
-        ending = _ending(call, "cancelled", seconds)
-        ending.outcome = "cancelled"
-        if self._audit and call.method != COMPLETE:
-            self._audit.record(call, ending)
-        self._meter.count(call, ending)
+    @contextmanager
+    def waiting(self, call: Call, mount: str) -> Iterator[None]:
+        """For a call that waits for its mount to start, before any step."""
+        audit = self._audit if call.method != COMPLETE else None
+        began = perf_counter()
+        with audit.waiting(call, mount) if audit else nullcontext():
+            try:
+                yield
+            except asyncio.CancelledError:
+                ending = _ending(call, "cancelled", perf_counter() - began)
+                ending.outcome = "cancelled"
+                if audit:
+                    audit.record(call, ending)
+                self._meter.count(call, ending)
+                raise
 
     @contextmanager
     def request(self, call: Call) -> Iterator[RouteAnswer]:

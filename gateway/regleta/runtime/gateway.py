@@ -236,14 +236,8 @@ class Gateway:
         mount = self.starting_mount(call.agent, call.name, is_uri=call.method == "resources/read")
         if mount is None:
             return False
-        began = time.monotonic()
-        with anyio.move_on_after(START_WAIT) as patience:
-            try:
-                await mount.settled()
-            except asyncio.CancelledError:
-                if not patience.cancel_called:
-                    self.steps.recording.abandoned(call, time.monotonic() - began)
-                raise
+        with self.steps.recording.waiting(call, mount.name), anyio.move_on_after(START_WAIT):
+            await mount.settled()
         return True
 
     def _replace_catalogue(self) -> None:

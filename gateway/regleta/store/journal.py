@@ -28,7 +28,8 @@ SEGMENT_SECONDS = 60
 
 Record = tuple[int | None, int | None, Entry | None]
 """A call's number, its row's number, and the row. A call that has only begun has no row number, and a row
-that had no beginning has no call number. A segment opens with the number of the last row before it."""
+that had no beginning has no call number. A call's number alone withdraws its beginning.
+A segment opens with the number of the last row before it."""
 
 logger = logging.getLogger(__name__)
 
@@ -151,7 +152,9 @@ def _recover_one(store: Store, folder: Path, writer: str) -> None:
     paths = sorted(folder.glob(f"{writer}.*.jsonl"))
     left = audit.Leftovers(writer)
     for call, row, entry in _records(paths):
-        if entry is None:
+        if entry is None and call:
+            left.running.pop(call, None)
+        elif entry is None:
             left.after = row if left.after is None else left.after
         elif row is not None:
             left.ended[row] = entry

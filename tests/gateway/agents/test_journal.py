@@ -10,6 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
+import httpx2
 import pytest
 from pydantic import SecretStr
 
@@ -106,6 +107,28 @@ def test_a_kill_loses_neither_unwritten_rows_nor_running_calls(serve, regleta, p
         ("ok", None, {"value": "written"}),
         ("ok", None, {"value": {"password": "***", "text": "***"}}),
         ("error", INTERRUPTED, {"seconds": 60, "marker": "marker"}),
+    ]
+
+
+def test_a_kill_leaves_one_row_for_a_call_that_waits_or_has_waited_for_its_mount(serve, regleta, store_file):
+    served = serve("plugins = []\nmounts.late = { command = 'sleep', args = ['60'] }")
+
+    def journalled():
+        return b"".join(file.read_bytes() for file in store_file.parent.glob("journal/*.jsonl"))
+
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "late_given_up"}}
+    with pytest.raises(httpx2.ReadTimeout):
+        served.http.post(served.url, json=call, timeout=0.3)
+    eventually(lambda: b"cancelled" in journalled())
+    with ThreadPoolExecutor() as threads:
+        threads.submit(served.call, "late_waiting")
+        eventually(lambda: b"late_waiting" in journalled())
+        served.process.kill()
+        served.process.wait(15)
+    rows = map(json.loads, regleta("audit", "--jsonl").stdout.splitlines())
+    assert [(row["name"], row["mount"], row["outcome"], row["detail"]) for row in rows] == [
+        ("late_given_up", "late", "cancelled", None),
+        ("late_waiting", "late", "error", INTERRUPTED),
     ]
 
 
