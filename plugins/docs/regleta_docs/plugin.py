@@ -54,6 +54,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
     library = Library(folder, SqliteIndex(context.data_dir / _index_name(settings) if path else None))
     try:
         library.indexer.scan()
+        folder.check_exclude()
     except SourceError as error:
         library.indexer.close()
         raise RegletaError(str(error)) from error

@@ -113,3 +113,19 @@ async def test_globs_choose_the_pages(connect, folder, globs, served):
     async with connect(config) as client:
         assert [page["page"] for page in (await answer(client, "outline"))["pages"]] == served
         assert (await answer(client, "search-manual", query="text"))["total"] == len(served)
+
+
+@pytest.mark.parametrize("glob", ["Privte", "pirvate/", "/privat/*.md", "salaries", "hr/salries.md"])
+async def test_a_misspelt_exclude_fails_the_mount(serve_plugin, folder, glob):
+    root = folder(dict.fromkeys(["a.md", "private/pay.md", "hr/salaries.md"], "text"))
+    with pytest.raises(Exception, match=r"nearly matches '(private/pay|hr/salaries).md'"):
+        async with serve_plugin("docs", {"path": root, "exclude": [glob]}):
+            pass
+
+
+async def test_an_exclude_that_is_only_a_precaution_fails_nothing(serve_plugin, folder):
+    served = ["2024/a.md", "api/a.md", "drafts/a.md", "github/a.md", "notes/a.md"]
+    root = folder(dict.fromkeys([*served, "draft/a.md", ".github/a.md"], "text"))
+    exclude = ["2023", "app", "b.md", "draft", ".github", "note*x", "old/note", "private"]
+    async with serve_plugin("docs", {"path": root, "exclude": exclude}) as client:
+        assert [page["page"] for page in (await answer(client, "outline"))["pages"]] == served

@@ -25,6 +25,7 @@ class MarkdownFolder:
         self._selection = selection
         self._parser = MarkdownParser()
         self._files: dict[str, str] = {}
+        self._left_out: list[str] = []
         self.folders: dict[str, tuple[int, int] | None] = {}
         """Those that the last scan went through, each with its identity."""
 
@@ -50,6 +51,14 @@ class MarkdownFolder:
         self._files = files
         return scan
 
+    def check_exclude(self) -> None:
+        """After a scan. A misspelt entry would serve what it was meant to keep back."""
+        for glob, page in self._selection.slips(self._files, self._left_out):
+            raise SourceError(
+                f"exclude names {glob!r}, which matches nothing, but nearly matches {_printable(page)!r}. "
+                "Correct it, or end it with * if it may be absent."
+            )
+
     def title(self, path: str) -> str | Skipped:
         return self._read(path, self._parser.title)
 
@@ -61,6 +70,7 @@ class MarkdownFolder:
 
     def _walk(self, skipped: list[Skipped]) -> Iterator[tuple[str, os.DirEntry[str]]]:
         folders = {}
+        self._left_out = []
         # Resolved at each scan, since a deployment may point a link at a new folder.
         pending = [(os.path.realpath(self.root), "")]
         while pending:
@@ -86,6 +96,7 @@ class MarkdownFolder:
                     or entry.name == "node_modules"
                     or self._selection.excludes(path)
                 ):
+                    self._left_out.append(path)
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, f"{path}/"))
