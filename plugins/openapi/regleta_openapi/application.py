@@ -70,14 +70,14 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
 
 def _check_fetched_servers(api: Api, home: Origin) -> None:
     """Whoever serves a spec can change it at any time, so it cannot send credentials to another origin."""
-    origins = [origin_of(operation.server) for operation in api.operations]
-    named = api.origin if home in origins or api.origin != home else origins[0]
-    if named and named != home:
-        raise SpecError(
-            f"The spec was fetched from {written(home)}, but puts the API at {written(named)}, "
-            "and a fetched spec cannot choose where `headers` go. "
-            "Set base_url to the API's address, with its path, to send them there."
-        )
+    places = {"the API": api.origin} | {it.name: origin_of(it.server) for it in api.operations}
+    for what, origin in places.items():
+        if origin and origin != home:
+            raise SpecError(
+                f"The spec was fetched from {written(home)}, but puts {what} at {written(origin)}, "
+                "and a fetched spec cannot choose where `headers` go. "
+                "Set base_url to the API's address, with its path, to send them there."
+            )
 
 
 def _check_version(spec: Any) -> None:

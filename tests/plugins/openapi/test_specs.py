@@ -181,9 +181,10 @@ async def test_a_fetched_spec_cannot_choose_where_credentials_go(serve_plugin, a
         ([{"url": "{unset}:"}], {"/a": get("a", servers=away)}),
         (here, {"/a": get("a") | {"servers": away}}),
         (away, {"/a": get("a"), "/b": get("b", servers=here)}),
+        (here, {"/b": get("b"), "/a": get("a", servers=away)}),
     ]:
         publish(servers, paths)
-        with pytest.raises(Exception, match=f"puts the API at {elsewhere.url},.*Set base_url"):
+        with pytest.raises(Exception, match=f"puts (the API|a) at {elsewhere.url},.*Set base_url"):
             async with serve_plugin("openapi", settings):
                 pass
     api.routes["/moved"] = 302, {"Location": f"{elsewhere.url}/spec"}, b""
@@ -200,8 +201,8 @@ async def test_a_fetched_spec_cannot_choose_where_credentials_go(serve_plugin, a
 
     assert await keys_sent(settings | {"base_url": elsewhere.url}) == ["fictional-key"]
     assert await keys_sent({"spec": settings["spec"]}) == [None]
-    publish(here, {"/a": get("a", servers=away), "/b": get("b")})
-    assert await keys_sent(settings) == [None]
+    async with serve_plugin("openapi", settings | {"include": ["b"]}, name="api") as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["api_b"]
 
 
 @pytest.mark.parametrize(
