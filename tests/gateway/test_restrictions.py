@@ -25,6 +25,7 @@ MOUNTS = {
     "db1": (None, []),
     "db2": (None, ["run"]),
     "plain": (None, ["wipe"]),
+    "wiki": ("docs", []),
 }
 
 
@@ -33,6 +34,9 @@ def section(mount, tools):
     if mount == "hr":
         lists[Kind.TEMPLATE] = [{"uriTemplate": "employee://{id}"}]
         lists[Kind.RESOURCE] = [{"uri": "employee://1", "_meta": {"regleta/aliases": ["employee://boss"]}}]
+    if mount == "wiki":
+        lists[Kind.TEMPLATE] = [{"uriTemplate": "wiki://page/{+path}"}]
+        lists[Kind.RESOURCE] = [{"uri": f"wiki://page/{it}.md"} for it in ("private/pay", "plan2024")]
     owner = SimpleNamespace(name=mount, state="ready", config=SimpleNamespace(prefix=mount != "plain"))
     return Section(owner, Offer(lists), 50)
 
@@ -90,6 +94,20 @@ def test_what_an_entry_covers_and_what_is_said_of_it(pattern, denied, warning):
     assert denied_by(pattern) == denied
     said = warnings_on(pattern)
     assert [warning in text for text in said] == [True] if warning else said == []
+
+
+@pytest.mark.parametrize("start", ["wiki://page/", "wiki://wiki/page/", "docs://docs/page/"])
+def test_a_template_that_fits_a_slip_does_not_excuse_it(start):
+    def hidden(path):
+        view = View(CATALOGUE, Review(CATALOGUE, PLUGINS).as_meant(Policy(["*"], [start + path])))
+        pages = ("private/pay.md", "plan2024.md")
+        listed = [entry.name for entry in view.listed(Kind.RESOURCE)]
+        return [page for page in pages if f"wiki://wiki/page/{page}" not in listed]
+
+    for slip in ("privte/*", "pirvate/pay.md", "private/pay", "private", "private/"):
+        assert hidden(slip) == ["private/pay.md"], slip
+        assert "so it covers" in warnings_on(start + slip)[0]
+    assert hidden("plan2025.md") == hidden("drafts/*") == []
 
 
 def test_any_one_typo_in_a_name_still_covers_it():

@@ -15,13 +15,14 @@ from functools import cache, cached_property
 from urllib.parse import unquote
 
 from regleta import naming
-from regleta.catalogue import Catalogue, Entry, View
+from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.errors import suggestion
 from regleta.identity.policy import WILDCARD, Policy, Rules
 from regleta.mounts.offer import Kind
 from regleta.settings import Settings
 
 _WORD = re.compile(r"[a-z0-9]+")
+_DIGITS = re.compile(r"\d+")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 _WRONG_SEPARATOR = re.compile(r"^([a-z0-9-]+?)(?:__|[./:-])(?=[^/:]*$)")
 # Shorter words are often one letter apart by chance, as `get` and `git` are.
@@ -109,6 +110,8 @@ class Review:
                 corrected = {near for reading in readings for near in self._corrections(reading)}
                 readings += [it for near in corrected for it in (near, *self._on_mounts(near))]
             meant = {it for it in readings if it != pattern.lower() and self._matches(it)}
+            if not any(next(self._matching(it), None) for it in readings):
+                meant.update(near for it in readings for near in self._listed_near(it))
             self._meanings[pattern] = sorted(meant)
         return self._meanings[pattern]
 
@@ -135,14 +138,27 @@ class Review:
         if not is_glob:
             names = (*self._entries, *self._owners)
             yield from (glob.escape(name) for name in names if _one_typo_apart(pattern, name))
-        nearby = [_WRONG_SEPARATOR.sub(r"\1_", pattern)]
-        for written in _WORD.finditer(pattern):
-            nearby += [
-                pattern[: written.start()] + word + pattern[written.end() :]
-                for word in self._words
-                if _one_typo_apart(written[0], word) and _is_no_chance(written[0], word)
-            ]
+        nearby = [_WRONG_SEPARATOR.sub(r"\1_", pattern), *self._respelt(pattern)]
         yield from (near for near in nearby if _mount_named(near) in self._owners)
+
+    def _listed_near(self, pattern: str) -> Iterator[str]:
+        """A template fits a misspelt URI too, so the listed ones tell what was meant.
+
+        One with other digits, as `2025.md` beside `2024.md`, is no slip.
+        """
+        if not any(section.entries[Kind.RESOURCE] for section in self._offering(pattern)):
+            return
+        # A page without its suffix, and a folder without its `*`.
+        nearby = [f"{pattern}.*", f"{pattern.rstrip('/')}/*", *self._respelt(pattern)]
+        for near in nearby:
+            if _DIGITS.findall(near) == _DIGITS.findall(pattern) and next(self._matching(near), None):
+                yield near
+
+    def _respelt(self, pattern: str) -> Iterator[str]:
+        for written in _WORD.finditer(pattern):
+            for word in self._words:
+                if _one_typo_apart(written[0], word) and _is_no_chance(written[0], word):
+                    yield pattern[: written.start()] + word + pattern[written.end() :]
 
     def _awaits_its_mount(self, pattern: str) -> bool:
         """Whether it names a mount that lists nothing yet, so that there is nothing to guess from."""
@@ -153,11 +169,14 @@ class Review:
     def _matches(self, pattern: str) -> bool:
         if pattern in self._plugins or pattern == "*" or next(self._matching(pattern), None):
             return True
-        # A template stands for URIs that are in no list.
+        return bool(self._offering(pattern))
+
+    def _offering(self, pattern: str) -> list[Section]:
+        """A template stands for URIs that are in no list."""
         _, uri = _example(pattern)
         mount, own = naming.split_public_uri(uri) or ("", "")
         sections = self._catalogue.sections.items() if ":" in uri else ()
-        return any(it.offers_uri(uri) or (name == mount and it.offers_uri(own)) for name, it in sections)
+        return [it for name, it in sections if it.offers_uri(uri) or (name == mount and it.offers_uri(own))]
 
     def _matching(self, pattern: str) -> Iterator[str]:
         head, rules = WILDCARD.split(unquote(pattern), 1)[0], Rules([pattern], any_case=True)
