@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 from regleta.cli.importing.merging import import_file
+from regleta.runtime.settings_schema import declared_secrets
 from regleta.settings import MountConfig, load_settings
 from regleta.settings.credentials import names_a_secret, secrets_in
+from regleta_openapi.plugin import Settings as OpenApiSettings
+from regleta_sql.plugin import Settings as SqlSettings
 from tests.support.mounting import unruly
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -119,6 +122,16 @@ def test_an_ordinary_value_is_no_secret_in_any_place(name, value):
 def test_a_secret_is_known_by_its_name_place_or_shape(table, secret):
     kinds = {"headers": {"url": "https://example.com"}, "settings": {"plugin": "x"}, "url": {}}
     assert secret in MountConfig(**kinds.get(next(iter(table)), {"command": "x"}), **table).secrets()
+
+
+def test_a_setting_that_may_hold_a_secret_is_not_always_one():
+    def secrets(model, **settings):
+        return {*declared_secrets(model, settings), *MountConfig(plugin="x", settings=settings).secrets()}
+
+    headers = {"Accept": "application/json", "X-Tenant": "acme-corporation", "X-Api-Key": "open-sesame"}
+    assert secrets(OpenApiSettings, headers=headers) == {"open-sesame"}
+    assert secrets(SqlSettings, url="sqlite:///data/shop.db") == set()
+    assert "open-sesame" in secrets(SqlSettings, url="postgresql://ana:open-sesame@db/shop")
 
 
 def test_a_variable_is_a_secret_by_its_own_name_and_value(configure, monkeypatch):

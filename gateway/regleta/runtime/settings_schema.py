@@ -38,7 +38,8 @@ def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
     """The settings that the plugin's model types as `SecretStr`, whatever their names."""
     if annotation in (SecretStr, SecretBytes):
         if isinstance(value, str):
-            yield from secrets_in(value, "password")
+            # An address is typed so because it may hold a login. One that holds none is ordinary.
+            yield from secrets_in(value, "secret" if "://" in value else "password")
     elif arguments := get_args(annotation):
         # The value itself may fit a part of a union; its items may fit a list's or a table's.
         items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
@@ -47,7 +48,9 @@ def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
                 yield from declared_secrets(argument, inner)
     elif isinstance(annotation, type) and issubclass(annotation, BaseModel) and isinstance(value, Mapping):
         for name, field in annotation.model_fields.items():
-            yield from declared_secrets(field.annotation, value.get(field.alias or name))
+            # As in a server's table, these mix credentials with values such as "application/json".
+            if name not in ("headers", "env"):
+                yield from declared_secrets(field.annotation, value.get(field.alias or name))
 
 
 def _without_secrets(node: Any, secret: bool = False) -> Any:
