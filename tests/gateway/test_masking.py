@@ -157,3 +157,39 @@ async def test_a_long_result_is_searched_in_turns_and_across_their_edges(monkeyp
         await asyncio.sleep(0)
         turns += 1
     assert turns >= 100
+
+
+TELLER = """
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, JSONResponse, StreamingResponse
+from mcp import MCPError
+
+def regleta_routes(context):
+    router, key = APIRouter(), context.variables["REGLETA_ADMIN_KEY"]
+    router.get("/json")(lambda: JSONResponse({"key": key, "a": 1}, headers={"X-Sent": key}))
+    router.get("/stream")(lambda: StreamingResponse(iter(["one ", key])))
+    router.get("/file")(lambda: FileResponse("saved"))
+    return router
+
+def regleta_middleware(context):
+    async def step(call, next):
+        told = "signed " + context.variables["REGLETA_ADMIN_KEY"]
+        if call.arguments["name"] == "nobody":
+            raise MCPError(-1, told)
+        return {"content": [{"type": "text", "text": told}]}
+    return step
+"""
+
+
+def test_a_plugins_routes_and_middleware_give_no_secret(install, serve):
+    install("teller", TELLER)
+    Path(".env").write_text(f"REGLETA_ADMIN_KEY={KEY}")
+    before = b"\xff" * (64 * 1024 - 5)  # The key lies across two pieces of the file.
+    Path("saved").write_bytes(before + KEY.encode() + b".")
+    served, stars = serve('plugins = ["template", "teller"]'), "*" * len(KEY)
+    answer = served.get("/plugins/teller/json", KEY)
+    assert (answer.json(), answer.headers["X-Sent"]) == ({"key": stars, "a": 1}, stars)
+    assert served.get("/plugins/teller/stream", KEY).text == f"one {stars}"
+    assert served.get("/plugins/teller/file", KEY).content == before + stars.encode() + b"."
+    assert served.call("greet", {"name": "Ana"}, KEY)["result"]["content"][0]["text"] == "signed ***"
+    assert served.call("greet", {"name": "nobody"}, KEY)["error"]["message"] == "signed ***"

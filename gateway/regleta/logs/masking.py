@@ -85,6 +85,17 @@ class Secrets:
         """The same in one go, for what is small or rare."""
         return self._long.replace(data, self._long.find(_encode(data))) if self._long.masks else data
 
+    @property
+    def longest_spelling(self) -> int:
+        """In bytes, of what is masked on its way out. 0 if nothing is."""
+        return self._long.longest
+
+    async def mask_bytes(self, data: bytes) -> bytes:
+        """Their length stays, as it may have been announced."""
+        if len(data) > _SLICE:
+            return await asyncio.to_thread(self._long.overwrite, data)
+        return self._long.overwrite(data)
+
     def mask_known(self, text: str) -> str:
         """Only the gateway's own values, as a writer could give any words the form of a secret."""
         if len(text) >= SHORTEST_IN_RESULTS:
@@ -169,6 +180,12 @@ class _Index:
 
         result: T = masked(data)
         return result
+
+    def overwrite(self, data: bytes) -> bytes:
+        for spelling in sorted(self.find(_encode(data.decode(errors="replace"))), key=len, reverse=True):
+            raw = spelling.encode(errors="replace")
+            data = data.replace(raw, self.masks[spelling].encode().ljust(len(raw), b"*"))
+        return data
 
 
 def _words(encoded: bytes, start: int) -> "memoryview[int]":

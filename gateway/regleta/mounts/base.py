@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -149,15 +149,7 @@ class Mount(ABC):
         """Send a request under the mount's own names, and mask the config's secrets in all that it brings."""
         before = self._relisting
         secrets = peer.secrets = self._observer.secrets
-        try:
-            result = await self._request(method, params, peer, agent)
-        except Exception as error:
-            if masked := await _masked_error(error, secrets):
-                raise masked from None
-            raise
-        shown = await secrets.mask_outgoing(result)
-        if shown is not result and "requestState" in result:
-            shown["requestState"] = result["requestState"]  # It leaves encrypted, and must come back whole.
+        shown = await masked_answer(self._request(method, params, peer, agent), secrets)
         if self._relisting is not before and self._relisting:
             # A caller whose call added a tool expects to find it in its next listing.
             await asyncio.wait([self._relisting], timeout=_RELIST_WAIT)
@@ -243,6 +235,20 @@ class Mount(ABC):
             # A server may announce changes without end, so costly lists are read less often.
             pause = min(10 * (time.thread_time() - cpu_before), _RELIST_WAIT / 2)
             self._next_relist = time.monotonic() + max(pause, _RELIST_PAUSE)
+
+
+async def masked_answer(answer: Awaitable[Result], secrets: Secrets) -> Result:
+    """Its result or its error, without the config's secrets."""
+    try:
+        result = await answer
+    except Exception as error:
+        if masked := await _masked_error(error, secrets):
+            raise masked from None
+        raise
+    shown = await secrets.mask_outgoing(result)
+    if shown is not result and "requestState" in result:
+        shown["requestState"] = result["requestState"]  # It leaves encrypted, and must come back whole.
+    return shown
 
 
 async def _masked_error(error: Exception, secrets: Secrets) -> MCPError | None:

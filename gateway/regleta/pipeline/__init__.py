@@ -33,7 +33,7 @@ class Required(Protocol):
 
     async def check(self, call: Call, next: Next) -> Result: ...
 
-    async def run_middleware(self, call: Call, next: Next) -> Result: ...
+    async def run_middleware(self, secrets: Secrets, call: Call, next: Next) -> Result: ...
 
 
 class Steps:
@@ -72,7 +72,7 @@ class Steps:
             (partial(self.approvals.hold, settings), approves),
             (self.timeouts, True),
             # A reload may bring the first middleware while a call waits for its approval.
-            (required.run_middleware, approves or bool(required.needed)),
+            (partial(required.run_middleware, self._secrets), approves or bool(required.needed)),
         ]
         traced = [self.tracing.step] if self.tracing else []
         return chain([*traced, *(step for step, needed in steps if needed)], deliver)

@@ -13,7 +13,8 @@ from regleta.calls import Agent, Call, Next, Result, chain
 from regleta.catalogue import Catalogue, View
 from regleta.errors import CallFailed
 from regleta.loading import Plugins
-from regleta.mounts.base import Mount
+from regleta.logs import Secrets
+from regleta.mounts.base import Mount, masked_answer
 from regleta.store import Store, StoreError
 from regleta.store.tables import facts
 
@@ -73,14 +74,15 @@ class RequiredMounts:
         await self._until_ready(call)
         return await next(call)
 
-    async def run_middleware(self, call: Call, next: Next) -> Result:
+    async def run_middleware(self, secrets: Secrets, call: Call, next: Next) -> Result:
         await self._until_ready(call)
         owners = self._with_middleware
         # Counted as their own calls are, so that a reload does not close one with a call inside its step.
         for mount in owners:
             mount.calls += 1
         try:
-            return await chain([step for mount in owners for step in mount.middleware], next)(call)
+            steps = [step for mount in owners for step in mount.middleware]
+            return await (masked_answer(chain(steps, next)(call), secrets) if steps else next(call))
         finally:
             for mount in owners:
                 mount.calls -= 1

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from regleta.calls import Agent, Call, Outcome, current_agent
 from regleta.errors import CallFailed
 from regleta.identity.policy import Rules
+from regleta.logs import Secrets
 from regleta.mounts.offer import Kind
 from regleta.pipeline.access import covers
 from regleta.pipeline.audit_log import CannotAudit
@@ -39,7 +40,7 @@ def plugin_routes(gateway: Gateway) -> Mount:
         call = Call(current_agent(), METHOD, mount, f"{scope['method']} {scope['path']}", query)
         try:
             with gateway.steps.recording.request(call) as answer:
-                await _serve(gateway, name, answer, scope, receive, send)
+                await _serve(gateway, name, answer, scope, receive, _masking(send, gateway.secrets))
         except CannotAudit as error:
             raise HTTPException(503, str(error), _RETRY_SOON) from error
 
@@ -67,6 +68,28 @@ async def _serve(
     except Exception:
         answer.outcome = "error"  # Even after a status that promised better.
         raise
+
+
+def _masking(send: Send, secrets: Secrets) -> Send:
+    """A file is sent in pieces that may split a secret, so the end of each waits for the next.
+
+    Nothing of a response of unknown length waits, as it may be a live stream.
+    """
+    held, overlap = b"", 0
+
+    async def masked(message: Message) -> None:
+        nonlocal held, overlap
+        if message["type"] == "http.response.start":
+            headers = [(name, await secrets.mask_bytes(value)) for name, value in message.get("headers", ())]
+            overlap = secrets.longest_spelling if b"content-length" in dict(headers) else 0
+            message = {**message, "headers": headers}
+        elif message["type"] == "http.response.body":
+            body = await secrets.mask_bytes(held + message.get("body", b""))
+            end = max(len(body) - overlap, 0) if message.get("more_body") else len(body)
+            message, held = {**message, "body": body[:end]}, body[end:]
+        await send(message)
+
+    return masked if secrets.longest_spelling else send
 
 
 async def _admit(gateway: Gateway, agent: Agent, name: str) -> ASGIApp:
