@@ -42,11 +42,12 @@ class Selection:
 
 def _is_slip(written: str, name: str) -> bool:
     """A page's name without its suffix, or one typo. Other digits, as in `2023` and `2024`, are none."""
-    if "*" in written or written == name or abs(len(written) - len(name)) > len(".markdown"):
+    if "*" in written or written == name:
         return False
     stem = name.rpartition(".")[0]
     return written == stem or (
-        len(stem or name) >= _SHORTEST_MISSPELT
+        abs(len(written) - len(name)) <= 1
+        and len(stem or name) >= _SHORTEST_MISSPELT
         and _DIGITS.findall(written) == _DIGITS.findall(name)
         and not _less_a_letter(written).isdisjoint(_less_a_letter(name))
     )
