@@ -3,6 +3,8 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
 MOUNT_NAME = re.compile(r"[a-z][a-z0-9-]*")
 RESERVED_MOUNT = "regleta"
@@ -66,3 +68,13 @@ def split_scheme(uri: str) -> tuple[str, str]:
     match = _SCHEME.match(uri)
     end = match.end() if match else 0
     return uri[:end], uri[end:]
+
+
+def is_app_only(tool: Mapping[str, Any]) -> bool:
+    """Whether a tool is for an MCP App's own controls, so that no model may see its name or call it."""
+    match tool.get("_meta"):
+        case {"ui": {"visibility": list(audiences)}}:
+            return "model" not in audiences
+        case {"ui": {"visibility": str(audience)}}:
+            return audience != "model"
+    return False

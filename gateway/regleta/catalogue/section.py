@@ -65,6 +65,7 @@ class Section:
             with suppress(InvalidUriTemplate):
                 self._templates.append(UriTemplate.parse(template["uriTemplate"]))
         self.entries = {kind: [self._entry(kind, item) for item in self.offer.lists[kind]] for kind in Kind}
+        self.app_only = {it.name: it for it in self.entries[Kind.TOOL] if naming.is_app_only(it.definition)}
         self.beginnings = {kind: _shared_beginning(kind, entries) for kind, entries in self.entries.items()}
 
     def offers_uri(self, own: str) -> bool:

@@ -17,6 +17,7 @@ class Catalogue:
         self.conflicts: dict[str, str] = {}
         """Why a mount was left out."""
         self.entries: dict[Kind, dict[str, Entry]] = {kind: {} for kind in Kind}
+        self.app_only: dict[str, Entry] = {}
         self._bare: dict[tuple[Kind, str], list[Entry]] = {}
         for section in sections:
             if conflict := self._conflict(section):
@@ -59,6 +60,7 @@ class Catalogue:
 
     def _add(self, section: Section) -> None:
         self.sections[section.mount.name] = section
+        self.app_only |= section.app_only
         for kind, entries in section.entries.items():
             for entry in entries:
                 self.entries[kind].setdefault(entry.name, entry)

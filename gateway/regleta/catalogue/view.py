@@ -30,14 +30,29 @@ class View:
         self._known: dict[str, bool] = {}
         self.stand_ins: list[Entry] = []
         """The gateway's own tools, if the agent is shown them in place of the mounts'."""
+        self._for_model: View | None = None
+
+    @property
+    def for_model(self) -> "View":
+        """The same without the tools that are only for an MCP App."""
+        if not self.catalogue.app_only:
+            return self
+        if self._for_model is None:
+            self._for_model = _ModelView(self.catalogue, self.permissions)
+            self._for_model.stand_in(self.stand_ins)
+        return self._for_model
 
     def stand_in(self, tools: list[Entry]) -> None:
         self.stand_ins = tools
         self._tools |= {tool.name: [tool] for tool in tools}
+        self._for_model = None
 
     def shown(self, kind: Kind) -> list[Entry]:
         """What the agent gets when it asks for a list."""
-        return self.stand_ins if self.stand_ins and kind is Kind.TOOL else self.listed(kind)
+        if self.stand_ins and kind is Kind.TOOL:
+            # Search does not find an app's tools, and a host lets an app call only those that are listed.
+            return [*self.stand_ins, *filter(self.permits, self.catalogue.app_only.values())]
+        return self.listed(kind)
 
     def permits(self, entry: Entry) -> bool:
         if entry.kind.is_uri:
@@ -80,7 +95,7 @@ class View:
 
     def suggestion(self, kind: Kind, name: str) -> str:
         # An agent that searches is spared a list of its own of every tool.
-        entries = self._permitted(kind) if self.stand_ins else self.listed(kind)
+        entries = self.for_model._permitted(kind) if self.stand_ins else self.for_model.listed(kind)
         spellings = {entry.own_name: entry.name for entry in entries} | {e.name: e.name for e in entries}
         match = nearest(name, spellings)
         return f" Did you mean {spellings[match]!r}?" if match else ""
@@ -102,3 +117,13 @@ class View:
             parts = (any(self.part_of(section, kind)) for kind in Kind)
             self._known[name] = self.permissions.allows_mount(name) or any(parts)
         return self._known[name]
+
+
+class _ModelView(View):
+    @property
+    def for_model(self) -> View:
+        return self
+
+    def permits(self, entry: Entry) -> bool:
+        app_only = entry.kind is Kind.TOOL and entry.name in entry.section.app_only
+        return not app_only and super().permits(entry)

@@ -10,6 +10,7 @@ from mcp import Client, ClientSession, MCPError, types
 from pydantic import BaseModel
 
 from regleta.errors import RegletaError, quoted, reason, suggestion
+from regleta.naming import is_app_only
 from regleta.openai.function import Api
 from regleta.openai.items import Request
 from regleta.openai.toolbox import Json, Source, Toolbox
@@ -41,7 +42,7 @@ class FunctionTools:
         if api not in get_args(Api):
             raise ValueError(f"api is 'responses' or 'chat', not {api!r}.")
         session = client.session if isinstance(client, Client) else client
-        tools = await _every_page(session.list_tools, "tools")
+        tools = [tool for tool in await _every_page(session.list_tools, "tools") if not is_app_only(tool)]
         toolbox = Toolbox(tools, has_resources=await _has_resources(session))
         by_name = {tool["name"]: tool for tool in tools}
         source = _ClientSource(client, session, toolbox.functions.keys(), by_name, before_call)

@@ -1,4 +1,4 @@
-"""OpenAI's limits on the size of one strict schema."""
+"""OpenAI's limits on one strict schema."""
 
 from collections.abc import Iterator
 
@@ -16,15 +16,19 @@ def check_level(level: int) -> None:
     _check(level, _LEVELS, "levels of nesting")
 
 
-def check_size(strict: Schema) -> None:
+def check_limits(strict: Schema) -> None:
     nodes = list(_nodes(strict))
     names = [name for node in nodes for name in node.get("properties", ())]
     enums = [[str(value) for value in node["enum"]] for node in nodes if "enum" in node]
+    if any(mark in name for name in names for mark in '"\n\r'):
+        raise NotStrict("one of its property names has a double quote or a line break")
     _check(len(names), _PROPERTIES, "properties")
     _check(sum(map(len, enums)), _ENUM_VALUES, "enum values")
     words = [*names, *strict.get("$defs", ()), *(value for enum in enums for value in enum)]
     _check(sum(map(len, words)), _CHARACTERS, "characters of names and enum values")
     for enum in enums:
+        if any(mark in value for value in enum for mark in '"\n\r'):
+            raise NotStrict("one of its enum or const values has a double quote or a line break")
         if len(enum) > _LONG_ENUM:
             _check(
                 sum(map(len, enum)),

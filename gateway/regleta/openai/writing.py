@@ -3,7 +3,7 @@
 from collections import Counter
 
 from regleta.openai.forms import Array, Choice, Encoded, Form, Record, Scalar, Schema, choices_in
-from regleta.openai.limits import check_level, check_size
+from regleta.openai.limits import check_level, check_limits
 from regleta.openai.wording import joined
 
 # A shorter enum is repeated, because a model reads it best in its place.
@@ -22,7 +22,7 @@ class Writer:
         schema = _described(self._body(self._root), description)
         if self._definitions:
             schema["$defs"] = self._definitions
-        check_size(schema)
+        check_limits(schema)
         return schema
 
     def _choice(self, choice: Choice, *, optional: bool = False) -> Schema:

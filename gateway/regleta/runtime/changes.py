@@ -53,7 +53,7 @@ class Changes:
 
 def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
     if kind is Kind.TOOL and (before.stand_ins or now.stand_ins):
-        return [e.definition for e in before.stand_ins] != [e.definition for e in now.stand_ins]
+        return [e.definition for e in before.shown(kind)] != [e.definition for e in now.shown(kind)]
     if any(map(now.permits, touched)):
         return True
     # Only a reload gives an agent another policy, and only a reload can change what names are.

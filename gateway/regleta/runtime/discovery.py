@@ -35,7 +35,7 @@ class Discovery(Mount):
 
     def tools_for(self, view: View) -> list[Entry]:
         sections = view.catalogue.sections.items()
-        mounts = [name for name, section in sections if any(view.part_of(section, Kind.TOOL))]
+        mounts = [name for name, section in sections if any(view.for_model.part_of(section, Kind.TOOL))]
         offer = Offer({**Offer().lists, Kind.TOOL: search_tools.definitions(mounts)})
         return Section(self, offer, len(search_tools.PUBLIC_SEARCH)).entries[Kind.TOOL]
 
@@ -50,7 +50,9 @@ class Discovery(Mount):
         delivery = delivery_of(call)
         params, remark = {**delivery.params, **meant}, " ".join(delivery.remarks)
         try:
-            return await self._gateway.call(call.agent, call.method, params, delivery.peer, remark)
+            return await self._gateway.call(
+                call.agent, call.method, params, delivery.peer, remark, by_model=True
+            )
         except MCPError as error:
             if error.code != types.INVALID_PARAMS:
                 raise
@@ -65,7 +67,7 @@ class Discovery(Mount):
         if params["name"] == search_tools.CALL:
             search_tools.call_request(arguments)
         query, limit = search_tools.search_request(arguments)
-        view = self._gateway.view(self._gateway.directory.now(agent))
+        view = self._gateway.view(self._gateway.directory.now(agent)).for_model
         found = await asyncio.get_running_loop().run_in_executor(
             self._thread, lambda: self._finder.search(view, query, limit)
         )

@@ -175,14 +175,28 @@ class Gateway:
         return view
 
     def tool_definitions(self, agent: Agent) -> list[Definition]:
-        """The tools that the agent is listed."""
-        return [entry.definition for entry in self.view(agent).shown(Kind.TOOL)]
+        """The tools that the agent's model is offered."""
+        return [entry.definition for entry in self.view(agent).for_model.shown(Kind.TOOL)]
 
-    async def call(self, agent: Agent, method: str, params: Params, peer: Peer, remark: str = "") -> Result:
-        """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit."""
-        call = new_call(agent, self.view(agent), method, params, peer, remark)
+    async def call(
+        self,
+        agent: Agent,
+        method: str,
+        params: Params,
+        peer: Peer,
+        remark: str = "",
+        *,
+        by_model: bool = False,
+    ) -> Result:
+        """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit.
+
+        A call that is known to be made `by_model` cannot reach a tool that is only for an MCP App.
+        """
+        view = self.view(agent)
+        call = new_call(agent, view.for_model if by_model else view, method, params, peer, remark)
         if not call.mount and await self._waited_for_start(call):
-            call = new_call(agent, self.view(agent), method, params, peer, remark)
+            view = self.view(agent)
+            call = new_call(agent, view.for_model if by_model else view, method, params, peer, remark)
         if (mount := self.mounts.get(call.mount)) is None:
             if call.mount == naming.RESERVED_MOUNT:
                 return await self._discovery.serve(call, self._pipeline)

@@ -62,7 +62,7 @@ class _AgentSource:
     async def call_unlisted(self, request: Request) -> Json:
         """A bare name, a tool that search found, or one whose server is starting."""
         await self._wait_for_start(request.name)
-        found = self.gateway.view(self.agent).find(Kind.TOOL, request.name)
+        found = self.gateway.view(self.agent).for_model.find(Kind.TOOL, request.name)
         # The pipeline refuses, counts and audits a name that is unknown, denied or ambiguous.
         tool = found[0].definition if len(found) == 1 else {"name": request.name}
         return await run(Function(request.name, tool), request, self)
