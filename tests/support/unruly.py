@@ -32,7 +32,7 @@ class Unruly:
             self.answers[message["id"]].put(message)
         elif method == "server/discover" and "crashes-on-discover" in self.quirks:
             os._exit(1)
-        elif "id" in message and not (method == "server/discover" and "ignores-discover" in self.quirks):
+        elif "id" in message and f"ignores-{method.removeprefix('server/')}" not in self.quirks:
             send({"jsonrpc": "2.0", "id": message["id"], **self.answer(method, params, send, headers)})
 
     def answer(self, method, params, send, headers):
@@ -48,7 +48,12 @@ class Unruly:
                 "result": {"protocolVersion": "2024-11-05", "capabilities": capabilities, "serverInfo": {}}
             }
         if method == "tools/list":
-            return {"result": self.page(int(params.get("cursor", 0)))}
+            cursor = params.get("cursor")
+            if cursor == "" and "refuses-its-empty-cursor" in self.quirks:
+                return {"error": {"code": -32602, "message": "Invalid cursor"}}
+            return {
+                "result": self.page(4 if cursor == "" and "empty-cursor" in self.quirks else int(cursor or 0))
+            }
         if method == "resources/subscribe":
             send(
                 {
@@ -88,6 +93,10 @@ class Unruly:
         page = {"tools": tools[start : start + 4]}
         if start + 4 < len(tools) or "repeats-a-cursor" in self.quirks:
             page["nextCursor"] = str(start + 4 if start + 4 < len(tools) else 4)
+        elif {"ends-with-empty-cursor", "refuses-its-empty-cursor"} & set(self.quirks):
+            page["nextCursor"] = ""
+        if start == 0 and "empty-cursor" in self.quirks:
+            page["nextCursor"] = ""
         return page
 
     def tool_pid(self, send):

@@ -82,6 +82,8 @@ class Mount(ABC):
         self.places = Places(config.max_concurrency)
         self.withheld: set[str] = set()
         """The tools, by their own names, that its pin keeps from agents."""
+        self.lister = self
+        """The mount whose lists agents are shown: another, if this is one agent's instance."""
         self._observer = observer
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
@@ -202,7 +204,20 @@ class Mount(ABC):
         if not announced:
             # Clients are told of every list that is replaced, so one that is the same stays.
             lists = {kind: items for kind, items in lists.items() if items != list(self.offer.lists[kind])}
-        self.offer = replace(self.offer, lists={**self.offer.lists, **lists})
+        if lists:
+            self.offer = replace(self.offer, lists={**self.offer.lists, **lists})
+
+    async def refresh(self, kinds: Iterable[Kind]) -> bool:
+        """Read lists that may have changed unannounced, and say whether they had."""
+        before = self.offer
+        try:
+            async with asyncio.timeout(self.start_timeout):
+                await self._read_lists(kinds, announced=False)
+        except Exception as error:
+            logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
+        if changed := self.offer is not before:
+            self._observer.mount_changed(self)
+        return changed
 
     def _on_change(self, event: ServerEvent) -> None:
         if isinstance(event, ResourceUpdated):

@@ -115,7 +115,7 @@ class IsolatedMount(Mount):
             if len(self._instances) >= MAX_INSTANCES or self._stopping.is_set():
                 raise CallFailed(f"The mount {self.name!r} cannot serve another agent now. Try again later.")
             mount = self._build(self)
-            mount.places, mount.withheld = self.places, self.withheld
+            mount.places, mount.withheld, mount.lister = self.places, self.withheld, self._listing
             mount.start()
             self._instances[agent] = _Instance(mount)
         return self._instances[agent]

@@ -39,10 +39,22 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """A definition that is not served, because it would make clients refuse the whole list."""
+
+    kind: str
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Offer:
     lists: Mapping[Kind, Sequence[Definition]] = field(default_factory=lambda: dict.fromkeys(Kind, ()))
     instructions: str | None = None
     extensions: Mapping[str, Any] = field(default_factory=dict)
+    originals: Mapping[str, Definition] = field(default_factory=dict)
+    """The server's own definitions of the tools whose schemas were repaired."""
+    left_out: Sequence[LeftOut] = ()
 
     @cached_property
     def tools(self) -> Mapping[str, Definition]:
@@ -83,28 +95,34 @@ class MaskedOffers:
 async def read_list(
     mount: str, kind: Kind, request: Callable[[str, dict[str, Any]], Awaitable[Result]]
 ) -> list[Definition]:
-    """Every page of one list."""
+    """Every page of one list.
+
+    An empty cursor is a cursor. But some servers end their lists with one, and then refuse it or start again.
+    """
     found: dict[str, Definition] = {}
     cursors: set[str] = set()
-    params: dict[str, Any] = {}
+    cursor: str | None = None
     while True:
         try:
-            page = await request(kind.list_method, params)
+            page = await request(kind.list_method, {} if cursor is None else {"cursor": cursor})
         except MCPError as error:
-            if error.code == METHOD_NOT_FOUND:
+            if error.code == METHOD_NOT_FOUND or cursor == "":
+                logger.debug("Mount %s ends %s with an error: %s", mount, kind.list_method, error)
                 break
             raise
+        known = len(found)
         for definition in page[kind.list_field]:
             found.setdefault(definition[kind.id_field], definition)
         if max(len(found), len(cursors)) > MAX_ITEMS:
             raise RegletaError(f"It lists more than {MAX_ITEMS:,} {kind.noun}s.")
-        if not (cursor := page.get("nextCursor")):
+        started_again = cursor == "" and page[kind.list_field] and len(found) == known
+        if started_again or (cursor := page.get("nextCursor")) is None:
             break
         if cursor in cursors:
-            logger.warning(
-                "Mount %s repeated a cursor in %s, so its list ends there.", mount, kind.list_method
-            )
+            if cursor:
+                logger.warning(
+                    "Mount %s repeated a cursor in %s, so its list ends there.", mount, kind.list_method
+                )
             break
         cursors.add(cursor)
-        params = {"cursor": cursor}
     return list(found.values())

@@ -12,7 +12,7 @@ from regleta.settings.credentials import secrets_in, with_flags
 
 _OWN_KEYS = {
     "plugin": {"settings"},
-    "command": {"args", "env", "cwd", "protocol"},
+    "command": {"args", "env", "inherit_env", "cwd", "protocol"},
     "url": {"transport", "headers", "oauth", "protocol"},
 }
 
@@ -59,6 +59,7 @@ class MountConfig(Table):
     command: str | None = Field(None, min_length=1)
     args: list[str] = Field([], repr=False)
     env: dict[str, str] = Field({}, repr=False)
+    inherit_env: list[str] = []
     cwd: Path | None = None
 
     url: Url | None = Field(None, repr=False)

@@ -28,6 +28,9 @@ TOOL_COUNT = len([name for name in dir(Unruly) if name.startswith("tool_")]) + l
     [
         "none",
         "repeats-a-cursor",
+        "empty-cursor",
+        "ends-with-empty-cursor",
+        "refuses-its-empty-cursor",
         "banner",
         "floods",
         "crashes-on-discover",
@@ -89,15 +92,35 @@ async def test_a_crash_fails_its_call_once_and_the_server_comes_back(connect):
     assert Path("runs").read_text() == "run\n"
 
 
-async def test_a_server_that_stops_answering_is_replaced(connect, monkeypatch):
-    async with connect(NONE + unruly("u", more="timeout = 2")) as client:
-        monkeypatch.setattr(supervisor, "PING_AFTER", 0.1)
+async def pid_once_back(client):
+    async with asyncio.timeout(30):
+        while (answer := await client.call_tool("u_pid")).is_error:
+            await asyncio.sleep(0.05)
+    return value_of(answer)
+
+
+async def test_a_server_is_replaced_only_once_a_call_has_gone_unanswered_too(connect, monkeypatch):
+    async with connect(NONE + unruly("u", "ignores-ping", more="timeout = 0.5")) as client:
+        monkeypatch.setattr(supervisor, "PING_AFTER", 0.05)
+        await client.call_tool("u_crash")  # So that the next connection is held with that value.
+        pid = await pid_once_back(client)
         monkeypatch.setattr(base, "_SHORTEST_START_TIMEOUT", 0)
-        await client.call_tool("u_crash")  # So that the next connection is held with these values.
-        frozen = value_of(await client.call_tool("u_pid"))
-        os.kill(frozen, signal.SIGSTOP)
-        await until(lambda: not alive(frozen))
-        assert value_of(await client.call_tool("u_pid")) != frozen
+
+        # A cancelled call is never answered, and says nothing of the server's health.
+        held = asyncio.create_task(client.call_tool("u_hold"))
+        await until(Path("started").exists)
+        held.cancel()
+        await asyncio.sleep(0.8)
+        os.kill(pid, signal.SIGSTOP)
+        await asyncio.sleep(0.8)
+        os.kill(pid, signal.SIGCONT)
+        assert value_of(await client.call_tool("u_pid")) == pid
+
+        os.kill(pid, signal.SIGSTOP)
+        assert "timed out" in text_of(await client.call_tool("u_pid"))
+        monkeypatch.setattr(base, "_SHORTEST_START_TIMEOUT", 30)
+        await until(lambda: not alive(pid))
+        assert await pid_once_back(client) != pid
 
 
 def test_a_flood_of_stderr_and_a_long_line_both_pass(serve):

@@ -1,16 +1,23 @@
-"""Asks a server for its change notifications: those of its lists, and of the URIs that agents watch."""
+"""Learns of a server's changes: from its notifications, or by reading its lists again as they expire."""
 
 import asyncio
-from collections.abc import Callable
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
 
 from mcp import MCPError
 
+from regleta.calls import Result
+from regleta.mounts.offer import Kind
 from regleta.mounts.upstream.link import LinkError, NotRun, background, is_response
 from regleta.mounts.upstream.session import Session
 
 _ANSWER_WAIT = 2
-_RETRY = 1
+# Between two tries to listen, or two readings of a list. The pause grows while they bring nothing.
+SHORTEST_PAUSE = 1.0
+LONGEST_PAUSE = 30.0
+_LONGEST_TTL_MS = 24 * 3600 * 1000
 
 
 class Feed:
@@ -21,6 +28,9 @@ class Feed:
         self._lock = asyncio.Lock()
         self._uris: set[str] = set()
         self._stream: asyncio.Task[None] | None = None
+        self._polls: list[asyncio.Task[None]] = []
+        self.ttls: dict[Kind, float] = {}
+        """For how many seconds each list stays fresh, if the server says."""
 
     async def follow(self, uris: frozenset[str]) -> None:
         if not self._session.can("resources", "subscribe"):
@@ -28,9 +38,28 @@ class Feed:
         async with self._lock:
             await (self._listen_to(uris) if self._session.modern else self._subscribe_to(uris))
 
+    def note_ttl(self, kind: Kind, page: Result, *, first: bool) -> None:
+        """A list expires with the first of its pages that does."""
+        if isinstance(ttl_ms := page.get("ttlMs"), int | float):
+            ttl = max(0, min(ttl_ms, _LONGEST_TTL_MS)) / 1000
+            self.ttls[kind] = ttl if first else min(ttl, self.ttls.get(kind, ttl))
+
+    def poll(self, refresh: Callable[[Iterable[Kind]], Awaitable[bool]]) -> None:
+        self._polls = [background(self._poll(kind, refresh)) for kind in self.ttls]
+
     def close(self) -> None:
-        if self._stream:
-            self._stream.cancel()
+        for task in filter(None, (self._stream, *self._polls)):
+            task.cancel()
+
+    async def _poll(self, kind: Kind, refresh: Callable[[Iterable[Kind]], Awaitable[bool]]) -> None:
+        # A listing never waits for a server, so a list cannot be read only once it is wanted.
+        declared = self._session.can(kind.list_method.partition("/")[0], "listChanged")
+        pause = SHORTEST_PAUSE
+        while True:
+            await asyncio.sleep(max(self.ttls[kind], pause) * random.uniform(1, 1.1))
+            refused_to_tell = self._stream is not None and self._stream.done()
+            changed = (refused_to_tell or not declared) and await refresh([kind])
+            pause = SHORTEST_PAUSE if changed else _longer(pause)
 
     async def _subscribe_to(self, uris: frozenset[str]) -> None:
         for uri in self._uris ^ uris:
@@ -56,15 +85,19 @@ class Feed:
 
     async def _listen(self, wanted: object, opened: asyncio.Event) -> None:
         link = self._session.link
+        pause, interrupted = SHORTEST_PAUSE, False
         while not link.lost.done():
+            started = time.monotonic()
             try:
                 async with aclosing(
                     self._session.start("subscriptions/listen", {"notifications": wanted})
                 ) as stream:
                     while not is_response(message := await anext(stream)):
+                        if message["method"] == "notifications/cancelled":
+                            break
                         if message["method"] != "notifications/subscriptions/acknowledged":
                             link.unclaimed(message)
-                        elif opened.is_set():
+                        elif interrupted:
                             self._on_gap()
                         opened.set()
                 if "error" in message and not opened.is_set():
@@ -74,4 +107,10 @@ class Feed:
                 link.lose(str(error))
             except LinkError:
                 pass
-            await asyncio.sleep(_RETRY)
+            steady = not interrupted or time.monotonic() - started > pause
+            pause, interrupted = SHORTEST_PAUSE if steady else _longer(pause), True
+            await asyncio.sleep(pause)
+
+
+def _longer(pause: float) -> float:
+    return min(pause * 1.5, LONGEST_PAUSE)

@@ -57,6 +57,8 @@ class Link(ABC):
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.heard = 0
         """How many messages have arrived: a sign of life."""
+        self.owes_answer = False
+        """Whether a call has been sent or given up since the server last answered anything."""
         self._sending: set[asyncio.Task[None]] = set()
         self._read_again_at = 0.0
 
@@ -88,8 +90,8 @@ class Link(ABC):
             await asyncio.sleep(self._read_again_at - now)
 
     def _answered(self) -> None:
-        """A busy server, whose every call logs a line, is not flooding."""
-        self._read_again_at = 0.0
+        self.owes_answer = False
+        self._read_again_at = 0.0  # A busy server, whose every call logs a line, is not flooding.
 
     def unclaimed(self, message: Message) -> None:
         """Deal with a request or notification that no call can claim."""

@@ -11,12 +11,12 @@ from typing import Any
 
 from mcp import MCPError
 from mcp.shared.subscriptions import event_from_wire
-from mcp.types import METHOD_NOT_FOUND
+from mcp.types import HEADER_MISMATCH, METHOD_NOT_FOUND
 
 from regleta.calls import Result
 from regleta.errors import CallFailed
 from regleta.mounts.base import CHANGED_LISTS, Mount, Observer
-from regleta.mounts.offer import APPS_EXTENSION, Kind
+from regleta.mounts.offer import APPS_EXTENSION, Definition, Kind
 from regleta.mounts.upstream import eras
 from regleta.mounts.upstream.conversation import Conversation
 from regleta.mounts.upstream.feed import Feed
@@ -66,6 +66,8 @@ class UpstreamMount(Mount):
         until_lost.callback(self._feed.close)
         await self._feed.follow(self._watched)
         await self._read_lists(Kind, announced=False)
+        if self.lister is self:
+            self._feed.poll(self.refresh)
         declared = session.capabilities.get("extensions")
         apps = declared.get(APPS_EXTENSION) if isinstance(declared, dict) else None
         extensions = {APPS_EXTENSION: apps} if isinstance(apps, dict) else {}
@@ -117,10 +119,17 @@ class UpstreamMount(Mount):
         try:
             if conversation := self._parking.resume(params):
                 return await conversation.follow(peer, params, self._parking)
+            listed = self.lister.offer
             try:
                 return await self._converse(method, params, peer, agent)
             except NotRun:
                 return await self._converse(method, params, peer, agent)
+            except MCPError as error:
+                if not (method == "tools/call" and self._refused_our_headers(error)):
+                    raise
+            return await self._call_with_new_headers(
+                listed.tools.get(params["name"], {}), params, peer, agent
+            )
         except (NotRun, Refused) as error:
             raise CallFailed(f"The mount {self.name!r} is not available. {error}") from None
         except LinkError as error:
@@ -128,6 +137,31 @@ class UpstreamMount(Mount):
                 f"The mount {self.name!r} failed during the call. {error} "
                 "The call may have had its effect, so it was not sent again."
             ) from None
+
+    def _refused_our_headers(self, error: MCPError) -> bool:
+        """Where the gateway sends no such headers, the code is a tool's own, and the tool has run."""
+        session = self._supervisor.session
+        return bool(error.code == HEADER_MISMATCH and self.config.url and session and session.modern)
+
+    async def _call_with_new_headers(
+        self, allowed: Definition, params: Params, peer: Peer, agent: str
+    ) -> Result:
+        """`allowed` is the tool as it was when pins and policy let the call through."""
+        for mount in dict.fromkeys((self.lister, self)):
+            await mount.refresh([Kind.TOOL])
+        self._check_pin("tools/call", params)
+        tool = self.offer.tools.get(params["name"])
+        judged = {*allowed, *(tool or ())} if self.config.pin else ("annotations", "_meta")
+        if tool is None or any(tool.get(field) != allowed.get(field) for field in judged):
+            raise CallFailed(
+                f"The mount {self.name!r} has changed this tool, so the call has not run. List tools again."
+            )
+        try:
+            return await self._converse("tools/call", params, peer, agent)
+        except MCPError as error:
+            if self._refused_our_headers(error):  # Passed on, it would blame the caller's headers.
+                raise Refused(f"It refuses the headers that its own list asks for: {error.message}") from None
+            raise
 
     async def _converse(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.places.take(agent)
@@ -150,7 +184,8 @@ class UpstreamMount(Mount):
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         kind = _KINDS[method]
-        if (session := self._supervisor.session) is None:
+        session, feed = self._supervisor.session, self._feed
+        if session is None or feed is None:
             raise LinkError("It is not connected.")
         # A server that declares nothing at all usually has tools.
         if method.partition("/")[0] not in (session.capabilities or ["tools"]):
@@ -158,10 +193,11 @@ class UpstreamMount(Mount):
         try:
             page = await session.request(method, params)
         except MCPError as error:
-            if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND:
+            if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND or kind in feed.ttls:
                 raise
             logger.warning("Mount %s refused %s: %s", self.name, method, error)
             page = {}
+        feed.note_ttl(kind, page, first="cursor" not in params)
         return await asyncio.to_thread(eras.listable, self.name, kind, page)
 
     def _relist_everything(self) -> None:

@@ -74,6 +74,14 @@ class Session:
             with suppress(MCPError):  # Even a refusal is a sign of life.
                 await self.request("ping", {})
 
+    async def ask_anything(self) -> None:
+        """For a server that ignores `ping`: a request that it has answered before."""
+        listed = next(
+            (name for name in ("tools", "prompts", "resources") if name in self.capabilities), "tools"
+        )
+        with suppress(MCPError):
+            await self.request(f"{listed}/list", {})
+
     def start(
         self,
         method: str,

@@ -1,4 +1,4 @@
-"""Streamable HTTP. Each request has a response stream of its own, so whose a message is is never in doubt."""
+"""Streamable HTTP. Each request has a response stream of its own; an older server has a shared one too."""
 
 import asyncio
 import re
@@ -10,7 +10,9 @@ import anyio
 import pydantic_core
 
 from regleta.mounts import trace_context
+from regleta.mounts.upstream.duplex import Pending, SharedStreamLink
 from regleta.mounts.upstream.link import (
+    TOO_LARGE,
     Headers,
     Link,
     LinkError,
@@ -24,12 +26,14 @@ from regleta.mounts.upstream.link import (
 from regleta.mounts.upstream.web import Client, Events, Response
 
 _SESSION = "mcp-session-id"
+_VERSION = "mcp-protocol-version"
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
 # The protocol says 404, but servers on the TypeScript and Go SDKs answer 400 with one of these.
 _FORGOTTEN = re.compile(
     rb'(^|")(Bad Request: )?(No valid session ID provided|Server not initialized|Invalid session ID)\s*("|$)'
 )
 _LONGEST_RETRY = 10
+_RESUME_TRIES = 3
 
 
 @dataclass
@@ -40,7 +44,7 @@ class _Position:
     retry: float = 1
 
 
-class _StreamableLink(Link):
+class _StreamableLink(SharedStreamLink):
     def __init__(self, on_news: Callable[[Message], None], http: Client) -> None:
         super().__init__(on_news)
         self._http = http
@@ -48,7 +52,39 @@ class _StreamableLink(Link):
         self._forgotten = False
         self._listening: asyncio.Task[None] | None = None
 
-    async def exchange(
+    def exchange(
+        self, request: Message, headers: Headers, agent: str | None
+    ) -> AsyncGenerator[Message, None]:
+        self.owes_answer |= agent is not None
+        # With no session, what comes on the shared stream may be meant for any client of the server.
+        if _SESSION in self._session_headers and self._listening and not self._listening.done():
+            return self._on_both_streams(request, headers, agent)
+        return self._on_own_stream(request, headers, agent)
+
+    async def _on_both_streams(
+        self, request: Message, headers: Headers, agent: str | None
+    ) -> AsyncGenerator[Message, None]:
+        pending = self._begin(request, agent)
+        reading = background(self._read_into(pending, request, headers))
+        try:
+            while True:
+                yield await pending.next_message()
+        finally:
+            if self._abandon(request):
+                reading.cancel()
+
+    async def _read_into(self, pending: Pending, request: Message, headers: Headers) -> None:
+        try:
+            async with aclosing(self._on_own_stream(request, headers, pending.agent)) as messages:
+                while not is_response(message := await anext(messages)):
+                    pending.inbox.put_nowait((message, 0))
+                    await pending.inbox.join()  # No faster than the caller reads.
+            del self._pending[request["id"]]
+            pending.inbox.put_nowait((message, 0))
+        except Exception as error:
+            pending.inbox.put_nowait(error)
+
+    async def _on_own_stream(
         self, request: Message, headers: Headers, agent: str | None
     ) -> AsyncGenerator[Message, None]:
         answered = False
@@ -60,16 +96,26 @@ class _StreamableLink(Link):
             if not response.is_event_stream:
                 message = await self._sole_message(response, in_session=in_session)
                 answered = True
+                self._answered()
                 yield message
                 return
             position = _Position()
             while True:
-                async with aclosing(self._streamed(response, position, for_a_request=True)) as messages:
-                    async for message in messages:
-                        answered = is_response(message)
-                        yield message
-                response = await self._resume(position)
+                failure = LinkError("It ended the stream before it answered.")
+                try:
+                    async with aclosing(self._streamed(response, position, for_a_request=True)) as messages:
+                        async for message, _ in messages:
+                            answered = is_response(message)
+                            yield message
+                except LinkError as error:
+                    failure = error
+                # The newer era, whose requests name their version, has no resuming.
+                resumable = position.event_id and _VERSION not in headers and str(failure) != TOO_LARGE
+                if not (resumable and (resumed := await self._resume(position))):
+                    raise failure
+                response = resumed
         finally:
+            self.owes_answer |= agent is not None and not answered
             # With no session the closed connection is the cancellation, and our ids would mean nothing.
             if not answered and _SESSION in self._session_headers:
                 self.cancel(request)
@@ -80,7 +126,7 @@ class _StreamableLink(Link):
                 await response.body()
 
     def handshake_done(self, version: str) -> None:
-        self._session_headers["mcp-protocol-version"] = version
+        self._session_headers[_VERSION] = version
         self._listening = background(self._listen())
 
     async def close(self) -> None:
@@ -107,10 +153,13 @@ class _StreamableLink(Link):
 
     async def _streamed(
         self, response: Response, position: _Position, *, for_a_request: bool
-    ) -> AsyncGenerator[Message, None]:
+    ) -> AsyncGenerator[tuple[Message, int], None]:
+        """Each message, with its size."""
         async with aclosing(response):
             async for event in Events(response):
-                position.event_id = event.id
+                if event.kind == b"endpoint" and _VERSION not in self._session_headers:
+                    raise LinkError("It speaks HTTP+SSE. Check the mount's transport.")
+                position.event_id = event.id or position.event_id
                 if event.retry_ms:
                     position.retry = min(event.retry_ms / 1000, _LONGEST_RETRY)
                 message = decode(event.data) if event.kind == b"message" and event.data else None
@@ -121,7 +170,7 @@ class _StreamableLink(Link):
                     await self.pace(len(event.data))
                 if message:
                     self.heard += 1
-                    yield message
+                    yield message, len(event.data)
 
     async def _sole_message(self, response: Response, *, in_session: bool) -> Message:
         try:
@@ -141,9 +190,9 @@ class _StreamableLink(Link):
             raise LinkError("Its answer is not MCP. Check the mount's url.")
         raise (Refused if status in (401, 403, 429) else LinkError)(response.describe_status())
 
-    async def _resume(self, position: _Position) -> Response:
-        """An older server may end a stream before the response, for the client to ask for the rest."""
-        if position.event_id and self._listening:
+    async def _resume(self, position: _Position) -> Response | None:
+        """Ask for the rest of a stream that ended or broke before the response."""
+        for _ in range(_RESUME_TRIES):
             await asyncio.sleep(position.retry)
             # Not NotRun, whatever happens: the request itself did arrive.
             with suppress(LinkError):
@@ -151,10 +200,13 @@ class _StreamableLink(Link):
                 if response.is_event_stream:
                     return response
                 await response.aclose()
-        raise LinkError("It ended the stream before it answered.")
+                # 409 comes from a server that has yet to notice the break.
+                if response.status < 500 and response.status not in (409, 429):
+                    break
+        return None
 
     async def _listen(self) -> None:
-        """The stream on which an older server sends what belongs to no request."""
+        """The stream on which an older server sends what it ties to no request."""
         position = _Position()
         worked = False
         while True:
@@ -163,10 +215,12 @@ class _StreamableLink(Link):
                 if response.is_event_stream:
                     worked = True
                     async with aclosing(self._streamed(response, position, for_a_request=False)) as messages:
-                        async for message in messages:
+                        async for message, size in messages:
                             if not is_response(message):
-                                self.unclaimed(message)
-                elif worked:  # The refusal may say that the session is forgotten.
+                                self._route(message, size)
+                elif worked:  # The refusal may say that the session is forgotten, or the event.
+                    if response.status == 400:
+                        position.event_id = ""
                     await self._sole_message(response, in_session=_SESSION in self._session_headers)
                 else:
                     await response.aclose()

@@ -10,7 +10,7 @@ from typing import Protocol
 from mcp import MCPError
 
 from regleta.errors import CallFailed, reason
-from regleta.mounts.upstream.link import Link, LinkError, Message
+from regleta.mounts.upstream.link import Link, LinkError, Message, NotRun, Refused
 from regleta.mounts.upstream.session import Session
 from regleta.mounts.upstream.sse import open_sse
 from regleta.mounts.upstream.stdio import Tail, open_stdio
@@ -22,6 +22,7 @@ FIRST_DELAY = 0.1
 LONGEST_DELAY = 10
 PING_AFTER = 10
 RECONNECT_WAIT = 15
+_ENDPOINT_WAIT = 5
 
 
 class Owner(Protocol):
@@ -90,9 +91,7 @@ class Supervisor:
         async with AsyncExitStack() as until_lost:
             try:
                 async with asyncio.timeout(self._owner.start_timeout):
-                    session = Session(await until_lost.enter_async_context(self._open_link(http)))
-                    await session.open(probe=probe)
-                    self.session = session
+                    session = self.session = await self._open_session(http, until_lost, probe=probe)
                     await self._owner.connected(session, until_lost)
             except TimeoutError:
                 self._go_down(f"It did not answer within {self._owner.start_timeout:g} s.", printed_before)
@@ -108,6 +107,25 @@ class Supervisor:
                 self._go_down(await self._hold(session), printed_before)
         return True
 
+    async def _open_session(self, http: Client | None, until_lost: AsyncExitStack, *, probe: bool) -> Session:
+        session = Session(await until_lost.enter_async_context(self._open_link(http)))
+        try:
+            await session.open(probe=probe)
+        except (LinkError, MCPError) as refusal:
+            may_be_sse = self._config.kind == "http" and self._config.transport is None
+            if not (http and may_be_sse) or isinstance(refusal, NotRun | Refused):
+                raise
+            await until_lost.aclose()
+            try:
+                async with asyncio.timeout(_ENDPOINT_WAIT):
+                    session = Session(
+                        await until_lost.enter_async_context(open_sse(http, self._owner.on_news))
+                    )
+            except (LinkError, TimeoutError):
+                raise refusal from None
+            await session.open(probe=False)
+        return session
+
     def _open_link(self, http: Client | None) -> AbstractAsyncContextManager[Link]:
         if http is None:
             return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_news)
@@ -122,8 +140,7 @@ class Supervisor:
             await asyncio.wait([link.lost], timeout=PING_AFTER)
             try:
                 if link.heard == heard and not link.lost.done():
-                    # As long as a call may take, because many servers answer nothing while they run one.
-                    await asyncio.wait_for(session.ping(), self._owner.start_timeout)
+                    await self._check_on(session)
             except TimeoutError:
                 if link.heard == heard:
                     link.lose(f"It has not answered for {self._owner.start_timeout:g} s.")
@@ -131,6 +148,19 @@ class Supervisor:
                 if link.heard == heard or isinstance(error, MCPError):
                     link.lose(reason(error))
         return link.lost.result()
+
+    async def _check_on(self, session: Session) -> None:
+        """Raises if the server is gone. An ignored ping does not show that, nor does a cancelled call."""
+        owes_answer = session.link.owes_answer
+        try:
+            # With no second request to follow, the ping must outlast an attempt to connect.
+            await asyncio.wait_for(session.ping(), PING_AFTER * (0.2 if owes_answer else 1.5))
+        except NotRun:
+            raise
+        except (TimeoutError, LinkError) as error:
+            if owes_answer or isinstance(error, LinkError):
+                # As long as a call may take, because many servers answer nothing while they run one.
+                await asyncio.wait_for(session.ask_anything(), self._owner.start_timeout)
 
     def _go_down(self, why: str, printed_before: int) -> None:
         self.session, self._why_down = None, why
