@@ -35,7 +35,14 @@ class Trial:
 
 
 async def run_trial(
-    gateway: Gateway, agent: Agent, method: Method, name: str, arguments: dict[str, Any], remark: str
+    gateway: Gateway,
+    agent: Agent,
+    method: Method,
+    name: str,
+    arguments: dict[str, Any],
+    remark: str,
+    *,
+    by_model: bool = False,
 ) -> Trial:
     params: dict[str, Any] = (
         {"uri": name} if method == "resources/read" else {"name": name, "arguments": arguments}
@@ -49,7 +56,7 @@ async def run_trial(
     result, problem, began = None, None, time.perf_counter()
     try:
         with acting_as(agent):
-            result = await gateway.call(agent, method, params, peer, remark)
+            result = await gateway.call(agent, method, params, peer, remark, by_model=by_model)
     except MCPError as error:
         problem = Problem(error.code, error.message)
     except Exception:
