@@ -50,6 +50,7 @@ class Modern:
         meta = {key: value for key, value in call.params["_meta"].items() if key in (_VERSION, _CAPABILITIES)}
         params: dict[str, Any] = {"_meta": meta}
         schemas = {}
+        cursors: list[object] = []
         for _ in range(_MOST_PAGES):
             answer = await self.ask(Message.of(id="bridge", method="tools/list", params=params), deliver)
             page = answer.fields.get("result", {})
@@ -57,8 +58,9 @@ class Modern:
                 if "x-mcp-header" in str(tool.get("inputSchema")):
                     schemas[tool["name"]] = tool["inputSchema"]
             params["cursor"] = page.get("nextCursor")
-            if not params["cursor"]:
+            if params["cursor"] is None or params["cursor"] in cursors:
                 break
+            cursors.append(params["cursor"])
         self._schemas = schemas
 
 
