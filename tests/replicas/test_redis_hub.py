@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -18,6 +19,7 @@ from regleta.sharing.hub import Away, Hub
 from regleta.sharing.rates import SharedRates
 from tests.support.clients import until
 from tests.support.mounting import free_port
+from tests.support.processes import PROJECT
 from tests.support.redis_server import throwaway_redis
 from tests.support.requirements import program
 
@@ -135,3 +137,35 @@ def test_a_missing_package_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis.asyncio.connection", None)
     with pytest.raises(ConfigError, match=r"regleta\[redis\]"):
         Hub("redis://127.0.0.1:1", Secrets())
+
+
+def documented_user(redis_server, without=None):
+    """Makes the user of docs/replicas.md, and gives its URL."""
+    page = (PROJECT / "docs/replicas.md").read_text(encoding="utf-8")
+    words = re.search("^ACL SETUSER .*", page, re.MULTILINE)[0].split()
+    redis_server.run("ACL", "DELUSER", "regleta")
+    redis_server.run(*(word for word in words if word != f"+{without}"))
+    return redis_server.url(8).replace("//", "//regleta:PASSWORD@")
+
+
+async def test_the_documented_user_can_count_and_publish(redis_server):
+    async with hub_at(url := documented_user(redis_server)) as hub, hub_at(url) as other:
+        heard, shared = [], SharedRates(hub)
+        other.handlers["news"] = lambda _, body: heard.append(body)
+        waits = [await shared.spend("a", Rate(2, "hour", 3600)) for _ in range(3)]
+        assert waits[:2] == [0, 0]
+        assert waits[2] > 3500
+        await until(lambda: other.problem is None)
+        await hub.send("news", 1)
+        await until(lambda: heard == [1])
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["SELECT", "SUBSCRIBE", "PUBLISH", "EVAL", *sorted({*re.findall(r"call\('(\w+)", rates._SPEND)})],
+)
+async def test_a_missing_command_is_named_before_any_call(redis_server, command):
+    async with hub_at(documented_user(redis_server, command.lower())) as hub:
+        with pytest.raises(Away, match=rf"(?i)\b{command}\b"):
+            await hub.send("news", 1)
+        assert command.lower() in hub.problem.lower()

@@ -20,7 +20,23 @@ _BEAT = 0.5
 _RETRY = 0.25
 _EVERYONE = "all"
 # It needs what the real work needs, so a Redis that is read-only, full or short of rights counts as away.
-_PROBE = "redis.call('SET', KEYS[1], '', 'PX', 1000) return redis.call('PUBLISH', KEYS[1], '')"
+# So it has each command of the script in rates.py. RPUSH is the first write, as Redis checks its memory
+# only then.
+_PROBE = """
+local function try(command, ...)
+  local reply = redis.pcall(command, ...)
+  if type(reply) == 'table' and reply.err then
+    error({err = 'ERR ' .. command .. ' failed: ' .. reply.err})
+  end
+  return reply
+end
+try('TIME')
+if not try('LINDEX', KEYS[1], 0) then try('RPUSH', KEYS[1], '') end
+try('PEXPIRE', KEYS[1], 1000)
+try('LSET', KEYS[1], 0, '')
+try('LPOP', KEYS[1])
+return try('PUBLISH', ARGV[1], '')
+"""
 
 Handler = Callable[[str, Any], None]
 """Takes the sending process and what it sent."""
@@ -115,7 +131,8 @@ class Hub:
         async with asyncio.timeout(PATIENCE):
             for listener in (_EVERYONE, self.process):
                 await self._news.send_command("SUBSCRIBE", self.name("to", listener))
-            await self._news.read_response()
+            while (await self._news.read_response())[::2] != [b"subscribe", 2]:
+                pass  # Either may be refused.
         await self._probe()
         if again := self._tried.is_set():
             logger.info("Can use Redis again.")
@@ -126,7 +143,8 @@ class Hub:
 
     async def _probe(self) -> None:
         async with asyncio.timeout(PATIENCE):
-            await self._exchange("EVAL", _PROBE, 1, self.name("to", self.process), probing=True)
+            key, channel = self.name("rate", f"probe:{self.process}"), self.name("to", self.process)
+            await self._exchange("EVAL", _PROBE, 1, key, channel, probing=True)
 
     async def _beat(self) -> None:
         while True:
