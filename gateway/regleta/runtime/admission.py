@@ -1,8 +1,8 @@
-"""Who holds a key or a token, and the end of their open requests once they no longer do."""
+"""Who holds a key or a token, and the end of their open requests once they no longer do, or cancel them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,11 +30,41 @@ class Caller(NamedTuple):
     token: Verified | None = None
 
 
+class Cancellations:
+    """The running requests that a notification can cancel, here or at another process."""
+
+    def __init__(self) -> None:
+        self.forwarders: list[Callable[[str], None]] = []
+        """Each passes a cancellation on to other processes, without waiting."""
+        self._running: dict[str, list[anyio.CancelScope]] = {}
+
+    def add(self, request: str, scope: anyio.CancelScope) -> None:
+        self._running.setdefault(request, []).append(scope)
+
+    def remove(self, request: str, scope: anyio.CancelScope) -> None:
+        self._running[request].remove(scope)
+        if not self._running[request]:
+            del self._running[request]
+
+    def cancel(self, request: str) -> None:
+        if request in self._running:
+            self.cancel_here(request)
+        else:
+            for forward in self.forwarders:
+                forward(request)
+
+    def cancel_here(self, request: str) -> None:
+        # Of two under one id, nothing tells which is meant.
+        if len(scopes := self._running.get(request, [])) == 1:
+            scopes[0].cancel()
+
+
 class Admission:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._tokens: Tokens | None = None
         self.throttle = Throttle()
+        self.cancellations = Cancellations()
         self.open_requests: dict[anyio.CancelScope, Caller] = {}
 
     async def identify(self, key: str | None) -> Caller | None:

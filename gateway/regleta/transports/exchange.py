@@ -22,6 +22,7 @@ KEEP_ALIVE = 15
 
 _SCOPE_KEY = "regleta.exchange"
 _WATCH_AFTER = 0.05
+_REQUEST_CANCELLED = -32800
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -48,6 +49,7 @@ class Exchange:
         self._send = send
         self._may_stream = may_stream
         self._streaming = False
+        self._answered = False
         self._serving = serving
         self._watcher: asyncio.Task[None] | None = None
 
@@ -68,8 +70,22 @@ class Exchange:
         notification: dict[str, Any] = {"jsonrpc": "2.0", "method": method, "params": params or {}}
         await self._stream(_event(pydantic_core.to_json(notification)))
 
+    async def end_unanswered(self, request_id: str | int, *, as_stream: bool) -> None:
+        """A cancelled request should get no response, which only a stream can do without."""
+        if self._answered:
+            return
+        headers: list[tuple[bytes, bytes]] = list(_STREAM_HEADERS)
+        body = b""
+        if not as_stream:
+            error = {"code": _REQUEST_CANCELLED, "message": "The request was cancelled."}
+            headers = [(b"content-type", b"application/json")]
+            body = pydantic_core.to_json({"jsonrpc": "2.0", "id": request_id, "error": error})
+        if not self._streaming:
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self._send({"type": "http.response.body", "body": body})
+
     async def _answer(self, message: Message) -> None:
-        self._may_stream = False
+        self._may_stream, self._answered = False, True
         if not self._streaming:
             await self._send(message)
         elif message["type"] == "http.response.body":

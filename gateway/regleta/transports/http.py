@@ -1,6 +1,12 @@
-"""Streamable HTTP: stateless for everyone, with sessions for older clients if `legacy_sessions` is on."""
+"""Streamable HTTP: stateless for everyone, with sessions for older clients if `legacy_sessions` is on.
 
-from collections.abc import AsyncIterator
+Without them, an older client is still given a session id, of which nothing is stored. Request ids collide
+between clients, even under one key, and this is what tells whose call a cancellation means.
+"""
+
+import hashlib
+import secrets
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
@@ -30,6 +36,7 @@ PATHS = frozenset({"/mcp", "/mcp/", "/"})
 class StreamableHTTP:
     def __init__(self, gateway: Gateway) -> None:
         self._subscriptions = Subscriptions(gateway)
+        self._cancellations = gateway.admission.cancellations
         server = build_server(gateway, self._subscriptions)
         self._stateless = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
@@ -76,14 +83,35 @@ class StreamableHTTP:
         replay = replaying(body, receive)
         if self._sessions and _belongs_to_a_session(headers, message):
             await _in_session(self._sessions, scope, replay, send)
-        elif message.get("method") == "subscriptions/listen":
+        elif (method := message.get("method")) == "subscriptions/listen":
             await self._stateless.handle_request(scope, replay, send)
         else:
             # `*/*` is what curl sends, and whoever pipes its output expects JSON.
             accept = headers.get(b"accept", b"*/*")
             may_stream = b"text/event-stream" in accept or (b"*/*" in accept and b'"progressToken"' in body)
+            if method == "initialize":
+                send = partial(_with_session_id, send)
+            elif method == "notifications/cancelled":
+                cancelled = (message.get("params") or {}).get("requestId")
+                if request := _request_key(headers, cancelled):
+                    self._cancellations.cancel(request)
             exchange = Exchange(receive, send, scope[SERVING], may_stream=may_stream)
-            await exchange.serve(partial(self._short_cut.serve, headers, message, exchange), scope, replay)
+            serving = exchange.serve(
+                partial(self._short_cut.serve, headers, message, exchange), scope, replay
+            )
+            if not (request := _request_key(headers, message.get("id"))):
+                await serving
+            elif await self._was_cancelled(request, serving):
+                await exchange.end_unanswered(message["id"], as_stream=may_stream)
+
+    async def _was_cancelled(self, request: str, serving: Awaitable[None]) -> bool:
+        with anyio.CancelScope() as running:
+            self._cancellations.add(request, running)
+            try:
+                await serving
+            finally:
+                self._cancellations.remove(request, running)
+        return running.cancelled_caught
 
     async def _until_closed(
         self, sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
@@ -118,6 +146,20 @@ async def _in_session(
     # The SDK lets only the user who opened a session use it.
     scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=current_agent().name, scopes=[]))
     await sessions.handle_request(scope, receive, send)
+
+
+async def _with_session_id(send: Send, message: Message) -> None:
+    if message["type"] == "http.response.start" and message["status"] == 200:
+        session = (b"mcp-session-id", secrets.token_hex(16).encode())
+        message = {**message, "headers": [*message["headers"], session]}
+    await send(message)
+
+
+def _request_key(headers: Headers, request_id: object) -> str | None:
+    """The same in every process, and short. None if the request cannot be told from another client's."""
+    if not (session := headers.get(b"mcp-session-id")) or type(request_id) not in (int, str):
+        return None
+    return hashlib.sha256(repr((current_agent().name, session, request_id)).encode()).hexdigest()
 
 
 def _belongs_to_a_session(headers: Headers, message: dict[str, Any]) -> bool:

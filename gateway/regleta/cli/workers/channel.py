@@ -25,15 +25,19 @@ Subject = Literal[
     "gather figures",
     "own figures",
     "pong",
+    # Either way.
+    "cancel",
 ]
 Message = tuple[Subject, Any]
+
+_MOST_QUEUED = 1000
 
 
 class Channel:
     """Threads do the waiting, as no event loop can watch a pipe on every system.
 
     Few messages are ever queued: each side has one request for figures open at most, a worker that leaves
-    a dozen pings unanswered is replaced, and the rest are rare.
+    a dozen pings unanswered is replaced, cancellations are dropped past a limit, and the rest are rare.
     """
 
     def __init__(self, pipe: Connection) -> None:
@@ -43,6 +47,10 @@ class Channel:
 
     def send(self, subject: Subject, content: Any = None) -> None:
         self._outgoing.put((subject, content))
+
+    def send_cancellation(self, request: str) -> None:
+        if self._outgoing.qsize() < _MOST_QUEUED:
+            self.send("cancel", request)
 
     async def messages(self) -> AsyncIterator[Message]:
         """Until the other side is gone."""

@@ -133,6 +133,9 @@ class Supervisor:
                     self._missed_a_reload |= self._processes.keys() - self._ready.keys()
                     for other in set(self._ready.values()) - {channel}:
                         other.send("reload")
+                case "cancel":
+                    for other in set(self._ready.values()) - {channel}:
+                        other.send_cancellation(content)
                 case "gather figures":
                     self._figures.gather_for(channel)
                 case "own figures":

@@ -27,6 +27,8 @@ class Worker:
             self._gateway.upkeep.announcements.after_reload = self._report_settings
             if self.last_reload is None:  # A replacement's settings may be older than the parent's by now.
                 self._report_settings(untold=False)
+            cancellations = self._gateway.admission.cancellations
+            cancellations.forwarders.append(self._channel.send_cancellation)
             self._channel.send("ready")
             async for subject, content in self._channel.messages():
                 match subject:
@@ -41,6 +43,8 @@ class Worker:
                     case "all figures" if self._gathered:
                         self._gathered.set_result(content)
                         self._gathered = None
+                    case "cancel":
+                        cancellations.cancel_here(content)
                     case "ping":
                         self._channel.send("pong")
                     case "stop":

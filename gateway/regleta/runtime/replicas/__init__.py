@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextvars import Context
 from typing import TYPE_CHECKING
 
 from regleta.runtime.replicas.answers import Answers
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from regleta.runtime.gateway import Gateway
 
 _LAST_WORDS = 0.5
+_MOST_CANCELLATIONS = 1000
 
 
 class Replicas:
@@ -26,6 +28,10 @@ class Replicas:
         gateway.steps.limits.shared = SharedRates(hub).spend
         hub.handlers["revoked"] = lambda _, revoked: gateway.upkeep.revocations.add(revoked)
         hub.handlers["reload"] = lambda *_: gateway.upkeep.announcements.relayed_reload.set()
+        cancellations = gateway.admission.cancellations
+        hub.handlers["cancelled"] = lambda _, request: cancellations.cancel_here(request)
+        cancellations.forwarders.append(self._forward_cancellation)
+        self._forwarding: set[asyncio.Task[bool]] = set()
 
     @property
     def problem(self) -> str | None:
@@ -49,3 +55,9 @@ class Replicas:
             return await self._hub.send(topic, body)
         except Away:
             return False
+
+    def _forward_cancellation(self, request: str) -> None:
+        if len(self._forwarding) < _MOST_CANCELLATIONS:
+            task = asyncio.create_task(self.broadcast("cancelled", request), context=Context())
+            self._forwarding.add(task)
+            task.add_done_callback(self._forwarding.discard)

@@ -47,6 +47,10 @@ class Message:
 Deliver = Callable[[Message], Awaitable[None]]
 
 
+class NoStream(CallFailed):
+    """The gateway keeps no sessions, so it has nothing to send between requests."""
+
+
 class SessionForgotten(CallFailed):
     """The gateway does not know the session, so it did not run the request."""
 
@@ -101,6 +105,8 @@ class Endpoint:
             async with self.http.stream(verb, self._url, headers=headers, content=body) as response:
                 if response.status_code == 404 and SESSION_HEADER in headers:
                     raise SessionForgotten(f"The session with {self._name} has ended.")
+                if response.status_code == 405 and verb == "GET":
+                    raise NoStream(f"There is no stream at {self._name}.")
                 yield response
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise CallFailed(

@@ -5,7 +5,14 @@ from contextlib import suppress
 import anyio
 
 from regleta.errors import CallFailed
-from regleta.transports.bridge.endpoint import SESSION_HEADER, Deliver, Endpoint, Message, SessionForgotten
+from regleta.transports.bridge.endpoint import (
+    SESSION_HEADER,
+    Deliver,
+    Endpoint,
+    Message,
+    NoStream,
+    SessionForgotten,
+)
 
 _RETRY = 1
 _MOST_WISHES = 10_000
@@ -54,6 +61,8 @@ class Legacy:
                 try:
                     if self.has_session:
                         await self._endpoint.tell("GET", headers, None, self._deliver)
+                except NoStream:
+                    await self._opened.wait()
                 except SessionForgotten:
                     await self._renew(headers)
                     await anyio.sleep(_RETRY / 10)  # A balancer may send each request to another process.
