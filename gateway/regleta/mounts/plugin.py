@@ -171,8 +171,9 @@ class PluginMount(Mount):
             result = await self._server.request(method, params, peer)
         except SystemExit:
             raise CallFailed(f"The mount {self.name!r} tried to exit instead of answering.") from None
-        if result.get("isError"):
-            shorten_rejection(result)
+        match result:
+            case {"isError": True, "content": [{"text": str()}]}:
+                shorten_rejection(result)
         return sendable(result)
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:

@@ -13,8 +13,8 @@ from regleta.logs import Secrets
 from regleta.pipeline.approvals import Approvals
 from regleta.pipeline.audit import Audit
 from regleta.pipeline.audit_log import AuditLog
-from regleta.pipeline.delivery import deliver, new_call
-from regleta.pipeline.failures import report_failures
+from regleta.pipeline.delivery import check_middleware, deliver, new_call
+from regleta.pipeline.failures import replace_retired_errors, report_failures
 from regleta.pipeline.limits import Limits
 from regleta.pipeline.metering import Meter
 from regleta.pipeline.policy import check_arguments, enforce_policy
@@ -62,6 +62,8 @@ class Steps:
         audit = Audit(self.audit_log, self._secrets, settings.audit_arguments) if settings.audit else None
         self.recording = Recording(self.meter, audit, self.tracing.describe if self.tracing else None)
         approves = any(agent.approve for agent in agents)
+        # A reload may bring the first middleware while a call waits for its approval.
+        has_middleware = approves or bool(required.needed)
         steps: list[tuple[Middleware, bool]] = [
             (partial(report_failures, self._secrets), True),
             (self.recording.step, True),
@@ -71,8 +73,9 @@ class Steps:
             (required.check, approves),
             (partial(self.approvals.hold, settings), approves),
             (self.timeouts, True),
-            # A reload may bring the first middleware while a call waits for its approval.
-            (partial(required.run_middleware, self._secrets), approves or bool(required.needed)),
+            (replace_retired_errors, True),
+            (check_middleware, has_middleware),
+            (partial(required.run_middleware, self._secrets), has_middleware),
         ]
         traced = [self.tracing.step] if self.tracing else []
         return chain([*traced, *(step for step, needed in steps if needed)], deliver)

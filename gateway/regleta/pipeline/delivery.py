@@ -7,10 +7,11 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.shared.exceptions import NoBackChannelError
 
-from regleta.calls import Agent, Call, Result
+from regleta.calls import Agent, Call, Next, Result
 from regleta.catalogue import Entry, View
 from regleta.catalogue.links import with_public_links
 from regleta.mounts.offer import Kind
+from regleta.pipeline.results import valid_result
 from regleta.sdk import Params, Peer
 
 _KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read": Kind.RESOURCE}
@@ -66,6 +67,7 @@ async def deliver(call: Call) -> Result:
         if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
             raise _with_public_uri(error, entry, delivery.view) from error
         raise
+    result = valid_result(call, result, delivery.peer)
     if (
         isinstance(meta := result.get("_meta"), dict)
         and meta.pop(types.SERVER_INFO_META_KEY, None)
@@ -73,6 +75,10 @@ async def deliver(call: Call) -> Result:
     ):
         del result["_meta"]
     return with_public_links(result, entry.section.public_link)
+
+
+async def check_middleware(call: Call, next: Next) -> Result:
+    return valid_result(call, await next(call), delivery_of(call).peer, from_middleware=True)
 
 
 def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:

@@ -1,4 +1,4 @@
-"""What the short cut borrows from the SDK, and what it has in place of the SDK's own request."""
+"""The SDK's checks of requests and results, and what the short cut has in place of its request."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,11 +13,24 @@ from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.message import MessageMetadata, ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 from mcp.types import methods
+from mcp_types import _v2026_07_28 as modern
+from pydantic import RootModel, ValidationError
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Scope
 
 from regleta.calls import Result
+
+NULL = RootModel[None](None)
+"""Goes out as JSON's null, where the SDK would leave out a field that is None."""
+
+# The SDK's own table also takes an `InputRequiredResult`, whose optional fields fit any object.
+_COMPLETE_RESULTS = {
+    **methods.SERVER_RESULTS,
+    ("tools/call", "2026-07-28"): modern.CallToolResult,
+    ("prompts/get", "2026-07-28"): modern.GetPromptResult,
+    ("resources/read", "2026-07-28"): modern.ReadResourceResult,
+}
 
 
 @dataclass(slots=True)
@@ -41,7 +54,7 @@ class StatelessRequest:
 
     @property
     def cancel_requested(self) -> anyio.Event:
-        return anyio.Event()  # Hanging up is the only way to cancel.
+        return anyio.Event()  # A cancellation reaches the handler's task instead.
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
@@ -63,6 +76,22 @@ def described_client(
     return connection.client_params, connection.client_capabilities
 
 
-def checked_tool_result(version: str, result: Result) -> Result:
+def complete_result(method: str, version: str, result: Result) -> Result:
     """Less what that version does not define. Raises ValueError if the protocol forbids it."""
-    return methods.serialize_server_result("tools/call", version, result)
+    complete = result | {"resultType": "complete"}
+    return methods.serialize_server_result(method, version, complete, surface=_COMPLETE_RESULTS)
+
+
+def check_input_required(result: Result) -> None:
+    """Raises ValueError if the protocol forbids it."""
+    asking = modern.InputRequiredResult.model_validate(result, by_name=False)
+    if not result.get("inputRequests") and asking.request_state is None:
+        raise ValueError("An input_required result needs inputRequests or requestState.")
+
+
+def first_problem(error: ValueError) -> str:
+    """The field and what is wrong with it. Pydantic's own text would repeat the value."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))[:200]}: {problem['msg']}."

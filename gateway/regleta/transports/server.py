@@ -93,6 +93,8 @@ def _completed(ctx: Context, result: Result) -> Result:
     """Adds the fields that 2026-07-28 requires, and that a middleware's own answer may lack."""
     if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS or result.get("resultType") == "input_required":
         return result
+    if result.get("structuredContent", {}) is None:
+        result = result | {"structuredContent": sdk.NULL}
     if ctx.method in ("tools/call", "prompts/get", "completion/complete"):
         return {"resultType": "complete"} | result
     # Private, because each agent sees something else.
@@ -122,10 +124,8 @@ async def _finish(gateway: Gateway, ctx: Context, call_next: CallNext) -> Handle
     try:
         result = await call_next(ctx)
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))[:200]
         raise MCPError(
-            types.INVALID_PARAMS, f"Wrong {ctx.method} request. {where}: {problem['msg']}."
+            types.INVALID_PARAMS, f"Wrong {ctx.method} request. {sdk.first_problem(error)}"
         ) from None
     if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
         _introduce(gateway, ctx, result)

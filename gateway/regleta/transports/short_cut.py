@@ -33,7 +33,6 @@ _ACCEPTS = {
 }
 _ENVELOPE = {"jsonrpc", "id", "method", "params"}
 _PARAMS = {"name", "arguments", "_meta"}
-_RESULT = {"content", "structuredContent", "isError", "resultType"}
 _RESERVED = "io.modelcontextprotocol/"
 _KNOWN_CLIENTS = 256
 _LONGEST_CLIENT = 4096
@@ -98,12 +97,11 @@ class ShortCut:
         )
 
     def _answer(self, request_id: str | int, result: Result, peer: sdk.Peer) -> bytes | None:
+        """The pipeline has made the result valid for this version."""
         if result.get("resultType", "complete") != "complete":
             return None
         result = result | {"resultType": "complete"}
         try:
-            if not _is_text(result):
-                result = sdk.checked_tool_result(peer.version, result)
             if not peer.modern:
                 result.pop("resultType", None)
             elif types.SERVER_INFO_META_KEY in (meta := result.get("_meta", {})):
@@ -128,18 +126,6 @@ def _is_plain_call(message: dict[str, Any]) -> bool:
         and type(meta := params.get("_meta", {})) is dict
         and type(meta.get("progressToken", 0)) in (int, str)
     )
-
-
-def _is_text(result: Result) -> bool:
-    """The commonest result, which every version of the protocol takes as it is."""
-    match result:
-        case {"content": [{"type": "text", "text": str()} as block]} if len(block) == 2:
-            return (
-                result.keys() <= _RESULT
-                and type(result.get("isError", False)) is bool
-                and type(result.get("structuredContent", {})) is dict
-            )
-    return False
 
 
 def _are_plain(headers: Headers, lines: int) -> bool:
