@@ -108,7 +108,6 @@ class UpstreamMount(Mount):
             result = await eras.answer_rounds(result, params, peer, send)
         if method != "tools/call" or result.get("resultType") == "input_required":
             return result
-        result.setdefault("content", [])
         return (
             result
             if peer.modern

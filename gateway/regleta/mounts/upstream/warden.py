@@ -90,7 +90,10 @@ def main() -> None:
     try:
         server = subprocess.Popen(wanted["argv"], env=wanted["env"])
     except (OSError, ValueError) as error:
-        sys.exit(f"Cannot run {wanted['argv'][0]}: {getattr(error, 'strerror', error)}.")
+        program = wanted["argv"][0]
+        has_arguments = isinstance(error, FileNotFoundError) and " " in program
+        hint = " `command` is the program alone: put its arguments in `args`." if has_arguments else ""
+        sys.exit(f"Cannot run {program}: {getattr(error, 'strerror', error)}.{hint}")
     # The gateway learns of a crash when the server's output closes, so no copy of it may stay open here.
     os.closerange(0, 2)
     warden = Warden(server.pid)
