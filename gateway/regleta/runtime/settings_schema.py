@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from typing import Any, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -40,8 +41,11 @@ def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
         if isinstance(value, str):
             # An address is typed so because it may hold a login. One that holds none is ordinary.
             yield from secrets_in(value, "secret" if "://" in value else "password")
+    elif get_origin(annotation) in (Union, UnionType, Annotated):
+        for argument in get_args(annotation):
+            yield from declared_secrets(argument, value)
     elif arguments := get_args(annotation):
-        # The value itself may fit a part of a union; its items may fit a list's or a table's.
+        # A validator may turn a single value into a list of one.
         items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
         for argument in arguments[-1:] if get_origin(annotation) in (dict, Mapping) else arguments:
             for inner in (value, *items):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from regleta_openapi.domain.addresses import Origin, checked_base, first_server, origin_of, written
 from regleta_openapi.domain.entries import Entry, read_operation, tool_names
@@ -12,6 +12,8 @@ from regleta_openapi.domain.errors import SpecError
 from regleta_openapi.domain.operations import Operation
 from regleta_openapi.domain.references import Node, References
 from regleta_openapi.domain.schemas import Schemas
+from regleta_openapi.domain.security import Configured, Security
+from regleta_openapi.domain.swagger import upgrade_entry, upgrade_root
 
 _METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
 
@@ -30,18 +32,33 @@ class Selection(NamedTuple):
 @dataclass
 class Api:
     origin: Origin | None = None
-    """The only one that gets the configured headers."""
+    """The only one that gets the configured headers and credentials."""
     operations: list[Operation] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
 
-def read_api(source: Source, selection: Selection, base_url: str | None, headers: Collection[str]) -> Api:
+def read_api(
+    source: Source,
+    selection: Selection,
+    base_url: str | None,
+    headers: Collection[str],
+    credentials: Configured,
+) -> Api:
     """`headers` names those that the settings give."""
     base_url = base_url and checked_base(base_url)
-    root = source.root()
-    _check_version(root.value)
-    api, schemas = Api(), Schemas(References(source.load))
-    entries = list(_entries(root, schemas.references, api))
+    root = _read_root(source)
+    api, references = Api(), References(source.load)
+    schemas = Schemas(references, root)
+    entries = list(_entries(root, references, api))
+    address = _address(root, base_url)
+    schemes = root.inner(
+        (root.value.get("components") or {}).get("securitySchemes") or {} if credentials else {}
+    )
+    security = Security(credentials, schemes, references, address)
+    supplied = [
+        *(("header", name) for name in headers),
+        *((it.place, it.name) for it in security.credentials),
+    ]
     matched: dict[str, set[str]] = {glob: set() for glob in selection.include}
     for name, entry in zip(tool_names(entries), entries, strict=True):
         with _skipping(f"{entry.method} {entry.path}", api):
@@ -49,9 +66,14 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
             for glob in globs:
                 matched[glob].add(entry.method)
             if globs and entry.method in selection.methods:
-                servers = entry.source.get("servers") or entry.item.value.get("servers")
-                server = base_url or first_server(servers or root.value.get("servers"), root.document)
-                api.operations.append(read_operation(name, entry, server, schemas, headers))
+                server = base_url or _server(entry, root)
+                chosen = (
+                    security.choose(entry.source.get("security", root.value.get("security")))
+                    if credentials
+                    else ()
+                )
+                upgraded = upgrade_entry(entry, root, references) if schemas.version == "2.0" else entry
+                api.operations.append(read_operation(name, upgraded, server, schemas, supplied, chosen))
         api.skipped.extend(
             f"`{constraint}` in {entry.method} {entry.path}: It is not a number that this constraint takes."
             for constraint in dict.fromkeys(schemas.dropped)
@@ -60,12 +82,22 @@ def read_api(source: Source, selection: Selection, base_url: str | None, headers
     api.skipped.extend(_idle_globs(matched, selection.methods))
     if not api.operations:
         raise SpecError(f"The spec gives no tools. {' '.join(api.skipped[:3]) or '`include` is empty.'}")
-    api.origin = origin_of(api.operations[0].server)
-    with suppress(SpecError, AttributeError, LookupError, TypeError, ValueError):
-        api.origin = origin_of(base_url or first_server(root.value.get("servers"), root.document))
-    if headers and not base_url and (home := origin_of(root.document)):
+    api.origin = origin_of(address or api.operations[0].server)
+    if (headers or credentials) and not base_url and (home := origin_of(root.document)):
         _check_fetched_servers(api, home)
     return api
+
+
+def _server(entry: Entry, root: Node) -> str:
+    servers = entry.source.get("servers") or entry.item.value.get("servers") or root.value.get("servers")
+    return first_server(servers, root.document)
+
+
+def _address(root: Node, base_url: str | None) -> str:
+    """The API's, or nothing if only its operations have servers."""
+    with suppress(SpecError, AttributeError, LookupError, TypeError, ValueError):
+        return base_url or first_server(root.value.get("servers"), root.document)
+    return ""
 
 
 def _check_fetched_servers(api: Api, home: Origin) -> None:
@@ -75,20 +107,27 @@ def _check_fetched_servers(api: Api, home: Origin) -> None:
         if origin and origin != home:
             raise SpecError(
                 f"The spec was fetched from {written(home)}, but puts {what} at {written(origin)}, "
-                "and a fetched spec cannot choose where `headers` go. "
+                "and a fetched spec cannot choose where credentials go. "
                 "Set base_url to the API's address, with its path, to send them there."
             )
 
 
-def _check_version(spec: Any) -> None:
-    if isinstance(spec, dict) and "swagger" in spec:
-        raise SpecError("The spec is Swagger 2. Convert it to OpenAPI 3, for example with swagger2openapi.")
-    if not isinstance(spec, dict) or "openapi" not in spec:
+def _read_root(source: Source) -> Node:
+    root = source.root()
+    spec = root.value
+    if not isinstance(spec, dict) or not spec.keys() & {"openapi", "swagger"}:
         raise SpecError("The spec is not an OpenAPI document: it has no `openapi` field.")
-    if str(spec["openapi"]).split(".")[:2] not in (["3", "0"], ["3", "1"]):
-        raise SpecError(f"The spec is OpenAPI {spec['openapi']}, and only 3.0 and 3.1 are supported.")
+    version = str(spec.get("openapi", spec.get("swagger")))
+    if version.split(".")[:2] not in ([["3", "0"], ["3", "1"]] if "openapi" in spec else [["2", "0"], ["2"]]):
+        raise SpecError(
+            f"The spec's version is {version}. OpenAPI 3.0 and 3.1 and Swagger 2.0 are supported."
+        )
     if not isinstance(spec.get("paths"), dict):
         raise SpecError("The spec has no `paths`.")
+    try:
+        return root if "openapi" in spec else upgrade_root(root)
+    except (AttributeError, TypeError):
+        raise SpecError("The spec's `basePath`, `schemes` or `securityDefinitions` is not valid.") from None
 
 
 @contextmanager
@@ -106,10 +145,11 @@ def _entries(root: Node, references: References, api: Api) -> Iterator[Entry]:
     for path, value in root.value["paths"].items():
         if not path.startswith("x-"):
             with _skipping(path, api):
-                item = references.follow(root.inner(value))
+                item = references.merge(root.inner(value))
                 for method in filter(item.value.__contains__, _METHODS):
                     with _skipping(f"{method.upper()} {path}", api):
-                        yield Entry(method.upper(), path, item, {**item.value[method]})
+                        source, document = references.merge(item.inner(item.value[method]))
+                        yield Entry(method.upper(), path, item, {**source}, document)
 
 
 def _matching(name: str, entry: Entry, globs: Sequence[str]) -> list[str]:

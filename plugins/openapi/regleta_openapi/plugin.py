@@ -1,11 +1,22 @@
 """The hooks and settings: the one place where the layers are wired together."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    SecretStr,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from regleta import MountContext, RegletaError, hookimpl
+from regleta_openapi.domain.addresses import origin_of
 from regleta_openapi.domain.headers import HEADER_NAME, HEADER_VALUE
+from regleta_openapi.domain.security import Client, Login
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -16,10 +27,41 @@ Method = Annotated[
 ]
 
 
+class CredentialTable(BaseModel):
+    username: str | None = None
+    password: SecretStr | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    token_url: str | None = None
+    scopes: list[str] | None = None
+    audience: str | None = None
+
+    @model_validator(mode="after")
+    def _be_a_login_or_a_client(self) -> Self:
+        given = self.model_fields_set
+        is_client = self.client_id and self.client_secret and given.isdisjoint({"username", "password"})
+        if not is_client and given != {"username", "password"}:
+            raise ValueError("give a string, or username and password, or client_id and client_secret")
+        if ":" in (self.username or ""):
+            raise ValueError("HTTP Basic allows no colon in a username")
+        if self.token_url is not None and not origin_of(self.token_url):
+            raise ValueError("token_url must be an http:// or https:// address")
+        return self
+
+
+CredentialSetting = Annotated[
+    Annotated[SecretStr, Field(min_length=1), Tag("string")] | Annotated[CredentialTable, Tag("table")],
+    Discriminator(lambda value: "table" if isinstance(value, dict | CredentialTable) else "string"),
+]
+
+
 class Settings(BaseModel):
-    spec: str = Field(min_length=1, description="A file or URL: OpenAPI 3.0 or 3.1, in JSON or YAML")
+    spec: str = Field(min_length=1, description="A file or URL: OpenAPI 3.0, 3.1 or Swagger 2")
     base_url: str | None = Field(None, description="Where the API is; it replaces the spec's `servers`")
     headers: dict[str, SecretStr] = Field({}, description="Sent with each request to the API's origin")
+    credentials: dict[str, CredentialSetting] = Field(
+        {}, description="By the name of a security scheme: a key or token, a login, or an OAuth client"
+    )
     include: list[str] = Field(
         ["*"], description="The operations to offer, as globs on an operationId, a `/path` or a `tag:name`"
     )
@@ -56,11 +98,22 @@ def regleta_server(context: MountContext[Settings]) -> "MCPServer":
 
     settings = context.settings
     headers = {name: value.get_secret_value().strip() for name, value in settings.headers.items()}
+    credentials = {name: _revealed(given) for name, given in settings.credentials.items()}
     selection = Selection(settings.methods, settings.include)
     try:
         with Documents(settings.spec, context.base_dir, settings.base_url, headers) as documents:
-            api = read_api(documents, selection, settings.base_url, headers.keys())
+            api = read_api(documents, selection, settings.base_url, headers.keys(), credentials)
     except SpecError as error:
         raise RegletaError(str(error)) from None
-    web = Web(api.origin, headers, settings.timeout, settings.max_response_bytes)
+    web = Web(api.origin, headers, credentials, settings.timeout, settings.max_response_bytes)
     return ApiServer(context.name, api, web, allow_slashes=settings.allow_slashes)
+
+
+def _revealed(given: SecretStr | CredentialTable) -> str | Login | Client:
+    if isinstance(given, SecretStr):
+        return given.get_secret_value().strip()
+    if given.client_id and given.client_secret:
+        scopes = None if given.scopes is None else tuple(given.scopes)
+        secret = given.client_secret.get_secret_value()
+        return Client(given.client_id, secret, given.token_url, scopes, given.audience)
+    return Login(given.username or "", given.password.get_secret_value() if given.password else "")

@@ -17,7 +17,8 @@ class Recorder(BaseHTTPRequestHandler):
         sent = SimpleNamespace(method=self.command, target=self.path, headers=self.headers, body=body)
         self.server.requests.append(sent)
         self.server.answering.wait()
-        status, headers, content = self.server.routes.get(self.path, (200, {}, b"{}"))
+        route = self.server.routes.get(self.path, (200, {}, b"{}"))
+        status, headers, content = route(sent) if callable(route) else route
         self.send_response(status)
         for name, value in ({"Content-Type": "application/json"} | headers).items():
             self.send_header(name, value)

@@ -208,7 +208,7 @@ async def test_a_fetched_spec_cannot_choose_where_credentials_go(serve_plugin, a
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("swagger: '2.0'", "Swagger 2. Convert it"),
+        ("swagger: '1.2'", "version is 1.2"),
         ("", "no `openapi` field"),
         ("<!doctype html>", "web page"),
         ("a: [b", "line 1"),

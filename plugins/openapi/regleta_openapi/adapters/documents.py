@@ -29,7 +29,7 @@ class Documents:
         self._origin = origin_of(spec)
         if self._origin is None and "://" in spec:
             raise SpecError("spec must be a file's path, or an http:// or https:// URL.")
-        self._web = self._origin and Web(origin_of(base_url or ""), headers, _FETCH_TIMEOUT, MOST_BYTES)
+        self._web = self._origin and Web(origin_of(base_url or ""), headers, {}, _FETCH_TIMEOUT, MOST_BYTES)
         self._url = spec if self._web else (base_dir / Path(spec).expanduser()).resolve().as_uri()
         self._runner = asyncio.Runner()
         self._loaded: dict[str, Node | str] = {}

@@ -1,6 +1,8 @@
 """Checking arguments, to give a model a better message than most APIs would."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count, islice
 from typing import Any
 
@@ -20,6 +22,31 @@ _LEFT_TO_THE_API = (
     *("not", "if", "unevaluatedProperties"),
 )
 _KEYWORDS = Draft202012Validator.VALIDATORS
+
+
+def parse_json_text(schema: Schema, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Models often write a list or an object as JSON text. It stays text wherever text is allowed."""
+    parsed = dict(arguments)
+    for name, value in arguments.items():
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            with suppress(ValueError, RecursionError):
+                if not _takes_text(schema["properties"].get(name, {}), schema.get("$defs", {})):
+                    parsed[name] = json.loads(value)
+    return parsed
+
+
+def _takes_text(schema: Schema, definitions: dict[str, Schema]) -> bool:
+    if "type" in schema:
+        return "string" in schema["type"]
+    if schema.keys() & {"properties", "additionalProperties", "items"}:
+        return False
+    # Each definition is entered once on a path, as a subtype and its union may refer to each other.
+    others = dict(definitions)
+    parts = [others.pop(schema.get("$ref", "").rpartition("/")[2], None), *schema.get("allOf", ())]
+    choices = schema.get("anyOf") or schema.get("oneOf")
+    return all(_takes_text(part, others) for part in parts if part) and (
+        not choices or any(_takes_text(choice, others) for choice in choices)
+    )
 
 
 def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:

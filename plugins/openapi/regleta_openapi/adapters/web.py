@@ -1,30 +1,39 @@
 """HTTP within bounds: of time, of size, and of where a redirect or a secret may go."""
 
 import asyncio
-import json
 from collections.abc import Mapping
 from contextlib import aclosing
+from dataclasses import replace
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from urllib.parse import quote
+from urllib.parse import quote, unquote_plus
 
 import httpx2
 
+from regleta_openapi.adapters.credentials import Secrets, Tokens
 from regleta_openapi.domain.addresses import Origin, origin_of, shown
 from regleta_openapi.domain.answers import Answer
 from regleta_openapi.domain.errors import CallError
 from regleta_openapi.domain.requests import Request
+from regleta_openapi.domain.security import Client, Configured
 
 MOST_REDIRECTS = 5
 _ERROR_BYTES = 2**16
-# Hiding a shorter value, such as a version number, would garble the message and keep no secret.
-_SHORTEST_SECRET = 4
 
 
 class Web:
-    def __init__(self, origin: Origin | None, headers: Mapping[str, str], timeout: float, limit: int) -> None:
-        """`headers` go to `origin` alone. `limit` is the most bytes in an answer."""
+    def __init__(
+        self,
+        origin: Origin | None,
+        headers: Mapping[str, str],
+        credentials: Configured,
+        timeout: float,
+        limit: int,
+    ) -> None:
+        """`headers` and `credentials` go to `origin` alone. `limit` is the most bytes in an answer."""
         self._origin = origin
         self._headers = headers
+        self.secrets = Secrets(headers, credentials)
+        self._tokens = Tokens(self._ask_for_token, self.secrets)
         self._timeout = timeout
         self._limit = limit
         self._http = httpx2.AsyncClient(
@@ -42,48 +51,79 @@ class Web:
     async def send(self, request: Request) -> Answer:
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._follow(request)
+                return await self._authorized(request)
         except TimeoutError:
             doubt = "" if request.method in ("GET", "HEAD") else " The request may still take effect."
             raise CallError(f"The API did not answer within {self._timeout:g} s.{doubt}") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-            raise CallError(self.redact(f"The request to the API failed ({cause}).")) from None
+            raise CallError(f"The request to the API failed ({self._cause(error)}).") from None
 
-    def redact(self, text: str) -> str:
-        """An API's complaint may quote the credential that it was sent, whole or without its scheme."""
-        secrets = {
-            piece
-            for value in self._headers.values()
-            for piece in (value, value.rpartition(" ")[2], *(p.partition("=")[2] for p in value.split(";")))
-            if len(piece) >= _SHORTEST_SECRET
-        }
-        for secret in sorted(secrets, key=len, reverse=True):
-            in_json = json.dumps(secret)[1:-1]
-            for form in (secret, in_json, in_json.replace("/", r"\/"), quote(secret, safe="")):
-                text = text.replace(form, "***")
-        return text
+    def _cause(self, error: Exception) -> str:
+        return self.secrets.redact(f"{type(error).__name__}: {error}".removesuffix(": "))
 
-    async def _follow(self, request: Request) -> Answer:
-        hop = self._http.build_request(
-            request.method, request.url, headers=request.headers, content=request.content
-        )
-        origin = origin_of(str(hop.url))
-        for _ in range(MOST_REDIRECTS + 1):
-            if origin_of(request.url) == self._origin:
-                hop.headers.update(self._headers)
+    async def _ask_for_token(self, request: Request) -> Answer:
+        try:
+            return await self._follow(request, {})
+        except (httpx2.HTTPError, httpx2.InvalidURL, CallError) as error:
+            cause = error if isinstance(error, CallError) else self._cause(error)
+            raise CallError(f"The request to the token endpoint failed ({cause}).") from None
+
+    async def _authorized(self, request: Request) -> Answer:
+        if origin_of(request.url) != self._origin:
+            return await self._follow(request, {})
+        supplied = {("header", name): value for name, value in self._headers.items()}
+        client = None
+        for each in request.credentials:
+            if isinstance(each.value, Client):
+                client = each.value
+            else:
+                supplied[each.place, each.name] = each.value
+        if client is None:
+            return await self._follow(request, supplied)
+        token = await self._tokens.header(client)
+        answer = await self._follow(request, supplied | {("header", "Authorization"): token})
+        # A token can be revoked before it expires. A write that was redirected may have been acted on.
+        if answer.status == 401 and (not answer.redirected or request.method in ("GET", "HEAD")):
+            token = await self._tokens.header(client, refused=token)
+            answer = await self._follow(request, supplied | {("header", "Authorization"): token})
+        return answer
+
+    async def _follow(self, request: Request, supplied: Mapping[tuple[str, str], str]) -> Answer:
+        """`supplied` has the settings' values, by their place and name."""
+        for redirects in range(MOST_REDIRECTS + 1):
+            hop = self._http.build_request(
+                request.method, request.url, headers=request.headers, content=request.content
+            )
+            for (place, name), value in supplied.items():
+                _put(hop, place, name, value)
             async with aclosing(await self._http.send(hop, stream=True)) as response:
                 if response.next_request is None:
-                    return await self._read(response)
-                hop = response.next_request
-            if origin_of(str(hop.url)) != origin:
-                raise CallError(
-                    f"HTTP {response.status_code} redirects to {self.redact(shown(str(hop.url)))[:200]}, "
-                    "and redirects to another origin are not followed."
-                )
+                    return await self._read(response, redirected=redirects > 0)
+            request = self._redirected(request, response.status_code, hop.url, response.next_request.url)
         raise CallError(f"The API redirected more than {MOST_REDIRECTS} times.")
 
-    async def _read(self, response: httpx2.Response) -> Answer:
+    def _redirected(self, request: Request, status: int, old: httpx2.URL, new: httpx2.URL) -> Request:
+        """The library would turn a write into a GET as browsers do, and so report one that never ran."""
+        lead = f"HTTP {status} redirects to {self.secrets.redact(shown(str(new)))[:200]}"
+        if origin_of(str(new)) != origin_of(str(old)):
+            raise CallError(f"{lead}, and redirects to another origin are not followed.")
+        reads = request.method in ("GET", "HEAD", "OPTIONS")
+        only_a_slash = old.path != new.path and old.path.rstrip("/") == new.path.rstrip("/")
+        is_repeatable = only_a_slash and request.method in ("PUT", "DELETE")
+        if status == 303 and request.method != "HEAD" and not is_repeatable:
+            headers = {name: value for name, value in request.headers.items() if name != "Content-Type"}
+            return Request("GET", str(new), headers)
+        # A 302 means either "ask there" or "done, now look there", where a DELETE could empty a whole list.
+        if status == 302 and not (reads or is_repeatable):
+            raise CallError(
+                f"{lead}, which does not say whether the {request.method} took effect. "
+                "It was not repeated there. Check before you try again."
+            )
+        if only_a_slash and not reads and old.query and not new.query:
+            new = new.copy_with(query=old.query)  # Without its conditions, the request would be another one.
+        return replace(request, url=str(new))
+
+    async def _read(self, response: httpx2.Response, *, redirected: bool) -> Answer:
         content = bytearray()
         # The library decompresses a megabyte at a time, so a bomb is stopped early.
         async for chunk in response.aiter_bytes():
@@ -102,4 +142,23 @@ class Web:
             dict(response.headers),
             bytes(content),
             response.encoding or "utf-8",
+            response.request.method,
+            redirected,
         )
+
+
+def _put(request: httpx2.Request, place: str, name: str, value: str) -> None:
+    """It replaces a value of the same name, which an argument or a redirect may have brought."""
+    if place == "header":
+        request.headers[name] = value
+    elif place == "cookie":
+        others = _without(name, request.headers.get("Cookie", "").split("; "))
+        request.headers["Cookie"] = "; ".join([*others, f"{name}={value}"])
+    else:
+        others = _without(name, request.url.query.decode().split("&"))
+        query = "&".join([*others, f"{quote(name, safe='$')}={quote(value, safe='')}"])
+        request.url = request.url.copy_with(query=query.encode())
+
+
+def _without(name: str, pairs: list[str]) -> list[str]:
+    return [pair for pair in pairs if pair and unquote_plus(pair.partition("=")[0]) != name]

@@ -21,6 +21,9 @@ class Answer:
     """With names in lower case."""
     content: bytes
     charset: str
+    method: str
+    """Of the last request, as a 303 leads to a GET."""
+    redirected: bool
 
     @property
     def ok(self) -> bool:

@@ -1,16 +1,17 @@
 """An operation as the spec writes it, and the tool that it becomes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from regleta_openapi.domain.bodies import add_body
 from regleta_openapi.domain.errors import SpecError
-from regleta_openapi.domain.inputs import Inputs, add_parameters
+from regleta_openapi.domain.inputs import Inputs, Supplied, add_parameters
 from regleta_openapi.domain.names import Names, safe
 from regleta_openapi.domain.operations import Operation, is_json
 from regleta_openapi.domain.references import Node, References
 from regleta_openapi.domain.schemas import Schemas
+from regleta_openapi.domain.security import Credential
 
 
 class Entry(NamedTuple):
@@ -18,6 +19,13 @@ class Entry(NamedTuple):
     path: str
     item: Node
     source: dict[str, Any]
+    document: str
+    """The one that holds `source`, which may not be its path's."""
+
+    @property
+    def parameters(self) -> list[Node]:
+        shared = map(self.item.inner, self.item.value.get("parameters") or ())
+        return [*shared, *(Node(each, self.document) for each in self.source.get("parameters") or ())]
 
     @property
     def operation_id(self) -> str:
@@ -38,21 +46,25 @@ def tool_names(entries: Sequence[Entry]) -> list[str]:
 
 
 def read_operation(
-    name: str, entry: Entry, server: str, schemas: Schemas, headers: Collection[str]
+    name: str,
+    entry: Entry,
+    server: str,
+    schemas: Schemas,
+    supplied: Supplied,
+    credentials: tuple[Credential, ...],
 ) -> Operation:
-    method, path, item, source = entry
+    method, path, item, source, document = entry
     if not path.startswith("/"):
         raise SpecError("Its path does not start with a slash.")
     inputs = Inputs(schemas)
-    declared = [*(item.value.get("parameters") or ()), *(source.get("parameters") or ())]
-    parameters = add_parameters(inputs, path, map(item.inner, declared), headers)
-    body = add_body(inputs, item.inner(source.get("requestBody")))
+    parameters = add_parameters(inputs, path, entry.parameters, supplied)
+    body = add_body(inputs, Node(source.get("requestBody"), document))
     summary, details = (
         str(source.get(key) or item.value.get(key) or "").strip() for key in ("summary", "description")
     )
     notes = ["Deprecated." if source.get("deprecated") else "", summary, details]
     description = "\n\n".join(dict.fromkeys(filter(None, notes))) or f"{method} {path}"
-    accept = _accept(item.inner(source.get("responses") or {}), schemas.references)
+    accept, headers = _read_responses(Node(source.get("responses") or {}, document), schemas.references)
     return Operation(
         name,
         summary or None,
@@ -63,15 +75,22 @@ def read_operation(
         parameters,
         body,
         accept,
+        headers,
+        credentials,
         inputs.input_schema(),
     )
 
 
-def _accept(responses: Node, references: References) -> str:
+def _read_responses(responses: Node, references: References) -> tuple[str, tuple[str, ...]]:
+    """The Accept header to send, and the names of the headers that may come back."""
     offered: list[str] = []
-    for status, response in responses.value.items():
+    headers: list[str] = []
+    for status, declared in responses.value.items():
         # An operation can be called even if its answer is badly described.
-        with suppress(SpecError, AttributeError):
+        with suppress(SpecError, AttributeError, TypeError):
+            response = references.follow(responses.inner(declared)).value
             if status.startswith("2"):
-                offered += references.follow(responses.inner(response)).value.get("content") or ()
-    return ", ".join(dict.fromkeys([*filter(is_json, offered)] or offered)) or "application/json, */*;q=0.8"
+                offered += response.get("content") or ()
+            headers += map(str.lower, response.get("headers") or ())
+    accept = ", ".join(dict.fromkeys([*filter(is_json, offered)] or offered))
+    return accept or "application/json, */*;q=0.8", tuple(dict.fromkeys(headers))

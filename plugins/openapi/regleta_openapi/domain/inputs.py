@@ -1,13 +1,12 @@
 """An operation's parameters and body, gathered into the arguments of one tool."""
 
-import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from regleta_openapi.domain.addresses import PLACEHOLDER
 from regleta_openapi.domain.errors import SpecError
-from regleta_openapi.domain.headers import HEADER_NAME
-from regleta_openapi.domain.keywords import Schema, is_true
+from regleta_openapi.domain.headers import HEADER_NAME, header_key, is_reserved
+from regleta_openapi.domain.keywords import Schema, add_note, is_true
 from regleta_openapi.domain.names import Names
 from regleta_openapi.domain.operations import Parameter
 from regleta_openapi.domain.references import Node
@@ -21,12 +20,9 @@ _STYLES = {
     "header": ("simple",),
     "cookie": ("form",),
 }
-# These say who calls, where a request goes, what its method is or how it is framed.
-_RESERVED_HEADER = re.compile(
-    r"accept|accept-encoding|authorization|connection|content-(length|type)|cookie|expect|forwarded|host"
-    r"|proxy-.*|te|trailer|transfer-encoding|upgrade|x-forwarded-.*|x-(original|rewrite)-ur[il]"
-    r"|x-(http-)?method(-override)?"
-)
+
+Supplied = Collection[tuple[str, str]]
+"""The place and name of each value that the settings give."""
 
 
 class Inputs:
@@ -40,6 +36,10 @@ class Inputs:
     def add(self, name: str, place: str, schema: Schema, *, required: bool) -> str:
         """Returns the name of the new argument."""
         argument = self._names.take(name, f"{place}_{name}")
+        if argument != name and place != "request":
+            # `date<` and `date>` are cleaned to the same name, and a Japanese one to nothing.
+            kind = "field" if place == "body" else "parameter"
+            add_note(schema, f"The {place} {kind} `{name}`.")
         self._properties[argument] = schema
         if required:
             self._required.append(argument)
@@ -52,9 +52,9 @@ class Inputs:
 
 
 def add_parameters(
-    inputs: Inputs, path: str, declared: Iterable[Node], configured: Collection[str]
+    inputs: Inputs, path: str, declared: Iterable[Node], supplied: Supplied
 ) -> dict[str, Parameter]:
-    """Of two declarations the later counts. `configured` names the headers that the settings give."""
+    """Of two declarations the later counts."""
     placeholders = PLACEHOLDER.findall(path)
     found = {
         ("path", name): Node({"name": name, "in": "path", "schema": {"type": "string"}}, "")
@@ -64,24 +64,21 @@ def add_parameters(
         place, name = node.value["in"], str(node.value["name"])
         if place not in _STYLES:
             raise SpecError(f"The parameter {name!r} is in {place!r}, which OpenAPI 3 does not have.")
-        if name in placeholders if place == "path" else _is_offered(place, name, configured):
+        if name in placeholders if place == "path" else _is_offered(place, name, supplied):
             found[place, name.lower() if place == "header" else name] = node
     ordered = [node for wanted in _STYLES for (place, _), node in found.items() if place == wanted]
     return dict(_add_parameter(inputs, node) for node in ordered)
 
 
-def _is_offered(place: str, name: str, configured: Collection[str]) -> bool:
-    taken = set(map(_header_key, configured))
-    if place != "query" and not HEADER_NAME.fullmatch(name):
+def _is_offered(place: str, name: str, supplied: Supplied) -> bool:
+    if place == "query":
+        return (place, name) not in supplied
+    if not HEADER_NAME.fullmatch(name):
         raise SpecError(f"{name!r} cannot be the name of a {place}.")
+    headers = {header_key(each) for where, each in supplied if where == "header"}
     if place == "header":
-        return _header_key(name) not in taken and not _RESERVED_HEADER.fullmatch(_header_key(name))
-    return place == "query" or "cookie" not in taken
-
-
-def _header_key(name: str) -> str:
-    # CGI and WSGI servers cannot tell an underscore from a hyphen.
-    return name.lower().replace("_", "-")
+        return header_key(name) not in headers and not is_reserved(name)
+    return "cookie" not in headers and (place, name) not in supplied
 
 
 def _add_parameter(inputs: Inputs, node: Node) -> tuple[str, Parameter]:

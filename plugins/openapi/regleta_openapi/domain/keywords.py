@@ -54,6 +54,11 @@ def plain_keywords(source: Schema, dropped: list[str]) -> Schema:
     return schema
 
 
+def add_note(schema: Schema, note: str) -> Schema:
+    schema["description"] = f"{schema.get('description', '')} {note}".strip()
+    return schema
+
+
 def is_true(flag: Any) -> bool:
     return flag is True or flag == "true"
 

@@ -4,9 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from regleta_openapi.domain.keywords import Schema, is_true
+from regleta_openapi.domain.security import Credential
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
+JSON_PATCH = "application/json-patch+json"
+# By OpenAPI 3's `style`, or Swagger 2's `collectionFormat`.
+_DELIMITERS = {"spaceDelimited": " ", "ssv": " ", "pipeDelimited": "|", "pipes": "|", "tsv": "\t"}
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,27 @@ class Parameter:
     style: str = "form"
     explode: bool = True
     allow_reserved: bool = False
+    delimiter: str = ","
     media_type: str | None = None
     is_file: bool = False
+    is_styled: bool = False
+    """A form's field is written by its style only if the spec gives one, and else by its media type."""
 
     @classmethod
     def described(cls, name: str, place: str, source: dict[str, Any], **more: Any) -> "Parameter":
         style = source.get("style") or ("simple" if place in ("path", "header") else "form")
         explode = source.get("explode", style == "form")
-        return cls(name, place, style, is_true(explode), is_true(source.get("allowReserved")), **more)
+        delimiter = _DELIMITERS.get(source.get("collectionFormat") or style, ",")
+        return cls(
+            name, place, style, is_true(explode), is_true(source.get("allowReserved")), delimiter, **more
+        )
 
 
 @dataclass(frozen=True)
 class Body:
     media_type: str
+    offered: tuple[str, ...]
+    """Every media type that the API takes, as the value may fit another."""
     required: bool
     fields: dict[str, Parameter]
     """By their names in the API."""
@@ -52,6 +64,9 @@ class Operation:
     """By the names of their arguments."""
     body: Body | None
     accept: str
+    response_headers: tuple[str, ...]
+    """Those that the spec declares, in lower case."""
+    credentials: tuple[Credential, ...]
     input_schema: Schema
 
 

@@ -8,6 +8,7 @@ from regleta_openapi.domain.headers import HEADER_VALUE
 from regleta_openapi.domain.operations import Operation
 from regleta_openapi.domain.paths import fill_path
 from regleta_openapi.domain.payloads import encode_body
+from regleta_openapi.domain.security import Credential
 from regleta_openapi.domain.styles import expand, pairs
 
 
@@ -17,6 +18,7 @@ class Request:
     url: str
     headers: dict[str, str] = field(default_factory=dict)
     content: bytes | None = None
+    credentials: tuple[Credential, ...] = ()
 
 
 def build_request(operation: Operation, arguments: dict[str, Any], *, allow_slashes: bool) -> Request:
@@ -51,4 +53,5 @@ def build_request(operation: Operation, arguments: dict[str, Any], *, allow_slas
             headers["Content-Type"], content = encode_body(body, arguments.get(body.whole or "", fields))
 
     url = operation.server + fill_path(template, segments, allow_slashes=allow_slashes)
-    return Request(operation.method, f"{url}?{'&'.join(query)}" if query else url, headers, content)
+    url = f"{url}?{'&'.join(query)}" if query else url
+    return Request(operation.method, url, headers, content, operation.credentials)

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from regleta_openapi.domain.keywords import Schema, is_pattern, is_true, or_null, plain_keywords
+from regleta_openapi.domain.errors import SpecError
+from regleta_openapi.domain.keywords import Schema, add_note, is_pattern, is_true, or_null, plain_keywords
 from regleta_openapi.domain.names import Names
 from regleta_openapi.domain.references import Node, References
 
@@ -14,13 +17,17 @@ _HOLD_ONE = frozenset(
 )
 _HOLD_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _HOLD_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+_OWN = frozenset({"properties", "discriminator"})
 
 
 class Schemas:
     """Each shared schema is converted once, however many tools use it."""
 
-    def __init__(self, references: References) -> None:
+    def __init__(self, references: References, root: Node) -> None:
         self.references = references
+        self.version = str(root.value.get("openapi", "2.0"))[:3]
+        self._root = root
+        self._heirs: dict[str, dict[int, list[tuple[str, Node]]]] = {}
         self.dropped: list[str] = []
         """The constraints that were left out for want of a usable number."""
         self._unused = Names()
@@ -58,9 +65,14 @@ class Schemas:
                     for name, each in value.items()
                     if name not in read_only and (key != "patternProperties" or is_pattern(name))
                 }
+        if "discriminator" in source and (added := self.subtype_fields(node, needs)):
+            schema["properties"] = schema.get("properties", {}) | added
+        # Generators close each class of a hierarchy, which would refuse the fields of all the others.
+        if schema.get("additionalProperties") is False and self._discriminated(node):
+            del schema["additionalProperties"]
         if required := [name for name in required_names(source) if name not in read_only]:
             schema["required"] = required
-        return or_null(schema) if is_true(source.get("nullable")) else schema
+        return or_null(schema) if is_true(source.get("nullable") or source.get("x-nullable")) else schema
 
     def definitions(self, needs: set[str]) -> dict[str, Schema]:
         """The named definitions, and all that they refer to in turn."""
@@ -102,6 +114,65 @@ class Schemas:
             if any(is_true(part.value.get("readOnly")) for part in self.parts(member))
         )
 
+    def subtype_fields(self, node: Node, needs: set[str]) -> dict[str, Schema]:
+        """The fields that subtypes add to a schema with a discriminator, each saying when it applies."""
+        subtypes = list(self.subtypes(node))
+        inherited = {name for name, _ in self.properties(node)} if subtypes else set()
+        found: dict[str, dict[int, tuple[Node, list[str]]]] = {}
+        for condition, subtype in subtypes:
+            left_out = inherited | self.read_only(subtype)
+            for name, member in self.properties(subtype):
+                if name not in left_out:
+                    found.setdefault(name, {}).setdefault(id(member.value), (member, []))[1].append(condition)
+        fields = {}
+        for name, members in found.items():
+            choices = [
+                add_note(self.convert(member, needs), f"For {' or '.join(conditions)}.")
+                for member, conditions in members.values()
+            ]
+            fields[name] = {"anyOf": choices} if len(choices) > 1 else choices[0]
+        return fields
+
+    def subtypes(self, node: Node) -> Iterator[tuple[str, Node]]:
+        """Each with the discriminator's value that selects it. A union lists its own, so it has none here."""
+        base = self._discriminated(node)
+        if base is None or base.value.keys() & {"oneOf", "anyOf"}:
+            return
+        rule = base.value["discriminator"]
+        key, mapping = (
+            (rule, {}) if isinstance(rule, str) else (rule.get("propertyName"), rule.get("mapping"))
+        )
+        # Past the references and wrappers, to the schema that is meant.
+        head = next(part for part in self.parts(node) if part.value.keys() & _OWN or _has_several(part))
+        documents = dict.fromkeys((self._root.document, base.document))
+        heirs = [heir for url in documents for heir in self._heirs_in(url).get(id(head.value), ())]
+        found = {id(heir.value): (name, heir) for name, heir in heirs}
+        for value, to in (mapping or {}).items():
+            named = self._root.inner({"$ref": f"#/components/schemas/{to}"})
+            # An entry that leads nowhere is no reason to lose the operation.
+            with suppress(SpecError):
+                is_name = to in _named_schemas(self._root)
+                heir = self.references.target(named if is_name else base.inner({"$ref": to}))
+                if head.value is base.value or id(heir.value) in found:
+                    found[id(heir.value)] = value, heir
+        yield from ((f"{key} `{value}`", heir) for value, heir in found.values())
+
+    def _discriminated(self, node: Node) -> Node | None:
+        return next(
+            (it for it in self.parts(node) if isinstance(it.value.get("discriminator"), dict | str)), None
+        )
+
+    def _heirs_in(self, document: str) -> dict[int, list[tuple[str, Node]]]:
+        """The named schemas of a document, by the id of each schema that they extend."""
+        if document not in self._heirs:
+            heirs = self._heirs[document] = {}
+            root = self.references.load(document)
+            for name, value in _named_schemas(root).items():
+                with suppress(SpecError):
+                    for part in islice(self.parts(root.inner(value)), 1, None):
+                        heirs.setdefault(id(part.value), []).append((name, root.inner(value)))
+        return self._heirs[document]
+
     def _name(self, node: Node) -> str:
         address = self.references.address(node)
         if address not in self._names:
@@ -115,6 +186,15 @@ class Schemas:
 def required_names(source: Schema) -> list[str]:
     names = source.get("required")
     return list(dict.fromkeys(map(str, names))) if isinstance(names, list) else []
+
+
+def _has_several(part: Node) -> bool:
+    return len(part.value.get("allOf") or ()) > 1
+
+
+def _named_schemas(root: Node) -> dict[str, Any]:
+    document = _as_dict(root.value)
+    return _as_dict(_as_dict(document.get("components")).get("schemas") or document.get("definitions"))
 
 
 def _as_dict(value: Any) -> dict[str, Any]:

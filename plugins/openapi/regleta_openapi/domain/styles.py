@@ -13,7 +13,6 @@ from regleta_openapi.domain.operations import Parameter, is_json
 Escape = Callable[[str], str]
 
 escape: Escape = partial(quote, safe="")
-_DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 
 
 def as_json(value: Any) -> str:
@@ -37,7 +36,8 @@ def expand(parameter: Parameter, value: Any, escape: Escape = escape) -> str:
         items = [f"{escape(key)}={escape(as_text(each))}" for key, each in value.items()]
     else:
         items = [escape(as_text(each)) for each in _flat(value)]
-    return prefix + (prefix if prefix and parameter.explode else ",").join(items)
+    delimiter = "," if parameter.delimiter == "," else escape(parameter.delimiter)
+    return prefix + (prefix if prefix and parameter.explode else delimiter).join(items)
 
 
 def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
@@ -57,7 +57,7 @@ def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
     elif parameter.explode:
         named = [(parameter.name, each) for each in as_list(value)]
     else:
-        delimiter = _DELIMITERS.get(parameter.style, ",")
+        delimiter = quote(parameter.delimiter, safe=",")
         return [(_name(parameter.name), delimiter.join(written(as_text(each)) for each in _flat(value)))]
     return [(_name(name), written(as_text(each))) for name, each in named]
 

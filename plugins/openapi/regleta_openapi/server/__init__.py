@@ -8,7 +8,7 @@ from typing import Any
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult, Tool, ToolAnnotations
 
-from regleta_openapi.adapters.validation import check_arguments
+from regleta_openapi.adapters.validation import check_arguments, parse_json_text
 from regleta_openapi.adapters.web import Web
 from regleta_openapi.application import Api
 from regleta_openapi.domain.errors import CallError
@@ -39,16 +39,18 @@ class ApiServer(MCPServer[Any]):
     ) -> CallToolResult:
         if name not in self._operations:
             return failure(f"There is no tool {name!r}.")
+        operation = self._operations[name]
         try:
-            request = await asyncio.to_thread(self._request, self._operations[name], arguments)
+            request = await asyncio.to_thread(self._request, operation, arguments)
             answer = await self._web.send(request)
-            return await asyncio.to_thread(result_of, answer, self._web.redact)
+            return await asyncio.to_thread(result_of, answer, operation, self._web.secrets)
         except CallError as error:
             return failure(str(error))
 
     def _request(self, operation: Operation, arguments: dict[str, Any]) -> Request:
         # Models write null for a parameter that they mean to leave out. In a body it is a value.
         given = {k: v for k, v in arguments.items() if v is not None or k not in operation.parameters}
+        given = parse_json_text(operation.input_schema, given)
         check_arguments(operation.input_schema, given)
         try:
             return build_request(operation, given, allow_slashes=self._allow_slashes)
