@@ -1,7 +1,9 @@
+import asyncio
 import json
 
 import pytest
 
+from regleta.mounts.upstream import supervisor
 from tests.support.clients import error_of, text_of
 from tests.support.mounting import free_port, http_mount, probe_on_port, value_of, when_ready
 from tests.support.processes import eventually
@@ -50,6 +52,16 @@ async def test_a_stream_that_ends_early_is_taken_up_again(connect, server):
         server.next_call = "postpone"
         assert value_of(await client.call_tool("u_pid"))
     assert server.calls == ["pid"]
+
+
+async def test_a_server_that_hangs_up_on_a_ping_keeps_its_session(connect, server, monkeypatch):
+    monkeypatch.setattr(supervisor, "PING_AFTER", 0.05)
+    server.mcp.quirks = ["ignores-ping"]
+    async with connect(config_for(server)) as client:
+        sessions = set(server.sessions)
+        await asyncio.sleep(0.3)
+        assert value_of(await client.call_tool("u_pid"))
+        assert server.sessions == sessions
 
 
 def oauth(server, secret):

@@ -82,6 +82,8 @@ class _StreamableLink(SharedStreamLink):
             del self._pending[request["id"]]
             pending.inbox.put_nowait((message, 0))
         except Exception as error:
+            if isinstance(error, NotRun | Refused):  # It is not at work, so it will ask nothing.
+                self._pending.pop(request["id"], None)
             pending.inbox.put_nowait(error)
 
     async def _on_own_stream(
