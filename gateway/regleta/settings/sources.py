@@ -1,25 +1,23 @@
 """Reads the settings. Flags beat the environment, then `.env`, then the file."""
 
 import os
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, DotEnvSettingsSource, EnvSettingsSource, SettingsError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from regleta.errors import ConfigError, suggestion
 from regleta.settings import env_file
 from regleta.settings.credentials import secrets_in
 from regleta.settings.expansion import expand, used_variables
+from regleta.settings.files import BACKSLASH_FIX, escaped_paths, parse_toml, read_text
 from regleta.settings.model import Settings
 from regleta.settings.problems import describe_problems
 
 CONFIG_NAME = "regleta.toml"
-# Windows editors start a file with a byte-order mark.
-ENCODING = "utf-8-sig"
 
 
 class _Unprefixed(BaseSettings, env_ignore_empty=True):
@@ -27,6 +25,16 @@ class _Unprefixed(BaseSettings, env_ignore_empty=True):
 
     port: str | None = None
     log_level: str | None = None
+
+
+class _Saved(EnvSettingsSource):
+    """The settings among the variables of `.env`, which is read only once."""
+
+    def __init__(self, model: type[BaseSettings], saved: Mapping[str, str]) -> None:
+        super().__init__(model)
+        self.env_vars = {
+            name.lower(): value for name, value in saved.items() if value or not self.env_ignore_empty
+        }
 
 
 def named_config(config: Path | None) -> Path | None:
@@ -41,16 +49,16 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     try:
         # It may be a named pipe that a password manager fills, or a virtual environment's folder.
         is_there = dotenv.is_file() or dotenv.is_fifo()
-        saved = env_file.parse(dotenv.read_text(ENCODING), dotenv) if is_there else {}
+        saved = env_file.parse(read_text(dotenv), dotenv) if is_there else {}
         variables = {**saved, **os.environ}
         table = _read(file) if file else {}
         weakest_first = {
             str(file): expand(table, variables, file) if file else {},
-            str(dotenv): _from_dotenv(_Unprefixed, dotenv) | _from_dotenv(Settings, dotenv),
+            str(dotenv): _Saved(_Unprefixed, saved)() | _Saved(Settings, saved)(),
             "the environment": EnvSettingsSource(_Unprefixed)() | EnvSettingsSource(Settings)(),
             "the command line": {name: value for name, value in flags.items() if value is not None},
         }
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
         raise ConfigError(f"Cannot read {dotenv}: {error}") from error
     except SettingsError as error:
         raise ConfigError(f"A REGLETA_ variable that holds a table must be JSON: {error}") from error
@@ -95,18 +103,8 @@ def _misspelt(variables: Iterable[str]) -> Iterator[str]:
             yield f"The variable {name} is not a setting.{suggestion(name, known)}"
 
 
-def _from_dotenv(model: type[BaseSettings], dotenv: Path) -> dict[str, Any]:
-    return DotEnvSettingsSource(
-        model, env_file=dotenv, env_file_encoding=ENCODING, dotenv_filtering="only_existing"
-    )()
-
-
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(ENCODING))
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{file} is not valid TOML: {error}.") from error
+    table = parse_toml(read_text(file), file)
+    for key in escaped_paths(table):
+        raise ConfigError(f"In {file}: the path in {key} holds a tab or a line end. {BACKSLASH_FIX}")
+    return table

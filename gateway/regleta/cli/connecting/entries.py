@@ -9,8 +9,6 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from dotenv import dotenv_values
-
 from regleta.calls import ANONYMOUS
 from regleta.cli.connecting.clients import KEY_VARIABLE, Client, Entry
 from regleta.errors import RegletaError
@@ -18,9 +16,9 @@ from regleta.hosts import is_loopback
 from regleta.identity.directory import Directory
 from regleta.identity.keyring import Keyring
 from regleta.runtime.relocation import Relocation
-from regleta.settings import Settings
+from regleta.settings import Settings, env_file
 from regleta.settings.data_folder import DataFolder
-from regleta.settings.sources import ENCODING
+from regleta.settings.files import read_text
 from regleta.store.database import Store
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -90,8 +88,9 @@ class Planner:
     def _set_only_in_this_shell(self) -> list[str]:
         used = {f"REGLETA_{name.upper()}" for name in Settings.model_fields}
         if file := self._settings.file:
-            used.update(re.findall(r"\$\{(\w+)", file.read_text(ENCODING)))
-            used.difference_update(dotenv_values(file.parent / ".env", encoding=ENCODING))
+            used.update(re.findall(r"\$\{(\w+)", read_text(file)))
+            if (dotenv := file.parent / ".env").is_file() or dotenv.is_fifo():
+                used.difference_update(env_file.parse(read_text(dotenv), dotenv))
         return sorted((used & os.environ.keys()) - {"HOME", "PATH"})
 
     def _ask_for_key(self, url: str) -> bool:

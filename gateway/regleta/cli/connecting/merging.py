@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,9 @@ from tomlkit.items import InlineTable
 from regleta.cli.connecting.clients import SERVER_NAME, Client, Entry
 from regleta.cli.connecting.json_editing import with_value
 from regleta.cli.importing import jsonc
-from regleta.cli.importing.files import BOM, appended, read_text, replace_files
+from regleta.cli.importing.files import appended, replace_files
 from regleta.errors import RegletaError
+from regleta.settings.files import BOM, parse_toml, read_text
 
 _DESTINATION = ("url", "httpUrl", "args")
 # These hold credentials, or go with one transport only.
@@ -91,12 +91,7 @@ def _updated(old: Entry, entry: Entry) -> Entry:
 
 
 def _parse(text: str, file: Path, client: Client) -> Any:
-    if not client.is_toml:
-        return jsonc.parse(text, file)
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise RegletaError(f"{file} is not valid TOML: {error}.") from None
+    return parse_toml(text, file) if client.is_toml else jsonc.parse(text, file)
 
 
 def _with_table(text: str, section: str, entry: Entry) -> str:

@@ -11,7 +11,7 @@ from regleta.cli import options
 def import_servers(
     file: Annotated[Path, typer.Argument(help="The client's config file.")], config: options.Config = None
 ) -> None:
-    """Add the servers of a Claude Desktop, Claude Code, Cursor or VS Code config."""
+    """Add the servers of a Claude, Cursor, VS Code, Codex or Gemini CLI config."""
     from regleta.cli.importing.merging import import_file
     from regleta.logs import printable
 

@@ -13,11 +13,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from regleta.cli.importing.entries import Translation
-from regleta.cli.importing.files import BOM, appended, read_text, replace_files
+from regleta.cli.importing.files import appended, replace_files
 from regleta.errors import RegletaError
 from regleta.naming import as_mount_name
 from regleta.settings import MountConfig, Settings, describe_problems, env_file, load_settings
 from regleta.settings.expansion import expand
+from regleta.settings.files import BOM, parse_toml, plain_lines, read_text
 
 # On the header's own line, so that it follows a mount that is renamed and goes with one that is deleted.
 _ORIGIN = re.compile(r"^[ \t]*\[mounts\.([a-z0-9-]+)\][ \t]*# imported: (.*?)\s*$", re.MULTILINE)
@@ -33,7 +34,7 @@ class Destination:
         self.variables = self._saved | dict(os.environ)
         self.settings = load_settings(file) if file.exists() else Settings()
         self._text = read_text(file) if file.exists() else ""
-        self._existing: dict[str, Any] = tomllib.loads(self._text.removeprefix(BOM)).get("mounts", {})
+        self._existing: dict[str, Any] = parse_toml(self._text, file).get("mounts", {})
         self._essences = {name: self._essence(table, {}) for name, table in self._existing.items()}
         self.imported = {origin: name for name, origin in _ORIGIN.findall(self._text.removeprefix(BOM))}
         plugins = [*entry_points(group="regleta.plugins").names, *(self.settings.plugins or ())]
@@ -72,7 +73,7 @@ class Destination:
         if changed := [name for name, value in self._secrets.items() if variables.get(name) != value]:
             raise RegletaError(f"{self.dotenv} cannot hold {changed[0]} exactly. Nothing was written.")
         try:
-            table = tomllib.loads(text.removeprefix(BOM))
+            table = tomllib.loads(plain_lines(text))
         except tomllib.TOMLDecodeError as error:
             fix = "Write its mounts as [mounts.NAME] tables, not as `mounts = {...}`."
             raise RegletaError(f"Cannot add to {self.file}: {error}. {fix}") from None

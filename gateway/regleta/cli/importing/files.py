@@ -1,4 +1,4 @@
-"""Reads the user's files, and replaces them whole or not at all."""
+"""Adds to the user's files, and replaces them whole or not at all."""
 
 import os
 import secrets
@@ -8,25 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from regleta.errors import RegletaError
-
-BOM = "\ufeff"
-
-_LARGEST_MB = 64
-
-
-def read_text(file: Path) -> str:
-    """The text as it is saved, with its byte-order mark and line ends."""
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(_LARGEST_MB * 2**20 + 1)
-        if len(content) > _LARGEST_MB * 2**20:
-            raise RegletaError(f"{file} is larger than {_LARGEST_MB} MB.")
-        return content.decode()
-    except OSError as error:
-        raise RegletaError(f"Cannot read {file}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise RegletaError(f"{file} is not UTF-8 text (at line {line}). Save it as UTF-8.") from None
+from regleta.settings.files import BOM
 
 
 def appended(text: str, addition: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from regleta.errors import RegletaError
+from regleta.settings.files import BACKSLASH_FIX, slip_in
 
 _STRING = r'("(?:[^"\\\n]++|\\.)*+"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -20,9 +21,32 @@ def parse(text: str, file: Path) -> Any:
         return json.loads(without_trailing_commas(without_comments(text)))
     except json.JSONDecodeError as error:
         where = f"at line {error.lineno}, column {error.colno}"
-        raise RegletaError(f"{file} is not valid JSON: {error.msg.removesuffix(' at')} ({where}).") from None
+        problem = f"{error.msg.removesuffix(' at')} ({where})"
+        raise RegletaError(f"{file} is not valid JSON: {problem}. {_fix(error)}") from None
     except (RecursionError, ValueError):
         raise RegletaError(f"{file} is nested too deeply, or holds too long a number.") from None
+
+
+def _fix(error: json.JSONDecodeError) -> str:
+    text, rest = error.doc, error.doc[error.pos :]
+    line = text[text.rfind("\n", 0, error.pos) + 1 :].partition("\n")[0]
+    fence = re.search(r"^```.*", text, re.MULTILINE)
+    fixes = {
+        BACKSLASH_FIX: "escape" in error.msg,
+        "Close the quotes on the line that opens them, and write a tab as \\t.": "control" in error.msg,
+        "The file ends too early. Close each quote, [ and {.": not rest.strip() or "Unterm" in error.msg,
+        "This is a part of a file. Put { before it and } after it.": text.lstrip().startswith('"'),
+        "Use double quotes, not single ones.": rest.startswith("'"),
+        "A comment starts with //.": rest.startswith("#"),
+        "The file must hold one { ... } and nothing else.": (
+            "Extra" in error.msg or not text[: error.pos].strip()
+        ),
+        "Write true, false and null so, in lower case.": re.match(r"True|False|None", rest),
+        "Add the comma or the closing bracket that is missing before it.": "','" in error.msg,
+        'Write "name": value, with names and text in double quotes and one comma between items.': True,
+    }
+    slip = slip_in(line) or slip_in(rest[:1]) or (slip_in(fence[0]) if fence else "")
+    return slip or next(fix for fix, applies in fixes.items() if applies)
 
 
 def without_comments(text: str) -> str:

@@ -14,7 +14,9 @@ from regleta.settings.credentials import Span, after_scheme, names_a_secret, sec
 # Stands for a variable while secrets are sought. No command line or environment can hold one.
 HOLE = "\0"
 
-_PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
+_PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}|\$([A-Za-z_]\w*)", re.ASCII)
+# Where `$NAME` can hardly be a piece of a password or of a script.
+_PLAINLY_A_VARIABLE = re.compile(r"(?:\w+ |[\w-]+=)?\$[A-Z][A-Z0-9_]+(?:/\S*)?")
 _SHELL_VARIABLE = re.compile(r"([A-Za-z_]\w*)(?::-(.*))?", re.ASCII | re.DOTALL)
 _EDITOR_VARIABLE = re.compile(r"env:([A-Za-z_]\w*)(?::-(.*))?", re.ASCII | re.DOTALL)
 _ASKED = re.compile(r"(?:input|config|command):.+|workspace(?:Folder|Root)(?:Basename|:.+)?")
@@ -58,6 +60,10 @@ class Values:
     def rewrite_path(self, text: str) -> str:
         return self._assemble(*self._mask(text), {}, "path", False)
 
+    def refer(self, name: str) -> str:
+        """For a client that names a variable in a key of its own."""
+        return self._refer(_Variable(name), name, "", optional=True)
+
     def hide(self, text: str, name: str) -> str:
         """For text that has no variables and was private already."""
         return self._assemble(text, iter(()), _spans(text, name, private=True), name, True)
@@ -93,7 +99,9 @@ class Values:
         holes: list[str | _Variable] = []
 
         def mask(found: re.Match[str]) -> str:
-            meaning = self._meaning(found[1])
+            if found[2] and not self._is_bare_variable(found):
+                return found[0]
+            meaning = _Variable(found[2]) if found[2] else self._meaning(found[1])
             if meaning is None:
                 self.notes.append("It has a ${...} that its client does not expand, which stays as text.")
                 return found[0]
@@ -101,6 +109,18 @@ class Values:
             return HOLE
 
         return _PLACEHOLDER.sub(mask, text), iter(holes)
+
+    def _is_bare_variable(self, found: re.Match[str]) -> bool:
+        name, plainly = found[2], bool(_PLAINLY_A_VARIABLE.fullmatch(found.string))
+        if Syntax.BARE not in self._server.syntax:
+            if plainly and name not in ("HOME", "PATH"):
+                self.notes.append("Its client does not expand $NAME, so that stays as text. Write ${NAME}.")
+            return False
+        if self._server.client != "gemini":
+            return plainly
+        # Gemini CLI leaves an unset one as it is, which is how a password keeps its dollar sign.
+        starts_a_word = not re.match(r"[\w$]", found.string[: found.start()][-1:])
+        return name in self._variables or (starts_a_word and name.isupper())
 
     def _meaning(self, inside: str) -> str | _Variable | None:
         if Syntax.EDITOR in self._server.syntax:
