@@ -36,7 +36,10 @@ def mounts():
 
 def test_a_flat_file():
     import_file(save("servers.json", {"$schema": "x", "browser": {"command": "x"}, "web": {"url": URL}}))
-    assert {name: mount.command or mount.url for name, mount in mounts().items()} == {"browser": "x", "web": URL}
+    assert {name: mount.command or mount.url for name, mount in mounts().items()} == {
+        "browser": "x",
+        "web": URL,
+    }
 
 
 @pytest.mark.parametrize("document", [{"command": "x"}, {"statusLine": {"type": "command", "command": "x"}}])
@@ -173,7 +176,9 @@ def test_variables_that_the_command_line_names_are_inherited(monkeypatch):
     monkeypatch.setenv("TEAM", "red")
     docker = {"command": "docker", "args": ["run", "-e", "TEAM", "-e", "REGLETA_ADMIN_KEY", "image"]}
     run(CLAUDE, {"a": docker, "b": {"command": "sh", "args": ["-c", "x --team $TEAM"]}})
-    assert [(mount.inherit_env, mount.env) for mount in mounts().values()] == [(["TEAM"], {"TEAM": "red"})] * 2
+    assert [(mount.inherit_env, mount.env) for mount in mounts().values()] == [
+        (["TEAM"], {"TEAM": "red"})
+    ] * 2
 
 
 SERVER = """
