@@ -154,6 +154,7 @@ def test_settings_that_cannot_be_read_stop_the_import():
         ("/usr/bin/node server.js", ["/usr/bin/node", "server.js"], {}),
         ('"C:\\Program Files\\x.exe" --a', ["C:\\Program Files\\x.exe", "--a"], {}),
         ("C:\\Program Files\\x.exe", ["C:\\Program Files\\x.exe"], {}),
+        ("/opt/x stdio", ["/opt/x", "stdio"], {}),
         ("/opt/My Tools/x", ["/opt/My Tools/x"], {}),
         ("/opt/My\\ Tools/x", ["/opt/My Tools/x"], {}),
         ("MODE='a b' x y", ["x", "y"], {"MODE": "a b"}),

@@ -38,9 +38,11 @@ def split_command(command: str, folder: Path) -> tuple[dict[str, str], list[str]
         return {}, [command]
     is_a_line = (
         words[0] != typed[0]
-        or re.fullmatch(r"[\w.-]+|\w+=.*|.*\.(?:exe|cmd|bat)|.*/bin/[^/]+", words[0])
+        or re.fullmatch(r"[\w.-]+|\w+=.*|.*\.(?:exe|cmd|bat|sh|py|js)|.*/bin/[^/]+", words[0])
         or os.path.isfile(folder / os.path.expanduser(words[0]))  # noqa: PTH111, PTH113 - Path's raise
         or any(re.match(r"--?\w", word) for word in words[1:])
+        # What follows a space in a path is more of the path.
+        or not re.search(r"[/\\]|\.(?:exe|cmd|bat)$", " ".join(words[1:]))
     )
     if not is_a_line:
         return {}, [command]
