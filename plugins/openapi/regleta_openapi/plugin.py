@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import (
     BaseModel,
     BeforeValidator,
-    Discriminator,
     Field,
     SecretStr,
-    Tag,
     field_validator,
     model_validator,
 )
@@ -49,10 +47,16 @@ class CredentialTable(BaseModel):
         return self
 
 
-CredentialSetting = Annotated[
-    Annotated[SecretStr, Field(min_length=1), Tag("string")] | Annotated[CredentialTable, Tag("table")],
-    Discriminator(lambda value: "table" if isinstance(value, dict | CredentialTable) else "string"),
-]
+def _read_credential(value: object) -> SecretStr | CredentialTable:
+    """A plain union would complain of both forms at once."""
+    if isinstance(value, dict):
+        return CredentialTable.model_validate(value, extra="forbid")
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("give a string that is not empty, or a table")
+    return SecretStr(value)
+
+
+CredentialSetting = Annotated[SecretStr | CredentialTable, BeforeValidator(_read_credential)]
 
 
 class Settings(BaseModel):

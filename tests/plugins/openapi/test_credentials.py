@@ -172,6 +172,8 @@ async def test_a_fetched_spec_cannot_choose_where_a_secret_goes(serve_plugin, ap
     [
         ({"haeder": "fictional"}, "no security scheme of that name. It has header, query"),
         ({"header": "fictional\nkey"}, "one line of ASCII"),
+        ({"header": " "}, "credentials.header: give a string"),
+        ({"basic": {"user": "fictional"}}, "Unknown key 'credentials.basic.user'"),
         ({"header": LOGIN}, "as a string"),
         ({"basic": "fictional"}, "username ="),
         ({"oauth": {"client_id": "fictional"}}, "client_id and client_secret"),

@@ -28,18 +28,14 @@ def add_body(inputs: Inputs, declared: Node) -> Body | None:
     offered = min(content, key=_preference)
     steps = None
     # A JSON Patch is a list of steps, so an object is meant for another type.
-    if essence(offered) == JSON_PATCH and (others := [it for it in content if it != offered and is_json(it)]):
+    if essence(offered) == JSON_PATCH and (others := [it for it in content if "merge-patch" in it]):
         steps = request.inner((content[offered] or {}).get("schema"))
         offered = min(others, key=lambda it: essence(it) != "application/merge-patch+json")
     media = content[offered] or {}
     node, required = request.inner(media.get("schema")), is_true(request.value.get("required"))
     media_type = _concrete(offered, "*" in offered and _is_file(schemas, node, depth=0))
     body = partial(Body, media_type, tuple(map(essence, content)), required)
-    if (
-        steps
-        and "merge-patch" in media_type
-        and any(it.value.get("type") == "array" for it in schemas.parts(steps))
-    ):
+    if steps and any(it.value.get("type") == "array" for it in schemas.parts(steps)):
         either = {
             "anyOf": [schemas.inline(each, inputs.needs) for each in (node, steps)],
             "description": "An object of the fields to change, or a list of JSON Patch operations.",
