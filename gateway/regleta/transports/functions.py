@@ -74,7 +74,7 @@ class _AgentSource:
         return _resources(self.gateway.view(self.agent))
 
     async def _call(self, method: Method, name: str, arguments: dict[str, Any]) -> Json:
-        trial = await run_trial(self.gateway, self.agent, method, name, arguments, "")
+        trial = await run_trial(self.gateway, self.agent, method, name, arguments, "", by_model=True)
         if trial.error:
             raise CallFailed(trial.error.message, trial.error.code)
         if trial.result is None or trial.result.get("resultType") == "input_required":
