@@ -87,6 +87,8 @@ async def _has_resources(session: ClientSession) -> bool:
     with suppress(MCPError):
         if (page := await session.list_resources()).resources or page.next_cursor:
             return True
+        if page.next_cursor == "" and await _every_page(session.list_resources, "resources"):
+            return True
     with suppress(MCPError):
         return bool((await session.list_resource_templates()).resource_templates)
     return False
@@ -103,16 +105,19 @@ async def _result(answer: Awaitable[BaseModel]) -> Json:
 async def _every_page(fetch: Callable[..., Awaitable[BaseModel]], field: str) -> list[Json]:
     found: list[Json] = []
     cursors: set[str] = set()
-    params = None
+    params = cursor = None
     while len(cursors) < _MOST_PAGES:
         try:
             page = (await fetch(params=params)).model_dump(by_alias=True, exclude_none=True)
         except MCPError as error:
-            if error.code == types.METHOD_NOT_FOUND:
+            # Some servers end a list with an empty cursor, then refuse it or start again.
+            if error.code == types.METHOD_NOT_FOUND or cursor == "":
                 return found
             raise
+        if cursor == "" and page[field] and page[field][0] in found:
+            return found
         found += page[field]
-        if not (cursor := page.get("nextCursor")):
+        if (cursor := page.get("nextCursor")) is None or (cursor == "" and cursor in cursors):
             return found
         if cursor in cursors:
             break
