@@ -11,6 +11,8 @@ from regleta.cli import options
 from regleta.cli.local import local_gateway, run
 from regleta.cli.output import print_json, print_table
 from regleta.cli.settings_table import setting_rows
+from regleta.errors import quoted
+from regleta.logs import printable
 
 
 def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
@@ -18,9 +20,10 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
     from regleta.settings.scaling import check_scaling, scaling_warnings
 
     gateway = local_gateway(config)
-    # A mount's failure is in the table, so of the log only the warnings add anything.
+    # The reports below hold these two, so of the log only the other warnings add anything.
+    reported = ("Mount %s failed", "Mount %s: the %s %s is left out")
     for handler in logging.getLogger().handlers:
-        handler.addFilter(lambda record: not str(record.msg).startswith("Mount %s failed"))
+        handler.addFilter(lambda record: not str(record.msg).startswith(reported))
     check_scaling(gateway.settings)
     gateway.directory.check_usable()
 
@@ -35,6 +38,10 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
     else:
         print(f"Config: {gateway.settings.file or 'none, so the defaults'}")
         print_table(["Mount", "State", "Detail"], ([r.name, r.state, r.summary] for r in reports))
+    for report in reports:
+        for it in report.left_out:
+            warning = f"Mount {report.name}: the {it.kind} {quoted(it.name)} is left out. {it.reason}"
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
     for name in (mount.name for mount in gateway.required.unready):
         print(f"Warning: The mount {name!r} is required, so every call would be refused.", file=sys.stderr)
     for warning in (

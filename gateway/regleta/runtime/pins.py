@@ -116,7 +116,8 @@ class Pins:
                 definition,
                 _digest(definition),
             )
-            for own, definition in mount.offer.tools.items()
+            # A repair may differ between releases, and may hide a change that the server made.
+            for own, definition in {**mount.offer.tools, **mount.offer.originals}.items()
         }
 
 

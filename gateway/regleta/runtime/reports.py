@@ -6,12 +6,15 @@ from typing import Any, Literal
 from regleta.catalogue import Catalogue
 from regleta.hookspecs import MountState
 from regleta.identity import Directory
-from regleta.logs import Secrets
+from regleta.logs import Secrets, keepable
 from regleta.mounts.base import Failure, Mount
-from regleta.mounts.offer import Kind
+from regleta.mounts.offer import Kind, LeftOut
 from regleta.runtime.masked_config import masked_config
 from regleta.runtime.review import Review
 from regleta.settings import Settings
+
+_MOST_LEFT_OUT = 1000
+_LONGEST_TEXT = 500
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class MountReport:
     withheld: int
     resources: int
     prompts: int
+    left_out: list[LeftOut]
     stderr: list[str]
     last_error: Failure | None
     config: dict[str, Any]
@@ -34,7 +38,8 @@ class MountReport:
         counts = {"tool": self.tools, "resource": self.resources, "prompt": self.prompts}
         counts["withheld tool"] = self.withheld
         offered = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
-        return self.error or ", ".join(offered)
+        left_out = [f"{len(self.left_out)} left out"] if self.left_out else []
+        return self.error or ", ".join([*offered, *left_out])
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,10 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
     conflict, section = catalogue.conflicts.get(mount.name), catalogue.sections.get(mount.name)
     last = mount.last_error
     counts = {kind: len(section.entries[kind]) if section else 0 for kind in Kind}
+
+    def shown(text: str) -> str:
+        return keepable(secrets.mask(text)[:_LONGEST_TEXT])
+
     return MountReport(
         name=mount.name,
         kind=mount.config.kind,
@@ -90,6 +99,9 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
         withheld=len(mount.withheld & mount.offer.tools.keys()),
         resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
         prompts=counts[Kind.PROMPT],
+        left_out=[
+            LeftOut(it.kind, shown(it.name), shown(it.reason)) for it in mount.offer.left_out[:_MOST_LEFT_OUT]
+        ],
         stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),
         last_error=last and Failure(last.time, secrets.mask(last.message)),
         config=masked_config(mount.config, secrets),

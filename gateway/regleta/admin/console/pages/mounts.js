@@ -20,18 +20,22 @@ export function mountList(mounts, session) {
   ));
 }
 
-function summary({ name, kind, plugin, state, error, tools, resources, prompts, withheld }) {
+function summary({ name, kind, plugin, state, error, tools, resources, prompts, withheld, left_out: leftOut }) {
   const counts = Object.entries({ tool: tools, resource: resources, prompt: prompts })
     .filter(([, count]) => count)
     .map(([noun, count]) => plural(count, noun));
   return h("summary", {},
     h("span.mount-name", {}, h("strong", {}, name), h("small", {}, plugin ? `${plugin} plugin` : `${kind} server`)),
     h("span.mount-offer", { class: error ? "bad-text" : "muted" }, error ?? counts.join(" · ")),
-    h("span.row", {}, withheld > 0 && badge(`${withheld} withheld`, "warn"), stateBadge(state)),
+    h("span.row", {},
+      withheld > 0 && badge(`${withheld} withheld`, "warn"),
+      leftOut.length > 0 && badge(`${leftOut.length} left out`, "warn"),
+      stateBadge(state),
+    ),
   );
 }
 
-function details({ name, state, error, last_error: last, stderr, config, withheld }, session) {
+function details({ name, state, error, last_error: last, stderr, config, withheld, left_out: leftOut }, session) {
   const part = (key, title, block) => h("div", { "data-key": key }, h("h3", {}, title), block);
   const problem = error ?? last?.message;
   return h("div.mount-details.stack", {},
@@ -43,6 +47,9 @@ function details({ name, state, error, last_error: last, stderr, config, withhel
       withheld > 0 && h("a", { href: link("pins") }, "Withheld tools"),
     ),
     problem && part("error", error ? "Error" : ["Last error, ", when(last.time)], codeBlock(speltOut(problem))),
+    leftOut.length > 0 && part("left-out", "Left out as invalid, until the server corrects them",
+      codeBlock(speltOut(leftOut.map((it) => `${it.kind} ${it.name}: ${it.reason}`).join("\n"))),
+    ),
     stderr.length > 0 && part("stderr", "Latest stderr", codeBlock(speltOut(stderr.join("\n")))),
     part("config", "Config, with secrets masked", jsonBlock(config)),
   );
