@@ -81,6 +81,8 @@ def test_every_faulty_definition_is_listed():
         server.add_tool(function, description="Described.", annotations=READS)
     server.add_tool(fine, "dangling", annotations=READS)
     server._tool_manager.get_tool("dangling").parameters["properties"]["a"] = {"$ref": "#/$defs/Gone"}
+    server.add_tool(fine, "repaired", annotations=READS)
+    server._tool_manager.get_tool("repaired").parameters["properties"]["a"] = {"type": "int"}
     server.add_tool(lambda: "", "silent", annotations=READS)
     server.add_tool(fine, "bare")
     server.add_tool(fine, "titled", annotations=ToolAnnotations(title="Only a title"))
@@ -94,6 +96,7 @@ def test_every_faulty_definition_is_listed():
         "tool 'wrong_type' has an invalid input schema (at $.properties.a.type",
         "tool 'wrong_output' has an invalid output schema (at $.properties.result.minimum",
         "tool 'dangling' has an invalid input schema (the reference '/$defs/Gone'",
+        "tool 'repaired' has an invalid input schema (at $.properties.a.type",
         "tool 'silent' has no description",
         "tool 'bare' has no annotations",
         "tool 'titled' has no annotations",

@@ -108,6 +108,8 @@ class Pins:
         pins.record(connection, mount, masked, withdraw=withdraw)
 
     def _sight(self, mount: Mount, max_name_length: int) -> dict[str, Sighting]:
+        # The server's own: a repair may differ between releases, and may hide a change that the server made.
+        tools = {name: mount.offer.originals.get(name, tool) for name, tool in mount.offer.tools.items()}
         return {
             _key(own): Sighting(
                 naming.public_name(mount.name, own, max_name_length)
@@ -116,8 +118,7 @@ class Pins:
                 definition,
                 _digest(definition),
             )
-            # A repair may differ between releases, and may hide a change that the server made.
-            for own, definition in {**mount.offer.tools, **mount.offer.originals}.items()
+            for own, definition in tools.items()
         }
 
 

@@ -14,7 +14,7 @@ from referencing.jsonschema import DRAFT202012
 from regleta import naming
 from regleta.catalogue.section import Entry, Section
 from regleta.errors import reason
-from regleta.mounts.offer import Kind
+from regleta.mounts.offer import Definition, Kind
 
 
 def settings_breaches(model: type[BaseModel]) -> Iterator[str]:
@@ -30,6 +30,10 @@ def settings_breaches(model: type[BaseModel]) -> Iterator[str]:
 
 
 def definition_breaches(section: Section) -> Iterator[str]:
+    for it in section.mount.offer.left_out:
+        found = list(_schema_breaches(section.mount.offer.originals.get(it.name, {})))
+        for breach in found or [f"is left out. {it.reason}"]:
+            yield f"The {it.kind} {it.name!r} {breach}"
     for kind, entries in section.entries.items():
         for entry in entries:
             yield from (f"The {kind.noun} {entry.own_name!r} {breach}" for breach in _breaches(entry))
@@ -51,8 +55,12 @@ def _breaches(entry: Entry) -> Iterator[str]:
             "has no annotations that say whether it changes anything. Pass "
             "annotations=ToolAnnotations(read_only_hint=True), or set destructive_hint if it writes."
         )
+    yield from _schema_breaches(entry.section.mount.offer.originals.get(entry.own_name, entry.definition))
+
+
+def _schema_breaches(tool: Definition) -> Iterator[str]:
     for side, source in (("input", "parameters"), ("output", "return type")):
-        if problem := _schema_problem(entry.definition.get(f"{side}Schema", {})):
+        if problem := _schema_problem(tool.get(f"{side}Schema", {})):
             yield f"has an invalid {side} schema ({problem}). Mend the annotations of its {source}."
 
 
