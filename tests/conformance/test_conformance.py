@@ -14,13 +14,12 @@ plugin = "fixture"
 prefix = false
 """
 
-# The first four send a request to the client, and the suite gives up on the last without a session id.
+# Each sends a request to the client.
 NEED_A_SESSION = {
     "tools-call-sampling",
     "tools-call-elicitation",
     "elicitation-sep1034-defaults",
     "elicitation-sep1330-enums",
-    "server-sse-multiple-streams",
 }
 
 
@@ -63,5 +62,5 @@ def test_without_sessions_2025_11_25_misses_only_what_needs_one(run_suite):
 
     problems = report.problems([*report.required, "json-schema-2020-12"])
     assert problems.keys() == NEED_A_SESSION
-    for scenario in NEED_A_SESSION - {"server-sse-multiple-streams"}:
+    for scenario in NEED_A_SESSION:
         assert "Set legacy_sessions = true" in problems[scenario][0]
