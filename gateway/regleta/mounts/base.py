@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextvars import Context
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -24,6 +24,7 @@ from regleta.calls import Middleware, Result
 from regleta.errors import DENIED, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
 from regleta.logs import Secrets
+from regleta.mounts.definitions import check_lists, updated_offer
 from regleta.mounts.offer import Kind, MaskedOffers, Offer, read_list
 from regleta.mounts.places import Places
 from regleta.sdk import Params, Peer
@@ -201,11 +202,8 @@ class Mount(ABC):
     async def _read_lists(self, kinds: Iterable[Kind], *, announced: bool = True) -> None:
         async with self._reading:  # Or a slow reading could overwrite a later one.
             lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
-        if not announced:
-            # Clients are told of every list that is replaced, so one that is the same stays.
-            lists = {kind: items for kind, items in lists.items() if items != list(self.offer.lists[kind])}
-        if lists:
-            self.offer = replace(self.offer, lists={**self.offer.lists, **lists})
+            checked = await asyncio.to_thread(check_lists, lists)
+        self.offer = updated_offer(self.name, self.offer, checked, keep_equal=not announced)
 
     async def refresh(self, kinds: Iterable[Kind]) -> bool:
         """Read lists that may have changed unannounced, and say whether they had."""

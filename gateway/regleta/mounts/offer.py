@@ -53,7 +53,7 @@ class Offer:
     instructions: str | None = None
     extensions: Mapping[str, Any] = field(default_factory=dict)
     originals: Mapping[str, Definition] = field(default_factory=dict)
-    """The server's own definitions of the tools whose schemas were repaired."""
+    """The server's own definitions of the tools that were repaired or left out."""
     left_out: Sequence[LeftOut] = ()
 
     @cached_property
@@ -95,7 +95,7 @@ class MaskedOffers:
 async def read_list(
     mount: str, kind: Kind, request: Callable[[str, dict[str, Any]], Awaitable[Result]]
 ) -> list[Definition]:
-    """Every page of one list.
+    """Every page of one list, with the items as they came.
 
     An empty cursor is a cursor. But some servers end their lists with one, and then refuse it or start again.
     """
@@ -111,12 +111,14 @@ async def read_list(
                 break
             raise
         known = len(found)
-        for definition in page[kind.list_field]:
-            found.setdefault(definition[kind.id_field], definition)
+        items = listed if isinstance(listed := page.get(kind.list_field), list) else []
+        for item in items:
+            name = item.get(kind.id_field) if isinstance(item, dict) else None
+            found.setdefault(name if isinstance(name, str) else repr(item), item)
         if max(len(found), len(cursors)) > MAX_ITEMS:
             raise RegletaError(f"It lists more than {MAX_ITEMS:,} {kind.noun}s.")
-        started_again = cursor == "" and page[kind.list_field] and len(found) == known
-        if started_again or (cursor := page.get("nextCursor")) is None:
+        started_again = cursor == "" and items and len(found) == known
+        if started_again or not isinstance(cursor := page.get("nextCursor"), str):
             break
         if cursor in cursors:
             if cursor:

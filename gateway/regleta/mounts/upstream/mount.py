@@ -197,7 +197,7 @@ class UpstreamMount(Mount):
             logger.warning("Mount %s refused %s: %s", self.name, method, error)
             page = {}
         feed.note_ttl(kind, page, first="cursor" not in params)
-        return await asyncio.to_thread(eras.listable, self.name, kind, page)
+        return page
 
     def _relist_everything(self) -> None:
         for event in CHANGED_LISTS:
