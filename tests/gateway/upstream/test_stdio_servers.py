@@ -211,6 +211,7 @@ async def test_a_server_that_stops_reading_is_sent_only_so_much(connect, monkeyp
             calls = [asyncio.ensure_future(client.call_tool("u_remember", large)) for _ in range(4)]
             first = await asyncio.wait_for(next(asyncio.as_completed(calls)), 20)
         finally:
+            monkeypatch.setattr(stdio, "MAX_MESSAGE_BYTES", 2**22)  # Its answers repeat the value.
             server.resume()
         await asyncio.gather(*calls)
         assert "is not available. It is not reading its input." in text_of(first)
