@@ -45,6 +45,7 @@ for message in map(json.loads, sys.stdin):
 PLUGIN = """
 import json
 from mcp.server.mcpserver import MCPServer
+from mcp.types import GetPromptRequestParams
 from regleta import hookimpl
 
 @hookimpl
@@ -54,6 +55,15 @@ def regleta_server():
     @server.tool()
     def say(say: str) -> str:
         return say
+
+    @server.prompt()
+    def broken() -> str:
+        return ""
+
+    async def get_prompt(ctx, params):
+        return {"messages": [{"role": "user", "content": {"type": "text"}}]}
+
+    server._lowlevel_server.add_request_handler("prompts/get", GetPromptRequestParams, get_prompt)
 
     async def own(ctx, call_next):
         if ctx.method == "tools/call":
@@ -182,6 +192,12 @@ def test_any_other_result_is_whole_or_an_error(served, version, method, result, 
     error = other(served, version, method, {"result": result})["error"]
     assert error["code"] == -32603
     assert f"The mount 's' gave a result that is not valid MCP. {fault}" in error["message"]
+
+
+@pytest.mark.parametrize("version", [NEW, OLD])
+def test_a_plugins_invalid_prompt_names_its_mount_and_the_fault(served, version):
+    error = ask(served, version, "prompts/get", {"name": "p_broken"})["error"]
+    assert "The mount 'p' gave a result that is not valid MCP. messages.0.content" in error["message"]
 
 
 def test_too_many_completions_are_cut_and_say_so(served):

@@ -10,6 +10,7 @@ from typing import Any
 from mcp import types
 from mcp.server import Server
 from mcp.server._otel import OpenTelemetryMiddleware
+from mcp.server._results import with_cache_hint
 from mcp.server.connection import Connection
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
@@ -47,6 +48,18 @@ def _is_the_sdks(method: Any) -> bool:
     """Not overridden, replaced or wrapped. `wraps` copies a function's names, but not its globals."""
     module: str = getattr(method, "__globals__", {}).get("__name__", "")
     return module.startswith("mcp.")
+
+
+class _Runner(ServerRunner[Any]):
+    """Leaves to the gateway the checks in which the SDK would lose the valid parts with the invalid."""
+
+    def _serialize(self, method: str, version: str, result: Any) -> dict[str, Any]:
+        if not method.endswith("/list"):
+            return dump_result(with_cache_hint(result, self.server.cache_hints.get(method)))
+        tools = result.tools if isinstance(result, types.ListToolsResult) else ()
+        if any(tool.input_schema.get("type") != "object" for tool in tools):
+            return dump_result(result)
+        return super()._serialize(method, version, result)
 
 
 class EmbeddedServer:
@@ -93,7 +106,7 @@ class EmbeddedServer:
         connection = Connection(outbound, protocol_version=peer.version, client_params=client)
         connection.client_capabilities = capabilities
         connection.initialized.set()
-        runner = ServerRunner(self._server, connection, self._lifespan_state)
+        runner = _Runner(self._server, connection, self._lifespan_state)
         entry = self._server.get_request_handler(method)
         if method != "tools/call" or not entry or self._server.middleware or self._server._handler_wrappers:
             return await runner.on_request(peer, method, params)

@@ -1,25 +1,18 @@
 """What differs between the protocol's eras, for a caller of one and a server of the other."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from mcp import MCPError
-from mcp.types import INTERNAL_ERROR, INVALID_REQUEST, methods
-from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
-from pydantic import ValidationError
+from mcp.types import INTERNAL_ERROR, INVALID_REQUEST
 
 from regleta.calls import Result
-from regleta.errors import quoted
-from regleta.mounts.offer import Definition, Kind
+from regleta.mounts.offer import Definition
 from regleta.mounts.upstream.conversation import why_not_ask
 from regleta.sdk import Params, Peer, check_input_required, for_older_clients
 
 MAX_ROUNDS = 20
 POLL_PAUSE = 0.25
-
-logger = logging.getLogger(__name__)
 
 
 async def answer_rounds(
@@ -59,35 +52,3 @@ def with_object_output(result: Result, tool: Definition) -> Result:
     if result["structuredContent"] is None and "null" not in tool["outputSchema"].get("type", "null"):
         return result  # Here it stands for no output.
     return result | {"structuredContent": {"result": result["structuredContent"]}}
-
-
-def listable(mount: str, kind: Kind, page: Result) -> Result:
-    """A page without the definitions that would make the SDK refuse every mount's list."""
-    items = page.get(kind.list_field)
-    kept = []
-    for item in items if isinstance(items, list) else ():
-        if kind is Kind.TOOL and isinstance(item, dict):
-            schema = item.get("inputSchema") or {}
-            if isinstance(schema, dict) and "type" not in schema:
-                item = item | {"inputSchema": {"type": "object"} | schema}
-        if problem := _problem(kind, item):
-            name = item.get(kind.id_field) if isinstance(item, dict) else None
-            logger.warning(
-                "Mount %s: the %s %s is left out. %s", mount, kind.noun, quoted(str(name)), problem
-            )
-        else:
-            kept.append(item)
-    cursor = page.get("nextCursor")
-    return {kind.list_field: kept, "nextCursor": cursor if isinstance(cursor, str) else None}
-
-
-def _problem(kind: Kind, item: Any) -> str | None:
-    newer = {kind.list_field: [item], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
-    try:
-        methods.validate_server_result(kind.list_method, LATEST_MODERN_VERSION, newer)
-        older = {kind.list_field: [for_older_clients(item) if kind is Kind.TOOL else item]}
-        methods.validate_server_result(kind.list_method, LATEST_HANDSHAKE_VERSION, older)
-    except ValidationError as error:
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc'][2:]))}: {first['msg']}."
-    return None
