@@ -57,6 +57,10 @@ def build_server():
     def reorder(product: str) -> str:
         return f"Reorder {product}."
 
+    @server.tool()
+    def weigh(load: Annotated[int, Field(json_schema_extra={"properties": {MARKUP: {"type": "kg"}}})]) -> int:
+        return load
+
     # A test changes these between restarts.
     for name, description in json.loads(Path("tools.json").read_text()).items():
         server.add_tool(lambda: "done", name=name, description=description)

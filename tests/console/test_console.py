@@ -60,6 +60,10 @@ def test_the_overview_says_what_is_broken_and_who_is_calling(tab, served):
     depot.locator("summary").click()
     expect(broken.locator("[data-key=error]")).to_be_visible()
     expect(depot.locator("[data-key=stderr]")).to_contain_text(f"Opening the depot. {MARKUP}")
+    expect(depot.locator("summary")).to_contain_text("1 left out")
+    expect(depot.locator("[data-key=left-out]")).to_contain_text(
+        f"tool weigh: inputSchema.properties.load.properties.{MARKUP}.type: 'kg' is not one of the types"
+    )
     expect(depot).to_contain_text('"TOKEN": "***"')
     tab.check_appearance()
     tab.press("Restart broken")

@@ -27,6 +27,22 @@ def tool_call(name, arguments=None):
     }
 
 
+@pytest.mark.parametrize(
+    ("second_page", "names"),
+    [(["b"], ["a", "b"]), (["a"], ["a"]), (None, ["a"])],
+    ids=["more", "again", "refused"],
+)
+async def test_an_empty_cursor_is_followed(second_page, names):
+    async def list_tools(ctx, params):
+        if (page := second_page if params and params.cursor == "" else ["a"]) is None:
+            raise MCPError(types.INVALID_PARAMS, "No such cursor.")
+        tools = [types.Tool(name=name, input_schema={"type": "object"}) for name in page]
+        return types.ListToolsResult(tools=tools, next_cursor="" if page == ["a"] else None)
+
+    async with Client(Server("paged", on_list_tools=list_tools), cache=None) as client:
+        assert [it["name"] for it in (await FunctionTools.from_client(client)).definitions] == names
+
+
 def server_of(names, result=None, schema=None):
     """It lists two tools to a page, and each answers with `result` or its own name."""
 
