@@ -1,6 +1,6 @@
 """An older client cancels by notification, with no session: at one process, at workers and at replicas."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
 import anyio
@@ -60,11 +60,11 @@ def handshake(served):
     return served.post("initialize", HELLO, KEY).headers["mcp-session-id"]
 
 
-def post(served, session, key=KEY, accept="application/json, text/event-stream", **message):
+def post(served, session, key=KEY, accept="application/json, text/event-stream", timeout=30, **message):
     """On a new connection, which any worker may get."""
     headers = {"authorization": f"Bearer {key}", "mcp-protocol-version": "2025-11-25", "accept": accept}
     headers |= {"mcp-session-id": session} if session else {}
-    with httpx2.Client(trust_env=False, verify=False, timeout=30) as http:
+    with httpx2.Client(trust_env=False, verify=False, timeout=timeout) as http:
         return http.post(served.url, json={"jsonrpc": "2.0", **message}, headers=headers)
 
 
@@ -131,3 +131,29 @@ def test_a_cancellation_reaches_another_worker_without_redis(start, tmp_path):
             begin(threads, served, session, tmp_path / str(turn))
             cancel(served, session)
             eventually((tmp_path / f"{turn}.cancelled").exists, 10)
+
+
+def test_without_a_session_id_a_key_cancels_its_only_such_call(start, tmp_path):
+    served = start()
+    with ThreadPoolExecutor(4) as threads:
+        session = handshake(served)
+        in_session = begin(threads, served, session, tmp_path / "in_session")
+        theirs = begin(threads, served, None, tmp_path / "theirs", key=OTHER_KEY, timeout=2)
+        mine = begin(threads, served, None, tmp_path / "mine")
+        cancel(served, None, key=ADMIN)
+        cancel(served, None)
+        assert mine.result(5).text == ""
+        eventually((tmp_path / "mine.cancelled").exists, 10)
+        twin = begin(threads, served, None, tmp_path / "twin", key=OTHER_KEY, timeout=1)
+        cancel(served, None, key=OTHER_KEY)
+        assert not wait([in_session, theirs, twin], 0.2).done
+        cancel(served, session)
+
+
+def test_among_replicas_a_cancellation_needs_a_session_id(served, tmp_path):
+    with ThreadPoolExecutor() as threads:
+        params = {"name": "s_wait", "arguments": {"mark": str(tmp_path / "it")}}
+        call = threads.submit(post, served, None, timeout=1, id=7, method="tools/call", params=params)
+        eventually((tmp_path / "it.began").exists)
+        cancel(served, None)
+        assert isinstance(call.exception(), httpx2.ReadTimeout)

@@ -20,9 +20,9 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from regleta.calls import current_agent
+from regleta.calls import ANONYMOUS, current_agent
 from regleta.runtime import Gateway
-from regleta.runtime.admission import SERVING
+from regleta.runtime.admission import CALLER, SERVING
 from regleta.transports.bodies import Headers, read_body, replaying
 from regleta.transports.exchange import Exchange
 from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message
@@ -93,16 +93,26 @@ class StreamableHTTP:
                 send = partial(_with_session_id, send)
             elif method == "notifications/cancelled":
                 cancelled = (message.get("params") or {}).get("requestId")
-                if request := _request_key(headers, cancelled):
+                if request := self._request_key(scope, headers, cancelled):
                     self._cancellations.cancel(request)
             exchange = Exchange(receive, send, scope[SERVING], may_stream=may_stream)
             serving = exchange.serve(
                 partial(self._short_cut.serve, headers, message, exchange), scope, replay
             )
-            if not (request := _request_key(headers, message.get("id"))):
+            if not (request := self._request_key(scope, headers, message.get("id"))):
                 await serving
             elif await self._was_cancelled(request, serving):
                 await exchange.end_unanswered(message["id"], as_stream=may_stream)
+
+    def _request_key(self, scope: Scope, headers: Headers, request_id: object) -> str | None:
+        """The same in every process, and short. None if the request cannot be told from another client's."""
+        if type(request_id) not in (int, str):
+            return None
+        agent, client = current_agent().name, headers.get(b"mcp-session-id")
+        # A key will do if it has one such call, which only a lone process can know.
+        if not client and not self._cancellations.forwarders and _is_older(headers):
+            client = scope[CALLER].key if agent != ANONYMOUS.name else None
+        return hashlib.sha256(repr((agent, client, request_id)).encode()).hexdigest() if client else None
 
     async def _was_cancelled(self, request: str, serving: Awaitable[None]) -> bool:
         with anyio.CancelScope() as running:
@@ -155,17 +165,13 @@ async def _with_session_id(send: Send, message: Message) -> None:
     await send(message)
 
 
-def _request_key(headers: Headers, request_id: object) -> str | None:
-    """The same in every process, and short. None if the request cannot be told from another client's."""
-    if not (session := headers.get(b"mcp-session-id")) or type(request_id) not in (int, str):
-        return None
-    return hashlib.sha256(repr((current_agent().name, session, request_id)).encode()).hexdigest()
+def _is_older(headers: Headers) -> bool:
+    version = headers.get(b"mcp-protocol-version")
+    return version is None or version.decode("latin-1") in HANDSHAKE_PROTOCOL_VERSIONS
 
 
 def _belongs_to_a_session(headers: Headers, message: dict[str, Any]) -> bool:
-    version = headers.get(b"mcp-protocol-version")
-    older = version is None or version.decode("latin-1") in HANDSHAKE_PROTOCOL_VERSIONS
-    return older and (b"mcp-session-id" in headers or message.get("method") == "initialize")
+    return _is_older(headers) and (b"mcp-session-id" in headers or message.get("method") == "initialize")
 
 
 def _fill_in_for_curl(scope: Scope, headers: Headers) -> None:
