@@ -101,3 +101,7 @@ def test_a_stdio_servers_paths_are_written_as_in_a_shell(configure):
     assert a.args == [str(home), f"--root={home}/a", "a~/b", "~1.2", "$HOMELY"]
     assert a.env == {"DATA": f"{home}/d", "PATH": f"{home}/bin:{os.environ['PATH']}", "PASSWORD": "~/x"}
     assert b.args == ["box", "~/bin/x"]
+
+
+def test_a_windows_path_after_a_flag_is_read_as_typed(tmp_path):
+    assert env_file.parse(r'A="--dir=C:\new\tools"', tmp_path / ".env") == {"A": r"--dir=C:\new\tools"}

@@ -12,7 +12,7 @@ from regleta.settings.files import WINDOWS_ROOT, plain_lines, slip_in
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 _ASSIGNMENT = r"\s*(?:export\s+)?[\w.-]+\s*=[^\S\n]*"
-_WINDOWS_PATH = rf"(?:{WINDOWS_ROOT}|\\\\[\w.$?-]+)\\"
+_WINDOWS_PATH = rf"(?:[\w-]+=)?(?:{WINDOWS_ROOT}|\\\\[\w.$?-]+)\\"
 _QUOTED_PATH = re.compile(rf"""({_ASSIGNMENT}(["']))({_WINDOWS_PATH}(?:(?!\2).)*)(\2[^\S\n]*(?:#.*)?)""")
 
 

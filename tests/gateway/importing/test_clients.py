@@ -92,6 +92,21 @@ def test_gemini(monkeypatch):
     assert (web.kind, web.headers) == ("http", {"Authorization": "Bearer t"})
 
 
+@pytest.mark.parametrize(
+    ("file", "given", "seconds"),
+    [("p/.roo/mcp.json", 3600, 3600), ("copy.json", 30_000, 30), (GEMINI, 3000, 3), (CLAUDE, 3000, 3)],
+)
+def test_a_timeout_is_read_in_its_clients_unit(file, given, seconds):
+    run(file, {"a": {"command": "x", "timeout": given}})
+    assert mounts()["a"].timeout == seconds
+
+
+@pytest.mark.parametrize("given", ["30s", -1, {"request": 5000}])
+def test_an_unreadable_timeout_does_not_cost_the_server(given):
+    assert "Its timeout is left out" in run("copy.json", {"a": {"command": "x", "timeout": given}})
+    assert mounts()["a"].timeout == 60
+
+
 @pytest.mark.parametrize(("file", "value"), [(CLAUDE, "$TEAM"), ("copy.json", "red")])
 def test_a_bare_variable_is_expanded_or_pointed_out(monkeypatch, file, value):
     monkeypatch.setenv("TEAM", "red")
@@ -114,6 +129,9 @@ def test_a_bare_variable_is_expanded_or_pointed_out(monkeypatch, file, value):
         (CLAUDE, "~/.claude/settings.json", {"disabledMcpjsonServers": ["a"]}),
         (CLAUDE, "p/.claude/settings.json", {"permissions": {"deny": ["mcp__a", "mcp__bb"]}}),
         (CLAUDE, CLAUDE_LOCAL, {"permissions": {"deny": ["mcp__a__drop"]}}),
+        (CLAUDE, CLAUDE_LOCAL, {"permissions": {"deny": ["mcp__a*"]}}),
+        (CLAUDE, CLAUDE_LOCAL, {"permissions": {"deny": ["mcp__*a__delete_*"]}}),
+        (CURSOR, "p/.cursor/cli.json", {"permissions": {"deny": ["Mcp(a*:drop)"]}}),
         (CLAUDE, CLAUDE_LOCAL, {"deniedMcpServers": [{"serverUrl": "https://example.com/*"}]}),
         (CLAUDE, CLAUDE_LOCAL, {"allowedMcpServers": [{"serverCommand": ["x"]}]}),
         (CLAUDE, "~/.claude.json", {"projects": {"p": {"disabledMcpjsonServers": ["a"]}}}),

@@ -127,10 +127,18 @@ def _server_blocks(server: Server, settings: Mapping[str, Any]) -> Iterator[str]
         yield "deniedMcpServers"
     if _is_off(as_object(settings.get("mcp_servers")).get(server.name)):
         yield "mcp_servers"
-    name = _in_tool_names(server)
-    whole = (f"mcp__{name}", f"mcp__{name}__*", "mcp__*", f"Mcp({server.name}:*)", "Mcp(*:*)")
-    if any(rule in whole for rule in _list(settings, "permissions.deny")):
+    if any(_denied_tools(server, rule) == "*" for rule in _list(settings, "permissions.deny")):
         yield "permissions.deny"
+
+
+def _denied_tools(server: Server, rule: Any) -> str | None:
+    """The pattern of the server's tools in Claude Code's or Cursor's rule. Either part may have a `*`."""
+    name = _in_tool_names(server)
+    if found := re.fullmatch(rf"mcp__({name}|.+?)(?:__(.*))?", str(rule)):
+        return (found[2] or "*") if fnmatchcase(name, found[1]) else None
+    if found := re.fullmatch(r"Mcp\((.+):(.*)\)", str(rule)):
+        return found[2] if fnmatchcase(server.name, found[1]) else None
+    return "*" if rule == "*" else None
 
 
 def _not_allowed(server: Server, sections: list[tuple[str, Mapping[str, Any]]]) -> str:
@@ -172,9 +180,11 @@ def _tool_limits(entry: Mapping[str, Any]) -> Iterator[str]:
 
 def _tool_blocks(server: Server, settings: Mapping[str, Any]) -> Iterator[str]:
     name = _in_tool_names(server)
-    prefixes = (f"mcp__{name}__", f"mcp_{name}_", f"{name}__", f"Mcp({server.name}:", "Mcp(*:")
+    prefixes = (f"mcp_{name}_", f"{name}__")
     for key in _TOOL_RULES:
-        if any(str(rule).startswith(prefixes) for rule in _list(settings, key)):
+        if any(
+            str(rule).startswith(prefixes) or _denied_tools(server, rule) for rule in _list(settings, key)
+        ):
             yield key
     yield from _tool_limits(as_object(as_object(settings.get("mcp_servers")).get(server.name)))
 

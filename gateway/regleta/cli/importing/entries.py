@@ -130,11 +130,13 @@ class Translation:
     def _timeout(self) -> float | None:
         """One limit covers the start and each call here, so the longer one is kept."""
         limits = {}
-        for key in self._entry.keys() & _TIMEOUT_KEYS:
-            if not re.fullmatch(r"\d{1,12}(?:\.\d+)?", spelt := _text(self._entry[key], key)):
-                raise RegletaError(f"Its {key} must be a positive number.")
-            # Gemini CLI and Claude Code count `timeout` in milliseconds, and some others in seconds.
-            in_ms = key.endswith("_ms") or (key == "timeout" and float(spelt) >= 1000)
+        # Gemini CLI and Claude Code count `timeout` in milliseconds; Cline and Roo in seconds, up to an hour.
+        most_seconds = 999 if self._server.client in ("gemini", "claude-code") else 3600
+        for key in filter(self._entry.__contains__, _TIMEOUT_KEYS):
+            if not re.fullmatch(r"\d{1,12}(?:\.\d+)?", spelt := str(self._entry[key])):
+                self.values.notes.append(f"Its {key} is left out, as it is not a positive number.")
+                continue
+            in_ms = key.endswith("_ms") or (key == "timeout" and float(spelt) > most_seconds)
             limits[key] = float(spelt) / (1000 if in_ms else 1)
         usual = MountConfig.model_fields["timeout"].default
         call = limits.get("tool_timeout_sec") or limits.get("timeout") or usual
