@@ -64,14 +64,14 @@ def kill_under_load(gateway: Server, mounts: Sequence[str], victim: str) -> Outa
     return Outage(len(to_others), to_others.count(False), to_victim.count(False), seconds)
 
 
-def wardens(gateway: Server) -> list[psutil.Process]:
-    return [child for child in gateway.process.children() if "warden.py" in " ".join(child.cmdline())]
+def reapers(gateway: Server) -> list[psutil.Process]:
+    return [child for child in gateway.process.children() if "reaper.py" in " ".join(child.cmdline())]
 
 
 def server_process(gateway: Server, mount: str) -> psutil.Process:
     """A server's last argument is its mount's name."""
-    for warden in wardens(gateway):
-        for server in warden.children():
+    for reaper in reapers(gateway):
+        for server in reaper.children():
             if server.cmdline()[-1:] == [mount]:
                 return server
     raise BenchError(f"{gateway.name} runs no server for {mount}.")

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import settings
 from mcp import Client
 
-from regleta import garbage
-from regleta.app import in_process
+from regleta.app import gc_tuning as garbage
+from regleta.app.memory import in_process
 from regleta.settings import load_settings
 from tests.support import processes
 from tests.support.installing import install_plugin

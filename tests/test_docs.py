@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from regleta.settings import Settings
-from regleta.settings.expansion import expand
+from regleta.settings.sources import expand
 from tests.support.processes import PROJECT, REGLETA
 from tests.support.requirements import program
 

@@ -13,13 +13,13 @@ from pydantic import BaseModel, create_model
 
 from regleta.app.web import build_api
 from regleta.cli import build_cli
+from regleta.features.oidc.metadata import DOCUMENTS
 from regleta.hookspecs import Hooks
-from regleta.loading import Plugins
-from regleta.logs import Secrets
-from regleta.runtime import Gateway
+from regleta.masking import Secrets
+from regleta.mounts.loading import Plugins
+from regleta.runtime.gateway import Gateway
 from regleta.settings import Settings, load_settings
 from regleta.transports.http import PATHS
-from regleta.transports.resource_metadata import DOCUMENTS
 from tests.support.processes import PROJECT
 
 PUBLIC_MODULES = {

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from benchmarks import peers, programs, readiness
 from benchmarks.bench import Bench
-from benchmarks.outage import kill_under_load, wardens
+from benchmarks.outage import kill_under_load, reapers
 from benchmarks.report import Report, Target, spread
 from benchmarks.servers import serving
 from benchmarks.tool_calls import greet
@@ -25,8 +25,8 @@ def run(bench: Bench) -> Report:
             "Calls to the other nine": [outage.calls_to_others for outage in outages],
             "Failed calls to the killed one": [outage.failed_calls_to_victim for outage in outages],
             "Until it answers again, ms": [outage.seconds_to_return * 1000 for outage in outages],
-            "A warden's resident memory, MB": [megabytes(warden) for warden in wardens(gateway)],
-            "A warden's unshared memory, MB": [private_megabytes(warden) for warden in wardens(gateway)],
+            "A reaper's resident memory, MB": [megabytes(reaper) for reaper in reapers(gateway)],
+            "A reaper's unshared memory, MB": [private_megabytes(reaper) for reaper in reapers(gateway)],
         }
     rows = [(name, spread(values)) for name, values in figures.items()]
     failed = sum(outage.failed_calls_to_others for outage in outages)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from regleta.features.cluster.scaling import check_scaling
 from regleta.settings import load_settings
-from regleta.settings.scaling import check_scaling
 from tests.conformance.listening import free_port, listening
 from tests.support.processes import PROJECT
 from tests.support.requirements import program

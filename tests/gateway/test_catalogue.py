@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, types
 
-from regleta.catalogue.paging import page_of
+from regleta.catalogue import page_of
 from tests.support.clients import ERAS, error_of, text_of, tool_names
 from tests.support.probe import BIG, build_server
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regleta.cli.arguments import parse_arguments
+from regleta.cli.client import parse_arguments
 from regleta.errors import RegletaError
 
 SCHEMA = {

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mcp import types
 
 from regleta import current_agent
-from regleta.identity import Policy
+from regleta.auth.policy import Policy
 from tests.support.clients import ERAS, error_of, over_http, over_stdio, tool_names
 
 AGENTS = """

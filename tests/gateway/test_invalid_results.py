@@ -9,9 +9,9 @@ from mcp import types
 from mcp.types import methods
 
 from regleta.calls import ANONYMOUS, Call
-from regleta.mounts.upstream import eras
 from regleta.pipeline.results import valid_result
 from regleta.sdk import Peer
+from regleta.upstream import versions as eras
 from tests.support.clients import over_http, text_of
 from tests.support.installing import install_plugin
 from tests.support.mounting import stdio_mount, when_ready

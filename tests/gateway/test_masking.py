@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import types
 
-from regleta.logs import Secrets, masking
+from regleta import masking
+from regleta.masking import Secrets
 from tests.support import leaky
 from tests.support.clients import choose_green, error_of, over_http, text_of
 from tests.support.mounting import stdio_mount, when_ready

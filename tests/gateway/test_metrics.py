@@ -8,9 +8,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from regleta.calls import ANONYMOUS, Call
-from regleta.logs import Secrets
-from regleta.pipeline.endings import Ending
-from regleta.pipeline.metering import MOST_LABEL_SETS, Labels, Meter
+from regleta.masking import Secrets
+from regleta.pipeline.audit import MOST_LABEL_SETS, Ending, Labels, Meter
 from tests.support.processes import eventually
 
 ADMIN, ANALYST, HASTY = "the-key-of-the-admin", "the-key-of-the-analyst", "the-key-of-the-hasty"

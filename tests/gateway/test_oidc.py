@@ -9,14 +9,14 @@ import pytest
 from mcp import Client
 from mcp.client.oauth import BrowserAuth, ClientCredentialsAuth
 
+from regleta.auth.authentication import InvalidToken, IssuerUnavailable
 from regleta.errors import ConfigError
-from regleta.identity import issuer as issuer_module
-from regleta.identity import tokens as tokens_module
-from regleta.identity.refusals import InvalidToken, IssuerUnavailable
-from regleta.identity.tokens import LEEWAY, Tokens
-from regleta.logs import Secrets
+from regleta.features.oidc import issuer as issuer_module
+from regleta.features.oidc import tokens as tokens_module
+from regleta.features.oidc.tokens import LEEWAY, Tokens
+from regleta.masking import Secrets
 from regleta.settings import load_settings
-from regleta.settings.oidc import OidcConfig
+from regleta.settings.tables import OidcConfig
 from tests.support.clients import ERAS, tool_names, until
 from tests.support.issuer import AUDIENCE, scripted_issuer
 from tests.support.processes import eventually

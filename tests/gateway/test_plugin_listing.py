@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from regleta import __version__
-from regleta.loading import Plugins
-from regleta.logs import Secrets
-from regleta.runtime import plugin_reports
+from regleta.admin import reports as plugin_reports
+from regleta.masking import Secrets
+from regleta.mounts.loading import Plugins
 from tests.support.clients import text_of, tool_names
 
 HOOK = "def regleta_health(): ..."

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from regleta.logs import Secrets
-from regleta.runtime import Gateway, reloading, required
+from regleta.masking import Secrets
+from regleta.runtime import reloading, required
+from regleta.runtime.gateway import Gateway
 from regleta.sdk import Peer
 from regleta.settings import load_settings
 from tests.support.clients import text_of, until

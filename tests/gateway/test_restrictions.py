@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from regleta.auth.policy import Policy
 from regleta.catalogue import Catalogue, Section, View
-from regleta.identity import Policy
-from regleta.mounts.offer import Kind, Offer
+from regleta.mounts.listing import Kind, Listing
 from regleta.runtime.review import Review
 from regleta.settings.sources import validate_settings
 from tests.support.clients import error_of, text_of
@@ -30,7 +30,7 @@ MOUNTS = {
 
 
 def section(mount, tools):
-    lists = {**Offer().lists, Kind.TOOL: [{"name": name, "inputSchema": {}} for name in tools]}
+    lists = {**Listing().lists, Kind.TOOL: [{"name": name, "inputSchema": {}} for name in tools]}
     if mount == "hr":
         lists[Kind.TEMPLATE] = [{"uriTemplate": "employee://{id}"}]
         lists[Kind.RESOURCE] = [{"uri": "employee://1", "_meta": {"regleta/aliases": ["employee://boss"]}}]
@@ -38,7 +38,7 @@ def section(mount, tools):
         lists[Kind.TEMPLATE] = [{"uriTemplate": "wiki://page/{+path}"}]
         lists[Kind.RESOURCE] = [{"uri": f"wiki://page/{it}.md"} for it in ("private/pay", "plan2024")]
     owner = SimpleNamespace(name=mount, state="ready", config=SimpleNamespace(prefix=mount != "plain"))
-    return Section(owner, Offer(lists), 50)
+    return Section(owner, Listing(lists), 50)
 
 
 CATALOGUE = Catalogue(section(mount, tools) for mount, (_, tools) in MOUNTS.items())

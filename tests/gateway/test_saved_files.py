@@ -7,9 +7,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from regleta.cli.importing.merging import import_file
 from regleta.errors import RegletaError
-from regleta.settings import env_file, load_settings
+from regleta.features.clients.importing.merging import import_file
+from regleta.settings import files as env_file
+from regleta.settings import load_settings
 
 CLEAN = {
     "regleta.toml": 'host = "hunter2é"\n',

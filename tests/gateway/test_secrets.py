@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from regleta.cli.importing.merging import import_file
-from regleta.runtime.settings_schema import declared_secrets
+from regleta.admin.reports import declared_secrets
+from regleta.features.clients.importing.merging import import_file
 from regleta.settings import MountConfig, load_settings
 from regleta.settings.credentials import names_a_secret, secrets_in
 from regleta_openapi.plugin import Settings as OpenApiSettings

@@ -12,7 +12,7 @@ from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY
 
 from regleta.mounts.definitions import check_lists
-from regleta.mounts.offer import Kind
+from regleta.mounts.listing import Kind
 from regleta.mounts.schemas import InvalidSchema, repaired
 from regleta.openai.function import Function
 from tests.support import listing

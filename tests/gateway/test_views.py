@@ -3,10 +3,10 @@
 from random import Random
 from types import SimpleNamespace
 
+from regleta.auth.policy import Policy
 from regleta.catalogue import Catalogue, Section, View
-from regleta.identity import Policy
-from regleta.logs import Secrets
-from regleta.mounts.offer import Kind, Offer
+from regleta.masking import Secrets
+from regleta.mounts.listing import Kind, Listing
 
 MOUNTS = ["a", "ab", "b", "a-long-name-for-a-mount", "bare"]
 GLOBS = [
@@ -35,7 +35,7 @@ def section(mount):
         Kind.TEMPLATE: [{"uriTemplate": "note://{x}"}],
     }
     owner = SimpleNamespace(name=mount, config=SimpleNamespace(prefix=mount != "bare"))
-    return Section(owner, Offer(lists), 20)
+    return Section(owner, Listing(lists), 20)
 
 
 def test_passing_over_a_mount_leaves_out_nothing_that_is_allowed():

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta.identity.access import Access, ConfigFile, Reload, Start
+from regleta.auth.changes import Access, ConfigFile, Reload, Start
 from regleta.settings import AgentConfig, MountConfig, Settings
 from tests.support.installing import install_plugin
 from tests.support.probe import PLUGIN

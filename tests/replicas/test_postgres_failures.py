@@ -9,15 +9,17 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
+from regleta.admin.administration import Administration
+from regleta.auth.authentication import CannotCheck
 from regleta.errors import RegletaError
-from regleta.identity.refusals import CannotCheck
-from regleta.logs import Secrets
-from regleta.runtime import Gateway, upkeep
-from regleta.runtime.administration import Administration
+from regleta.masking import Secrets
+from regleta.runtime import sync as upkeep
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
-from regleta.store import audit, revisions
+from regleta.store import audit
+from regleta.store import facts as revisions
 from regleta.store.paging import Paging
-from regleta.transports.guard import Guard
+from regleta.transports.middleware import Guard
 from tests.support.clients import until
 
 ODD_NAMES = """

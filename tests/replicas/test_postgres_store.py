@@ -13,9 +13,10 @@ import pytest
 from pydantic import SecretStr
 
 from regleta.cli.administering import EVERY_ROW
-from regleta.pipeline.audit_log import AuditLog
-from regleta.store import Store, StoreError, activity, approvals, audit, keys, pins, usage
+from regleta.features.pins import records as pins
+from regleta.store import Store, StoreError, activity, approvals, audit, keys, usage
 from regleta.store.audit import Entry, Filter
+from regleta.store.journal import AuditLog
 from regleta.store.paging import Paging
 from regleta.times import now
 

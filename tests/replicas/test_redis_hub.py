@@ -10,13 +10,13 @@ from contextlib import asynccontextmanager
 import pytest
 
 from regleta.errors import ConfigError
-from regleta.logs import Secrets
+from regleta.features.cluster import rates
+from regleta.features.cluster.pubsub import Away, Hub
+from regleta.features.cluster.rates import SharedRates
+from regleta.features.cluster.rpc import Errands
+from regleta.masking import Secrets
 from regleta.pipeline.limits import Window
-from regleta.settings.agents import Rate
-from regleta.sharing import rates
-from regleta.sharing.errands import Errands
-from regleta.sharing.hub import Away, Hub
-from regleta.sharing.rates import SharedRates
+from regleta.settings.tables import Rate
 from tests.support.clients import until
 from tests.support.mounting import free_port
 from tests.support.processes import PROJECT

@@ -10,10 +10,11 @@ from mcp import Client, MCPError, types
 from mcp.shared.subscriptions import ResourceUpdated, ToolsListChanged
 
 from regleta.app.memory import in_memory_server
-from regleta.logs import Secrets
-from regleta.runtime import Gateway
+from regleta.features.cluster import pubsub as hub
+from regleta.features.cluster import rpc as errands
+from regleta.masking import Secrets
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
-from regleta.sharing import errands, hub
 from tests.support import probe
 from tests.support.clients import choose_green, text_of, until
 from tests.support.mounting import free_port, http_mount, probe_on_port, stdio_mount

@@ -6,11 +6,11 @@ import time
 import pytest
 
 from regleta.app.reloads import join_the_others
-from regleta.logs import Secrets
-from regleta.runtime import Gateway
-from regleta.runtime.announcements import RELOAD, Announcements
+from regleta.features.cluster.announcements import RELOAD, Announcements
+from regleta.masking import Secrets
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
-from regleta.store import revisions
+from regleta.store import facts as revisions
 from tests.support.mounting import alive, unruly, value_of, when_ready
 from tests.support.processes import eventually
 

@@ -17,8 +17,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from regleta.errors import ConfigError
+from regleta.features.cluster.scaling import check_scaling, scaling_warnings
 from regleta.settings import load_settings
-from regleta.settings.scaling import check_scaling, scaling_warnings
 from tests.support import heavy
 from tests.support.mounting import alive, unruly, value_of
 from tests.support.processes import REGLETA, eventually

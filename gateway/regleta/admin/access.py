@@ -8,9 +8,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from regleta import __version__
-from regleta.admin.dependencies import Admin, Asked, Page, page
-from regleta.admin.errors import change_errors
-from regleta.runtime.reports import AgentReport, agent_reports
+from regleta.admin.dependencies import Admin, Asked, Page, change_errors, page
+from regleta.admin.reports import AgentReport, agent_reports
 from regleta.store.approvals import Approval
 from regleta.store.keys import Key
 

@@ -7,8 +7,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
 from regleta.admin import API_PREFIX, access, audit, catalogue, mounts, trials
-from regleta.admin.dependencies import Admin, admit
-from regleta.admin.errors import errors
+from regleta.admin.dependencies import Admin, admit, errors
 
 
 def admin_router() -> APIRouter:

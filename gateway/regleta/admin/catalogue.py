@@ -6,10 +6,9 @@ from typing import Annotated, Any, Generic
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, ConfigDict
 
-from regleta.admin.dependencies import Admin, Asked, Item, Page
-from regleta.admin.errors import errors
+from regleta.admin.dependencies import Admin, Asked, Item, Page, errors
 from regleta.catalogue import Entry
-from regleta.mounts.offer import Kind
+from regleta.mounts.listing import Kind
 
 router = APIRouter(tags=["catalogue"], responses=errors(404))
 

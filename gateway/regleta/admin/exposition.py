@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from regleta import __version__
 from regleta.hookspecs import MountState, MountStatus
-from regleta.pipeline.metering import BOUNDS, Labels, Tally
+from regleta.pipeline.audit import BOUNDS, Labels, Tally
 
 _BUCKETS = (*map(str, BOUNDS), "+Inf")
 

@@ -7,11 +7,11 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from regleta.admin.errors import errors
+from regleta.admin.dependencies import errors
+from regleta.admin.reports import error_of
 from regleta.calls import current_agent
 from regleta.hookspecs import MountState
-from regleta.runtime import Gateway
-from regleta.runtime.reports import error_of
+from regleta.runtime.gateway import Gateway
 
 # After this long, a mount that is still starting no longer keeps traffic from the others.
 STARTING_PATIENCE = 5

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, Request, Response
 
 from regleta.admin.dependencies import Admin, admit
-from regleta.runtime import Gateway
+from regleta.runtime.gateway import Gateway
 
 if TYPE_CHECKING:
     from regleta.admin.exposition import Figures

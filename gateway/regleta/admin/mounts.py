@@ -5,11 +5,10 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict
 
-from regleta.admin.dependencies import Admin, Asked, Page
-from regleta.admin.errors import change_errors
-from regleta.runtime import MountReport, PluginReport
+from regleta.admin.dependencies import Admin, Asked, Page, change_errors
+from regleta.admin.reports import MountReport, PluginReport
+from regleta.features.pins.records import Pin
 from regleta.runtime.reloading import Reloaded
-from regleta.store.pins import Pin
 
 router = APIRouter(tags=["mounts"])
 

@@ -6,9 +6,8 @@ import anyio
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from regleta.admin.dependencies import Admin
-from regleta.admin.errors import change_errors
-from regleta.runtime.admission import CALLER
+from regleta.admin.dependencies import Admin, change_errors
+from regleta.auth.authentication import CALLER
 from regleta.runtime.trials import Method, Trial, cancel_on_hang_up
 
 router = APIRouter(tags=["catalogue"])

@@ -6,8 +6,8 @@ from typing import Any
 
 from mcp.server import Server
 
-from regleta.logs import Secrets
-from regleta.runtime import Gateway
+from regleta.masking import Secrets
+from regleta.runtime.gateway import Gateway
 from regleta.settings import Settings
 from regleta.transports.server import build_server
 from regleta.transports.subscriptions import Subscriptions

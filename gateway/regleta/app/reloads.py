@@ -6,13 +6,14 @@ from contextlib import suppress
 
 import anyio
 
+from regleta.admin.administration import Administration
+from regleta.app.signals import on_signal
 from regleta.errors import ConfigError
-from regleta.runtime import Gateway, reloading
-from regleta.runtime.administration import Administration
-from regleta.runtime.announcements import RELOAD, RESTART
+from regleta.features.cluster.announcements import RELOAD, RESTART
+from regleta.runtime import reloading
+from regleta.runtime.gateway import Gateway
 from regleta.settings import Settings, load_again
 from regleta.settings.watching import watch_files
-from regleta.signals import on_signal
 from regleta.store import StoreError
 
 _FOLLOW_EVERY = 0.5

@@ -2,8 +2,12 @@
 
 import asyncio
 import logging
+import os
+import signal
 import socket
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,22 +17,79 @@ import anyio
 import anyio.to_thread
 import uvicorn
 
-from regleta import __version__, garbage
+from regleta import __version__
+from regleta.app import gc_tuning
 from regleta.app.connections import Connection, Connections
 from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
-from regleta.app.shutdown import RESPONSES_GRACE, close_when, stop_on_signals
+from regleta.features.cluster.scaling import scaling_warnings
 from regleta.logs import printable
-from regleta.runtime import Gateway
-from regleta.settings.scaling import scaling_warnings
+from regleta.runtime.gateway import Gateway
 from regleta.transports.http import StreamableHTTP
-from regleta.transports.stdio import Stdio
-from regleta.transports.wire import Wire
+from regleta.transports.stdio import Stdio, Wire
+
+CALLS_GRACE = 8.0
+RESPONSES_GRACE = CALLS_GRACE + 0.2
+_LAST_RESORT = 9.7
 
 # Most clients list once, so the first listing should be whole; but a slow mount may not hold up the rest.
 START_WAIT = 3
 _THREADS = 1024
 
 logger = logging.getLogger(__name__)
+
+
+def stop_on_signals() -> anyio.Event:
+    """An event that SIGTERM or Ctrl-C sets. A second Ctrl-C does not wait."""
+    loop = asyncio.get_running_loop()
+    stopping = anyio.Event()
+    start_countdown = _last_resort()
+
+    def handle(number: int, _: object) -> None:
+        if stopping.is_set() and number == signal.SIGINT:
+            os._exit(128 + number)
+        start_countdown()
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(stopping.set)
+
+    # Not loop.add_signal_handler, which Windows lacks.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stopping
+
+
+async def close_when(
+    stopping: anyio.Event, gateway: Gateway, close: Callable[[], None] | None = None
+) -> None:
+    await stopping.wait()
+    signal.raise_signal(signal.SIGTERM)  # The end of stdin sets the event too, and needs the same countdown.
+    logger.info("Stopping once the calls in flight have finished.")
+    gateway.begin_closing(CALLS_GRACE, in_all=_LAST_RESORT - 0.5)
+    if close:
+        close()
+
+
+def _last_resort() -> Callable[[], None]:
+    """Returns what starts the countdown to the exit.
+
+    A plugin may block the event loop, or leave a thread that Python would wait for. The countdown's own
+    thread starts now, as a process that is out of memory can start none.
+    """
+    held = threading.Lock()
+    held.acquire()
+
+    def count_down() -> None:
+        try:
+            held.acquire()
+            time.sleep(_LAST_RESORT)
+        finally:
+            os._exit(0)
+
+    def start() -> None:
+        if held.locked():
+            held.release()
+
+    threading.Thread(target=count_down, name="last resort", daemon=True).start()
+    return start
 
 
 class AsWorker(Protocol):
@@ -58,7 +119,7 @@ async def serve_http(
     from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
 
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
-    mcp, connections = StreamableHTTP(gateway), Connections(garbage.Collector())
+    mcp, connections = StreamableHTTP(gateway), Connections(gc_tuning.Collector())
     config = uvicorn.Config(
         build_web_app(gateway, mcp, worker.figures_of_all if worker else None),
         http=partial(Connection, connections),  # type: ignore[arg-type]
@@ -93,7 +154,7 @@ async def serve_http(
             tasks.start_soon(worker.obey, print_banner, reload_wanted)
         else:
             print_banner()
-        garbage.resume()
+        gc_tuning.resume()
         _give_every_place_a_thread()
         await server.serve([listener])
         tasks.cancel_scope.cancel()
@@ -110,7 +171,7 @@ async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: boo
         tasks.start_soon(close_when, stopping, gateway)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
         _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
-        garbage.resume()
+        gc_tuning.resume()
         await Stdio(gateway, agent, wire, stopping).serve()
         tasks.cancel_scope.cancel()
 

@@ -1,6 +1,7 @@
 """Every HTTP route, as one ASGI application."""
 
-from collections.abc import Callable
+import codecs
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -8,27 +9,67 @@ import anyio
 import anyio.to_thread
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta import __version__
+from regleta.admin import API_PREFIX
 from regleta.admin.console_files import console_router
 from regleta.admin.health import health_router
 from regleta.admin.metrics import Gather, metrics_router
-from regleta.app.admin_requests import ADMIN_PATHS, never_stored, with_checked_bodies
 from regleta.errors import Conflict, Forbidden, InvalidCursor, NotFound, RegletaError
-from regleta.runtime import Gateway
+from regleta.features.openai_routes.routes import openai_router
+from regleta.features.plugin_routes import plugin_routes
+from regleta.runtime.gateway import Gateway
 from regleta.store import StoreError
-from regleta.transports.guard import Guard, refusal
 from regleta.transports.http import PATHS, StreamableHTTP
-from regleta.transports.openai_routes import openai_router
-from regleta.transports.plugin_routes import plugin_routes
+from regleta.transports.messages import BadMessage, json_of, read_body, replaying
+from regleta.transports.middleware import Guard, refusal
+
+ADMIN_PATHS = f"{API_PREFIX}/"
 
 _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, StoreError: 503}
 # FastAPI would trace every probe and scrape, and export query strings and the text of errors.
 _NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
+
+
+def never_stored(app: ASGIApp) -> ASGIApp:
+    """It goes outside the guard, whose refusals are answers too."""
+
+    def serve(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        if not scope["path"].startswith(ADMIN_PATHS):
+            return app(scope, receive, send)
+
+        def with_headers(message: Message) -> Awaitable[None]:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+            return send(message)
+
+        return app(scope, receive, with_headers)
+
+    return serve
+
+
+def with_checked_bodies(app: ASGIApp) -> ASGIApp:
+    """FastAPI's parser takes NaN, half characters and any depth, which a trial would pass on to a server."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] == "POST":
+            # The guard has read it already, so this neither waits nor fails.
+            body = (await read_body(dict(scope["headers"]), receive)).removeprefix(codecs.BOM_UTF8)
+            try:
+                if body:
+                    json_of(body, Headers(scope=scope).get("content-type", ""))
+            except BadMessage as error:
+                return await refusal(error.status, str(error))(scope, receive, send)
+            receive = replaying(body, receive)
+        return await app(scope, receive, send)
+
+    return serve
 
 
 def build_api(gateway: Gateway) -> FastAPI:

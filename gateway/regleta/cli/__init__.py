@@ -9,25 +9,15 @@ from typing import Annotated
 
 import typer
 
-from regleta import __version__, garbage
-from regleta.cli import (
-    approvals,
-    audit,
-    chat,
-    client,
-    connecting,
-    data,
-    demo,
-    importing,
-    inspect,
-    keys,
-    pins,
-    scaffolding,
-    serve,
-)
-from regleta.cli.groups import listing_group
+from regleta import __version__
+from regleta.app import gc_tuning
+from regleta.cli import approvals, audit, client, demo, inspect, keys, pins, serve
+from regleta.cli.options import listing_group
 from regleta.cli.plugin_commands import WithPluginCommands
 from regleta.errors import RegletaError, sole
+from regleta.features import chat, scaffold
+from regleta.features.clients import connecting, importing
+from regleta.features.relocation import commands
 
 
 def _show_version(wanted: bool) -> None:
@@ -61,7 +51,7 @@ def build_cli() -> typer.Typer:
     cli.command()(chat.chat)
     cli.command()(inspect.check)
     cli.command()(inspect.plugins)
-    cli.command()(scaffolding.new_plugin)
+    cli.command()(scaffold.new_plugin)
     cli.add_typer(
         listing_group("keys", "Issue, list and revoke keys.", keys.list_keys, keys.create, keys.revoke)
     )
@@ -76,14 +66,14 @@ def build_cli() -> typer.Typer:
     )
     cli.add_typer(listing_group("pins", "Review the tools that have changed.", pins.list_pins, pins.accept))
     cli.command()(audit.audit)
-    cli.add_typer(data.data_commands())
+    cli.add_typer(commands.data_commands())
     cli.command("import")(importing.import_servers)
     cli.command()(connecting.connect)
     return cli
 
 
 def main() -> None:
-    garbage.collect_rarely()
+    gc_tuning.collect_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from regleta.cli.local import local_gateway, run, say_which_data_folder
 
 if TYPE_CHECKING:
-    from regleta.runtime.administration import Administration
+    from regleta.admin.administration import Administration
 
 Answer = TypeVar("Answer")
 
@@ -20,7 +20,7 @@ EVERY_ROW = 2**31
 def administer(
     config: Path | None, agent: str | None, work: Callable[[Administration], Awaitable[Answer]]
 ) -> Answer:
-    from regleta.runtime.administration import Administration
+    from regleta.admin.administration import Administration
 
     gateway = local_gateway(config)
     say_which_data_folder(gateway)

@@ -26,7 +26,7 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Show who did what, newest first."""
-    from regleta.runtime.administration import Administration
+    from regleta.admin.administration import Administration
     from regleta.store.audit import Filter
     from regleta.store.paging import Paging
 

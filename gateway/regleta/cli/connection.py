@@ -12,15 +12,15 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import BaseModel
 
 from regleta import naming
-from regleta.app import in_memory_server
+from regleta.app.memory import in_memory_server
 from regleta.calls import Result
 from regleta.cli.local import local_gateway
 from regleta.cli.options import checked_url
 from regleta.errors import RegletaError, reason, sole
-from regleta.logs import Secrets
-from regleta.mounts.offer import Definition, Kind, read_list
-from regleta.runtime import Gateway
-from regleta.runtime.search_tools import PUBLIC_SEARCH
+from regleta.features.tool_search.tools import PUBLIC_SEARCH
+from regleta.masking import Secrets
+from regleta.mounts.listing import Definition, Kind, read_list
+from regleta.runtime.gateway import Gateway
 
 # The gateway sends a keep-alive every 15 s, and has its own timeouts.
 _SILENCE = 120

@@ -9,15 +9,14 @@ import typer
 
 from regleta.cli import options
 from regleta.cli.local import local_gateway, run
-from regleta.cli.output import print_json, print_table
-from regleta.cli.settings_table import setting_rows
+from regleta.cli.output import print_json, print_table, setting_rows
 from regleta.errors import quoted
 from regleta.logs import printable
 
 
 def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
     """Validate the config and start every mount once. Exits with 1 if anything fails."""
-    from regleta.settings.scaling import check_scaling, scaling_warnings
+    from regleta.features.cluster.scaling import check_scaling, scaling_warnings
 
     gateway = local_gateway(config)
     # The reports below hold these two, so of the log only the other warnings add anything.

@@ -47,7 +47,7 @@ def create(
     as_json: options.AsJson = False,
 ) -> None:
     """Issue a key, and print it this once."""
-    from regleta.runtime.administration import Administration
+    from regleta.admin.administration import Administration
     from regleta.store.keys import Key
 
     async def issue(admin: Administration) -> tuple[bool, Key, str]:

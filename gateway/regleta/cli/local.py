@@ -7,18 +7,19 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from regleta import garbage
+from regleta.app import gc_tuning
 
 if TYPE_CHECKING:
-    from regleta.logs import Secrets
-    from regleta.runtime import Gateway
+    from regleta.masking import Secrets
+    from regleta.runtime.gateway import Gateway
     from regleta.settings import Settings
 
 T = TypeVar("T")
 
 
 def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Secrets":
-    from regleta.logs import Secrets, configure_logs
+    from regleta.logs import configure_logs
+    from regleta.masking import Secrets
 
     secrets = Secrets(settings.secrets())
     configure_logs(level, as_json=settings.env == "production", secrets=secrets, serving=serving)
@@ -26,12 +27,12 @@ def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Se
 
 
 def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
+    from regleta.features.relocation.detection import Relocation
     from regleta.mounts.open_files import raise_file_limit
-    from regleta.runtime import Gateway
-    from regleta.runtime.relocation import Relocation
+    from regleta.runtime.gateway import Gateway
 
     raise_file_limit()
-    garbage.overlook_the_libraries()
+    gc_tuning.overlook_the_libraries()
     secrets = start_logs(settings, log_level, serving=serving)
     Relocation(settings).check(serving=serving)
     with redirect_stdout(sys.stderr):

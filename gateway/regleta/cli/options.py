@@ -1,10 +1,12 @@
-"""The options that several commands share."""
+"""The options and the kind of group that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
+from typer.core import TyperGroup
 
 from regleta.errors import RegletaError
 
@@ -30,3 +32,23 @@ def checked_url(url: str) -> str:
     except ValueError:
         pass
     raise RegletaError("--url is not a valid URL, such as http://127.0.0.1:3001/mcp.")
+
+
+class _ListsByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if named := next((word for word in args if word in self.commands), None):
+            # Options are the subcommand's, on either side of its name.
+            args.remove(named)
+            return super().parse_args(ctx, [named, *args])
+        lists = not args or (args[0].startswith("-") and "--help" not in args)
+        return super().parse_args(ctx, ["list", *args] if lists else args)
+
+
+def listing_group(
+    name: str, help: str, listing: Callable[..., None], *others: Callable[..., None]
+) -> typer.Typer:
+    group = typer.Typer(name=name, help=help, cls=_ListsByDefault)
+    group.command("list")(listing)
+    for command in others:
+        group.command()(command)
+    return group

@@ -17,8 +17,8 @@ def list_pins(
     agent: options.AsAgent = None, config: options.Config = None, as_json: options.AsJson = False
 ) -> None:
     """Show how each withheld tool differs from what was accepted."""
-    from regleta.runtime.administration import Administration
-    from regleta.store.pins import Pin
+    from regleta.admin.administration import Administration
+    from regleta.features.pins.records import Pin
 
     async def look(admin: Administration) -> list[Pin]:
         # No gateway may have run since a server changed.

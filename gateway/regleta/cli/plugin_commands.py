@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from regleta import garbage
+from regleta.app import gc_tuning
 from regleta.cli.local import local_gateway, say_which_data_folder
 from regleta.errors import RegletaError
 from regleta.hookspecs import MountContext, wrong_return
@@ -35,9 +35,9 @@ def _take_config(arguments: list[str]) -> tuple[Path | None, list[str]]:
 
 
 def _plugin_command(name: str, config: Path | None) -> Any:
-    from regleta.loading import Plugins
+    from regleta.mounts.loading import Plugins
 
-    garbage.overlook_the_libraries()
+    gc_tuning.overlook_the_libraries()
     plugin = Plugins().load(name)
 
     def context_for(mount: str | None = None) -> MountContext[Any]:

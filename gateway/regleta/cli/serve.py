@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regleta import garbage
+from regleta.app import gc_tuning
 from regleta.cli import options
 from regleta.cli.local import new_gateway, run, start_logs
 from regleta.errors import ConfigError, suggestion
@@ -38,9 +38,9 @@ def serve(
                 "and not with --host, --port, --workers, --data-dir or --reload."
             )
         return _bridge(options.checked_url(url), _key_of(agent, config) if agent else key)
-    garbage.pause_until_serving()
+    gc_tuning.pause_until_serving()
+    from regleta.features.cluster.scaling import check_scaling
     from regleta.settings import load_settings
-    from regleta.settings.scaling import check_scaling
 
     if agent and not stdio:
         raise ConfigError("--agent goes with --stdio. Over HTTP, each caller's key says who it is.")
@@ -54,7 +54,7 @@ def serve(
         return _supervise(settings, reload)
     if stdio:
         from regleta.app.serving import serve_stdio
-        from regleta.transports.wire import claim_wire
+        from regleta.transports.stdio import claim_wire
 
         wire = claim_wire()
         gateway = new_gateway(settings, settings.log_level, serving=True)
@@ -72,17 +72,17 @@ def serve(
 
 
 def _supervise(settings: "Settings", reload: bool) -> None:
-    from regleta.cli.workers.supervisor import Supervisor
+    from regleta.features.cluster.workers import Supervisor
 
     listener = _bind(settings.host, settings.port)
     start_logs(settings, settings.log_level)
-    garbage.resume()
+    gc_tuning.resume()
     run(Supervisor(settings, listener).run(reload))
 
 
 def _bridge(url: str, key: str | None) -> None:
-    from regleta.transports.bridge import relay
-    from regleta.transports.wire import claim_wire
+    from regleta.features.clients.bridge.relaying import relay
+    from regleta.transports.stdio import claim_wire
 
     run(relay(claim_wire(), url, key))
 

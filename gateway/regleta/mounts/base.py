@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from contextvars import Context
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
@@ -21,18 +21,20 @@ from mcp.shared.subscriptions import (
 from mcp.types import INTERNAL_ERROR
 
 from regleta.calls import Middleware, Result
-from regleta.errors import DENIED, Refused, RegletaError, reason
+from regleta.errors import DENIED, LIMITED, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
-from regleta.logs import Secrets
+from regleta.masking import Secrets
 from regleta.mounts.definitions import check_lists, updated_offer
-from regleta.mounts.offer import Kind, MaskedOffers, Offer, read_list
-from regleta.mounts.places import Places
+from regleta.mounts.listing import Kind, Listing, MaskedOffers, read_list
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
+from regleta.tasks import background
 from regleta.times import now
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
+
+MOST_WAITING = 4_096
 
 CHANGED_LISTS: dict[ServerEvent, tuple[Kind, ...]] = {
     ToolsListChanged(): (Kind.TOOL,),
@@ -47,6 +49,54 @@ _RELIST_WAIT = 1
 _RELIST_PAUSE = 0.1
 
 logger = logging.getLogger(__name__)
+
+
+class FairSemaphore:
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._held: Counter[str] = Counter()
+        # Both dictionaries keep their order: agents by their last turn, and each one's calls by arrival.
+        self._waiting: dict[str, dict[asyncio.Future[None], None]] = {}
+
+    async def take(self, agent: str) -> None:
+        if self._free:
+            self._free -= 1
+            self._held[agent] += 1
+            return
+        queue = self._waiting.setdefault(agent, {})
+        if len(queue) >= MOST_WAITING:
+            raise Refused(
+                f"{MOST_WAITING:,} of your calls already wait for this mount. Retry later.", LIMITED
+            )
+        turn = asyncio.get_running_loop().create_future()
+        queue[turn] = None
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if turn.cancelled():
+                self._leave(agent, turn)
+            else:
+                self.give_back(agent)
+            raise
+
+    def give_back(self, agent: str) -> None:
+        self._held[agent] -= 1
+        while self._waiting:
+            chosen = min(self._waiting, key=self._held.__getitem__)
+            self._waiting[chosen] = self._waiting.pop(chosen)
+            turn = next(iter(self._waiting[chosen]))
+            self._leave(chosen, turn)
+            if not turn.cancelled():
+                self._held[chosen] += 1
+                turn.set_result(None)
+                return
+        self._free += 1
+
+    def _leave(self, agent: str, turn: asyncio.Future[None]) -> None:
+        queue = self._waiting.get(agent, {})
+        queue.pop(turn, None)
+        if not queue:
+            self._waiting.pop(agent, None)
 
 
 @dataclass(frozen=True)
@@ -75,12 +125,12 @@ class Mount(ABC):
         self.error: str | None = None
         self.last_error: Failure | None = None
         """It stays once the mount has recovered."""
-        self.offer = Offer()
+        self.listing = Listing()
         self.middleware: Sequence[Middleware] = ()
         self.router: APIRouter | None = None
         self.calls = 0
         """How many calls are on their way to this mount or in it."""
-        self.places = Places(config.max_concurrency)
+        self.slots = FairSemaphore(config.max_concurrency)
         self.withheld: set[str] = set()
         """The tools, by their own names, that its pin keeps from agents."""
         self.lister = self
@@ -120,13 +170,13 @@ class Mount(ABC):
     async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:  # noqa: B027
         """Have the server report updates of these URIs. A plugin reports all of its own accord."""
 
-    def masked(self, offer: Offer) -> Offer:
+    def masked(self, offer: Listing) -> Listing:
         """Its offer, or what its pin leaves of it, without the config's secrets."""
         return self._masked_offers.of(offer, self._observer.secrets)
 
     def start(self) -> None:
         if self.config.enabled and self._task is None:
-            self._task = asyncio.create_task(self._run(), name=f"mount {self.name}", context=Context())
+            self._task = background(self._run(), name=f"mount {self.name}")
 
     async def settled(self) -> None:
         """Return once the mount is ready or has failed."""
@@ -182,7 +232,7 @@ class Mount(ABC):
             if self._stopping.is_set() and isinstance(error, asyncio.CancelledError):
                 raise
             logger.debug("Mount %s raised.", self.name, exc_info=True)
-            self.offer, self.middleware, self.router = Offer(), (), None
+            self.listing, self.middleware, self.router = Listing(), (), None
             self._report("failed", reason(error))
 
     def _report(self, state: MountState, error: str | None = None) -> None:
@@ -203,17 +253,17 @@ class Mount(ABC):
         async with self._reading:  # Or a slow reading could overwrite a later one.
             lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
             checked = await asyncio.to_thread(check_lists, lists)
-        self.offer = updated_offer(self.name, self.offer, checked, keep_equal=not announced)
+        self.listing = updated_offer(self.name, self.listing, checked, keep_equal=not announced)
 
     async def refresh(self, kinds: Iterable[Kind]) -> bool:
         """Read lists that may have changed unannounced, and say whether they had."""
-        before = self.offer
+        before = self.listing
         try:
             async with asyncio.timeout(self.start_timeout):
                 await self._read_lists(kinds, announced=False)
         except Exception as error:
             logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
-        if changed := self.offer is not before:
+        if changed := self.listing is not before:
             self._observer.mount_changed(self)
         return changed
 
@@ -229,7 +279,7 @@ class Mount(ABC):
             self._stale.update(kinds)
             if self._relisting is None or self._relisting.done():
                 # In an empty context, so that the lists are not read as the agent who changed them.
-                self._relisting = asyncio.create_task(self._relist(), context=Context())
+                self._relisting = background(self._relist())
 
     async def _relist(self) -> None:
         await self._settled.wait()

@@ -11,7 +11,7 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
 from regleta.errors import quoted
-from regleta.mounts.offer import Definition, Kind, LeftOut, Offer
+from regleta.mounts.listing import Definition, Kind, LeftOut, Listing
 from regleta.mounts.schemas import InvalidSchema, repaired
 from regleta.sdk import for_older_clients
 
@@ -36,7 +36,9 @@ def check_lists(lists: Mapping[Kind, Sequence[Any]]) -> dict[Kind, CheckedList]:
     return {kind: _check_list(kind, items) for kind, items in lists.items()}
 
 
-def updated_offer(mount: str, offer: Offer, lists: Mapping[Kind, CheckedList], *, keep_equal: bool) -> Offer:
+def updated_offer(
+    mount: str, offer: Listing, lists: Mapping[Kind, CheckedList], *, keep_equal: bool
+) -> Listing:
     """Clients are told of every list that is replaced, so with `keep_equal` one that is the same stays."""
     for kind, checked in lists.items():
         known = set(offer.left_out)

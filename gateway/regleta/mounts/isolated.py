@@ -10,7 +10,7 @@ from typing import Any
 from regleta.calls import Result
 from regleta.errors import CallFailed
 from regleta.mounts.base import STOP_GRACE, Mount, Observer
-from regleta.mounts.offer import Kind
+from regleta.mounts.listing import Kind
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 
@@ -59,7 +59,7 @@ class IsolatedMount(Mount):
 
     def mount_changed(self, mount: Mount) -> None:
         if mount is self._listing:
-            self.offer, self.middleware, self.router = mount.offer, mount.middleware, mount.router
+            self.listing, self.middleware, self.router = mount.listing, mount.middleware, mount.router
             self._publish(mount.state, mount.error)
 
     def resource_updated(self, mount: Mount, uri: str, agent: str | None = None) -> None:
@@ -115,7 +115,7 @@ class IsolatedMount(Mount):
             if len(self._instances) >= MAX_INSTANCES or self._stopping.is_set():
                 raise CallFailed(f"The mount {self.name!r} cannot serve another agent now. Try again later.")
             mount = self._build(self)
-            mount.places, mount.withheld, mount.lister = self.places, self.withheld, self._listing
+            mount.slots, mount.withheld, mount.lister = self.slots, self.withheld, self._listing
             mount.start()
             self._instances[agent] = _Instance(mount)
         return self._instances[agent]

@@ -6,23 +6,28 @@ from typing import Protocol
 
 from opentelemetry.trace import TracerProvider
 
+from regleta.auth.agents import Directory
+from regleta.auth.policy import Policy
 from regleta.calls import Agent, Call, Middleware, Next, Result, chain
 from regleta.catalogue import View
-from regleta.identity import Directory, Policy
-from regleta.logs import Secrets
+from regleta.features.tracing.spans import Tracing
+from regleta.masking import Secrets
 from regleta.pipeline.approvals import Approvals
-from regleta.pipeline.audit import Audit
-from regleta.pipeline.audit_log import AuditLog
-from regleta.pipeline.delivery import check_middleware, deliver, new_call
-from regleta.pipeline.failures import replace_retired_errors, report_failures
+from regleta.pipeline.audit import Audit, Meter, Recording
 from regleta.pipeline.limits import Limits
-from regleta.pipeline.metering import Meter
-from regleta.pipeline.policy import check_arguments, enforce_policy
-from regleta.pipeline.recording import Recording
-from regleta.pipeline.timeouts import Timeouts
-from regleta.pipeline.tracing import Tracing
+from regleta.pipeline.steps import (
+    Timeouts,
+    check_arguments,
+    check_middleware,
+    deliver,
+    enforce_policy,
+    new_call,
+    replace_retired_errors,
+    report_failures,
+)
 from regleta.settings import Settings
 from regleta.store import Store
+from regleta.store.journal import AuditLog
 
 __all__ = ["Steps", "new_call"]
 

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 
+from regleta.auth.policy import Policy, Rules
 from regleta.calls import Agent, current_agent
 from regleta.catalogue import Catalogue, Entry
-from regleta.identity.policy import Policy, Rules
-from regleta.mounts.offer import Kind
+from regleta.mounts.listing import Kind
 
 _approved: ContextVar[tuple[str, tuple[str, ...], bool] | None] = ContextVar("regleta.approved", default=None)
 

@@ -10,14 +10,14 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
+from regleta.auth.policy import Policy
 from regleta.calls import Agent, Call, Next, Result
 from regleta.catalogue import View
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
-from regleta.identity import Policy
-from regleta.logs import Secrets, masked_data
+from regleta.masking import Secrets, masked_data
 from regleta.naming import RESERVED_MOUNT
 from regleta.pipeline.access import approved, covers
-from regleta.pipeline.delivery import COMPLETE, delivery_of
+from regleta.pipeline.steps import COMPLETE, delivery_of
 from regleta.settings import Settings
 from regleta.store import Store, StoreError, approvals
 from regleta.store.approvals import Approval

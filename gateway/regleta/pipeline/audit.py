@@ -1,27 +1,80 @@
-"""Gives every call, read, prompt and request to a plugin's route its row in the audit."""
+"""The step that times a call, and reports how it ended to the audit and the metrics."""
 
+import asyncio
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, NamedTuple
 
 import pydantic_core
 
-from regleta.calls import Call
-from regleta.identity.policy import Rules
-from regleta.logs import LONGEST_SECRET, MASK, Secrets, masked_data
-from regleta.pipeline.audit_log import AuditLog, CannotAudit
-from regleta.pipeline.delivery import Delivery, delivery_of
-from regleta.pipeline.endings import Ending
+from regleta import naming
+from regleta.auth.policy import Policy, Rules
+from regleta.calls import Call, Next, Outcome, Result
+from regleta.catalogue import Catalogue, View
+from regleta.errors import DENIED, LIMITED, PENDING, Refused
+from regleta.masking import LONGEST_SECRET, MASK, Secrets, masked_data
+from regleta.mounts.listing import Kind
+from regleta.pipeline.steps import COMPLETE, Delivery, delivery_of
 from regleta.settings.credentials import names_a_secret
 from regleta.store.audit import Entry
+from regleta.store.journal import AuditLog, CannotAudit
+
+_EVERYTHING = Policy(["*"])
 
 LONGEST_NAME = 500
 LONGEST_ARGUMENTS = 65_536
 
 Begun = tuple[int, Entry]
 """A call's number in the journal, and its row so far."""
+
+BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0)
+MOST_LABEL_SETS = 5_000
+LONGEST_LABEL = 128
+UNKNOWN = "(unknown)"
+OTHER = "(other)"
+
+_NAMED = ("tools/call", "prompts/get")
+
+_REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
+
+
+@dataclass(slots=True)
+class Ending:
+    name: str
+    mount: str | None
+    outcome: Outcome
+    seconds: float
+    exists: bool = True
+    """Whether a mount has something of this name. If not, the name is any text that the caller chose."""
+
+
+def unmatched(call: Call, seconds: float) -> Ending:
+    """The agent cannot tell what is forbidden from what is absent, but an admin can."""
+    delivery = delivery_of(call)
+    catalogue = delivery.view.catalogue
+    if hidden := View(catalogue, _EVERYTHING).find(delivery.kind, call.name):
+        name, owner = (hidden[0].name, hidden[0].mount) if len(hidden) == 1 else (call.name, None)
+        return Ending(name, owner, "denied", seconds)
+    if delivery.kind is Kind.TOOL and (withholder := _withholder(catalogue, call.name)):
+        return Ending(call.name, withholder, "denied", seconds)
+    mount = naming.apparent_mount(call.name, is_uri=delivery.kind.is_uri)
+    allowed = delivery.view.permissions.allows_name(mount, call.name, call.name)
+    known = mount if mount in catalogue.sections else None
+    return Ending(call.name, known, "error" if allowed else "denied", seconds, exists=False)
+
+
+def _withholder(catalogue: Catalogue, name: str) -> str | None:
+    """The mount whose pin withholds a tool of this public or bare name."""
+    for mount, section in catalogue.sections.items():
+        for own in section.mount.withheld:
+            if name in (own, naming.public_name(mount, own, section.max_name_length)):
+                return mount
+    return None
 
 
 class Audit:
@@ -95,3 +148,125 @@ def _without_secrets(value: object) -> object:
     if isinstance(value, dict):
         return {name: MASK if names_a_secret(name) else _without_secrets(v) for name, v in value.items()}
     return list(map(_without_secrets, value)) if isinstance(value, list) else value
+
+
+class Labels(NamedTuple):
+    mount: str
+    method: str
+    tool: str
+    agent: str
+    outcome: str
+
+
+Tally = list[float]
+"""The calls that fell under each bound and no lower one, those above all, and then their seconds in all."""
+
+
+class Meter:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._tallies: dict[tuple[str, ...], Tally] = {}
+
+    def count(self, call: Call, ending: Ending) -> None:
+        tool = (ending.name if ending.exists else UNKNOWN) if call.method in _NAMED else ""
+        # A plain tuple, which finds the same `Labels` and is much quicker to make.
+        labels = (ending.mount or "", call.method, tool, call.agent.name, ending.outcome)
+        tally = self._tallies.get(labels) or self._admit(labels)
+        tally[bisect_left(BOUNDS, ending.seconds)] += 1
+        tally[-1] += ending.seconds
+
+    def snapshot(self) -> dict[tuple[str, ...], Tally]:
+        return {labels: tally.copy() for labels, tally in self._tallies.items()}
+
+    def _admit(self, wanted: tuple[str, ...]) -> Tally:
+        """Only `tool` needs a cap: the config bounds the other labels."""
+        mount, method, tool, agent, outcome = wanted
+        if len(self._tallies) < MOST_LABEL_SETS:
+            tool = self._secrets.storable(tool, LONGEST_LABEL)
+        elif tool not in ("", UNKNOWN):
+            tool = OTHER
+        labels = (mount, method, tool, agent, outcome)
+        return self._tallies.get(labels) or self._tallies.setdefault(
+            Labels(*labels), [0.0] * (len(BOUNDS) + 2)
+        )
+
+
+@dataclass
+class RouteAnswer:
+    outcome: Outcome = "error"
+    detail: str | None = None
+
+
+class Recording:
+    def __init__(
+        self, meter: Meter, audit: Audit | None, describe_span: Callable[[Call, Ending], None] | None
+    ) -> None:
+        self._meter = meter
+        self._audit = audit
+        self._describe_span = describe_span
+
+    async def step(self, call: Call, next: Next) -> Result:
+        audit = self._audit if call.method != COMPLETE else None
+        began = perf_counter()
+        outcome: Outcome = "error"
+        begun = None
+        try:
+            # A name that leads to no mount is refused before anything runs or waits.
+            if audit and call.mount:
+                begun = audit.begin(call)
+            result = await next(call)
+            if not result.get("isError"):
+                outcome = "pending" if result.get("resultType") == "input_required" else "ok"
+            return result
+        except Refused as refusal:
+            outcome = _REFUSALS[refusal.code]
+            raise
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        finally:
+            ending = _ending(call, outcome, perf_counter() - began)
+            if audit:
+                audit.record(call, ending, begun)
+            self._meter.count(call, ending)
+            if self._describe_span:
+                self._describe_span(call, ending)
+
+    @contextmanager
+    def waiting(self, call: Call, mount: str) -> Iterator[None]:
+        """For a call that waits for its mount to start, before any step."""
+        audit = self._audit if call.method != COMPLETE else None
+        began = perf_counter()
+        with audit.waiting(call, mount) if audit else nullcontext():
+            try:
+                yield
+            except asyncio.CancelledError:
+                ending = _ending(call, "cancelled", perf_counter() - began)
+                ending.outcome = "cancelled"
+                if audit:
+                    audit.record(call, ending)
+                self._meter.count(call, ending)
+                raise
+
+    @contextmanager
+    def request(self, call: Call) -> Iterator[RouteAnswer]:
+        """For a request to a plugin's route, which takes none of the steps. Raises `CannotAudit`."""
+        answer, began, begun = RouteAnswer(), perf_counter(), None
+        try:
+            if self._audit and call.mount:
+                begun = self._audit.begin(call)
+            yield answer
+        except asyncio.CancelledError:
+            answer.outcome = "cancelled"
+            raise
+        finally:
+            ending = Ending(call.name, call.mount or None, answer.outcome, perf_counter() - began)
+            if self._audit:
+                self._audit.record(call, ending, begun, answer.detail)
+            self._meter.count(call, ending)
+
+
+def _ending(call: Call, outcome: Outcome, seconds: float) -> Ending:
+    if call.mount or delivery_of(call).matches:
+        return Ending(call.name, call.mount or None, outcome, seconds)
+    return unmatched(call, seconds)

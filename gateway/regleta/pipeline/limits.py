@@ -7,10 +7,10 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
+from regleta.auth.agents import Directory
 from regleta.calls import Call, Next, Result
 from regleta.errors import LIMITED, CallFailed, Refused
-from regleta.identity import Directory
-from regleta.settings.agents import Rate
+from regleta.settings.tables import Rate
 from regleta.store import Store, usage
 from regleta.store.usage import Spent
 

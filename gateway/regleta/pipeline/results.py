@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from regleta import sdk
 from regleta.calls import Call, Result
 from regleta.errors import CallFailed, quoted
-from regleta.mounts.offer import APPS_EXTENSION
+from regleta.mounts.listing import APPS_EXTENSION
 
 _PLAIN_FIELDS = {"content", "structuredContent", "isError", "resultType"}
 _BLOCKS: dict[str, type[BaseModel]] = {

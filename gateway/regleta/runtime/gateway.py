@@ -10,36 +10,35 @@ from typing import TYPE_CHECKING, Self
 import anyio
 
 from regleta import naming
+from regleta.admin.reports import MountReport, PluginReport, PluginReporter, report_on
+from regleta.auth.agents import Directory
+from regleta.auth.authentication import Admission
+from regleta.auth.keys import Keyring
+from regleta.auth.policy import Policy
 from regleta.calls import Agent, Call, Result
 from regleta.catalogue import Catalogue, Section, View
+from regleta.features.pins.screening import Pins
+from regleta.features.tool_search.tools import Discovery
+from regleta.features.tracing.provider import tracer_provider
 from regleta.hookspecs import MountStatus
-from regleta.identity import Directory, Keyring, Policy
-from regleta.loading import Plugins
-from regleta.logs import Secrets
+from regleta.masking import Secrets
 from regleta.mounts.base import STOP_GRACE, Mount
-from regleta.mounts.installed import Surroundings
-from regleta.mounts.offer import Definition, Kind
+from regleta.mounts.factory import MountFactory
+from regleta.mounts.listing import Definition, Kind
+from regleta.mounts.loading import Plugins, Surroundings
 from regleta.pipeline import Steps, new_call
 from regleta.pipeline.access import CallerAccess
-from regleta.runtime.admission import Admission
-from regleta.runtime.changes import Changes
-from regleta.runtime.discovery import Discovery
-from regleta.runtime.factory import MountFactory
-from regleta.runtime.pins import Pins
-from regleta.runtime.plugin_reports import PluginReport, PluginReporter
-from regleta.runtime.reports import MountReport, report_on
+from regleta.runtime.notifications import Changes, Watches
 from regleta.runtime.required import START_WAIT, RequiredMounts
 from regleta.runtime.review import Review, RuleLog
-from regleta.runtime.telemetry import tracer_provider
-from regleta.runtime.upkeep import Upkeep
-from regleta.runtime.watches import Watches
+from regleta.runtime.sync import Upkeep
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig, Settings
 from regleta.settings.data_folder import DataFolder
 from regleta.store import Store, facts
 
 if TYPE_CHECKING:
-    from regleta.runtime.replicas import Replicas
+    from regleta.features.cluster.replicas import Replicas
 
 __all__ = ["START_WAIT", "Gateway"]
 
@@ -241,7 +240,7 @@ class Gateway:
     def _join_replicas(self) -> "Replicas | None":
         if self.settings.redis_url is None:
             return None
-        from regleta.runtime.replicas import Replicas
+        from regleta.features.cluster.replicas import Replicas
 
         return Replicas(self, self.settings.redis_url.get_secret_value())
 
@@ -265,7 +264,7 @@ class Gateway:
     def _section(self, mount: Mount) -> Section:
         length = self.settings.max_name_length
         known, offer = self._sections.get(mount), mount.masked(self.pins.screen(mount, length))
-        unchanged = known and known.offer is offer and known.max_name_length == length
+        unchanged = known and known.listing is offer and known.max_name_length == length
         return known if known and unchanged else Section(mount, offer, length)
 
     def _rebuild(self) -> None:

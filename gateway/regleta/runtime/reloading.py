@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from regleta.auth.agents import Directory
 from regleta.catalogue import Catalogue, Section
 from regleta.errors import ConfigError, RegletaError
-from regleta.identity import Directory
+from regleta.features.cluster.scaling import check_scaling
 from regleta.mounts.base import Mount
 from regleta.runtime.gateway import Gateway
 from regleta.settings import MountConfig, Settings, load_again
-from regleta.settings.scaling import check_scaling
 
 # The listener, the logs, the data folder and what replicas share are set up once.
 NEED_A_RESTART = (
@@ -56,7 +56,7 @@ async def restart(gateway: Gateway, name: str) -> None:
         if (old := gateway.mounts.get(name)) is None:
             return
         new = gateway.new_mount(name, old.config)
-        new.offer = old.offer  # Its tools stay listed, and their calls wait for it.
+        new.listing = old.listing  # Its tools stay listed, and their calls wait for it.
         gateway.swap(gateway.settings, gateway.directory, gateway.mounts | {name: new})
         try:
             await asyncio.shield(gateway.retire(old))
@@ -126,7 +126,9 @@ def _is_due(running: Mount | None, config: MountConfig) -> bool:
 def _check_names(gateway: Gateway, mounts: dict[str, Mount], settings: Settings) -> None:
     if all(mount.config.prefix for mount in mounts.values()):
         return
-    catalogue = Catalogue(Section(mount, mount.offer, settings.max_name_length) for mount in mounts.values())
+    catalogue = Catalogue(
+        Section(mount, mount.listing, settings.max_name_length) for mount in mounts.values()
+    )
     for name, state in gateway.statuses():
         if state == "ready" and name in catalogue.conflicts:
             raise _would_fail(name, catalogue.conflicts[name])

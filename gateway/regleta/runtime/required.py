@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import Context
 from weakref import WeakSet
 
 import anyio
@@ -12,11 +11,12 @@ from sqlalchemy import Connection, select
 from regleta.calls import Agent, Call, Next, Result, chain
 from regleta.catalogue import Catalogue, View
 from regleta.errors import CallFailed
-from regleta.loading import Plugins
-from regleta.logs import Secrets
+from regleta.masking import Secrets
 from regleta.mounts.base import Mount, masked_answer
+from regleta.mounts.loading import Plugins
 from regleta.store import Store, StoreError
 from regleta.store.tables import facts
+from regleta.tasks import background
 
 START_WAIT = 5
 
@@ -122,7 +122,7 @@ class RequiredMounts:
             return
         if (has := self._declares_middleware(plugin)) != (plugin in self._had_middleware):
             self._had_middleware ^= {plugin}
-            saving = asyncio.create_task(self._save(plugin, has), context=Context())
+            saving = background(self._save(plugin, has))
             self._saving.add(saving)
             saving.add_done_callback(self._saving.discard)
 

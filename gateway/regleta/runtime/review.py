@@ -10,16 +10,16 @@ import logging
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextvars import Context
 from functools import cache, cached_property
 from urllib.parse import unquote
 
 from regleta import naming
+from regleta.auth.policy import WILDCARD, Policy, Rules
 from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.errors import suggestion
-from regleta.identity.policy import WILDCARD, Policy, Rules
-from regleta.mounts.offer import Kind
+from regleta.mounts.listing import Kind
 from regleta.settings import Settings
+from regleta.tasks import background
 
 _WORD = re.compile(r"[a-z0-9]+")
 _DIGITS = re.compile(r"\d+")
@@ -220,7 +220,7 @@ class RuleLog:
 
     def catalogue_replaced(self) -> None:
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._log(), context=Context())
+            self._task = background(self._log())
 
     def close(self) -> None:
         if self._task:

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PrivateAttr,
+    SecretStr,
     field_validator,
     model_validator,
 )
@@ -20,10 +21,29 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from regleta.hosts import is_loopback
 from regleta.naming import mount_name_problem
-from regleta.settings.agents import AgentConfig, Key
-from regleta.settings.mounts import MountConfig
-from regleta.settings.oidc import OidcConfig
-from regleta.settings.shared_servers import DatabaseUrl, RedisUrl, secrets_in
+from regleta.settings import credentials
+from regleta.settings.tables import AgentConfig, Key, MountConfig, OidcConfig
+
+
+def _starting_with(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        text = url.get_secret_value()
+        if not text.startswith(schemes):
+            raise ValueError(f"it must start with {' or '.join(schemes)}")
+        # A driver would take a part of such a password for the host or the port, and quote it in an error.
+        if re.match(r"\w+://(?:[^/@]*@[^/?]*@|[^/:@]*:(?!\d*[/?,])[^@]*[/?#].*@)", text):
+            raise ValueError("in a password, write @ as %40, / as %2F, ? as %3F and # as %23")
+        return url
+
+    return AfterValidator(check)
+
+
+DatabaseUrl = Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
+RedisUrl = Annotated[SecretStr, _starting_with("redis://", "rediss://", "unix://")]
+
+
+def secrets_in(url: SecretStr) -> Iterator[str]:
+    return credentials.secrets_in(url.get_secret_value())
 
 
 def _split(value: object) -> object:

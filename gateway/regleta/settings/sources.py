@@ -1,23 +1,133 @@
 """Reads the settings. Flags beat the environment, then `.env`, then the file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from regleta.errors import ConfigError, suggestion
-from regleta.settings import env_file
-from regleta.settings.credentials import secrets_in
-from regleta.settings.expansion import expand, used_variables
+from regleta.settings import files
+from regleta.settings.credentials import names_a_secret, secrets_in
 from regleta.settings.files import BACKSLASH_FIX, escaped_paths, parse_toml, read_text
 from regleta.settings.model import Settings
-from regleta.settings.problems import describe_problems
+
+_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# At the start, or after `--flag=` or `NAME=`.
+_HOME = re.compile(r"(\A(?:[\w.-]+=)?)(?:~|\$HOME)(?=\Z|[/\\])")
+# Their arguments name paths on another system.
+_REMOTE_SHELL = re.compile(r"(?:.*[/\\])?(?:ssh|wsl)(?:\.exe)?", re.IGNORECASE)
 
 CONFIG_NAME = "regleta.toml"
+
+
+def used_variables(table: Mapping[str, Any], variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The name and value of each variable that the table refers to."""
+    for name, default in _VARIABLE.findall(str(table)):
+        yield name, variables.get(name) or default
+
+
+def expand(value: Any, variables: Mapping[str, str | None], file: Path, path: tuple[str, ...] = ()) -> Any:
+    def substitute(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if name is None:
+            return "$"
+        found = variables.get(name)
+        if default is not None:
+            return found or default
+        if found is None:
+            raise ConfigError(
+                f"In {file}: {'.'.join(path)} uses ${{{name}}}, which is not set. "
+                f"Set it in the environment or in .env, or write ${{{name}:-default}}."
+            )
+        return found
+
+    if isinstance(value, str):
+        return _VARIABLE.sub(substitute, value)
+    if isinstance(value, list):
+        return [expand(item, variables, file, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if path[:-1] == ("mounts",):
+        enabled = expand(value.get("enabled", True), variables, file, (*path, "enabled"))
+        if str(enabled).lower() in ("false", "0", "no", "off"):
+            return value | {"enabled": False}  # A mount that is switched off should not need its secrets.
+    table = {key: expand(item, variables, file, (*path, key)) for key, item in value.items()}
+    return _as_a_shell_would(table, variables) if path[:-1] == ("mounts",) and "command" in table else table
+
+
+def _as_a_shell_would(mount: dict[str, Any], variables: Mapping[str, str | None]) -> dict[str, Any]:
+    """Fills in a stdio server's paths and inherited variables. Wrong types are left for validation."""
+    args, env, names = mount.get("args"), mount.get("env", {}), mount.get("inherit_env")
+    mount = mount | {key: _with_home(mount[key]) for key in ("command", "cwd") if key in mount}
+    if isinstance(args, list) and not _REMOTE_SHELL.fullmatch(str(mount["command"])):
+        mount["args"] = list(map(_with_home, args))
+    if isinstance(env, dict):
+        names = map(str, names if isinstance(names, list) else ())
+        inherited = {name: variables[name] for name in names if variables.get(name) is not None}
+        mount["env"] = inherited | {name: _variable(name, value, variables) for name, value in env.items()}
+    return mount
+
+
+def _variable(name: str, value: Any, variables: Mapping[str, str | None]) -> Any:
+    if names_a_secret(name):
+        return value
+    if not (name.upper().endswith("PATH") and isinstance(value, str)):
+        return _with_home(value)
+    own = (f"${name}", f"%{name}%")
+    return os.pathsep.join(
+        (variables.get(name) or part) if part in own else _with_home(part) for part in value.split(os.pathsep)
+    )
+
+
+def _with_home(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return _HOME.sub(lambda found: found[1] + os.path.expanduser("~"), value)  # noqa: PTH111 - Path's raises
+
+
+def describe_problems(error: ValidationError, model: type[BaseModel]) -> list[tuple[str, str]]:
+    """For each problem, the top-level key that it is under and a sentence about it."""
+    # A misspelt key is often why another is missing, so it comes first.
+    problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    return [
+        (str(problem["loc"][0]) if problem["loc"] else "", _sentence(problem, model)) for problem in problems
+    ]
+
+
+def _sentence(problem: ErrorDetails, model: type[BaseModel]) -> str:
+    path = [str(part) for part in problem["loc"] if part != "[key]"]
+    where = ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        return f"Unknown key {where!r}.{suggestion(path[-1], _known_keys(model, path[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{where} is required."
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{where}: {message}." if where else f"{message}."
+
+
+def _known_keys(model: type[BaseModel], path: Sequence[str]) -> list[str]:
+    names_entry = False
+    for part in path:
+        if not names_entry and (field := model.model_fields.get(part)):
+            model = next(_models_in(field.annotation), model)
+            names_entry = getattr(field.annotation, "__origin__", None) in (dict, list)
+        else:
+            names_entry = False
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if arguments := get_args(annotation):
+        for argument in arguments:
+            yield from _models_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
 
 
 class _Unprefixed(BaseSettings, env_ignore_empty=True):
@@ -49,7 +159,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     try:
         # It may be a named pipe that a password manager fills, or a virtual environment's folder.
         is_there = dotenv.is_file() or dotenv.is_fifo()
-        saved = env_file.parse(read_text(dotenv), dotenv) if is_there else {}
+        saved = files.parse(read_text(dotenv), dotenv) if is_there else {}
         variables = {**saved, **os.environ}
         table = _read(file) if file else {}
         weakest_first = {

@@ -3,7 +3,6 @@
 Each of the other modules is plain functions on a connection. `Store` runs them in a transaction.
 """
 
-from regleta.store.backend import StoreError
-from regleta.store.database import Store
+from regleta.store.database import Store, StoreError
 
 __all__ = ["Store", "StoreError"]

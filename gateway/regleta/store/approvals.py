@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, select
 
 from regleta.errors import LIMITED, Conflict, NotFound, Refused, quoted
-from regleta.store import revisions
+from regleta.store import facts
 from regleta.store.paging import Paging
 from regleta.store.tables import approvals
 from regleta.times import now
@@ -73,7 +73,7 @@ def decide(
         raise Conflict(f"The request {request_id} is already {request.state}.")
     verdict = {"state": "approved"} if approve else {"state": "denied", "arguments": None}
     _change(connection, request_id, decided_by=by, decided_at=now(), expires_at=now() + lifetime, **verdict)
-    revisions.advance(connection, "approvals")
+    facts.advance(connection, "approvals")
     return get(connection, request_id)
 
 
@@ -126,7 +126,7 @@ def expire_for(connection: Connection, agents: Collection[str]) -> None:
     """The agents have been removed, and a namesake must not use their approvals."""
     theirs = approvals.update().where(approvals.c.agent.in_(agents), approvals.c.state.in_(_OPEN))
     if connection.execute(theirs.values(state="expired", fingerprint=None, arguments=None)).rowcount:
-        revisions.advance(connection, "approvals")
+        facts.advance(connection, "approvals")
 
 
 def prune(connection: Connection, before: datetime) -> None:

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, Dialect, TextClause, func, select
 
 from regleta.calls import Outcome
-from regleta.logs import keepable
+from regleta.masking import keepable
 from regleta.store import activity
 from regleta.store.bulk import copy_rows, insert_rows
 from regleta.store.paging import Paging

@@ -2,15 +2,27 @@
 
 import json
 import secrets
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, select
 
-from regleta.store import revisions
-from regleta.store.tables import facts
+from regleta.store.tables import facts, revisions
+
+Topic = Literal["keys", "approvals", "pins"]
 
 _STATE_KEY = "state-key"
 _KEYS_WERE_SET = "keys-were-set"
+
+
+def current(connection: Connection) -> dict[str, int]:
+    return {row.topic: row.number for row in connection.execute(select(revisions))}
+
+
+def advance(connection: Connection, topic: Topic | str) -> None:
+    """Reloads and restarts have topics too, which runtime/announcements.py names."""
+    step = revisions.update().where(revisions.c.topic == topic).values(number=revisions.c.number + 1)
+    if not connection.execute(step).rowcount:
+        connection.execute(revisions.insert().values(topic=topic, number=1))
 
 
 def state_key(connection: Connection) -> bytes:
@@ -28,7 +40,7 @@ def keys_were_set(connection: Connection) -> bool:
 def note_keys_were_set(connection: Connection) -> None:
     if not keys_were_set(connection):
         connection.execute(facts.insert().values(name=_KEYS_WERE_SET, value=""))
-        revisions.advance(connection, "keys")
+        advance(connection, "keys")
 
 
 def read(connection: Connection, name: str) -> Any:

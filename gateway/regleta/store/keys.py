@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import Connection, bindparam, or_, select
 
 from regleta.errors import NotFound, quoted
-from regleta.store import revisions
+from regleta.store import facts
 from regleta.store.paging import Paging
 from regleta.store.tables import keys
 from regleta.times import now
@@ -40,7 +40,7 @@ class Holder(NamedTuple):
 def add(connection: Connection, digest: str, holder: Holder, label: str | None, by: str) -> Key:
     row = {**holder._asdict(), "digest": digest, "label": label, "created_at": now(), "created_by": by}
     connection.execute(keys.insert().values(row))
-    revisions.advance(connection, "keys")
+    facts.advance(connection, "keys")
     return get(connection, holder.id)
 
 
@@ -48,14 +48,14 @@ def revoke(connection: Connection, key_id: str) -> Key:
     connection.execute(
         keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None)).values(revoked_at=now())
     )
-    revisions.advance(connection, "keys")
+    facts.advance(connection, "keys")
     return get(connection, key_id)
 
 
 def restore(connection: Connection, key_ids: Iterable[str]) -> None:
     for key_id in key_ids:
         connection.execute(keys.update().where(keys.c.id == key_id).values(revoked_at=None))
-    revisions.advance(connection, "keys")
+    facts.advance(connection, "keys")
 
 
 def get(connection: Connection, key_id: str) -> Key:

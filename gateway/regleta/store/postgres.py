@@ -12,8 +12,8 @@ from sqlalchemy import Connection, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from regleta.errors import ConfigError
-from regleta.logs import keepable
-from regleta.store.backend import LOCK_WAIT, Access, StoreError
+from regleta.masking import keepable
+from regleta.store.database import LOCK_WAIT, Access, StoreError
 
 _STATEMENT_WAIT = 10
 _ANSWER_WAIT = _STATEMENT_WAIT + 1

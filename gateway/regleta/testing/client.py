@@ -6,9 +6,9 @@ from typing import Any, cast
 import httpx2
 from mcp import Client
 
-from regleta.app import in_memory_server
+from regleta.app.memory import in_memory_server
 from regleta.mounts.plugin import PluginMount
-from regleta.runtime import Gateway
+from regleta.runtime.gateway import Gateway
 
 
 class PluginClient(Client):

@@ -12,9 +12,9 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from regleta import naming
-from regleta.catalogue.section import Entry, Section
+from regleta.catalogue import Entry, Section
 from regleta.errors import reason
-from regleta.mounts.offer import Definition, Kind
+from regleta.mounts.listing import Definition, Kind
 
 
 def settings_breaches(model: type[BaseModel]) -> Iterator[str]:
@@ -30,8 +30,8 @@ def settings_breaches(model: type[BaseModel]) -> Iterator[str]:
 
 
 def definition_breaches(section: Section) -> Iterator[str]:
-    for it in section.mount.offer.left_out:
-        found = list(_schema_breaches(section.mount.offer.originals.get(it.name, {})))
+    for it in section.mount.listing.left_out:
+        found = list(_schema_breaches(section.mount.listing.originals.get(it.name, {})))
         for breach in found or [f"is left out. {it.reason}"]:
             yield f"The {it.kind} {it.name!r} {breach}"
     for kind, entries in section.entries.items():
@@ -55,7 +55,7 @@ def _breaches(entry: Entry) -> Iterator[str]:
             "has no annotations that say whether it changes anything. Pass "
             "annotations=ToolAnnotations(read_only_hint=True), or set destructive_hint if it writes."
         )
-    yield from _schema_breaches(entry.section.mount.offer.originals.get(entry.own_name, entry.definition))
+    yield from _schema_breaches(entry.section.mount.listing.originals.get(entry.own_name, entry.definition))
 
 
 def _schema_breaches(tool: Definition) -> Iterator[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from regleta.errors import reason
 from regleta.mounts.base import STOP_GRACE, Mount
-from regleta.runtime import Gateway
+from regleta.runtime.gateway import Gateway
 from regleta.testing.definitions import definition_breaches, settings_breaches
 
 # For a task or thread that has been told to end, and has yet to.

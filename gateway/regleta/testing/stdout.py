@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from io import StringIO
 from types import ModuleType
 
-from regleta.loading import GROUP
+from regleta.mounts.loading import GROUP
 
 _STDOUT = 1
 

@@ -20,14 +20,13 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from regleta.auth.authentication import CALLER, SERVING
 from regleta.calls import ANONYMOUS, current_agent
-from regleta.runtime import Gateway
-from regleta.runtime.admission import CALLER, SERVING
-from regleta.transports.bodies import Headers, read_body, replaying
+from regleta.runtime.gateway import Gateway
 from regleta.transports.exchange import Exchange
-from regleta.transports.messages import MAX_BYTES, BadMessage, parse_message
+from regleta.transports.fast_path import ShortCut
+from regleta.transports.messages import MAX_BYTES, BadMessage, Headers, parse_message, read_body, replaying
 from regleta.transports.server import build_server
-from regleta.transports.short_cut import ShortCut
 from regleta.transports.subscriptions import Subscriptions
 
 PATHS = frozenset({"/mcp", "/mcp/", "/"})

@@ -13,12 +13,12 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
 from regleta import __version__, sdk
+from regleta.auth.authentication import CALLER
 from regleta.calls import Result, acting_as, current_agent
-from regleta.catalogue.paging import page_of
+from regleta.catalogue import page_of
 from regleta.errors import DENIED, InvalidCursor
-from regleta.mounts.offer import APPS_EXTENSION, Kind
-from regleta.runtime import Gateway
-from regleta.runtime.admission import CALLER
+from regleta.mounts.listing import APPS_EXTENSION, Kind
+from regleta.runtime.gateway import Gateway
 from regleta.transports.exchange import exchange_of
 from regleta.transports.subscriptions import Subscriptions
 
@@ -109,7 +109,7 @@ async def _set_log_level(ctx: Context, params: types.SetLevelRequestParams) -> R
 def schema_with_headers(gateway: Gateway, name: str) -> Any:
     """Through the agent's view, or a refused `Mcp-Param-*` header would reveal a hidden tool."""
     matches = gateway.view(current_agent()).find(Kind.TOOL, name)
-    if len(matches) == 1 and matches[0].own_name in matches[0].section.offer.header_arguments:
+    if len(matches) == 1 and matches[0].own_name in matches[0].section.listing.header_arguments:
         return matches[0].definition["inputSchema"]
     return None
 
@@ -142,5 +142,5 @@ def _introduce(gateway: Gateway, ctx: Context, greeting: Result) -> None:
         capabilities["tools"] = capabilities["prompts"] = {"listChanged": pushes}
         capabilities["resources"] = {"listChanged": pushes, "subscribe": pushes}
     for section in view.sections():
-        if APPS_EXTENSION in section.offer.extensions:
-            capabilities["extensions"] = {APPS_EXTENSION: section.offer.extensions[APPS_EXTENSION]}
+        if APPS_EXTENSION in section.listing.extensions:
+            capabilities["extensions"] = {APPS_EXTENSION: section.listing.extensions[APPS_EXTENSION]}

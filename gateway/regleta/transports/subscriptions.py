@@ -13,8 +13,8 @@ from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_noti
 
 from regleta import sdk
 from regleta.calls import Agent, Result, current_agent
-from regleta.runtime import Gateway
-from regleta.runtime.changes import Listener
+from regleta.runtime.gateway import Gateway
+from regleta.runtime.notifications import Listener
 
 MAX_STREAMS = 4096
 MAX_URIS = 10_000

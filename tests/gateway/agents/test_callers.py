@@ -9,11 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from mcp import Client, MCPError, types
 
-from regleta.app import in_memory_server
-from regleta.identity import Directory
-from regleta.logs import Secrets
-from regleta.mounts.offer import Kind
-from regleta.runtime import Gateway
+from regleta.app.memory import in_memory_server
+from regleta.auth.agents import Directory
+from regleta.masking import Secrets
+from regleta.mounts.listing import Kind
+from regleta.runtime.gateway import Gateway
 from regleta.settings import AgentConfig, load_settings
 from tests.support.clients import ERAS, over_http, over_stdio
 from tests.support.issuer import AUDIENCE, scripted_issuer

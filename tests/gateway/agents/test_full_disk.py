@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from regleta.logs import Secrets
-from regleta.runtime import Gateway
-from regleta.runtime.administration import Administration
+from regleta.admin.administration import Administration
+from regleta.masking import Secrets
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import StoreError
 from tests.support.processes import eventually

@@ -14,10 +14,10 @@ import httpx2
 import pytest
 from pydantic import SecretStr
 
-from regleta.pipeline import audit_log
-from regleta.pipeline.audit_log import AuditLog, CannotAudit
 from regleta.store import Store, StoreError, audit, journal
+from regleta.store import journal as audit_log
 from regleta.store.audit import INTERRUPTED, Entry, Filter
+from regleta.store.journal import AuditLog, CannotAudit
 from regleta.store.paging import Paging
 from regleta.store.tables import microseconds
 from regleta.times import now

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regleta.errors import LIMITED, Refused
-from regleta.mounts import places
+from regleta.mounts import base as places
 from regleta.pipeline.limits import Window
-from regleta.settings.agents import Rate
+from regleta.settings.tables import Rate
 from tests.support.clients import error_of, over_http, text_of, until
 
 CONFIG = """
@@ -76,7 +76,7 @@ async def test_a_flood_does_not_starve_another_agent(serve, probe, tmp_path):
 
 async def test_a_free_place_goes_to_the_agent_that_holds_the_fewest(monkeypatch):
     monkeypatch.setattr(places, "MOST_WAITING", 5)
-    shared, served = places.Places(2), []
+    shared, served = places.FairSemaphore(2), []
 
     async def wait(agent):
         await shared.take(agent)

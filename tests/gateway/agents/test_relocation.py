@@ -11,11 +11,12 @@ import pytest
 from sqlalchemy import select
 
 from regleta.errors import ConfigError
-from regleta.runtime import relocation
-from regleta.runtime.relocation import Relocation
+from regleta.features.relocation import copying
+from regleta.features.relocation import detection as relocation
+from regleta.features.relocation.detection import Relocation
 from regleta.settings import load_settings
 from regleta.settings.data_folder import DataFolder
-from regleta.store import Store, StoreError, audit, copying, facts, tables
+from regleta.store import Store, StoreError, audit, facts, tables
 from regleta.store.audit import Entry
 from tests.support.postgres import throwaway_postgres
 

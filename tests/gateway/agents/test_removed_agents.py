@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from regleta.admin.administration import Administration
 from regleta.app.reloads import join_the_others
-from regleta.identity import owners
-from regleta.logs import Secrets
-from regleta.runtime import Gateway
-from regleta.runtime.administration import Administration
+from regleta.auth import key_owners as owners
+from regleta.masking import Secrets
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import StoreError, approvals
 from regleta.store.paging import Paging

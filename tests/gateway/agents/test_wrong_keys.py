@@ -6,11 +6,12 @@ from collections import Counter
 import httpx2
 import pytest
 
+from regleta.auth import authentication as throttle
+from regleta.auth.authentication import Throttle
 from regleta.errors import ConfigError
-from regleta.identity import throttle
-from regleta.identity.throttle import Throttle
-from regleta.logs import Secrets
-from regleta.runtime import Gateway, reloading
+from regleta.masking import Secrets
+from regleta.runtime import reloading
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 
 LONG = "k" * 16

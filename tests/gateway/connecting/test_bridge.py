@@ -14,7 +14,7 @@ from mcp import Client, StdioServerParameters
 from mcp.shared import inbound
 
 from regleta.errors import DENIED, UNAVAILABLE
-from regleta.transports.bridge.modern import _encoded
+from regleta.features.clients.bridge.modern import _encoded
 from tests.support.clients import ERAS, choose_green, error_of, text_of, until
 from tests.support.installing import install_plugin
 from tests.support.processes import PROJECT, REGLETA, eventually, serving

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from regleta.cli.connecting.clients import CLIENTS
 from regleta.errors import RegletaError
+from regleta.features.clients.connecting.clients import CLIENTS
 from tests.support.clients import text_of, tool_names
 
 KEY = "a-fictional-key-for-ana"

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta.cli.connecting.clients import CLIENTS
-from regleta.cli.connecting.json_editing import with_value
-from regleta.cli.connecting.merging import merge_into
-from regleta.cli.importing import jsonc
 from regleta.errors import RegletaError
+from regleta.features.clients.connecting.clients import CLIENTS
+from regleta.features.clients.connecting.json_editing import with_value
+from regleta.features.clients.connecting.merging import merge_into
+from regleta.features.clients.importing import jsonc
 
 ENTRY = {"url": "http://127.0.0.1:3001/mcp"}
 JSON_BEFORE = """\

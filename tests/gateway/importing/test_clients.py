@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from regleta.cli.connecting.clients import CLIENTS
-from regleta.cli.importing.merging import import_file
 from regleta.errors import RegletaError
+from regleta.features.clients.connecting.clients import CLIENTS
+from regleta.features.clients.importing.merging import import_file
 from regleta.settings import load_settings
 
 URL = "https://example.com/mcp"

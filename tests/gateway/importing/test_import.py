@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regleta.cli.importing.merging import import_file
 from regleta.errors import RegletaError
+from regleta.features.clients.importing.merging import import_file
 from regleta.settings import load_settings
 from tests.support import probe
 

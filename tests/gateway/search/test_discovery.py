@@ -6,9 +6,10 @@ import pytest
 from mcp import Client, MCPError, types
 from mcp.shared.subscriptions import ToolsListChanged
 
-from regleta.app import in_memory_server
-from regleta.logs import Secrets
-from regleta.runtime import Gateway, reloading
+from regleta.app.memory import in_memory_server
+from regleta.masking import Secrets
+from regleta.runtime import reloading
+from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 
 pytestmark = pytest.mark.anyio

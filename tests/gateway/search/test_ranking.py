@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from regleta.auth.policy import Policy
 from regleta.catalogue import Catalogue, Section, View
-from regleta.catalogue.search import Finder, finder
-from regleta.catalogue.search.words import words
-from regleta.identity.policy import Policy
-from regleta.mounts.offer import Kind, Offer
+from regleta.features.tool_search import index as finder
+from regleta.features.tool_search.index import Finder
+from regleta.features.tool_search.words import words
+from regleta.mounts.listing import Kind, Listing
 
 
 def section(mount, tools):
@@ -18,7 +19,7 @@ def section(mount, tools):
         for name, it in tools.items()
     ]
     owner = SimpleNamespace(name=mount, config=SimpleNamespace(prefix=True))
-    return Section(owner, Offer({**Offer().lists, Kind.TOOL: listed}), 50)
+    return Section(owner, Listing({**Listing().lists, Kind.TOOL: listed}), 50)
 
 
 def search(query, *sections, deny=(), using=None):

@@ -10,7 +10,7 @@ import uvicorn
 from mcp import MCPError, types
 from mcp.server import Server
 
-from regleta.mounts.upstream import feed
+from regleta.upstream import notifications as feed
 from tests.support.clients import text_of, tool_names
 from tests.support.mounting import http_mount, stdio_mount
 

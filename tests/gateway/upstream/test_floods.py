@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from regleta.mounts.upstream import link as links
-from regleta.mounts.upstream.duplex import MAX_BACKLOG_BYTES
-from regleta.mounts.upstream.stdio import Tail, open_stdio
 from regleta.settings import MountConfig
+from regleta.upstream import transport as links
+from regleta.upstream.duplex import MAX_BACKLOG_BYTES
+from regleta.upstream.stdio import Tail, open_stdio
 
 REQUEST = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from regleta.mounts.upstream import supervisor
+from regleta.upstream import supervisor
 from tests.support.clients import error_of, text_of
 from tests.support.mounting import free_port, http_mount, probe_on_port, value_of, when_ready
 from tests.support.processes import eventually

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from regleta.logs import Secrets
+from regleta.masking import Secrets
 from regleta.mounts import base
-from regleta.mounts.upstream import stdio, supervisor
+from regleta.upstream import stdio, supervisor
 from tests.support.clients import ERAS, error_of, text_of, tool_names, until
 from tests.support.mounting import UNRULY, alive, unruly, value_of, when_ready
 from tests.support.processes import eventually

@@ -14,10 +14,11 @@ import httpx2
 import pytest
 import uvicorn
 
-from regleta.mounts.upstream.link import LinkError, NotRun, Refused
-from regleta.mounts.upstream.web import Events, build_client, client, events, pool
-from regleta.mounts.upstream.web.direct import DirectClient
 from regleta.settings import MountConfig
+from regleta.upstream.transport import LinkError, NotRun, Refused
+from regleta.upstream.web import build_client, client, events, pool
+from regleta.upstream.web.direct import DirectClient
+from regleta.upstream.web.events import Events
 from tests.support.mounting import free_port
 from tests.support.requirements import program
 

@@ -1,0 +1,302 @@
+"""What the admin API and the commands say about mounts, plugins and agents, with no secret in it."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import anyio.to_thread
+from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from regleta.auth.agents import Directory
+from regleta.catalogue import Catalogue
+from regleta.hookspecs import MountState
+from regleta.masking import MASK, Secrets, keepable, masked_data
+from regleta.mounts.base import Failure, Mount
+from regleta.mounts.listing import Kind, LeftOut
+from regleta.mounts.loading import Contested, InstalledPlugin, Plugins
+from regleta.runtime.review import Review
+from regleta.settings import MountConfig, Settings
+from regleta.settings.credentials import (
+    WEB_ADDRESS,
+    Span,
+    after_scheme,
+    names_a_secret,
+    secret_spans,
+    secrets_in,
+    with_flags,
+)
+
+# What follows one of these flags is a header, a variable or a login, under any name.
+_CARRIED = re.compile(r"(?:-H|--headers?|-e|--env|-u|--user)=[^:=]*+[:=] *+")
+# Some hosts take the key as a part of the path, so only the customary words are shown.
+_PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
+_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
+
+_MOST_LEFT_OUT = 1000
+_LONGEST_TEXT = 500
+
+_VALUES = ("default", "examples")
+
+IMPORT_WAIT = 5
+
+logger = logging.getLogger(__name__)
+
+
+def shown_text(text: str, name: str = "") -> str:
+    return _shown(text, secret_spans(text, name))
+
+
+def shown_arguments(arguments: list[str]) -> Iterator[str]:
+    for argument, flag in with_flags(arguments):
+        prefix = flag and f"{flag}="
+        if carried := _CARRIED.match(prefix + argument):
+            yield _shown(argument, [after_scheme(argument, carried.end() - len(prefix))])
+        else:
+            yield shown_text(argument, flag)
+
+
+def _shown(text: str, spans: list[Span]) -> str:
+    for start, end in reversed(spans):
+        text = text[:start] + MASK + text[end:]
+    return WEB_ADDRESS.sub(_shown_address, text)
+
+
+def _shown_address(found: re.Match[str]) -> str:
+    origin, path, query = found.groups()
+    origin = re.sub(r"(?<=//)[^:@]+(?=@)", MASK, origin)  # With no password, the user may be a token.
+    return origin + _PATH_PART.sub(MASK, path) + _QUERY_VALUE.sub(rf"\1{MASK}", query)
+
+
+def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
+    table = config.model_dump(mode="json", exclude_unset=True)
+    if not config.enabled:
+        table.pop("url", None)  # It is a stand-in, as a disabled mount's own is never read.
+    for key, value in table.items():
+        if key in ("env", "headers"):
+            table[key] = dict.fromkeys(value, MASK)
+        elif key == "args":
+            table[key] = list(shown_arguments(value))
+        elif key in ("url", "settings", "oauth", "command"):
+            table[key] = masked_value(value)
+    return {key: masked_data(value, secrets.mask) for key, value in table.items()}
+
+
+def masked_value(value: object, name: str = "") -> object:
+    if names_a_secret(name):
+        return MASK
+    if isinstance(value, dict):
+        return {key: masked_value(inner, key) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [masked_value(inner, name) for inner in value]
+    return shown_text(value, name) if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
+class MountReport:
+    name: str
+    kind: Literal["plugin", "stdio", "http", "sse"]
+    plugin: str | None
+    state: MountState
+    error: str | None
+    tools: int
+    withheld: int
+    resources: int
+    prompts: int
+    left_out: list[LeftOut]
+    stderr: list[str]
+    last_error: Failure | None
+    config: dict[str, Any]
+
+    @property
+    def summary(self) -> str:
+        counts = {"tool": self.tools, "resource": self.resources, "prompt": self.prompts}
+        counts["withheld tool"] = self.withheld
+        offered = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
+        left_out = [f"{len(self.left_out)} left out"] if self.left_out else []
+        return self.error or ", ".join([*offered, *left_out])
+
+
+@dataclass(frozen=True)
+class AgentReport:
+    name: str
+    admin: bool
+    key_in_config: bool
+    allow: list[str]
+    deny: list[str]
+    approve: list[str]
+    scopes: list[str]
+    rate: str | None
+    discovery: Literal["list", "search"]
+    warnings: list[str]
+
+
+def agent_reports(settings: Settings, directory: Directory, review: Review) -> list[AgentReport]:
+    """It may search every name of the catalogue, so call it in a thread."""
+    keys, warnings = settings.keys(), review.restriction_warnings(settings)
+    return [
+        AgentReport(
+            name,
+            it.admin,
+            name in keys,
+            it.allow,
+            it.deny,
+            it.approve,
+            it.scopes,
+            str(it.rate) if it.rate else None,
+            it.discovery,
+            warnings.get(name, []),
+        )
+        for name, it in directory.tables.items()
+    ]
+
+
+def error_of(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> str | None:
+    error = catalogue.conflicts.get(mount.name) or mount.error
+    return error and secrets.mask(error)
+
+
+def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountReport:
+    conflict, section = catalogue.conflicts.get(mount.name), catalogue.sections.get(mount.name)
+    last = mount.last_error
+    counts = {kind: len(section.entries[kind]) if section else 0 for kind in Kind}
+
+    def shown(text: str) -> str:
+        return keepable(secrets.mask(text)[:_LONGEST_TEXT])
+
+    return MountReport(
+        name=mount.name,
+        kind=mount.config.kind,
+        plugin=mount.config.plugin,
+        state="failed" if conflict else mount.state,
+        error=error_of(mount, catalogue, secrets),
+        tools=counts[Kind.TOOL],
+        withheld=len(mount.withheld & mount.listing.tools.keys()),
+        resources=counts[Kind.RESOURCE] + counts[Kind.TEMPLATE],
+        prompts=counts[Kind.PROMPT],
+        left_out=[
+            LeftOut(it.kind, shown(it.name), shown(it.reason))
+            for it in mount.listing.left_out[:_MOST_LEFT_OUT]
+        ],
+        stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),
+        last_error=last and Failure(last.time, secrets.mask(last.message)),
+        config=masked_config(mount.config, secrets),
+    )
+
+
+class _Lenient(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012 - pydantic's own
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        """One field that JSON cannot describe should not hide the others."""
+        return {}
+
+
+def settings_schema(model: type[BaseModel], secrets: Secrets) -> dict[str, Any] | None:
+    try:
+        schema = model.model_json_schema(schema_generator=_Lenient)
+        shown: dict[str, Any] = masked_data(_without_secrets(schema), secrets.mask)
+    except Exception:
+        logger.debug("%s has no JSON schema.", model, exc_info=True)
+        return None
+    return shown
+
+
+def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
+    """The settings that the plugin's model types as `SecretStr`, whatever their names."""
+    if annotation in (SecretStr, SecretBytes):
+        if isinstance(value, str):
+            # An address is typed so because it may hold a login. One that holds none is ordinary.
+            yield from secrets_in(value, "secret" if "://" in value else "password")
+    elif get_origin(annotation) in (Union, UnionType, Annotated):
+        for argument in get_args(annotation):
+            yield from declared_secrets(argument, value)
+    elif arguments := get_args(annotation):
+        # A validator may turn a single value into a list of one.
+        items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
+        for argument in arguments[-1:] if get_origin(annotation) in (dict, Mapping) else arguments:
+            for inner in (value, *items):
+                yield from declared_secrets(argument, inner)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel) and isinstance(value, Mapping):
+        for name, field in annotation.model_fields.items():
+            # As in a server's table, these mix credentials with values such as "application/json".
+            if name not in ("headers", "env"):
+                yield from declared_secrets(field.annotation, value.get(field.alias or name))
+
+
+def _without_secrets(node: Any, secret: bool = False) -> Any:
+    if isinstance(node, list):
+        return [_without_secrets(inner) for inner in node]
+    if not isinstance(node, dict):
+        return node
+    shown: dict[str, Any] = {}
+    for key, value in node.items():
+        if key in ("properties", "$defs"):
+            shown[key] = {
+                name: _without_secrets(field, _is_secret(name, field)) for name, field in value.items()
+            }
+        elif key not in _VALUES:
+            shown[key] = _without_secrets(value)
+        elif not secret:
+            shown[key] = masked_value(value)
+    return shown
+
+
+def _is_secret(name: str, field: object) -> bool:
+    return name in ("env", "headers") or names_a_secret(name) or _is_write_only(field)
+
+
+def _is_write_only(node: object) -> bool:
+    """How pydantic marks a `SecretStr`, which may be deep in a union or a list."""
+    if isinstance(node, dict):
+        return node.get("writeOnly") is True or any(map(_is_write_only, node.values()))
+    return isinstance(node, list) and any(map(_is_write_only, node))
+
+
+@dataclass(frozen=True)
+class PluginReport:
+    name: str
+    version: str
+    distribution: str
+    mounts: list[str]
+    error: str | None
+    settings_schema: dict[str, Any] | None
+
+
+class PluginReporter:
+    def __init__(self, plugins: Plugins, secrets: Secrets) -> None:
+        self._plugins = plugins
+        self._secrets = secrets
+        self._importing: asyncio.Future[None] | None = None
+
+    async def reports(self, mounts: Mapping[str, Mount]) -> list[PluginReport]:
+        """Imports the plugins that no mount has needed. One that hangs costs a wait, and one thread."""
+        if self._importing is None or self._importing.done():
+            importing = anyio.to_thread.run_sync(self._plugins.load_all, abandon_on_cancel=True)
+            self._importing = asyncio.ensure_future(importing)
+        await asyncio.wait([self._importing], timeout=IMPORT_WAIT)
+        return await asyncio.to_thread(lambda: [self._on(it, mounts) for it in self._plugins.installed()])
+
+    def _on(self, found: InstalledPlugin, mounts: Mapping[str, Mount]) -> PluginReport:
+        plugin = self._plugins.known(found.name)
+        error = plugin.error if plugin else f"Importing the plugins has taken more than {IMPORT_WAIT} s."
+        own = []
+        for name, mount in mounts.items():
+            if isinstance(mount.config, Contested) and found.name in mount.config.rivals:
+                own.append(name)
+                error = error or mount.config.problem()
+            elif mount.config.plugin == found.name:
+                own.append(name)
+        model = plugin.settings_model if plugin else None
+        return PluginReport(
+            name=found.name,
+            version=found.version,
+            distribution=found.distribution,
+            mounts=own,
+            error=error and self._secrets.mask(error),
+            settings_schema=settings_schema(model, self._secrets) if model else None,
+        )

@@ -1,1 +1,0 @@
-"""`workers = N`: a parent that imports no gateway, and the processes that serve its port."""

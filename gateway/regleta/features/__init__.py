@@ -1,0 +1,1 @@
+"""What the kernel can do without. Each feature is one folder, and is imported only when it is in use."""

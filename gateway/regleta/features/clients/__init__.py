@@ -1,0 +1,1 @@
+"""MCP clients: importing their servers, writing their config, and bridging their stdio."""

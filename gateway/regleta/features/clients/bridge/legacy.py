@@ -1,0 +1,107 @@
+"""The older protocols over HTTP: a handshake, and a session if the gateway keeps them."""
+
+from contextlib import suppress
+
+import anyio
+
+from regleta.errors import CallFailed
+from regleta.features.clients.bridge.endpoint import (
+    SESSION_HEADER,
+    Deliver,
+    Endpoint,
+    Message,
+    NoStream,
+    SessionForgotten,
+)
+
+_RETRY = 1
+_MOST_WISHES = 10_000
+
+
+class Legacy:
+    def __init__(self, endpoint: Endpoint, deliver: Deliver) -> None:
+        self._endpoint = endpoint
+        self._deliver = deliver
+        self._headers: dict[str, str] = {}
+        self._handshake: Message | None = None
+        self._wishes: dict[str | None, Message] = {}
+        """What a new session must be told again: subscriptions by their URI, and under None the log level."""
+        self._renewing = anyio.Lock()
+        self._opened = anyio.Event()
+
+    @property
+    def has_session(self) -> bool:
+        return SESSION_HEADER in self._headers
+
+    async def ask(self, request: Message) -> Message:
+        if request.method == "initialize":
+            answer, headers = await self._shake_hands(request)
+            if headers:
+                self._handshake, self._headers, self._wishes = request, headers, {}
+                self._opened.set()
+            return answer
+        headers = self._headers
+        try:
+            answer, _ = await self._endpoint.ask(request, headers, self._deliver)
+        except SessionForgotten:
+            await self._renew(headers)
+            answer, _ = await self._endpoint.ask(request, self._headers, self._deliver)
+        if "result" in answer.fields:
+            self._remember(request)
+        return answer
+
+    async def tell(self, message: Message) -> None:
+        await self._endpoint.tell("POST", self._headers, message.raw, self._deliver)
+
+    async def listen(self) -> None:
+        """Keep open the stream on which a session gets what belongs to no request."""
+        while True:
+            headers, self._opened = self._headers, anyio.Event()
+            with suppress(CallFailed):
+                try:
+                    if self.has_session:
+                        await self._endpoint.tell("GET", headers, None, self._deliver)
+                except NoStream:
+                    await self._opened.wait()
+                except SessionForgotten:
+                    await self._renew(headers)
+                    await anyio.sleep(_RETRY / 10)  # A balancer may send each request to another process.
+            with anyio.move_on_after(_RETRY if self.has_session else None):
+                await self._opened.wait()
+
+    async def close(self) -> None:
+        if self.has_session:
+            with anyio.move_on_after(1), suppress(CallFailed):
+                await self._endpoint.tell("DELETE", self._headers, None, self._deliver)
+
+    async def _shake_hands(self, request: Message) -> tuple[Message, dict[str, str]]:
+        """The answer, and the headers for what follows it: none if it was refused."""
+        answer, session = await self._endpoint.ask(request, {}, self._deliver)
+        headers = {
+            "mcp-protocol-version": answer.fields.get("result", {}).get("protocolVersion"),
+            SESSION_HEADER: session if "result" in answer.fields else None,
+        }
+        return answer, {name: value for name, value in headers.items() if value}
+
+    async def _renew(self, stale: dict[str, str]) -> None:
+        """A stdio client shakes hands once, so after a restart of the gateway the bridge does it instead."""
+        async with self._renewing:
+            if self._headers is not stale or self._handshake is None:
+                return
+            _, headers = await self._shake_hands(self._handshake)
+            if not headers:
+                raise CallFailed("The gateway has ended the session, and refuses a new one.")
+            ready = Message.of(method="notifications/initialized")
+            await self._endpoint.tell("POST", headers, ready.raw, self._deliver)
+            for wish in list(self._wishes.values()):
+                await self._endpoint.ask(wish, headers, self._deliver)
+            self._headers = headers
+            self._opened.set()
+
+    def _remember(self, request: Message) -> None:
+        if request.method == "logging/setLevel":
+            self._wishes[None] = request
+        elif request.method == "resources/subscribe" and len(self._wishes) < _MOST_WISHES:
+            self._wishes[request.params["uri"]] = request
+        elif request.method == "resources/unsubscribe":
+            self._wishes.pop(request.params["uri"], None)

@@ -1,0 +1,1 @@
+"""Several processes as one gateway: workers, replicas, and what passes between them."""

@@ -1,0 +1,60 @@
+"""Tells the other processes on the store of a reload or a restart made here, and hears of theirs."""
+
+import asyncio
+from collections.abc import Callable
+
+from sqlalchemy import Connection
+
+from regleta.store import Store, facts
+
+RELOAD = "config"
+RESTART = "restart:"
+"""Followed by a mount's name."""
+
+
+class Announcements:
+    def __init__(self, store: Store) -> None:
+        self.after_reload: Callable[[bool], None] = lambda untold: None
+        """`untold` says that it began here, and that the store is in no state to tell the others."""
+        self.relayed_reload = asyncio.Event()
+        """Set by a replica that has reloaded and could say so only through Redis."""
+        self.seen: dict[str, int] = {}
+        self._unsent: set[str] = set()
+        self._store = store
+        self.joined = False
+        # Or this process could read its own announcement before it had noted the number.
+        self._turn = asyncio.Lock()
+
+    async def join(self) -> None:
+        """Until then nothing is announced, and what was announced before is no news."""
+        self.seen = await self._store.read(facts.current)
+        self.joined = True
+
+    def add(self, topic: str) -> None:
+        if self.joined:
+            self._unsent.add(topic)
+
+    async def save(self) -> None:
+        for topic in list(self._unsent):
+            async with self._turn:
+                self._unsent.discard(topic)
+                try:
+                    number = await self._store.write(_advance, topic)
+                except BaseException:
+                    self._unsent.add(topic)
+                    raise
+                # Otherwise another process has announced it too, and that is still news.
+                if number == self.seen.get(topic, 0) + 1:
+                    self.seen[topic] = number
+
+    async def news(self) -> list[str]:
+        """What others have announced since the last call, a reload first."""
+        async with self._turn:
+            before, self.seen = self.seen, await self._store.read(facts.current)
+        changed = (topic for topic, number in self.seen.items() if number != before.get(topic))
+        return sorted(topic for topic in changed if topic == RELOAD or topic.startswith(RESTART))
+
+
+def _advance(connection: Connection, topic: str) -> int:
+    facts.advance(connection, topic)
+    return facts.current(connection)[topic]

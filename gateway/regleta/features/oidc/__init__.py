@@ -1,0 +1,1 @@
+"""Callers who bring an identity provider's token in place of a key."""

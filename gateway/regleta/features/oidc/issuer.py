@@ -1,0 +1,150 @@
+"""An issuer's public keys: where it publishes them, and how long a copy is trusted."""
+
+import asyncio
+import logging
+import math
+import time
+from typing import TypeVar
+
+import anyio
+import httpx2
+from pydantic import BaseModel, Field, OnErrorOmit, ValidationError
+
+from regleta import __version__
+from regleta.errors import RegletaError, quoted, reason
+from regleta.hosts import is_loopback
+from regleta.tasks import background
+
+COOL_DOWN = 5
+MAX_AGE = 300
+KEPT_IN_AN_OUTAGE = 3600
+FETCH_TIMEOUT = 5
+MAX_BYTES = 1024 * 1024
+MAX_KEYS = 100
+
+_Document = TypeVar("_Document", bound=BaseModel)
+
+logger = logging.getLogger(__name__)
+
+
+class PublicKey(BaseModel, frozen=True):
+    """The members of a JWK that check a signature. Secret ones, should an issuer publish any, are dropped."""
+
+    kty: str
+    kid: str | None = None
+    alg: str | None = None
+    use: str = "sig"
+    crv: str | None = None
+    n: str | None = None
+    e: str | None = None
+    x: str | None = None
+    y: str | None = None
+
+
+class _KeySet(BaseModel):
+    keys: list[OnErrorOmit[PublicKey]] = Field(max_length=MAX_KEYS)
+
+
+class _Metadata(BaseModel):
+    issuer: str
+    jwks_uri: str
+
+
+class _WrongAnswer(RegletaError):
+    """The issuer answered, but not with what was asked for."""
+
+
+class Issuer:
+    def __init__(self, url: str) -> None:
+        self.problem: str | None = None
+        self._url = url
+        self._keys: frozenset[PublicKey] = frozenset()
+        self._fetched = self._tried = -math.inf
+        self._fetching: asyncio.Task[None] | None = None
+
+    @property
+    def keys(self) -> frozenset[PublicKey]:
+        return self._keys if time.monotonic() - self._fetched < KEPT_IN_AN_OUTAGE else frozenset()
+
+    def keep_fresh(self) -> None:
+        """Fetch old keys again in the background, so that one that was withdrawn stops working."""
+        if time.monotonic() - self._fetched > MAX_AGE:
+            self._begin_fetch()
+
+    async def refresh(self) -> None:
+        """Callers share a fetch and never cancel it. Just after one there is none, as anyone can ask."""
+        self._begin_fetch()
+        if self._fetching:
+            await asyncio.wait([self._fetching])
+
+    def _begin_fetch(self) -> None:
+        if self._fetching is None and time.monotonic() - self._tried > COOL_DOWN:
+            self._fetching = background(self._fetch())
+
+    async def _fetch(self) -> None:
+        try:
+            self._keys = await _published_keys(self._url)
+        except Exception as error:  # Whatever it was, the last keys serve, and it is tried again.
+            problem = f"No answer in {FETCH_TIMEOUT} s." if isinstance(error, TimeoutError) else reason(error)
+            if problem != self.problem:
+                logger.error("Cannot fetch the keys of the issuer %s. %s", self._url, problem)
+            self.problem = problem
+        else:
+            if self.problem:
+                logger.info("Can fetch the keys of the issuer %s again.", self._url)
+            self.problem, self._fetched = None, time.monotonic()
+        finally:
+            self._fetching, self._tried = None, time.monotonic()
+
+
+async def _published_keys(issuer: str) -> frozenset[PublicKey]:
+    is_local = is_loopback(httpx2.URL(issuer).host)
+    # Uncompressed, what is counted against the limit is what is kept.
+    headers = {"User-Agent": f"regleta/{__version__}", "Accept-Encoding": "identity"}
+    # A new client reads the certificates from disk.
+    http = await asyncio.to_thread(httpx2.AsyncClient, headers=headers, timeout=None, trust_env=not is_local)
+    async with http:
+        with anyio.fail_after(FETCH_TIMEOUT):
+            metadata = await _discover(http, issuer)
+            if metadata.issuer != issuer:
+                raise _WrongAnswer(
+                    f"It calls itself {quoted(metadata.issuer)}; oidc.issuer must be the same."
+                )
+            url = httpx2.URL(metadata.jwks_uri)
+            if url.scheme != "https" and not (is_local and is_loopback(url.host)):
+                raise _WrongAnswer(f"Its jwks_uri, {quoted(metadata.jwks_uri)}, is not https.")
+            published = await _get(http, url, _KeySet)
+    return frozenset(key for key in published.keys if key.use == "sig")
+
+
+async def _discover(http: httpx2.AsyncClient, issuer: str) -> _Metadata:
+    """OpenID Connect puts its well-known name after the issuer's path, and RFC 8414 before it."""
+    url = httpx2.URL(issuer)
+    path = url.raw_path.decode().rstrip("/")
+    problems = []
+    for place in (
+        f"{path}/.well-known/openid-configuration",
+        f"/.well-known/oauth-authorization-server{path}",
+    ):
+        try:
+            return await _get(http, url.copy_with(raw_path=place.encode()), _Metadata)
+        except _WrongAnswer as problem:
+            problems.append(str(problem))
+    raise _WrongAnswer(" ".join(problems))
+
+
+async def _get(http: httpx2.AsyncClient, url: httpx2.URL, model: type[_Document]) -> _Document:
+    body = bytearray()
+    async with http.stream("GET", url) as response:
+        if not response.is_success:
+            raise _WrongAnswer(f"{url} answered HTTP {response.status_code}.")
+        async for chunk in response.aiter_raw():
+            body += chunk
+            if len(body) > MAX_BYTES:
+                raise _WrongAnswer(f"{url} answered with more than {MAX_BYTES} bytes.")
+    try:
+        return model.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise _WrongAnswer(f"{url} answered with something else ({problem}).") from None

@@ -1,0 +1,161 @@
+"""Checks an issuer's JWTs, each one once."""
+
+import re
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import jwt
+
+from regleta.auth.authentication import InvalidToken, IssuerUnavailable
+from regleta.auth.keys import digest_of
+from regleta.errors import quoted
+from regleta.features.oidc.issuer import Issuer, PublicKey
+from regleta.settings.tables import OidcConfig
+
+# With a symmetric one, whoever can check a token can make one.
+ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
+LEEWAY = 30
+MAX_LENGTH = 16 * 1024
+REMEMBERED = 10_000
+
+# RFC 9068's media type, and Okta's variant of it.
+_ACCESS_TOKEN_TYPE = re.compile(r"(application/)?(.+-)?at\+jwt")
+# Keycloak names the kind in the claim `typ`, Cognito in `token_use` and ForgeRock in `tokenName`.
+_KIND_CLAIMS = ("typ", "token_use", "tokenName")
+_OTHER_KINDS = {
+    "id": "an ID token",
+    "id_token": "an ID token",
+    "refresh": "a refresh token",
+    "refresh_token": "a refresh token",
+    "offline": "a refresh token",
+    "logout": "a logout token",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Verified:
+    """What a token said, and what that rests on."""
+
+    agent: str
+    expires: int
+    key: PublicKey
+    config: OidcConfig
+
+
+class Tokens:
+    def __init__(self, config: OidcConfig) -> None:
+        self.config = config
+        self.issuer = Issuer(config.issuer)
+        self._verified: OrderedDict[str, Verified] = OrderedDict()
+
+    async def verify(self, token: str) -> Verified:
+        """Raises `InvalidToken`, or `IssuerUnavailable` when there is no telling."""
+        digest = digest_of(token)
+        if (known := self._verified.get(digest)) and self.still_holds(known):
+            self._verified.move_to_end(digest)
+            return known
+        verified = self._verified[digest] = await self._check(token)
+        if len(self._verified) > REMEMBERED:
+            self._verified.popitem(last=False)
+        return verified
+
+    def still_holds(self, verified: Verified) -> bool:
+        in_time = time.time() < verified.expires
+        return in_time and verified.config is self.config and verified.key in self.issuer.keys
+
+    async def _check(self, token: str) -> Verified:
+        if len(token) > MAX_LENGTH:
+            raise InvalidToken(f"The token is longer than {MAX_LENGTH} characters.")
+        try:
+            header = jwt.get_unverified_header(token)
+            if header.get("alg") not in ALGORITHMS:
+                raise InvalidToken(f"The token's algorithm is not one of {', '.join(ALGORITHMS)}.")
+            if verified := self._with_known_keys(token, header):
+                return verified
+            await self.issuer.refresh()
+            if verified := self._with_known_keys(token, header):
+                return verified
+        except jwt.PyJWTError as error:
+            raise InvalidToken(self._explain(error)) from None
+        if self.issuer.problem:
+            raise IssuerUnavailable("The token cannot be checked, as the issuer's keys cannot be fetched.")
+        raise InvalidToken("The token is not signed with any of the issuer's keys.")
+
+    def _with_known_keys(self, token: str, header: dict[str, Any]) -> Verified | None:
+        for key in self.issuer.keys:
+            if header.get("kid") not in (None, key.kid) or key.alg not in (None, header["alg"]):
+                continue
+            try:
+                claims = jwt.decode(
+                    token,
+                    jwt.PyJWK(key.model_dump(exclude_none=True), header["alg"]),
+                    ALGORITHMS,
+                    options={"require": ["exp", self.config.claim], "enforce_minimum_key_length": True},
+                    issuer=self.config.issuer,
+                    audience=self.config.audience,
+                    leeway=LEEWAY,
+                )
+            except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
+                continue
+            _require_bearer_access_token(header, claims)
+            return Verified(self._agent(claims), int(claims["exp"]) + LEEWAY, key, self.config)
+        return None
+
+    def _agent(self, claims: dict[str, Any]) -> str:
+        claim = self.config.claim
+        if not isinstance(agent := claims[claim], str):
+            raise InvalidToken(f"The token's {quoted(claim)} claim is not a string.")
+        # Many access tokens say nothing of it, and some providers send the flag as text.
+        verified = claims.get(f"{claim}_verified")
+        if verified is not None and str(verified).lower() != "true":
+            raise InvalidToken(
+                f"The token's {quoted(f'{claim}_verified')} claim is not true. "
+                f"Verify the {claim} with the identity provider, and sign in again."
+            )
+        return agent
+
+    def _explain(self, error: jwt.PyJWTError) -> str:
+        """In words of our own, since some of PyJWT's repeat a part of the token."""
+        match error:
+            case jwt.ExpiredSignatureError():
+                return "The token has expired."
+            case jwt.ImmatureSignatureError():
+                return "The token is not valid yet."
+            case jwt.InvalidIssuerError():
+                return f"The token's issuer is not {quoted(self.config.issuer)}."
+            case jwt.InvalidAudienceError():
+                return f"The token's audience is not {quoted(self.config.audience)}."
+            case jwt.MissingRequiredClaimError():
+                return f"The token has no {quoted(error.claim)} claim."
+        return "The token is not a well-formed JWT."
+
+
+def _require_bearer_access_token(header: dict[str, Any], claims: dict[str, Any]) -> None:
+    """An issuer signs every kind of token with the same keys, and may give them the same audience."""
+    if kind := _other_kind(str(header.get("typ", "")).lower(), claims):
+        raise InvalidToken(f"The token is {kind}. Send an access token.")
+    if claims.get("cnf") or str(claims.get("typ")).lower() == "dpop":
+        raise InvalidToken(
+            "The token is bound to a key, by DPoP or a client certificate, and Regleta checks neither. "
+            "Send a bearer token."
+        )
+
+
+def _other_kind(media_type: str, claims: dict[str, Any]) -> str | None:
+    """Only what is known to be wrong: most issuers' access tokens do not say that they are one."""
+    if _ACCESS_TOKEN_TYPE.fullmatch(media_type):
+        return None
+    if "+" in media_type:
+        return f"of the type {quoted(media_type)}"
+    labels = [media_type, *(str(claims.get(name)).lower() for name in _KIND_CLAIMS)]
+    if kind := next(filter(None, map(_OTHER_KINDS.get, labels)), None):
+        return kind
+    if isinstance(claims.get("events"), dict):
+        return "a logout token or another security event"
+    # Older Keycloaks and Azure AD B2C copy the nonce into access tokens, which have scopes too.
+    grants_access = "scope" in claims or "scp" in claims or "bearer" in labels
+    if "at_hash" in claims or "c_hash" in claims or ("nonce" in claims and not grants_access):
+        return "an ID token"
+    return None

@@ -1,0 +1,1 @@
+"""The calling agent's tools as OpenAI functions, over HTTP."""

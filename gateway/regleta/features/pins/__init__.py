@@ -1,0 +1,1 @@
+"""Withholds a tool whose definition has changed, until an admin accepts it."""

@@ -1,0 +1,127 @@
+"""`/plugins/<mount>/...`: the routes that a plugin adds, under the agent's policy and rate, and the audit."""
+
+from collections.abc import Awaitable
+
+from starlette.datastructures import QueryParams
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Mount
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from regleta.auth.policy import Rules
+from regleta.calls import Agent, Call, Outcome, current_agent
+from regleta.errors import CallFailed
+from regleta.masking import Secrets
+from regleta.mounts.listing import Kind
+from regleta.pipeline.access import covers
+from regleta.pipeline.audit import RouteAnswer
+from regleta.pipeline.limits import RateLimited
+from regleta.runtime.gateway import Gateway
+from regleta.store.journal import CannotAudit
+
+METHOD = "plugins/request"
+
+_REFUSALS: dict[int, Outcome] = {401: "denied", 403: "denied", 429: "limited"}
+_RETRY_SOON = {"Retry-After": "5"}
+
+
+class _NotAllowed(HTTPException):
+    """The agent cannot tell a forbidden mount from an absent one, but the audit can."""
+
+    def __init__(self) -> None:
+        super().__init__(404)
+
+
+def plugin_routes(gateway: Gateway) -> Mount:
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        name = scope["path_params"].pop("regleta_mount")
+        mount = name if name in gateway.mounts else ""
+        query = QueryParams(scope["query_string"])
+        call = Call(current_agent(), METHOD, mount, f"{scope['method']} {scope['path']}", query)
+        try:
+            with gateway.steps.recording.request(call) as answer:
+                await _serve(gateway, name, answer, scope, receive, _masking(send, gateway.secrets))
+        except CannotAudit as error:
+            raise HTTPException(503, str(error), _RETRY_SOON) from error
+
+    return Mount("/plugins/{regleta_mount}", dispatch)
+
+
+async def _serve(
+    gateway: Gateway, name: str, answer: RouteAnswer, scope: Scope, receive: Receive, send: Send
+) -> None:
+    def noting_status(message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            _note(answer, message["status"])
+        return send(message)
+
+    try:
+        router = await _admit(gateway, current_agent(), name)
+        await router(scope, receive, noting_status)
+    except HTTPException as error:
+        _note(answer, error.status_code)
+        if isinstance(error, _NotAllowed):
+            answer.outcome = "denied"
+        raise
+    except ClientDisconnect:
+        answer.outcome = "cancelled"
+    except Exception:
+        answer.outcome = "error"  # Even after a status that promised better.
+        raise
+
+
+def _masking(send: Send, secrets: Secrets) -> Send:
+    """A file is sent in pieces that may split a secret, so the end of each waits for the next.
+
+    Nothing of a response of unknown length waits, as it may be a live stream.
+    """
+    held, overlap = b"", 0
+
+    async def masked(message: Message) -> None:
+        nonlocal held, overlap
+        if message["type"] == "http.response.start":
+            headers = [(name, await secrets.mask_bytes(value)) for name, value in message.get("headers", ())]
+            overlap = secrets.longest_spelling if b"content-length" in dict(headers) else 0
+            message = {**message, "headers": headers}
+        elif message["type"] == "http.response.body":
+            body = await secrets.mask_bytes(held + message.get("body", b""))
+            end = max(len(body) - overlap, 0) if message.get("more_body") else len(body)
+            message, held = {**message, "body": body[:end]}, body[end:]
+        await send(message)
+
+    return masked if secrets.longest_spelling else send
+
+
+async def _admit(gateway: Gateway, agent: Agent, name: str) -> ASGIApp:
+    """The mount's router, after the checks that a call would meet."""
+    policy = gateway.policy(agent)
+    if not policy.allows_mount(name) or _covers_all(gateway, policy.deny, name):
+        raise _NotAllowed
+    mount = gateway.mounts.get(name)
+    if not (router := mount and mount.router):
+        raise HTTPException(404)
+    try:
+        if policy.rate:
+            await gateway.steps.limits.spend(agent.name, policy.rate)
+    except RateLimited as error:
+        raise HTTPException(429, str(error), {"Retry-After": str(error.retry_after)}) from error
+    except CallFailed as error:
+        raise HTTPException(503, str(error), _RETRY_SOON) from error
+    if _covers_all(gateway, policy.approve, name):
+        raise HTTPException(
+            403, f"{agent}'s use of {name} needs approval, which a route cannot wait for. Call its tools."
+        )
+    return router
+
+
+def _covers_all(gateway: Gateway, rules: Rules, name: str) -> bool:
+    """Whether the rules name the mount, or every one of its tools, as `hr_*` does."""
+    section = gateway.catalogue.sections.get(name)
+    tools = section.entries[Kind.TOOL] if section and rules.patterns else ()
+    every_tool = bool(tools) and all(covers(rules, tool) for tool in tools)
+    return every_tool or rules.cover(name, f"{name}_*")
+
+
+def _note(answer: RouteAnswer, status: int) -> None:
+    answer.outcome = "ok" if status < 400 else _REFUSALS.get(status, "error")
+    answer.detail = f"HTTP {status}."

@@ -1,0 +1,1 @@
+"""Keeps a change of settings from leaving a gateway's data behind."""

@@ -1,0 +1,98 @@
+"""Copies one store into another, which may have rows of its own. A second copy adds nothing twice."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Table, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from regleta.store import audit, facts, tables
+from regleta.store.audit import Entry
+from regleta.store.database import Store
+
+Rows = Sequence[dict[str, Any]]
+
+_STORE_ID = "store-id"
+_KEY_OWNERS = "key-owners"
+_AUDIT_ROWS_PER_TRANSACTION = 2_000
+_COUNTED = {
+    "keys": tables.keys,
+    "pins": tables.pinned_mounts,
+    "approvals": tables.approvals,
+    "audit rows": tables.audit,
+}
+_SMALL = (tables.keys, tables.approvals, tables.pinned_mounts, tables.pins, tables.usage)
+
+
+def contents(connection: Connection) -> list[str]:
+    """The kinds of thing that the store holds."""
+    return [
+        kind for kind, table in _COUNTED.items() if connection.scalar(select(1).select_from(table).limit(1))
+    ]
+
+
+def copy_store(source: Store, target: Store) -> None:
+    """Blocks. The keys go first, so that a copy that is cut short leaves no gateway open."""
+    writer = f"copy of {source.write_now(_identity)}"
+    target.write_now(_merge, writer, *source.read_now(_small_tables))
+    after = target.append_now(audit.last_stored, writer)
+    while found := source.read_now(_audit_after, after):
+        after = max(found)
+        target.append_now(_add_audit, writer, found)
+
+
+def _identity(connection: Connection) -> str:
+    if facts.read(connection, _STORE_ID) is None:
+        facts.write(connection, _STORE_ID, secrets.token_hex(8))
+    return str(facts.read(connection, _STORE_ID))
+
+
+def _small_tables(connection: Connection) -> tuple[dict[Table, Rows], dict[str, Any]]:
+    rows: dict[Table, Rows] = {
+        table: list(map(dict, connection.execute(select(table)).mappings())) for table in _SMALL
+    }
+    return rows, facts.read(connection, _KEY_OWNERS) or {}
+
+
+def _merge(connection: Connection, writer: str, rows: dict[Table, Rows], owners: dict[str, Any]) -> None:
+    """Where both have a row, the target's stands; but a key that either has revoked is revoked."""
+    keys = tables.keys
+    _add_missing(connection, keys, rows[keys])
+    for key in rows[keys]:
+        if key["revoked_at"]:
+            active = keys.update().where(keys.c.id == key["id"], keys.c.revoked_at.is_(None))
+            connection.execute(active.values(revoked_at=key["revoked_at"]))
+    if owners:
+        facts.write(connection, _KEY_OWNERS, owners | (facts.read(connection, _KEY_OWNERS) or {}))
+    _add_missing(connection, tables.approvals, rows[tables.approvals])
+    # A mount's pins are one list. Adding to the target's would accept tools that its admins never saw.
+    pinned = set(connection.scalars(select(tables.pinned_mounts.c.mount)))
+    for table in (tables.pinned_mounts, tables.pins):
+        _add_missing(connection, table, [row for row in rows[table] if row["mount"] not in pinned])
+    if not connection.scalar(select(func.count()).where(tables.usage.c.process == writer)):
+        columns = ("agent", "time", "calls", "expires")
+        spent = [{name: row[name] for name in columns} | {"process": writer} for row in rows[tables.usage]]
+        _add_missing(connection, tables.usage, spent)
+    for topic in ("keys", "approvals", "pins"):
+        facts.advance(connection, topic)
+
+
+def _add_missing(connection: Connection, table: Table, rows: Rows) -> None:
+    if rows:
+        dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+        connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+
+
+def _audit_after(connection: Connection, after: int) -> dict[int, Entry]:
+    it = tables.audit.c
+    query = select(it.id, *(it[name] for name in Entry._fields)).where(it.id > after).order_by(it.id)
+    found = connection.execute(query.limit(_AUDIT_ROWS_PER_TRANSACTION))
+    return {number: Entry(tables.microseconds(time), *rest) for number, time, *rest in found}
+
+
+def _add_audit(connection: Connection, writer: str, entries: dict[int, Entry]) -> None:
+    stored = audit.last_stored(connection, writer)
+    audit.add_once(
+        connection, writer, max(entries), [it for number, it in entries.items() if number > stored]
+    )

@@ -1,0 +1,1 @@
+"""Two tools that find and call the others, for an agent with `discovery = "search"`."""

@@ -1,0 +1,137 @@
+"""An inverted index of the catalogue's tools, kept in step with it and searched as one caller."""
+
+import math
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from heapq import nlargest
+from itertools import compress
+from operator import itemgetter
+
+from regleta.catalogue import Catalogue, Entry, Section, View
+from regleta.features.tool_search.documents import Document, document_of
+from regleta.features.tool_search.queries import Concept, Reader
+from regleta.features.tool_search.words import Stems
+from regleta.mounts.listing import Definition, Kind
+
+_SYNONYM = 0.6
+_WHOLE_NAME = 0.5
+_SHORTLIST = 100
+_MOST_CONCEPTS = 32
+
+REMEMBERED_VIEWS = 10_000
+
+
+class Index:
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.languages = {document.language for document in documents}
+        self._names = [document.name for document in documents]
+        self._tools: dict[str, list[int]] = defaultdict(list)
+        self._weights: dict[str, array[float]] = defaultdict(lambda: array("f"))
+        for number, document in enumerate(documents):
+            for term, weight in document.weights.items():
+                self._tools[term].append(number)
+                self._weights[term].append(weight)
+
+    def best(self, concepts: Sequence[Concept], visible: bytes, limit: int) -> list[int]:
+        """`visible` has a 1 for each tool that may be found. The others do not move any score."""
+        scores, total = [0.0] * len(visible), visible.count(1)
+        asked: dict[str, float] = defaultdict(float)
+        weighed = [(it, worth) for it in concepts if (worth := self._worth(it, visible, total))]
+        # In a long request the commonest words cost the most time, and decide the least.
+        for concept, worth in nlargest(_MOST_CONCEPTS, weighed, key=lambda it: max(it[1].values())):
+            self._add(worth, scores)
+            for term in worth:
+                share = concept.weight * (1 if term in concept.stems else _SYNONYM)
+                asked[term] = max(asked[term], min(share, 1))
+
+        def with_name(number: int) -> float:
+            """A request that has all of a name means that tool, rather than one with a longer name."""
+            name = self._names[number]
+            covered = math.fsum(asked.get(stem, 0) for stem in name) / (len(name) or 1)
+            return scores[number] * (1 + _WHOLE_NAME * covered)
+
+        matching = filter(visible.__getitem__, compress(range(len(scores)), scores))
+        return nlargest(limit, nlargest(_SHORTLIST, matching, key=scores.__getitem__), key=with_name)
+
+    def _worth(self, concept: Concept, visible: bytes, total: int) -> dict[str, float]:
+        """What each of the concept's terms is worth: the fewer tools have it, the more."""
+        having = {term: self._count(term, visible, total) for term in (*concept.stems, *concept.synonyms)}
+        # A rare synonym, or a stem in a rare language, is no better evidence than the word itself.
+        usual = max(having[stem] for stem in concept.stems)
+        worth = {}
+        for term, count in having.items():
+            if count:
+                rarity = math.log((total + 1) / (max(count, usual) + 0.5))
+                worth[term] = concept.weight * rarity * (1 if term in concept.stems else _SYNONYM)
+        return worth
+
+    def _count(self, term: str, visible: bytes, total: int) -> int:
+        tools = self._tools.get(term, ())
+        if total == len(visible) or not tools:
+            return len(tools)
+        # The extra item makes `itemgetter` give a tuple even for one tool.
+        seen: tuple[int, ...] = itemgetter(0, *tools)(visible)
+        return seen.count(1) - visible[0]
+
+    def _add(self, worth: dict[str, float], scores: list[float]) -> None:
+        """A tool scores once for a concept, by the best of its terms."""
+        if len(worth) == 1:
+            [(term, value)] = worth.items()
+            for number, weight in zip(self._tools[term], self._weights[term], strict=True):
+                scores[number] += value * weight
+            return
+        gains: dict[int, float] = {}
+        for term, value in worth.items():
+            found = zip(self._tools[term], map(value.__mul__, self._weights[term]), strict=True)
+            if not gains:
+                gains = dict(found)
+                continue
+            for number, gain in found:
+                if number not in gains or gain > gains[number]:
+                    gains[number] = gain
+        for number, gain in gains.items():
+            scores[number] += gain
+
+
+class Finder:
+    """For one thread, which is not the event loop's: the first search of a catalogue indexes it."""
+
+    def __init__(self) -> None:
+        self._stems = Stems()
+        self._reader = Reader(self._stems)
+        self._catalogue = Catalogue()
+        self._entries: list[Entry] = []
+        self._index = Index([])
+        self._read: dict[str, tuple[Sequence[Definition], list[Document]]] = {}
+        self._visible = lru_cache(REMEMBERED_VIEWS)(self._visible_to)
+
+    def search(self, view: View, query: str, limit: int) -> list[Entry]:
+        if view.catalogue is not self._catalogue:
+            self._follow(view.catalogue)
+        concepts = self._reader.concepts(query, self._index.languages)
+        visible = zlib.decompress(self._visible(view))
+        ranked = [self._entries[number] for number in self._index.best(concepts, visible, limit)]
+        named = view.find_mounted(Kind.TOOL, query.strip("\"'` \t\r\n"))
+        return [*named, *(entry for entry in ranked if entry not in named)][:limit]
+
+    def _visible_to(self, view: View) -> bytes:
+        """Policies go by mounts and prefixes, so a byte for each tool packs into a few dozen in all."""
+        return zlib.compress(bytes(map(view.permits, self._entries)))
+
+    def _follow(self, catalogue: Catalogue) -> None:
+        sections = catalogue.sections
+        read = {name: (it.listing.lists[Kind.TOOL], self._documents(it)) for name, it in sections.items()}
+        if list(read) != list(self._read) or any(read[name][1] is not self._read[name][1] for name in read):
+            self._index = Index([document for _, documents in read.values() for document in documents])
+        self._entries = [entry for section in sections.values() for entry in section.entries[Kind.TOOL]]
+        self._catalogue, self._read = catalogue, read
+        self._visible.cache_clear()
+
+    def _documents(self, section: Section) -> list[Document]:
+        tools, documents = self._read.get(section.mount.name, (None, []))
+        if tools is section.listing.lists[Kind.TOOL]:
+            return documents
+        return [document_of(entry, self._stems) for entry in section.entries[Kind.TOOL]]

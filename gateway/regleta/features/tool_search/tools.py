@@ -1,0 +1,164 @@
+"""Serves `discovery = "search"`. The gateway's own tools are a mount, so their calls take the one road."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pydantic_core
+from mcp import MCPError, types
+
+from regleta import naming, sdk
+from regleta.calls import Call, Next, Result, tool_error
+from regleta.catalogue import Entry, Section, View
+from regleta.errors import CallFailed, quoted
+from regleta.mounts.base import Mount
+from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.pipeline.steps import delivery_of
+from regleta.sdk import Params, Peer
+from regleta.settings import MountConfig
+
+if TYPE_CHECKING:
+    from regleta.features.tool_search.index import Finder
+    from regleta.runtime.gateway import Gateway
+
+SEARCH, CALL = "search_tools", "call_tool"
+PUBLIC_SEARCH, PUBLIC_CALL = (naming.full_name(naming.RESERVED_MOUNT, own) for own in (SEARCH, CALL))
+LONGEST_QUERY = 20_000
+DEFAULT_LIMIT = 5
+MOST_RESULTS = 50
+MOST_NAMED_MOUNTS = 100
+
+
+def definitions(mounts: Sequence[str]) -> list[Definition]:
+    named = ", ".join(mounts[:MOST_NAMED_MOUNTS]) + (" and more" if len(mounts) > MOST_NAMED_MOUNTS else "")
+    query = {
+        "type": "string",
+        "description": "One thing to do, in a few words, or a tool's exact name.",
+        "maxLength": LONGEST_QUERY,
+    }
+    limit = {"type": "integer", "minimum": 1, "maximum": MOST_RESULTS, "default": DEFAULT_LIMIT}
+    name = {"type": "string", "description": "The tool's name, as the search gave it."}
+    arguments = {
+        "type": "object",
+        "description": "As the tool's inputSchema asks.",
+        "additionalProperties": True,
+    }
+    search = {
+        "name": SEARCH,
+        "title": "Search tools",
+        "description": (
+            f"Find tools for a task, best first, then run one with {PUBLIC_CALL}. Search once for each step "
+            "of the task. If nothing fits, try other words, or English. "
+            + (f"There are tools from: {named}." if mounts else "There are no tools at present.")
+        ),
+        "inputSchema": _closed({"query": query, "limit": limit}, ["query"]),
+        "outputSchema": _closed({"tools": {"type": "array", "items": {"type": "object"}}}, ["tools"]),
+        "annotations": {"readOnlyHint": True, "openWorldHint": False},
+    }
+    call = {
+        "name": CALL,
+        "title": "Call a tool",
+        "description": f"Run a tool that {PUBLIC_SEARCH} found, and get its result.",
+        "inputSchema": _closed({"name": name, "arguments": arguments}, ["name", "arguments"]),
+    }
+    return [search, call]
+
+
+def search_request(given: Mapping[str, Any]) -> tuple[str, int]:
+    _refuse_others(given, PUBLIC_SEARCH, "query", "limit")
+    query, limit = given.get("query"), given.get("limit")
+    if not isinstance(query, str) or not query.strip():
+        raise CallFailed("`query` must be text that says what the tool should do, such as 'read a file'.")
+    if len(query) > LONGEST_QUERY:
+        raise CallFailed(f"`query` is over {LONGEST_QUERY:,} characters. Search for one step at a time.")
+    if limit is None:
+        return query, DEFAULT_LIMIT
+    if isinstance(limit, bool) or limit not in range(1, MOST_RESULTS + 1):
+        raise CallFailed(f"`limit` must be a whole number from 1 to {MOST_RESULTS}.")
+    return query, int(limit)
+
+
+def call_request(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The params of the call that is meant."""
+    _refuse_others(given, PUBLIC_CALL, "name", "arguments")
+    name, arguments = given.get("name"), given.get("arguments")
+    if not isinstance(name, str) or name in ("", PUBLIC_SEARCH, PUBLIC_CALL):
+        raise CallFailed(f"`name` must be the name of a tool that {PUBLIC_SEARCH} found.")
+    if not isinstance(arguments, dict | None):
+        raise CallFailed("`arguments` must be an object of the tool's arguments, not text or a list.")
+    return {"name": name, "arguments": arguments or {}}
+
+
+def _closed(properties: dict[str, Any], required: list[str]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _refuse_others(given: Mapping[str, Any], tool: str, first: str, second: str) -> None:
+    if others := given.keys() - {first, second}:
+        raise CallFailed(f"{tool} takes only `{first}` and `{second}`, not {quoted(min(others))}.")
+
+
+class Discovery(Mount):
+    """It is in no catalogue and is never started: only the views of agents that search lead to it."""
+
+    def __init__(self, gateway: "Gateway") -> None:
+        super().__init__(naming.RESERVED_MOUNT, MountConfig(plugin=naming.RESERVED_MOUNT), gateway)
+        self._gateway = gateway
+        # One thread, so searches need no lock, and those that wait for an index hold up nothing else.
+        self._thread = ThreadPoolExecutor(1, "regleta-search")
+
+    def tools_for(self, view: View) -> list[Entry]:
+        sections = view.catalogue.sections.items()
+        mounts = [name for name, section in sections if any(view.for_model.part_of(section, Kind.TOOL))]
+        offer = Listing({**Listing().lists, Kind.TOOL: definitions(mounts)})
+        return Section(self, offer, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
+
+    async def serve(self, call: Call, pipeline: Next) -> Result:
+        """A call that is passed on enters the pipeline only as the real tool's."""
+        if call.name != PUBLIC_CALL:
+            return await pipeline(call)
+        try:
+            meant = call_request(call.arguments)
+        except CallFailed:
+            return await pipeline(call)  # To be refused again there, where it is counted and audited.
+        delivery = delivery_of(call)
+        params, remark = {**delivery.params, **meant}, " ".join(delivery.remarks)
+        try:
+            return await self._gateway.call(
+                call.agent, call.method, params, delivery.peer, remark, by_model=True
+            )
+        except MCPError as error:
+            if error.code != types.INVALID_PARAMS:
+                raise
+            # The request was sound. What is wrong is the model's choice of arguments, which it can correct.
+            return tool_error(error.message)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        arguments = params.get("arguments") or {}
+        if params["name"] == CALL:
+            call_request(arguments)
+        query, limit = search_request(arguments)
+        view = self._gateway.view(self._gateway.directory.now(agent)).for_model
+        found = await asyncio.get_running_loop().run_in_executor(
+            self._thread, lambda: self._finder.search(view, query, limit)
+        )
+        tools = [it.definition if peer.modern else sdk.for_older_clients(it.definition) for it in found]
+        text = pydantic_core.to_json({"tools": tools}).decode()
+        return {"content": [{"type": "text", "text": text}], "structuredContent": {"tools": tools}}
+
+    @cached_property
+    def _finder(self) -> "Finder":
+        from regleta.features.tool_search.index import Finder
+
+        return Finder()
+
+    async def _serve(self) -> None:
+        """There is no server to start."""
+
+    async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
+        raise MCPError(types.METHOD_NOT_FOUND, "What it lists depends on the agent.")

@@ -1,0 +1,258 @@
+"""The steps that every call takes: its name is resolved, checked, bounded in time and delivered."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.shared.exceptions import NoBackChannelError
+from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
+from pydantic import ValidationError
+
+from regleta import naming
+from regleta.calls import Agent, Call, Next, Result, tool_error
+from regleta.catalogue import Entry, View, with_public_links
+from regleta.errors import TIMED_OUT, UNAVAILABLE, CallFailed, RegletaError, quoted, reason
+from regleta.masking import Secrets
+from regleta.mounts.listing import Kind
+from regleta.mounts.plugin import refuse_undeclared
+from regleta.pipeline.results import valid_result
+from regleta.sdk import Params, Peer
+
+_KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read": Kind.RESOURCE}
+COMPLETE = "completion/complete"
+
+_LONGEST_ECHOED_URI = 8192
+
+_RESOURCE_NOT_FOUND = -32002
+_VISIT = "regleta-url-"
+"""Begins the key of each question that stands for an entry of a -32042 error."""
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Delivery:
+    """What the gateway's own steps know about a call."""
+
+    view: View
+    kind: Kind
+    matches: Sequence[Entry]
+    """What the name means to this agent. Past the policy step there is exactly one."""
+    params: Params
+    peer: Peer
+    remarks: list[str] = field(default_factory=list)
+    """What the steps add to the call's row in the audit."""
+
+
+def delivery_of(call: Call) -> Delivery:
+    delivery: Delivery = call._delivery
+    return delivery
+
+
+def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer, remark: str = "") -> Call:
+    if method == COMPLETE:
+        target, arguments = params["ref"], params["argument"]
+        kind = Kind.PROMPT if target["type"] == "ref/prompt" else Kind.TEMPLATE
+    else:
+        target, arguments = params, params.get("arguments") or {}
+        kind = _KINDS[method]
+    name = target[_name_field(kind)]
+    matches = view.find(kind, name)
+    if kind is Kind.TEMPLATE and not matches:
+        matches = view.find(Kind.RESOURCE, name)
+    mount, name = (matches[0].mount, matches[0].name) if len(matches) == 1 else ("", name)
+    delivery = Delivery(view, kind, matches, params, peer, [remark] if remark else [])
+    return Call(agent, method, mount, name, arguments, _delivery=delivery)
+
+
+async def deliver(call: Call) -> Result:
+    delivery = delivery_of(call)
+    entry = delivery.matches[0]
+    try:
+        result = await entry.section.mount.request(
+            call.method, _own_params(call, entry), delivery.peer, call.agent.name
+        )
+    except MCPError as error:
+        # The gateway declares completions for all of its mounts, also for those that have none.
+        if call.method == COMPLETE and error.code == types.METHOD_NOT_FOUND:
+            return {"completion": {"values": []}}
+        if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
+            raise _with_public_uri(error, entry, delivery.view) from error
+        raise
+    result = valid_result(call, result, delivery.peer)
+    if (
+        isinstance(meta := result.get("_meta"), dict)
+        and meta.pop(types.SERVER_INFO_META_KEY, None)
+        and not meta
+    ):
+        del result["_meta"]
+    return with_public_links(result, entry.section.public_link)
+
+
+async def check_middleware(call: Call, next: Next) -> Result:
+    return valid_result(call, await next(call), delivery_of(call).peer, from_middleware=True)
+
+
+def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
+    data = error.data
+    if isinstance(data, dict) and data.get("uri") == entry.own_name:
+        data = data | {"uri": entry.name}
+    hint = "" if entry.section.offers_uri(entry.own_name) else view.suggestion(Kind.RESOURCE, entry.name)
+    return MCPError(error.code, f"{error.message.rstrip('.')}.{hint}" if hint else error.message, data)
+
+
+def _own_params(call: Call, entry: Entry) -> dict[str, Any]:
+    params = dict(delivery_of(call).params)
+    own_name = {_name_field(entry.kind): entry.own_name}
+    if call.method == COMPLETE:
+        return params | {"ref": params["ref"] | own_name, "argument": dict(call.arguments)}
+    if call.arguments or params.get("arguments"):
+        params["arguments"] = dict(call.arguments)
+    return params | own_name
+
+
+def _name_field(kind: Kind) -> str:
+    return "uri" if kind.is_uri else "name"
+
+
+async def enforce_policy(call: Call, next: Next) -> Result:
+    delivery = delivery_of(call)
+    if len(delivery.matches) == 1:
+        return await next(call)
+    data = {"uri": call.name[:_LONGEST_ECHOED_URI]} if delivery.kind.is_uri else None
+    raise MCPError(INVALID_PARAMS, _refusal(call.name, delivery), data)
+
+
+def check_arguments(call: Call, next: Next) -> Awaitable[Result]:
+    """Only for plugins: an external server judges its own arguments."""
+    entry = delivery_of(call).matches[0]
+    if entry.kind is Kind.TOOL and entry.section.mount.config.plugin and call.mount != naming.RESERVED_MOUNT:
+        refuse_undeclared(call.arguments, entry.definition["inputSchema"])
+    return next(call)
+
+
+def _refusal(name: str, delivery: Delivery) -> str:
+    """Built from the agent's view alone, so that it cannot tell what is hidden from what is absent."""
+    noun = delivery.kind.noun
+    if delivery.matches:
+        choices = ", ".join(quoted(entry.name) for entry in delivery.matches)
+        return f"Several mounts have the {noun} {quoted(name)}. Use one of: {choices}."
+    unknown = f"Unknown {noun} {quoted(name)}."
+    view = delivery.view
+    mount = naming.apparent_mount(name, is_uri=delivery.kind.is_uri)
+    section = view.catalogue.sections.get(mount)
+    if section and section.mount.state != "ready" and view.permissions.allows_mount(mount):
+        return f"{unknown} The mount {mount!r} is not ready: its state is {section.mount.state}."
+    return unknown + view.suggestion(delivery.kind, name)
+
+
+async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
+    logger.debug("%s: %s %.200s", call.agent, call.method, call.name)
+    try:
+        return await next(call)
+    except NoBackChannelError as error:
+        remedy = (
+            "Clients of this protocol version are asked through an input_required result."
+            if delivery_of(call).peer.modern
+            else "Set legacy_sessions = true and connect with a session, or use stdio."
+        )
+        message = f"{call.name} needs to send {error.method} to the client, which it cannot do here. {remedy}"
+        raise MCPError(error.code, message) from error
+    except ValidationError as error:
+        # The SDK would blame the caller's params, which were valid to get this far.
+        logger.error("%s failed: %s", call.name, reason(error))
+        raise MCPError(INTERNAL_ERROR, "Internal server error") from error
+    except RegletaError as error:
+        message = secrets.mask(str(error))
+        if call.method == "tools/call":
+            # A model is shown a tool's error result, but often not a protocol error.
+            return tool_error(message)
+        raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, message) from error
+
+
+async def replace_retired_errors(call: Call, next: Next) -> Result:
+    """2026-07-28 forbids two codes that older servers send."""
+    try:
+        if "inputResponses" in delivery_of(call).params:
+            call = _after_visits(call)
+        return await next(call)
+    except MCPError as error:
+        if not delivery_of(call).peer.modern:
+            raise
+        if error.code == _RESOURCE_NOT_FOUND:
+            raise MCPError(types.INVALID_PARAMS, error.message, error.data) from error
+        if error.code == types.URL_ELICITATION_REQUIRED:
+            return _ask_for_visits(call, error)
+        raise
+
+
+def _ask_for_visits(call: Call, error: MCPError) -> Result:
+    """The server wants its user to open some pages, and then to be called again."""
+    try:
+        pages = types.ElicitationRequiredErrorData.model_validate(error.data).elicitations
+    except ValidationError:
+        pages = []
+    if not pages or call.method == COMPLETE:
+        raise MCPError(INTERNAL_ERROR, error.message, error.data) from error
+    capabilities = delivery_of(call).peer.capabilities
+    if not (capabilities and capabilities.elicitation and capabilities.elicitation.url is not None):
+        raise MCPError(
+            types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+            f"{error.message.rstrip('.')}. {call.name} needs a client that supports URL elicitation.",
+            error.data | {"requiredCapabilities": {"elicitation": {"url": {}}}},
+        ) from error
+    questions = {
+        f"{_VISIT}{number}": {
+            "method": "elicitation/create",
+            "params": {"mode": "url", "message": page.message, "url": page.url},
+        }
+        for number, page in enumerate(pages)
+    }
+    return {"resultType": "input_required", "inputRequests": questions}
+
+
+def _after_visits(call: Call) -> Call:
+    """The call without its answers to `_ask_for_visits`, which the server has not asked for."""
+    delivery = delivery_of(call)
+    params = dict(delivery.params)
+    answers = params.pop("inputResponses")
+    if not (isinstance(answers, dict) and any(key.startswith(_VISIT) for key in answers)):
+        return call
+    if not all(isinstance(answer, dict) and answer.get("action") == "accept" for answer in answers.values()):
+        raise CallFailed(f"{call.name} has not run: the user did not agree to open the page that it needs.")
+    return replace(call, _delivery=replace(delivery, params=params))
+
+
+class Timeouts:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Timeout] = set()
+        self._closing_time = math.inf
+
+    async def __call__(self, call: Call, next: Next) -> Result:
+        seconds = delivery_of(call).matches[0].section.mount.config.timeout
+        due = asyncio.get_running_loop().time() + seconds
+        # asyncio's cancellation, unlike anyio's, does not wait for a handler that runs in a thread.
+        timeout = asyncio.timeout_at(min(due, self._closing_time))
+        try:
+            async with timeout:
+                self._running.add(timeout)
+                return await next(call)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            limit = "before the gateway stopped" if self._closing_time < due else f"within {seconds:g} s"
+            message = f"{call.name} timed out: it did not answer {limit}. It may have had its effect."
+            raise CallFailed(message, TIMED_OUT) from None
+        finally:
+            self._running.discard(timeout)
+
+    def close_in(self, seconds: float) -> None:
+        """End, with an error that says why, every call that is still running by then."""
+        self._closing_time = min(self._closing_time, asyncio.get_running_loop().time() + seconds)
+        for timeout in self._running:
+            if not timeout.expired():
+                timeout.reschedule(min(timeout.when() or math.inf, self._closing_time))

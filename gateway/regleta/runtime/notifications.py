@@ -1,0 +1,146 @@
+"""Tells subscribers of changes, and keeps each mount told which of its URIs are subscribed to."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from mcp.shared.subscriptions import ResourceUpdated, ServerEvent
+
+from regleta.calls import Agent
+from regleta.catalogue import Catalogue, Entry, Section, View
+from regleta.mounts.base import CHANGED_LISTS, Mount
+from regleta.mounts.listing import Kind
+from regleta.tasks import background
+
+Listener = Callable[[ServerEvent], None]
+
+_PATIENCE = 5
+
+Wanted = dict[str, dict[str, frozenset[str]]]
+"""The mounts' own URIs, by mount and then by agent."""
+
+
+@dataclass(eq=False)
+class _Subscriber:
+    agent: Agent
+    listener: Listener
+    view: View
+
+
+class Changes:
+    def __init__(self, view_of: Callable[[Agent], View]) -> None:
+        self._view_of = view_of
+        self._subscribers: set[_Subscriber] = set()
+
+    def subscribe(self, agent: Agent, listener: Listener) -> Callable[[], None]:
+        """Returns the function that ends the subscription."""
+        subscriber = _Subscriber(agent, listener, self._view_of(agent))
+        self._subscribers.add(subscriber)
+        return lambda: self._subscribers.discard(subscriber)
+
+    def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
+        if not self._subscribers:
+            return
+        touched = {kind: list(_relisted(kind, old, new)) for kind in Kind}
+        for subscriber in list(self._subscribers):
+            before, now = subscriber.view, self._view_of(subscriber.agent)
+            subscriber.view = now
+            for event, kinds in CHANGED_LISTS.items():
+                if any(_differs(kind, touched[kind], before, now) for kind in kinds):
+                    subscriber.listener(event)
+
+    def resource_updated(self, section: Section, own_uri: str, agent: str | None) -> None:
+        for subscriber in [it for it in self._subscribers if agent in (None, it.agent.name)]:
+            view = subscriber.view
+            # The agent may have subscribed by the public URI or by the bare one.
+            for uri in {section.public_uri(own_uri), own_uri}:
+                if [(e.section, e.own_name) for e in view.find(Kind.RESOURCE, uri)] == [(section, own_uri)]:
+                    subscriber.listener(ResourceUpdated(uri))
+
+
+def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
+    if kind is Kind.TOOL and (before.stand_ins or now.stand_ins):
+        return [e.definition for e in before.shown(kind)] != [e.definition for e in now.shown(kind)]
+    if any(map(now.permits, touched)):
+        return True
+    # Only a reload gives an agent another policy, and only a reload can change what names are.
+    reloaded = before.permissions is not now.permissions
+    return reloaded and [e.name for e in before.listed(kind)] != [e.name for e in now.listed(kind)]
+
+
+def _relisted(kind: Kind, old: Catalogue, new: Catalogue) -> Iterator[Entry]:
+    """The entries, before and after, of each mount whose list was read again, added or removed."""
+    for name in old.sections.keys() | new.sections.keys():
+        sections = [catalogue.sections[name] for catalogue in (old, new) if name in catalogue.sections]
+        if len(sections) == 1 or sections[0].listing.lists[kind] is not sections[1].listing.lists[kind]:
+            for section in sections:
+                yield from section.entries[kind]
+
+
+class Watches:
+    def __init__(self, view_of: Callable[[Agent], View], mounts: Callable[[], Iterable[Mount]]) -> None:
+        self.share: Callable[[Wanted], Awaitable[None]] | None = None
+        """Tells the other processes what this one's subscribers watch."""
+        self._view_of = view_of
+        self._mounts = mounts
+        self._holders: dict[object, tuple[Agent, frozenset[str]]] = {}
+        self._elsewhere: dict[str, Wanted] = {}
+        self._stale = False
+        self._telling: asyncio.Task[None] | None = None
+
+    async def hold(self, holder: object, agent: Agent, uris: Collection[str]) -> None:
+        """Replace what `holder` watches, and return when an update can no longer be missed."""
+        if uris or holder in self._holders:
+            self._holders[holder] = (agent, frozenset(uris))
+            await asyncio.wait([self._tell_soon()], timeout=_PATIENCE)
+
+    def hold_for(self, process: str, wanted: Wanted) -> None:
+        """Replace what the subscribers of another process watch."""
+        before = self._elsewhere.pop(process, {})
+        if wanted:
+            self._elsewhere[process] = wanted
+        if wanted != before:
+            self._tell_soon()
+
+    def release(self, holder: object) -> None:
+        if self._holders.pop(holder, None):
+            self._tell_soon()
+
+    def catalogue_replaced(self) -> None:
+        """A URI may now mean another mount, or one that was not there."""
+        if self._holders or self._elsewhere:
+            self._tell_soon()
+
+    def _tell_soon(self) -> asyncio.Task[None]:
+        self._stale = True
+        if self._telling is None or self._telling.done():
+            self._telling = background(self._tell())
+        return self._telling
+
+    async def _tell(self) -> None:
+        while self._stale:
+            self._stale = False
+            own = self.wanted()
+            told = [self.share(own)] if self.share else []
+            told += [mount.watch(self._with_elsewhere(own, mount.name)) for mount in self._mounts()]
+            await asyncio.gather(*(asyncio.wait_for(it, _PATIENCE) for it in told), return_exceptions=True)
+
+    def _with_elsewhere(self, own: Wanted, mount: str) -> dict[str, frozenset[str]]:
+        by_agent: dict[str, frozenset[str]] = {}
+        for wanted in (own, *self._elsewhere.values()):
+            for agent, uris in wanted.get(mount, {}).items():
+                by_agent[agent] = uris.union(by_agent.get(agent, ()))
+        return by_agent
+
+    def wanted(self) -> Wanted:
+        """By this process's own subscribers."""
+        found: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for agent, uris in self._holders.values():
+            for uri in uris:
+                if len(matches := self._view_of(agent).find(Kind.RESOURCE, uri)) == 1:
+                    found[matches[0].mount, agent.name].add(matches[0].own_name)
+        wanted: Wanted = defaultdict(dict)
+        for (mount, name), own_uris in found.items():
+            wanted[mount][name] = frozenset(own_uris)
+        return wanted

@@ -1,0 +1,168 @@
+"""The config's tables: `[mounts.NAME]`, `[agents.NAME]` and `[oidc]`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, SecretStr, model_validator
+
+from regleta.settings.credentials import secrets_in, with_flags
+
+_OWN_KEYS = {
+    "plugin": {"settings"},
+    "command": {"args", "env", "inherit_env", "cwd", "protocol"},
+    "url": {"transport", "headers", "oauth", "protocol"},
+}
+
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+_RATE = re.compile(rf"([1-9][0-9]{{0,11}}) *(?:/|per) *({'|'.join(_SECONDS)})s?")
+
+
+def _check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable():
+        raise ValueError("a URL starts with http:// or https://, and has a host and a valid port")
+    return url
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError(f"the header {name!r} must have a plain name, and ASCII text on one line")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Url = Annotated[str, AfterValidator(_check_url)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class OAuthConfig(Table):
+    issuer: Url
+    client_id: str
+    client_secret: SecretStr = Field(min_length=1)
+    scopes: list[str] = []
+    resource: str | None = None
+    allow_insecure_http: bool = False
+
+
+class MountConfig(Table):
+    plugin: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    command: str | None = Field(None, min_length=1)
+    args: list[str] = Field([], repr=False)
+    env: dict[str, str] = Field({}, repr=False)
+    inherit_env: list[str] = []
+    cwd: Path | None = None
+
+    url: Url | None = Field(None, repr=False)
+    transport: Literal["http", "sse"] | None = None
+    headers: Annotated[dict[str, str], AfterValidator(_check_headers)] = Field({}, repr=False)
+    oauth: OAuthConfig | None = None
+
+    protocol: Literal["auto", "legacy"] = "auto"
+    enabled: bool = True
+    required: bool | None = None
+    prefix: bool = True
+    pin: bool = False
+    timeout: Seconds = 60
+    max_concurrency: int = Field(256, ge=1)
+    isolation: Literal["shared", "agent"] = "shared"
+    idle_timeout: Seconds = 600
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spare_a_disabled_url(cls, table: Any) -> Any:
+        """A disabled mount's variables are not expanded, so its URL may still be one."""
+        if isinstance(table, dict) and table.get("enabled") is False and "url" in table:
+            return {key: value for key, value in table.items() if key != "oauth"} | {"url": "http://disabled"}
+        return table
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        kinds = [key for key in _OWN_KEYS if getattr(self, key) is not None]
+        if len(kinds) != 1:
+            found = f"it sets {' and '.join(kinds)}" if kinds else "it does not say what to mount"
+            raise ValueError(f"{found}; set one of plugin, command (a local server) or url (a remote one)")
+        foreign = self.model_fields_set & (set[str]().union(*_OWN_KEYS.values()) - _OWN_KEYS[kinds[0]])
+        if foreign:
+            raise ValueError(f"{min(foreign)} does not go with {kinds[0]}")
+        return self
+
+    @property
+    def kind(self) -> Literal["plugin", "stdio", "http", "sse"]:
+        if self.url is None:
+            return "stdio" if self.command else "plugin"
+        return self.transport or ("sse" if urlsplit(self.url).path.rstrip("/").endswith("/sse") else "http")
+
+    def secrets(self) -> Iterator[str]:
+        named: list[tuple[object, str]] = [
+            *((table, "") for table in (self.settings, self.env, self.headers, self.url)),
+            *with_flags(self.args),
+        ]
+        found = (secret for value, name in named for secret in secrets_in(value, name))
+        # A disabled mount's variables are not expanded, and a variable's name is no secret.
+        yield from (secret for secret in found if self.enabled or "${" not in secret)
+        if self.oauth:
+            yield self.oauth.client_secret.get_secret_value()
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    calls: int
+    unit: str
+    seconds: int
+
+    def __str__(self) -> str:
+        return f"{self.calls}/{self.unit}"
+
+
+def _parse_rate(text: object) -> Rate:
+    if not (found := _RATE.fullmatch(str(text).strip().lower())):
+        raise ValueError('a rate is a number of calls per second, minute, hour or day, such as "60/minute"')
+    return Rate(int(found[1]), found[2], _SECONDS[found[2]])
+
+
+def _check_key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+        raise ValueError("a key is one or more ASCII characters, with no spaces")
+    return key
+
+
+Key = Annotated[SecretStr, AfterValidator(_check_key)]
+
+
+class AgentConfig(Table):
+    key: Key | None = None
+    allow: list[str] = Field([])
+    deny: list[str] = Field([])
+    approve: list[str] = Field([])
+    rate: Annotated[Rate, PlainValidator(_parse_rate)] | None = None
+    scopes: list[str] = Field([])
+    admin: bool = False
+    discovery: Literal["list", "search"] = "list"
+
+
+def _check_issuer(issuer: str) -> str:
+    parts = urlsplit(issuer)
+    if "@" in parts.netloc or "?" in issuer or "#" in issuer or "/.well-known/" in parts.path:
+        raise ValueError("an issuer is its tokens' iss claim: a URL with no user, query or /.well-known part")
+    return issuer
+
+
+class OidcConfig(Table):
+    issuer: Annotated[Url, AfterValidator(_check_issuer)]
+    audience: str = Field(min_length=1)
+    claim: str = Field("sub", min_length=1)

@@ -1,0 +1,207 @@
+"""A mount whose server is another program."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mcp import MCPError
+from mcp.shared.subscriptions import event_from_wire
+from mcp.types import HEADER_MISMATCH, METHOD_NOT_FOUND
+
+from regleta.calls import Result
+from regleta.errors import CallFailed
+from regleta.mounts.base import CHANGED_LISTS, Mount, Observer
+from regleta.mounts.listing import APPS_EXTENSION, Definition, Kind
+from regleta.sdk import Params, Peer
+from regleta.settings import MountConfig
+from regleta.tasks import background
+from regleta.upstream import versions
+from regleta.upstream.call import Conversation
+from regleta.upstream.notifications import Feed
+from regleta.upstream.pending_calls import PendingCalls
+from regleta.upstream.session import Session
+from regleta.upstream.supervisor import Supervisor
+from regleta.upstream.transport import LinkError, Message, NotRun, Refused
+
+_KINDS = {kind.list_method: kind for kind in Kind}
+
+logger = logging.getLogger(__name__)
+
+
+class UpstreamMount(Mount):
+    def __init__(
+        self, name: str, config: MountConfig, observer: Observer, base_dir: Path, parking: PendingCalls
+    ) -> None:
+        super().__init__(name, config, observer)
+        self._parking = parking
+        self._supervisor = Supervisor(config, base_dir, self)
+        self._feed: Feed | None = None
+        self._watched: frozenset[str] = frozenset()
+        self._watchers: list[str] = []
+
+    @property
+    def tells_every_process(self) -> bool:
+        # An older server may tell only the session whose call made the change.
+        session = self._supervisor.session
+        return bool(self.config.url and session and session.modern)
+
+    def stderr(self) -> list[str]:
+        return self._supervisor.tail.lines()
+
+    async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:
+        self._watched = frozenset[str]().union(*uris_by_agent.values())
+        self._watchers = [agent for agent, uris in uris_by_agent.items() if uris]
+        if session := self._supervisor.session:
+            session.link.used_by(self._watchers)
+        if self._feed:
+            await self._feed.follow(self._watched)
+
+    async def connected(self, session: Session, until_lost: AsyncExitStack) -> None:
+        session.link.used_by(self._watchers)
+        self._feed = Feed(session, self._relist_everything)
+        until_lost.callback(self._feed.close)
+        await self._feed.follow(self._watched)
+        await self._read_lists(Kind, announced=False)
+        if self.lister is self:
+            self._feed.poll(self.refresh)
+        declared = session.capabilities.get("extensions")
+        apps = declared.get(APPS_EXTENSION) if isinstance(declared, dict) else None
+        extensions = {APPS_EXTENSION: apps} if isinstance(apps, dict) else {}
+        self.listing = replace(self.listing, instructions=session.instructions, extensions=extensions)
+        self._report("ready")
+
+    def disconnected(self, why: str) -> None:
+        # The offer stays: clients that list only once would lose these tools for good.
+        self._feed = None
+        self._report("failed", why)
+
+    def on_news(self, message: Message) -> None:
+        method, params = message["method"], message.get("params")
+        if event := event_from_wire(method, params):
+            self._on_change(event)
+        elif method == "notifications/message":
+            logger.debug("Mount %s: %.500s", self.name, params)
+
+    async def _serve(self) -> None:
+        supervising = background(self._supervisor.run())
+        supervising.add_done_callback(lambda _: self._stopping.set())
+        try:
+            await self._stopping.wait()
+        finally:
+            if supervising.cancel():
+                try:
+                    await asyncio.wait([supervising])
+                finally:
+                    supervising.cancel()  # Cancelled again, it no longer waits for the server to leave.
+        if not supervising.cancelled():
+            supervising.result()
+
+    async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        await self.settled()
+        send = partial(self._send, method, peer, agent)
+        result = await send(params)
+        if not peer.modern:
+            result = await versions.answer_rounds(result, params, peer, send)
+        if method != "tools/call" or result.get("resultType") == "input_required":
+            return result
+        return (
+            result
+            if peer.modern
+            else versions.with_object_output(result, self.listing.tools.get(params["name"], {}))
+        )
+
+    async def _send(self, method: str, peer: Peer, agent: str, params: Params) -> Result:
+        try:
+            if conversation := self._parking.resume(params):
+                return await conversation.follow(peer, params, self._parking)
+            listed = self.lister.listing
+            try:
+                return await self._converse(method, params, peer, agent)
+            except NotRun:
+                return await self._converse(method, params, peer, agent)
+            except MCPError as error:
+                if not (method == "tools/call" and self._refused_our_headers(error)):
+                    raise
+            return await self._call_with_new_headers(
+                listed.tools.get(params["name"], {}), params, peer, agent
+            )
+        except (NotRun, Refused) as error:
+            raise CallFailed(f"The mount {self.name!r} is not available. {error}") from None
+        except LinkError as error:
+            raise CallFailed(
+                f"The mount {self.name!r} failed during the call. {error} "
+                "The call may have had its effect, so it was not sent again."
+            ) from None
+
+    def _refused_our_headers(self, error: MCPError) -> bool:
+        """Where the gateway sends no such headers, the code is a tool's own, and the tool has run."""
+        session = self._supervisor.session
+        return bool(error.code == HEADER_MISMATCH and self.config.url and session and session.modern)
+
+    async def _call_with_new_headers(
+        self, allowed: Definition, params: Params, peer: Peer, agent: str
+    ) -> Result:
+        """`allowed` is the tool as it was when pins and policy let the call through."""
+        for mount in dict.fromkeys((self.lister, self)):
+            await mount.refresh([Kind.TOOL])
+        self._check_pin("tools/call", params)
+        tool = self.listing.tools.get(params["name"])
+        judged = {*allowed, *(tool or ())} if self.config.pin else ("annotations", "_meta")
+        if tool is None or any(tool.get(field) != allowed.get(field) for field in judged):
+            raise CallFailed(
+                f"The mount {self.name!r} has changed this tool, so the call has not run. List tools again."
+            )
+        try:
+            return await self._converse("tools/call", params, peer, agent)
+        except MCPError as error:
+            if self._refused_our_headers(error):  # Passed on, it would blame the caller's headers.
+                raise Refused(f"It refuses the headers that its own list asks for: {error.message}") from None
+            raise
+
+    async def _converse(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        await self.slots.take(agent)
+        try:
+            session = await self._supervisor.live_session()
+            self._check_pin(method, params)
+        except BaseException:
+            self.slots.give_back(agent)
+            raise
+        header_arguments = (
+            self.listing.header_arguments.get(params["name"]) if method == "tools/call" else None
+        )
+        messages = session.start(method, params, (agent, peer), header_arguments)
+        self.calls += 1
+        ended = partial(self._conversation_ended, agent)
+        conversation = Conversation(session.link, messages, self.config.timeout, ended)
+        return await conversation.follow(peer, params, self._parking)
+
+    def _conversation_ended(self, agent: str) -> None:
+        self.calls -= 1
+        self.slots.give_back(agent)
+
+    async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
+        kind = _KINDS[method]
+        session, feed = self._supervisor.session, self._feed
+        if session is None or feed is None:
+            raise LinkError("It is not connected.")
+        # A server that declares nothing at all usually has tools.
+        if method.partition("/")[0] not in (session.capabilities or ["tools"]):
+            return {kind.list_field: []}
+        try:
+            page = await session.request(method, params)
+        except MCPError as error:
+            if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND or kind in feed.ttls:
+                raise
+            logger.warning("Mount %s refused %s: %s", self.name, method, error)
+            page = {}
+        feed.note_ttl(kind, page, first="cursor" not in params)
+        return page
+
+    def _relist_everything(self) -> None:
+        for event in CHANGED_LISTS:
+            self._on_change(event)

@@ -1,0 +1,175 @@
+"""Keeps one connection to a server open, and opens it again, with backoff, whenever it is lost."""
+
+import asyncio
+import random
+import time
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
+from pathlib import Path
+from typing import Protocol
+
+from mcp import MCPError
+
+from regleta.errors import CallFailed, reason
+from regleta.settings import MountConfig
+from regleta.upstream.session import Session
+from regleta.upstream.sse import open_sse
+from regleta.upstream.stdio import Tail, open_stdio
+from regleta.upstream.streamable import open_streamable
+from regleta.upstream.transport import Link, LinkError, Message, NotRun, Refused
+from regleta.upstream.web import build_client
+from regleta.upstream.web.client import Client
+
+FIRST_DELAY = 0.1
+LONGEST_DELAY = 10
+PING_AFTER = 10
+RECONNECT_WAIT = 15
+_ENDPOINT_WAIT = 5
+
+
+class Owner(Protocol):
+    name: str
+
+    @property
+    def start_timeout(self) -> float: ...
+
+    def on_news(self, message: Message) -> None: ...
+
+    async def connected(self, session: Session, until_lost: AsyncExitStack) -> None: ...
+
+    def disconnected(self, why: str) -> None: ...
+
+
+class Supervisor:
+    def __init__(self, config: MountConfig, base_dir: Path, owner: Owner) -> None:
+        self.tail = Tail(config.args)
+        self.session: Session | None = None
+        self._config = config
+        self._base_dir = base_dir
+        self._owner = owner
+        self._why_down = "It is still starting."
+        self._wanted = asyncio.Event()
+        self._attempt_over = asyncio.Event()
+
+    async def live_session(self) -> Session:
+        """While the server is away, a caller waits for the next attempt to reach it."""
+        if self.session is None or self.session.link.lost.done():
+            self._wanted.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._attempt_over.wait(), RECONNECT_WAIT)
+        if self.session is None:
+            raise CallFailed(f"The mount {self._owner.name!r} is not available. {self._why_down}")
+        return self.session
+
+    async def run(self) -> None:
+        if self._config.command:
+            await self._stay_connected(None)
+        else:
+            # The client outlasts each session, so that losing one cuts off no call that is still answered.
+            async with aclosing(await asyncio.to_thread(build_client, self._config)) as http:
+                await self._stay_connected(http)
+
+    async def _stay_connected(self, http: Client | None) -> None:
+        probe = self._config.protocol == "auto" and self._config.kind != "sse"
+        delay = FIRST_DELAY
+        while True:
+            started = time.monotonic()
+            # A child on an early SDK crashes on the newer era's first request, so it gets a second try.
+            for with_probe, last_try in (
+                [(True, False), (False, True)] if probe and not http else [(probe, True)]
+            ):
+                if await self._connect_and_hold(http, probe=with_probe, last_try=last_try):
+                    break
+            steady = time.monotonic() - started > LONGEST_DELAY
+            delay = FIRST_DELAY if steady else min(delay * 2, LONGEST_DELAY)
+            # A waiting caller cuts a long delay short, but not to less than a second.
+            await asyncio.sleep(min(delay, 1))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), max(delay - 1, 0) * random.uniform(0.8, 1))
+
+    async def _connect_and_hold(self, http: Client | None, *, probe: bool, last_try: bool) -> bool:
+        """Returns when the connection is over: False if its handshake failed and another try is due."""
+        printed_before = self.tail.written
+        async with AsyncExitStack() as until_lost:
+            try:
+                async with asyncio.timeout(self._owner.start_timeout):
+                    session = self.session = await self._open_session(http, until_lost, probe=probe)
+                    await self._owner.connected(session, until_lost)
+            except TimeoutError:
+                self._go_down(f"It did not answer within {self._owner.start_timeout:g} s.", printed_before)
+                self._end_attempt()
+                return last_try
+            except Exception as error:
+                if self.session is None and not last_try:
+                    return False
+                self._go_down(reason(error), printed_before)
+                self._end_attempt()
+            else:
+                self._end_attempt()
+                self._go_down(await self._hold(session), printed_before)
+        return True
+
+    async def _open_session(self, http: Client | None, until_lost: AsyncExitStack, *, probe: bool) -> Session:
+        session = Session(await until_lost.enter_async_context(self._open_link(http)))
+        try:
+            await session.open(probe=probe)
+        except (LinkError, MCPError) as refusal:
+            may_be_sse = self._config.kind == "http" and self._config.transport is None
+            if not (http and may_be_sse) or isinstance(refusal, NotRun | Refused):
+                raise
+            await until_lost.aclose()
+            try:
+                async with asyncio.timeout(_ENDPOINT_WAIT):
+                    session = Session(
+                        await until_lost.enter_async_context(open_sse(http, self._owner.on_news))
+                    )
+            except (LinkError, TimeoutError):
+                raise refusal from None
+            await session.open(probe=False)
+        return session
+
+    def _open_link(self, http: Client | None) -> AbstractAsyncContextManager[Link]:
+        if http is None:
+            return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_news)
+        opener = open_sse if self._config.kind == "sse" else open_streamable
+        return opener(http, self._owner.on_news)
+
+    async def _hold(self, session: Session) -> str:
+        """Returns why the connection ended. A server that says nothing for a while is pinged."""
+        link = session.link
+        while not link.lost.done():
+            heard = link.heard
+            await asyncio.wait([link.lost], timeout=PING_AFTER)
+            try:
+                if link.heard == heard and not link.lost.done():
+                    await self._check_on(session)
+            except TimeoutError:
+                if link.heard == heard:
+                    link.lose(f"It has not answered for {self._owner.start_timeout:g} s.")
+            except (LinkError, MCPError) as error:
+                if link.heard == heard or isinstance(error, MCPError):
+                    link.lose(reason(error))
+        return link.lost.result()
+
+    async def _check_on(self, session: Session) -> None:
+        """Raises if the server is gone. An ignored ping does not show that, nor does a cancelled call."""
+        owes_answer = session.link.owes_answer
+        try:
+            # With no second request to follow, the ping must outlast an attempt to connect.
+            await asyncio.wait_for(session.ping(), PING_AFTER * (0.2 if owes_answer else 1.5))
+        except NotRun:
+            raise
+        except (TimeoutError, LinkError) as error:
+            if owes_answer or isinstance(error, LinkError):
+                # As long as a call may take, because many servers answer nothing while they run one.
+                await asyncio.wait_for(session.ask_anything(), self._owner.start_timeout)
+
+    def _go_down(self, why: str, printed_before: int) -> None:
+        self.session, self._why_down = None, why
+        # Admins are told what the server printed last; agents are not.
+        printed = self.tail.lines() if self.tail.written > printed_before else []
+        self._owner.disconnected(f"{why} Its last line: {printed[-1]}" if printed else why)
+
+    def _end_attempt(self) -> None:
+        self._wanted.clear()
+        self._attempt_over.set()
+        self._attempt_over = asyncio.Event()
