@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context
-from typing import Any
+from typing import Any, TypeVar
 
 from regleta.errors import reason
 
@@ -13,12 +13,13 @@ TICK = 0.25
 
 _RETRY = 1
 
+Answer = TypeVar("Answer")
 Job = Callable[[], Awaitable[object]]
 
 logger = logging.getLogger(__name__)
 
 
-def background(work: Coroutine[Any, Any, None], name: str | None = None) -> asyncio.Task[None]:
+def background(work: Coroutine[Any, Any, Answer], name: str | None = None) -> asyncio.Task[Answer]:
     """A task that belongs to no caller, whoever happened to start it."""
     return asyncio.create_task(work, name=name, context=Context())
 

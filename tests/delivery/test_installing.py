@@ -17,8 +17,8 @@ from tests.support.requirements import program, require
 SAMPLES = ["template", "personnel", "docs", "sql"]
 DISTRIBUTIONS = [PROJECT, PROJECT / "plugins/openapi"]
 SENSITIVE_TO_LIBRARIES = [
-    *("testing", "gateway/test_threads.py", "gateway/test_exchanges.py", "gateway/test_required.py"),
-    *("gateway/test_sdk.py", "gateway/agents/test_limits.py"),
+    *("testing", "mounts/test_threads.py", "transports/test_exchanges.py"),
+    *("pipeline/test_required.py", "pipeline/test_limits.py", "test_sdk.py"),
 ]
 
 
@@ -113,7 +113,7 @@ def test_an_installed_gateway_serves_every_sample(source, environment, builder, 
 def test_the_pipeline_and_the_plugin_kit_pass_their_tests_on_the_newest_libraries(environment, tmp_path):
     """The locks hold older releases than those that pip has chosen here, as it does for users."""
     pip(environment, "install", "--no-compile", "pytest", "hypothesis", "psutil")
-    tests = [PROJECT / "tests" / path for path in SENSITIVE_TO_LIBRARIES]
+    tests = [PROJECT / "tests/gateway" / path for path in SENSITIVE_TO_LIBRARIES]
     run(environment / "bin/pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/runs", *tests)
 
 

@@ -19,7 +19,7 @@ from regleta.mounts.base import Mount
 from regleta.mounts.listing import Kind
 from regleta.runtime.notifications import Wanted
 from regleta.sdk import Params, Peer, StatelessRequest
-from regleta.tasks import Routine, background
+from regleta.tasks import PeriodicTask, background
 from regleta.upstream.pending_calls import PendingCalls, ended
 from regleta.upstream.transport import LinkError
 
@@ -103,7 +103,9 @@ class Interests:
         self._due = 0.0
         self._new_here = False
         self._heard_at: dict[str, float] = {}
-        self._routine = Routine("share subscriptions", [self._forget_the_silent, self._announce_when_due])
+        self._routine = PeriodicTask(
+            "share subscriptions", [self._forget_the_silent, self._announce_when_due]
+        )
         # A command would start servers for agents that it does not serve.
         if gateway.serving:
             gateway.watches.share = self._share

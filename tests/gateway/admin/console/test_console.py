@@ -5,8 +5,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.browsing import ADMIN_KEY
-from tests.console.depot import MARKUP
+from tests.gateway.admin.console.browsing import ADMIN_KEY
+from tests.gateway.admin.console.depot import MARKUP
 from tests.support.processes import eventually
 
 BIG = 2**63 - 1

@@ -9,8 +9,8 @@ from unittest.mock import patch
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.console.browsing import ADMIN_KEY, DESKTOP, Tab
-from tests.console.depot import MARKUP
+from tests.gateway.admin.console.browsing import ADMIN_KEY, DESKTOP, Tab
+from tests.gateway.admin.console.depot import MARKUP
 from tests.support.mounting import stdio_mount, when_ready
 from tests.support.processes import serving
 from tests.support.requirements import program

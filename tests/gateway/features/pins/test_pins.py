@@ -12,7 +12,7 @@ from tests.support.processes import eventually
 CONFIG = 'plugins = []\nadmin_key = "admin-key"\nmounts.till = { plugin = "till", pin = true }\n'
 LATE = """
 import os, time
-from tests.gateway.agents.conftest import TILL
+from tests.gateway.conftest import TILL
 exec(TILL.replace("regleta_server", "build"))
 
 def regleta_server():

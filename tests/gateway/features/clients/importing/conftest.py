@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.gateway.connecting.conftest import cli, home
+from tests.gateway.features.clients.connecting.conftest import cli, home
 
 __all__ = ["cli", "home"]
 
