@@ -97,7 +97,7 @@ async def test_a_damaged_store_is_named(open_staff, data_dir):
         "hr:s3cret",
         "sqlite://s3cret",
         "sqlite:///:memory:",
-        "postgres://hr:a@s3cret@/hr",
+        "postgres://hr:a@s3cret/b@/hr",
         "postgres://hr:12/s3cret@/hr",
         "postgres://hr:s3cret%zz@/hr",
         "postgres://hr:s3cret@/hr?colour=red",

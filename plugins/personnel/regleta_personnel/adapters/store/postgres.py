@@ -25,11 +25,21 @@ from sqlalchemy.dialects.postgresql import ARRAY, TSQUERY
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
+from regleta import RegletaError
+from regleta.postgres import connection_options
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
-from regleta_personnel.adapters.store.postgres_url import connection_options, shown
 from regleta_personnel.adapters.store.terms import Wanted
 from regleta_personnel.domain.errors import PersonnelError
 
+_DEFAULTS = {
+    "application_name": "regleta",
+    "connect_timeout": "5",
+    # A server that vanishes closes no socket.
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
+_SHOWN_OPTIONS = {"host": "host", "port": "port", "dbname": "database"}
 _CONNECTIONS = 6
 _READ_SECONDS = 20
 _WRITE_SECONDS = 600
@@ -41,13 +51,17 @@ _QUOTABLE = ("08", "25", "28", "3D", "3F", "42", "53", "54", "57")
 
 class Postgres:
     def __init__(self, url: str, mount: str) -> None:
-        options = connection_options(url)
+        try:
+            options = _DEFAULTS | connection_options(url, setting="database_url")
+        except RegletaError as error:
+            raise PersonnelError(str(error)) from None
         self._schema = _schema_of(mount)
-        self.place = f"{shown(options)}, schema {self._schema}"
+        shown = [f"{word} {options[key]}" for key, word in _SHOWN_OPTIONS.items() if key in options]
+        self.place = ", ".join(["PostgreSQL", *shown, f"schema {self._schema}"])
         self.engine = create_engine(
             "postgresql+psycopg://",
             # A prepared statement would get one plan for rare words and common ones.
-            connect_args=options | {"prepare_threshold": None},
+            connect_args=options | {"client_encoding": "UTF8", "prepare_threshold": None},
             pool_size=_CONNECTIONS,
             max_overflow=0,
             pool_timeout=_READ_SECONDS,
