@@ -96,7 +96,10 @@ def _api_without_admin(gateway: Gateway, gather: Gather | None = None) -> FastAP
     return api
 
 
-def build_web_app(gateway: Gateway, mcp: StreamableHTTP, gather: Gather | None = None) -> ASGIApp:
+def build_web_app(
+    gateway: Gateway, mcp: StreamableHTTP | None = None, gather: Gather | None = None
+) -> ASGIApp:
+    mcp = mcp or StreamableHTTP(gateway)
     api = _api_without_admin(gateway, gather)
     admin_api = with_checked_bodies(_built_on_first_use(partial(build_api, gateway)))
 
