@@ -59,6 +59,11 @@ def _objects(items: object) -> list[dict[str, Any]]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
+def public_name(mount: Mount, own: str, max_length: int) -> str:
+    """What callers call a tool or a prompt, or would if it were not withheld."""
+    return naming.public_name(mount.name, own, max_length) if mount.config.prefix else own
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """A tool, prompt, resource or template, and the way to it."""
@@ -67,16 +72,13 @@ class Entry:
     section: "Section"
     name: str
     own_name: str
+    full_name: str
+    """The name as it was before cleaning and shortening."""
     definition: Definition = field(repr=False)
 
     @property
     def mount(self) -> str:
         return self.section.mount.name
-
-    @property
-    def full_name(self) -> str:
-        """The name as it was before cleaning and shortening."""
-        return naming.full_name(self.mount, self.own_name) if self.section.prefixed else self.name
 
     @property
     def other_names(self) -> tuple[str, ...]:
@@ -110,34 +112,36 @@ class Section:
         self.app_only = {it.name: it for it in self.entries[Kind.TOOL] if naming.is_app_only(it.definition)}
         self.beginnings = {kind: _shared_beginning(kind, entries) for kind, entries in self.entries.items()}
 
-    def offers_uri(self, own: str) -> bool:
+    def has_uri(self, own: str) -> bool:
         return own in self._listed_uris or any(
             template.match(own) is not None for template in self._templates
         )
 
+    offers_uri = has_uri
+
     def resource(self, own: str) -> Entry:
         """The way to one of the mount's URIs, listed or not."""
-        return Entry(Kind.RESOURCE, self, self.public_uri(own), own, {})
+        return Entry(Kind.RESOURCE, self, self.public_uri(own), own, self._full_name(own), {})
 
     def public_uri(self, own: str) -> str:
         return naming.public_uri(self.mount.name, own) if self.prefixed else own
 
     def public_link(self, own: str) -> str:
         """A URI in a result. A link to the web stays one, unless the mount serves it."""
-        to_the_web = own[:8].lower().startswith(_WEB_SCHEMES) and not self.offers_uri(own)
+        to_the_web = own[:8].lower().startswith(_WEB_SCHEMES) and not self.has_uri(own)
         return own if to_the_web else self.public_uri(own)
+
+    def _full_name(self, own: str) -> str:
+        return naming.full_name(self.mount.name, own) if self.prefixed else own
 
     def _entry(self, kind: Kind, definition: Definition) -> Entry:
         own = definition[kind.id_field]
-        if kind.is_uri:
-            name = self.public_uri(own)
-        else:
-            name = naming.public_name(self.mount.name, own, self.max_name_length) if self.prefixed else own
+        name = self.public_uri(own) if kind.is_uri else public_name(self.mount, own, self.max_name_length)
         public = with_public_app({**definition, kind.id_field: name}, self.public_link)
         if ALIASES in (public.get("_meta") or ()):
             meta = {key: value for key, value in public.pop("_meta").items() if key != ALIASES}
             public |= {"_meta": meta} if meta else {}
-        return Entry(kind, self, name, own, public)
+        return Entry(kind, self, name, own, self._full_name(own), public)
 
 
 def _all_uris(resource: Definition) -> tuple[str, ...]:
@@ -181,13 +185,21 @@ class Catalogue:
         else:
             yield self._bare.get((kind, name), [])
 
+    def withholder(self, name: str) -> str | None:
+        """The mount that withholds a tool of this public or bare name."""
+        for section in self.sections.values():
+            for own in section.mount.withheld:
+                if name in (own, public_name(section.mount, own, section.max_name_length)):
+                    return section.mount.name
+        return None
+
     def _uri_readings(self, uri: str, is_known: IsKnown) -> Iterator[list[Entry]]:
         mount, own = naming.split_public_uri(uri) or ("", "")
         named = [section] if (section := self.sections.get(mount)) and section.prefixed else []
         unprefixed = [section for section in self.sections.values() if not section.prefixed]
-        yield [section.resource(own) for section in named if section.offers_uri(own)]
-        yield [section.resource(uri) for section in unprefixed if section.offers_uri(uri)]
-        yield [section.resource(uri) for section in self.sections.values() if section.offers_uri(uri)]
+        yield [section.resource(own) for section in named if section.has_uri(own)]
+        yield [section.resource(uri) for section in unprefixed if section.has_uri(uri)]
+        yield [section.resource(uri) for section in self.sections.values() if section.has_uri(uri)]
         # A tool may return links that its server neither lists nor templates.
         yield [section.resource(own) for section in named if is_known(section)]
         if len(known := list(filter(is_known, unprefixed))) == 1:

@@ -1,10 +1,5 @@
-"""Whether a host is this machine."""
+"""Moved to regleta.system."""
 
-import ipaddress
+from regleta.system import is_loopback
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+__all__ = ["is_loopback"]

@@ -4,13 +4,10 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from regleta.errors import RegletaError, quoted
+from regleta.store.tables import now
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _SPAN = re.compile(r"([0-9]{1,9})([smhdw])")
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 def parse_moment(text: str, *, ahead: bool) -> datetime:
@@ -26,3 +23,6 @@ def parse_moment(text: str, *, ahead: bool) -> datetime:
             f"{quoted(text)} is not a time. Write one like 2030-01-31 or 2030-01-31T09:00:00Z, "
             "or a span like 90s, 15m, 12h or 30d."
         ) from None
+
+
+__all__ = ["now", "parse_moment"]

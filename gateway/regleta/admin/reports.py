@@ -5,11 +5,10 @@ import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal
 
 import anyio.to_thread
-from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from regleta.auth.agents import Directory
@@ -27,7 +26,6 @@ from regleta.settings.credentials import (
     after_scheme,
     names_a_secret,
     secret_spans,
-    secrets_in,
     with_flags,
 )
 
@@ -204,28 +202,6 @@ def settings_schema(model: type[BaseModel], secrets: Secrets) -> dict[str, Any] 
         logger.debug("%s has no JSON schema.", model, exc_info=True)
         return None
     return shown
-
-
-def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
-    """The settings that the plugin's model types as `SecretStr`, whatever their names."""
-    if annotation in (SecretStr, SecretBytes):
-        if isinstance(value, str):
-            # An address is typed so because it may hold a login. One that holds none is ordinary.
-            yield from secrets_in(value, "secret" if "://" in value else "password")
-    elif get_origin(annotation) in (Union, UnionType, Annotated):
-        for argument in get_args(annotation):
-            yield from declared_secrets(argument, value)
-    elif arguments := get_args(annotation):
-        # A validator may turn a single value into a list of one.
-        items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
-        for argument in arguments[-1:] if get_origin(annotation) in (dict, Mapping) else arguments:
-            for inner in (value, *items):
-                yield from declared_secrets(argument, inner)
-    elif isinstance(annotation, type) and issubclass(annotation, BaseModel) and isinstance(value, Mapping):
-        for name, field in annotation.model_fields.items():
-            # As in a server's table, these mix credentials with values such as "application/json".
-            if name not in ("headers", "env"):
-                yield from declared_secrets(field.annotation, value.get(field.alias or name))
 
 
 def _without_secrets(node: Any, secret: bool = False) -> Any:

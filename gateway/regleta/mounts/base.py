@@ -5,9 +5,9 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 from mcp import MCPError
@@ -29,7 +29,6 @@ from regleta.mounts.listing import Kind, Listing, MaskedOffers, read_list
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
-from regleta.times import now
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -58,7 +57,7 @@ class FairSemaphore:
         # Both dictionaries keep their order: agents by their last turn, and each one's calls by arrival.
         self._waiting: dict[str, dict[asyncio.Future[None], None]] = {}
 
-    async def take(self, agent: str) -> None:
+    async def acquire(self, agent: str) -> None:
         if self._free:
             self._free -= 1
             self._held[agent] += 1
@@ -76,10 +75,10 @@ class FairSemaphore:
             if turn.cancelled():
                 self._leave(agent, turn)
             else:
-                self.give_back(agent)
+                self.release(agent)
             raise
 
-    def give_back(self, agent: str) -> None:
+    def release(self, agent: str) -> None:
         self._held[agent] -= 1
         while self._waiting:
             chosen = min(self._waiting, key=self._held.__getitem__)
@@ -91,6 +90,8 @@ class FairSemaphore:
                 turn.set_result(None)
                 return
         self._free += 1
+
+    take, give_back = acquire, release
 
     def _leave(self, agent: str, turn: asyncio.Future[None]) -> None:
         queue = self._waiting.get(agent, {})
@@ -244,7 +245,7 @@ class Mount(ABC):
 
     def _publish(self, state: MountState, error: str | None) -> None:
         if error and error != self.error:
-            self.last_error = Failure(now(), error)
+            self.last_error = Failure(datetime.now(UTC), error)
         self.state, self.error = state, error
         self._observer.mount_changed(self)
         self._settled.set()
@@ -298,6 +299,10 @@ class Mount(ABC):
             # A server may announce changes without end, so costly lists are read less often.
             pause = min(10 * (time.thread_time() - cpu_before), _RELIST_WAIT / 2)
             self._next_relist = time.monotonic() + max(pause, _RELIST_PAUSE)
+
+
+NewMount = Callable[[str, MountConfig, Observer], Mount]
+"""Makes the mounts of one kind."""
 
 
 async def masked_answer(answer: Awaitable[Result], secrets: Secrets) -> Result:

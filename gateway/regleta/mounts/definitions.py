@@ -11,8 +11,8 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
 from regleta.errors import quoted
-from regleta.mounts.listing import Definition, Kind, LeftOut, Listing
-from regleta.mounts.schemas import InvalidSchema, repaired
+from regleta.mounts.listing import Definition, InvalidSchema, Kind, LeftOut, Listing
+from regleta.mounts.schemas import repaired
 from regleta.sdk import for_older_clients
 
 _MOST_LOGGED = 100

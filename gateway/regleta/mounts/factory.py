@@ -1,23 +1,20 @@
 """Turns a mount's config into a mount of its kind."""
 
-import asyncio
 from functools import partial
 
-from regleta.admin.reports import declared_secrets
 from regleta.mounts.base import Mount, Observer
 from regleta.mounts.isolated import IsolatedMount
-from regleta.mounts.loading import Contested, Plugin, Plugins, Surroundings
-from regleta.mounts.plugin import PluginMount
+from regleta.mounts.loading import Plugins, Surroundings
+from regleta.mounts.plugin import PluginMounts
 from regleta.settings import MountConfig
 from regleta.upstream.pending_calls import PendingCalls
 
 
 class MountFactory:
     def __init__(self, plugins: Plugins, around: Surroundings, observer: Observer) -> None:
-        self._plugins = plugins
         self._around = around
         self._observer = observer
-        self._hook_turn = asyncio.Lock()
+        self._plugin_mounts = PluginMounts(plugins, around)
         # Shared, so that a question asked before a reload can be answered after it.
         self.pending_calls = PendingCalls()
 
@@ -31,10 +28,4 @@ class MountFactory:
             from regleta.upstream.mount import UpstreamMount  # Plugins alone start sooner without it.
 
             return UpstreamMount(name, config, observer, self._around.base_dir, self.pending_calls)
-        if isinstance(config, Contested):
-            plugin = Plugin(config.plugin, config.problem())
-        else:
-            plugin = self._plugins.load(config.plugin) if config.enabled else Plugin(config.plugin)
-        if plugin.settings_model:
-            self._observer.secrets.add(declared_secrets(plugin.settings_model, config.settings))
-        return PluginMount(name, config, observer, plugin, self._around, self._hook_turn)
+        return self._plugin_mounts(name, config, observer)

@@ -20,6 +20,7 @@ MAX_ITEMS = 100_000
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
 
 Definition = dict[str, Any]
+Schema = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,12 @@ class Kind(Enum):
         self.list_field = list_field
         self.id_field = id_field
         self.is_uri = id_field != "name"
+
+
+class InvalidSchema(Exception):
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: list[str] = []
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,10 @@ from regleta.errors import CallFailed, RegletaError, nearest, quoted, reason
 from regleta.hookspecs import wrong_return
 from regleta.mounts.base import Mount, Observer
 from regleta.mounts.listing import Kind
-from regleta.mounts.loading import Plugin, Surroundings
+from regleta.mounts.loading import Contested, Plugin, Plugins, Surroundings
 from regleta.sdk import EmbeddedServer, Params, Peer
 from regleta.settings import MountConfig
+from regleta.settings.credentials import declared_secrets
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
@@ -135,6 +136,25 @@ class _Parts:
     router: "APIRouter | None"
 
 
+class PluginMounts:
+    """The `NewMount` of plugins."""
+
+    def __init__(self, plugins: Plugins, around: Surroundings) -> None:
+        self._plugins = plugins
+        self._around = around
+        self._hook_turn = asyncio.Lock()
+
+    def __call__(self, name: str, config: MountConfig, observer: Observer) -> Mount:
+        wanted = config.plugin or name
+        if isinstance(config, Contested):
+            plugin = Plugin(wanted, config.problem())
+        else:
+            plugin = self._plugins.load(wanted) if config.enabled else Plugin(wanted)
+        if plugin.settings_model:
+            observer.secrets.add(declared_secrets(plugin.settings_model, config.settings))
+        return PluginMount(name, config, observer, plugin, self._around, self._hook_turn)
+
+
 class PluginMount(Mount):
     def __init__(
         self,
@@ -232,7 +252,7 @@ class PluginMount(Mount):
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()
-        await self.slots.take(agent)
+        await self.slots.acquire(agent)
         # A thread cannot be stopped. In a task of its own, a handler keeps its slot until its thread ends,
         # and its caller need not wait for that.
         scope = anyio.CancelScope()
@@ -254,7 +274,7 @@ class PluginMount(Mount):
             raise asyncio.CancelledError
         finally:
             del self._handlers[scope]
-            self.slots.give_back(agent)
+            self.slots.release(agent)
 
     async def _ask_server(self, method: str, params: Params, peer: Peer) -> Result:
         if self._server is None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from regleta.errors import quoted
+from regleta.mounts.listing import InvalidSchema
 
 Schema = dict[str, Any]
 
@@ -37,12 +38,6 @@ _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 _ABSENT: Any = object()
 """What a rule gives for a keyword that says nothing, and is dropped."""
-
-
-class InvalidSchema(Exception):
-    def __init__(self, problem: str) -> None:
-        self.problem = problem
-        self.path: list[str] = []
 
 
 def repaired(schema: Schema) -> Schema:

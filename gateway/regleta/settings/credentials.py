@@ -7,7 +7,11 @@ turns into `***` in results and in the call that an admin is asked to approve.
 import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 from urllib.parse import unquote
+
+from pydantic import BaseModel, SecretBytes, SecretStr
 
 Span = tuple[int, int]
 
@@ -102,6 +106,28 @@ def secrets_in(value: object, name: str = "") -> Iterator[str]:
             ends_a_login = text[end : end + 1] == "@"
             if not (_SHORT_NUMBER.fullmatch(secret) or (ends_a_login and _SHORT_WORD.fullmatch(secret))):
                 yield from (secret, unquote(secret)) if "://" in text else (secret,)
+
+
+def declared_secrets(annotation: Any, value: object) -> Iterator[str]:
+    """The settings that the plugin's model types as `SecretStr`, whatever their names."""
+    if annotation in (SecretStr, SecretBytes):
+        if isinstance(value, str):
+            # An address is typed so because it may hold a login. One that holds none is ordinary.
+            yield from secrets_in(value, "secret" if "://" in value else "password")
+    elif get_origin(annotation) in (Union, UnionType, Annotated):
+        for argument in get_args(annotation):
+            yield from declared_secrets(argument, value)
+    elif arguments := get_args(annotation):
+        # A validator may turn a single value into a list of one.
+        items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ()
+        for argument in arguments[-1:] if get_origin(annotation) in (dict, Mapping) else arguments:
+            for inner in (value, *items):
+                yield from declared_secrets(argument, inner)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel) and isinstance(value, Mapping):
+        for name, field in annotation.model_fields.items():
+            # As in a server's table, these mix credentials with values such as "application/json".
+            if name not in ("headers", "env"):
+                yield from declared_secrets(field.annotation, value.get(field.alias or name))
 
 
 def with_flags(arguments: list[str]) -> Iterator[tuple[str, str]]:

@@ -19,10 +19,10 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from regleta.hosts import is_loopback
 from regleta.naming import mount_name_problem
 from regleta.settings import credentials
 from regleta.settings.tables import AgentConfig, Key, MountConfig, OidcConfig
+from regleta.system import is_loopback
 
 
 def _starting_with(*schemes: str) -> AfterValidator:

@@ -1,5 +1,6 @@
 """Reads the settings. Flags beat the environment, then `.env`, then the file."""
 
+import asyncio
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -218,3 +219,28 @@ def _read(file: Path) -> dict[str, Any]:
     for key in escaped_paths(table):
         raise ConfigError(f"In {file}: the path in {key} holds a tab or a line end. {BACKSLASH_FIX}")
     return table
+
+
+async def watch_files(settings: Settings, saved: asyncio.Event) -> None:
+    """For `--reload`. Polling sees alike an edit in place, a rename over the file and a swapped link."""
+    config = settings.file or Path.cwd() / CONFIG_NAME
+    files = (config, config.with_name(".env"))
+    applied = previous = await asyncio.to_thread(_contents, files)
+    while True:
+        await asyncio.sleep(0.25)
+        current = await asyncio.to_thread(_contents, files)
+        # Twice the same, so that a file is not read while it is half written.
+        if current == previous != applied:
+            applied = current
+            saved.set()
+        previous = current
+
+
+def _contents(files: tuple[Path, ...]) -> list[bytes | None]:
+    def read(file: Path) -> bytes | None:
+        try:
+            return file.read_bytes()
+        except OSError:
+            return None
+
+    return list(map(read, files))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
@@ -15,15 +14,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
-from regleta.store.bulk import insert_rows
-from regleta.store.tables import LATENCY_BINS, activity, by_code_point, microseconds, moment
+from regleta.store.audit import prune_activity
+from regleta.store.tables import LATENCY_BINS, activity, by_code_point, moment
 
 if TYPE_CHECKING:
-    from regleta.store.audit import Entry
+    pass
 
 Span = Literal["15m", "1h", "6h", "24h", "7d", "30d"]
 By = Literal["mount", "agent"]
 
+prune = prune_activity
 MOST_SERIES = 8
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
@@ -45,23 +45,9 @@ _SCALES: dict[Span, _Scale] = {
     "7d": _Scale(7 * _DAY, 2 * _HOUR, 2 * _HOUR),
     "30d": _Scale(30 * _DAY, 6 * _HOUR, 2 * _HOUR),
 }
-# The scales are in order, so each grain is left with the longest span that reads it.
-_KEPT_FOR = {scale.grain: scale.length for scale in _SCALES.values()}
 # Each bin ends at twice the one before, from a quarter of a millisecond. The last has no end.
 _BIN_ENDS = (*(2.0**power for power in range(-2, len(LATENCY_BINS) - 3)), math.inf)
-_KEY = ("grain", "dimension", "start", "name")
 _COUNTS = ("calls", "errors", "refused", *LATENCY_BINS)
-_OR_ADD_TO_IT = (
-    f"ON CONFLICT ({','.join(_KEY)}) DO UPDATE SET "
-    + "".join(f"{name} = {activity.name}.{name} + excluded.{name}, " for name in ("total_ms", *_COUNTS))
-    + f"slowest_ms = CASE WHEN excluded.slowest_ms > {activity.name}.slowest_ms "
-    + f"THEN excluded.slowest_ms ELSE {activity.name}.slowest_ms END"
-)
-
-_Endings = list[tuple[str, float]]
-"""Each call's outcome and duration."""
-_Figures = tuple[float, ...]
-"""The slowest and the total duration, and then `_COUNTS`."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +68,6 @@ class Activity:
     times: list[datetime]
     total: Series
     series: list[Series]
-
-
-def add(connection: Connection, entries: Iterable[Entry]) -> None:
-    # In order of key, so that two writers cannot each hold a row that the other waits for.
-    rows = [key + figures for key, figures in sorted(_totals(entries).items())]
-    insert_rows(connection, activity, (*_KEY, "slowest_ms", "total_ms", *_COUNTS), rows, _OR_ADD_TO_IT)
 
 
 def over(connection: Connection, span: Span, by: By) -> Activity:
@@ -114,49 +94,6 @@ def over(connection: Connection, span: Span, by: By) -> Activity:
         series.append(_series("(other)", starts, found[None]))
     times = [moment(start * 10**6) for start in starts]
     return Activity(step, times, _series("(all)", starts, *found.values()), series)
-
-
-def prune(connection: Connection, before: datetime | None) -> None:
-    """Delete the totals that no span shows, and those that ended before the audit's oldest rows."""
-    audit_begins = microseconds(before) // 10**6 if before else 0
-    for grain, kept_for in _KEPT_FOR.items():
-        last = max(int(time.time()) - kept_for, audit_begins) - grain
-        connection.execute(activity.delete().where(activity.c.grain == grain, activity.c.start <= last))
-
-
-def _totals(entries: Iterable[Entry]) -> dict[tuple[int, str, int, str], _Figures]:
-    # This loop is all that is done for each call. The rest is for each agent and mount in the batch.
-    by_minute: defaultdict[tuple[int, str, str], _Endings] = defaultdict(list)
-    for began, agent, method, _, mount, outcome, duration_ms, _, _ in entries:
-        if not method.startswith("admin/"):
-            minute, ending = began // 60_000_000, (outcome, duration_ms)
-            by_minute[minute, "agent", agent].append(ending)
-            by_minute[minute, "mount", mount or ""].append(ending)
-    totals: dict[tuple[int, str, int, str], _Figures] = {}
-    now = time.time()
-    for (minute, dimension, name), endings in by_minute.items():
-        figures = _figures(endings)
-        for grain, kept_for in _KEPT_FOR.items():
-            if (start := minute * _MINUTE // grain * grain) > now - kept_for:
-                key = grain, dimension, start, name
-                totals[key] = _together(totals[key], figures) if key in totals else figures
-    return totals
-
-
-def _figures(endings: _Endings) -> _Figures:
-    timed, bins, errors, refused = [], [0] * len(_BIN_ENDS), 0, 0
-    for outcome, duration_ms in endings:
-        if outcome in ("ok", "error"):
-            timed.append(duration_ms)
-            bins[bisect_left(_BIN_ENDS, duration_ms)] += 1
-            errors += outcome == "error"
-        else:
-            refused += outcome in ("denied", "limited")
-    return (max(timed, default=0), sum(timed), len(endings), errors, refused, *bins)
-
-
-def _together(one: _Figures, other: _Figures) -> _Figures:
-    return (max(one[0], other[0]), *map(operator.add, one[1:], other[1:]))
 
 
 def _series(name: str, starts: range, *parts: dict[int, list[Any]]) -> Series:

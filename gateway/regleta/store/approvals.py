@@ -9,17 +9,16 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, select
 
 from regleta.errors import LIMITED, Conflict, NotFound, Refused, quoted
-from regleta.store import facts
+from regleta.store import kv
 from regleta.store.paging import Paging
-from regleta.store.tables import approvals
-from regleta.times import now
+from regleta.store.tables import approvals, now
 
 MOST_PENDING = 100
 
 State = Literal["pending", "approved", "denied", "used", "expired"]
 
 _OPEN = ("pending", "approved")
-_SHOWN = [column for column in approvals.c if column.name != "fingerprint"]
+SHOWN = select(*(column for column in approvals.c if column.name != "fingerprint"))
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def decide(
         raise Conflict(f"The request {request_id} is already {request.state}.")
     verdict = {"state": "approved"} if approve else {"state": "denied", "arguments": None}
     _change(connection, request_id, decided_by=by, decided_at=now(), expires_at=now() + lifetime, **verdict)
-    facts.advance(connection, "approvals")
+    kv.advance(connection, "approvals")
     return get(connection, request_id)
 
 
@@ -100,18 +99,18 @@ def extend(connection: Connection, request_id: str, fingerprint: str) -> None:
 
 
 def get(connection: Connection, request_id: str) -> Approval:
-    row = connection.execute(select(*_SHOWN).where(approvals.c.id == request_id)).mappings().first()
+    row = connection.execute(SHOWN.where(approvals.c.id == request_id)).mappings().first()
     if row is None:
         raise NotFound(f"No request has the id {quoted(request_id)}. `regleta approvals` lists the ids.")
-    return _approval(row)
+    return from_row(row)
 
 
 def page(connection: Connection, paging: Paging, *, pending: bool) -> tuple[list[Approval], str | None]:
-    query = select(*_SHOWN)
+    query = SHOWN
     if pending:
         query = query.where(approvals.c.state == "pending", approvals.c.expires_at > now())
     rows, cursor = paging.fetch(connection, query, approvals.c.requested_at)
-    return list(map(_approval, rows)), cursor
+    return list(map(from_row, rows)), cursor
 
 
 def expire(connection: Connection) -> None:
@@ -126,7 +125,7 @@ def expire_for(connection: Connection, agents: Collection[str]) -> None:
     """The agents have been removed, and a namesake must not use their approvals."""
     theirs = approvals.update().where(approvals.c.agent.in_(agents), approvals.c.state.in_(_OPEN))
     if connection.execute(theirs.values(state="expired", fingerprint=None, arguments=None)).rowcount:
-        facts.advance(connection, "approvals")
+        kv.advance(connection, "approvals")
 
 
 def prune(connection: Connection, before: datetime) -> None:
@@ -140,7 +139,7 @@ def _change(connection: Connection, request_id: str, *conditions: ColumnElement[
     return connection.execute(change).rowcount == 1
 
 
-def _approval(row: RowMapping) -> Approval:
+def from_row(row: RowMapping) -> Approval:
     request = Approval(**row)
     overdue = request.state in _OPEN and request.expires_at <= now()
     return replace(request, state="expired", arguments=None) if overdue else request

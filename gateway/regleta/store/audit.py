@@ -1,8 +1,12 @@
-"""The audit's rows."""
+"""Writes and prunes the audit's rows, and the running totals that spare a chart from reading them."""
 
 import json
+import math
+import operator
 import time
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
@@ -13,11 +17,19 @@ from sqlalchemy import ColumnElement, Connection, Dialect, TextClause, func, sel
 
 from regleta.calls import Outcome
 from regleta.masking import keepable
-from regleta.store import activity
-from regleta.store.bulk import copy_rows, insert_rows
+from regleta.store.database import copy_rows, insert_rows
 from regleta.store.paging import Paging
-from regleta.store.tables import NOT_OK, audit, audit_writers, by_code_point, moment
-from regleta.times import now
+from regleta.store.tables import (
+    LATENCY_BINS,
+    NOT_OK,
+    activity,
+    audit,
+    audit_writers,
+    by_code_point,
+    microseconds,
+    moment,
+    now,
+)
 
 ROWS_PER_TRANSACTION = 10_000
 INTERRUPTED = "The gateway stopped before this call ended. It may have had its effect."
@@ -28,6 +40,26 @@ _IF_IT_IS_LATER = (
     "ON CONFLICT (writer) DO UPDATE SET batch = excluded.batch, time = excluded.time "
     f"WHERE {audit_writers.name}.batch < excluded.batch"
 )
+
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+# Each bin ends at twice the one before, from a quarter of a millisecond. The last has no end.
+BIN_ENDS = (*(2.0**power for power in range(-2, len(LATENCY_BINS) - 3)), math.inf)
+COUNTS = ("calls", "errors", "refused", *LATENCY_BINS)
+
+# In seconds: the time that a row of totals covers, and the longest chart that reads such rows.
+_KEPT_FOR = {MINUTE: 6 * HOUR, 15 * MINUTE: DAY, 2 * HOUR: 30 * DAY}
+_KEY = ("grain", "dimension", "start", "name")
+_OR_ADD_TO_IT = (
+    f"ON CONFLICT ({','.join(_KEY)}) DO UPDATE SET "
+    + "".join(f"{name} = {activity.name}.{name} + excluded.{name}, " for name in ("total_ms", *COUNTS))
+    + f"slowest_ms = CASE WHEN excluded.slowest_ms > {activity.name}.slowest_ms "
+    + f"THEN excluded.slowest_ms ELSE {activity.name}.slowest_ms END"
+)
+
+_Calls = list[tuple[str, float]]
+"""Each call's outcome and duration."""
+_Totals = tuple[float, ...]
+"""The slowest and the total duration, and then `COUNTS`."""
 
 
 class Entry(NamedTuple):
@@ -106,7 +138,7 @@ class Filter:
 
 def add(connection: Connection, entries: Sequence[Entry]) -> None:
     copy_rows(connection, audit, Entry._fields, entries)
-    activity.add(connection, entries)
+    _add_activity(connection, entries)
 
 
 def add_once(connection: Connection, writer: str, batch: int, entries: Sequence[Entry]) -> None:
@@ -168,3 +200,52 @@ def prune(connection: Connection, before: datetime) -> bool:
     """Delete some of the old rows, so that the lock is soon free again. Says whether more may be left."""
     oldest = select(audit.c.id).where(audit.c.time < before).limit(_ROWS_PER_PRUNING)
     return connection.execute(audit.delete().where(audit.c.id.in_(oldest))).rowcount == _ROWS_PER_PRUNING
+
+
+def prune_activity(connection: Connection, before: datetime | None) -> None:
+    """Delete the totals that no chart shows, and those that ended before the audit's oldest rows."""
+    audit_begins = microseconds(before) // 10**6 if before else 0
+    for grain, kept_for in _KEPT_FOR.items():
+        last = max(int(time.time()) - kept_for, audit_begins) - grain
+        connection.execute(activity.delete().where(activity.c.grain == grain, activity.c.start <= last))
+
+
+def _add_activity(connection: Connection, entries: Iterable[Entry]) -> None:
+    # In order of key, so that two writers cannot each hold a row that the other waits for.
+    rows = [key + sums for key, sums in sorted(_totals(entries).items())]
+    insert_rows(connection, activity, (*_KEY, "slowest_ms", "total_ms", *COUNTS), rows, _OR_ADD_TO_IT)
+
+
+def _totals(entries: Iterable[Entry]) -> dict[tuple[int, str, int, str], _Totals]:
+    # This loop is all that is done for each call. The rest is for each agent and mount in the batch.
+    by_minute: defaultdict[tuple[int, str, str], _Calls] = defaultdict(list)
+    for began, agent, method, _, mount, outcome, duration_ms, _, _ in entries:
+        if not method.startswith("admin/"):
+            minute, call = began // 60_000_000, (outcome, duration_ms)
+            by_minute[minute, "agent", agent].append(call)
+            by_minute[minute, "mount", mount or ""].append(call)
+    totals: dict[tuple[int, str, int, str], _Totals] = {}
+    current = time.time()
+    for (minute, dimension, name), calls in by_minute.items():
+        sums = _sum_up(calls)
+        for grain, kept_for in _KEPT_FOR.items():
+            if (start := minute * MINUTE // grain * grain) > current - kept_for:
+                key = grain, dimension, start, name
+                totals[key] = _combined(totals[key], sums) if key in totals else sums
+    return totals
+
+
+def _sum_up(calls: _Calls) -> _Totals:
+    timed, bins, errors, refused = [], [0] * len(BIN_ENDS), 0, 0
+    for outcome, duration_ms in calls:
+        if outcome in ("ok", "error"):
+            timed.append(duration_ms)
+            bins[bisect_left(BIN_ENDS, duration_ms)] += 1
+            errors += outcome == "error"
+        else:
+            refused += outcome in ("denied", "limited")
+    return (max(timed, default=0), sum(timed), len(calls), errors, refused, *bins)
+
+
+def _combined(one: _Totals, other: _Totals) -> _Totals:
+    return (max(one[0], other[0]), *map(operator.add, one[1:], other[1:]))

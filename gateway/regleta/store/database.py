@@ -3,14 +3,15 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
 
 from pydantic import SecretStr
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, Table, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
 from regleta.errors import ConfigError, RegletaError
@@ -29,6 +30,7 @@ POSTGRESQL_JOURNALS = "journal-postgresql"
 
 _TURN_WAIT = 15
 _READERS = _SEARCHERS = 2
+_VALUES_PER_STATEMENT = 10_000
 
 
 class StoreError(RegletaError):
@@ -187,3 +189,41 @@ async def _in_thread(threads: ThreadPoolExecutor, work: Callable[[], Answer]) ->
         return work()
 
     return await asyncio.get_running_loop().run_in_executor(threads, unless_overdue)
+
+
+def insert_rows(
+    connection: Connection,
+    table: Table,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    ending: str = "",
+) -> int:
+    """Gives the number of rows that were written.
+
+    Many go in one statement: after each the thread waits for the GIL, which a busy gateway holds.
+    """
+    written = 0
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    row, size = f"({','.join([mark] * len(columns))})", _VALUES_PER_STATEMENT // len(columns)
+    for start in range(0, len(rows), size):
+        batch = rows[start : start + size]
+        written += connection.exec_driver_sql(
+            f"INSERT INTO {table.name} ({','.join(columns)}) VALUES {','.join([row] * len(batch))} {ending}",
+            tuple(chain.from_iterable(batch)),
+        ).rowcount
+    return written
+
+
+def copy_rows(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    """Rows that cannot conflict. PostgreSQL's driver takes several times as long over an INSERT of them."""
+    if connection.dialect.name != "postgresql":
+        insert_rows(connection, table, columns, rows)
+        return
+    with (
+        closing(connection.connection.cursor()) as cursor,
+        cursor.copy(f"COPY {table.name} ({','.join(columns)}) FROM STDIN") as copy,
+    ):
+        for row in rows:
+            copy.write_row(row)

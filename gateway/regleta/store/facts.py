@@ -1,58 +1,14 @@
-"""Single values that the processes on a store share, by name."""
+"""Moved to regleta.store.kv."""
 
-import json
-import secrets
-from typing import Any, Literal
+from regleta.store.kv import (
+    Topic,
+    advance,
+    current,
+    keys_were_set,
+    note_keys_were_set,
+    read,
+    state_key,
+    write,
+)
 
-from sqlalchemy import Connection, select
-
-from regleta.store.tables import facts, revisions
-
-Topic = Literal["keys", "approvals", "pins"]
-
-_STATE_KEY = "state-key"
-_KEYS_WERE_SET = "keys-were-set"
-
-
-def current(connection: Connection) -> dict[str, int]:
-    return {row.topic: row.number for row in connection.execute(select(revisions))}
-
-
-def advance(connection: Connection, topic: Topic | str) -> None:
-    """Reloads and restarts have topics too, which runtime/announcements.py names."""
-    step = revisions.update().where(revisions.c.topic == topic).values(number=revisions.c.number + 1)
-    if not connection.execute(step).rowcount:
-        connection.execute(revisions.insert().values(topic=topic, number=1))
-
-
-def state_key(connection: Connection) -> bytes:
-    """The key that seals `requestState`. The first process to ask makes it."""
-    if (key := _value(connection, _STATE_KEY)) is None:
-        key = secrets.token_hex(32)
-        connection.execute(facts.insert().values(name=_STATE_KEY, value=key))
-    return bytes.fromhex(key)
-
-
-def keys_were_set(connection: Connection) -> bool:
-    return _value(connection, _KEYS_WERE_SET) is not None
-
-
-def note_keys_were_set(connection: Connection) -> None:
-    if not keys_were_set(connection):
-        connection.execute(facts.insert().values(name=_KEYS_WERE_SET, value=""))
-        advance(connection, "keys")
-
-
-def read(connection: Connection, name: str) -> Any:
-    """What `write` has stored under this name, or None."""
-    return json.loads(_value(connection, name) or "null")
-
-
-def write(connection: Connection, name: str, value: object) -> None:
-    connection.execute(facts.delete().where(facts.c.name == name))
-    connection.execute(facts.insert().values(name=name, value=json.dumps(value)))
-
-
-def _value(connection: Connection, name: str) -> str | None:
-    value: str | None = connection.scalar(select(facts.c.value).where(facts.c.name == name))
-    return value
+__all__ = ["Topic", "advance", "current", "keys_were_set", "note_keys_were_set", "read", "state_key", "write"]

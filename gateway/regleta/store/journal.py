@@ -25,6 +25,9 @@ from pydantic_core import to_json
 from regleta.errors import CallFailed
 from regleta.store import Store, StoreError, audit
 from regleta.store.audit import ROWS_PER_TRANSACTION, Entry
+from regleta.system import open_private, try_lock
+
+__all__ = ["AuditLog", "CannotAudit", "recover", "try_lock"]
 
 SEGMENT_BYTES = 2**20
 SEGMENT_SECONDS = 60
@@ -87,7 +90,7 @@ class Journal:
             self._lock = try_lock(lock_file, "ab")
         self._created += 1
         path = self.folder / f"{self.writer}.{self._created:010}.jsonl"
-        segment = Segment(path, _open_private(path, "xb"))
+        segment = Segment(path, open_private(path, "xb"))
         with _removed_on_failure(segment):
             if sys.platform == "linux":
                 # Reserved, so that the calls in flight can still end here when the disk fills.
@@ -198,33 +201,6 @@ def _write(file: FileIO, record: Record) -> int:
     if file.write(line) != len(line):
         raise OSError("No space left on device")
     return len(line)
-
-
-def _open_private(path: Path, mode: str) -> FileIO:
-    return FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
-
-
-def try_lock(path: Path, mode: str) -> FileIO | None:
-    """The open file, which holds the lock; or None if another holds it, or has deleted it meanwhile."""
-    file = _open_private(path, mode)
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-            return file
-    except (BlockingIOError, PermissionError, FileNotFoundError):
-        pass
-    except OSError:
-        file.close()
-        raise
-    file.close()
-    return None
 
 
 def _remove(segment: Segment) -> None:

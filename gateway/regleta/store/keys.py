@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, bindparam, or_, select
+from sqlalchemy import Connection, RowMapping, bindparam, or_, select
 
 from regleta.errors import NotFound, quoted
-from regleta.store import facts
+from regleta.store import kv
 from regleta.store.paging import Paging
-from regleta.store.tables import keys
-from regleta.times import now
+from regleta.store.tables import keys, now
 
-_SHOWN = [column for column in keys.c if column.name != "digest"]
+SHOWN = select(*(column for column in keys.c if column.name != "digest"))
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Holder(NamedTuple):
 def add(connection: Connection, digest: str, holder: Holder, label: str | None, by: str) -> Key:
     row = {**holder._asdict(), "digest": digest, "label": label, "created_at": now(), "created_by": by}
     connection.execute(keys.insert().values(row))
-    facts.advance(connection, "keys")
+    kv.advance(connection, "keys")
     return get(connection, holder.id)
 
 
@@ -48,26 +47,26 @@ def revoke(connection: Connection, key_id: str) -> Key:
     connection.execute(
         keys.update().where(keys.c.id == key_id, keys.c.revoked_at.is_(None)).values(revoked_at=now())
     )
-    facts.advance(connection, "keys")
+    kv.advance(connection, "keys")
     return get(connection, key_id)
 
 
 def restore(connection: Connection, key_ids: Iterable[str]) -> None:
     for key_id in key_ids:
         connection.execute(keys.update().where(keys.c.id == key_id).values(revoked_at=None))
-    facts.advance(connection, "keys")
+    kv.advance(connection, "keys")
 
 
 def get(connection: Connection, key_id: str) -> Key:
-    row = connection.execute(select(*_SHOWN).where(keys.c.id == key_id)).mappings().first()
+    row = connection.execute(SHOWN.where(keys.c.id == key_id)).mappings().first()
     if row is None:
         raise NotFound(f"No key has the id {quoted(key_id)}. `regleta keys` lists the ids.")
-    return _key(dict(row))
+    return from_row(row)
 
 
 def page(connection: Connection, paging: Paging) -> tuple[list[Key], str | None]:
-    rows, cursor = paging.fetch(connection, select(*_SHOWN), keys.c.created_at)
-    return [_key(dict(row)) for row in rows], cursor
+    rows, cursor = paging.fetch(connection, SHOWN, keys.c.created_at)
+    return [from_row(row) for row in rows], cursor
 
 
 def holders(connection: Connection) -> dict[str, Holder] | None:
@@ -87,7 +86,8 @@ def note_use(connection: Connection, times: Mapping[str, datetime]) -> None:
     )
 
 
-def _key(row: dict[str, Any]) -> Key:
+def from_row(shown: RowMapping) -> Key:
+    row = dict(shown)
     expired = row["expires_at"] is not None and row["expires_at"] <= now()
     return Key(
         name=row.pop("label") or row["agent"],

@@ -40,6 +40,10 @@ class Moment(TypeDecorator[datetime]):
         return None if value is None else moment(value)
 
 
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
 def microseconds(value: datetime) -> int:
     return (value - _EPOCH) // _MICROSECOND
 
@@ -62,7 +66,7 @@ revisions = Table(
     Column("number", BigInteger, nullable=False),
 )
 
-facts = Table(
+key_values = facts = Table(
     "regleta_facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False)
 )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from regleta.store.bulk import copy_rows
+from regleta.store.database import copy_rows
 from regleta.store.tables import usage
 
 

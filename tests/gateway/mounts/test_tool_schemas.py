@@ -12,8 +12,8 @@ from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY
 
 from regleta.mounts.definitions import check_lists
-from regleta.mounts.listing import Kind
-from regleta.mounts.schemas import InvalidSchema, repaired
+from regleta.mounts.listing import InvalidSchema, Kind
+from regleta.mounts.schemas import repaired
 from regleta.openai.function import Function
 from tests.support import listing
 from tests.support.mounting import stdio_mount, when_ready
