@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
+
+from regleta.text import unaccented
 
 MOUNT_NAME = re.compile(r"[a-z][a-z0-9-]*")
 RESERVED_MOUNT = "regleta"
@@ -24,8 +25,7 @@ def mount_name_problem(name: str) -> str | None:
 
 def as_mount_name(text: str) -> str:
     """The nearest thing to `text` that a mount may be called."""
-    unaccented = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    name = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
+    name = re.sub(r"[^a-z0-9]+", "-", unaccented(text, all_marks=True).lower()).strip("-")
     return f"mcp-{name}".rstrip("-") if mount_name_problem(name) else name
 
 

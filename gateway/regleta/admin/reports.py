@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,29 +10,19 @@ import anyio.to_thread
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from regleta.auth.agents import Directory
 from regleta.catalogue import Catalogue
 from regleta.hookspecs import MountState
 from regleta.masking import MASK, Secrets, keepable, masked_data
 from regleta.mounts.base import Failure, Mount
 from regleta.mounts.listing import Kind, LeftOut
 from regleta.mounts.loading import Contested, InstalledPlugin, Plugins
-from regleta.runtime.review import Review
 from regleta.settings import MountConfig, Settings
+from regleta.settings.credentials import declared_secrets as declared_secrets
 from regleta.settings.credentials import (
-    WEB_ADDRESS,
-    Span,
-    after_scheme,
     names_a_secret,
-    secret_spans,
-    with_flags,
+    shown_text,
 )
-
-# What follows one of these flags is a header, a variable or a login, under any name.
-_CARRIED = re.compile(r"(?:-H|--headers?|-e|--env|-u|--user)=[^:=]*+[:=] *+")
-# Some hosts take the key as a part of the path, so only the customary words are shown.
-_PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
-_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
+from regleta.settings.credentials import shown_arguments as shown_arguments
 
 _MOST_LEFT_OUT = 1000
 _LONGEST_TEXT = 500
@@ -43,31 +32,6 @@ _VALUES = ("default", "examples")
 IMPORT_WAIT = 5
 
 logger = logging.getLogger(__name__)
-
-
-def shown_text(text: str, name: str = "") -> str:
-    return _shown(text, secret_spans(text, name))
-
-
-def shown_arguments(arguments: list[str]) -> Iterator[str]:
-    for argument, flag in with_flags(arguments):
-        prefix = flag and f"{flag}="
-        if carried := _CARRIED.match(prefix + argument):
-            yield _shown(argument, [after_scheme(argument, carried.end() - len(prefix))])
-        else:
-            yield shown_text(argument, flag)
-
-
-def _shown(text: str, spans: list[Span]) -> str:
-    for start, end in reversed(spans):
-        text = text[:start] + MASK + text[end:]
-    return WEB_ADDRESS.sub(_shown_address, text)
-
-
-def _shown_address(found: re.Match[str]) -> str:
-    origin, path, query = found.groups()
-    origin = re.sub(r"(?<=//)[^:@]+(?=@)", MASK, origin)  # With no password, the user may be a token.
-    return origin + _PATH_PART.sub(MASK, path) + _QUERY_VALUE.sub(rf"\1{MASK}", query)
 
 
 def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
@@ -133,7 +97,7 @@ class AgentReport:
     warnings: list[str]
 
 
-def agent_reports(settings: Settings, directory: Directory, review: Review) -> list[AgentReport]:
+def agent_reports(settings: Settings, directory: Any, review: Any) -> list[AgentReport]:
     """It may search every name of the catalogue, so call it in a thread."""
     keys, warnings = settings.keys(), review.restriction_warnings(settings)
     return [

@@ -13,6 +13,8 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 
+from regleta.masking import MASK
+
 Span = tuple[int, int]
 
 # These read a name as lower-case words with single spaces: `privateKey` is "private key".
@@ -61,7 +63,7 @@ _BY_POSITION = (
     re.compile(r"https?://([^/:@\s]{16,}+)@"),
     re.compile(r"\bbearer +(?![a-z]{1,19}\b[.,]?(?:\s|$))([^\s\"']+)", re.IGNORECASE),
 )
-WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
+_WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
 _WORD = re.compile(r"[\w+-]{16,}+(?:\.[\w-]{16,}+)*+", re.ASCII)
 _ISSUED = re.compile(
     r"(?:(?:sk|rk|gh[opsur]|github_pat|glpat|xox[a-z]|hf|ntn|rgl)[_-]|AKIA|AIza|eyJ).*[A-Z0-9]"
@@ -71,6 +73,11 @@ _CAMEL_CASE = re.compile(r"[a-z]*+(?:[A-Z]{1,4}[a-z]{2,}+|[A-Z]?\d++)++")
 # Masked wherever they stand, "4096" and a password such as "postgres" would garble more than they hide.
 _SHORT_NUMBER = re.compile(r"[\d.]{1,7}")
 _SHORT_WORD = re.compile(r"[A-Za-z]{1,8}")
+# What follows one of these flags is a header, a variable or a login, under any name.
+_CARRIED = re.compile(r"(?:-H|--headers?|-e|--env|-u|--user)=[^:=]*+[:=] *+")
+# Some hosts take the key as a part of the path, so only the customary words are shown.
+_PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
+_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
 
 
 def names_a_secret(name: str) -> bool:
@@ -148,6 +155,31 @@ def after_scheme(text: str, start: int = 0, end: int | None = None) -> Span:
     return scheme.end() if scheme else start, end
 
 
+def shown_text(text: str, name: str = "") -> str:
+    return _shown(text, secret_spans(text, name))
+
+
+def shown_arguments(arguments: list[str]) -> Iterator[str]:
+    for argument, flag in with_flags(arguments):
+        prefix = flag and f"{flag}="
+        if carried := _CARRIED.match(prefix + argument):
+            yield _shown(argument, [after_scheme(argument, carried.end() - len(prefix))])
+        else:
+            yield shown_text(argument, flag)
+
+
+def _shown(text: str, spans: list[Span]) -> str:
+    for start, end in reversed(spans):
+        text = text[:start] + MASK + text[end:]
+    return _WEB_ADDRESS.sub(_shown_address, text)
+
+
+def _shown_address(found: re.Match[str]) -> str:
+    origin, path, query = found.groups()
+    origin = re.sub(r"(?<=//)[^:@]+(?=@)", MASK, origin)  # With no password, the user may be a token.
+    return origin + _PATH_PART.sub(MASK, path) + _QUERY_VALUE.sub(rf"\1{MASK}", query)
+
+
 def _words(name: str) -> str:
     return " ".join(_NAME_WORD.findall(name[-200:])).lower()
 
@@ -194,7 +226,7 @@ def _candidates(text: str, name: str) -> Iterator[Span]:
 
 
 def _by_shape(text: str, name: str) -> Iterator[Span]:
-    for address in WEB_ADDRESS.finditer(text):
+    for address in _WEB_ADDRESS.finditer(text):
         for word in _WORD.finditer(text, address.start(2), address.end()):
             is_commit = text[word.start() - 1] == "@"
             if not is_commit and (_HEX_OR_UUID.search(word[0]) or any(_mixed_runs(word[0]))):

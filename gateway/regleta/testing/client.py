@@ -6,9 +6,8 @@ from typing import Any, cast
 import httpx2
 from mcp import Client
 
-from regleta.app.memory import in_memory_server
+from regleta.app.gateway import Gateway, in_memory_server
 from regleta.mounts.plugin import PluginMount
-from regleta.runtime.gateway import Gateway
 
 
 class PluginClient(Client):
@@ -23,9 +22,8 @@ class PluginClient(Client):
         """Requests to the gateway's routes, such as `/plugins/<mount>/...`, as the agent and in memory."""
         # FastAPI is slow to import, and most plugins have no routes.
         from regleta.app.web import build_web_app
-        from regleta.transports.http import StreamableHTTP
 
-        app = build_web_app(self._gateway, StreamableHTTP(self._gateway))
+        app = build_web_app(self._gateway)
         return httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
             base_url="http://localhost",

@@ -8,10 +8,10 @@ from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 
+from regleta.app.gateway import Gateway
 from regleta.masking import Secrets
 from regleta.mounts.loading import Plugins
 from regleta.naming import as_mount_name
-from regleta.runtime.gateway import Gateway
 from regleta.settings.sources import validate_settings
 
 

@@ -8,9 +8,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from regleta.app.gateway import Gateway
 from regleta.errors import reason
 from regleta.mounts.base import STOP_GRACE, Mount
-from regleta.runtime.gateway import Gateway
 from regleta.testing.definitions import definition_breaches, settings_breaches
 
 # For a task or thread that has been told to end, and has yet to.

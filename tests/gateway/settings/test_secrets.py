@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from regleta.admin.reports import declared_secrets
 from regleta.features.clients.importing.merging import import_file
 from regleta.settings import MountConfig, load_settings
-from regleta.settings.credentials import names_a_secret, secrets_in
+from regleta.settings.credentials import declared_secrets, names_a_secret, secrets_in
 from regleta_openapi.plugin import Settings as OpenApiSettings
 from regleta_sql.plugin import Settings as SqlSettings
 from tests.support.mounting import unruly
