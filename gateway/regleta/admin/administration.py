@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
+from regleta.admin import queries
+from regleta.admin.queries import Activity, AuditRow, By, Filter, Paging, Span, parse_moment
 from regleta.admin.reports import MountReport, report_on
 from regleta.auth.key_owners import Owners
 from regleta.auth.keys import digest_of, new_key
@@ -21,13 +23,10 @@ from regleta.features.pins.records import Pin
 from regleta.runtime import reloading
 from regleta.runtime.gateway import Gateway
 from regleta.runtime.trials import Method, Trial, run_trial
-from regleta.store import StoreError, activity, approvals, audit, keys
-from regleta.store.activity import Activity, By, Span
+from regleta.store import StoreError, approvals, audit, keys
 from regleta.store.approvals import Approval
-from regleta.store.audit import AuditRow, Filter
 from regleta.store.keys import Key
-from regleta.store.paging import Paging
-from regleta.times import now, parse_moment
+from regleta.store.tables import now
 
 Changed = TypeVar("Changed")
 
@@ -46,7 +45,7 @@ class Administration:
         await self._saved()
         gateway = self.gateway
         (found, cursor), suspended = await gateway.store.read(
-            lambda it: (keys.page(it, paging), Owners(it).suspended_keys())
+            lambda it: (queries.key_page(it, paging), Owners(it).suspended_keys())
         )
         listed = [self._with_state_here(key, suspended) for key in found]
         if not gateway.serving and any(key.state == "suspended" for key in listed):
@@ -91,7 +90,7 @@ class Administration:
         return await self.gateway.upkeep.revocations.revoke(self._storable(key_id), self.by.name)
 
     async def approvals(self, paging: Paging, *, pending: bool) -> tuple[list[Approval], str | None]:
-        return await self.gateway.store.read(approvals.page, paging, pending=pending)
+        return await self.gateway.store.read(queries.approval_page, paging, pending=pending)
 
     async def decide(self, request_id: str, *, approve: bool) -> Approval:
         change = "approvals/approve" if approve else "approvals/deny"
@@ -124,7 +123,7 @@ class Administration:
 
     async def audit(self, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
         await self._saved()
-        return await self.gateway.store.search(audit.page, wanted, paging)
+        return await self.gateway.store.search(queries.audit_page, wanted, paging)
 
     async def audit_lines(self, wanted: Filter) -> AsyncIterator[bytes]:
         """JSON Lines, oldest first, in one piece or more."""
@@ -132,14 +131,14 @@ class Administration:
         cursor = None
         while True:
             paging = Paging(_EXPORT_PAGE, cursor, oldest_first=True)
-            lines, cursor = await self.gateway.store.search(audit.json_lines, wanted, paging)
+            lines, cursor = await self.gateway.store.search(queries.audit_lines, wanted, paging)
             yield lines
             if cursor is None:
                 return
 
     async def activity(self, span: Span, by: By) -> Activity:
         await self._saved()
-        return await self.gateway.store.search(activity.over, span, by)
+        return await self.gateway.store.search(queries.activity_over, span, by)
 
     def agent(self, name: str) -> Agent:
         directory = self.gateway.directory

@@ -7,10 +7,8 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 
 from regleta.admin.dependencies import Admin, Asked, Page, page
+from regleta.admin.queries import Activity, AuditRow, By, Filter, Span, parse_moment
 from regleta.calls import Outcome
-from regleta.store.activity import Activity, By, Span
-from regleta.store.audit import AuditRow, Filter
-from regleta.times import parse_moment
 
 JSON_LINES = "application/x-ndjson"
 

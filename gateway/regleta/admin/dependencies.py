@@ -9,10 +9,10 @@ from fastapi import Depends, HTTPException, Query, Request
 from pydantic import BaseModel
 
 from regleta.admin.administration import Administration
+from regleta.admin.queries import Paging
 from regleta.calls import ANONYMOUS, current_agent
 from regleta.catalogue import page_of
 from regleta.runtime.trials import Problem
-from regleta.store.paging import Paging
 
 Item = TypeVar("Item")
 

@@ -18,7 +18,7 @@ from typing import Any, cast
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from regleta.app.gc_tuning import Collector
-from regleta.mounts.open_files import file_limit
+from regleta.system import file_limit
 from regleta.transports.middleware import refusal
 
 MAX_HEADER_BYTES = 64 * 1024

@@ -13,7 +13,7 @@ from regleta.features.cluster.announcements import RELOAD, RESTART
 from regleta.runtime import reloading
 from regleta.runtime.gateway import Gateway
 from regleta.settings import Settings, load_again
-from regleta.settings.watching import watch_files
+from regleta.settings.sources import watch_files
 from regleta.store import StoreError
 
 _FOLLOW_EVERY = 0.5

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 from sqlalchemy import Connection
 
 from regleta.auth.changes import MOST_FILES, ConfigFile
-from regleta.store import audit, facts, keys
+from regleta.store import audit, keys, kv
 
 SUSPENDED_FOR = 86_400
 
@@ -44,7 +44,7 @@ class Owners:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._stored = facts.read(connection, _FACT) or {}
+        self._stored = kv.read(connection, _FACT) or {}
         self._owners = {agent: _Owner(**owner) for agent, owner in self._stored.items()}
 
     def suspended_keys(self) -> set[str]:
@@ -145,4 +145,4 @@ class Owners:
     def _save(self) -> None:
         record = {agent: asdict(owner) for agent, owner in self._owners.items()}
         if record != self._stored:
-            facts.write(self._connection, _FACT, record)
+            kv.write(self._connection, _FACT, record)

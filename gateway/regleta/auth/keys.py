@@ -8,8 +8,8 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from regleta.masking import KEY_PREFIX
-from regleta.store import Store, facts, keys
-from regleta.times import now
+from regleta.store import Store, keys, kv
+from regleta.store.tables import now
 
 
 def new_key() -> str:
@@ -69,11 +69,11 @@ class Keyring:
 
     async def save(self) -> None:
         if self._keys_are_set:
-            await self._store.write(facts.note_keys_were_set)
+            await self._store.write(kv.note_keys_were_set)
             self._keys_are_set = False
         if used := dict(self._used):
             await self._store.write(keys.note_use, used)
             self._used = dict(self._used.items() - used.items())
 
     def _read(self, connection: Connection) -> tuple[dict[str, keys.Holder] | None, bool]:
-        return keys.holders(connection), self._store.outlives_data_folder and facts.keys_were_set(connection)
+        return keys.holders(connection), self._store.outlives_data_folder and kv.keys_were_set(connection)

@@ -23,7 +23,7 @@ def list_approvals(
     as_json: options.AsJson = False,
 ) -> None:
     """List the calls that wait for approval, with their arguments."""
-    from regleta.store.paging import Paging
+    from regleta.admin.queries import Paging
 
     found, _ = administer(
         config, agent, lambda admin: admin.approvals(Paging(EVERY_ROW), pending=not everything)

@@ -9,7 +9,6 @@ from regleta.calls import Outcome
 from regleta.cli import options
 from regleta.cli.administering import administer, when
 from regleta.cli.output import print_json, print_table
-from regleta.times import parse_moment
 
 
 def audit(
@@ -27,8 +26,7 @@ def audit(
 ) -> None:
     """Show who did what, newest first."""
     from regleta.admin.administration import Administration
-    from regleta.store.audit import Filter
-    from regleta.store.paging import Paging
+    from regleta.admin.queries import Filter, Paging, parse_moment
 
     wanted = Filter(agent, name, mount, outcome, parse_moment(since, ahead=False) if since else None)
     output = sys.stdout.buffer

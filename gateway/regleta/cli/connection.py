@@ -107,8 +107,7 @@ async def _start_owner(gateway: Gateway, agent: str, kind: Kind, name: str) -> b
     await gateway.start(only=[mount])
     matches = gateway.view(gateway.directory.named(agent)).find_mounted(kind, name)
     return any(
-        entry.name == name and (not kind.is_uri or entry.section.offers_uri(entry.own_name))
-        for entry in matches
+        entry.name == name and (not kind.is_uri or entry.section.has_uri(entry.own_name)) for entry in matches
     )
 
 

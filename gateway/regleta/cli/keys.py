@@ -15,7 +15,7 @@ def list_keys(
     agent: options.AsAgent = None, config: options.Config = None, as_json: options.AsJson = False
 ) -> None:
     """List the issued keys."""
-    from regleta.store.paging import Paging
+    from regleta.admin.queries import Paging
 
     keys, _ = administer(config, agent, lambda admin: admin.keys(Paging(EVERY_ROW)))
     if as_json:

@@ -18,18 +18,21 @@ T = TypeVar("T")
 
 
 def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Secrets":
+    from regleta.app.stderr import unblock_stderr
     from regleta.logs import configure_logs
     from regleta.masking import Secrets
 
     secrets = Secrets(settings.secrets())
-    configure_logs(level, as_json=settings.env == "production", secrets=secrets, serving=serving)
+    if serving:
+        unblock_stderr()
+    configure_logs(level, as_json=settings.env == "production", secrets=secrets)
     return secrets
 
 
 def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
     from regleta.features.relocation.detection import Relocation
-    from regleta.mounts.open_files import raise_file_limit
     from regleta.runtime.gateway import Gateway
+    from regleta.system import raise_file_limit
 
     raise_file_limit()
     gc_tuning.overlook_the_libraries()

@@ -15,7 +15,7 @@ import pydantic_core
 from regleta import naming
 from regleta.auth.policy import Policy, Rules
 from regleta.calls import Call, Next, Outcome, Result
-from regleta.catalogue import Catalogue, View
+from regleta.catalogue import View
 from regleta.errors import DENIED, LIMITED, PENDING, Refused
 from regleta.masking import LONGEST_SECRET, MASK, Secrets, masked_data
 from regleta.mounts.listing import Kind
@@ -60,21 +60,12 @@ def unmatched(call: Call, seconds: float) -> Ending:
     if hidden := View(catalogue, _EVERYTHING).find(delivery.kind, call.name):
         name, owner = (hidden[0].name, hidden[0].mount) if len(hidden) == 1 else (call.name, None)
         return Ending(name, owner, "denied", seconds)
-    if delivery.kind is Kind.TOOL and (withholder := _withholder(catalogue, call.name)):
+    if delivery.kind is Kind.TOOL and (withholder := catalogue.withholder(call.name)):
         return Ending(call.name, withholder, "denied", seconds)
     mount = naming.apparent_mount(call.name, is_uri=delivery.kind.is_uri)
     allowed = delivery.view.permissions.allows_name(mount, call.name, call.name)
     known = mount if mount in catalogue.sections else None
     return Ending(call.name, known, "error" if allowed else "denied", seconds, exists=False)
-
-
-def _withholder(catalogue: Catalogue, name: str) -> str | None:
-    """The mount whose pin withholds a tool of this public or bare name."""
-    for mount, section in catalogue.sections.items():
-        for own in section.mount.withheld:
-            if name in (own, naming.public_name(mount, own, section.max_name_length)):
-                return mount
-    return None
 
 
 class Audit:

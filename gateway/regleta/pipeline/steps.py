@@ -101,7 +101,7 @@ def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
     data = error.data
     if isinstance(data, dict) and data.get("uri") == entry.own_name:
         data = data | {"uri": entry.name}
-    hint = "" if entry.section.offers_uri(entry.own_name) else view.suggestion(Kind.RESOURCE, entry.name)
+    hint = "" if entry.section.has_uri(entry.own_name) else view.suggestion(Kind.RESOURCE, entry.name)
     return MCPError(error.code, f"{error.message.rstrip('.')}.{hint}" if hint else error.message, data)
 
 

@@ -35,7 +35,7 @@ from regleta.runtime.sync import Upkeep
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig, Settings
 from regleta.settings.data_folder import DataFolder
-from regleta.store import Store, facts
+from regleta.store import Store, kv
 
 if TYPE_CHECKING:
     from regleta.features.cluster.replicas import Replicas
@@ -59,7 +59,7 @@ class Gateway:
         self.data_folder = DataFolder(settings.data_folder)
         self.store = Store(self.data_folder.store_file, settings.database_url)
         shared = self.store.outlives_data_folder
-        self.state_key = self.store.write_now(facts.state_key) if shared else self.data_folder.state_key
+        self.state_key = self.store.write_now(kv.state_key) if shared else self.data_folder.state_key
         self.keyring = Keyring(self.store)
         self.directory = Directory(settings, self.data_folder, self.keyring)
         self.plugins = plugins or Plugins()

@@ -15,7 +15,7 @@ from regleta.masking import Secrets
 from regleta.mounts.base import Mount, masked_answer
 from regleta.mounts.loading import Plugins
 from regleta.store import Store, StoreError
-from regleta.store.tables import facts
+from regleta.store.tables import key_values
 from regleta.tasks import background
 
 START_WAIT = 5
@@ -134,11 +134,11 @@ class RequiredMounts:
 
 
 def _plugins_with_middleware(connection: Connection) -> set[str]:
-    names = connection.scalars(select(facts.c.name).where(facts.c.name.startswith(_HAS_MIDDLEWARE)))
+    names = connection.scalars(select(key_values.c.name).where(key_values.c.name.startswith(_HAS_MIDDLEWARE)))
     return {name.removeprefix(_HAS_MIDDLEWARE) for name in names}
 
 
 def _note_middleware(connection: Connection, plugin: str, has_middleware: bool) -> None:
-    connection.execute(facts.delete().where(facts.c.name == _HAS_MIDDLEWARE + plugin))
+    connection.execute(key_values.delete().where(key_values.c.name == _HAS_MIDDLEWARE + plugin))
     if has_middleware:
-        connection.execute(facts.insert().values(name=_HAS_MIDDLEWARE + plugin, value=""))
+        connection.execute(key_values.insert().values(name=_HAS_MIDDLEWARE + plugin, value=""))

@@ -176,7 +176,7 @@ class Review:
         _, uri = _example(pattern)
         mount, own = naming.split_public_uri(uri) or ("", "")
         sections = self._catalogue.sections.items() if ":" in uri else ()
-        return [it for name, it in sections if it.offers_uri(uri) or (name == mount and it.offers_uri(own))]
+        return [it for name, it in sections if it.has_uri(uri) or (name == mount and it.has_uri(own))]
 
     def _matching(self, pattern: str) -> Iterator[str]:
         head, rules = WILDCARD.split(unquote(pattern), 1)[0], Rules([pattern], any_case=True)

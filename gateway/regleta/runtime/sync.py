@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 from regleta.auth.revocations import Revocations
 from regleta.features.cluster.announcements import RELOAD, Announcements
 from regleta.features.cluster.missed_reloads import Withdrawals
-from regleta.store import Store, activity, approvals, audit, facts, usage
+from regleta.store import Store, approvals, audit, kv, usage
+from regleta.store.tables import now
 from regleta.tasks import Job, PeriodicTask
-from regleta.times import now
 
 if TYPE_CHECKING:
     from regleta.runtime.gateway import Gateway
@@ -34,13 +34,13 @@ logger = logging.getLogger(__name__)
 class Follower:
     """Calls a topic's job whenever any process has changed that topic."""
 
-    def __init__(self, store: Store, jobs: Mapping[facts.Topic, Job]) -> None:
+    def __init__(self, store: Store, jobs: Mapping[kv.Topic, Job]) -> None:
         self._store = store
         self._jobs = jobs
         self._seen: dict[str, int] = {}
 
     async def __call__(self) -> None:
-        current = await self._store.read(facts.current)
+        current = await self._store.read(kv.current)
         for topic, job in self._jobs.items():
             if topic in current and current[topic] != self._seen.get(topic):
                 await job()
@@ -169,7 +169,7 @@ class Upkeep:
         await store.write(audit.forget_writers)
         days = self._gateway.settings.audit_days
         before = now() - timedelta(days=days) if days else None
-        await store.write(activity.prune, before)
+        await store.write(audit.prune_activity, before)
         if before:
             await store.write(approvals.prune, before)
             while await store.write(audit.prune, before):  # noqa: ASYNC110 - a pause, not a poll

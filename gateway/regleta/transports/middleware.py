@@ -13,9 +13,9 @@ from regleta.auth.authentication import CALLER, SERVING, Caller, CannotCheck, To
 from regleta.calls import ANONYMOUS, acting_as
 from regleta.errors import quoted
 from regleta.features.oidc import metadata
-from regleta.hosts import is_loopback
 from regleta.runtime.gateway import Gateway
 from regleta.settings import Settings
+from regleta.system import is_loopback
 from regleta.transports.messages import BadMessage, read_body, replaying
 
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.

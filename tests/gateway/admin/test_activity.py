@@ -9,9 +9,10 @@ from statistics import mean
 import pytest
 from sqlalchemy import create_engine, func, select
 
-from regleta.store import activity, audit, migrations, tables
+from regleta.admin import queries
+from regleta.store import audit, migrations, tables
 from regleta.store.audit import Entry
-from regleta.times import now
+from regleta.store.tables import now
 from tests.support.postgres import throwaway_postgres
 
 DAY = 86_400
@@ -69,10 +70,10 @@ def test_the_totals_of_several_writers_agree_with_the_rows(engine):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(write, range(0, len(calls), 250)))
     with engine.begin() as connection:
-        activity.prune(connection, None)
+        audit.prune_activity(connection, None)
         for span, length in SPANS.items():
             for by, count in (("agent", 3), ("mount", 9)):
-                found = activity.over(connection, span, by)
+                found = queries.activity_over(connection, span, by)
                 starts, step = [int(start.timestamp()) for start in found.times], found.step_seconds
                 assert (len(starts) * step, len(found.series)) == (length, count)
                 shown = [call for call in calls if call.time >= starts[0] * 10**6]
@@ -85,7 +86,7 @@ def test_the_totals_of_several_writers_agree_with_the_rows(engine):
                     own = [c for name, c in named if series.name == (name if name in busiest else "(other)")]
                     check(series, own, starts, step)
 
-        activity.prune(connection, now() - timedelta(days=2))
+        audit.prune_activity(connection, now() - timedelta(days=2))
         oldest = connection.scalar(select(func.min(tables.activity.c.start)))
         assert 2 * DAY - 7200 < time.time() - oldest < 2 * DAY + 7260
 

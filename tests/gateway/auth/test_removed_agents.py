@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from regleta.admin.administration import Administration
+from regleta.admin.queries import Paging
 from regleta.app.reloads import join_the_others
 from regleta.auth import key_owners as owners
 from regleta.masking import Secrets
 from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import StoreError, approvals
-from regleta.store.paging import Paging
 
 HEAD = 'plugins = []\nadmin_key = "admin-key"\n'
 ANA, BOB, EVE = (f'agents.{name}.allow = ["{name}_*"]\n' for name in ("ana", "bob", "eve"))

@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 import httpx2
 import pytest
 
+from regleta.admin.queries import parse_moment
 from regleta.pipeline.audit import LONGEST_ARGUMENTS
-from regleta.times import parse_moment
 from tests.support.clients import over_http, over_stdio, until
 from tests.support.processes import REGLETA, eventually
 

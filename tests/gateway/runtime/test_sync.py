@@ -3,7 +3,7 @@ import asyncio
 from regleta.masking import Secrets
 from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
-from regleta.store import facts as revisions
+from regleta.store import kv as revisions
 
 
 async def test_a_stop_during_a_reading_of_the_store_logs_no_failure(configure, caplog, monkeypatch):

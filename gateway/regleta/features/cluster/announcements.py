@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from regleta.store import Store, facts
+from regleta.store import Store, kv
 
 RELOAD = "config"
 RESTART = "restart:"
@@ -27,7 +27,7 @@ class Announcements:
 
     async def join(self) -> None:
         """Until then nothing is announced, and what was announced before is no news."""
-        self.seen = await self._store.read(facts.current)
+        self.seen = await self._store.read(kv.current)
         self.joined = True
 
     def add(self, topic: str) -> None:
@@ -50,11 +50,11 @@ class Announcements:
     async def news(self) -> list[str]:
         """What others have announced since the last call, a reload first."""
         async with self._turn:
-            before, self.seen = self.seen, await self._store.read(facts.current)
+            before, self.seen = self.seen, await self._store.read(kv.current)
         changed = (topic for topic, number in self.seen.items() if number != before.get(topic))
         return sorted(topic for topic in changed if topic == RELOAD or topic.startswith(RESTART))
 
 
 def _advance(connection: Connection, topic: str) -> int:
-    facts.advance(connection, topic)
-    return facts.current(connection)[topic]
+    kv.advance(connection, topic)
+    return kv.current(connection)[topic]

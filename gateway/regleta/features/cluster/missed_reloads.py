@@ -22,7 +22,7 @@ from regleta.auth.agents import Withheld
 from regleta.auth.changes import OIDC, Access, ConfigFile, Reload, Rule, Start, Withdrawal
 from regleta.auth.key_owners import Owners
 from regleta.features.cluster.announcements import RELOAD
-from regleta.store import approvals, audit, facts
+from regleta.store import approvals, audit, kv
 
 if TYPE_CHECKING:
     from regleta.runtime.gateway import Gateway
@@ -104,7 +104,7 @@ class Withdrawals:
         if not at_once and seen.get(_TOPIC) == self._revision:
             return
         unsaved = list(self._unsaved)
-        current, known = await self._gateway.store.read(lambda it: (facts.current(it), _read(it)))
+        current, known = await self._gateway.store.read(lambda it: (kv.current(it), _read(it)))
         if at_once or current.get(RELOAD) == seen.get(RELOAD):
             for each in (*unsaved, *self._unsaved):
                 each.change.apply_to(known)
@@ -175,7 +175,7 @@ class Withdrawals:
 
 
 def _read(connection: Connection) -> dict[Rule, Withdrawal]:
-    return {Rule(*rule): Withdrawal(*withdrawal) for rule, withdrawal in facts.read(connection, _TOPIC) or ()}
+    return {Rule(*rule): Withdrawal(*withdrawal) for rule, withdrawal in kv.read(connection, _TOPIC) or ()}
 
 
 def _store(connection: Connection, unsaved: _Unsaved) -> None:
@@ -184,10 +184,10 @@ def _store(connection: Connection, unsaved: _Unsaved) -> None:
     withdrawals = dict(before)
     change.apply_to(withdrawals)
     if withdrawals != before:
-        facts.write(connection, _TOPIC, list(withdrawals.items()))
+        kv.write(connection, _TOPIC, list(withdrawals.items()))
     # Also with no change, for a worker that waits to hear what it has missed.
     if withdrawals != before or (isinstance(change, Reload) and not change.followed):
-        facts.advance(connection, _TOPIC)
+        kv.advance(connection, _TOPIC)
     if removed := unsaved.removed_agents:
         approvals.expire_for(connection, removed)
     if unsaved.owns_keys:

@@ -21,7 +21,7 @@ from regleta.app.signals import on_signal
 from regleta.cli.local import new_gateway, run
 from regleta.errors import RegletaError, sole
 from regleta.settings import Settings
-from regleta.settings.watching import watch_files
+from regleta.settings.sources import watch_files
 
 Subject = Literal[
     # To a worker.

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, OnErrorOmit, ValidationError
 
 from regleta import __version__
 from regleta.errors import RegletaError, quoted, reason
-from regleta.hosts import is_loopback
+from regleta.system import is_loopback
 from regleta.tasks import background
 
 COOL_DOWN = 5

@@ -2,8 +2,8 @@
 
 import re
 
-from regleta.hosts import is_loopback
 from regleta.settings.tables import OidcConfig
+from regleta.system import is_loopback
 from regleta.transports.http import PATHS
 
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"

@@ -11,9 +11,8 @@ from sqlalchemy import Connection, RowMapping, select
 
 from regleta.errors import Conflict, NotFound, quoted
 from regleta.logs import visible
-from regleta.store import facts
-from regleta.store.tables import by_code_point, pinned_mounts, pins
-from regleta.times import now
+from regleta.store import kv
+from regleta.store.tables import by_code_point, now, pinned_mounts, pins
 
 Digests = dict[str, dict[str, str]]
 """By mount, and then by the tool's own name."""
@@ -89,7 +88,7 @@ def accept(connection: Connection, mounts: list[str], name: str, digest: str | N
         raise Conflict(f"The tool {quoted(name)} has changed again. Look at the new difference first.")
     now_accepted = {"accepted": row["proposed"], "accepted_digest": row["proposed_digest"]}
     _change(connection, row["mount"], row["tool"], now_accepted | _NO_PROPOSAL)
-    facts.advance(connection, "pins")
+    kv.advance(connection, "pins")
     return _pin(row)
 
 
@@ -101,7 +100,7 @@ def _accept_all(connection: Connection, mount: str, tools: Mapping[str, Sighting
     ]
     if rows:
         connection.execute(pins.insert().values(mount=mount, seen_at=now()), rows)
-    facts.advance(connection, "pins")
+    kv.advance(connection, "pins")
 
 
 def _change(connection: Connection, mount: str, tool: str, values: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
-from regleta import naming
+from regleta.catalogue import public_name
 from regleta.features.pins import records
 from regleta.features.pins.records import Sighting
 from regleta.masking import Secrets, keepable, masked_data
@@ -113,11 +113,7 @@ class Pins:
         tools = {name: mount.listing.originals.get(name, tool) for name, tool in mount.listing.tools.items()}
         return {
             _key(own): Sighting(
-                naming.public_name(mount.name, own, max_name_length)
-                if mount.config.prefix
-                else keepable(own),
-                definition,
-                _digest(definition),
+                keepable(public_name(mount, own, max_name_length)), definition, _digest(definition)
             )
             for own, definition in tools.items()
         }

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from regleta.store import audit, facts, tables
+from regleta.store import audit, kv, tables
 from regleta.store.audit import Entry
 from regleta.store.database import Store
 
@@ -43,16 +43,16 @@ def copy_store(source: Store, target: Store) -> None:
 
 
 def _identity(connection: Connection) -> str:
-    if facts.read(connection, _STORE_ID) is None:
-        facts.write(connection, _STORE_ID, secrets.token_hex(8))
-    return str(facts.read(connection, _STORE_ID))
+    if kv.read(connection, _STORE_ID) is None:
+        kv.write(connection, _STORE_ID, secrets.token_hex(8))
+    return str(kv.read(connection, _STORE_ID))
 
 
 def _small_tables(connection: Connection) -> tuple[dict[Table, Rows], dict[str, Any]]:
     rows: dict[Table, Rows] = {
         table: list(map(dict, connection.execute(select(table)).mappings())) for table in _SMALL
     }
-    return rows, facts.read(connection, _KEY_OWNERS) or {}
+    return rows, kv.read(connection, _KEY_OWNERS) or {}
 
 
 def _merge(connection: Connection, writer: str, rows: dict[Table, Rows], owners: dict[str, Any]) -> None:
@@ -64,7 +64,7 @@ def _merge(connection: Connection, writer: str, rows: dict[Table, Rows], owners:
             active = keys.update().where(keys.c.id == key["id"], keys.c.revoked_at.is_(None))
             connection.execute(active.values(revoked_at=key["revoked_at"]))
     if owners:
-        facts.write(connection, _KEY_OWNERS, owners | (facts.read(connection, _KEY_OWNERS) or {}))
+        kv.write(connection, _KEY_OWNERS, owners | (kv.read(connection, _KEY_OWNERS) or {}))
     _add_missing(connection, tables.approvals, rows[tables.approvals])
     # A mount's pins are one list. Adding to the target's would accept tools that its admins never saw.
     pinned = set(connection.scalars(select(tables.pinned_mounts.c.mount)))
@@ -75,7 +75,7 @@ def _merge(connection: Connection, writer: str, rows: dict[Table, Rows], owners:
         spent = [{name: row[name] for name in columns} | {"process": writer} for row in rows[tables.usage]]
         _add_missing(connection, tables.usage, spent)
     for topic in ("keys", "approvals", "pins"):
-        facts.advance(connection, topic)
+        kv.advance(connection, topic)
 
 
 def _add_missing(connection: Connection, table: Table, rows: Rows) -> None:

@@ -17,12 +17,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from regleta import system
 from regleta.errors import ConfigError, RegletaError
 from regleta.features.relocation.copying import contents, copy_store
 from regleta.settings import Settings
 from regleta.settings.data_folder import KEYS_MARKER, STATE_KEY, STORE_FILE, DataFolder, shared_data_folder
 from regleta.settings.sources import CONFIG_NAME
-from regleta.store import Store, database, facts, journal
+from regleta.store import Store, database, journal, kv
 from regleta.store.database import POSTGRESQL_JOURNALS
 
 _UNFINISHED = "copy-is-unfinished"
@@ -242,7 +243,7 @@ class Relocation:
                 if _exists(source.folder / KEYS_MARKER):
                     folder.keys_marker.touch()
                     if self._here.in_postgresql:
-                        store.write_now(facts.note_keys_were_set)
+                        store.write_now(kv.note_keys_were_set)
                 if source.store_file:
                     with closing(Store(source.store_file)) as earlier:
                         copy_store(earlier, store)
@@ -367,7 +368,7 @@ def _locked(folder: Path) -> Iterator[None]:
     deadline = time.monotonic() + _LOCK_WAIT
     with ExitStack() as held:
         with suppress(OSError):
-            while (lock := journal.try_lock(folder / "copy.lock", "ab")) is None:
+            while (lock := system.try_lock(folder / "copy.lock", "ab")) is None:
                 if time.monotonic() > deadline:
                     raise ConfigError(f"Another process is copying {folder}. Try again when it has finished.")
                 time.sleep(0.05)

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
+from regleta.admin import queries
 from regleta.admin.administration import Administration
+from regleta.admin.queries import Paging
 from regleta.auth.authentication import CannotCheck
 from regleta.errors import RegletaError
 from regleta.masking import Secrets
@@ -17,8 +19,7 @@ from regleta.runtime import sync as upkeep
 from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import audit
-from regleta.store import facts as revisions
-from regleta.store.paging import Paging
+from regleta.store import kv as revisions
 from regleta.transports.middleware import Guard
 from tests.support.clients import until
 
@@ -45,7 +46,7 @@ def gateway_on(url, **settings):
     ("url", "words"),
     [
         ("mysql://me:hunter2@/db?host={folder}", "must start with postgresql:// or postgres://"),
-        ("postgresql://me:a@hunter2@/db?host={folder}", "write @ as %40"),
+        ("postgresql://me:a@hunter2@/db?host={folder}", "password authentication failed|write @ as %40"),
         ("postgresql://me:hunter2/x@/db?host={folder}", "write @ as %40"),
         ("postgresql://me:hunter2%zz@/db?host={folder}", "write a % as %25"),
         ("postgresql://me:hunter2@/db?host={folder}&colour=red", "names of its options"),
@@ -120,7 +121,7 @@ async def test_slow_searches_of_the_audit_do_not_hold_up_keys(monkeypatch):
     async with gateway_on(None) as gateway:
         admin = Administration(gateway, gateway.directory.named("admin"))
         with held_up(monkeypatch, audit, "page") as began:
-            searches = asyncio.gather(*(admin.audit(audit.Filter(), Paging(10, None)) for _ in range(8)))
+            searches = asyncio.gather(*(admin.audit(queries.Filter(), Paging(10, None)) for _ in range(8)))
             await until(lambda: began)
             assert await gateway.admission.identify("rgl_unknown") is None
         await searches

@@ -12,13 +12,14 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
+from regleta.admin import queries
+from regleta.admin.queries import Filter, Paging
 from regleta.cli.administering import EVERY_ROW
 from regleta.features.pins import records as pins
-from regleta.store import Store, StoreError, activity, approvals, audit, keys, usage
-from regleta.store.audit import Entry, Filter
+from regleta.store import Store, StoreError, approvals, audit, keys, usage
+from regleta.store.audit import Entry
 from regleta.store.journal import AuditLog
-from regleta.store.paging import Paging
-from regleta.times import now
+from regleta.store.tables import now
 
 NAMES = ["a_b", "aXb", "A_B", "a%b", "a!b", "a\\b", "\xe9", "\xc9", "file:///x", "\\N", "a\t\r\n\\.\n"]
 
@@ -83,18 +84,18 @@ def test_the_audit_is_filtered_paged_charted_and_pruned_alike(both, monkeypatch)
         Filter(since=now() - timedelta(hours=1)),
     ]
     for wanted in globs + others:
-        assert both(audit.page, wanted, Paging(20))[0], wanted
+        assert both(queries.audit_page, wanted, Paging(20))[0], wanted
     for oldest_first in (True, False):
-        lines, cursor = both(audit.json_lines, Filter(), Paging(700, None, oldest_first))
-        rest, end = both(audit.json_lines, Filter(), Paging(EVERY_ROW, cursor, oldest_first))
+        lines, cursor = both(queries.audit_lines, Filter(), Paging(700, None, oldest_first))
+        rest, end = both(queries.audit_lines, Filter(), Paging(EVERY_ROW, cursor, oldest_first))
         assert (len(set((lines + rest).splitlines())), end) == (1200, None)
     for span in ("15m", "6h", "24h", "30d"):
         for by in ("agent", "mount"):
-            assert sum(both(activity.over, span, by).total.calls)
-    for prune in (audit.prune, activity.prune):
+            assert sum(both(queries.activity_over, span, by).total.calls)
+    for prune in (audit.prune, audit.prune_activity):
         both(prune, now() - timedelta(days=1))
-    left = len(both(audit.page, Filter(), Paging(EVERY_ROW))[0])
-    assert 0 < left == sum(both(activity.over, "30d", "agent").total.calls) < 1200
+    left = len(both(queries.audit_page, Filter(), Paging(EVERY_ROW))[0])
+    assert 0 < left == sum(both(queries.activity_over, "30d", "agent").total.calls) < 1200
 
 
 def test_keys_approvals_and_pins_go_through_their_lives_alike(both):
@@ -102,15 +103,15 @@ def test_keys_approvals_and_pins_go_through_their_lives_alike(both):
         for number, life in enumerate([None, now() - timedelta(1), now() + timedelta(1)]):
             keys.add(connection, f"digest{number}", keys.Holder(f"a{number}", "bot", life), None, "admin")
         keys.revoke(connection, "a2")
-        first, cursor = keys.page(connection, Paging(2))
-        states = [key.state for key in first + keys.page(connection, Paging(2, cursor))[0]]
+        first, cursor = queries.key_page(connection, Paging(2))
+        states = [key.state for key in first + queries.key_page(connection, Paging(2, cursor))[0]]
 
         call = {"method": "tools/call", "name": "pay", "mount": "till", "arguments": {"sum": 2**70}}
         asked = approvals.ask(connection, "print", "bot", lambda: call, timedelta(1))
         approvals.decide(connection, asked.id, "admin", timedelta(1), approve=True)
         taken = [approvals.take(connection, asked.id)[1] for _ in range(2)]
         approvals.prune(connection, now())
-        left, _ = approvals.page(connection, Paging(EVERY_ROW), pending=False)
+        left, _ = queries.approval_page(connection, Paging(EVERY_ROW), pending=False)
 
         for tools in ({}, {name: pins.Sighting(name, {"name": name}, name) for name in NAMES}):
             pins.record(connection, "till", tools, withdraw=True)
@@ -146,7 +147,7 @@ def test_stores_that_open_together_migrate_once_and_write_side_by_side(open_stor
             seen += spent
         for writer in writers:
             writer.result()
-    assert (len(seen), sum(reader.read_now(activity.over, "30d", "agent").total.calls)) == (20, 1200)
+    assert (len(seen), sum(reader.read_now(queries.activity_over, "30d", "agent").total.calls)) == (20, 1200)
     assert postgres.run(url, "SELECT count(*) FROM regleta_version") == [(1,)]
 
 
@@ -154,7 +155,7 @@ async def test_the_audit_does_not_wait_for_other_writers_nor_choke_on_text(open_
     store, odd = open_store(), Entry.of_change("a\x00", "reload", "b\ud800", "c\x00")
     with open_store()._backend.transaction("write"):
         await store.append(audit.add_once, "writer", 0, [odd])
-    ((row,), _) = await store.read(audit.page, Filter(), Paging(9))
+    ((row,), _) = await store.read(queries.audit_page, Filter(), Paging(9))
     assert (row.agent, row.name, row.detail) == ("a\ufffd", "b\ufffd", "c\ufffd")
 
 
@@ -171,8 +172,8 @@ async def test_a_batch_whose_commit_was_not_acknowledged_is_written_once(open_st
         for entry in entries(seed, 10):
             log.add(entry)
         await asyncio.gather(log.save(), return_exceptions=True)
-    rows, _ = await store.read(audit.page, Filter(), Paging(99))
-    charted = await store.read(activity.over, "30d", "agent")
+    rows, _ = await store.read(queries.audit_page, Filter(), Paging(99))
+    charted = await store.read(queries.activity_over, "30d", "agent")
     assert (len(log), len(rows), sum(charted.total.calls)) == (0, 30, 30)
 
 

@@ -10,7 +10,7 @@ from regleta.features.cluster.announcements import RELOAD, Announcements
 from regleta.masking import Secrets
 from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
-from regleta.store import facts as revisions
+from regleta.store import kv as revisions
 from tests.support.mounting import alive, unruly, value_of, when_ready
 from tests.support.processes import eventually
 

@@ -16,7 +16,7 @@ from regleta.features.relocation import detection as relocation
 from regleta.features.relocation.detection import Relocation
 from regleta.settings import load_settings
 from regleta.settings.data_folder import DataFolder
-from regleta.store import Store, StoreError, audit, facts, tables
+from regleta.store import Store, StoreError, audit, kv, tables
 from regleta.store.audit import Entry
 from tests.support.postgres import throwaway_postgres
 
@@ -157,7 +157,7 @@ def test_database_url_waits_for_the_copy_which_keeps_what_postgresql_has(postgre
     folder = Path(".regleta").absolute()
     before = released_data(folder)
     with closing(Store(folder / "regleta.db")) as store:
-        store.write_now(facts.write, "key-owners", {"bot": {"table": "digest"}})
+        store.write_now(kv.write, "key-owners", {"bot": {"table": "digest"}})
     configure(f'database_url = "{postgres.create()}"')
     url = load_settings().database_url
     with closing(Store(folder / "regleta.db", url)) as store:
@@ -184,8 +184,8 @@ def test_database_url_waits_for_the_copy_which_keeps_what_postgresql_has(postgre
     assert rows_in(folder, url) == {name: sorted(before[name] + there[name]) for name in before}
     assert not (folder / "regleta.db").exists()
     with closing(Store(folder / "regleta.db", url)) as store:
-        assert store.read_now(facts.keys_were_set)
-        assert "bot" in store.read_now(facts.read, "key-owners")
+        assert store.read_now(kv.keys_were_set)
+        assert "bot" in store.read_now(kv.read, "key-owners")
 
     configure("")
     with pytest.raises(ConfigError, match="database_url is not set"):
