@@ -26,6 +26,7 @@ from regleta.hookspecs import MountState
 from regleta.masking import Secrets
 from regleta.mounts.definitions import check_lists, updated_offer
 from regleta.mounts.listing import Kind, Listing, MaskedOffers, read_list
+from regleta.mounts.schemas import repaired
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
@@ -253,7 +254,7 @@ class Mount(ABC):
     async def _read_lists(self, kinds: Iterable[Kind], *, announced: bool = True) -> None:
         async with self._reading:  # Or a slow reading could overwrite a later one.
             lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
-            checked = await asyncio.to_thread(check_lists, lists)
+            checked = await asyncio.to_thread(check_lists, lists, repaired)
         self.listing = updated_offer(self.name, self.listing, checked, keep_equal=not announced)
 
     async def refresh(self, kinds: Iterable[Kind]) -> bool:

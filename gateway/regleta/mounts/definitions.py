@@ -11,8 +11,7 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 from pydantic import ValidationError
 
 from regleta.errors import quoted
-from regleta.mounts.listing import Definition, InvalidSchema, Kind, LeftOut, Listing
-from regleta.mounts.schemas import repaired
+from regleta.mounts.listing import Definition, InvalidSchema, Kind, LeftOut, Listing, RepairSchema
 from regleta.sdk import for_older_clients
 
 _MOST_LOGGED = 100
@@ -31,9 +30,9 @@ class _Unusable(Exception):
     """Why a definition is left out."""
 
 
-def check_lists(lists: Mapping[Kind, Sequence[Any]]) -> dict[Kind, CheckedList]:
-    """Takes the lists as the server sent them. It is for a worker thread."""
-    return {kind: _check_list(kind, items) for kind, items in lists.items()}
+def check_lists(lists: Mapping[Kind, Sequence[Any]], repair: RepairSchema) -> dict[Kind, CheckedList]:
+    """Repairs or leaves out what would make a client refuse a whole list. It is for a worker thread."""
+    return {kind: _check_list(kind, items, repair) for kind, items in lists.items()}
 
 
 def updated_offer(
@@ -53,14 +52,14 @@ def updated_offer(
     return offer
 
 
-def _check_list(kind: Kind, items: Sequence[Any]) -> CheckedList:
+def _check_list(kind: Kind, items: Sequence[Any], repair: RepairSchema) -> CheckedList:
     checked = CheckedList()
     for item in items:
         try:
             own = served = item
             if kind is Kind.TOOL and isinstance(item, dict):
                 own = _with_input_type(item)
-                served = _with_valid_schemas(own)
+                served = _with_valid_schemas(own, repair)
             _check_protocol(kind, served)
         except _Unusable as error:
             name = item.get(kind.id_field, "") if isinstance(item, dict) else ""
@@ -82,12 +81,12 @@ def _with_input_type(tool: Definition) -> Definition:
     return tool
 
 
-def _with_valid_schemas(tool: Definition) -> Definition:
+def _with_valid_schemas(tool: Definition, repair: RepairSchema) -> Definition:
     for side in ("inputSchema", "outputSchema"):
         if not isinstance(given := tool.get(side), dict):
             continue
         try:
-            schema = repaired(given)
+            schema = repair(given)
         except InvalidSchema as error:
             raise _Unusable(f"{'.'.join([side, *error.path])}: {error.problem}") from None
         if side == "inputSchema":

@@ -21,6 +21,8 @@ APPS_EXTENSION = "io.modelcontextprotocol/ui"
 
 Definition = dict[str, Any]
 Schema = dict[str, Any]
+RepairSchema = Callable[[Schema], Schema]
+"""Gives a valid schema itself, or else a valid copy, or raises `InvalidSchema`."""
 
 logger = logging.getLogger(__name__)
 

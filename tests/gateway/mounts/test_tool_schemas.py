@@ -91,7 +91,7 @@ def test_a_pattern_of_any_dialect_passes(pattern):
     ],
 )
 def test_what_takes_a_guess_is_left_out_alone(definition, reason):
-    checked = check_lists({Kind.TOOL: [definition, tool("sound")]})[Kind.TOOL]
+    checked = check_lists({Kind.TOOL: [definition, tool("sound")]}, repaired)[Kind.TOOL]
     assert checked.served == [tool("sound")]
     assert [reason in it.reason for it in checked.left_out] == [True], checked.left_out
 
@@ -130,7 +130,7 @@ def test_every_real_tool_stays_listed_and_only_an_invalid_one_changes(data):
     proxy = json.loads((data / "tools/mcpproxy/corpus_v2.tools.json").read_bytes())["tools"]
     schemas = [it["inputSchema"] for it in live] + [it["schema"] for it in proxy]
     tools = [{"name": str(number), "inputSchema": schema} for number, schema in enumerate(schemas)]
-    checked = check_lists({Kind.TOOL: tools})[Kind.TOOL]
+    checked = check_lists({Kind.TOOL: tools}, repaired)[Kind.TOOL]
     assert len(checked.served) == 572
     assert [is_valid(it["inputSchema"]) for it in checked.originals.values()] == [False]
     assert all(is_valid(checked.served[int(name)]["inputSchema"]) for name in checked.originals)
