@@ -24,8 +24,7 @@ from regleta.calls import Middleware, Result
 from regleta.errors import DENIED, LIMITED, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
 from regleta.masking import Secrets
-from regleta.mounts.definitions import check_lists, updated_offer
-from regleta.mounts.listing import Kind, Listing, MaskedOffers, read_list
+from regleta.mounts.listing import Kind, Listing, MaskedOffers, check_lists, read_list, updated_offer
 from regleta.mounts.schemas import repaired
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 __all__ = ["PluginClient", "ServePlugin", "check_plugin"]
 
 if TYPE_CHECKING:
-    from regleta.testing.client import PluginClient
     from regleta.testing.contract import check_plugin
-    from regleta.testing.serving import ServePlugin
+    from regleta.testing.serving import PluginClient, ServePlugin
 else:
-    _HOMES = {"PluginClient": "client", "ServePlugin": "serving", "check_plugin": "contract"}
+    _HOMES = {"PluginClient": "serving", "ServePlugin": "serving", "check_plugin": "contract"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

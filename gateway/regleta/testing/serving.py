@@ -1,16 +1,83 @@
-"""Serves a plugin through the real gateway, in memory, to one agent."""
+"""Serves a plugin to one agent, through a real gateway in memory that knows only what the test gives it."""
 
+import os
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
+import httpx2
+from mcp import Client
+from mcp.server.mcpserver import MCPServer
+
+from regleta.app.gateway import Gateway, in_memory_server
 from regleta.calls import ANONYMOUS
 from regleta.errors import ConfigError, RegletaError
-from regleta.testing.client import PluginClient
-from regleta.testing.gateways import build_gateway, mount_name
+from regleta.masking import Secrets
+from regleta.mounts.loading import Plugins
+from regleta.mounts.plugin import PluginMount
+from regleta.naming import as_mount_name
+from regleta.settings.sources import validate_settings
+
+
+def mount_name(plugin: object) -> str:
+    """What the plugin would be mounted as: `regleta_notes.plugin` gives `notes`."""
+    match plugin:
+        case str():
+            own = plugin
+        case MCPServer():
+            own = plugin.name
+        case ModuleType():
+            own = plugin.__name__.partition(".")[0].removeprefix("regleta_")
+        case _:
+            own = "plugin"
+    return as_mount_name(own)
+
+
+def build_gateway(
+    mounts: Mapping[str, tuple[object, Mapping[str, Any] | None]], data_dir: Path, **more: Any
+) -> Gateway:
+    """`mounts` gives each mount's plugin and settings, and `more` any other keys of the config."""
+    tables = {
+        name: {"plugin": plugin if isinstance(plugin, str) else name, "settings": dict(settings or {})}
+        for name, (plugin, settings) in mounts.items()
+    }
+    given = {name: plugin for name, (plugin, _) in mounts.items() if not isinstance(plugin, str)}
+    config = validate_settings({"the test": {"plugins": [], "mounts": tables, "data_dir": data_dir, **more}})
+    # The rest of the environment stays, so that a test can set a variable that its plugin reads.
+    config.variables.update(
+        (name, value) for name, value in os.environ.items() if not name.startswith(("REGLETA_", "OTEL_"))
+    )
+    return Gateway(config, Secrets(config.secrets()), plugins=Plugins(given))
+
+
+class PluginClient(Client):
+    def __init__(self, gateway: Gateway, mount: str, agent: str, **options: Any) -> None:
+        super().__init__(in_memory_server(gateway, agent), **options)
+        self._gateway = gateway
+        self._mount = mount
+        self._key = gateway.settings.keys().get(agent)
+
+    @cached_property
+    def http(self) -> httpx2.AsyncClient:
+        """Requests to the gateway's routes, such as `/plugins/<mount>/...`, as the agent and in memory."""
+        # FastAPI is slow to import, and most plugins have no routes.
+        from regleta.app.web import build_web_app
+
+        app = build_web_app(self._gateway)
+        return httpx2.AsyncClient(
+            transport=httpx2.ASGITransport(app),
+            base_url="http://localhost",
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+        )
+
+    async def health_problem(self) -> str | None:
+        """Run the plugin's health check now, and give what the gateway reports: None if it passes."""
+        return await cast(PluginMount, self._gateway.mounts[self._mount]).check_health()
 
 
 @dataclass(frozen=True)

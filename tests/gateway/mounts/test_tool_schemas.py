@@ -11,8 +11,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY
 
-from regleta.mounts.definitions import check_lists
-from regleta.mounts.listing import InvalidSchema, Kind
+from regleta.mounts.listing import InvalidSchema, Kind, check_lists
 from regleta.mounts.schemas import repaired
 from regleta.openai.function import Function
 from tests.support import listing

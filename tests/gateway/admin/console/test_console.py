@@ -234,7 +234,7 @@ def test_results_are_shown_as_tables_images_and_text(tab):
 def test_a_result_is_shown_whole_and_once(tab):
     page = tab.open(key=None)
     draw = """async (result) => {
-        const shown = (await import("/admin/console/trials/results.js")).outcome({ result, duration_ms: 1 });
+        const shown = (await import("/admin/console/test-calls/results.js")).outcome({ result, duration_ms: 1 });
         const blocks = [...shown.querySelectorAll("pre, td")].slice(0, -1);
         return blocks.map((each) => each.textContent.replace(/\\s/g, ""));
     }"""
@@ -266,7 +266,7 @@ def test_odd_schemas_and_uri_templates_are_read(tab):
         },
         "$defs": {"loop": {"$ref": "#/$defs/loop"}, "a/b": {"type": "string", "enum": ["x", None]}},
     }
-    read = "async (schema) => (await import('/admin/console/trials/schema.js')).parametersOf(schema)"
+    read = "async (schema) => (await import('/admin/console/test-calls/schema.js')).parametersOf(schema)"
     assert [(each["type"], each["nullable"], each["choices"]) for each in page.evaluate(read, schema)] == [
         *[("JSON", False, None)] * 4,
         ("integer", True, None),
@@ -276,7 +276,7 @@ def test_odd_schemas_and_uri_templates_are_read(tab):
     parts = [{"properties": {name: {}}, "required": [name]} for name in "ab"]
     merged = page.evaluate(read, {"allOf": [*parts, {"$ref": "#"}], "properties": {"c": {}}})
     assert [(each["name"], each["required"]) for each in merged] == [("a", True), ("b", True), ("c", False)]
-    expand = "async (given) => (await import('/admin/console/trials/uri-template.js')).expand(...given)"
+    expand = "async (given) => (await import('/admin/console/test-calls/uri-template.js')).expand(...given)"
     for template, uri in {
         "x://{path}": "x://a%2Fb%20c",
         "x://{+path}": "x://a/b%20c",

@@ -1,6 +1,6 @@
 import { h } from "../core/dom.js";
 import { remember } from "../core/routes.js";
-import { trialPanel } from "../trials/panel.js";
+import { trialPanel } from "../test-calls/panel.js";
 import { empty, pageHead } from "../widgets/blocks.js";
 import { filters, labelled, nameSelect, segments } from "../widgets/controls.js";
 import { paged } from "../widgets/paged.js";
