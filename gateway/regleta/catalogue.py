@@ -22,41 +22,9 @@ ALIASES = "regleta/aliases"
 
 _WEB_SCHEMES = ("http://", "https://")
 
-LONGEST_UNLISTED = 65_536
+_LONGEST_UNLISTED = 65_536
 
 Item = TypeVar("Item")
-
-
-def with_public_links(result: Result, rename: Rename) -> Result:
-    """Rewrite, in place, the result of a tool, a prompt or a read."""
-    match result:
-        case {"content": [{"type": "text"}]} if "messages" not in result and "contents" not in result:
-            return with_public_app(result, rename)  # The commonest result, with nothing to search.
-    messages = _objects(result.get("messages"))
-    blocks = _objects(result.get("content")) + _objects([message.get("content") for message in messages])
-    links = [block for block in blocks if block.get("type") == "resource_link"]
-    embedded = _objects([block.get("resource") for block in blocks if block.get("type") == "resource"])
-    for holder in (*links, *embedded, *_objects(result.get("contents"))):
-        if isinstance(holder.get("uri"), str):
-            holder["uri"] = rename(holder["uri"])
-    return with_public_app(result, rename)
-
-
-def with_public_app(holder: dict[str, Any], rename: Rename) -> dict[str, Any]:
-    """Rewrite the address of an MCP App's page, in both of its spellings."""
-    if isinstance(meta := holder.get("_meta"), dict):
-        ui = meta.get("ui")
-        if isinstance(ui, dict) and isinstance(ui.get("resourceUri"), str):
-            meta = {**meta, "ui": {**ui, "resourceUri": rename(ui["resourceUri"])}}
-        if isinstance(meta.get("ui/resourceUri"), str):
-            meta = {**meta, "ui/resourceUri": rename(meta["ui/resourceUri"])}
-        holder["_meta"] = meta
-    return holder
-
-
-def _objects(items: object) -> list[dict[str, Any]]:
-    """A malformed result is not this module's to refuse: the SDK does, when it sends it."""
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def public_name(mount: Mount, own: str, max_length: int) -> str:
@@ -66,7 +34,7 @@ def public_name(mount: Mount, own: str, max_length: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A tool, prompt, resource or template, and the way to it."""
+    """A tool, prompt, resource or template, under its public name and its mount's own."""
 
     kind: Kind
     section: "Section"
@@ -94,14 +62,16 @@ class Entry:
 
 
 class Section:
-    def __init__(self, mount: Mount, offer: Listing, max_name_length: int) -> None:
-        """`offer` is the mount's, less the tools that are withheld."""
+    """One mount's entries. It is reused by the next catalogue if the mount's listing has not changed."""
+
+    def __init__(self, mount: Mount, listing: Listing, max_name_length: int) -> None:
+        """`listing` is the mount's, less the tools that are withheld."""
         self.mount = mount
-        self.listing = offer
+        self.listing = listing
         self.prefixed = mount.config.prefix
         self.max_name_length = max_name_length
         self._listed_uris = {resource["uri"] for resource in self.listing.lists[Kind.RESOURCE]}
-        self.aliases = {uri: uris for uris in map(_all_uris, offer.lists[Kind.RESOURCE]) for uri in uris}
+        self.aliases = {uri: uris for uris in map(_all_uris, listing.lists[Kind.RESOURCE]) for uri in uris}
         """For a resource that has several URIs, all of them by each."""
         self._templates: list[UriTemplate] = []
         for template in self.listing.lists[Kind.TEMPLATE]:
@@ -110,7 +80,7 @@ class Section:
                 self._templates.append(UriTemplate.parse(template["uriTemplate"]))
         self.entries = {kind: [self._entry(kind, item) for item in self.listing.lists[kind]] for kind in Kind}
         self.app_only = {it.name: it for it in self.entries[Kind.TOOL] if naming.is_app_only(it.definition)}
-        self.beginnings = {kind: _shared_beginning(kind, entries) for kind, entries in self.entries.items()}
+        self.beginnings = {kind: _common_prefix(kind, entries) for kind, entries in self.entries.items()}
 
     def has_uri(self, own: str) -> bool:
         return own in self._listed_uris or any(
@@ -120,7 +90,7 @@ class Section:
     offers_uri = has_uri
 
     def resource(self, own: str) -> Entry:
-        """The way to one of the mount's URIs, listed or not."""
+        """An entry for one of the mount's URIs, listed or not."""
         return Entry(Kind.RESOURCE, self, self.public_uri(own), own, self._full_name(own), {})
 
     def public_uri(self, own: str) -> str:
@@ -137,7 +107,7 @@ class Section:
     def _entry(self, kind: Kind, definition: Definition) -> Entry:
         own = definition[kind.id_field]
         name = self.public_uri(own) if kind.is_uri else public_name(self.mount, own, self.max_name_length)
-        public = with_public_app({**definition, kind.id_field: name}, self.public_link)
+        public = _with_public_app({**definition, kind.id_field: name}, self.public_link)
         if ALIASES in (public.get("_meta") or ()):
             meta = {key: value for key, value in public.pop("_meta").items() if key != ALIASES}
             public |= {"_meta": meta} if meta else {}
@@ -152,7 +122,7 @@ def _all_uris(resource: Definition) -> tuple[str, ...]:
     return resource["uri"], *(alias for alias in aliases if isinstance(alias, str))
 
 
-def _shared_beginning(kind: Kind, entries: list[Entry]) -> str:
+def _common_prefix(kind: Kind, entries: list[Entry]) -> str:
     """What lets a policy pass over a whole mount. A URI has too many spellings to have one."""
     names = [] if kind.is_uri else [name for it in entries for name in (it.name, it.full_name)]
     return commonprefix(names)  # noqa: RUF071 - these are not paths
@@ -163,6 +133,8 @@ IsKnown = Callable[[Section], bool]
 
 
 class Catalogue:
+    """All mounts' entries. A change makes a new catalogue, so a call in flight keeps its own."""
+
     def __init__(self, sections: Iterable[Section] = ()) -> None:
         self.sections: dict[str, Section] = {}
         self.conflicts: dict[str, str] = {}
@@ -176,12 +148,12 @@ class Catalogue:
             else:
                 self._add(section)
 
-    def readings(self, kind: Kind, name: str, is_known: IsKnown) -> Iterator[list[Entry]]:
-        """What `name` could mean, the best readings first: a public name beats a bare one."""
+    def candidates(self, kind: Kind, name: str, is_known: IsKnown) -> Iterator[list[Entry]]:
+        """What `name` could mean, the best candidates first: a public name beats a bare one."""
         if entry := self.entries[kind].get(name):
             yield [entry]
         if kind is Kind.RESOURCE:
-            yield from self._uri_readings(name, is_known)
+            yield from self._uri_candidates(name, is_known)
         else:
             yield self._bare.get((kind, name), [])
 
@@ -193,7 +165,7 @@ class Catalogue:
                     return section.mount.name
         return None
 
-    def _uri_readings(self, uri: str, is_known: IsKnown) -> Iterator[list[Entry]]:
+    def _uri_candidates(self, uri: str, is_known: IsKnown) -> Iterator[list[Entry]]:
         mount, own = naming.split_public_uri(uri) or ("", "")
         named = [section] if (section := self.sections.get(mount)) and section.prefixed else []
         unprefixed = [section for section in self.sections.values() if not section.prefixed]
@@ -238,6 +210,8 @@ class Permissions(Protocol):
 
 
 class View:
+    """What one set of permissions may see of a catalogue. Listing, routing and suggestions all ask it."""
+
     def __init__(self, catalogue: Catalogue, permissions: Permissions) -> None:
         self.catalogue = catalogue
         self.permissions = permissions
@@ -302,9 +276,9 @@ class View:
         return self._tools.get(name, [])
 
     def find_mounted(self, kind: Kind, name: str) -> list[Entry]:
-        if len(name) > LONGEST_UNLISTED and name not in self.catalogue.entries[kind]:
+        if len(name) > _LONGEST_UNLISTED and name not in self.catalogue.entries[kind]:
             return []  # Decoding megabytes, and trying each template on them, would hold up every call.
-        for entries in self.catalogue.readings(kind, name, self._knows):
+        for entries in self.catalogue.candidates(kind, name, self._knows):
             if permitted := [entry for entry in entries if self.permits(entry)]:
                 return permitted
         return []
@@ -343,6 +317,38 @@ class _ModelView(View):
     def permits(self, entry: Entry) -> bool:
         app_only = entry.kind is Kind.TOOL and entry.name in entry.section.app_only
         return not app_only and super().permits(entry)
+
+
+def with_public_links(result: Result, rename: Rename) -> Result:
+    """Rewrite, in place, the result of a tool, a prompt or a read."""
+    match result:
+        case {"content": [{"type": "text"}]} if "messages" not in result and "contents" not in result:
+            return _with_public_app(result, rename)  # The commonest result, with nothing to search.
+    messages = _objects(result.get("messages"))
+    blocks = _objects(result.get("content")) + _objects([message.get("content") for message in messages])
+    links = [block for block in blocks if block.get("type") == "resource_link"]
+    embedded = _objects([block.get("resource") for block in blocks if block.get("type") == "resource"])
+    for holder in (*links, *embedded, *_objects(result.get("contents"))):
+        if isinstance(holder.get("uri"), str):
+            holder["uri"] = rename(holder["uri"])
+    return _with_public_app(result, rename)
+
+
+def _with_public_app(holder: dict[str, Any], rename: Rename) -> dict[str, Any]:
+    """Rewrite the address of an MCP App's page, in both of its spellings."""
+    if isinstance(meta := holder.get("_meta"), dict):
+        ui = meta.get("ui")
+        if isinstance(ui, dict) and isinstance(ui.get("resourceUri"), str):
+            meta = {**meta, "ui": {**ui, "resourceUri": rename(ui["resourceUri"])}}
+        if isinstance(meta.get("ui/resourceUri"), str):
+            meta = {**meta, "ui/resourceUri": rename(meta["ui/resourceUri"])}
+        holder["_meta"] = meta
+    return holder
+
+
+def _objects(items: object) -> list[dict[str, Any]]:
+    """A malformed result is not this module's to refuse: the SDK does, when it sends it."""
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def page_of(

@@ -54,7 +54,6 @@ Notify = Callable[[str, Params | None], Awaitable[None]]
 _LOG_LEVELS: tuple[str, ...] = get_args(types.LoggingLevel)
 _LOG_LEVEL = "regleta.log_level"
 
-
 SERVER_URL_EXTENSION = _httpx_utils.SERVER_URL_EXTENSION
 """Tells the SDK's OAuth which server a request to another of its paths is for."""
 
@@ -229,7 +228,7 @@ def set_log_level(ctx: ServerRequestContext[Any, Any], level: str) -> None:
 
 
 def _log_level(ctx: ServerRequestContext[Any, Any]) -> str | None:
-    """The newer era asks for log messages with each request. The older gets all until it sets a level."""
+    """Since 2026-07-28 each request asks for log messages. An older client gets all until it sets a level."""
     level: str | None = session_state(ctx).get(_LOG_LEVEL, "debug")
     if ctx.protocol_version in MODERN_PROTOCOL_VERSIONS:
         level = (ctx.params or {}).get("_meta", {}).get(types.LOG_LEVEL_META_KEY)

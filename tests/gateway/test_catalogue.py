@@ -10,9 +10,9 @@ from tests.support.probe import BIG, build_server
 TWICE = 'plugins = []\n[mounts.one]\nplugin = "probe"\n[mounts.two]\nplugin = "probe"\n'
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_definitions_differ_from_a_direct_connections_only_in_names(connect, probe, era):
-    async with Client(build_server(), mode=era) as direct, connect(probe, mode=era) as client:
+@pytest.mark.parametrize("version", ERAS)
+async def test_definitions_differ_from_a_direct_connections_only_in_names(connect, probe, version):
+    async with Client(build_server(), mode=version) as direct, connect(probe, mode=version) as client:
         expected = [tool.model_dump() for tool in (await direct.list_tools()).tools]
         for tool in expected:
             tool["name"] = f"probe_{tool['name']}"
@@ -143,9 +143,9 @@ async def test_without_a_prefix_names_stay_and_the_later_of_two_mounts_fails(con
     assert "two    failed  Its tool 'echo' is also offered by the mount 'one'" in report
 
 
-@pytest.mark.parametrize("era", ["auto", "legacy"])
-async def test_instructions_stand_under_their_mounts(connect, probe, era):
-    async with connect(TWICE, mode=era) as client:
+@pytest.mark.parametrize("version", ["auto", "legacy"])
+async def test_instructions_stand_under_their_mounts(connect, probe, version):
+    async with connect(TWICE, mode=version) as client:
         assert client.instructions == "## one\n\nProbe with care.\n\n## two\n\nProbe with care."
 
 

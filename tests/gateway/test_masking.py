@@ -34,7 +34,7 @@ mounts.own = { plugin = "leaky", settings = { licence = "HIDDEN-isolated" }, iso
 MOUNTS = ("plugin", "own", "stdio")
 
 
-async def check_every_way_out(served, era):
+async def check_every_way_out(served, version):
     heard = []
 
     async def on_question(context, params):
@@ -48,7 +48,7 @@ async def check_every_way_out(served, era):
         heard.append(message)
 
     callbacks = {"elicitation_callback": on_question, "logging_callback": on_log}
-    async with over_http(served, KEY, mode=era, log_level="debug", **callbacks) as client:
+    async with over_http(served, KEY, mode=version, log_level="debug", **callbacks) as client:
         listed = [await client.list_tools(), await client.list_prompts(), await client.list_resources()]
         assert "HIDDEN" not in f"{listed} {client.instructions}"
         assert client.instructions.count("Sign in with ***,") == len(MOUNTS)
@@ -59,7 +59,7 @@ async def check_every_way_out(served, era):
             assert text_of(await client.call_tool(f"{mount}_fail")).endswith("refused ***")
             error = await error_of(client.call_tool(f"{mount}_crash"))
             assert (error.message, error.data) == ("refused ***", {"sent": "***"})
-            if era != "legacy" or mount == "stdio":  # A plugin asks an older caller in the older way.
+            if version != "legacy" or mount == "stdio":  # A plugin asks an older caller in the older way.
                 assert text_of(await client.call_tool(f"{mount}_ask")) == "state kept: True"
             prompt = await client.get_prompt(f"{mount}_greet", {"name": "x"})
             assert prompt.messages[0].content.text == "prompt ***"
@@ -82,8 +82,8 @@ async def test_no_secret_leaves_any_kind_of_mount_also_after_a_reload(serve, ins
     install("leaky", Path(leaky.__file__).read_text(encoding="utf-8"))
     Path(".env").write_text(DOTENV, encoding="utf-8")
     served = when_ready(serve(CONFIG), key=KEY)
-    for era in ("auto", "legacy"):
-        await check_every_way_out(served, era)
+    for version in ("auto", "legacy"):
+        await check_every_way_out(served, version)
 
     def echoed_and_listed():
         answers = [served.call(f"{it}_echo", {"text": "added-by-a-reload"}, KEY) for it in MOUNTS]

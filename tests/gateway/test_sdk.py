@@ -38,8 +38,8 @@ async def test_a_handler_reaches_its_callers_channel_and_session():
         )
         return types.ListToolsResult(tools=[])
 
-    for era in ("legacy", "2026-07-28"):
-        async with Client(Server("any", on_list_tools=on_list_tools), mode=era, cache=None) as client:
+    for version in ("legacy", "2026-07-28"):
+        async with Client(Server("any", on_list_tools=on_list_tools), mode=version, cache=None) as client:
             await client.list_tools()
             await client.list_tools()
     assert seen == [

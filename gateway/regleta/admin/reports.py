@@ -1,4 +1,4 @@
-"""What the admin API and the commands say about mounts, plugins and agents, with no secret in it."""
+"""What the admin API and the commands say about mounts and plugins, with no secret in it."""
 
 import asyncio
 import logging
@@ -78,9 +78,9 @@ class MountReport:
     def summary(self) -> str:
         counts = {"tool": self.tools, "resource": self.resources, "prompt": self.prompts}
         counts["withheld tool"] = self.withheld
-        offered = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
+        listed = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
         left_out = [f"{len(self.left_out)} left out"] if self.left_out else []
-        return self.error or ", ".join([*offered, *left_out])
+        return self.error or ", ".join([*listed, *left_out])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The one interface of all mounts: a life cycle, an offer that is kept current, and requests."""
+"""The one interface of all mounts: a life cycle, a listing that is kept current, and requests."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ from regleta.calls import Middleware, Result
 from regleta.errors import DENIED, LIMITED, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
 from regleta.masking import Secrets
-from regleta.mounts.listing import Kind, Listing, MaskedOffers, check_lists, read_list, updated_offer
+from regleta.mounts.listing import Kind, Listing, MaskedListings, check_lists, read_list, updated_listing
 from regleta.mounts.schemas import repaired
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
@@ -50,56 +50,6 @@ _RELIST_PAUSE = 0.1
 logger = logging.getLogger(__name__)
 
 
-class FairSemaphore:
-    def __init__(self, count: int) -> None:
-        self._free = count
-        self._held: Counter[str] = Counter()
-        # Both dictionaries keep their order: agents by their last turn, and each one's calls by arrival.
-        self._waiting: dict[str, dict[asyncio.Future[None], None]] = {}
-
-    async def acquire(self, agent: str) -> None:
-        if self._free:
-            self._free -= 1
-            self._held[agent] += 1
-            return
-        queue = self._waiting.setdefault(agent, {})
-        if len(queue) >= MOST_WAITING:
-            raise Refused(
-                f"{MOST_WAITING:,} of your calls already wait for this mount. Retry later.", LIMITED
-            )
-        turn = asyncio.get_running_loop().create_future()
-        queue[turn] = None
-        try:
-            await turn
-        except asyncio.CancelledError:
-            if turn.cancelled():
-                self._leave(agent, turn)
-            else:
-                self.release(agent)
-            raise
-
-    def release(self, agent: str) -> None:
-        self._held[agent] -= 1
-        while self._waiting:
-            chosen = min(self._waiting, key=self._held.__getitem__)
-            self._waiting[chosen] = self._waiting.pop(chosen)
-            turn = next(iter(self._waiting[chosen]))
-            self._leave(chosen, turn)
-            if not turn.cancelled():
-                self._held[chosen] += 1
-                turn.set_result(None)
-                return
-        self._free += 1
-
-    take, give_back = acquire, release
-
-    def _leave(self, agent: str, turn: asyncio.Future[None]) -> None:
-        queue = self._waiting.get(agent, {})
-        queue.pop(turn, None)
-        if not queue:
-            self._waiting.pop(agent, None)
-
-
 @dataclass(frozen=True)
 class Failure:
     time: datetime
@@ -107,6 +57,8 @@ class Failure:
 
 
 class Observer(Protocol):
+    """All that a mount knows of the gateway."""
+
     secrets: Secrets
 
     def mount_changed(self, mount: "Mount") -> None: ...
@@ -119,6 +71,8 @@ class Observer(Protocol):
 
 
 class Mount(ABC):
+    """A kind of mount implements `_serve`, `_request` and `_own_request`."""
+
     def __init__(self, name: str, config: MountConfig, observer: Observer) -> None:
         self.name = name
         self.config = config
@@ -145,7 +99,7 @@ class Mount(ABC):
         self._announced: set[Kind] = set()
         self._relisting: asyncio.Task[None] | None = None
         self._next_relist = 0.0
-        self._masked_offers = MaskedOffers()
+        self._masked_listings = MaskedListings()
 
     @property
     def start_timeout(self) -> float:
@@ -171,9 +125,9 @@ class Mount(ABC):
     async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:  # noqa: B027
         """Have the server report updates of these URIs. A plugin reports all of its own accord."""
 
-    def masked(self, offer: Listing) -> Listing:
-        """Its offer, or what its pin leaves of it, without the config's secrets."""
-        return self._masked_offers.of(offer, self._observer.secrets)
+    def masked(self, listing: Listing) -> Listing:
+        """Its listing, or what its pin leaves of it, without the config's secrets."""
+        return self._masked_listings.of(listing, self._observer.secrets)
 
     def start(self) -> None:
         if self.config.enabled and self._task is None:
@@ -254,16 +208,21 @@ class Mount(ABC):
         async with self._reading:  # Or a slow reading could overwrite a later one.
             lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
             checked = await asyncio.to_thread(check_lists, lists, repaired)
-        self.listing = updated_offer(self.name, self.listing, checked, keep_equal=not announced)
+        self.listing = updated_listing(self.name, self.listing, checked, keep_equal=not announced)
+
+    async def _read_again(self, kinds: Iterable[Kind], *, announced: bool) -> bool:
+        try:
+            async with asyncio.timeout(self.start_timeout):
+                await self._read_lists(kinds, announced=announced)
+        except Exception as error:
+            logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
+            return False
+        return True
 
     async def refresh(self, kinds: Iterable[Kind]) -> bool:
         """Read lists that may have changed unannounced, and say whether they had."""
         before = self.listing
-        try:
-            async with asyncio.timeout(self.start_timeout):
-                await self._read_lists(kinds, announced=False)
-        except Exception as error:
-            logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
+        await self._read_again(kinds, announced=False)
         if changed := self.listing is not before:
             self._observer.mount_changed(self)
         return changed
@@ -288,12 +247,7 @@ class Mount(ABC):
             await asyncio.sleep(self._next_relist - time.monotonic())
             kinds, self._stale, announced, self._announced = self._stale, set(), self._announced, set()
             cpu_before = time.thread_time()
-            try:
-                async with asyncio.timeout(self.start_timeout):
-                    await self._read_lists(kinds)
-            except Exception as error:
-                logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
-            else:
+            if await self._read_again(kinds, announced=True):
                 self._observer.mount_changed(self)
             self._observer.lists_announced(self, announced)
             # A server may announce changes without end, so costly lists are read less often.
@@ -329,3 +283,55 @@ async def _masked_error(error: Exception, secrets: Secrets) -> MCPError | None:
         told = {"code": INTERNAL_ERROR, "message": str(error)}
     shown = await secrets.mask_outgoing(told)
     return None if shown is told else MCPError(**shown)
+
+
+class FairSemaphore:
+    """A mount's concurrency slots. A freed one goes to the waiting agent that holds the fewest."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._held: Counter[str] = Counter()
+        # Both dictionaries keep their order: agents by their last turn, and each one's calls by arrival.
+        self._waiting: dict[str, dict[asyncio.Future[None], None]] = {}
+
+    async def acquire(self, agent: str) -> None:
+        if self._free:
+            self._free -= 1
+            self._held[agent] += 1
+            return
+        queue = self._waiting.setdefault(agent, {})
+        if len(queue) >= MOST_WAITING:
+            raise Refused(
+                f"{MOST_WAITING:,} of your calls already wait for this mount. Retry later.", LIMITED
+            )
+        turn = asyncio.get_running_loop().create_future()
+        queue[turn] = None
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if turn.cancelled():
+                self._leave(agent, turn)
+            else:
+                self.release(agent)
+            raise
+
+    def release(self, agent: str) -> None:
+        self._held[agent] -= 1
+        while self._waiting:
+            chosen = min(self._waiting, key=self._held.__getitem__)
+            self._waiting[chosen] = self._waiting.pop(chosen)
+            turn = next(iter(self._waiting[chosen]))
+            self._leave(chosen, turn)
+            if not turn.cancelled():
+                self._held[chosen] += 1
+                turn.set_result(None)
+                return
+        self._free += 1
+
+    take, give_back = acquire, release
+
+    def _leave(self, agent: str, turn: asyncio.Future[None]) -> None:
+        queue = self._waiting.get(agent, {})
+        queue.pop(turn, None)
+        if not queue:
+            self._waiting.pop(agent, None)

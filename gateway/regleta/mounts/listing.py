@@ -81,31 +81,6 @@ class Listing:
         return {name: arguments for name, arguments in found.items() if arguments}
 
 
-class MaskedOffers:
-    """Masks one mount's offers. An unchanged list stays the same object, or clients would be notified."""
-
-    def __init__(self) -> None:
-        self._given = self._shown = Listing()
-        self._secrets_count = 0
-
-    def of(self, offer: Listing, secrets: Secrets) -> Listing:
-        same_secrets = secrets.count == self._secrets_count
-        if offer is self._given and same_secrets:
-            return self._shown
-        lists = {
-            kind: self._shown.lists[kind]
-            if same_secrets and items is self._given.lists[kind]
-            else secrets.mask_outgoing_now(items)
-            for kind, items in offer.lists.items()
-        }
-        rest = (offer.instructions, offer.extensions)
-        shown_rest = secrets.mask_outgoing_now(rest)
-        clean = shown_rest is rest and all(lists[kind] is offer.lists[kind] for kind in lists)
-        self._given, self._secrets_count = offer, secrets.count
-        self._shown = offer if clean else Listing(lists, *shown_rest)
-        return self._shown
-
-
 async def read_list(
     mount: str, kind: Kind, request: Callable[[str, dict[str, Any]], Awaitable[Result]]
 ) -> list[Definition]:
@@ -160,21 +135,23 @@ def check_lists(lists: Mapping[Kind, Sequence[Any]], repair: RepairSchema) -> di
     return {kind: _check_list(kind, items, repair) for kind, items in lists.items()}
 
 
-def updated_offer(
-    mount: str, offer: Listing, lists: Mapping[Kind, CheckedList], *, keep_equal: bool
+def updated_listing(
+    mount: str, listing: Listing, lists: Mapping[Kind, CheckedList], *, keep_equal: bool
 ) -> Listing:
     """Clients are told of every list that is replaced, so with `keep_equal` one that is the same stays."""
     for kind, checked in lists.items():
-        known = set(offer.left_out)
+        known = set(listing.left_out)
         for it in [it for it in checked.left_out if it not in known][:_MOST_LOGGED]:
             logger.warning("Mount %s: the %s %s is left out. %s", mount, it.kind, quoted(it.name), it.reason)
-        if checked.left_out != [it for it in offer.left_out if it.kind == kind.noun]:
-            others = [it for it in offer.left_out if it.kind != kind.noun]
-            offer = replace(offer, left_out=(*others, *checked.left_out))
-        originals = checked.originals if kind is Kind.TOOL else offer.originals
-        if not (keep_equal and checked.served == list(offer.lists[kind]) and originals == offer.originals):
-            offer = replace(offer, lists={**offer.lists, kind: checked.served}, originals=originals)
-    return offer
+        if checked.left_out != [it for it in listing.left_out if it.kind == kind.noun]:
+            others = [it for it in listing.left_out if it.kind != kind.noun]
+            listing = replace(listing, left_out=(*others, *checked.left_out))
+        originals = checked.originals if kind is Kind.TOOL else listing.originals
+        if not (
+            keep_equal and checked.served == list(listing.lists[kind]) and originals == listing.originals
+        ):
+            listing = replace(listing, lists={**listing.lists, kind: checked.served}, originals=originals)
+    return listing
 
 
 def _check_list(kind: Kind, items: Sequence[Any], repair: RepairSchema) -> CheckedList:
@@ -235,3 +212,28 @@ def _check_protocol(kind: Kind, item: Any) -> None:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][2:]))
         raise _Unusable(f"{where}: {first['msg']}." if where else "It must be an object.") from None
+
+
+class MaskedListings:
+    """Masks one mount's listings. An unchanged list stays the same object, or clients would be notified."""
+
+    def __init__(self) -> None:
+        self._given = self._shown = Listing()
+        self._secrets_count = 0
+
+    def of(self, listing: Listing, secrets: Secrets) -> Listing:
+        same_secrets = secrets.count == self._secrets_count
+        if listing is self._given and same_secrets:
+            return self._shown
+        lists = {
+            kind: self._shown.lists[kind]
+            if same_secrets and items is self._given.lists[kind]
+            else secrets.mask_outgoing_now(items)
+            for kind, items in listing.lists.items()
+        }
+        rest = (listing.instructions, listing.extensions)
+        shown_rest = secrets.mask_outgoing_now(rest)
+        clean = shown_rest is rest and all(lists[kind] is listing.lists[kind] for kind in lists)
+        self._given, self._secrets_count = listing, secrets.count
+        self._shown = listing if clean else Listing(lists, *shown_rest)
+        return self._shown

@@ -1,4 +1,4 @@
-"""Finds plugins through their entry points, and decides which to mount."""
+"""Finds plugins through their entry points, checks their hooks, and decides which to mount."""
 
 import importlib
 import inspect
@@ -48,6 +48,8 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Plugin:
+    """An imported plugin's hooks, or why it has none."""
+
     name: str
     error: str | None = None
     settings_model: type[BaseModel] | None = None
@@ -73,7 +75,7 @@ class Plugin:
         return self._hooks is not None and bool(getattr(self._hooks, hook).get_hookimpls())
 
     def is_sample(self, mount: str, around: Surroundings) -> bool:
-        """With no settings."""
+        """Whether, with no settings, it would serve only sample data."""
         if not self.implements("regleta_is_sample"):
             return False
         try:
@@ -121,97 +123,6 @@ def _with_absolute_paths(value: Any, base_dir: Path) -> Any:
     if type(value) is dict:
         return {key: _with_absolute_paths(item, base_dir) for key, item in value.items()}
     return value
-
-
-def plugin_from(name: str, target: object) -> Plugin:
-    # A manager each, because a hook is asked of one plugin at a time.
-    manager = _Manager("regleta")
-    hooks = _ServerOnly(target) if isinstance(target, MCPServer) else target
-    manager.register(hooks, name)
-    found = {hook: impl for hook, caller in vars(manager.hook).items() for impl in caller.get_hookimpls()}
-    _check_near_misses(name, hooks, found)
-    if not found:
-        raise RegletaError(f"The entry point of {name!r} names neither an MCPServer nor a module of hooks.")
-    for hook, impl in found.items():
-        _check_hook(name, hook, impl)
-    # Only now, as pluggy would refuse a wrong argument in its own terms.
-    manager.add_hookspecs(Hooks)
-    model = manager.hook.regleta_settings()
-    if not (model is None or (isinstance(model, type) and issubclass(model, BaseModel))):
-        raise RegletaError(f"In the plugin {name!r}, regleta_settings must return a pydantic model class.")
-    return Plugin(name, None, model, manager.hook)
-
-
-class _Manager(pluggy.PluginManager):
-    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
-        """A hook's name is enough: a forgotten decorator would otherwise fail in silence."""
-        marked = super().parse_hookimpl_opts(plugin, name)
-        if marked is None and name.startswith(_PREFIX) and callable(getattr(plugin, name)):
-            return {}
-        return marked
-
-
-@dataclass(frozen=True, eq=False)
-class _ServerOnly:
-    server: MCPServer[Any]
-
-    def regleta_server(self) -> MCPServer[Any]:
-        return self.server
-
-
-def _check_hook(name: str, hook: str, impl: pluggy.HookImpl) -> None:
-    if hook not in _ARGUMENTS:
-        raise _unknown_hook(name, hook)
-    where, offered = f"In the plugin {name!r}, {hook}", _ARGUMENTS[hook]
-    if inspect.iscoroutinefunction(impl.function) or inspect.isasyncgenfunction(impl.function):
-        raise RegletaError(f"{where} must be a plain def, not async. What it returns may be async.")
-    for argument in impl.argnames:
-        if argument not in offered:
-            advice = f"It may take {' and '.join(map(repr, offered))}." if offered else "It takes none."
-            raise RegletaError(f"{where} has the unknown argument {argument!r}. {advice}")
-
-
-def _check_near_misses(name: str, hooks: object, found: dict[str, pluggy.HookImpl]) -> None:
-    for hook in _ARGUMENTS.keys() - found.keys():
-        if getattr(hooks, hook, None) is not None:
-            raise RegletaError(f"In the plugin {name!r}, {hook} must be a function.")
-        for attribute in dir(hooks):
-            if _is_near_miss(attribute, hook) and inspect.isroutine(getattr(hooks, attribute)):
-                raise _unknown_hook(name, attribute)
-
-
-def _is_near_miss(attribute: str, hook: str) -> bool:
-    start, job, end = attribute.lower().rpartition(hook.removeprefix(_PREFIX))
-    if not job or end or start.startswith("_"):
-        return False
-    return SequenceMatcher(None, start.rstrip("_"), "regleta").ratio() >= _LIKE_THE_PREFIX
-
-
-def _unknown_hook(name: str, hook: str) -> RegletaError:
-    # Every hook is near every other by its prefix, so the rest of the name decides.
-    jobs = [known.removeprefix(_PREFIX) for known in _ARGUMENTS]
-    job = nearest(hook.rpartition("_")[2], jobs)
-    advice = f"Did you mean {_PREFIX + job!r}?" if job else f"This Regleta has {', '.join(_ARGUMENTS)}."
-    return RegletaError(f"The plugin {name!r} has the unknown hook {hook!r}. {advice}")
-
-
-def check_fit(name: str, package: Distribution) -> None:
-    for line in package.requires or ():
-        if line.lower().startswith("regleta") and (wanted := _unmet(line)):
-            raise RegletaError(
-                f"The plugin {name!r} needs Regleta {wanted}, and this is {__version__}. "
-                f"Install such a Regleta, or another release of {package.name}."
-            )
-
-
-def _unmet(line: str) -> str | None:
-    from packaging.requirements import Requirement  # Slow to import, and our own plugins do without it.
-
-    needed = Requirement(line)
-    applies = needed.name.lower() == "regleta" and (not needed.marker or needed.marker.evaluate())
-    if applies and not needed.specifier.contains(__version__, prereleases=True):
-        return str(needed.specifier)
-    return None
 
 
 @dataclass(frozen=True)
@@ -270,7 +181,7 @@ class Plugins:
         if plugin := self.known(name):
             return plugin
         try:
-            plugin = plugin_from(name, self._given[name] if name in self._given else self._find(name))
+            plugin = _plugin_from(name, self._given[name] if name in self._given else self._find(name))
         except RegletaError as error:
             plugin = Plugin(name, str(error))
         except (Exception, SystemExit) as error:
@@ -320,7 +231,7 @@ class Plugins:
                 f"The packages {packages} {each} provide a plugin named {name!r}. Uninstall {spare}."
             )
         if claims[0].dist:
-            check_fit(name, claims[0].dist)
+            _check_requirements(name, claims[0].dist)
         return claims[0].load()
 
 
@@ -332,3 +243,94 @@ def _under_their_own_names(names: list[str]) -> dict[str, MountConfig]:
         mount: Contested(plugin=first, rivals=[first, *others]) if others else MountConfig(plugin=first)
         for mount, (first, *others) in wanting.items()
     }
+
+
+def _plugin_from(name: str, target: object) -> Plugin:
+    # A manager each, because a hook is asked of one plugin at a time.
+    manager = _Manager("regleta")
+    hooks = _ServerOnly(target) if isinstance(target, MCPServer) else target
+    manager.register(hooks, name)
+    found = {hook: impl for hook, caller in vars(manager.hook).items() for impl in caller.get_hookimpls()}
+    _check_near_misses(name, hooks, found)
+    if not found:
+        raise RegletaError(f"The entry point of {name!r} names neither an MCPServer nor a module of hooks.")
+    for hook, impl in found.items():
+        _check_hook(name, hook, impl)
+    # Only now, as pluggy would refuse a wrong argument in its own terms.
+    manager.add_hookspecs(Hooks)
+    model = manager.hook.regleta_settings()
+    if not (model is None or (isinstance(model, type) and issubclass(model, BaseModel))):
+        raise RegletaError(f"In the plugin {name!r}, regleta_settings must return a pydantic model class.")
+    return Plugin(name, None, model, manager.hook)
+
+
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        """A hook's name is enough: a forgotten decorator would otherwise fail in silence."""
+        marked = super().parse_hookimpl_opts(plugin, name)
+        if marked is None and name.startswith(_PREFIX) and callable(getattr(plugin, name)):
+            return {}
+        return marked
+
+
+@dataclass(frozen=True, eq=False)
+class _ServerOnly:
+    server: MCPServer[Any]
+
+    def regleta_server(self) -> MCPServer[Any]:
+        return self.server
+
+
+def _check_hook(name: str, hook: str, impl: pluggy.HookImpl) -> None:
+    if hook not in _ARGUMENTS:
+        raise _unknown_hook(name, hook)
+    where, accepted = f"In the plugin {name!r}, {hook}", _ARGUMENTS[hook]
+    if inspect.iscoroutinefunction(impl.function) or inspect.isasyncgenfunction(impl.function):
+        raise RegletaError(f"{where} must be a plain def, not async. What it returns may be async.")
+    for argument in impl.argnames:
+        if argument not in accepted:
+            advice = f"It may take {' and '.join(map(repr, accepted))}." if accepted else "It takes none."
+            raise RegletaError(f"{where} has the unknown argument {argument!r}. {advice}")
+
+
+def _check_near_misses(name: str, hooks: object, found: dict[str, pluggy.HookImpl]) -> None:
+    for hook in _ARGUMENTS.keys() - found.keys():
+        if getattr(hooks, hook, None) is not None:
+            raise RegletaError(f"In the plugin {name!r}, {hook} must be a function.")
+        for attribute in dir(hooks):
+            if _is_near_miss(attribute, hook) and inspect.isroutine(getattr(hooks, attribute)):
+                raise _unknown_hook(name, attribute)
+
+
+def _is_near_miss(attribute: str, hook: str) -> bool:
+    start, job, end = attribute.lower().rpartition(hook.removeprefix(_PREFIX))
+    if not job or end or start.startswith("_"):
+        return False
+    return SequenceMatcher(None, start.rstrip("_"), "regleta").ratio() >= _LIKE_THE_PREFIX
+
+
+def _unknown_hook(name: str, hook: str) -> RegletaError:
+    # Every hook is near every other by its prefix, so the rest of the name decides.
+    jobs = [known.removeprefix(_PREFIX) for known in _ARGUMENTS]
+    job = nearest(hook.rpartition("_")[2], jobs)
+    advice = f"Did you mean {_PREFIX + job!r}?" if job else f"This Regleta has {', '.join(_ARGUMENTS)}."
+    return RegletaError(f"The plugin {name!r} has the unknown hook {hook!r}. {advice}")
+
+
+def _check_requirements(name: str, package: Distribution) -> None:
+    for line in package.requires or ():
+        if line.lower().startswith("regleta") and (wanted := _unmet(line)):
+            raise RegletaError(
+                f"The plugin {name!r} needs Regleta {wanted}, and this is {__version__}. "
+                f"Install such a Regleta, or another release of {package.name}."
+            )
+
+
+def _unmet(line: str) -> str | None:
+    from packaging.requirements import Requirement  # Slow to import, and our own plugins do without it.
+
+    needed = Requirement(line)
+    applies = needed.name.lower() == "regleta" and (not needed.marker or needed.marker.evaluate())
+    if applies and not needed.specifier.contains(__version__, prereleases=True):
+        return str(needed.specifier)
+    return None

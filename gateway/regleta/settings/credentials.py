@@ -1,4 +1,4 @@
-"""The one rule for what is a secret: it is known by its name, its place or its shape.
+"""The one rule for what is a secret, known by its name, position or shape; and settings shown without it.
 
 A wrong guess either way does harm. A missed secret leaks, and an ordinary value that is taken for one
 turns into `***` in results and in the call that an admin is asked to approve.

@@ -1,4 +1,4 @@
-"""Reads the files that people edit, and explains the slips that pasting and typing leave in them."""
+"""Reads the TOML and `.env` files that people edit, and explains the mistakes of pasting and typing."""
 
 import re
 import tomllib
@@ -121,7 +121,7 @@ def escaped_paths(value: object, where: str = "") -> Iterator[str]:
 
 
 def parse(text: str, file: Path, *, interpolate: bool = True) -> dict[str, str]:
-    """Refuses a line that python-dotenv would skip or misread, as it may be the one that sets a key."""
+    """Reads `.env`. Refuses a line that python-dotenv would skip or misread, as it may set a key."""
     text = "\n".join(map(_with_path_escaped, plain_lines(text).split("\n")))
     for binding in parse_stream(StringIO(text)):
         if problem := _problem(binding):

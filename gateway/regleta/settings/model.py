@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-import platformdirs
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -20,7 +19,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from regleta.naming import mount_name_problem
-from regleta.settings import credentials
+from regleta.settings.credentials import secrets_in
+from regleta.settings.data_folder import shared_data_folder
 from regleta.settings.tables import AgentConfig, Key, MountConfig, OidcConfig
 from regleta.system import is_loopback
 
@@ -40,10 +40,6 @@ def _starting_with(*schemes: str) -> AfterValidator:
 
 DatabaseUrl = Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
 RedisUrl = Annotated[SecretStr, _starting_with("redis://", "rediss://", "unix://")]
-
-
-def secrets_in(url: SecretStr) -> Iterator[str]:
-    return credentials.secrets_in(url.get_secret_value())
 
 
 def _split(value: object) -> object:
@@ -173,7 +169,7 @@ class Settings(BaseSettings):
             return self.base_dir / self.data_dir.expanduser()
         if self._file:
             return self.base_dir / ".regleta"
-        return platformdirs.user_data_path("regleta", appauthor=False)
+        return shared_data_folder()
 
     @property
     def on_loopback(self) -> bool:
@@ -188,6 +184,6 @@ class Settings(BaseSettings):
         yield from self.keys().values()
         yield from self._expanded_secrets
         for url in filter(None, (self.database_url, self.redis_url)):
-            yield from secrets_in(url)
+            yield from secrets_in(url.get_secret_value())
         for mount in self.mounts.values():
             yield from mount.secrets()

@@ -17,7 +17,6 @@ _OWN_KEYS = {
     "url": {"transport", "headers", "oauth", "protocol"},
 }
 
-
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 _RATE = re.compile(rf"([1-9][0-9]{{0,11}}) *(?:/|per) *({'|'.join(_SECONDS)})s?")
 

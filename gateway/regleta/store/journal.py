@@ -48,181 +48,14 @@ _BYTES_PER_ROW = 300
 logger = logging.getLogger(__name__)
 
 
-@dataclass
-class Segment:
-    path: Path
-    file: FileIO
-    last_row: int = 0
-
-
-class Journal:
-    """This process's journal. `append` and `switch_to` run on the event loop, and the rest in one thread."""
-
-    def __init__(self, folder: Path) -> None:
-        self.writer = secrets.token_hex(8)
-        self.folder = folder
-        self._lock: FileIO | None = None
-        self._current: Segment | None = None
-        self._finished: list[Segment] = []
-        self._created = 0
-        self._room = 0
-        self._replace_at = 0.0
-
-    @property
-    def is_open(self) -> bool:
-        return self._current is not None
-
-    @property
-    def needs_segment(self) -> bool:
-        return self._room <= 0 or time.monotonic() > self._replace_at
-
-    def append(self, record: Record) -> None:
-        """One write to the page cache, which outlives the process. Raises `OSError`."""
-        if self._current is None:
-            raise OSError("it is not open")
-        self._room -= _write(self._current.file, record)
-
-    def new_segment(self) -> Segment:
-        lock_file = self.folder / f"{self.writer}.lock"
-        while not (self._lock and lock_file.exists()):
-            self.folder.mkdir(0o700, exist_ok=True)
-            # Until it is locked, another process may take it for a dead one's and delete it.
-            self._lock = try_lock(lock_file, "ab")
-        self._created += 1
-        path = self.folder / f"{self.writer}.{self._created:010}.jsonl"
-        segment = Segment(path, open_private(path, "xb"))
-        with _removed_on_failure(segment):
-            if sys.platform == "linux":
-                # Reserved, so that the calls in flight can still end here when the disk fills.
-                os.posix_fallocate(segment.file.fileno(), 0, SEGMENT_BYTES)
-        return segment
-
-    def switch_to(self, segment: Segment, last_row: int, running: Iterable[tuple[int, Entry]]) -> None:
-        """The running calls are repeated in it, so that no long call keeps an old segment alive."""
-        with _removed_on_failure(segment):
-            _write(segment.file, (None, last_row, None))
-            for call, entry in running:
-                _write(segment.file, (call, None, entry))
-        if self._current:
-            self._current.last_row = last_row
-            self._finished.append(self._current)
-        self._current, self._room = segment, SEGMENT_BYTES
-        self._replace_at = time.monotonic() + SEGMENT_SECONDS
-
-    def has_spent_segment(self, stored: int) -> bool:
-        return bool(self._finished) and self._finished[0].last_row <= stored
-
-    def drop_spent_segments(self, stored: int) -> None:
-        """Oldest first, or a call's beginning could outlast its end."""
-        while self.has_spent_segment(stored):
-            _remove(self._finished[0])
-            del self._finished[0]
-
-    def sync(self) -> None:
-        """For rows that have to wait here, so that a power cut does not take them."""
-        for segment in self._segments():
-            with suppress(OSError):
-                os.fsync(segment.file.fileno())
-
-    def close(self, *, keep: bool) -> None:
-        if keep:
-            self.sync()
-        segments, self._finished, self._current = self._segments(), [], None
-        try:
-            for segment in () if keep else segments:
-                _remove(segment)
-        finally:
-            for segment in segments:
-                segment.file.close()
-            if self._lock:
-                self._lock.close()
-        if not keep:
-            (self.folder / f"{self.writer}.lock").unlink(missing_ok=True)
-
-    def _segments(self) -> list[Segment]:
-        return [*self._finished, *filter(None, [self._current])]
-
-
-def recover(store: Store, folder: Path, *, skip: set[str]) -> None:
-    """Move dead processes' rows to the store. Blocks. A journal that cannot be read joins `skip`."""
-    for lock_file in sorted(folder.glob("*.lock")):
-        if lock_file.stem in skip:
-            continue
-        try:
-            if lock := try_lock(lock_file, "r+b"):
-                with lock:
-                    _recover_one(store, folder, lock_file.stem)
-                    if sys.platform == "win32":
-                        lock.close()  # An open file cannot be deleted there.
-                    lock_file.unlink(missing_ok=True)
-        except FileNotFoundError:
-            pass  # Another process has just finished with it.
-        except OSError as error:
-            skip.add(lock_file.stem)
-            logger.error("Cannot recover the audit's rows from %s: %s.", error.filename, error.strerror)
-
-
-def _recover_one(store: Store, folder: Path, writer: str) -> None:
-    paths = sorted(folder.glob(f"{writer}.*.jsonl"))
-    left = audit.Leftovers(writer)
-    for call, row, entry in _records(paths):
-        if entry is None and call:
-            left.running.pop(call, None)
-        elif entry is None:
-            left.after = row if left.after is None else left.after
-        elif row is not None:
-            left.ended[row] = entry
-            left.running.pop(call, None)
-        else:
-            left.running[call] = entry
-    while (left.ended or left.running) and store.append_now(audit.add_leftovers, left):
-        pass
-    if left.running:
-        logger.warning("A gateway process ended with calls running: %d. See the audit.", len(left.running))
-    for path in paths:
-        path.unlink()
-
-
-def _records(paths: list[Path]) -> Iterator[Record]:
-    reader: TypeAdapter[Record] = TypeAdapter(Record)
-    for path in paths:
-        with path.open("rb") as file:
-            for line in file:
-                if text := line.strip(b"\0\n"):
-                    try:
-                        yield reader.validate_json(text)
-                    except ValidationError:
-                        logger.warning("A record in %s was cut short, and is left out.", path)
-
-
-def _write(file: FileIO, record: Record) -> int:
-    # The line break comes first, so that a record that was cut short does not spoil the next.
-    line = b"\n" + to_json(record)
-    if file.write(line) != len(line):
-        raise OSError("No space left on device")
-    return len(line)
-
-
-def _remove(segment: Segment) -> None:
-    segment.file.close()
-    segment.path.unlink(missing_ok=True)
-
-
-@contextmanager
-def _removed_on_failure(segment: Segment) -> Iterator[None]:
-    try:
-        yield
-    except OSError:
-        _remove(segment)
-        raise
-
-
 class CannotAudit(CallFailed):
     def __init__(self) -> None:
         super().__init__("The gateway runs nothing while it cannot write its audit. Tell its admin.")
 
 
 class AuditLog:
+    """Takes rows on the event loop: each goes to the journal at once, and to the store in a later batch."""
+
     def __init__(self, store: Store) -> None:
         self.problem: str | None = None
         """Why the journal cannot be written. Calls are refused meanwhile."""
@@ -357,3 +190,172 @@ class AuditLog:
 
 def _size(entry: Entry) -> int:
     return _BYTES_PER_ROW + len(entry.name) + len(entry.arguments or "")
+
+
+@dataclass
+class Segment:
+    path: Path
+    file: FileIO
+    last_row: int = 0
+
+
+class Journal:
+    """This process's journal. `append` and `switch_to` run on the event loop, and the rest in one thread."""
+
+    def __init__(self, folder: Path) -> None:
+        self.writer = secrets.token_hex(8)
+        self.folder = folder
+        self._lock: FileIO | None = None
+        self._current: Segment | None = None
+        self._finished: list[Segment] = []
+        self._created = 0
+        self._room = 0
+        self._replace_at = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self._current is not None
+
+    @property
+    def needs_segment(self) -> bool:
+        return self._room <= 0 or time.monotonic() > self._replace_at
+
+    def append(self, record: Record) -> None:
+        """One write to the page cache, which outlives the process. Raises `OSError`."""
+        if self._current is None:
+            raise OSError("it is not open")
+        self._room -= _write(self._current.file, record)
+
+    def new_segment(self) -> Segment:
+        lock_file = self.folder / f"{self.writer}.lock"
+        while not (self._lock and lock_file.exists()):
+            self.folder.mkdir(0o700, exist_ok=True)
+            # Until it is locked, another process may take it for a dead one's and delete it.
+            self._lock = try_lock(lock_file, "ab")
+        self._created += 1
+        path = self.folder / f"{self.writer}.{self._created:010}.jsonl"
+        segment = Segment(path, open_private(path, "xb"))
+        with _removed_on_failure(segment):
+            if sys.platform == "linux":
+                # Reserved, so that the calls in flight can still end here when the disk fills.
+                os.posix_fallocate(segment.file.fileno(), 0, SEGMENT_BYTES)
+        return segment
+
+    def switch_to(self, segment: Segment, last_row: int, running: Iterable[tuple[int, Entry]]) -> None:
+        """The running calls are repeated in it, so that no long call keeps an old segment alive."""
+        with _removed_on_failure(segment):
+            _write(segment.file, (None, last_row, None))
+            for call, entry in running:
+                _write(segment.file, (call, None, entry))
+        if self._current:
+            self._current.last_row = last_row
+            self._finished.append(self._current)
+        self._current, self._room = segment, SEGMENT_BYTES
+        self._replace_at = time.monotonic() + SEGMENT_SECONDS
+
+    def has_spent_segment(self, stored: int) -> bool:
+        return bool(self._finished) and self._finished[0].last_row <= stored
+
+    def drop_spent_segments(self, stored: int) -> None:
+        """Oldest first, or a call's beginning could outlast its end."""
+        while self.has_spent_segment(stored):
+            _remove(self._finished[0])
+            del self._finished[0]
+
+    def sync(self) -> None:
+        """For rows that have to wait here, so that a power cut does not take them."""
+        for segment in self._segments():
+            with suppress(OSError):
+                os.fsync(segment.file.fileno())
+
+    def close(self, *, keep: bool) -> None:
+        if keep:
+            self.sync()
+        segments, self._finished, self._current = self._segments(), [], None
+        try:
+            for segment in () if keep else segments:
+                _remove(segment)
+        finally:
+            for segment in segments:
+                segment.file.close()
+            if self._lock:
+                self._lock.close()
+        if not keep:
+            (self.folder / f"{self.writer}.lock").unlink(missing_ok=True)
+
+    def _segments(self) -> list[Segment]:
+        return [*self._finished, *filter(None, [self._current])]
+
+
+def _write(file: FileIO, record: Record) -> int:
+    # The line break comes first, so that a record that was cut short does not spoil the next.
+    line = b"\n" + to_json(record)
+    if file.write(line) != len(line):
+        raise OSError("No space left on device")
+    return len(line)
+
+
+def _remove(segment: Segment) -> None:
+    segment.file.close()
+    segment.path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _removed_on_failure(segment: Segment) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        _remove(segment)
+        raise
+
+
+def recover(store: Store, folder: Path, *, skip: set[str]) -> None:
+    """Move dead processes' rows to the store. Blocks. A journal that cannot be read joins `skip`."""
+    for lock_file in sorted(folder.glob("*.lock")):
+        if lock_file.stem in skip:
+            continue
+        try:
+            if lock := try_lock(lock_file, "r+b"):
+                with lock:
+                    _recover_one(store, folder, lock_file.stem)
+                    if sys.platform == "win32":
+                        lock.close()  # An open file cannot be deleted there.
+                    lock_file.unlink(missing_ok=True)
+        except FileNotFoundError:
+            pass  # Another process has just finished with it.
+        except OSError as error:
+            skip.add(lock_file.stem)
+            logger.error("Cannot recover the audit's rows from %s: %s.", error.filename, error.strerror)
+
+
+def _recover_one(store: Store, folder: Path, writer: str) -> None:
+    paths = sorted(folder.glob(f"{writer}.*.jsonl"))
+    left = audit.Leftovers(writer)
+    for call, row, entry in _records(paths):
+        if entry is None and call:
+            left.running.pop(call, None)
+        elif entry is None:
+            left.after = row if left.after is None else left.after
+        elif row is not None:
+            left.ended[row] = entry
+            left.running.pop(call, None)
+        else:
+            left.running[call] = entry
+    while (left.ended or left.running) and store.append_now(audit.add_leftovers, left):
+        pass
+    if left.running:
+        logger.warning("A gateway process ended with calls running: %d. See the audit.", len(left.running))
+    for path in paths:
+        path.unlink()
+
+
+def _records(paths: list[Path]) -> Iterator[Record]:
+    reader: TypeAdapter[Record] = TypeAdapter(Record)
+    for path in paths:
+        with path.open("rb") as file:
+            for line in file:
+                if text := line.strip(b"\0\n"):
+                    try:
+                        yield reader.validate_json(text)
+                    except ValidationError:
+                        logger.warning("A record in %s was cut short, and is left out.", path)

@@ -74,8 +74,8 @@ class Postgres:
     def close(self) -> None:
         self._engine.dispose()
 
-    def _connect(self) -> "_Impatient":
-        connection = _Impatient.connect(**self._parameters, autocommit=True, prepare_threshold=None)
+    def _connect(self) -> "_TimedConnection":
+        connection = _TimedConnection.connect(**self._parameters, autocommit=True, prepare_threshold=None)
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
             connection.close()
             raise StoreError(f"the database's encoding is {encoding}, so create one with ENCODING 'UTF8'")
@@ -83,7 +83,7 @@ class Postgres:
         return connection
 
 
-class _Impatient(psycopg.Connection[Any]):
+class _TimedConnection(psycopg.Connection[Any]):
     """A frozen server enforces no timeout, and its system keeps the socket alive."""
 
     def wait(self, gen: Any, *args: Any, **named: Any) -> Any:

@@ -42,125 +42,31 @@ _LINGER = 1
 _SHORTEST_LOAD = 30
 
 
-def settings_breaches(model: type[BaseModel]) -> Iterator[str]:
-    try:
-        problem = _schema_problem(model.model_json_schema())
-    except Exception as error:
-        problem = reason(error)
-    if problem:
-        yield (
-            f"The settings have no valid JSON Schema ({problem}). "
-            f"Give each field of {model.__name__} a type that a TOML file can hold."
-        )
+def check_plugin(
+    plugin: object, settings: Mapping[str, Any] | None = None, *, name: str | None = None, timeout: float = 30
+) -> None:
+    """Start and stop the plugin in a gateway, and raise an `AssertionError` that lists every breach.
+
+    `plugin` is an installed plugin's name, a module of hooks or an `MCPServer`. It is mounted as `name`,
+    and has `timeout` seconds to start. No tool is called.
+    """
+    __tracebackhide__ = True
+    name = name or mount_name(plugin)
+    at_import = _printed_by_past_import(plugin, timeout)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as data_dir, _captured_stdout() as written:
+        build = partial(build_gateway, {name: (plugin, settings)}, Path(data_dir))
+        breaches = _TestRun(build, timeout).breaches()
+    if printed := at_import + written.getvalue():
+        breaches.append(f"It wrote {quoted(printed)} to stdout. Use logging, or write to sys.stderr.")
+    if breaches:
+        raise AssertionError("\n- ".join([f"The plugin {name!r} breaks the contract:", *breaches]))
 
 
-def definition_breaches(section: Section) -> Iterator[str]:
-    for it in section.mount.listing.left_out:
-        found = list(_schema_breaches(section.mount.listing.originals.get(it.name, {})))
-        for breach in found or [f"is left out. {it.reason}"]:
-            yield f"The {it.kind} {it.name!r} {breach}"
-    for kind, entries in section.entries.items():
-        for entry in entries:
-            yield from (f"The {kind.noun} {entry.own_name!r} {breach}" for breach in _breaches(entry))
+class _TestRun:
+    """Starts and stops a plugin once, and notes each breach on the way.
 
-
-def _breaches(entry: Entry) -> Iterator[str]:
-    if not entry.definition.get("description", "").strip():
-        yield "has no description. Give its function a docstring, or pass description=."
-    if not entry.kind.is_uri and entry.name != entry.full_name:
-        room = entry.section.max_name_length - len(naming.full_name(entry.mount, ""))
-        yield (
-            f"would be renamed {entry.name!r}. "
-            f"Name it with at most {room} ASCII letters, digits, underscores and hyphens."
-        )
-    if entry.kind is not Kind.TOOL:
-        return
-    if not entry.definition.get("annotations", {}).keys() & {"readOnlyHint", "destructiveHint"}:
-        yield (
-            "has no annotations that say whether it changes anything. Pass "
-            "annotations=ToolAnnotations(read_only_hint=True), or set destructive_hint if it writes."
-        )
-    yield from _schema_breaches(entry.section.mount.listing.originals.get(entry.own_name, entry.definition))
-
-
-def _schema_breaches(tool: Definition) -> Iterator[str]:
-    for side, source in (("input", "parameters"), ("output", "return type")):
-        if problem := _schema_problem(tool.get(f"{side}Schema", {})):
-            yield f"has an invalid {side} schema ({problem}). Mend the annotations of its {source}."
-
-
-def _schema_problem(schema: dict[str, Any]) -> str | None:
-    try:
-        json.dumps(schema, allow_nan=False)
-        validator_for(schema, Draft202012Validator).check_schema(schema)
-        root = Resource.from_contents(schema, DRAFT202012)
-        _follow_references(root, Registry().resolver_with_root(root))
-    except SchemaError as error:
-        return f"at {error.json_path}: {error.message}"
-    except Unresolvable as error:
-        return f"the reference {error.ref!r} leads to nothing in the schema"
-    except ValueError as error:
-        return reason(error)
-    return None
-
-
-def _follow_references(schema: Resource[Any], resolver: Any) -> None:
-    if isinstance(schema.contents, dict) and "$ref" in schema.contents:
-        resolver.lookup(schema.contents["$ref"])
-    for part in schema.subresources():
-        _follow_references(part, resolver.in_subresource(part))
-
-
-@contextmanager
-def captured_stdout() -> Iterator[StringIO]:
-    """Once the block has ended, holds what went to `sys.stdout` or to its file descriptor."""
-    written = StringIO()
-    with tempfile.TemporaryFile() as file:
-        _flush()
-        original = os.dup(_STDOUT)
-        os.dup2(file.fileno(), _STDOUT)
-        # It never closes the descriptor, so a log handler that keeps this stream goes on working.
-        stream = open(_STDOUT, "w", buffering=1, encoding="utf-8", closefd=False)  # noqa: SIM115
-        try:
-            with redirect_stdout(stream):
-                yield written
-        finally:
-            stream.flush()
-            _flush()
-            os.dup2(original, _STDOUT)
-            os.close(original)
-        file.seek(0)
-        written.write(file.read().decode(errors="replace"))
-
-
-def _flush() -> None:
-    for stream in filter(None, (sys.stdout, sys.__stdout__)):
-        stream.flush()
-
-
-def printed_by_past_import(plugin: object, timeout: float) -> str:
-    """A module that is imported already prints no more, so a new interpreter imports it again."""
-    if isinstance(plugin, str):
-        modules = (sys.modules.get(claim.module) for claim in entry_points(group=GROUP, name=plugin))
-        plugin = next(modules, None)
-    if not (isinstance(plugin, ModuleType) and plugin.__spec__ and plugin.__name__ != "__main__"):
-        return ""
-    with tempfile.TemporaryFile() as file:
-        with suppress(subprocess.TimeoutExpired):
-            subprocess.run(
-                [sys.executable, "-uc", "import sys; __import__(sys.argv[1])", plugin.__name__],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.DEVNULL,
-                timeout=timeout,
-            )
-        file.seek(0)
-        return file.read().decode(errors="replace")
-
-
-class Rehearsal:
-    """Runs in a thread with its own event loop: the caller may be in one, and the plugin may block this."""
+    It runs in a thread with its own event loop: the caller may be in one, and the plugin may block this.
+    """
 
     def __init__(self, build: Callable[[], Gateway], timeout: float) -> None:
         self._build = build
@@ -196,7 +102,7 @@ class Rehearsal:
     def _run(self) -> None:
         with asyncio.Runner() as runner:
             try:
-                runner.run(self._rehearse())
+                runner.run(self._start_and_stop())
             except BaseException as error:
                 self._error = error
             finally:
@@ -206,7 +112,7 @@ class Rehearsal:
     def _begin(self, stage: str, seconds: float) -> None:
         self._deadline, self._stage = time.monotonic() + seconds, stage
 
-    async def _rehearse(self) -> None:
+    async def _start_and_stop(self) -> None:
         asyncio.get_running_loop().set_exception_handler(self._note_unhandled)
         async with self._build() as gateway:
             (mount,) = gateway.mounts.values()
@@ -231,11 +137,11 @@ class Rehearsal:
                 f"It did not start within {self._timeout:g} s. Bound what its hooks and lifespan wait for."
             )
         elif error := gateway.reports()[0].error:
-            self._breaches.append(f"It did not start. Mend the cause, or pass other settings: {error}")
+            self._breaches.append(f"It did not start. Fix the cause, or pass other settings: {error}")
         if model := gateway.plugins.load(mount.config.plugin or "").settings_model:
-            self._breaches += settings_breaches(model)
+            self._breaches += _settings_breaches(model)
         if section := gateway.catalogue.sections.get(mount.name):
-            self._breaches += definition_breaches(section)
+            self._breaches += _definition_breaches(section)
 
     async def _stop(self, mount: Mount) -> None:
         started, known, began = mount.state != "starting", mount.last_error, time.monotonic()
@@ -246,7 +152,7 @@ class Rehearsal:
             )
         elif mount.last_error and mount.last_error is not known:
             self._breaches.append(
-                f"It raised as it stopped. Mend what follows the lifespan's yield: {mount.last_error.message}"
+                f"It raised as it stopped. Fix what follows the lifespan's yield: {mount.last_error.message}"
             )
 
     def _note_unhandled(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -263,21 +169,118 @@ def _is_at_work(thread: threading.Thread) -> bool:
     return packages != {"anyio", "queue", "threading"}
 
 
-def check_plugin(
-    plugin: object, settings: Mapping[str, Any] | None = None, *, name: str | None = None, timeout: float = 30
-) -> None:
-    """Start and stop the plugin in a gateway, and raise an `AssertionError` that lists every breach.
+def _settings_breaches(model: type[BaseModel]) -> Iterator[str]:
+    try:
+        problem = _schema_problem(model.model_json_schema())
+    except Exception as error:
+        problem = reason(error)
+    if problem:
+        yield (
+            f"The settings have no valid JSON Schema ({problem}). "
+            f"Give each field of {model.__name__} a type that a TOML file can hold."
+        )
 
-    `plugin` is an installed plugin's name, a module of hooks or an `MCPServer`. It is mounted as `name`,
-    and has `timeout` seconds to start. No tool is called.
-    """
-    __tracebackhide__ = True
-    name = name or mount_name(plugin)
-    at_import = printed_by_past_import(plugin, timeout)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as data_dir, captured_stdout() as written:
-        build = partial(build_gateway, {name: (plugin, settings)}, Path(data_dir))
-        breaches = Rehearsal(build, timeout).breaches()
-    if printed := at_import + written.getvalue():
-        breaches.append(f"It wrote {quoted(printed)} to stdout. Use logging, or write to sys.stderr.")
-    if breaches:
-        raise AssertionError("\n- ".join([f"The plugin {name!r} breaks the contract:", *breaches]))
+
+def _definition_breaches(section: Section) -> Iterator[str]:
+    for it in section.mount.listing.left_out:
+        found = list(_schema_breaches(section.mount.listing.originals.get(it.name, {})))
+        for breach in found or [f"is left out. {it.reason}"]:
+            yield f"The {it.kind} {it.name!r} {breach}"
+    for kind, entries in section.entries.items():
+        for entry in entries:
+            yield from (f"The {kind.noun} {entry.own_name!r} {breach}" for breach in _entry_breaches(entry))
+
+
+def _entry_breaches(entry: Entry) -> Iterator[str]:
+    if not entry.definition.get("description", "").strip():
+        yield "has no description. Give its function a docstring, or pass description=."
+    if not entry.kind.is_uri and entry.name != entry.full_name:
+        room = entry.section.max_name_length - len(naming.full_name(entry.mount, ""))
+        yield (
+            f"would be renamed {entry.name!r}. "
+            f"Name it with at most {room} ASCII letters, digits, underscores and hyphens."
+        )
+    if entry.kind is not Kind.TOOL:
+        return
+    if not entry.definition.get("annotations", {}).keys() & {"readOnlyHint", "destructiveHint"}:
+        yield (
+            "has no annotations that say whether it changes anything. Pass "
+            "annotations=ToolAnnotations(read_only_hint=True), or set destructive_hint if it writes."
+        )
+    yield from _schema_breaches(entry.section.mount.listing.originals.get(entry.own_name, entry.definition))
+
+
+def _schema_breaches(tool: Definition) -> Iterator[str]:
+    for side, source in (("input", "parameters"), ("output", "return type")):
+        if problem := _schema_problem(tool.get(f"{side}Schema", {})):
+            yield f"has an invalid {side} schema ({problem}). Fix the annotations of its {source}."
+
+
+def _schema_problem(schema: dict[str, Any]) -> str | None:
+    try:
+        json.dumps(schema, allow_nan=False)
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+        root = Resource.from_contents(schema, DRAFT202012)
+        _follow_references(root, Registry().resolver_with_root(root))
+    except SchemaError as error:
+        return f"at {error.json_path}: {error.message}"
+    except Unresolvable as error:
+        return f"the reference {error.ref!r} leads to nothing in the schema"
+    except ValueError as error:
+        return reason(error)
+    return None
+
+
+def _follow_references(schema: Resource[Any], resolver: Any) -> None:
+    if isinstance(schema.contents, dict) and "$ref" in schema.contents:
+        resolver.lookup(schema.contents["$ref"])
+    for part in schema.subresources():
+        _follow_references(part, resolver.in_subresource(part))
+
+
+@contextmanager
+def _captured_stdout() -> Iterator[StringIO]:
+    """A server on stdio has its protocol there. It also holds what went straight to the file descriptor."""
+    written = StringIO()
+    with tempfile.TemporaryFile() as file:
+        _flush()
+        original = os.dup(_STDOUT)
+        os.dup2(file.fileno(), _STDOUT)
+        # It never closes the descriptor, so a log handler that keeps this stream goes on working.
+        stream = open(_STDOUT, "w", buffering=1, encoding="utf-8", closefd=False)  # noqa: SIM115
+        try:
+            with redirect_stdout(stream):
+                yield written
+        finally:
+            stream.flush()
+            _flush()
+            os.dup2(original, _STDOUT)
+            os.close(original)
+        file.seek(0)
+        written.write(file.read().decode(errors="replace"))
+
+
+def _flush() -> None:
+    for stream in filter(None, (sys.stdout, sys.__stdout__)):
+        stream.flush()
+
+
+def _printed_by_past_import(plugin: object, timeout: float) -> str:
+    """A module that is imported already prints no more, so a new interpreter imports it again."""
+    if isinstance(plugin, str):
+        modules = (sys.modules.get(claim.module) for claim in entry_points(group=GROUP, name=plugin))
+        plugin = next(modules, None)
+    if not (isinstance(plugin, ModuleType) and plugin.__spec__ and plugin.__name__ != "__main__"):
+        return ""
+    with tempfile.TemporaryFile() as file:
+        with suppress(subprocess.TimeoutExpired):
+            subprocess.run(
+                [sys.executable, "-uc", "import sys; __import__(sys.argv[1])", plugin.__name__],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.DEVNULL,
+                timeout=timeout,
+            )
+        file.seek(0)
+        return file.read().decode(errors="replace")

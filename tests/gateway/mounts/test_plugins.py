@@ -237,13 +237,13 @@ import os
 def regleta_server(): return server
 def regleta_health():
     async def check():
-        if not os.path.exists("mended"): raise OSError("no backend")
+        if not os.path.exists("fixed"): raise OSError("no backend")
     return check"""
     install("sickly", SERVER + check)
     served = serve('plugins = ["sickly"]')
     assert served.mounts()["sickly"]["error"] == "Its health check failed: OSError: no backend"
     assert served.get("/ready").status_code == 503
-    Path("mended").touch()
+    Path("fixed").touch()
     eventually(lambda: served.mounts()["sickly"]["state"] == "ready")
     assert served.get("/ready").status_code == 200
 

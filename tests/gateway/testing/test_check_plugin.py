@@ -147,7 +147,7 @@ async def forget_a_failure():
         (
             living(start=fail),
             {},
-            "did not start. Mend the cause, or pass other settings: ConnectionError: no",
+            "did not start. Fix the cause, or pass other settings: ConnectionError: no",
         ),
         (SimpleNamespace(regleta_health=lambda: fail), {}, "Its health check failed"),
         (living(start=wait), {"timeout": 0.1}, "did not start within 0.1 s"),

@@ -176,7 +176,7 @@ def test_a_form_made_from_the_schema_sends_exactly_what_was_typed(tab, served):
     assert sent() == typed | {"note": ""}
 
 
-def test_leaving_cancels_a_trial_whose_approval_then_serves_the_next(tab_on, serve):
+def test_leaving_cancels_a_test_call_whose_approval_then_serves_the_next(tab_on, serve):
     agent = '[agents.clerk]\nallow = ["*"]\napprove = ["*"]'
     tab = tab_on(serve(f'plugins = ["template"]\nadmin_key = "{ADMIN_KEY}"\n{agent}'))
 
@@ -234,7 +234,8 @@ def test_results_are_shown_as_tables_images_and_text(tab):
 def test_a_result_is_shown_whole_and_once(tab):
     page = tab.open(key=None)
     draw = """async (result) => {
-        const shown = (await import("/admin/console/test-calls/results.js")).outcome({ result, duration_ms: 1 });
+        const { outcome } = await import("/admin/console/test-calls/results.js");
+        const shown = outcome({ result, duration_ms: 1 });
         const blocks = [...shown.querySelectorAll("pre, td")].slice(0, -1);
         return blocks.map((each) => each.textContent.replace(/\\s/g, ""));
     }"""

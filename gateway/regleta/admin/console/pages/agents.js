@@ -1,7 +1,7 @@
 import { read } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { link } from "../core/routes.js";
-import { badge, card, facts, notice, pageHead } from "../widgets/blocks.js";
+import { badge, card, definitionList, notice, pageHead } from "../widgets/blocks.js";
 import { forAdmins } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
 import { paged } from "../widgets/paged.js";
@@ -27,7 +27,7 @@ function agentCard(agent, session) {
       h("h2", {}, name),
       h("div.row", {}, admin && badge("admin", "info"), keyInConfig && badge("key in config")),
     ),
-    h("div.padded.stack", {}, warnings.map((warning) => notice("warn", "Check this rule.", warning)), facts([
+    h("div.padded.stack", {}, warnings.map((warning) => notice("warn", "Check this rule.", warning)), definitionList([
       ["May use", chips(allow, "good") || "Nothing"],
       ["Except", chips(deny, "bad")],
       ["With approval", chips(approve, "warn")],

@@ -1,6 +1,6 @@
 import { h } from "../core/dom.js";
 import { remember } from "../core/routes.js";
-import { trialPanel } from "../test-calls/panel.js";
+import { testCallPanel } from "../test-calls/panel.js";
 import { empty, pageHead } from "../widgets/blocks.js";
 import { filters, labelled, nameSelect, segments } from "../widgets/controls.js";
 import { paged } from "../widgets/paged.js";
@@ -17,7 +17,7 @@ export function catalogue({ session, params, signal }) {
     labelled("Mount", nameSelect("mounts", "Every mount", params.mount, { name: "mount" })),
     labelled("View as", nameSelect("agents", "Everything", params.agent, { name: "agent" })),
   );
-  const panel = h("section.card.trial", { "aria-label": "Details", tabindex: -1 }, invitation());
+  const panel = h("section.card", { "aria-label": "Details", tabindex: -1 }, invitation());
   let chosen = null;
 
   const list = paged({ signal, request, draw });
@@ -29,7 +29,7 @@ export function catalogue({ session, params, signal }) {
 
   function applyFilters() {
     const values = wanted.values();
-    // A search leaves a half-filled form alone, but a trial must never run as an agent that is no longer shown.
+    // A search leaves a half-filled form alone, but a test call must never run as an agent that is no longer shown.
     if (chosen && (chosen.kind !== values.kind || chosen.agent !== values.agent)) {
       chosen = null;
       panel.replaceChildren(invitation());
@@ -50,7 +50,7 @@ export function catalogue({ session, params, signal }) {
       chosen = { id, kind, agent };
       list.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
       currentTarget.ariaCurrent = "true";
-      panel.replaceChildren(trialPanel({ kind, id, item, agent, session, signal }));
+      panel.replaceChildren(testCallPanel({ kind, id, item, agent, session, signal }));
       panel.focus();
     };
     return h("li", { "data-key": `${kind} ${id}` },

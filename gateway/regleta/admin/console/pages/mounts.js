@@ -26,7 +26,7 @@ function summary({ name, kind, plugin, state, error, tools, resources, prompts, 
     .map(([noun, count]) => plural(count, noun));
   return h("summary", {},
     h("span.mount-name", {}, h("strong", {}, name), h("small", {}, plugin ? `${plugin} plugin` : `${kind} server`)),
-    h("span.mount-offer", { class: error ? "bad-text" : "muted" }, error ?? counts.join(" · ")),
+    h("span.mount-counts", { class: error ? "bad-text" : "muted" }, error ?? counts.join(" · ")),
     h("span.row", {},
       withheld > 0 && badge(`${withheld} withheld`, "warn"),
       leftOut.length > 0 && badge(`${leftOut.length} left out`, "warn"),

@@ -51,7 +51,7 @@ function verdict({ status, store, redis, config, required, mounts = [] }) {
     ),
     required?.error && notice("bad", "Every call is refused.", required.error),
     failed.length > 0 && notice("bad", `${plural(failed.length, "mount")} failed: ${failed.join(", ")}.`,
-      "Open one below to see why. Then restart it, or mend the config and reload.",
+      "Open one below to see why. Then restart it, or fix the config and reload.",
     ),
     starting.length > 0 && notice("warn", `Still starting: ${starting.join(", ")}.`),
   ].filter(Boolean);

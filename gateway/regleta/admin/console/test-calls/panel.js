@@ -12,7 +12,7 @@ import { expand, variablesOf } from "./uri-template.js";
 const RUNNING = "Running… Leaving this page cancels it. If it needs approval, give that in Approvals and send it again.";
 
 // For each kind: its verb, the schema of its form, and the request that the form's values make.
-const TRIALS = {
+const TEST_CALLS = {
   tools: (tool) => ({
     verb: "Call",
     schema: tool.inputSchema,
@@ -30,7 +30,7 @@ const TRIALS = {
   }),
 };
 
-export function trialPanel({ kind, id, item, agent, session, signal }) {
+export function testCallPanel({ kind, id, item, agent, session, signal }) {
   const { mount, ...definition } = item;
   const { readOnlyHint, destructiveHint } = item.annotations ?? {};
   return h("div.padded.stack", {},
@@ -41,11 +41,11 @@ export function trialPanel({ kind, id, item, agent, session, signal }) {
     ),
     item.description ? h("p.prose", {}, speltOut(item.description)) : null,
     disclosure("Definition", jsonBlock(definition)),
-    trialForm(TRIALS[kind](item), { agent, session, signal }, kind === "tools"),
+    testCallForm(TEST_CALLS[kind](item), { agent, session, signal }, kind === "tools"),
   );
 }
 
-function trialForm({ verb, schema, request }, { agent, session, signal }, takesAnyJson) {
+function testCallForm({ verb, schema, request }, { agent, session, signal }, takesAnyJson) {
   const editor = argumentsEditor(schema);
   const submit = h("button.primary", forAdmins(session), `${verb} as ${agent || session.agent}`);
   const result = h("section.stack", { "aria-label": "Result" });
@@ -57,7 +57,7 @@ function trialForm({ verb, schema, request }, { agent, session, signal }, takesA
     try {
       result.replaceChildren(outcome(await change("trials", { ...request(values), agent: agent || undefined }, { signal })));
     } catch (error) {
-      result.replaceChildren(notice("bad", "The trial gave no result.", error.message));
+      result.replaceChildren(notice("bad", "The test call gave no result.", error.message));
     }
   }
 

@@ -1,4 +1,4 @@
-// What a trial gave: a tool's content, a resource's contents or a prompt's messages.
+// What a test call gave: a tool's content, a resource's contents or a prompt's messages.
 
 import { h } from "../core/dom.js";
 import { duration, number } from "../core/format.js";

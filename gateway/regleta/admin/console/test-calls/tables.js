@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { asText, isNumber, isObject } from "../core/json.js";
-import { facts } from "../widgets/blocks.js";
+import { definitionList } from "../widgets/blocks.js";
 import { table } from "../widgets/table.js";
 
 const MOST_ROWS = 200;
@@ -52,5 +52,5 @@ function cell(value) {
 }
 
 function beside(entries) {
-  return entries.length > 0 && facts(entries.map(([name, value]) => [name, cell(value)]));
+  return entries.length > 0 && definitionList(entries.map(([name, value]) => [name, cell(value)]));
 }

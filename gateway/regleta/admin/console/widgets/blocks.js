@@ -45,9 +45,9 @@ export function empty(iconName, title, ...advice) {
 }
 
 /** `pairs` are [term, description]. One with no description is left out. */
-export function facts(pairs) {
+export function definitionList(pairs) {
   const known = pairs.filter(([, description]) => description);
-  return h("dl.facts", {}, known.map(([term, description]) => [h("dt", {}, term), h("dd", {}, description)]));
+  return h("dl.definitions", {}, known.map(([term, description]) => [h("dt", {}, term), h("dd", {}, description)]));
 }
 
 export function disclosure(title, ...content) {

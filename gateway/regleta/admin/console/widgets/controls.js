@@ -17,12 +17,12 @@ export function select(options, chosen, attributes = {}) {
 /** A choice among the names in one of the API's listings, which arrive after it is drawn. */
 export function nameSelect(listing, blankLabel, chosen, attributes) {
   const control = select([["", blankLabel], ...(chosen ? [[chosen, chosen]] : [])], chosen, attributes);
-  const offer = ({ items }) => {
+  const addNames = ({ items }) => {
     const others = items.filter(({ name }) => name !== chosen);
     control.append(...others.map(({ name }) => h("option", { value: name }, name)));
   };
   // The list beside it fails for the same reason, and says why.
-  read(listing).then(offer, () => {});
+  read(listing).then(addNames, () => {});
   return control;
 }
 
