@@ -9,7 +9,7 @@ from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
-from regleta_personnel.domain.text import words
+from regleta_personnel.domain.search import words
 
 SEARCHES = 60
 

@@ -25,8 +25,8 @@ def regleta_settings() -> type[Settings]:
 
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> MCPServer:
-    from regleta_personnel.domain.errors import PersonnelError
-    from regleta_personnel.server.building import build_server
+    from regleta_personnel.domain.employee import PersonnelError
+    from regleta_personnel.server import build_server
 
     settings = context.settings
     try:
@@ -36,7 +36,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
                 logger.warning('Mount %s uses its backend settings only with source = "rest".', context.name)
             return build_server(context, local, local.close)
 
-        from regleta_personnel.adapters.rest.staff import RestStaff
+        from regleta_personnel.adapters.rest import RestStaff
 
         backend = RestStaff(
             url=settings.backend(context.variables),
@@ -52,7 +52,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
 
 @hookimpl
 def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[None]] | None:
-    from regleta_personnel.domain.errors import PersonnelError
+    from regleta_personnel.domain.employee import PersonnelError
 
     async def check() -> None:
         try:
@@ -65,7 +65,7 @@ def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[No
 
 @hookimpl
 def regleta_is_sample(context: MountContext[Settings]) -> bool:
-    from regleta_personnel.domain.errors import PersonnelError
+    from regleta_personnel.domain.employee import PersonnelError
 
     try:
         return context.settings.source == "local" and _local_staff(context).serves_sample()

@@ -18,9 +18,9 @@ from openpyxl import load_workbook
 from typer.testing import CliRunner
 
 from regleta import MountContext, RegletaError
-from regleta_personnel.adapters.staff_file import read_file, write_file, writer_for
-from regleta_personnel.application.exporting import export_rows
-from regleta_personnel.application.importing.staff_import import ImportOptions, import_staff
+from regleta_personnel.adapters.files import read_file, write_file, writer_for
+from regleta_personnel.application.importing import ImportOptions, import_staff
+from regleta_personnel.application.queries import export_rows
 from regleta_personnel.commands import build_commands
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee

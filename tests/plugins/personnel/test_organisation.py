@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_personnel.domain.chart import Chart, Line
+from regleta_personnel.domain.organisation import Chart, Line
 from tests.plugins.personnel.calling import CONFIG, call, refusal
 
 

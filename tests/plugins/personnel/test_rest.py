@@ -10,7 +10,10 @@ from contextlib import asynccontextmanager, closing
 import anyio
 import pytest
 
-from regleta_personnel.adapters.rest import connection, editor, roster, session
+from regleta_personnel.adapters import rest as editor
+from regleta_personnel.adapters import rest as roster
+from regleta_personnel.adapters.rest import client as connection
+from regleta_personnel.adapters.rest import client as session
 from tests.support.hr_backend import EMAIL, PASSWORD, Answer, hr_backend, persona
 
 PEOPLE = [

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_personnel.adapters.rest import names
+from regleta_personnel.adapters.rest import RestStaff
+from regleta_personnel.adapters.rest import personas as names
 from regleta_personnel.adapters.rest.personas import employee_of, personas_in, with_values
-from regleta_personnel.adapters.rest.staff import RestStaff
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.domain.employee import PersonnelError
 from tests.support.hr_backend import persona
 
 WORDS = st.lists(st.sampled_from(["Ana", "Íñigo", "de", "la", "Y", "Van", "O'Neil"]), min_size=1, max_size=6)

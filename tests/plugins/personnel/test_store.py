@@ -15,18 +15,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 
-from regleta_personnel.adapters.local import LocalStaff
-from regleta_personnel.adapters.sample import StaffInMemory
-from regleta_personnel.adapters.store import searching
-from regleta_personnel.adapters.store.new_ids import next_id
+from regleta_personnel.adapters.local import LocalStaff, StaffInMemory
+from regleta_personnel.adapters.store import queries as searching
+from regleta_personnel.adapters.store.people import next_id
 from regleta_personnel.adapters.store.schema import employees, metadata
-from regleta_personnel.application.charting import org_chart
-from regleta_personnel.application.visit import Visit
-from regleta_personnel.domain.chart import Branch
+from regleta_personnel.application.access import Visit
+from regleta_personnel.application.queries import org_chart
 from regleta_personnel.domain.editing import Author, Change
-from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee
-from regleta_personnel.domain.headcount import ExtraColumn, Headcount
+from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
+from regleta_personnel.domain.organisation import Branch, ExtraColumn, Headcount
 from regleta_personnel.domain.search import Search
 from tests.support.postgres import throwaway_postgres
 

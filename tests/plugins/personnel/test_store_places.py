@@ -13,7 +13,7 @@ import pytest
 
 from regleta_personnel.adapters.local import LocalStaff
 from regleta_personnel.domain.editing import Author
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.domain.employee import PersonnelError
 from tests.support.postgres import throwaway_postgres
 
 AUTHOR = Author("hr", datetime(2024, 5, 1, tzinfo=UTC))

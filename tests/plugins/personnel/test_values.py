@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_personnel.application.importing.amounts import read_amounts
-from regleta_personnel.application.importing.dates import read_dates
-from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.table import Column
+from regleta_personnel.application.importing.table import Column, Findings
+from regleta_personnel.application.importing.values import read_amounts, read_dates
 
 TODAY = date(2025, 6, 1)
 

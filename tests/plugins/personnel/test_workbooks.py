@@ -10,10 +10,9 @@ from openpyxl import Workbook
 from openpyxl.utils.datetime import MAC_EPOCH
 
 from regleta import RegletaError
-from regleta_personnel.adapters.staff_file import read_file
-from regleta_personnel.adapters.xlsx import reading
-from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.adapters import xlsx as reading
+from regleta_personnel.adapters.files import read_file
+from regleta_personnel.domain.employee import Employee, PersonnelError
 
 ROWS = [
     ["Employee ID", "Name", "Hire Date", "Salary"],

@@ -1,18 +1,69 @@
-"""The staff of a mount: in the database that it names, or else the sample until the first import."""
+"""The staff of a mount: in the database that it names, or else a fictional sample until the first import."""
 
-from dataclasses import replace
+import csv
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from anyio import to_thread
 
-from regleta_personnel.adapters.sample import sample_staff
 from regleta_personnel.application.ports import EmployeeRepository
-from regleta_personnel.domain.employee import FIELDS
+from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError
+from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
+from regleta_personnel.domain.search import Matches, Search
 
 if TYPE_CHECKING:
-    from regleta_personnel.adapters.store.repository import StoredStaff
+    from regleta_personnel.adapters.store import StoredStaff
+
+
+@dataclass(frozen=True)
+class StaffInMemory:
+    """Answers by the domain's own rules, which the store's SQL is tested against. It is read-only."""
+
+    people: Sequence[Employee]
+    notice: str | None = None
+
+    async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
+        return {person.id: person for person in self.people if person.id in ids}
+
+    async def ids(self) -> frozenset[str]:
+        return frozenset(person.id for person in self.people)
+
+    async def search(self, search: Search) -> Matches:
+        return search.among(self.people)
+
+    async def count(self, headcount: Headcount) -> Count:
+        return headcount.of(self.people)
+
+    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
+        by_name = Search(today=today, limit=len(self.people)).in_order(self.people)
+        return {person.id: Line(person.manager_id, person.status(today) == "active") for person in by_name}
+
+    async def create(self, *_change: object, **_named: object) -> NoReturn:
+        raise PersonnelError("The sample is read-only.")
+
+    update = deactivate = create
+
+
+def sample_staff(mount: str) -> StaffInMemory:
+    option = "" if mount == "personnel" else f" --mount {mount}"
+    notice = (
+        f"This is a fictional sample. To serve your own staff, run: regleta personnel import FILE{option}"
+    )
+    with Path(__file__).with_name("fictional_staff.csv").open(encoding="utf-8", newline="") as file:
+        return StaffInMemory([_employee(row) for row in csv.DictReader(file)], notice)
+
+
+def _employee(row: dict[str, str]) -> Employee:
+    values: dict[str, Any] = {name: text for name, text in row.items() if text}
+    for name in values.keys() & {"hired_on", "left_on", "birth_date"}:
+        values[name] = date.fromisoformat(values[name])
+    values["salary"] = float(values["salary"])
+    extra = {"contract": values.pop("contract")}
+    return Employee(**values, extra=extra)
 
 
 class LocalStaff:
@@ -32,10 +83,8 @@ class LocalStaff:
     @cached_property
     def store(self) -> "StoredStaff":
         """Connects to nothing yet, but raises if `database_url` cannot be used."""
-        from regleta_personnel.adapters.store.database import Database
-        from regleta_personnel.adapters.store.repository import StoredStaff
-        from regleta_personnel.adapters.store.sqlite import Sqlite
-        from regleta_personnel.adapters.store.urls import backend_at
+        from regleta_personnel.adapters.store import Database, StoredStaff, backend_at
+        from regleta_personnel.adapters.store.backend import Sqlite
 
         if self._url:
             return StoredStaff(Database(backend_at(self._url, self._mount, self._base_dir)))

@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Protocol
 
-from regleta_personnel.domain.chart import Branch, Line
 from regleta_personnel.domain.editing import Author, Values
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.headcount import Count, Headcount
+from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Matches, Search
 
 

@@ -42,7 +42,7 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
         dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and store nothing.")] = False,
     ) -> None:
         """Import a staff list, merging it by id. If any row is wrong, nothing is imported."""
-        from regleta_personnel.commands.importing import import_file
+        from regleta_personnel.commands.actions import import_file
 
         import_file(
             context_for(mount),
@@ -62,7 +62,7 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
         mount: Mount = None,
     ) -> None:
         """Write out everyone, with the sensitive fields."""
-        from regleta_personnel.commands.exporting import export_file
+        from regleta_personnel.commands.actions import export_file
 
         export_file(context_for(mount), None if file == "-" else Path(file))
 
@@ -73,7 +73,7 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
         limit: Annotated[int, Option(min=1, max=1_000_000, metavar="N", help="How many to list.")] = 50,
     ) -> None:
         """List who changed what and when, newest first."""
-        from regleta_personnel.commands.history import show_history
+        from regleta_personnel.commands.actions import show_history
 
         show_history(context_for(mount), employee_id, limit)
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, Literal
 
-from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee
-from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee, quoted
+from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, PersonnelError, UnknownEmployee, quoted
 
 MOST_EXTRA_COLUMNS = 500
 

@@ -1,9 +1,11 @@
-"""An employee, and when they work here."""
+"""An employee, when they work here, and the errors that the plugin expects."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Literal
+
+_LONGEST_ECHO = 60
 
 Status = Literal["active", "inactive"]
 
@@ -23,6 +25,20 @@ SENSITIVE_FIELDS = ("salary", "birth_date", "extra")
 FIELDS = frozenset(PUBLIC_FIELDS + SENSITIVE_FIELDS)
 EXTRA_PREFIX = "extra."
 """Before the header of an extra column, wherever it is named beside the fields."""
+
+
+class PersonnelError(Exception):
+    """A failure whose message names the cause and may be shown as it is."""
+
+
+class UnknownEmployee(PersonnelError):
+    def __init__(self, employee_id: str) -> None:
+        super().__init__(f"No employee has the id {quoted(employee_id)}. Search by name to find the id.")
+
+
+def quoted(text: str) -> str:
+    """`text` as it may be repeated in a message: escaped, and cut if it is long."""
+    return repr(text if len(text) <= _LONGEST_ECHO else text[:_LONGEST_ECHO] + "…")
 
 
 @dataclass(frozen=True, slots=True)

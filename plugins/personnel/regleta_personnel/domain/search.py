@@ -1,18 +1,60 @@
-"""What a search asks for, and who matches it.
+"""What a search asks for, how text is compared, and who matches.
 
 The store keeps each employee's `SearchKeys`, so a change to them needs a migration that rebuilds them.
 """
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
 from regleta_personnel.domain.employee import Employee, Status
-from regleta_personnel.domain.text import fold, words
-from regleta_personnel.domain.typos import may_be_mistyped, one_slip_apart
+
+# Unicode does not decompose these letters.
+_PLAIN_LETTERS = str.maketrans(
+    {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+    | {"’": "'", "ʼ": "'"}
+)
+# Chinese, Japanese and Korean names have no spaces, so each of their characters counts as a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[^\W_]")
+
+_SHORTEST = 3
 
 SortField = Literal["name", "hired_on", "left_on", "salary", "birth_date"]
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    bare = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(fold(text))
+
+
+def may_be_mistyped(word: str) -> bool:
+    """A number with one other digit is another number, and a short word is one slip from too many."""
+    return len(word) >= _SHORTEST and word.isalpha()
+
+
+def one_slip_apart(typed: str, meant: str) -> bool:
+    """One letter is wrong, missing or extra, or two neighbours have changed places."""
+    if typed == meant or abs(len(typed) - len(meant)) > 1:
+        return False
+    shortest = min(len(typed), len(meant))
+    at = next((n for n in range(shortest) if typed[n] != meant[n]), shortest)
+    ours, theirs = typed[at:], meant[at:]
+    return (
+        ours[1:] in (theirs[1:], theirs)
+        or ours == theirs[1:]
+        or (ours[:2] == theirs[1::-1] and ours[2:] == theirs[2:])
+    )
 
 
 class SearchKeys(NamedTuple):

@@ -1,1 +1,99 @@
-"""MCP handlers: each one takes the arguments, calls a use case and words the answer."""
+"""The MCP server, with the tools and arguments that its source can support."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import asynccontextmanager
+from functools import reduce, wraps
+from operator import or_
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin
+
+import anyio
+from mcp.server.mcpserver import MCPServer, ResourceSecurity
+from mcp.types import ToolAnnotations
+
+from regleta import MountContext, __version__
+from regleta_personnel.application.access import SENSITIVE_SCOPE
+from regleta_personnel.application.ports import StaffSource
+from regleta_personnel.domain.employee import FIELDS
+from regleta_personnel.server.handlers import Desk, Reading, Writing
+
+Handler = Callable[..., Awaitable[Any]]
+
+INSTRUCTIONS = (
+    "A staff directory. Find people and their ids with search_employees. "
+    f"salary, birth_date and extra are only for agents with the scope {SENSITIVE_SCOPE}. "
+    "Heed an answer's note: it says so if the people are a fictional sample."
+)
+_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+_CHANGES = ToolAnnotations(
+    read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False
+)
+
+
+def without(handler: Handler, fields: Container[str]) -> Handler:
+    @wraps(handler)
+    async def narrowed(**given: Any) -> Any:
+        return await handler(**given)
+
+    signature = inspect.signature(handler)
+    kept = [
+        parameter.replace(annotation=_without_choices(parameter.annotation, fields))
+        for parameter in signature.parameters.values()
+        if parameter.name not in fields
+    ]
+    narrowed.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    return narrowed
+
+
+def _without_choices(annotation: Any, fields: Container[str]) -> Any:
+    """Fields are also named among the choices of `sort` and `clear`."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return origin[tuple(choice for choice in parts if choice.lstrip("-") not in fields)]
+    narrowed = tuple(_without_choices(part, fields) for part in parts)
+    if narrowed == parts:
+        return annotation
+    return reduce(or_, narrowed) if origin is UnionType else origin[narrowed]
+
+
+def build_server(
+    context: MountContext[Any], source: StaffSource, *closers: Callable[[], Awaitable[None]]
+) -> MCPServer:
+    @asynccontextmanager
+    async def lifespan(_server: object) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                for close in closers:
+                    await close()
+
+    server = MCPServer(
+        "personnel", version=__version__, instructions=INSTRUCTIONS, lifespan=lifespan, log_level=None
+    )
+    desk = Desk(source, context)
+    reading, writing = Reading(desk), Writing(desk)
+    create: Handler = writing.create_employee
+    lacking = set(FIELDS - source.fields)
+    if "hired_on" in lacking:
+        lacking |= {"hired_from", "hired_to"}
+    tools: list[tuple[Handler, str, ToolAnnotations]] = [
+        (reading.get_employee, "id", _READS),
+        (reading.search_employees, "name", _READS),
+        (reading.list_departments, "department", _READS),
+        (reading.org_chart, "manager_id", _READS),
+        (reading.headcount, "hired_on", _READS),
+        (without(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
+        (writing.update_employee, "id", _CHANGES),
+        (writing.deactivate_employee, "id", _CHANGES),
+    ]
+    for handler, needed, annotations in tools:
+        if needed in source.fields:
+            server.add_tool(without(handler, lacking), annotations=annotations)
+    # An id is never a path, and may well look like one.
+    any_id = ResourceSecurity(exempt_params={"id"})
+    server.resource("employee://{id}", mime_type="application/json", security=any_id)(reading.employee)
+    server.prompt()(reading.onboarding)
+    return server

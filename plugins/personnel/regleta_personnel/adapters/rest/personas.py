@@ -1,13 +1,34 @@
 """The backend's JSON, whose types are not fixed, as employees and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple
 
-from regleta_personnel.adapters.rest import names
 from regleta_personnel.domain.editing import Values
-from regleta_personnel.domain.employee import Employee, Status
-from regleta_personnel.domain.errors import PersonnelError, quoted
+from regleta_personnel.domain.employee import Employee, PersonnelError, Status, quoted
+
+NAME_PARTS = ("nombre", "nombresAdicionales", "apellidoPaterno", "apellidoMaterno")
+
+_PARTICLES = frozenset(
+    {
+        "de",
+        "del",
+        "la",
+        "las",
+        "los",
+        "y",
+        "san",
+        "santa",
+        "da",
+        "das",
+        "do",
+        "dos",
+        "di",
+        "van",
+        "von",
+        "der",
+    }
+)
 
 Persona = Mapping[str, Any]
 """A person as the backend sent them, with the fields that we do not know."""
@@ -24,6 +45,31 @@ _ACTIVE_FOR_INACTIVE = {
     "eliminado": "activo",
 }
 _ISO_DATE_LENGTH = len("2024-12-31")
+
+
+def joined(parts: Iterable[str | None]) -> str | None:
+    return " ".join(word for part in parts if part for word in part.split()) or None
+
+
+def split(name: str) -> dict[str, str | None]:
+    """A comma ends the surnames. With none, they are the last two of the names after the first."""
+    before, comma, after = name.partition(",")
+    words = (after if comma else before).split()
+    if not words or not before.strip() or "," in after:
+        raise PersonnelError('Write the name as "Surnames, Given names", or as it is said, with no comma.')
+    first, others = words[0], _names(words[1:])
+    additional, surnames = (others, _names(before.split())) if comma else (others[:-2], others[-2:])
+    return dict(zip(NAME_PARTS, map(joined, [[first], additional, surnames[:1], surnames[1:]]), strict=True))
+
+
+def _names(words: list[str]) -> list[str]:
+    """A particle belongs to the word after it: "de la Cruz" is one name."""
+    names, start = [], 0
+    for end, word in enumerate(words, 1):
+        if word.lower() not in _PARTICLES or end == len(words):
+            names.append(" ".join(words[start:end]))
+            start = end
+    return names
 
 
 class WrongShape(PersonnelError):
@@ -53,12 +99,12 @@ def personas_in(answer: object) -> dict[str, Persona]:
 
 
 def employee_of(persona: Persona) -> Employee:
-    parts = [persona.get(part) for part in names.NAME_PARTS]
+    parts = [persona.get(part) for part in NAME_PARTS]
     if not all(part is None or isinstance(part, str) for part in parts):
         raise WrongShape(f"the name of person {quoted(_id(persona))} is not text")
     return Employee(
         _id(persona),
-        name=names.joined(parts),
+        name=joined(parts),
         stated_status=_status(persona),
         birth_date=_date(persona.get("fechaNacimiento")),
     )
@@ -67,8 +113,8 @@ def employee_of(persona: Persona) -> Employee:
 def with_values(persona: Persona, values: Values) -> Persona:
     """What does not change is left exactly as it came, and what does keeps its notation."""
     changed = dict(persona)
-    if "name" in values and values["name"] != names.joined(map(persona.get, names.NAME_PARTS)):
-        changed |= names.split(values["name"] or "")
+    if "name" in values and values["name"] != joined(map(persona.get, NAME_PARTS)):
+        changed |= split(values["name"] or "")
     if "birth_date" in values:
         changed["fechaNacimiento"] = _written_like(persona.get("fechaNacimiento"), values["birth_date"])
     if values.get("stated_status") == "active" and _status(persona) == "inactive":

@@ -1,18 +1,40 @@
-"""What differs between SQLite and PostgreSQL. The rest of the store is the same SQL on both."""
+"""What differs between databases, and SQLite's side of it. The rest of the store is the same SQL on both."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+import json
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from datetime import date
+from pathlib import Path
 from typing import Any, Protocol
 
-from sqlalchemy import ColumnElement, Connection, Engine, Table
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    NullPool,
+    Table,
+    column,
+    create_engine,
+    func,
+    select,
+)
+from sqlalchemy.exc import DBAPIError
 
-from regleta_personnel.adapters.store.terms import Wanted
+from regleta_personnel.adapters.store.index import Wanted
+from regleta_personnel.adapters.store.schema import search_terms
+from regleta_personnel.domain.employee import PersonnelError
 
 BUSY = "The staff store is busy, probably with an import. Nothing was changed; try again in a minute."
 MIGRATION_WAIT = 120
 """Seconds to wait for another process's migration."""
 
 Row = Mapping[str, Any]
+
+_OWNER_ONLY = 0o600
+_READ_WAIT = 10
+_WRITE_CACHE_KIB = 64_000
 
 
 class Backend(Protocol):
@@ -46,3 +68,84 @@ class Backend(Protocol):
 
     def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         """With one parameter, as there may be more values than a statement can take."""
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.place = str(path)
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(path)),
+            # The driver would begin transactions late, and leave schema changes out of them.
+            connect_args={"isolation_level": None, "timeout": _READ_WAIT},
+            # With no connection kept, there is nothing to close and the file may be replaced at any time.
+            poolclass=NullPool,
+            hide_parameters=True,
+        )
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise PersonnelError(BUSY) from None
+            raise PersonnelError(f"The staff store, {self._path.name}, cannot be used: {cause}.") from None
+
+    def begin_reading(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN")
+
+    def begin_writing(self, connection: Connection, wait: float) -> None:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {round(wait * 1000)}").close()
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{_WRITE_CACHE_KIB}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def migration_lock(self, connection: Connection) -> Iterator[None]:
+        """A second file serves as a lock on every system, and covers the change to WAL too."""
+        path = self._path.with_name(f"{self._path.name}-lock")
+        with closing(sqlite3.connect(path, timeout=MIGRATION_WAIT, isolation_level=None)) as lock:
+            lock.execute("BEGIN EXCLUSIVE")
+            yield
+
+    def begin_migrating(self, connection: Connection) -> None:
+        if not self.tables(connection):
+            # It will hold salaries. SQLite gives the same mode to the files that it adds beside it.
+            with suppress(PermissionError):
+                self._path.chmod(_OWNER_ONLY)
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+        self.begin_writing(connection, MIGRATION_WAIT)
+
+    def tables(self, connection: Connection) -> set[str]:
+        return set(
+            connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'table'").scalars()
+        )
+
+    def insert(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+        statement = (
+            f"INSERT INTO {table.name} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})"
+        )
+        connection.exec_driver_sql(statement, [_as_stored(row) for row in rows])
+
+    def optimise(self, connection: Connection) -> None:
+        connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+    def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
+        choices = (
+            " OR ".join(f'"{term.text}"{"" if term.whole else "*"}' for term in any_) for any_ in wanted
+        )
+        return column(search_terms.name).match(" AND ".join(f"({choice})" for choice in choices))
+
+    def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        return text.not_in(select(func.json_each(json.dumps(list(values))).table_valued("value")))
+
+
+def _as_stored(row: Row) -> tuple[object, ...]:
+    """As SQLAlchemy's types would store it, which takes them seconds longer in a large import."""
+    return tuple(
+        [
+            str(cell) if type(cell) is date else json.dumps(cell) if type(cell) is dict else cell
+            for cell in row.values()
+        ]
+    )

@@ -1,17 +1,28 @@
-"""Employees' rows within one transaction, and the index that is kept in step with them."""
+"""Employees' rows within one transaction, with the history and the search index that are kept in step."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from regleta_personnel.adapters.store import vocabulary
+from regleta_personnel.adapters.store import index
 from regleta_personnel.adapters.store.backend import Backend, Row
-from regleta_personnel.adapters.store.history import change_row
-from regleta_personnel.adapters.store.schema import changes, employees, known_words, search_keys, search_terms
-from regleta_personnel.adapters.store.storable import check_storable, storable
-from regleta_personnel.adapters.store.terms import terms_of
+from regleta_personnel.adapters.store.index import terms_of
+from regleta_personnel.adapters.store.schema import (
+    changes,
+    check_storable,
+    employees,
+    known_words,
+    mended,
+    search_keys,
+    search_terms,
+    storable,
+)
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.search import SearchKeys
@@ -21,6 +32,35 @@ T = TypeVar("T")
 _BATCH = 5_000
 _MANY = 1_000
 _FIELDS = tuple(Employee.__dataclass_fields__)
+
+_NUMBERED = re.compile(r"(?P<prefix>[^0-9]*)(?P<digits>[0-9]{1,200})")
+
+
+def change_row(change: Change) -> Row:
+    author = change.author
+    return {
+        "employee_id": mended(change.employee_id),
+        "action": change.action,
+        "agent": mended(author.agent),
+        "made_at": author.at.isoformat(),
+        "file": author.file and mended(author.file),
+        "fields": dict(change.fields),
+    }
+
+
+def latest_changes(connection: Connection, employee_id: str | None, limit: int) -> list[Change]:
+    latest = select(changes).order_by(changes.c.number.desc()).limit(limit)
+    if employee_id is not None:
+        latest = latest.where(changes.c.employee_id == mended(employee_id))
+    return [
+        Change(
+            row.employee_id,
+            row.action,
+            Author(row.agent, datetime.fromisoformat(row.made_at), row.file),
+            {name: (old, new) for name, (old, new) in row.fields.items()},
+        )
+        for row in connection.execute(latest)
+    ]
 
 
 @dataclass(frozen=True)
@@ -82,7 +122,7 @@ class People:
                 public_words.update(keys.public_words.split())
             self.backend.insert(self.connection, search_keys, key_rows)
             self.backend.insert(self.connection, search_terms, term_rows)
-        vocabulary.learn(self.connection, public_words)
+        index.learn(self.connection, public_words)
         if len(people) >= _MANY:
             self.backend.optimise(self.connection)
 
@@ -109,3 +149,26 @@ def _keys_row(number: int, person: Employee, keys: SearchKeys) -> Row:
         "nameless": person.name is None,
         "name_words": keys.name_words,
     }
+
+
+def next_id(ids: Iterable[str], managers: Container[str | None]) -> str:
+    """After 0099 comes 0100. Where no id is a number, after E-07 comes E-08; failing that, 1.
+
+    The id of a manager who is yet to be imported is passed over, or a newcomer would get their reports.
+    """
+    prefix, last = _last(ids)
+    following = (prefix + str(number).zfill(len(last)) for number in count(int(last) + 1))
+    return next(each for each in following if each not in managers)
+
+
+def _last(ids: Iterable[str]) -> tuple[str, str]:
+    numbered = list(filter(None, map(_NUMBERED.fullmatch, ids)))
+    prefixes = Counter(match["prefix"] for match in numbered)
+    if not prefixes:
+        return "", "0"
+    prefix = "" if "" in prefixes else max(sorted(prefixes), key=prefixes.__getitem__)
+    last = max(
+        (match["digits"] for match in numbered if match["prefix"] == prefix),
+        key=lambda digits: (int(digits), len(digits)),
+    )
+    return prefix, last

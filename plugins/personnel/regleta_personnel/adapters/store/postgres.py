@@ -28,8 +28,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from regleta import RegletaError
 from regleta.postgres import connection_options
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
-from regleta_personnel.adapters.store.terms import Wanted
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.adapters.store.index import Wanted
+from regleta_personnel.domain.employee import PersonnelError
 
 _DEFAULTS = {
     "application_name": "regleta",

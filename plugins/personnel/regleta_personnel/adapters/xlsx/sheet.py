@@ -1,15 +1,178 @@
-"""One sheet as rows of text."""
+"""A workbook's XML, parsed as it is unpacked, and a sheet's cells as the text that a CSV file would have."""
 
-from collections.abc import Sequence
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import NoReturn
+from xml.parsers import expat
+from zipfile import ZipFile
 
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils.cell import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import from_excel
 
-from regleta_personnel.adapters.xlsx.numbers import Renderer, plain
-from regleta_personnel.adapters.xlsx.parts import Attributes, PartReader, unescaped
-from regleta_personnel.application.importing.limits import MAX_BYTES, check_size
-from regleta_personnel.application.importing.other_rows import UNCALCULATED
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.application.importing.table import MAX_BYTES, UNCALCULATED, Figure, check_size
+from regleta_personnel.domain.employee import PersonnelError
+
+MAX_UNPACKED = 500_000_000
+
+_MAX_ELEMENTS = 1_000_000
+_MAX_DEPTH = 100
+_CHUNK = 1 << 18
+# How a workbook writes what XML cannot hold, and an underscore that would be taken for the same.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
+
+Attributes = dict[str, str]
+
+Renderer = Callable[[str], str]
+
+# Excel's own date formats for East Asia, which openpyxl does not list.
+_LOCAL_DATES = (*range(27, 37), *range(50, 59))
+_TOKEN = re.compile(r'"([^"]*)"|\\(.)|(.)')
+_CURRENCY = re.compile(r'\[\$([^\]-]*)[^\]]*\]|"\s*([A-Z]{3})\s*"|([$£¥\u20a0-\u20c0])')
+_KEPT_DIGITS = 15
+
+
+class PartReader:
+    """Calls `opened` and `closed` for each element, named without its prefix."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._characters: list[str] = []
+
+    def opened(self, name: str, attributes: Attributes) -> None: ...
+
+    def closed(self, name: str, text: str) -> None: ...
+
+    def steps(self, archive: ZipFile, part: str) -> Iterator[None]:
+        """Pauses after each chunk, for a caller that wants only the start."""
+        parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartDoctypeDeclHandler = _refuse_entities
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._characters.append
+        with archive.open(part) as content:
+            while chunk := content.read(_CHUNK):
+                parser.Parse(chunk)
+                yield
+        parser.Parse(b"", True)
+
+    def read(self, archive: ZipFile, part: str) -> None:
+        deque(self.steps(archive, part), maxlen=0)
+
+    def _start(self, name: str, attributes: Attributes) -> None:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise ValueError("its XML is nested too deeply")
+        self._characters.clear()
+        self.opened(name.partition(":")[2] if ":" in name else name, attributes)
+
+    def _end(self, name: str) -> None:
+        self._depth -= 1
+        self.closed(name.partition(":")[2] if ":" in name else name, "".join(self._characters))
+
+
+class _Elements(PartReader):
+    def __init__(self, names: Collection[str]) -> None:
+        super().__init__()
+        self.names = names
+        self.found: list[tuple[str, Attributes]] = []
+
+    def opened(self, name: str, attributes: Attributes) -> None:
+        if name in self.names:
+            self.found.append((name, {key.rpartition(":")[2]: value for key, value in attributes.items()}))
+            if len(self.found) > _MAX_ELEMENTS:
+                raise PersonnelError(f"The workbook has more than {_MAX_ELEMENTS:,} styles or sheets.")
+
+
+class _SharedStrings(PartReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self.strings: list[str] = []
+        self._runs: list[str] = []
+
+    def closed(self, name: str, text: str) -> None:
+        if name == "t":
+            self._runs.append(text)
+        elif name == "rPh":
+            # A guide to pronunciation, which is no part of the text.
+            del self._runs[-1:]
+        elif name == "si":
+            self.strings.append(unescaped("".join(self._runs)))
+            self._runs.clear()
+
+
+def elements(archive: ZipFile, part: str, *names: str) -> list[tuple[str, Attributes]]:
+    """The elements that have one of the names, in their order."""
+    reader = _Elements(names)
+    reader.read(archive, part)
+    return reader.found
+
+
+def shared_strings(archive: ZipFile, part: str) -> list[str]:
+    reader = _SharedStrings()
+    reader.read(archive, part)
+    return reader.strings
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text) if "_x" in text else text
+
+
+def _refuse_entities(*_: object) -> NoReturn:
+    raise ValueError("its XML declares a document type")
+
+
+def builtin_format(number: int) -> str:
+    return "yyyy-mm-dd" if number in _LOCAL_DATES else BUILTIN_FORMATS.get(number, "General")
+
+
+def renderer(number_format: str, epoch: datetime) -> Renderer:
+    """What turns a stored number into the text that a CSV file would have, with nothing rounded away."""
+    positive = number_format.partition(";")[0]
+    if is_date_format(positive):
+        return partial(_moment, epoch, is_timedelta_format(positive))
+    # Each place is a digit's (None) or a literal's, as in "E"0000 and 000-00-0000.
+    places = [
+        None if bare == "0" else quoted + escaped + bare for quoted, escaped, bare in _TOKEN.findall(positive)
+    ]
+    if places.count(None) > 1 and not any(
+        bare in "#?.,%@[_*E" for *_, bare in _TOKEN.findall(positive) if bare
+    ):
+        return partial(_padded, places)
+    if currency := "".join(map("".join, _CURRENCY.findall(positive))).strip():
+        return lambda stored: Figure(f"{plain(stored)} {currency}")
+    return plain
+
+
+def plain(stored: str) -> str:
+    if stored.isdigit():
+        return stored
+    text = f"{float(stored):.{_KEPT_DIGITS}G}"
+    return text if text.isdigit() else Figure(text)
+
+
+def _moment(epoch: datetime, is_duration: bool, stored: str) -> str:
+    number = float(stored)
+    try:
+        return str(from_excel(number, epoch, is_duration)).removesuffix(" 00:00:00")
+    except (OverflowError, ValueError):
+        return plain(stored)
+
+
+def _padded(places: list[str | None], stored: str) -> str:
+    number = plain(stored)
+    if not number.isdigit():
+        return number
+    digits = number.zfill(places.count(None))
+    # The first place takes the digits that there is no place for.
+    spare = len(digits) - places.count(None) + 1
+    pieces = iter([digits[:spare], *digits[spare:]])
+    return "".join(next(pieces) if literal is None else literal for literal in places)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,161 @@
-"""From rows of text, as an HR system or a spreadsheet wrote them, to stored employees."""
+"""From rows of text, as an HR system or a spreadsheet wrote them, to stored employees: all or none.
+
+`table` finds the columns, `mapping` gives each a field by `headers`, and `records` reads each row with the
+parsers in `values`. This module merges the records into the stored staff by id.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from regleta_personnel.application.importing.mapping import map_columns
+from regleta_personnel.application.importing.records import (
+    Record,
+    check_managers,
+    is_partial,
+    link_managers,
+    read_records,
+    restore_zeros,
+    without_zeros,
+)
+from regleta_personnel.application.importing.table import (
+    LONG,
+    Column,
+    Findings,
+    Rows,
+    ShowProgress,
+    is_code,
+    read_columns,
+)
+from regleta_personnel.application.importing.values import DateOrder
+from regleta_personnel.application.ports import ImportTransaction
+from regleta_personnel.domain.editing import Author
+from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
+
+_CLEARABLE = Employee.__dataclass_fields__.keys() - {"stated_status"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
+    author: Author
+    mapped: Mapping[str, str] = field(default_factory=dict)
+    """The field that the user chose for a header."""
+    dates: DateOrder | None = None
+    dry_run: bool = False
+
+    @property
+    def today(self) -> date:
+        return self.author.today
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    added: Sequence[Employee]
+    updated: Sequence[tuple[Employee, Employee]]
+    """Each as they were and as they are now."""
+    unchanged: int
+    findings: Findings
+
+
+def import_staff(
+    rows: Rows,
+    options: ImportOptions,
+    store: ImportTransaction,
+    show_mapping: Callable[[Mapping[str, str]], object],
+    show_progress: ShowProgress,
+) -> ImportReport:
+    """The mapping is shown before any value is read, because it explains most errors."""
+    findings = Findings()
+    columns = read_columns(rows, options.mapped, findings)
+    before = store.employees()
+    fields = map_columns(columns, options.mapped, store.headers(), before.keys(), findings)
+    show_mapping({column.header: _destination(column, fields) for column in (*columns, fields["id"])})
+    if len(columns) == 1 and len(fields) == 1:
+        raise PersonnelError("The file has only ids. Its separator must be a comma, semicolon, tab or bar.")
+    if (count := len(columns[0].texts)) >= LONG:
+        show_progress(f"Checking {count:,} rows")
+    today = options.today
+    records = read_records(columns, fields, options.dates, today, findings)
+    _check_zeros(records, before, fields["id"], findings)
+    _check_labels(records, before, fields["id"], findings)
+    if is_partial(fields):
+        for key in records.keys() & before.keys():
+            records[key].values["name"] = before[key].name or records[key].values["name"]
+
+    staff = before | {key: record.applied_to(before.get(key), today) for key, record in records.items()}
+    if "manager" in fields:
+        link_managers(staff, records, fields["manager"], findings)
+    elif "manager_id" in fields:
+        restore_zeros(staff, records)
+    if managers := fields.get("manager_id") or fields.get("manager"):
+        check_managers(staff, records, managers, findings)
+    findings.stop_on_errors()
+
+    people = [staff[employee_id] for employee_id in records]
+    added = [person for person in people if person.id not in before]
+    updated = [(old, person) for person in people if (old := before.get(person.id)) and old != person]
+    _remark(people, before, records, today, findings)
+    if cleared := sum(_cleared(old, new) for old, new in updated):
+        findings.notes.append(f"Stored values that empty cells cleared: {cleared}.")
+    if not options.dry_run:
+        changed = [*((None, person) for person in added), *updated]
+        if len(changed) >= LONG:
+            show_progress(f"Saving {len(changed):,} people")
+        store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
+    return ImportReport(added, updated, len(people) - len(added) - len(updated), findings)
+
+
+def _check_zeros(
+    records: Mapping[str, Record], before: Mapping[str, Employee], ids: Column, findings: Findings
+) -> None:
+    """A spreadsheet turns 007 into 7, which would add everyone a second time."""
+    absent = {without_zeros(key): person for key, person in before.items() if key not in records}
+    for key, record in records.items():
+        twin = None if key in before else absent.get(without_zeros(key))
+        if twin and (twin.name is None or record.values.get("name") in (None, twin.name)):
+            problem = f"{quoted(key)} is stored as {quoted(twin.id)}. Write it with the same leading zeros."
+            findings.error(record.row, problem, ids.header)
+
+
+def _check_labels(
+    records: Mapping[str, Record], before: Mapping[str, Employee], ids: Column, findings: Findings
+) -> None:
+    """In a file with no names, only its id tells a heading from a person."""
+    labels = [key for key in records if not is_code(key)]
+    if 2 * len(labels) > len(records):
+        return
+    for key in labels:
+        values = records[key].values
+        if key not in before and "name" not in values and not values.get("stated_status"):
+            problem = f"{quoted(key)} is unlike the other ids. If the row is no person, delete it."
+            findings.error(records[key].row, f"{problem} Otherwise import their name first.", ids.header)
+
+
+def _destination(column: Column, fields: Mapping[str, Column]) -> str:
+    return ", ".join(name for name, source in fields.items() if source is column) or "extra"
+
+
+def _remark(
+    people: Sequence[Employee],
+    before: Mapping[str, Employee],
+    records: Mapping[str, Record],
+    today: date,
+    findings: Findings,
+) -> None:
+    """Point out what is stored as the file has it, but may surprise."""
+    for person in people:
+        if person.left_on and person.left_on < today and person.status(today) == "active":
+            findings.warn(
+                records[person.id].row, f"Left on {person.left_on} but counts as active, as a rehire."
+            )
+        if person.birth_date and person.birth_date > today:
+            findings.warn(records[person.id].row, "The birth date is in the future. Check its century.")
+    if nameless := sum(person.name is None for person in people):
+        findings.notes.append(f"People with no name yet: {nameless}. Import a file with their ids and names.")
+    if absent := len(before.keys() - records.keys()):
+        findings.notes.append(f"People imported earlier who are not in this file, and were kept: {absent}.")
+
+
+def _cleared(old: Employee, new: Employee) -> int:
+    emptied = sum(getattr(old, name) is not None and getattr(new, name) is None for name in _CLEARABLE)
+    return emptied + len(old.extra.keys() - new.extra.keys())

@@ -1,26 +1,68 @@
-"""What each row of a file says about an employee."""
+"""What each row of a file says about an employee: their fields, their name and their manager."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import Any
 
-from regleta_personnel.application.importing.amounts import read_amounts
-from regleta_personnel.application.importing.dates import DateOrder, read_dates
-from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.headers import DATE_FIELDS
-from regleta_personnel.application.importing.names import name_columns, read_names
-from regleta_personnel.application.importing.statuses import read_statuses
-from regleta_personnel.application.importing.table import Column
-from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee
-from regleta_personnel.domain.errors import quoted
+from regleta_personnel.application.importing.headers import DATE_FIELDS, NAME_PARTS, header_key, meanings
+from regleta_personnel.application.importing.table import Column, Findings
+from regleta_personnel.application.importing.values import DateOrder, read_amounts, read_dates, read_statuses
+from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, quoted
+from regleta_personnel.domain.search import words
+
+_SUFFIXES = frozenset(words("jr sr ii iii iv phd md mba cpa esq rn lpn dds dvm pmp cfa msc bsc"))
+_REMARK = re.compile(r" \(([^()]+)\)$")
 
 MAX_TEXT = 200
 
 _TEXT_FIELDS = ("id", "email", "phone", "title", "department", "manager_id", "location")
 _WHOLE_NUMBER = re.compile(r"\d+(\.0+)?")
 _SPOILED = re.compile(r"\d([.,]\d+)?E\+\d+|#([¡¿]?[A-Z/0]+[!?]|N/A|N/D|###+)")
+
+# `Ana Roa (007)` and `007 - Ana Roa`.
+_NAME_AND_ID = re.compile(r".*\(([^()]+)\)|(\S+) - .*")
+_DIRECTORY_PATH = re.compile(r"CN=((?:\\.|[^,\\])+),", re.IGNORECASE)
+
+
+def name_columns(fields: Mapping[str, Column]) -> list[Column]:
+    return [fields[part] for part in ("name", *NAME_PARTS) if part in fields]
+
+
+def is_partial(fields: Collection[str]) -> bool:
+    """Whether the file has given names or surnames, but not both."""
+    parts = {part for part in NAME_PARTS if part in fields}
+    return bool(parts) and not {"first_name", "last_name"} <= parts
+
+
+def read_names(fields: Mapping[str, Column]) -> dict[int, str]:
+    parts, ids = [column.values for column in name_columns(fields)], fields["id"].values
+    if len(parts) == 1:
+        return {row: given_name_first(_without_remark(name, ids.get(row))) for row, name in parts[0].items()}
+    return {row: " ".join([part[row] for part in parts if row in part]) for row in fields["id"].row_numbers}
+
+
+def given_name_first(name: str) -> str:
+    if "," not in name:
+        return name
+    parts = [part.strip() for part in name.split(",")]
+    suffixes = [part for part in parts[1:] if header_key(part) in _SUFFIXES]
+    names = [part for part in parts if part not in suffixes]
+    return ", ".join([f"{names[1]} {names[0]}".strip(), *suffixes]) if len(names) == 2 else name
+
+
+def in_any_order(name: str) -> str:
+    return " ".join(sorted(words(name)))
+
+
+def _without_remark(name: str, employee_id: str | None) -> str:
+    """Workday adds the id to a name, or that its owner is on leave, which is not for every agent to see."""
+    while (remark := _REMARK.search(name)) and remark[1] in (employee_id, "On Leave"):
+        name = name[: remark.start()]
+    return name
 
 
 @dataclass(slots=True)
@@ -128,3 +170,102 @@ def _add(record: Record, records: dict[str, Record], id_header: str, findings: F
     else:
         problem = f"Row {first.row} has the id {quoted(employee_id)} too, with other values. Keep one."
         findings.error(record.row, problem, id_header)
+
+
+class _Finder:
+    """The ids of the people that a text may name. Each index is built only if a text needs it."""
+
+    def __init__(self, staff: Mapping[str, Employee]) -> None:
+        self._staff = staff
+
+    def find(self, text: str) -> set[str]:
+        labelled = _NAME_AND_ID.fullmatch(text)
+        for code in text, *(filter(None, labelled.groups()) if labelled else ()):
+            if found := {code} if code in self._staff else self._by_code.get(without_zeros(code)):
+                return found
+        path = _DIRECTORY_PATH.match(text)
+        name = given_name_first(path[1].replace("\\", "") if path else text)
+        return self._by_label.get(in_any_order(name)) or self._by_part_of_name(words(name))
+
+    def _by_part_of_name(self, wanted: list[str]) -> set[str]:
+        """Ana Roa is Ana M. Roa Gil, if she is nobody else."""
+        near = self._by_two_words.get((wanted[0], wanted[-1]), []) if len(wanted) > 1 else []
+        return {employee_id for employee_id, name in near if {*wanted} <= {*name}}
+
+    @cached_property
+    def _by_code(self) -> Mapping[str, set[str]]:
+        """A file may have a user name or a second kind of id, and give managers by that."""
+        headers = {header for person in self._staff.values() for header in person.extra}
+        other_ids = [header for header in headers if any(m.field == "id" for m in meanings(header))]
+        index = defaultdict(set)
+        for person in self._staff.values():
+            for code in filter(None, (person.id, *map(person.extra.get, other_ids))):
+                index[without_zeros(code)].add(person.id)
+        return index
+
+    @cached_property
+    def _by_label(self) -> Mapping[str, set[str]]:
+        index = defaultdict(set)
+        for person in self._staff.values():
+            for label in filter(None, (person.name, person.email)):
+                index[in_any_order(label)].add(person.id)
+        index.pop("", None)
+        return index
+
+    @cached_property
+    def _by_two_words(self) -> Mapping[tuple[str, str], list[tuple[str, list[str]]]]:
+        index = defaultdict(list)
+        for person in self._staff.values():
+            name = words(person.name or "")
+            for later in name[1:]:
+                index[name[0], later].append((person.id, name))
+        return index
+
+
+def link_managers(
+    staff: dict[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
+) -> None:
+    """Set `manager_id` from a column of ids, names or emails. What names no one person goes to `extra`."""
+    texts = read_texts(column, findings)
+    finder = _Finder(staff)
+    named = {text: finder.find(text) for text in {*texts.values()}}
+    for employee_id, record in records.items():
+        person = staff[employee_id]
+        extra = {header: kept for header, kept in person.extra.items() if header != column.header}
+        text = texts.get(record.row, "")
+        found = named.get(text, set())
+        manager_id = next(iter(found)) if len(found) == 1 else None
+        if text and not manager_id:
+            who = "several people" if found else "nobody in the staff"
+            findings.warn(record.row, f"{quoted(text)} names {who}, and was kept in extra.", column.header)
+            extra[column.header] = text
+        staff[employee_id] = replace(person, manager_id=manager_id, extra=extra)
+
+
+def restore_zeros(staff: dict[str, Employee], records: Mapping[str, Record]) -> None:
+    """A spreadsheet may keep the zeros of 007 in the column of ids, and drop them in that of managers."""
+    lost = {key: code for key in records if (code := staff[key].manager_id) and code not in staff}
+    padded = defaultdict(list)
+    for employee_id in staff if lost else ():
+        padded[without_zeros(employee_id)].append(employee_id)
+    for employee_id, code in lost.items():
+        if len(found := padded[without_zeros(code)]) == 1:
+            staff[employee_id] = replace(staff[employee_id], manager_id=found[0])
+
+
+def check_managers(
+    staff: Mapping[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
+) -> None:
+    """Warn of managers who are missing, and of chains of managers that come back on themselves."""
+    reached_from: dict[str, str] = {}
+    for start, record in records.items():
+        manager_id = staff[start].manager_id
+        if manager_id and manager_id not in staff:
+            findings.warn(record.row, f"Nobody has the id {quoted(manager_id)}.", column.header)
+        current: str | None = start
+        while current and current in staff and current not in reached_from:
+            reached_from[current] = start
+            current = staff[current].manager_id
+        if current and reached_from.get(current) == start:
+            problem = f"The chain of managers above {quoted(current)} leads back to them."
+            findings.warn(records.get(current, record).row, problem, column.header)

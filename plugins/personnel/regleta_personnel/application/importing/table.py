@@ -1,16 +1,43 @@
-"""A file's rows as a table: its columns, and which rows are people."""
+"""From a file's rows to columns: which row is the header, and which are people and not totals or notes."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from regleta_personnel.application.importing.findings import Findings
-from regleta_personnel.application.importing.header_row import HEADER_WITHIN, header_scores, repeats_header
-from regleta_personnel.application.importing.other_rows import UNCALCULATED, drop_summaries, is_rule
-from regleta_personnel.domain.errors import PersonnelError
+from regleta_personnel.application.importing.headers import NAME_PARTS, header_key, meanings
+from regleta_personnel.domain.employee import PersonnelError, quoted
+from regleta_personnel.domain.search import fold
+
+MAX_BYTES = 100_000_000
+MAX_ROWS = 500_000
+MAX_COLUMNS = 500
+MAX_CELLS = 25_000_000
+
+LONG = 10_000
+"""In rows."""
+
+ShowProgress = Callable[[str], None]
+
+_LISTED = 20
+
+HEADER_WITHIN = 50
+
+# Active, Manager and Office are headers, but also one person's values. Nobody's value is Employee ID.
+_ID_WEIGHT = 3
+_LONGEST_HEADER = 200
+
+UNCALCULATED = "#UNCALCULATED!"
+"""The text of a formula whose result the workbook does not have."""
+
+_RULE = re.compile(r"[-=_+|]*")
+_TOTAL = r"(grand |gran |suma |sub-?)?(total(s|es)?|sum|suma)"
+_ONLY_TOTAL = re.compile(rf"{_TOTAL}( general| employees| empleados| trabajadores)?\W*")
+# A spreadsheet's subtotals are called `Sales Total`.
+_TOTAL_OF = re.compile(rf"^{_TOTAL}\b| (sub-?)?total\W*$")
+_NOT_IN_A_NAME = re.compile(r"[\d:]")
 
 _INVISIBLE = re.compile("[\\0\\u200b\\ufeff]")
 _NO_VALUE = frozenset(
@@ -20,6 +47,160 @@ NO_FIGURE = frozenset({"na", "nat", "none", "not provided", "not available", "no
 """In lower case, what else is empty among dates and amounts. As text, NA may be North America."""
 
 Rows = Sequence[Sequence[str]]
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise PersonnelError(
+            f"The file has more than {MAX_ROWS:,} rows, {MAX_COLUMNS} columns or {MAX_CELLS:,} cells. "
+            "Split it."
+        )
+
+
+def counting_rows(show: ShowProgress) -> Callable[[int], None]:
+    """Call the result with the number of rows read so far, as often as is handy."""
+    shown = 0
+
+    def count(rows: int) -> None:
+        nonlocal shown
+        if rows >= shown + LONG:
+            shown = rows - rows % LONG
+            show(f"Read {shown:,} rows")
+
+    return count
+
+
+class Finding(NamedTuple):
+    row: int
+    column: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"Row {self.row}{f', column {quoted(self.column)}' if self.column else ''}: {self.text}"
+
+
+@dataclass
+class Findings:
+    """Errors are collected, not raised one by one, so that a file can be fixed in one go."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    errors: list[Finding] = field(default_factory=list)
+
+    def warn(self, row: int, text: str, column: str = "") -> None:
+        self.warnings.append(Finding(row, column, text))
+
+    def error(self, row: int, text: str, column: str = "") -> None:
+        self.errors.append(Finding(row, column, text))
+
+    def stop_on_errors(self) -> None:
+        if self.errors:
+            raise PersonnelError("\n  ".join(["The file has errors.", *listed(self.errors)]))
+
+
+def listed(findings: Sequence[Finding]) -> list[str]:
+    lines = [str(finding) for finding in sorted(findings)[:_LISTED]]
+    return [*lines, f"And {len(findings) - _LISTED} more."] if len(findings) > _LISTED else lines
+
+
+def header_scores(rows: Sequence[Sequence[str]], mapped: Collection[str]) -> list[int]:
+    """For each of the first rows, how many headers it has that are known, or that the user mapped."""
+    known = [_known(row, mapped) for row in rows[:HEADER_WITHIN]]
+    return [len(cells) + _ID_WEIGHT * any("id" in fields for fields in cells) for cells in known]
+
+
+def could_be_staff(rows: Sequence[Sequence[str]], mapped: Collection[str]) -> bool:
+    """Whether a header names people and something about them, and has rows under it."""
+    for row in rows[:-1]:
+        cells = _known(row, mapped)
+        if len(cells) > 1 and any(fields & {"id", "name", *NAME_PARTS} for fields in cells):
+            return True
+    return False
+
+
+def repeats_header(row: Sequence[str], headers: Sequence[str]) -> bool:
+    """Some systems write a row of codes and under it a row of labels."""
+    shared = [_fields(cell) & _fields(header) for cell, header in zip(row, headers, strict=False)]
+    # Two of a person's values may be headers by chance, as Active is, but not most of them.
+    half = sum(bool(_fields(header)) for header in headers) // 2
+    return sum(map(bool, shared)) > max(1, half) and any(fields & {"id", *NAME_PARTS} for fields in shared)
+
+
+def _known(row: Sequence[str], mapped: Collection[str]) -> list[set[str]]:
+    keys = set(map(header_key, mapped))
+    cells = {cell for cell in row[:MAX_COLUMNS] if 0 < len(cell) <= _LONGEST_HEADER}
+    return list(filter(None, ({"id"} if header_key(cell) in keys else _fields(cell) for cell in cells)))
+
+
+def _fields(header: str) -> set[str]:
+    """Employee may head a column of ids, but is also a common value."""
+    return {
+        "loose id" if meaning.field == "id" and meaning.loose else meaning.field
+        for meaning in meanings(header)
+    }
+
+
+def is_rule(cells: Sequence[str]) -> bool:
+    """Empty, or a line drawn with dashes."""
+    return all(map(_RULE.fullmatch, cells))
+
+
+def is_code(text: str) -> bool:
+    return " " not in text and any(map(str.isdigit, text))
+
+
+def drop_summaries(body: dict[int, list[str]], headers: Sequence[str], findings: Findings) -> None:
+    ids, names = _positions(headers, {"id"}), _positions(headers, {"name", *NAME_PARTS})
+    totals = [number for number, cells in body.items() if _is_total(cells, ids)]
+    for number in totals:
+        del body[number]
+    first = next(iter(body.values()), [])
+    codes = [position for position in ids if position < len(first) and is_code(first[position])]
+    for number in list(body)[:0:-1]:
+        filled = _filled(body[number])
+        if ids and names and not filled.keys() & {*ids, *names} and all(map(_is_figure, filled.values())):
+            totals.append(number)
+        elif _is_footnote(filled, codes):
+            findings.warn(number, f"{quoted(''.join(filled.values()))} was skipped as a footnote.")
+        else:
+            break
+        del body[number]
+    if totals:
+        others = f", as were {len(totals) - 1} more like it" if totals[1:] else ""
+        findings.notes.append(f"Row {min(totals)} holds totals and was skipped{others}.")
+
+
+def _positions(headers: Sequence[str], fields: Collection[str]) -> list[int]:
+    return [n for n, header in enumerate(headers) if any(m.field in fields for m in meanings(header))]
+
+
+def _filled(cells: Sequence[str]) -> dict[int, str]:
+    return {position: cell for position, cell in enumerate(cells) if cell}
+
+
+def _is_total(cells: Sequence[str], ids: Collection[int]) -> bool:
+    """One label and otherwise figures."""
+    label = fold(next(filter(None, cells)))
+    if not _TOTAL_OF.search(label):
+        return False
+    _, *figures = _filled(cells).items()
+    # Suma Rao, and someone in Total Rewards, have an id beside them. A bare Total may have a count there.
+    has_id = not ids or any(position in ids for position, _ in figures)
+    if has_id and figures and not _ONLY_TOTAL.fullmatch(label):
+        return False
+    return all(_is_figure(cell) for _, cell in figures)
+
+
+def _is_figure(cell: str) -> bool:
+    return cell == UNCALCULATED or sum(map(str.isalpha, cell)) <= sum(map(str.isdigit, cell))
+
+
+def _is_footnote(filled: dict[int, str], codes: Collection[int]) -> bool:
+    """A lone text that can be neither someone's id nor their name."""
+    if len(filled) != 1:
+        return False
+    [(position, text)] = filled.items()
+    return not is_code(text) if position in codes else " " in text and bool(_NOT_IN_A_NAME.search(text))
 
 
 class Figure(str):

@@ -1,17 +1,34 @@
-"""`Search` in SQL: who matches, how many they are, and one page of them in order."""
+"""The domain's search, headcount and reporting lines, in SQL."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import date
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, false, func, select
+from sqlalchemy import (
+    CTE,
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    and_,
+    case,
+    false,
+    func,
+    literal_column,
+    or_,
+    select,
+    true,
+    union,
+)
 
-from regleta_personnel.adapters.store import vocabulary
+from regleta_personnel.adapters.store import index
 from regleta_personnel.adapters.store.backend import Backend
+from regleta_personnel.adapters.store.index import Wanted, has, wanted_anywhere, wanted_in_name
 from regleta_personnel.adapters.store.people import People
-from regleta_personnel.adapters.store.schema import search_keys, search_terms
-from regleta_personnel.adapters.store.storable import storable
-from regleta_personnel.adapters.store.terms import Wanted, has, wanted_anywhere, wanted_in_name
+from regleta_personnel.adapters.store.schema import employees, search_keys, search_terms, storable
+from regleta_personnel.domain.organisation import Branch, Count, ExtraColumn, Headcount, Line, Value
 from regleta_personnel.domain.search import Matches, Search, SortField, department_key
 
 _keys = search_keys.c
@@ -21,6 +38,8 @@ _GLANCE = 20
 _GLANCE_COST = 10
 """About how many matches can be sorted in the time that it takes to glance at one person."""
 
+_person = employees.c
+
 
 class Searching:
     """One search, within one snapshot."""
@@ -28,7 +47,7 @@ class Searching:
     def __init__(self, connection: Connection, backend: Backend, search: Search) -> None:
         self._connection, self._backend, self._search = connection, backend, search
         self._corrections = {
-            typed: vocabulary.corrections(connection, typed) if search.forgiving else []
+            typed: index.corrections(connection, typed) if search.forgiving else []
             for typed in map(str.strip, search.prefixes)
         }
         self._wanted = wanted_anywhere(search, self._corrections)
@@ -110,3 +129,67 @@ def _with_known_value(found: Select[Any], sort: SortField, *, descending: bool) 
     known = ~_keys.nameless if sort == "name" else column.is_not(None)
     ties = [key for key in _BY_NAME if key is not column]
     return found.where(known).order_by(column.desc() if descending else column, *ties)
+
+
+def count(connection: Connection, backend: Backend, headcount: Headcount) -> Count:
+    visible = [backend.is_none_of(_person.id, headcount.hidden)] if headcount.hidden else []
+    employed = _employed(headcount)
+    undated_leaver = and_(_person.stated_status == "inactive", _person.left_on.is_(None))
+    total, without_hire_date, without_leaving_date = connection.execute(
+        select(
+            func.count().filter(employed),
+            func.count().filter(_person.hired_on.is_(None), employed),
+            func.count().filter(undated_leaver),
+        ).where(*visible)
+    ).one()
+    by_value: dict[Value, int]
+    match headcount.by:
+        case None:
+            by_value = {None: total} if total else {}
+        case ExtraColumn(header):
+            # SQLite's JSON paths cannot name every header.
+            extras = connection.scalars(select(_person.extra).where(employed, *visible))
+            by_value = Counter(extra.get(header) for extra in extras)
+        case field:
+            groups = select(_person[field], func.count()).where(employed, *visible).group_by(_person[field])
+            by_value = {value: people for value, people in connection.execute(groups)}  # noqa: C416
+    return Count(by_value, without_hire_date, without_leaving_date)
+
+
+def _employed(headcount: Headcount) -> ColumnElement[bool]:
+    day = headcount.on
+    not_yet_left = case(
+        (_person.stated_status == "active", true()),
+        (_person.stated_status == "inactive", _person.left_on >= day if day < headcount.today else false()),
+        else_=or_(_person.left_on.is_(None), _person.left_on >= day, _person.hired_on > _person.left_on),
+    )
+    return and_(or_(_person.hired_on.is_(None), _person.hired_on <= day), not_yet_left)
+
+
+def reporting_lines(connection: Connection, today: date, branch: Branch | None) -> dict[str, Line]:
+    lines = select(_keys.id, _keys.manager_id, _keys.active_until >= today)
+    if branch is not None:
+        if not storable(branch.top):
+            return {}
+        below = _below(branch, today, connection.dialect.name)
+        near = union(select(_above(branch.top).c.id), select(below.c.id))
+        lines = lines.where(_keys.id.in_(near))
+    rows = connection.execute(lines.order_by(_keys.name_words, _keys.id)).all()
+    return {person: Line(manager, active) for person, manager, active in rows}
+
+
+def _above(top: str) -> CTE:
+    """UNION drops a row that it has seen, which is what ends a cycle."""
+    people = select(_keys.id, _keys.manager_id).where(_keys.id == top).cte("above", recursive=True)
+    return people.union(select(_keys.id, _keys.manager_id).where(_keys.id == people.c.manager_id))
+
+
+def _below(branch: Branch, today: date, dialect: str) -> CTE:
+    """One level more than is asked for, to count the last one's reports. A leaver takes no level."""
+    start = select(_keys.id, literal_column("0", Integer).label("level")).where(_keys.id == branch.top)
+    people = start.cte("below", recursive=True)
+    level = people.c.level + case((_keys.active_until >= today, 1), else_=0)
+    # PostgreSQL uses the index on managers only for a text of that column's collation.
+    manager = people.c.id.collate("default") if dialect == "postgresql" else people.c.id
+    reports = select(_keys.id, level).where(_keys.manager_id == manager, people.c.level <= branch.depth)
+    return people.union(reports)

@@ -1,19 +1,69 @@
-"""The staff as a caller sees it when its policy keeps some people from it: they do not exist."""
+"""Access control: which fields and which people a caller may see. It is decided here alone."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from typing import Any
 
 from regleta_personnel.application.ports import EmployeeRepository
-from regleta_personnel.domain.chart import Branch, Line
 from regleta_personnel.domain.editing import Author, Values, unknown_manager
-from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.errors import PersonnelError, UnknownEmployee, quoted
-from regleta_personnel.domain.headcount import Count, Headcount
+from regleta_personnel.domain.employee import (
+    PUBLIC_FIELDS,
+    SENSITIVE_FIELDS,
+    Employee,
+    PersonnelError,
+    UnknownEmployee,
+    quoted,
+)
+from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Matches, Search
 
+SENSITIVE_SCOPE = "personnel:sensitive"
+
+Answer = dict[str, Any]
+
 MaySee = Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class Visit:
+    repository: EmployeeRepository
+    author: Author
+    scopes: Container[str]
+
+    @property
+    def today(self) -> date:
+        return self.author.today
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the caller may use the sensitive fields."""
+        return SENSITIVE_SCOPE in self.scopes
+
+    def require(self, fields: Iterable[str | None], use: str) -> None:
+        """Called before any data is read, so that a refusal tells nothing of it."""
+        if not self.trusted and (refused := [name for name in fields if name in SENSITIVE_FIELDS]):
+            raise PersonnelError(f"To {use} {' or '.join(refused)} needs the scope {SENSITIVE_SCOPE}.")
+
+    def public(self, person: Employee) -> Answer:
+        return {name: getattr(person, name) for name in PUBLIC_FIELDS} | {"status": person.status(self.today)}
+
+    def visible(self, person: Employee) -> Answer:
+        shown = self.public(person)
+        if self.trusted:
+            shown |= {"salary": person.salary, "birth_date": person.birth_date, "extra": {**person.extra}}
+        return shown
+
+    def noted(self, answer: Answer, *notes: str | None) -> Answer:
+        note = " ".join(filter(None, [*notes, self.repository.notice]))
+        return answer | {"note": note} if note else answer
+
+    async def employee(self, employee_id: str) -> Employee:
+        employee_id = employee_id.strip()
+        if (person := (await self.repository.get([employee_id])).get(employee_id)) is None:
+            raise UnknownEmployee(employee_id)
+        return person
 
 
 class HiddenIds:

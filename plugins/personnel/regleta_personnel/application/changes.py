@@ -1,14 +1,14 @@
-"""Changes, as far as they can be checked without the stored staff."""
+"""The use cases that change the staff, with the checks that need no transaction."""
 
 import unicodedata
 from collections.abc import Collection, Mapping
 from datetime import date
 from typing import Any
 
-from regleta_personnel.application.visit import Answer, Visit
+from regleta_personnel.application.access import Answer, Visit
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Values
-from regleta_personnel.domain.errors import PersonnelError, quoted
+from regleta_personnel.domain.employee import PersonnelError, quoted
 
 _NOT_TEXT = ("Cc", "Cs")
 

@@ -1,19 +1,24 @@
-"""What the full-text index holds of a person, and what a search asks of it.
+"""The full-text index: each person's terms, what a search asks of them, and the words that correct a typo.
 
 A term is a folded word behind one letter that says where it is from, so one index serves every question.
 Terms have only letters and digits, which mean nothing in either database's query language.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from sqlalchemy import Connection, select, union
+from sqlalchemy.dialects import postgresql, sqlite
+
+from regleta_personnel.adapters.store.schema import known_words
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.search import Search, SearchKeys
-from regleta_personnel.domain.text import words
+from regleta_personnel.domain.search import Search, SearchKeys, may_be_mistyped, one_slip_apart, words
 
 _NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
 # PostgreSQL refuses a term of 2 kB.
 LONGEST_WORD = 250
+
+_LAST_CHARACTER = "\U0010ffff"
 
 
 class Term(NamedTuple):
@@ -70,3 +75,30 @@ def _filters(search: Search) -> Iterator[list[Term]]:
 
 def _term(source: str, word: str, *, whole: bool) -> Term:
     return Term(source + word[:LONGEST_WORD], whole)
+
+
+def learn(connection: Connection, words: Iterable[str]) -> None:
+    rows = [
+        {"letters": len(word), "word": word, "backwards": word[::-1]}
+        for word in sorted(words)
+        if word.isalpha() and len(word) <= LONGEST_WORD
+    ]
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    if rows:
+        connection.execute(insert(known_words).on_conflict_do_nothing(), rows)
+
+
+def corrections(connection: Connection, typed: str) -> list[str]:
+    if not may_be_mistyped(typed):
+        return []
+    # A slip touches at most two neighbours, so it spares what is before the middle letter or what is after.
+    middle = len(typed) // 2
+    spared = (known_words.c.word, typed[:middle]), (known_words.c.backwards, typed[:middle:-1])
+    near = known_words.c.letters.in_([len(typed) - 1, len(typed), len(typed) + 1])
+    candidates = union(
+        *(
+            select(known_words.c.word).where(near, column >= start, column < start + _LAST_CHARACTER)
+            for column, start in spared
+        )
+    )
+    return [word for word in connection.scalars(candidates).all() if one_slip_apart(typed, word)]

@@ -1,11 +1,25 @@
-"""The shapes of the tools' answers, from which their output schemas are made."""
+"""The types of the tools' arguments and answers, from which the SDK makes their schemas."""
 
 from datetime import date
-from typing import NotRequired
+from typing import Annotated, Any, NotRequired
 
+from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict  # pydantic refuses the standard one before Python 3.12
 
 from regleta_personnel.domain.employee import Status
+
+
+def _refuse_numbers(value: Any) -> Any:
+    # Pydantic would read 0 or "86400" as seconds since 1970.
+    if not isinstance(value, str) or "-" not in value[1:]:
+        raise ValueError("write a date like 2024-12-31")
+    return value
+
+
+# Models often send an id, or a department's code, as a number.
+Text = Annotated[str, Field(max_length=200, coerce_numbers_to_str=True)]
+Id = Annotated[Text, Field(description="The employee's id")]
+Day = Annotated[date, BeforeValidator(_refuse_numbers)]
 
 
 class Employee(TypedDict):

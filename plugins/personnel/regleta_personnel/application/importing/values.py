@@ -1,0 +1,304 @@
+"""Amounts, dates and statuses as people write them.
+
+The decimal mark is decided for a whole column, and the order of day and month for the whole file.
+"""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+from regleta_personnel.application.importing.headers import header_key
+from regleta_personnel.application.importing.table import NO_FIGURE, Cell, Column, Figure, Findings
+from regleta_personnel.domain.employee import Status, quoted
+from regleta_personnel.domain.search import fold
+
+_CURRENCY = r"[A-Z]{0,3}[$£¥\u20a0-\u20c0]|[A-Z]{3}|S/\.?|(?i:euros?|pesos|eur|usd)"
+_PERIOD = r"(?i:(?:/ ?|per |al |por )(?:year|yr|annum|month|mo|week|wk|day|hour|hr|h|año|mes|día|hora))"
+_DIGITS = r"[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]{1,2})?"
+_MONEY = re.compile(rf"({_CURRENCY})? ?({_DIGITS}) ?((?:{_CURRENCY})? ?{_PERIOD}?)")
+# How a spreadsheet's accounting format shows nothing.
+_DASH = re.compile(rf"({_CURRENCY})? ?- ?({_CURRENCY})?")
+_NUMBERS = {
+    mark: re.compile(
+        rf"(\d+|[1-9]\d{{0,2}}([{thousands}' ]\d\d\d?)*[{thousands}' ]\d{{3}})([{mark}]\d+)?([eE].+)?"
+    )
+    for mark, thousands in (".,", ",.")
+}
+_TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
+# Past this a JSON number no longer keeps the cents.
+_MAX_AMOUNT = 1e13
+
+DateOrder = Literal["dmy", "mdy"]
+
+_MONTH_NAMES = """january enero, february febrero, march marzo, april abril, may mayo, june junio, july julio,
+    august agosto, september septiembre setiembre, october octubre, november noviembre, december diciembre"""
+_MONTHS = {
+    name[:length]: str(number)
+    for number, names in enumerate(_MONTH_NAMES.split(","), 1)
+    for name in names.split()
+    for length in (3, 4, None)
+}
+_TIME = re.compile(
+    r"(?<=\d)(t|,? )\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.? ?m\.?)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$"
+)
+_FILLER = re.compile(
+    r"(?<=\d)(st|nd|rd|th)\b|\b(of|del?)\b|^[a-z]+day\b|^(lunes|martes|miercoles|jueves|viernes|sabado|domingo)"
+)
+_PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
+_PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
+# A spreadsheet shows a date that has lost its format as the days since this one.
+_DAY_ZERO = date(1899, 12, 30)
+_DAY_COUNT = re.compile(r"([0-9]{5})([.,][0-9]+)?")
+# What databases write for "no date" and "no end".
+_NO_DATE = re.compile(
+    r"[0 ./:-]+$|(0001|1753|1900)-01-01|0?1[./-]0?1[./-](0001|1753|1900)|99991231|2958465$"
+    r"|1899-12-3[01]|(3[01].12|12.3[01]).1899|[^:]*\b(4712|9999)\b"
+)
+_EARLIEST_YEAR = 1900
+# How far ahead a two-digit year may lie: a contract can end in years to come, a birth cannot.
+_YEARS_AHEAD = {"birth_date": 0, "hired_on": 2, "left_on": 20}
+
+
+class Amount(NamedTuple):
+    value: float
+    currency: str
+    """With the period, if one is given."""
+
+
+class _AmountReadings(NamedTuple):
+    point: float | None
+    comma: float | None
+    currency: str
+
+
+def looks_like_amount(text: str) -> bool:
+    return _amount_readings(text)[:2] != (None, None)
+
+
+def read_amounts(column: Column, findings: Findings) -> dict[int, Amount]:
+    empty = {text for text in column.distinct if text.lower() in NO_FIGURE or _DASH.fullmatch(text)}
+    read = [
+        (Cell(row, text), _amount_readings(text)) for row, text in column.values.items() if text not in empty
+    ]
+    points = [cell for cell, both in read if both.comma is None and both.point is not None]
+    commas = [cell for cell, both in read if both.point is None and both.comma is not None]
+    if points and commas:
+        odd, usual = (side[0] for side in sorted([points, commas], key=len))
+        problem = (
+            f"{quoted(odd.text)} and row {usual.row}'s {quoted(usual.text)} disagree on the decimal mark."
+        )
+        findings.error(odd.row, problem, column.header)
+    amounts = {}
+    assumed: Cell | None = None
+    for cell, (point, comma, currency) in read:
+        if point is None or comma is None:
+            value = comma if point is None else point
+        elif points or commas:
+            value = point if points else comma
+        else:
+            # Pay is not written with three decimals, so 24,000 and 24.000 are both thousands.
+            value = max(point, comma)
+            assumed = assumed or (cell if point != comma else None)
+        if value is None or value >= _MAX_AMOUNT:
+            findings.error(cell.row, f"{quoted(cell.text)} is not an amount, like 1234.50.", column.header)
+        else:
+            amounts[cell.row] = Amount(value, currency)
+    if assumed and assumed.row in amounts:
+        value = amounts[assumed.row].value
+        findings.notes.append(f"Amounts like {quoted(assumed.text)} were read as thousands: {value:.0f}.")
+    return amounts
+
+
+def _amount_readings(text: str) -> _AmountReadings:
+    money = _MONEY.fullmatch(unicodedata.normalize("NFKC", text).replace("’", "'"))
+    if not money:
+        return _AmountReadings(None, None, "")
+    before, digits, after = money.groups("")
+    currency, point = f"{before} {after}".strip(), _number(digits, ".")
+    # A workbook's number reads the same either way, so it says nothing of the amounts typed beside it.
+    return _AmountReadings(point, point if isinstance(text, Figure) else _number(digits, ","), currency)
+
+
+def _number(digits: str, mark: str) -> float | None:
+    if not _NUMBERS[mark].fullmatch(digits):
+        return None
+    return float(digits.translate(_TO_PYTHON[mark]))
+
+
+class _DateReadings(NamedTuple):
+    dmy: date | None
+    mdy: date | None
+
+
+def looks_like_date(text: str, or_day_count: bool) -> bool:
+    return or_day_count if _DAY_COUNT.fullmatch(text) else any(_date_readings(text, date.max))
+
+
+def read_dates(
+    columns: Mapping[str, Column], order: DateOrder | None, today: date, findings: Findings
+) -> dict[str, dict[int, date]]:
+    """For each field, the date in each row that has one."""
+    read: dict[str, dict[str, _DateReadings]] = {}
+    open_to_order: list[tuple[str, Cell, _DateReadings]] = []
+    for field, column in columns.items():
+        ahead = _YEARS_AHEAD[field]
+        latest = date(today.year + ahead, 12, 31) if ahead else today
+        given = (text for text in column.distinct if not (_NO_DATE.match(text) or text.lower() in NO_FIGURE))
+        read[field] = {text: _date_readings(text, latest) for text in given}
+        if counts := [text for text, both in read[field].items() if both.dmy and _DAY_COUNT.fullmatch(text)]:
+            findings.notes.append(
+                f"Numbers in {quoted(column.header)} were read as Excel's count of days: "
+                f"{min(counts)} is {read[field][min(counts)].dmy}."
+            )
+        unsure = {text: both for text, both in read[field].items() if both.dmy != both.mdy}
+        cells = (Cell(row, text) for row, text in column.values.items() if text in unsure)
+        open_to_order += [(column.header, cell, unsure[cell.text]) for cell in cells]
+    order = order or _infer_order(open_to_order, findings)
+    if order and open_to_order:
+        findings.notes.append(f"Dates were read {'day' if order == 'dmy' else 'month'} first.")
+    dates: dict[str, dict[int, date]] = {field: {} for field in columns}
+    for field, column in columns.items():
+        for row, text in column.values.items():
+            if (both := read[field].get(text)) is None:
+                continue
+            if day := getattr(both, order) if order else both.dmy or both.mdy:
+                dates[field][row] = day
+            else:
+                findings.error(row, f"{quoted(text)} {_date_problem(both, order)}", column.header)
+    return dates
+
+
+def _date_problem(readings: _DateReadings, order: DateOrder | None) -> str:
+    if any(readings):
+        return f"is not a date in {order} order."
+    return "is not a date. Write it like 2024-12-31."
+
+
+def _infer_order(dates: list[tuple[str, Cell, _DateReadings]], findings: Findings) -> DateOrder | None:
+    day_first = [(header, cell) for header, cell, both in dates if not both.mdy]
+    month_first = [(header, cell) for header, cell, both in dates if not both.dmy]
+    if day_first and month_first:
+        (header, odd), (_, usual) = (side[0] for side in sorted([day_first, month_first], key=len))
+        problem = f"{quoted(odd.text)} and row {usual.row}'s {quoted(usual.text)} disagree on whether"
+        findings.error(odd.row, f"{problem} the day or the month comes first.", header)
+    elif day_first or month_first:
+        return "dmy" if day_first else "mdy"
+    elif dates:
+        header, cell, _ = dates[0]
+        problem = f"{quoted(cell.text)} may be day first or month first, and no other date settles it."
+        findings.error(cell.row, f"{problem} Add --dates dmy or --dates mdy.", header)
+    return None
+
+
+def _date_readings(text: str, latest: date) -> _DateReadings:
+    if count := _DAY_COUNT.fullmatch(text):
+        day = _DAY_ZERO + timedelta(int(count[1]))
+        return _DateReadings(day, day) if day <= latest and text[0] != "0" else _DateReadings(None, None)
+    bare = _FILLER.sub(" ", _TIME.sub("", fold(text)))
+    packed = _PACKED.fullmatch(bare)
+    parts = packed.groups() if packed else _PART.findall(bare)
+    if len(parts) != 3:
+        return _DateReadings(None, None)
+    first, second, third = parts
+    if len(first) == 4 and first.isdigit():
+        only = _date(first, _MONTHS.get(second, second), third, latest)
+    elif first in _MONTHS:
+        only = _date(third, _MONTHS[first], second, latest)
+    elif second in _MONTHS:
+        only = _date(third, _MONTHS[second], first, latest)
+    else:
+        return _DateReadings(_date(third, second, first, latest), _date(third, first, second, latest))
+    return _DateReadings(only, only)
+
+
+def _date(year: str, month: str, day: str, latest: date) -> date | None:
+    try:
+        if len(year) == 2:
+            recent = date(2000 + int(year), int(month), int(day))
+            return recent if recent <= latest else recent.replace(year=recent.year - 100)
+        return date(int(year), int(month), int(day)) if int(year) >= _EARLIEST_YEAR else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _keys(spellings: str) -> frozenset[str]:
+    return frozenset(map(header_key, spellings.split(",")))
+
+
+# Someone on leave is still employed, and the hire date says when someone who is to join starts to count.
+_ACTIVE = _keys("""active, a, current, employed, on leave, leave, l, loa, leave of absence, paid leave,
+    unpaid leave, parental leave, maternity leave, sick leave, furlough, probation, suspended,
+    notice period, onboarding, offboarding, future start, rehired, activo, activa, en activo, alta,
+    vigente, reingreso, licencia, permiso, excedencia, vacaciones, incapacidad, baja medica,
+    baja temporal, baja por maternidad, baja por paternidad, baja por enfermedad, suspendido, suspendida,
+    garden leave, medical leave, probationary, on probation, furloughed, pre hire, pending start,
+    excedencia voluntaria, excedencia forzosa, baja it, baja maternal, baja maternidad, baja paternidad,
+    baja enfermedad""")
+_INACTIVE = _keys("""inactive, i, terminated, t, term, termd, voluntarily terminated,
+    involuntarily terminated, terminated for cause, attrition, left, leaver, former, resigned, retired,
+    dismissed, separated, withdrawn, ceased, exited, deceased, inactivo, inactiva, baja, b,
+    baja voluntaria, baja definitiva, cesado, cesada, despedido, despedida, jubilado, jubilada, retirado,
+    retirada, desvinculado, desvinculada, finiquitado, finiquitada,
+    not active, no activo, no activa, no vigente, laid off, ex employee, former employee, offboarded""")
+# Some systems list these beside Terminated. Alone they say nothing of who has left.
+_KINDS_OF_EMPLOYMENT = _keys("""full time, part time, regular, permanent, temporary, contractor, contract,
+    intern, seasonal, casual, regular full time, regular part time, fijo, indefinido, temporal, eventual""")
+_YES = _keys("yes, y, true, 1, 1.0, x, si, s, verdadero")
+_NO = _keys("no, n, false, 0, 0.0, falso")
+_ASKS_FOR_A_STATE = re.compile(r"(?<!active)status|estado|estatus|situacion")
+_CODE_AND_LABEL = re.compile(r"\w{1,2} ?[-:] (.+)|(.+) \(\w{1,2}\)")
+_SHORTEST_WORD = 3
+_QUALIFIER = re.compile(r" ?[-–:(,/] ?")
+
+
+def is_flag(text: str) -> bool:
+    return header_key(text) in _YES | _NO
+
+
+def is_kind_of_employment(text: str) -> bool:
+    return header_key(text) in _KINDS_OF_EMPLOYMENT
+
+
+def status_of(text: str, header: str) -> Status | None:
+    """`Terminated - Voluntary` goes by its first part, unless another says the opposite."""
+    if whole := _status_of(text, header):
+        return whole
+    first, *others = _QUALIFIER.split(text)
+    if len(first) < _SHORTEST_WORD or is_flag(first):
+        return None
+    status = _status_of(first, header)
+    return status if all(_status_of(other, header) in (None, status) for other in others) else None
+
+
+def _status_of(text: str, header: str) -> Status | None:
+    labelled = header_key(text) not in _ACTIVE and _CODE_AND_LABEL.fullmatch(text)
+    key, question = header_key(labelled[1] or labelled[2] if labelled else text), header_key(header)
+    if key in ("t", "f") and not _ASKS_FOR_A_STATE.search(question):
+        # Under Status, T is for terminated.
+        key = "true" if key == "t" else "false"
+    if key == "r" and question.startswith("est"):
+        # Reingreso. Under an English header it may be Retired.
+        return "active"
+    if key in _YES or key in _NO:
+        return "inactive" if (key in _YES) == (question in _INACTIVE) else "active"
+    return "active" if key in _ACTIVE else "inactive" if key in _INACTIVE else None
+
+
+def read_statuses(column: Column, findings: Findings) -> dict[int, Status]:
+    known: dict[str, Status | None] = {
+        text: "active" if is_kind_of_employment(text) else status_of(text, column.header)
+        for text in column.distinct
+    }
+    statuses = {}
+    for row, text in column.values.items():
+        if status := known[text]:
+            statuses[row] = status
+        else:
+            findings.error(row, f"{quoted(text)} is not a status. Write active or inactive.", column.header)
+    if (blank := len(column.texts) - len(column.values)) and {*statuses.values()} == {"active"}:
+        findings.notes.append(
+            f"Rows with no {quoted(column.header)}, active unless they have a leaving date: {blank}."
+        )
+    return statuses
