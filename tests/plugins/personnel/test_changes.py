@@ -6,7 +6,7 @@ import anyio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_personnel.domain.search import one_slip_apart
+from regleta_personnel.domain.search import one_edit_apart
 from tests.plugins.personnel.calling import CONFIG, call, found, refusal
 
 STAFF = """id,name,job title,manager id,hire date,exit date,Union
@@ -108,9 +108,9 @@ async def test_two_updates_at_once_cannot_make_a_cycle(connect, run_import, stor
 
 
 @given(st.text("abc", max_size=4), st.text("abc", max_size=4))
-def test_a_slip_is_one_edit(typed, meant):
+def test_a_typo_is_one_edit(typed, meant):
     splits = [(typed[:at], typed[at:]) for at in range(len(typed) + 1)]
     edits = {left + right[1:] for left, right in splits}
     edits |= {left + right[1::-1] + right[2:] for left, right in splits}
     edits |= {left + letter + right[cut:] for left, right in splits for letter in "abc" for cut in (0, 1)}
-    assert one_slip_apart(typed, meant) == (meant in edits - {typed})
+    assert one_edit_apart(typed, meant) == (meant in edits - {typed})

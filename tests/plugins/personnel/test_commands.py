@@ -32,7 +32,7 @@ STAFF = """Employee ID,Name,Job Title,Title,Phone,Active,Exit date,Salary,Street
 8,Li Wu,-x,Mr,,no,2020-01-31,900 €,,,#N/A
 9,Bo,,,,no,,$5,,,
 """
-LONG = "id,name\n" + "".join(f"{number},Ana\n" for number in range(10_000))
+PROGRESS_ROWS = "id,name\n" + "".join(f"{number},Ana\n" for number in range(10_000))
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX terminals and permissions")
 
 
@@ -160,7 +160,7 @@ def test_a_mount_with_a_backend_has_a_history_but_takes_and_gives_no_files(run):
 def test_only_a_long_import_shows_progress_and_in_a_pipe_as_plain_lines(run, tmp_path):
     (tmp_path / "short.csv").write_text("id,name\nx,Ana\n")
     assert run("import", "short.csv").stderr == ""
-    (tmp_path / "long.csv").write_text(LONG)
+    (tmp_path / "long.csv").write_text(PROGRESS_ROWS)
     progress = run("import", "long.csv").stderr
     assert progress == "Read 10,000 rows...\nChecking 10,000 rows...\nSaving 10,000 people...\n"
 
@@ -168,7 +168,7 @@ def test_only_a_long_import_shows_progress_and_in_a_pipe_as_plain_lines(run, tmp
 @posix
 def test_on_a_terminal_progress_is_a_line_that_is_wiped(tmp_path):
     (tmp_path / "regleta.toml").write_text('plugins = ["personnel"]')
-    (tmp_path / "long.csv").write_text(LONG)
+    (tmp_path / "long.csv").write_text(PROGRESS_ROWS)
     screen, terminal = os.openpty()
     command = [sys.executable, "-m", "regleta", "personnel", "import", "long.csv", "--dry-run"]
     shown = b""

@@ -141,7 +141,7 @@ def test_a_suffix_after_a_comma_is_not_a_given_name(run_import, stored):
     assert stored()["1"].name == "Bo Null, Jr."
 
 
-def test_loose_headers_need_fitting_values(run_import, stored):
+def test_loose_headers_need_matching_values(run_import, stored):
     run_import("id,name,Title,Estado,Calle,Ciudad,Alta\n1,Ana,Mrs.,Jalisco,Mayor 1,Tala,web\n")
     extra = {"Title": "Mrs.", "Estado": "Jalisco", "Calle": "Mayor 1", "Ciudad": "Tala", "Alta": "web"}
     assert stored()["1"] == Employee("1", "Ana", extra=extra)

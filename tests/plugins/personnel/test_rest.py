@@ -10,10 +10,8 @@ from contextlib import asynccontextmanager, closing
 import anyio
 import pytest
 
-from regleta_personnel.adapters import rest as editor
-from regleta_personnel.adapters import rest as roster
-from regleta_personnel.adapters.rest import client as connection
-from regleta_personnel.adapters.rest import client as session
+from regleta_personnel.adapters import rest
+from regleta_personnel.adapters.rest import client as rest_client
 from tests.support.hr_backend import EMAIL, PASSWORD, Answer, hr_backend, persona
 
 PEOPLE = [
@@ -181,7 +179,7 @@ async def test_birth_dates_are_neither_matched_nor_shown_without_the_scope(calli
 
 
 async def test_calls_at_once_share_one_login_and_one_reading_of_capped_pages(call, backend, monkeypatch):
-    monkeypatch.setattr(roster, "SHORTEST_KEEP_SECONDS", 60)
+    monkeypatch.setattr(rest, "MIN_TTL_SECONDS", 60)
     backend.people |= {str(n): persona(n, "Prueba") for n in range(5, 251)}
     backend.delay = 0.02
     found = await asyncio.gather(*(call("search_employees", query="pureba") for _ in range(10)))
@@ -195,7 +193,7 @@ async def test_a_backend_that_refuses_large_pages_is_asked_for_smaller_ones(call
 
 
 async def test_changes_made_elsewhere_appear_once_the_list_is_old(call, backend, monkeypatch):
-    monkeypatch.setattr(roster, "LONGEST_KEEP_SECONDS", 0.1)
+    monkeypatch.setattr(rest, "MAX_TTL_SECONDS", 0.1)
     assert await call.ids("ximena") == []
     backend.people["5"] = persona(5, "Ximena")
     await anyio.sleep(0.11)
@@ -216,11 +214,11 @@ async def test_a_list_that_cannot_be_read_whole_is_refused(call, backend):
 
 
 async def test_a_slow_list_is_finished_later_and_keeps_what_was_written_meanwhile(call, backend, monkeypatch):
-    monkeypatch.setattr(roster, "SHORTEST_KEEP_SECONDS", 60)
+    monkeypatch.setattr(rest, "MIN_TTL_SECONDS", 60)
     release = threading.Event()
     backend.tamper = lambda request, true: true if not request.query or release.wait(20) else None
     with monkeypatch.context() as patch:
-        patch.setattr(roster, "WAIT_SECONDS", 0.05)
+        patch.setattr(rest, "WAIT_SECONDS", 0.05)
         assert "still being read" in await call.error("search_employees")
     await until(lambda: backend.seen("GET"))
     await call("deactivate_employee", id="4")
@@ -313,7 +311,7 @@ async def test_a_write_of_unknown_outcome_says_so_and_is_not_repeated(call, back
     assert await call.ids("ximena") == []
     backend.tamper = instead("POST", (lambda _: backend.hang()) if fate == "slow" else fate)
     with monkeypatch.context() as patch:
-        patch.setattr(connection, "REQUEST_SECONDS", 0.5 if fate == "slow" else 10)
+        patch.setattr(rest_client, "REQUEST_SECONDS", 0.5 if fate == "slow" else 10)
         assert "may have been made" in await call.error("create_employee", name="Ximena Sanz")
     assert await call.ids("ximena") == ["5"]
     assert len(backend.seen("POST", "/api/personas")) == 1
@@ -327,7 +325,7 @@ async def test_an_expired_token_is_renewed_once_for_all_and_requests_take_turns(
         call("create_employee", name="Ximena"), *(call("get_employee", id=1) for _ in range(20))
     )
     assert (backend.logins, len(backend.people)) == (2, 5)
-    assert 1 < backend.most_at_once <= connection.MOST_AT_ONCE
+    assert 1 < backend.most_at_once <= rest_client.MAX_CONCURRENCY
 
 
 async def test_a_token_that_never_works_is_renewed_only_once(call, backend):
@@ -340,7 +338,7 @@ async def test_a_token_that_never_works_is_renewed_only_once(call, backend):
 async def test_wrong_credentials_are_tried_again_only_after_a_pause(
     calling, backend, monkeypatch, pause, logins
 ):
-    monkeypatch.setattr(session, "PAUSE_SECONDS", pause)
+    monkeypatch.setattr(rest_client, "LOGIN_BACKOFF_SECONDS", pause)
     async with calling(password="wrong-password") as call:
         for _ in range(3):
             error = await call.error("create_employee", name="Ximena")
@@ -367,7 +365,7 @@ async def test_the_mount_starts_with_the_backend_down_and_recovers(calling, back
         assert await call.ids("lopez") == ["2"]
 
 
-@pytest.mark.parametrize(("module", "limit"), [(connection, "REQUEST_SECONDS"), (editor, "STEP_SECONDS")])
+@pytest.mark.parametrize(("module", "limit"), [(rest_client, "REQUEST_SECONDS"), (rest, "STEP_SECONDS")])
 async def test_a_slow_backend_is_given_up_on(call, backend, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 0.1)
     backend.tamper = lambda *_: backend.hang()

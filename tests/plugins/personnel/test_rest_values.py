@@ -7,8 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regleta_personnel.adapters.rest import RestStaff
-from regleta_personnel.adapters.rest import personas as names
-from regleta_personnel.adapters.rest.personas import employee_of, personas_in, with_values
+from regleta_personnel.adapters.rest.personas import (
+    employee_of,
+    join_name,
+    personas_in,
+    split_name,
+    with_values,
+)
 from regleta_personnel.domain.employee import PersonnelError
 from tests.support.hr_backend import persona
 
@@ -27,15 +32,15 @@ WORDS = st.lists(st.sampled_from(["Ana", "Íñigo", "de", "la", "Y", "Van", "O'N
     ],
 )
 def test_a_name_is_split_by_the_documented_rule(name, parts):
-    assert list(names.split(name).values()) == parts
+    assert list(split_name(name).values()) == parts
 
 
 @given(WORDS.map(" ".join), WORDS.map(" ".join))
-def test_splitting_loses_no_word_and_a_comma_settles_the_surnames(given_names, surnames):
+def test_splitting_loses_no_word_and_a_comma_ends_the_surnames(given_names, surnames):
     whole = f"{given_names} {surnames}"
-    assert names.joined(names.split(whole).values()) == whole
-    parts = list(names.split(f"{surnames}, {given_names}").values())
-    assert (names.joined(parts[:2]), names.joined(parts[2:])) == (given_names, surnames)
+    assert join_name(split_name(whole).values()) == whole
+    parts = list(split_name(f"{surnames}, {given_names}").values())
+    assert (join_name(parts[:2]), join_name(parts[2:])) == (given_names, surnames)
 
 
 @pytest.mark.parametrize(

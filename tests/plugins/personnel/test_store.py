@@ -16,10 +16,10 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from regleta_personnel.adapters.local import LocalStaff, StaffInMemory
-from regleta_personnel.adapters.store import queries as searching
+from regleta_personnel.adapters.store import queries
 from regleta_personnel.adapters.store.people import next_id
 from regleta_personnel.adapters.store.schema import employees, metadata
-from regleta_personnel.application.access import Visit
+from regleta_personnel.application.access import Access
 from regleta_personnel.application.queries import org_chart
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
@@ -116,8 +116,8 @@ def somebody(rng, employee_id):
 def mistyped(rng, word):
     at = rng.randrange(len(word))
     start, end = word[:at], word[at:]
-    slips = start + end[1:], start + "a" + end, start + "e" + end[1:], start + end[1::-1] + end[2:]
-    return rng.choice([word, word, word[: at + 1], *slips])
+    typos = start + end[1:], start + "a" + end, start + "e" + end[1:], start + end[1::-1] + end[2:]
+    return rng.choice([word, word, word[: at + 1], *typos])
 
 
 def some_search(rng):
@@ -127,7 +127,7 @@ def some_search(rng):
     return Search(
         today=rng.choice(DAYS[2:]),
         query=" ".join(mistyped(rng, word) for word in rng.choices(WORDS, k=rng.choice([0, 1, 1, 1, 2]))),
-        forgiving=rng.random() < 0.5,
+        fuzzy=rng.random() < 0.5,
         sensitive=rng.random() < 0.5,
         department=sometimes("SALES", "Eng", "", "a\0"),
         title=sometimes(*WORDS, "de la"),
@@ -159,7 +159,7 @@ async def test_it_searches_as_the_domain_does(store, reference, monkeypatch):
     answered = 0
     for _ in range(250):
         # So small a staff would never take the way that is meant for a large one.
-        monkeypatch.setattr(searching, "_GLANCE_COST", rng.choice([0, 10]))
+        monkeypatch.setattr(queries, "_SCAN_COST", rng.choice([0, 10]))
         search = some_search(rng)
         expected = await reference.search(search)
         assert await store.search(search) == expected, search
@@ -207,7 +207,7 @@ async def test_a_branch_is_charted_as_it_is_from_the_whole_staff(store):
     ids = [str(n) for n in range(30)]
     people = [replace(somebody(rng, each), manager_id=rng.choice([*ids, "gone"])) for each in ids]
     fill(store, *people)
-    ours, theirs = Visit(store, AUTHOR, ()), Visit(StaffInMemory(people), AUTHOR, ())
+    ours, theirs = Access(store, AUTHOR, ()), Access(StaffInMemory(people), AUTHOR, ())
     for top in ids:
         for with_inactive in True, False:
             chart = partial(
@@ -220,7 +220,7 @@ async def test_a_branch_is_charted_as_it_is_from_the_whole_staff(store):
 
 async def test_a_very_long_word_is_stored_and_found(store):
     fill(store, Employee("1", "Ana", extra={"Notes": "𐐨" * 3000}))
-    assert await found(store, "𐐨" * 3000, sensitive=True, forgiving=True) == ["1"]
+    assert await found(store, "𐐨" * 3000, sensitive=True, fuzzy=True) == ["1"]
 
 
 async def test_each_change_is_searchable_and_recorded_with_its_author(store):
@@ -228,7 +228,7 @@ async def test_each_change_is_searchable_and_recorded_with_its_author(store):
     assert (await store.create(None, {"name": "Li Wu", "manager_id": "009"}, AUTHOR)).id == "010"
     await store.update("010", {"name": "Lien Wu", "extra": {"Talla": "M"}}, AUTHOR)
     await store.deactivate("009", None, AUTHOR)
-    assert await found(store, "lein", forgiving=True) == ["010"]
+    assert await found(store, "lein", fuzzy=True) == ["010"]
     assert await found(store, status="inactive") == ["009"]
     assert store.history(None, 3) == [
         Change(
@@ -363,7 +363,7 @@ async def test_a_store_of_the_first_revision_opens_whole_and_searchable(store):
         connection.exec_driver_sql("INSERT INTO imported_headers VALUES ('id', 'Legajo')")
         connection.commit()
     assert store.everyone() == people
-    search = Search(today=TODAY, query="mraia", forgiving=True, limit=30)
+    search = Search(today=TODAY, query="mraia", fuzzy=True, limit=30)
     assert await store.search(search) == await StaffInMemory(people).search(search) != ([], 0)
     with store.importing() as transaction:
         assert transaction.headers() == {"id": "Legajo"}

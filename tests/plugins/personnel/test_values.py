@@ -63,11 +63,11 @@ def test_reading_a_count_of_days_is_reported():
     assert findings.notes == ["Numbers in 'c' were read as Excel's count of days: 41442 is 2013-06-17."]
 
 
-def test_one_date_in_any_column_settles_the_order():
+def test_one_date_in_any_column_decides_the_order():
     assert dates(hired_on=["01/02/2020"], birth_date=["12/25/1990"]) == [date(2020, 1, 2), date(1990, 12, 25)]
 
 
-def test_an_order_that_nothing_settles_is_asked_for():
+def test_an_order_that_nothing_decides_is_asked_for():
     assert "--dates dmy" in dates(hired_on=["01/02/2020", "2020-01-31"])
     assert dates("dmy", hired_on=["01/02/2020"]) == [date(2020, 2, 1)]
     assert dates(hired_on=["02/02/2020"]) == [date(2020, 2, 2)]

@@ -10,7 +10,7 @@ from openpyxl import Workbook
 from openpyxl.utils.datetime import MAC_EPOCH
 
 from regleta import RegletaError
-from regleta_personnel.adapters import xlsx as reading
+from regleta_personnel.adapters import xlsx
 from regleta_personnel.adapters.files import read_file
 from regleta_personnel.domain.employee import Employee, PersonnelError
 
@@ -172,7 +172,7 @@ def test_totals_with_no_saved_result_are_skipped(run_import, stored, save):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(run_import, save, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_UNPACKED", 1_000_000)
+    monkeypatch.setattr(xlsx, "MAX_UNPACKED", 1_000_000)
     with pytest.raises(RegletaError, match="unpacks to more than 1 MB"):
         run_import(save(workbook(), (SHEET, "<sheetData>", " " * 1_000_000 + "<sheetData>")))
 

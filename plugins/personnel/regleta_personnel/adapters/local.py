@@ -19,6 +19,62 @@ if TYPE_CHECKING:
     from regleta_personnel.adapters.store import StoredStaff
 
 
+class LocalStaff:
+    fields = FIELDS
+    chooses_ids = False
+
+    def __init__(
+        self, mount: str, data_dir: Path, database_url: str | None = None, *, base_dir: Path | None = None
+    ) -> None:
+        """A relative path in `database_url` starts at `base_dir`, or without one at `data_dir`."""
+        self._mount = mount
+        self._url = database_url
+        self._base_dir = base_dir or data_dir
+        self._default_file = data_dir / "personnel.db"
+        self._sample = None if database_url else _sample_staff(mount)
+
+    @cached_property
+    def store(self) -> "StoredStaff":
+        """Connects to nothing yet, but raises if `database_url` cannot be used."""
+        from regleta_personnel.adapters.store import open_store
+
+        return open_store(self._url, self._mount, self._base_dir, self._default_file)
+
+    @property
+    def location(self) -> str:
+        """Where the staff is kept, with no password."""
+        return self.store.database.backend.location
+
+    async def repository(self) -> EmployeeRepository:
+        """Asked on every call, since another process may import at any moment."""
+        if self._sample and not await to_thread.run_sync(self._default_file.exists):
+            return self._sample
+        store = await self._loaded_store()
+        if not await store.is_empty():
+            return store
+        notice = f"The staff store is empty. To fill it, run: {_import_command(self._mount)}"
+        return self._sample or replace(store, notice=notice)
+
+    def serves_sample(self) -> bool:
+        """It blocks."""
+        return self._sample is not None and not (self._default_file.exists() and self.store.has_people())
+
+    async def check(self) -> None:
+        """Raises `PersonnelError` if the store cannot be reached."""
+        await self.repository()
+
+    def disconnect(self) -> None:
+        if "store" in vars(self):
+            self.store.database.backend.engine.dispose()
+
+    async def close(self) -> None:
+        await to_thread.run_sync(self.disconnect)
+
+    async def _loaded_store(self) -> "StoredStaff":
+        # Importing SQLAlchemy would hold up the event loop.
+        return self.store if "store" in vars(self) else await to_thread.run_sync(lambda: self.store)
+
+
 @dataclass(frozen=True)
 class StaffInMemory:
     """Answers by the domain's own rules, which the store's SQL is tested against. It is read-only."""
@@ -48,11 +104,8 @@ class StaffInMemory:
     update = deactivate = create
 
 
-def sample_staff(mount: str) -> StaffInMemory:
-    option = "" if mount == "personnel" else f" --mount {mount}"
-    notice = (
-        f"This is a fictional sample. To serve your own staff, run: regleta personnel import FILE{option}"
-    )
+def _sample_staff(mount: str) -> StaffInMemory:
+    notice = f"This is a fictional sample. To serve your own staff, run: {_import_command(mount)}"
     with Path(__file__).with_name("fictional_staff.csv").open(encoding="utf-8", newline="") as file:
         return StaffInMemory([_employee(row) for row in csv.DictReader(file)], notice)
 
@@ -66,61 +119,5 @@ def _employee(row: dict[str, str]) -> Employee:
     return Employee(**values, extra=extra)
 
 
-class LocalStaff:
-    fields = FIELDS
-    chooses_ids = False
-
-    def __init__(
-        self, mount: str, data_dir: Path, database_url: str | None = None, *, base_dir: Path | None = None
-    ) -> None:
-        """A relative path in `database_url` starts at `base_dir`, or without one at `data_dir`."""
-        self._mount = mount
-        self._url = database_url
-        self._base_dir = base_dir or data_dir
-        self._default_file = data_dir / "personnel.db"
-        self._sample = None if database_url else sample_staff(mount)
-
-    @cached_property
-    def store(self) -> "StoredStaff":
-        """Connects to nothing yet, but raises if `database_url` cannot be used."""
-        from regleta_personnel.adapters.store import Database, StoredStaff, backend_at
-        from regleta_personnel.adapters.store.backend import Sqlite
-
-        if self._url:
-            return StoredStaff(Database(backend_at(self._url, self._mount, self._base_dir)))
-        return StoredStaff(Database(Sqlite(self._default_file)))
-
-    @property
-    def place(self) -> str:
-        """Where the staff is kept, with no password."""
-        return self.store.database.backend.place
-
-    async def repository(self) -> EmployeeRepository:
-        """Asked on every call, since another process may import at any moment."""
-        if self._sample and not await to_thread.run_sync(self._default_file.exists):
-            return self._sample
-        store = await self._loaded_store()
-        if not await store.is_empty():
-            return store
-        option = "" if self._mount == "personnel" else f" --mount {self._mount}"
-        notice = f"The staff store is empty. To fill it, run: regleta personnel import FILE{option}"
-        return self._sample or replace(store, notice=notice)
-
-    def serves_sample(self) -> bool:
-        """It blocks."""
-        return self._sample is not None and not (self._default_file.exists() and self.store.has_people())
-
-    async def check(self) -> None:
-        """Raises `PersonnelError` if the store cannot be reached."""
-        await self.repository()
-
-    def disconnect(self) -> None:
-        if "store" in vars(self):
-            self.store.database.backend.engine.dispose()
-
-    async def close(self) -> None:
-        await to_thread.run_sync(self.disconnect)
-
-    async def _loaded_store(self) -> "StoredStaff":
-        # Importing SQLAlchemy would hold up the event loop.
-        return self.store if "store" in vars(self) else await to_thread.run_sync(lambda: self.store)
+def _import_command(mount: str) -> str:
+    return "regleta personnel import FILE" + ("" if mount == "personnel" else f" --mount {mount}")

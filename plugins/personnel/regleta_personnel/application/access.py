@@ -27,7 +27,9 @@ MaySee = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
-class Visit:
+class Access:
+    """The staff as one caller may use it, for the length of one call."""
+
     repository: EmployeeRepository
     author: Author
     scopes: Container[str]
@@ -37,13 +39,14 @@ class Visit:
         return self.author.today
 
     @property
-    def trusted(self) -> bool:
-        """Whether the caller may use the sensitive fields."""
+    def has_sensitive_scope(self) -> bool:
         return SENSITIVE_SCOPE in self.scopes
 
     def require(self, fields: Iterable[str | None], use: str) -> None:
         """Called before any data is read, so that a refusal tells nothing of it."""
-        if not self.trusted and (refused := [name for name in fields if name in SENSITIVE_FIELDS]):
+        if not self.has_sensitive_scope and (
+            refused := [name for name in fields if name in SENSITIVE_FIELDS]
+        ):
             raise PersonnelError(f"To {use} {' or '.join(refused)} needs the scope {SENSITIVE_SCOPE}.")
 
     def public(self, person: Employee) -> Answer:
@@ -51,11 +54,11 @@ class Visit:
 
     def visible(self, person: Employee) -> Answer:
         shown = self.public(person)
-        if self.trusted:
+        if self.has_sensitive_scope:
             shown |= {"salary": person.salary, "birth_date": person.birth_date, "extra": {**person.extra}}
         return shown
 
-    def noted(self, answer: Answer, *notes: str | None) -> Answer:
+    def with_note(self, answer: Answer, *notes: str | None) -> Answer:
         note = " ".join(filter(None, [*notes, self.repository.notice]))
         return answer | {"note": note} if note else answer
 
@@ -72,13 +75,13 @@ class HiddenIds:
     def __init__(self) -> None:
         self._asked: frozenset[str] = frozenset()
         self._hidden: frozenset[str] = frozenset()
-        self._asking = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def among(self, ids: frozenset[str], may_see: MaySee) -> frozenset[str]:
         def ask() -> frozenset[str]:
             return (self._hidden & ids).union(each for each in ids - self._asked if not may_see(each))
 
-        async with self._asking:
+        async with self._lock:
             if ids is not self._asked:
                 self._hidden, self._asked = await asyncio.to_thread(ask), ids
             return self._hidden
@@ -86,6 +89,8 @@ class HiddenIds:
 
 @dataclass(frozen=True)
 class VisibleStaff:
+    """The repository for a caller whose policy hides some people: to it, they do not exist."""
+
     everyone: EmployeeRepository
     may_see: MaySee
     hidden: HiddenIds

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import date
 from typing import Any
 
-from regleta_personnel.application.access import Answer, Visit
+from regleta_personnel.application.access import Access, Answer
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Values
 from regleta_personnel.domain.employee import PersonnelError, quoted
@@ -13,21 +13,23 @@ from regleta_personnel.domain.employee import PersonnelError, quoted
 _NOT_TEXT = ("Cc", "Cs")
 
 
-async def create_employee(visit: Visit, employee_id: str | None, given: Mapping[str, Any]) -> Answer:
-    values = _values(visit, given, cleared=())
+async def create_employee(access: Access, employee_id: str | None, given: Mapping[str, Any]) -> Answer:
+    values = _values(access, given, cleared=())
     employee_id = None if employee_id is None else _text("id", employee_id)
-    return visit.noted(visit.visible(await visit.repository.create(employee_id, values, visit.author)))
+    return access.with_note(
+        access.visible(await access.repository.create(employee_id, values, access.author))
+    )
 
 
 async def update_employee(
-    visit: Visit,
+    access: Access,
     employee_id: str,
     given: Mapping[str, Any],
     cleared: Collection[str],
     *,
     may_deactivate: bool,
 ) -> Answer:
-    values = _values(visit, given, cleared)
+    values = _values(access, given, cleared)
     if not values:
         raise PersonnelError("There is nothing to change. Give a field a value, or name it in `clear`.")
     if values.get("stated_status") and values.get("left_on"):
@@ -35,32 +37,34 @@ async def update_employee(
     if not may_deactivate and (
         dates := {key: values[key] for key in values.keys() & {"hired_on", "left_on"}}
     ):
-        old = await visit.employee(employee_id)
-        if editing.updated(old, dates, visit.today, lambda _: None).active_until < old.active_until:
+        old = await access.employee(employee_id)
+        if editing.updated(old, dates, access.today, lambda _: None).active_until < old.active_until:
             raise PersonnelError("This agent's policy does not let it end an employment with an update.")
-    person = await visit.repository.update(employee_id.strip(), values, visit.author)
-    return visit.noted(visit.visible(person))
+    person = await access.repository.update(employee_id.strip(), values, access.author)
+    return access.with_note(access.visible(person))
 
 
 async def deactivate_employee(
-    visit: Visit, employee_id: str, left_on: date | None, *, may_update: bool
+    access: Access, employee_id: str, left_on: date | None, *, may_update: bool
 ) -> Answer:
-    is_to_come = left_on is not None and left_on > visit.today
+    is_to_come = left_on is not None and left_on > access.today
     if (
         is_to_come
         and not may_update
-        and (await visit.employee(employee_id)).status(visit.today) == "inactive"
+        and (await access.employee(employee_id)).status(access.today) == "inactive"
     ):
         raise PersonnelError("They have left, and this agent's policy does not let it bring them back.")
-    person = await visit.repository.deactivate(employee_id.strip(), left_on, visit.author)
-    still_here = person.status(visit.today) == "active"
-    return visit.noted(visit.visible(person), f"They stay active until {left_on}." if still_here else None)
+    person = await access.repository.deactivate(employee_id.strip(), left_on, access.author)
+    still_here = person.status(access.today) == "active"
+    return access.with_note(
+        access.visible(person), f"They stay active until {left_on}." if still_here else None
+    )
 
 
-def _values(visit: Visit, given: Mapping[str, Any], cleared: Collection[str]) -> Values:
+def _values(access: Access, given: Mapping[str, Any], cleared: Collection[str]) -> Values:
     # Models that must fill every argument send null for those that they do not mean.
     values = {name: value for name, value in given.items() if value not in (None, {})}
-    visit.require([*values, *cleared], "change")
+    access.require([*values, *cleared], "change")
     if both := sorted(values.keys() & cleared):
         raise PersonnelError(f"{' and '.join(both)} cannot be both set and cleared.")
     texts = {name: _text(name, value) for name, value in values.items() if isinstance(value, str)}

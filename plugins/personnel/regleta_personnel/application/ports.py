@@ -52,8 +52,6 @@ class StaffSource(Protocol):
     async def repository(self) -> EmployeeRepository:
         """Asked on every call, since another process may import at any moment."""
 
-    async def close(self) -> None: ...
-
 
 class ImportTransaction(Protocol):
     """The store while one import has it to itself. If the import fails, nothing is kept."""

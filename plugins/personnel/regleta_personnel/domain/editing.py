@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, PersonnelError, UnknownEmployee, quoted
 
-MOST_EXTRA_COLUMNS = 500
+MAX_EXTRA_COLUMNS = 500
 
 Values = Mapping[str, Any]
 """New values by field, where None clears one. `extra` holds only the columns that change."""
@@ -67,8 +67,8 @@ def created(employee_id: str, values: Values, today: date, lookup: Lookup) -> Em
 def updated(person: Employee, values: Values, today: date, lookup: Lookup) -> Employee:
     """Only what changes is checked, so that a fault in imported data stops no other change."""
     extra = {header: text for header, text in {**person.extra, **values.get("extra", {})}.items() if text}
-    if len(extra) > max(MOST_EXTRA_COLUMNS, len(person.extra)):
-        raise PersonnelError(f"An employee may have {MOST_EXTRA_COLUMNS} extra columns.")
+    if len(extra) > max(MAX_EXTRA_COLUMNS, len(person.extra)):
+        raise PersonnelError(f"An employee may have {MAX_EXTRA_COLUMNS} extra columns.")
     new = replace(person, **{**values, "extra": extra})
     if values.get("stated_status") == "active":
         new = replace(new, left_on=None)

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Literal
 
-_LONGEST_ECHO = 60
-
 Status = Literal["active", "inactive"]
 
 PUBLIC_FIELDS = (
@@ -27,18 +25,7 @@ EXTRA_PREFIX = "extra."
 """Before the header of an extra column, wherever it is named beside the fields."""
 
 
-class PersonnelError(Exception):
-    """A failure whose message names the cause and may be shown as it is."""
-
-
-class UnknownEmployee(PersonnelError):
-    def __init__(self, employee_id: str) -> None:
-        super().__init__(f"No employee has the id {quoted(employee_id)}. Search by name to find the id.")
-
-
-def quoted(text: str) -> str:
-    """`text` as it may be repeated in a message: escaped, and cut if it is long."""
-    return repr(text if len(text) <= _LONGEST_ECHO else text[:_LONGEST_ECHO] + "…")
+_MAX_QUOTED = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,3 +67,17 @@ class Employee:
         if self.stated_status == "inactive" and self.left_on is not None:
             return day <= min(self.left_on, today - timedelta(days=1))
         return day <= self.active_until
+
+
+class PersonnelError(Exception):
+    """A failure whose message names the cause and may be shown as it is."""
+
+
+class UnknownEmployee(PersonnelError):
+    def __init__(self, employee_id: str) -> None:
+        super().__init__(f"No employee has the id {quoted(employee_id)}. Search by name to find the id.")
+
+
+def quoted(text: str) -> str:
+    """`text` as it may be repeated in a message: escaped, and cut if it is long."""
+    return repr(text if len(text) <= _MAX_QUOTED else text[:_MAX_QUOTED] + "…")

@@ -11,6 +11,9 @@ from regleta_personnel.domain.employee import Employee
 GroupField = Literal["department", "title", "location", "manager_id", "hired_on", "salary", "birth_date"]
 
 
+Value = str | float | date | None
+
+
 class Line(NamedTuple):
     manager_id: str | None
     active: bool
@@ -82,9 +85,6 @@ class Chart:
 
 class ExtraColumn(NamedTuple):
     header: str
-
-
-Value = str | float | date | None
 
 
 class Count(NamedTuple):

@@ -4,57 +4,21 @@ The store keeps each employee's `SearchKeys`, so a change to them needs a migrat
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
+import regleta.text
 from regleta_personnel.domain.employee import Employee, Status
 
-# Unicode does not decompose these letters.
-_PLAIN_LETTERS = str.maketrans(
-    {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"}
-    | {"’": "'", "ʼ": "'"}
-)
 # Chinese, Japanese and Korean names have no spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[^\W_]")
 
-_SHORTEST = 3
+_MIN_FUZZY_LENGTH = 3
 
 SortField = Literal["name", "hired_on", "left_on", "salary", "birth_date"]
-
-
-def fold(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    decomposed = unicodedata.normalize("NFKD", text).casefold()
-    bare = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
-    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
-
-
-def words(text: str) -> list[str]:
-    return _WORD.findall(fold(text))
-
-
-def may_be_mistyped(word: str) -> bool:
-    """A number with one other digit is another number, and a short word is one slip from too many."""
-    return len(word) >= _SHORTEST and word.isalpha()
-
-
-def one_slip_apart(typed: str, meant: str) -> bool:
-    """One letter is wrong, missing or extra, or two neighbours have changed places."""
-    if typed == meant or abs(len(typed) - len(meant)) > 1:
-        return False
-    shortest = min(len(typed), len(meant))
-    at = next((n for n in range(shortest) if typed[n] != meant[n]), shortest)
-    ours, theirs = typed[at:], meant[at:]
-    return (
-        ours[1:] in (theirs[1:], theirs)
-        or ours == theirs[1:]
-        or (ours[:2] == theirs[1::-1] and ours[2:] == theirs[2:])
-    )
 
 
 class SearchKeys(NamedTuple):
@@ -77,16 +41,9 @@ class SearchKeys(NamedTuple):
         )
 
 
-def department_key(department: str) -> str:
-    return " ".join(fold(department).split())
-
-
-def _spaced(*values: object) -> str:
-    text = fold(" ".join([str(value) for value in values if value is not None]))
-    if "'" in text:
-        # O'Brien is typed both with its apostrophe and without.
-        text = " ".join([text, *(word.replace("'", "") for word in text.split() if "'" in word)])
-    return " ".join(["", *words(text)])
+class Matches(NamedTuple):
+    page: Sequence[Employee]
+    total: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +52,8 @@ class Search:
 
     today: date
     query: str = ""
-    forgiving: bool = False
-    """Whether a word of the query may instead be one slip away from a public word."""
+    fuzzy: bool = False
+    """Whether a word of the query may instead be one typo away from a public word."""
     sensitive: bool = False
     """Whether the query may also match the sensitive fields."""
     department: str | None = None
@@ -155,27 +112,62 @@ class Search:
 
     def _has_words(self, keys: SearchKeys) -> bool:
         text = keys.public_words + keys.sensitive_words if self.sensitive else keys.public_words
-        return all(prefix in text or self._nearly_in(keys.public_words, prefix) for prefix in self.prefixes)
+        return all(prefix in text or self._fuzzy_match(keys.public_words, prefix) for prefix in self.prefixes)
 
-    def _nearly_in(self, text: str, prefix: str) -> bool:
+    def _fuzzy_match(self, text: str, prefix: str) -> bool:
         typed = prefix.strip()
         return (
-            self.forgiving
+            self.fuzzy
             and may_be_mistyped(typed)
-            and any(one_slip_apart(typed, word) for word in text.split() if word.isalpha())
+            and any(one_edit_apart(typed, word) for word in text.split() if word.isalpha())
         )
 
     def _rank(self, person: Employee) -> tuple[bool, bool]:
         """The employee whose id was asked for, then matches by name, then the rest."""
         name = _spaced(person.name)
-        by_name = all(prefix in name or self._nearly_in(name, prefix) for prefix in self.prefixes)
+        by_name = all(prefix in name or self._fuzzy_match(name, prefix) for prefix in self.prefixes)
         return person.id != self.query, not by_name
+
+
+def fold(text: str) -> str:
+    """With every mark dropped, as in the terms that stores already hold."""
+    return regleta.text.fold(text, all_marks=True)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(fold(text))
+
+
+def may_be_mistyped(word: str) -> bool:
+    """A number with one other digit is another number, and a short word is one edit from too many."""
+    return len(word) >= _MIN_FUZZY_LENGTH and word.isalpha()
+
+
+def one_edit_apart(typed: str, meant: str) -> bool:
+    """One letter is wrong, missing or extra, or two neighbours have changed places."""
+    if typed == meant or abs(len(typed) - len(meant)) > 1:
+        return False
+    shortest = min(len(typed), len(meant))
+    at = next((n for n in range(shortest) if typed[n] != meant[n]), shortest)
+    ours, theirs = typed[at:], meant[at:]
+    return (
+        ours[1:] in (theirs[1:], theirs)
+        or ours == theirs[1:]
+        or (ours[:2] == theirs[1::-1] and ours[2:] == theirs[2:])
+    )
+
+
+def department_key(department: str) -> str:
+    return " ".join(fold(department).split())
+
+
+def _spaced(*values: object) -> str:
+    text = fold(" ".join([str(value) for value in values if value is not None]))
+    if "'" in text:
+        # O'Brien is typed both with its apostrophe and without.
+        text = " ".join([text, *(word.replace("'", "") for word in text.split() if "'" in word)])
+    return " ".join(["", *words(text)])
 
 
 def _holds_words(text: str | None, asked: str | None) -> bool:
     return asked is None or set(words(asked)) <= set(words(text or ""))
-
-
-class Matches(NamedTuple):
-    page: Sequence[Employee]
-    total: int

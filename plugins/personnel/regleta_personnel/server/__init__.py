@@ -16,7 +16,7 @@ from regleta import MountContext, __version__
 from regleta_personnel.application.access import SENSITIVE_SCOPE
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.employee import FIELDS
-from regleta_personnel.server.handlers import Desk, Reading, Writing
+from regleta_personnel.server.handlers import Handlers
 
 Handler = Callable[..., Awaitable[Any]]
 
@@ -30,32 +30,6 @@ _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world
 _CHANGES = ToolAnnotations(
     read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False
 )
-
-
-def without(handler: Handler, fields: Container[str]) -> Handler:
-    @wraps(handler)
-    async def narrowed(**given: Any) -> Any:
-        return await handler(**given)
-
-    signature = inspect.signature(handler)
-    kept = [
-        parameter.replace(annotation=_without_choices(parameter.annotation, fields))
-        for parameter in signature.parameters.values()
-        if parameter.name not in fields
-    ]
-    narrowed.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
-    return narrowed
-
-
-def _without_choices(annotation: Any, fields: Container[str]) -> Any:
-    """Fields are also named among the choices of `sort` and `clear`."""
-    origin, parts = get_origin(annotation), get_args(annotation)
-    if origin is Literal:
-        return origin[tuple(choice for choice in parts if choice.lstrip("-") not in fields)]
-    narrowed = tuple(_without_choices(part, fields) for part in parts)
-    if narrowed == parts:
-        return annotation
-    return reduce(or_, narrowed) if origin is UnionType else origin[narrowed]
 
 
 def build_server(
@@ -73,27 +47,54 @@ def build_server(
     server = MCPServer(
         "personnel", version=__version__, instructions=INSTRUCTIONS, lifespan=lifespan, log_level=None
     )
-    desk = Desk(source, context)
-    reading, writing = Reading(desk), Writing(desk)
-    create: Handler = writing.create_employee
-    lacking = set(FIELDS - source.fields)
-    if "hired_on" in lacking:
-        lacking |= {"hired_from", "hired_to"}
+    handlers = Handlers(source, context)
+    create: Handler = handlers.create_employee
+    unsupported = set(FIELDS - source.fields)
+    if "hired_on" in unsupported:
+        unsupported |= {"hired_from", "hired_to"}
     tools: list[tuple[Handler, str, ToolAnnotations]] = [
-        (reading.get_employee, "id", _READS),
-        (reading.search_employees, "name", _READS),
-        (reading.list_departments, "department", _READS),
-        (reading.org_chart, "manager_id", _READS),
-        (reading.headcount, "hired_on", _READS),
-        (without(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
-        (writing.update_employee, "id", _CHANGES),
-        (writing.deactivate_employee, "id", _CHANGES),
+        (handlers.get_employee, "id", _READS),
+        (handlers.search_employees, "name", _READS),
+        (handlers.list_departments, "department", _READS),
+        (handlers.org_chart, "manager_id", _READS),
+        (handlers.headcount, "hired_on", _READS),
+        (_without_fields(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
+        (handlers.update_employee, "id", _CHANGES),
+        (handlers.deactivate_employee, "id", _CHANGES),
     ]
     for handler, needed, annotations in tools:
         if needed in source.fields:
-            server.add_tool(without(handler, lacking), annotations=annotations)
+            server.add_tool(_without_fields(handler, unsupported), annotations=annotations)
     # An id is never a path, and may well look like one.
     any_id = ResourceSecurity(exempt_params={"id"})
-    server.resource("employee://{id}", mime_type="application/json", security=any_id)(reading.employee)
-    server.prompt()(reading.onboarding)
+    server.resource("employee://{id}", mime_type="application/json", security=any_id)(handlers.employee)
+    server.prompt()(handlers.onboarding)
     return server
+
+
+def _without_fields(handler: Handler, fields: Container[str]) -> Handler:
+    """Takes `fields` out of a tool's signature, from which the SDK makes its schema."""
+
+    @wraps(handler)
+    async def wrapper(**given: Any) -> Any:
+        return await handler(**given)
+
+    signature = inspect.signature(handler)
+    kept = [
+        parameter.replace(annotation=_without_choices(parameter.annotation, fields))
+        for parameter in signature.parameters.values()
+        if parameter.name not in fields
+    ]
+    wrapper.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    return wrapper
+
+
+def _without_choices(annotation: Any, fields: Container[str]) -> Any:
+    """Fields are also named among the choices of `sort` and `clear`."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return origin[tuple(choice for choice in parts if choice.lstrip("-") not in fields)]
+    kept = tuple(_without_choices(part, fields) for part in parts)
+    if kept == parts:
+        return annotation
+    return reduce(or_, kept) if origin is UnionType else origin[kept]

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, cast
@@ -15,13 +14,29 @@ from pydantic import Field
 
 from regleta import MountContext, current_agent
 from regleta_personnel.application import changes, queries
-from regleta_personnel.application.access import SENSITIVE_SCOPE, HiddenIds, VisibleStaff, Visit
+from regleta_personnel.application.access import Access, HiddenIds, VisibleStaff
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import PersonnelError, UnknownEmployee
 from regleta_personnel.domain.search import Search, SortField
-from regleta_personnel.server import schemas
-from regleta_personnel.server.schemas import Day, EmployeeAnswer, Id, Text
+from regleta_personnel.server.schemas import (
+    BirthDate,
+    ChartAnswer,
+    Clearable,
+    Day,
+    DepartmentsAnswer,
+    Depth,
+    EmployeeAnswer,
+    Extra,
+    Grouping,
+    HeadcountAnswer,
+    Id,
+    Query,
+    Salary,
+    SearchAnswer,
+    Sort,
+    Text,
+)
 
 Failure = Callable[[str], Exception]
 
@@ -30,79 +45,17 @@ _POLICIES_CACHED = 32
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 200
 
-Query = Annotated[
-    Text | None,
-    Field(description="Words from a name or id, or any email, phone, title, department or location"),
-]
-Sort = Literal[
-    "name", "-name", "hired_on", "-hired_on", "left_on", "-left_on",
-    "salary", "-salary", "birth_date", "-birth_date",
-]  # fmt: skip
-Grouping = Annotated[
-    Text | None,
-    Field(
-        description=f"One of: {', '.join(queries.PUBLIC_GROUPINGS)}. "
-        f"With the scope {SENSITIVE_SCOPE}, also salary, birth_year or extra.COLUMN"
-    ),
-]
-Depth = Annotated[
-    int | None,
-    Field(ge=0, le=queries.MOST_LEVELS, description="Levels of reports; 1 is direct reports only"),
-]
 
-_SCOPED = f"Needs the scope {SENSITIVE_SCOPE}"
-
-Salary = Annotated[float | None, Field(ge=0, allow_inf_nan=False, description=_SCOPED)]
-BirthDate = Annotated[Day | None, Field(description=_SCOPED)]
-Extra = Annotated[
-    dict[Text, Annotated[str, Field(max_length=10_000, coerce_numbers_to_str=True)]] | None,
-    Field(description=f"Other columns, by header; an empty text removes one. {_SCOPED}"),
-]
-Clearable = Literal[
-    "email", "phone", "title", "department", "manager_id", "location",
-    "hired_on", "left_on", "salary", "birth_date",
-]  # fmt: skip
-
-
-class Desk:
+class Handlers:
     def __init__(self, source: StaffSource, context: MountContext[Any]) -> None:
         self._source = source
         self._context = context
         self._hidden_by = lru_cache(_POLICIES_CACHED)(lambda _rules: HiddenIds())
 
-    def forbids(self, tool: str) -> bool:
-        """Whether the caller is denied the tool or must have it approved. No other way may do its job."""
-        return self._context.forbids(tool)
-
-    @asynccontextmanager
-    async def visit(
-        self, failure: Failure = ToolError, not_found: Failure = ToolError
-    ) -> AsyncIterator[Visit]:
-        """The SDK withholds the text of any exception but its own."""
-        agent = current_agent()
-        notice = None
-        try:
-            repository = await self._source.repository()
-            if (rules := self._context.read_rules()) is not None:
-                repository = VisibleStaff(repository, self._may_see, self._hidden_by(rules))
-            notice = repository.notice
-            yield Visit(repository, Author(agent.name, datetime.now().astimezone()), agent.scopes)
-        except PersonnelError as error:
-            kind = not_found if isinstance(error, UnknownEmployee) else failure
-            raise kind(f"{error} {notice}" if notice else str(error)) from None
-
-    def _may_see(self, employee_id: str) -> bool:
-        return self._context.may_read(f"employee://{quote(employee_id, safe='', errors='replace')}")
-
-
-@dataclass(frozen=True)
-class Reading:
-    desk: Desk
-
-    async def get_employee(self, id: Id) -> schemas.EmployeeAnswer:
+    async def get_employee(self, id: Id) -> EmployeeAnswer:
         """Get one employee by id, whether they still work here or have left."""
-        async with self.desk.visit() as visit:
-            return cast(schemas.EmployeeAnswer, await queries.get_employee(visit, id))
+        async with self._access() as access:
+            return cast(EmployeeAnswer, await queries.get_employee(access, id))
 
     async def search_employees(
         self,
@@ -120,15 +73,15 @@ class Reading:
         sort: Annotated[Sort | None, Field(description="A minus reverses; by default, best match")] = None,
         limit: Annotated[int, Field(ge=1, le=MAX_LIMIT, description="People per page")] = DEFAULT_LIMIT,
         cursor: Annotated[Text | None, Field(description="`next` from the same search's last page")] = None,
-    ) -> schemas.SearchAnswer:
+    ) -> SearchAnswer:
         """Search the staff, ignoring accents, case and word order, or list it with no query.
 
         The start of a word is enough, and a typo is forgiven. People who have left are omitted unless
         `status` asks for them.
         """
-        async with self.desk.visit() as visit:
+        async with self._access() as access:
             search = Search(
-                today=visit.today,
+                today=access.today,
                 query=_given(query) or "",
                 department=_given(department),
                 title=_given(title),
@@ -141,58 +94,32 @@ class Reading:
                 descending=sort is not None and sort.startswith("-"),
                 limit=limit,
             )
-            return cast(schemas.SearchAnswer, await queries.search_employees(visit, search, cursor))
+            return cast(SearchAnswer, await queries.search_employees(access, search, cursor))
 
-    async def list_departments(self) -> schemas.DepartmentsAnswer:
+    async def list_departments(self) -> DepartmentsAnswer:
         """List the departments, each with how many people it employs today."""
-        async with self.desk.visit() as visit:
-            return cast(schemas.DepartmentsAnswer, await queries.list_departments(visit))
+        async with self._access() as access:
+            return cast(DepartmentsAnswer, await queries.list_departments(access))
 
     async def org_chart(
         self,
         id: Annotated[Text | None, Field(description="Who is at the top; by default, everyone's top")] = None,
         depth: Depth = None,
         include_inactive: Annotated[bool, Field(description="Also show people who have left")] = False,
-    ) -> schemas.ChartAnswer:
+    ) -> ChartAnswer:
         """Show who reports to whom, as a tree. With an id, also that person's managers, nearest first."""
-        async with self.desk.visit() as visit:
-            chart = await queries.org_chart(visit, _given(id), depth, with_inactive=include_inactive)
-            return cast(schemas.ChartAnswer, chart)
+        async with self._access() as access:
+            chart = await queries.org_chart(access, _given(id), depth, with_inactive=include_inactive)
+            return cast(ChartAnswer, chart)
 
     async def headcount(
         self,
         by: Grouping = None,
         on: Annotated[Day | None, Field(description="Any day; by default, today")] = None,
-    ) -> schemas.HeadcountAnswer:
+    ) -> HeadcountAnswer:
         """Count the people employed on a day, those who have left since included, in all and by group."""
-        async with self.desk.visit() as visit:
-            return cast(schemas.HeadcountAnswer, await queries.headcount(visit, _given(by), on))
-
-    async def employee(self, id: str) -> schemas.EmployeeAnswer:
-        """One employee, by id."""
-        async with self.desk.visit(ResourceError, ResourceNotFoundError) as visit:
-            self._require_lookup()
-            return cast(schemas.EmployeeAnswer, await queries.get_employee(visit, id))
-
-    async def onboarding(self, id: Id) -> str:
-        """Write an onboarding plan for an employee, with their manager and team."""
-        failures = partial(MCPError, INTERNAL_ERROR), partial(MCPError, INVALID_PARAMS)
-        async with self.desk.visit(*failures) as visit:
-            self._require_lookup()
-            return await queries.briefing(visit, id, with_team=not self.desk.forbids("search_employees"))
-
-    def _require_lookup(self) -> None:
-        if self.desk.forbids("get_employee"):
-            raise PersonnelError("This agent's policy does not let it look up an employee in this way.")
-
-
-def _given(text: str | None) -> str | None:
-    return (text or "").strip() or None
-
-
-@dataclass(frozen=True)
-class Writing:
-    desk: Desk
+        async with self._access() as access:
+            return cast(HeadcountAnswer, await queries.headcount(access, _given(by), on))
 
     async def create_employee(
         self,
@@ -224,8 +151,8 @@ class Writing:
             "birth_date": birth_date,
             "extra": extra,
         }
-        async with self.desk.visit() as visit:
-            return cast(EmployeeAnswer, await changes.create_employee(visit, id, given))
+        async with self._access() as access:
+            return cast(EmployeeAnswer, await changes.create_employee(access, id, given))
 
     async def update_employee(
         self,
@@ -262,10 +189,10 @@ class Writing:
             "birth_date": birth_date,
             "extra": extra,
         }
-        async with self.desk.visit() as visit:
-            may_deactivate = not self.desk.forbids("deactivate_employee")
+        async with self._access() as access:
+            may_deactivate = not self._context.forbids("deactivate_employee")
             answer = await changes.update_employee(
-                visit, id, given, clear or (), may_deactivate=may_deactivate
+                access, id, given, clear or (), may_deactivate=may_deactivate
             )
             return cast(EmployeeAnswer, answer)
 
@@ -275,7 +202,51 @@ class Writing:
         left_on: Annotated[Day | None, Field(description="Their last day; by default, today")] = None,
     ) -> EmployeeAnswer:
         """Record that an employee has left. They are kept, as inactive."""
-        async with self.desk.visit() as visit:
-            may_update = not self.desk.forbids("update_employee")
-            answer = await changes.deactivate_employee(visit, id, left_on, may_update=may_update)
+        async with self._access() as access:
+            may_update = not self._context.forbids("update_employee")
+            answer = await changes.deactivate_employee(access, id, left_on, may_update=may_update)
             return cast(EmployeeAnswer, answer)
+
+    async def employee(self, id: str) -> EmployeeAnswer:
+        """One employee, by id."""
+        async with self._access(ResourceError, ResourceNotFoundError) as access:
+            self._require_lookup()
+            return cast(EmployeeAnswer, await queries.get_employee(access, id))
+
+    async def onboarding(self, id: Id) -> str:
+        """Write an onboarding plan for an employee, with their manager and team."""
+        failures = partial(MCPError, INTERNAL_ERROR), partial(MCPError, INVALID_PARAMS)
+        async with self._access(*failures) as access:
+            self._require_lookup()
+            return await queries.onboarding_prompt(
+                access, id, with_team=not self._context.forbids("search_employees")
+            )
+
+    def _require_lookup(self) -> None:
+        """The resource and the prompt must not be a way around a policy on the tool."""
+        if self._context.forbids("get_employee"):
+            raise PersonnelError("This agent's policy does not let it look up an employee in this way.")
+
+    @asynccontextmanager
+    async def _access(
+        self, failure: Failure = ToolError, not_found: Failure = ToolError
+    ) -> AsyncIterator[Access]:
+        """Begins every call. It converts errors, as the SDK hides the text of any exception but its own."""
+        agent = current_agent()
+        notice = None
+        try:
+            repository = await self._source.repository()
+            if (rules := self._context.read_rules()) is not None:
+                repository = VisibleStaff(repository, self._may_see, self._hidden_by(rules))
+            notice = repository.notice
+            yield Access(repository, Author(agent.name, datetime.now().astimezone()), agent.scopes)
+        except PersonnelError as error:
+            kind = not_found if isinstance(error, UnknownEmployee) else failure
+            raise kind(f"{error} {notice}" if notice else str(error)) from None
+
+    def _may_see(self, employee_id: str) -> bool:
+        return self._context.may_read(f"employee://{quote(employee_id, safe='', errors='replace')}")
+
+
+def _given(text: str | None) -> str | None:
+    return (text or "").strip() or None

@@ -1,11 +1,13 @@
 """The types of the tools' arguments and answers, from which the SDK makes their schemas."""
 
 from datetime import date
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict  # pydantic refuses the standard one before Python 3.12
 
+from regleta_personnel.application.access import SENSITIVE_SCOPE
+from regleta_personnel.application.queries import MAX_LEVELS, PUBLIC_GROUPINGS
 from regleta_personnel.domain.employee import Status
 
 
@@ -20,6 +22,40 @@ def _refuse_numbers(value: Any) -> Any:
 Text = Annotated[str, Field(max_length=200, coerce_numbers_to_str=True)]
 Id = Annotated[Text, Field(description="The employee's id")]
 Day = Annotated[date, BeforeValidator(_refuse_numbers)]
+
+
+Query = Annotated[
+    Text | None,
+    Field(description="Words from a name or id, or any email, phone, title, department or location"),
+]
+Sort = Literal[
+    "name", "-name", "hired_on", "-hired_on", "left_on", "-left_on",
+    "salary", "-salary", "birth_date", "-birth_date",
+]  # fmt: skip
+Grouping = Annotated[
+    Text | None,
+    Field(
+        description=f"One of: {', '.join(PUBLIC_GROUPINGS)}. "
+        f"With the scope {SENSITIVE_SCOPE}, also salary, birth_year or extra.COLUMN"
+    ),
+]
+Depth = Annotated[
+    int | None,
+    Field(ge=0, le=MAX_LEVELS, description="Levels of reports; 1 is direct reports only"),
+]
+
+_SCOPED = f"Needs the scope {SENSITIVE_SCOPE}"
+
+Salary = Annotated[float | None, Field(ge=0, allow_inf_nan=False, description=_SCOPED)]
+BirthDate = Annotated[Day | None, Field(description=_SCOPED)]
+Extra = Annotated[
+    dict[Text, Annotated[str, Field(max_length=10_000, coerce_numbers_to_str=True)]] | None,
+    Field(description=f"Other columns, by header; an empty text removes one. {_SCOPED}"),
+]
+Clearable = Literal[
+    "email", "phone", "title", "department", "manager_id", "location",
+    "hired_on", "left_on", "salary", "birth_date",
+]  # fmt: skip
 
 
 class Employee(TypedDict):

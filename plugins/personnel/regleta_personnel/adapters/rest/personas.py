@@ -7,28 +7,12 @@ from typing import Any, NamedTuple
 from regleta_personnel.domain.editing import Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, Status, quoted
 
-NAME_PARTS = ("nombre", "nombresAdicionales", "apellidoPaterno", "apellidoMaterno")
+_NAME_PARTS = ("nombre", "nombresAdicionales", "apellidoPaterno", "apellidoMaterno")
 
-_PARTICLES = frozenset(
-    {
-        "de",
-        "del",
-        "la",
-        "las",
-        "los",
-        "y",
-        "san",
-        "santa",
-        "da",
-        "das",
-        "do",
-        "dos",
-        "di",
-        "van",
-        "von",
-        "der",
-    }
-)
+_PARTICLES = frozenset({
+    "de", "del", "la", "las", "los", "y", "san", "santa", "da", "das", "do", "dos", "di", "van", "von", "der",
+})  # fmt: skip
+
 
 Persona = Mapping[str, Any]
 """A person as the backend sent them, with the fields that we do not know."""
@@ -45,31 +29,6 @@ _ACTIVE_FOR_INACTIVE = {
     "eliminado": "activo",
 }
 _ISO_DATE_LENGTH = len("2024-12-31")
-
-
-def joined(parts: Iterable[str | None]) -> str | None:
-    return " ".join(word for part in parts if part for word in part.split()) or None
-
-
-def split(name: str) -> dict[str, str | None]:
-    """A comma ends the surnames. With none, they are the last two of the names after the first."""
-    before, comma, after = name.partition(",")
-    words = (after if comma else before).split()
-    if not words or not before.strip() or "," in after:
-        raise PersonnelError('Write the name as "Surnames, Given names", or as it is said, with no comma.')
-    first, others = words[0], _names(words[1:])
-    additional, surnames = (others, _names(before.split())) if comma else (others[:-2], others[-2:])
-    return dict(zip(NAME_PARTS, map(joined, [[first], additional, surnames[:1], surnames[1:]]), strict=True))
-
-
-def _names(words: list[str]) -> list[str]:
-    """A particle belongs to the word after it: "de la Cruz" is one name."""
-    names, start = [], 0
-    for end, word in enumerate(words, 1):
-        if word.lower() not in _PARTICLES or end == len(words):
-            names.append(" ".join(words[start:end]))
-            start = end
-    return names
 
 
 class WrongShape(PersonnelError):
@@ -99,12 +58,12 @@ def personas_in(answer: object) -> dict[str, Persona]:
 
 
 def employee_of(persona: Persona) -> Employee:
-    parts = [persona.get(part) for part in NAME_PARTS]
+    parts = [persona.get(part) for part in _NAME_PARTS]
     if not all(part is None or isinstance(part, str) for part in parts):
         raise WrongShape(f"the name of person {quoted(_id(persona))} is not text")
     return Employee(
         _id(persona),
-        name=joined(parts),
+        name=join_name(parts),
         stated_status=_status(persona),
         birth_date=_date(persona.get("fechaNacimiento")),
     )
@@ -113,8 +72,8 @@ def employee_of(persona: Persona) -> Employee:
 def with_values(persona: Persona, values: Values) -> Persona:
     """What does not change is left exactly as it came, and what does keeps its notation."""
     changed = dict(persona)
-    if "name" in values and values["name"] != joined(map(persona.get, NAME_PARTS)):
-        changed |= split(values["name"] or "")
+    if "name" in values and values["name"] != join_name(map(persona.get, _NAME_PARTS)):
+        changed |= split_name(values["name"] or "")
     if "birth_date" in values:
         changed["fechaNacimiento"] = _written_like(persona.get("fechaNacimiento"), values["birth_date"])
     if values.get("stated_status") == "active" and _status(persona) == "inactive":
@@ -165,3 +124,31 @@ def _written_like(old: Any, day: date | None) -> str | None:
         return None
     time: str = old[_ISO_DATE_LENGTH:] if _date(old) else ""
     return day.isoformat() + time
+
+
+def join_name(parts: Iterable[str | None]) -> str | None:
+    """One name from the four parts in which the backend keeps it."""
+    return " ".join(word for part in parts if part for word in part.split()) or None
+
+
+def split_name(name: str) -> dict[str, str | None]:
+    """A comma ends the surnames. With none, they are the last two of the names after the first."""
+    before, comma, after = name.partition(",")
+    words = (after if comma else before).split()
+    if not words or not before.strip() or "," in after:
+        raise PersonnelError('Write the name as "Surnames, Given names", or as it is said, with no comma.')
+    first, others = words[0], _names(words[1:])
+    additional, surnames = (others, _names(before.split())) if comma else (others[:-2], others[-2:])
+    return dict(
+        zip(_NAME_PARTS, map(join_name, [[first], additional, surnames[:1], surnames[1:]]), strict=True)
+    )
+
+
+def _names(words: list[str]) -> list[str]:
+    """A particle belongs to the word after it: "de la Cruz" is one name."""
+    names, start = [], 0
+    for end, word in enumerate(words, 1):
+        if word.lower() not in _PARTICLES or end == len(words):
+            names.append(" ".join(words[start:end]))
+            start = end
+    return names

@@ -20,13 +20,13 @@ from regleta.postgres import is_postgres_url
 from regleta_personnel.adapters.store import queries
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Backend, Sqlite
 from regleta_personnel.adapters.store.people import People, change_row, latest_changes, next_id
-from regleta_personnel.adapters.store.queries import Searching
+from regleta_personnel.adapters.store.queries import SearchQuery
 from regleta_personnel.adapters.store.schema import (
     REVISION,
     changes,
     employees,
     imported_headers,
-    mended,
+    sanitised,
     search_keys,
 )
 from regleta_personnel.domain import editing
@@ -46,71 +46,34 @@ _READERS = 4
 _OBJECTS_PER_COLLECTION = 200_000
 
 
-@dataclass(frozen=True)
-class Database:
-    backend: Backend
-
-    def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction(self.backend.begin_reading)
-
-    def writing(self, wait: float) -> AbstractContextManager[Connection]:
-        return self._transaction(lambda connection: self.backend.begin_writing(connection, wait))
-
-    @contextmanager
-    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
-        with self.backend.explaining(), self.backend.engine.connect() as connection:
-            # Asked each time: a backup may have been restored, or a newer release may share the store.
-            self.backend.begin_reading(connection)
-            current = self._revision(connection) == REVISION
-            connection.rollback()
-            if not current:
-                self._migrate(connection)
-            begin(connection)
-            yield connection
-            connection.commit()
-
-    def _revision(self, connection: Connection) -> str | None:
-        tables = self.backend.tables(connection)
-        if not tables:
-            return None
-        if not tables >= _IN_EVERY_REVISION:
-            raise PersonnelError("The staff store's place holds other tables. Give it a place of its own.")
-        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-
-    def _migrate(self, connection: Connection) -> None:
-        with self.backend.migration_lock(connection):
-            # Whoever held the lock may have migrated, and be importing by now.
-            if (found := self._revision(connection)) != REVISION:
-                self.backend.begin_migrating(connection)
-                _upgrade(connection, found)
-                # Here, because a migration that used today's rules of search would change with them.
-                People(connection, self.backend).reindex()
-            connection.commit()
+def open_store(url: str | None, mount: str, base_dir: Path, default_file: Path) -> "StoredStaff":
+    return StoredStaff(Database(_backend_at(url, mount, base_dir) if url else Sqlite(default_file)))
 
 
-def _upgrade(connection: Connection, found: str | None) -> None:
-    if not _ALEMBIC.acquire(timeout=MIGRATION_WAIT):
-        raise PersonnelError(BUSY)
-    try:
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
-
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", f"{__package__}:migrations")
+def _backend_at(url: str, mount: str, base_dir: Path) -> Backend:
+    if is_postgres_url(url):
         try:
-            command.upgrade(config, REVISION)
-        except CommandError as error:
+            from regleta_personnel.adapters.store.postgres import Postgres
+        except ImportError as error:
             raise PersonnelError(
-                f"The staff store is from a newer Regleta (revision {found}). Upgrade to use it."
+                f"PostgreSQL needs a driver ({error}). Install regleta's `postgres` extra: regleta[postgres]."
             ) from error
-    finally:
-        _ALEMBIC.release()
+        return Postgres(url, mount)
+    scheme, _, path = url.strip().partition(":///")
+    if scheme.lower() == "sqlite" and path not in ("", ":memory:") and "?" not in path:
+        return Sqlite(base_dir / Path(path).expanduser())
+    # Nothing of it is repeated, since any part of a mistyped URL may be the password.
+    raise PersonnelError(
+        "database_url must be postgresql://user:password@host:5432/database, or "
+        "sqlite:///path/to/file with no options. Other databases are not supported."
+    )
 
 
 @dataclass(frozen=True)
 class StoredStaff:
-    database: Database
+    """Methods that are not async block, and serve the commands."""
+
+    database: "Database"
     notice: str | None = None
     write_wait: float = 10
     """Seconds that a tool's change waits for its turn."""
@@ -144,7 +107,7 @@ class StoredStaff:
 
     async def search(self, search: Search) -> Matches:
         backend = self.database.backend
-        return await self._read(lambda connection: Searching(connection, backend, search).matches())
+        return await self._read(lambda connection: SearchQuery(connection, backend, search).matches())
 
     async def count(self, headcount: Headcount) -> Count:
         return await self._read(
@@ -180,7 +143,7 @@ class StoredStaff:
     @contextmanager
     def importing(self) -> Iterator["StoreImport"]:
         """An exception inside undoes everything."""
-        with _collecting_rarely(), self.database.writing(_IMPORT_WAIT) as connection:
+        with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT) as connection:
             yield StoreImport(self._people(connection))
 
     def everyone(self) -> list[Employee]:
@@ -232,8 +195,28 @@ class StoredStaff:
             self._writer.release()
 
 
+@dataclass(frozen=True)
+class StoreImport:
+    people: People
+
+    def employees(self) -> dict[str, Employee]:
+        return self.people.all()
+
+    def headers(self) -> dict[str, str]:
+        return {row.field: row.header for row in self.people.connection.execute(select(imported_headers))}
+
+    def save(
+        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: Author
+    ) -> None:
+        self.people.save(changed, author)
+        connection = self.people.connection
+        connection.execute(imported_headers.delete().where(imported_headers.c.field.in_(headers)))
+        for name, header in headers.items():
+            connection.execute(imported_headers.insert().values(field=name, header=sanitised(header)))
+
+
 @contextmanager
-def _collecting_rarely() -> Iterator[None]:
+def _less_frequent_gc() -> Iterator[None]:
     """An import keeps nearly all that it makes, and would spend a sixth of its time looking for garbage."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
@@ -253,39 +236,64 @@ def _free_id(connection: Connection) -> str:
 
 
 @dataclass(frozen=True)
-class StoreImport:
-    people: People
+class Database:
+    """Transactions on a store that is migrated first."""
 
-    def employees(self) -> dict[str, Employee]:
-        return self.people.all()
+    backend: Backend
 
-    def headers(self) -> dict[str, str]:
-        return {row.field: row.header for row in self.people.connection.execute(select(imported_headers))}
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._transaction(self.backend.begin_reading)
 
-    def save(
-        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: Author
-    ) -> None:
-        self.people.save(changed, author)
-        connection = self.people.connection
-        connection.execute(imported_headers.delete().where(imported_headers.c.field.in_(headers)))
-        for name, header in headers.items():
-            connection.execute(imported_headers.insert().values(field=name, header=mended(header)))
+    def writing(self, wait: float) -> AbstractContextManager[Connection]:
+        return self._transaction(lambda connection: self.backend.begin_writing(connection, wait))
+
+    @contextmanager
+    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
+        with self.backend.translating_errors(), self.backend.engine.connect() as connection:
+            # Asked each time: a backup may have been restored, or a newer release may share the store.
+            self.backend.begin_reading(connection)
+            current = self._revision(connection) == REVISION
+            connection.rollback()
+            if not current:
+                self._migrate(connection)
+            begin(connection)
+            yield connection
+            connection.commit()
+
+    def _revision(self, connection: Connection) -> str | None:
+        tables = self.backend.tables(connection)
+        if not tables:
+            return None
+        if not tables >= _IN_EVERY_REVISION:
+            raise PersonnelError("The staff store holds other tables. Give it its own file or schema.")
+        return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+    def _migrate(self, connection: Connection) -> None:
+        with self.backend.migration_lock(connection):
+            # Whoever held the lock may have migrated, and be importing by now.
+            if (found := self._revision(connection)) != REVISION:
+                self.backend.begin_migrating(connection)
+                _upgrade(connection, found)
+                # Here, because a migration that used today's rules of search would change with them.
+                People(connection, self.backend).reindex()
+            connection.commit()
 
 
-def backend_at(url: str, mount: str, base_dir: Path) -> Backend:
-    if is_postgres_url(url):
+def _upgrade(connection: Connection, found: str | None) -> None:
+    if not _ALEMBIC.acquire(timeout=MIGRATION_WAIT):
+        raise PersonnelError(BUSY)
+    try:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", f"{__package__}:migrations")
         try:
-            from regleta_personnel.adapters.store.postgres import Postgres
-        except ImportError as error:
+            command.upgrade(config, REVISION)
+        except CommandError as error:
             raise PersonnelError(
-                f"PostgreSQL needs a driver ({error}). Install regleta's `postgres` extra: regleta[postgres]."
+                f"The staff store is from a newer Regleta (revision {found}). Upgrade to use it."
             ) from error
-        return Postgres(url, mount)
-    scheme, _, path = url.strip().partition(":///")
-    if scheme.lower() == "sqlite" and path not in ("", ":memory:") and "?" not in path:
-        return Sqlite(base_dir / Path(path).expanduser())
-    # Nothing of it is repeated, since any part of a mistyped URL may be the password.
-    raise PersonnelError(
-        "database_url must be postgresql://user:password@host:5432/database, or "
-        "sqlite:///path/to/file with no options. Other databases are not supported."
-    )
+    finally:
+        _ALEMBIC.release()

@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from regleta_personnel.adapters.store.index import Wanted
+from regleta_personnel.adapters.store.index import TermQuery
 from regleta_personnel.adapters.store.schema import search_terms
 from regleta_personnel.domain.employee import PersonnelError
 
@@ -39,10 +39,10 @@ _WRITE_CACHE_KIB = 64_000
 
 class Backend(Protocol):
     engine: Engine
-    place: str
+    location: str
     """For people to read, so it has no password."""
 
-    def explaining(self) -> AbstractContextManager[None]:
+    def translating_errors(self) -> AbstractContextManager[None]:
         """Turns the driver's errors into a `PersonnelError` that holds no password and no stored value."""
 
     def begin_reading(self, connection: Connection) -> None:
@@ -63,7 +63,7 @@ class Backend(Protocol):
     def optimise(self, connection: Connection) -> None:
         """Called when many rows have been written."""
 
-    def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
+    def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         """A condition on `search_terms` that its full-text index answers."""
 
     def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
@@ -73,7 +73,7 @@ class Backend(Protocol):
 class Sqlite:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.place = str(path)
+        self.location = str(path)
         self.engine = create_engine(
             URL.create("sqlite", database=str(path)),
             # The driver would begin transactions late, and leave schema changes out of them.
@@ -84,7 +84,7 @@ class Sqlite:
         )
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, sqlite3.Error) as error:
@@ -131,7 +131,7 @@ class Sqlite:
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
 
-    def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
+    def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         choices = (
             " OR ".join(f'"{term.text}"{"" if term.whole else "*"}' for term in any_) for any_ in wanted
         )

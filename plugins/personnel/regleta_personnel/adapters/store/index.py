@@ -12,11 +12,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from regleta_personnel.adapters.store.schema import known_words
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.search import Search, SearchKeys, may_be_mistyped, one_slip_apart, words
+from regleta_personnel.domain.search import Search, SearchKeys, may_be_mistyped, one_edit_apart, words
 
 _NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
 # PostgreSQL refuses a term of 2 kB.
-LONGEST_WORD = 250
+MAX_WORD_LENGTH = 250
 
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -27,10 +27,10 @@ class Term(NamedTuple):
     """If not, it stands for every term that starts with it."""
 
 
-Wanted = Sequence[Sequence[Term]]
+TermQuery = Sequence[Sequence[Term]]
 """A person must have at least one term of each group."""
 Corrections = Mapping[str, Sequence[str]]
-"""For each word of a query, the words that it may be a slip for."""
+"""For each word of a query, the words that it may be a typo for."""
 
 
 def terms_of(person: Employee, keys: SearchKeys) -> str:
@@ -41,27 +41,27 @@ def terms_of(person: Employee, keys: SearchKeys) -> str:
         _TITLE: words(person.title or ""),
         _LOCATION: words(person.location or ""),
     }
-    return " ".join([source + word[:LONGEST_WORD] for source, held in found.items() for word in held])
+    return " ".join([source + word[:MAX_WORD_LENGTH] for source, held in found.items() for word in held])
 
 
-def has(terms: str, wanted: Wanted) -> bool:
+def terms_match(terms: str, wanted: TermQuery) -> bool:
     """What the index would say of one person."""
     spaced = f" {terms} "
     return all(any(f" {term.text}{' ' * term.whole}" in spaced for term in group) for group in wanted)
 
 
-def wanted_anywhere(search: Search, corrections: Corrections) -> Wanted:
+def query_anywhere(search: Search, corrections: Corrections) -> TermQuery:
     """Of everyone who matches."""
     sources = [_PUBLIC, _SENSITIVE] if search.sensitive else [_PUBLIC]
-    return [*_query(sources, corrections), *_filters(search)]
+    return [*_word_terms(sources, corrections), *_filters(search)]
 
 
-def wanted_in_name(search: Search, corrections: Corrections) -> Wanted:
+def query_in_name(search: Search, corrections: Corrections) -> TermQuery:
     """Of those who match by name alone."""
-    return [*_query([_NAME], corrections), *_filters(search)]
+    return [*_word_terms([_NAME], corrections), *_filters(search)]
 
 
-def _query(sources: Sequence[str], corrections: Corrections) -> Iterator[list[Term]]:
+def _word_terms(sources: Sequence[str], corrections: Corrections) -> Iterator[list[Term]]:
     for typed, meant in corrections.items():
         starts = [_term(source, typed, whole=False) for source in sources]
         yield starts + [_term(sources[0], word, whole=True) for word in meant]
@@ -74,14 +74,14 @@ def _filters(search: Search) -> Iterator[list[Term]]:
 
 
 def _term(source: str, word: str, *, whole: bool) -> Term:
-    return Term(source + word[:LONGEST_WORD], whole)
+    return Term(source + word[:MAX_WORD_LENGTH], whole)
 
 
-def learn(connection: Connection, words: Iterable[str]) -> None:
+def add_known_words(connection: Connection, words: Iterable[str]) -> None:
     rows = [
         {"letters": len(word), "word": word, "backwards": word[::-1]}
         for word in sorted(words)
-        if word.isalpha() and len(word) <= LONGEST_WORD
+        if word.isalpha() and len(word) <= MAX_WORD_LENGTH
     ]
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     if rows:
@@ -91,7 +91,7 @@ def learn(connection: Connection, words: Iterable[str]) -> None:
 def corrections(connection: Connection, typed: str) -> list[str]:
     if not may_be_mistyped(typed):
         return []
-    # A slip touches at most two neighbours, so it spares what is before the middle letter or what is after.
+    # A typo touches at most two neighbours, so it spares what is before the middle letter or what is after.
     middle = len(typed) // 2
     spared = (known_words.c.word, typed[:middle]), (known_words.c.backwards, typed[:middle:-1])
     near = known_words.c.letters.in_([len(typed) - 1, len(typed), len(typed) + 1])
@@ -101,4 +101,4 @@ def corrections(connection: Connection, typed: str) -> list[str]:
             for column, start in spared
         )
     )
-    return [word for word in connection.scalars(candidates).all() if one_slip_apart(typed, word)]
+    return [word for word in connection.scalars(candidates).all() if one_edit_apart(typed, word)]

@@ -18,7 +18,7 @@ from regleta_personnel.adapters.store.schema import (
     check_storable,
     employees,
     known_words,
-    mended,
+    sanitised,
     search_keys,
     search_terms,
     storable,
@@ -30,37 +30,10 @@ from regleta_personnel.domain.search import SearchKeys
 T = TypeVar("T")
 
 _BATCH = 5_000
-_MANY = 1_000
+_OPTIMISE_FROM = 1_000
 _FIELDS = tuple(Employee.__dataclass_fields__)
 
 _NUMBERED = re.compile(r"(?P<prefix>[^0-9]*)(?P<digits>[0-9]{1,200})")
-
-
-def change_row(change: Change) -> Row:
-    author = change.author
-    return {
-        "employee_id": mended(change.employee_id),
-        "action": change.action,
-        "agent": mended(author.agent),
-        "made_at": author.at.isoformat(),
-        "file": author.file and mended(author.file),
-        "fields": dict(change.fields),
-    }
-
-
-def latest_changes(connection: Connection, employee_id: str | None, limit: int) -> list[Change]:
-    latest = select(changes).order_by(changes.c.number.desc()).limit(limit)
-    if employee_id is not None:
-        latest = latest.where(changes.c.employee_id == mended(employee_id))
-    return [
-        Change(
-            row.employee_id,
-            row.action,
-            Author(row.agent, datetime.fromisoformat(row.made_at), row.file),
-            {name: (old, new) for name, (old, new) in row.fields.items()},
-        )
-        for row in connection.execute(latest)
-    ]
 
 
 @dataclass(frozen=True)
@@ -122,8 +95,8 @@ class People:
                 public_words.update(keys.public_words.split())
             self.backend.insert(self.connection, search_keys, key_rows)
             self.backend.insert(self.connection, search_terms, term_rows)
-        index.learn(self.connection, public_words)
-        if len(people) >= _MANY:
+        index.add_known_words(self.connection, public_words)
+        if len(people) >= _OPTIMISE_FROM:
             self.backend.optimise(self.connection)
 
 
@@ -149,6 +122,33 @@ def _keys_row(number: int, person: Employee, keys: SearchKeys) -> Row:
         "nameless": person.name is None,
         "name_words": keys.name_words,
     }
+
+
+def change_row(change: Change) -> Row:
+    author = change.author
+    return {
+        "employee_id": sanitised(change.employee_id),
+        "action": change.action,
+        "agent": sanitised(author.agent),
+        "made_at": author.at.isoformat(),
+        "file": author.file and sanitised(author.file),
+        "fields": dict(change.fields),
+    }
+
+
+def latest_changes(connection: Connection, employee_id: str | None, limit: int) -> list[Change]:
+    latest = select(changes).order_by(changes.c.number.desc()).limit(limit)
+    if employee_id is not None:
+        latest = latest.where(changes.c.employee_id == sanitised(employee_id))
+    return [
+        Change(
+            row.employee_id,
+            row.action,
+            Author(row.agent, datetime.fromisoformat(row.made_at), row.file),
+            {name: (old, new) for name, (old, new) in row.fields.items()},
+        )
+        for row in connection.execute(latest)
+    ]
 
 
 def next_id(ids: Iterable[str], managers: Container[str | None]) -> str:

@@ -28,7 +28,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from regleta import RegletaError
 from regleta.postgres import connection_options
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
-from regleta_personnel.adapters.store.index import Wanted
+from regleta_personnel.adapters.store.index import TermQuery
 from regleta_personnel.domain.employee import PersonnelError
 
 _DEFAULTS = {
@@ -43,7 +43,7 @@ _SHOWN_OPTIONS = {"host": "host", "port": "port", "dbname": "database"}
 _CONNECTIONS = 6
 _READ_SECONDS = 20
 _WRITE_SECONDS = 600
-_LONGEST_NAME = 63
+_MAX_NAME_LENGTH = 63
 _WRITERS, _MIGRATIONS = 1, 2
 # The classes of error that are about the connection, a privilege or a limit. Others may quote a row.
 _QUOTABLE = ("08", "25", "28", "3D", "3F", "42", "53", "54", "57")
@@ -57,7 +57,7 @@ class Postgres:
             raise PersonnelError(str(error)) from None
         self._schema = _schema_of(mount)
         shown = [f"{word} {options[key]}" for key, word in _SHOWN_OPTIONS.items() if key in options]
-        self.place = ", ".join(["PostgreSQL", *shown, f"schema {self._schema}"])
+        self.location = ", ".join(["PostgreSQL", *shown, f"schema {self._schema}"])
         self.engine = create_engine(
             "postgresql+psycopg://",
             # A prepared statement would get one plan for rare words and common ones.
@@ -71,7 +71,7 @@ class Postgres:
         )
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except PoolTimeout:
@@ -79,7 +79,9 @@ class Postgres:
                 "The staff store cannot be used: PostgreSQL is too slow to answer."
             ) from None
         except (DBAPIError, psycopg.Error) as error:
-            raise PersonnelError(_explained(error.orig if isinstance(error, DBAPIError) else error)) from None
+            raise PersonnelError(
+                _error_message(error.orig if isinstance(error, DBAPIError) else error)
+            ) from None
 
     def begin_reading(self, connection: Connection) -> None:
         self._begin(connection, "REPEATABLE READ READ ONLY", _READ_SECONDS, wait=_READ_SECONDS / 2)
@@ -119,7 +121,7 @@ class Postgres:
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("ANALYZE employees, search_keys, search_terms, known_words, changes")
 
-    def has_terms(self, wanted: Wanted) -> ColumnElement[bool]:
+    def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         choices = (
             " | ".join(f"'{term.text}'{'' if term.whole else ':*'}" for term in any_) for any_ in wanted
         )
@@ -152,13 +154,13 @@ class Postgres:
 def _schema_of(mount: str) -> str:
     """A mount's name has only lower-case letters, digits and hyphens, so this one needs no quotes."""
     name = f"regleta_staff_{mount.replace('-', '_')}"
-    if len(name) <= _LONGEST_NAME:
+    if len(name) <= _MAX_NAME_LENGTH:
         return name
     # PostgreSQL would cut the name, and give two mounts one schema.
-    return name[: _LONGEST_NAME - 16] + hashlib.sha256(name.encode()).hexdigest()[:16]
+    return name[: _MAX_NAME_LENGTH - 16] + hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-def _explained(error: BaseException | None) -> str:
+def _error_message(error: BaseException | None) -> str:
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return BUSY
     state: str | None = getattr(error, "sqlstate", None)

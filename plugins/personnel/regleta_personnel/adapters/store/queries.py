@@ -25,32 +25,34 @@ from sqlalchemy import (
 
 from regleta_personnel.adapters.store import index
 from regleta_personnel.adapters.store.backend import Backend
-from regleta_personnel.adapters.store.index import Wanted, has, wanted_anywhere, wanted_in_name
+from regleta_personnel.adapters.store.index import TermQuery, query_anywhere, query_in_name, terms_match
 from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import employees, search_keys, search_terms, storable
 from regleta_personnel.domain.organisation import Branch, Count, ExtraColumn, Headcount, Line, Value
 from regleta_personnel.domain.search import Matches, Search, SortField, department_key
 
 _keys = search_keys.c
-_BY_NAME = _keys.name_words, _keys.id
-_GLANCE = 20
-"""How many people to glance at for each one that a page needs."""
-_GLANCE_COST = 10
-"""About how many matches can be sorted in the time that it takes to glance at one person."""
+
 
 _person = employees.c
 
+_BY_NAME = _keys.name_words, _keys.id
+_SCAN_FACTOR = 20
+"""How many people to scan in name order for each one that a page needs."""
+_SCAN_COST = 10
+"""About how many matches can be sorted in the time that it takes to scan one person."""
 
-class Searching:
+
+class SearchQuery:
     """One search, within one snapshot."""
 
     def __init__(self, connection: Connection, backend: Backend, search: Search) -> None:
         self._connection, self._backend, self._search = connection, backend, search
         self._corrections = {
-            typed: index.corrections(connection, typed) if search.forgiving else []
+            typed: index.corrections(connection, typed) if search.fuzzy else []
             for typed in map(str.strip, search.prefixes)
         }
-        self._wanted = wanted_anywhere(search, self._corrections)
+        self._wanted = query_anywhere(search, self._corrections)
         self._filters = list(_filters(search))
         if search.hidden:
             self._filters.append(backend.is_none_of(_keys.id, search.hidden))
@@ -85,18 +87,22 @@ class Searching:
             if first(select(_keys.id).where(asked_for)):
                 yield first(everyone.where(asked_for))
             if self._corrections:
-                yield first(self._having(wanted_in_name(search, self._corrections)).order_by(*_BY_NAME))
-        if self._wanted and total > end * _GLANCE * _GLANCE_COST:
-            yield islice(self._among_the_first(end * _GLANCE), end)
+                yield first(self._having(query_in_name(search, self._corrections)).order_by(*_BY_NAME))
+        if self._wanted and total > end * _SCAN_FACTOR * _SCAN_COST:
+            yield islice(self._among_the_first(end * _SCAN_FACTOR), end)
         yield first(everyone.order_by(*_BY_NAME))
 
     def _among_the_first(self, people: int) -> Iterator[str]:
         """A common word fills its page from the start of the alphabet, with no need to sort every match."""
         terms = select(search_terms.c.terms).where(search_terms.c.rowid == _keys.number).scalar_subquery()
         first = select(_keys.id, terms).where(*self._filters).order_by(*_BY_NAME).limit(people)
-        return (person for person, held in self._connection.execute(first).all() if has(held, self._wanted))
+        return (
+            person
+            for person, held in self._connection.execute(first).all()
+            if terms_match(held, self._wanted)
+        )
 
-    def _having(self, wanted: Wanted) -> Select[Any]:
+    def _having(self, wanted: TermQuery) -> Select[Any]:
         found = select(_keys.id).where(*self._filters)
         if not wanted:
             return found
@@ -132,6 +138,7 @@ def _with_known_value(found: Select[Any], sort: SortField, *, descending: bool) 
 
 
 def count(connection: Connection, backend: Backend, headcount: Headcount) -> Count:
+    """`Headcount.of` in SQL."""
     visible = [backend.is_none_of(_person.id, headcount.hidden)] if headcount.hidden else []
     employed = _employed(headcount)
     undated_leaver = and_(_person.stated_status == "inactive", _person.left_on.is_(None))
@@ -167,6 +174,7 @@ def _employed(headcount: Headcount) -> ColumnElement[bool]:
 
 
 def reporting_lines(connection: Connection, today: date, branch: Branch | None) -> dict[str, Line]:
+    """Everyone's, or only those that one person's chart needs."""
     lines = select(_keys.id, _keys.manager_id, _keys.active_until >= today)
     if branch is not None:
         if not storable(branch.top):

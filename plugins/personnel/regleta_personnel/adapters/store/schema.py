@@ -100,10 +100,11 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def storable(text: str) -> bool:
+    """A database cannot hold a NUL, or half of a surrogate pair."""
     return _UNSTORABLE.search(text) is None
 
 
-def mended(text: str) -> str:
+def sanitised(text: str) -> str:
     """For a label, such as a file's name, which is no reason to refuse a change."""
     return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", text)
 

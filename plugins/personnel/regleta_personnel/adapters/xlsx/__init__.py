@@ -29,11 +29,11 @@ from regleta_personnel.adapters.xlsx.sheet import (
     shared_strings,
 )
 from regleta_personnel.application.importing.table import (
-    HEADER_WITHIN,
+    MAX_HEADER_ROW,
     Rows,
     ShowProgress,
     could_be_staff,
-    counting_rows,
+    row_counter,
 )
 from regleta_personnel.application.queries import ExportRow, ExportValue
 from regleta_personnel.domain.employee import PersonnelError, quoted
@@ -41,9 +41,18 @@ from regleta_personnel.domain.employee import PersonnelError, quoted
 _MAX_SHEETS = 200
 _TRUE = ("1", "true")
 # RuntimeError is zipfile's for a password, and for a kind of compression that it lacks.
-_DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ExpatError, LookupError, ValueError)
+_CORRUPTION_ERRORS = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ExpatError,
+    LookupError,
+    ValueError,
+)
 
-_LONGEST_CELL = 32_767
+_MAX_CELL_LENGTH = 32_767
 # Before this day spreadsheets disagree on the calendar.
 _EARLIEST = date(1900, 3, 1)
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-f]{4})", re.IGNORECASE)
@@ -67,7 +76,7 @@ def read_xlsx(
             workbook = _Workbook(archive)
             sheet = workbook.staff_sheet(mapped) if wanted is None else workbook.named(wanted)
             return sheet.name, workbook.rows(sheet, progress)
-    except _DAMAGE as error:
+    except _CORRUPTION_ERRORS as error:
         raise PersonnelError(
             f"The file is damaged, or is no XLSX workbook: {quoted(str(error))}. Export or save it again."
         ) from error
@@ -125,7 +134,7 @@ class _Workbook:
         return choices[0]
 
     def rows(self, sheet: _Sheet, progress: ShowProgress) -> Rows:
-        reader, count = SheetReader(self._lookups), counting_rows(progress)
+        reader, count = SheetReader(self._lookups), row_counter(progress)
         for _ in reader.steps(self._archive, sheet.part):
             count(len(reader.rows))
         return reader.table()
@@ -134,12 +143,12 @@ class _Workbook:
         reader = SheetReader(self._lookups)
         try:
             for _ in reader.steps(self._archive, sheet.part):
-                if len(reader.rows) > HEADER_WITHIN:
+                if len(reader.rows) > MAX_HEADER_ROW:
                     break
         except PersonnelError:
             # A calendar with a column for each day must not stop the import of the sheet beside it.
-            return reader.rows[: HEADER_WITHIN + 1] or [[""]]
-        return reader.rows[: HEADER_WITHIN + 1]
+            return reader.rows[: MAX_HEADER_ROW + 1] or [[""]]
+        return reader.rows[: MAX_HEADER_ROW + 1]
 
     def _links(self, part: str) -> dict[str, tuple[str, str]]:
         """The kind and the path of each part that this one refers to, by id."""
@@ -197,8 +206,10 @@ def _storable(value: ExportValue, row: int) -> ExportValue:
     if not isinstance(value, str):
         return value
     text = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
-    if len(text) > _LONGEST_CELL:
-        raise PersonnelError(f"Row {row} has more than a cell's {_LONGEST_CELL:,} characters. Export to CSV.")
+    if len(text) > _MAX_CELL_LENGTH:
+        raise PersonnelError(
+            f"Row {row} has more than a cell's {_MAX_CELL_LENGTH:,} characters. Export to CSV."
+        )
     return text
 
 

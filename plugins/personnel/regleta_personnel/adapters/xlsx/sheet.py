@@ -132,7 +132,7 @@ def builtin_format(number: int) -> str:
 
 
 def renderer(number_format: str, epoch: datetime) -> Renderer:
-    """What turns a stored number into the text that a CSV file would have, with nothing rounded away."""
+    """Dates and amounts are stored as bare numbers, so the format decides the text. Nothing is rounded."""
     positive = number_format.partition(";")[0]
     if is_date_format(positive):
         return partial(_moment, epoch, is_timedelta_format(positive))

@@ -19,7 +19,7 @@ from regleta_personnel.application.importing.records import (
     without_zeros,
 )
 from regleta_personnel.application.importing.table import (
-    LONG,
+    PROGRESS_ROWS,
     Column,
     Findings,
     Rows,
@@ -42,10 +42,6 @@ class ImportOptions:
     """The field that the user chose for a header."""
     dates: DateOrder | None = None
     dry_run: bool = False
-
-    @property
-    def today(self) -> date:
-        return self.author.today
 
 
 @dataclass(frozen=True)
@@ -72,9 +68,9 @@ def import_staff(
     show_mapping({column.header: _destination(column, fields) for column in (*columns, fields["id"])})
     if len(columns) == 1 and len(fields) == 1:
         raise PersonnelError("The file has only ids. Its separator must be a comma, semicolon, tab or bar.")
-    if (count := len(columns[0].texts)) >= LONG:
+    if (count := len(columns[0].texts)) >= PROGRESS_ROWS:
         show_progress(f"Checking {count:,} rows")
-    today = options.today
+    today = options.author.today
     records = read_records(columns, fields, options.dates, today, findings)
     _check_zeros(records, before, fields["id"], findings)
     _check_labels(records, before, fields["id"], findings)
@@ -94,12 +90,12 @@ def import_staff(
     people = [staff[employee_id] for employee_id in records]
     added = [person for person in people if person.id not in before]
     updated = [(old, person) for person in people if (old := before.get(person.id)) and old != person]
-    _remark(people, before, records, today, findings)
+    _warn_of_oddities(people, before, records, today, findings)
     if cleared := sum(_cleared(old, new) for old, new in updated):
         findings.notes.append(f"Stored values that empty cells cleared: {cleared}.")
     if not options.dry_run:
         changed = [*((None, person) for person in added), *updated]
-        if len(changed) >= LONG:
+        if len(changed) >= PROGRESS_ROWS:
             show_progress(f"Saving {len(changed):,} people")
         store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
     return ImportReport(added, updated, len(people) - len(added) - len(updated), findings)
@@ -135,7 +131,7 @@ def _destination(column: Column, fields: Mapping[str, Column]) -> str:
     return ", ".join(name for name, source in fields.items() if source is column) or "extra"
 
 
-def _remark(
+def _warn_of_oddities(
     people: Sequence[Employee],
     before: Mapping[str, Employee],
     records: Mapping[str, Record],

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from regleta_personnel.domain.search import words
 
-HEADERS = {
+# Best first. Those after a bar are loose: they may mean something else, or only a code for it.
+# Case, accents, punctuation, the order of words and the abbreviations below need no entry.
+_HEADERS = {
     "id": """employee id, emp id, employee number, employee no, employee num, emp no, emp num, emp number,
         employee code, emp code, staff id, staff number, staff no, worker id, worker number, associate id,
         personnel number, personnel no, pers no, pernr, person id, person number, person id external,
@@ -102,7 +104,7 @@ HEADERS = {
         | birthday, born, nacimiento""",
 }
 
-ABBREVIATIONS = {
+_ABBREVIATIONS = {
     "employee": "emp empl ee",
     "number": "no num nbr nr nro n numero",
     "date": "dt",
@@ -132,7 +134,7 @@ ABBREVIATIONS = {
 
 DATE_FIELDS = ("hired_on", "left_on", "birth_date")
 NAME_PARTS = ("first_name", "middle_name", "last_name", "second_last_name")
-FIELDS = tuple(HEADERS)
+FIELDS = tuple(_HEADERS)
 
 _FILLERS = frozenset({"de", "del", "la", "of", "the"})
 _RUN_IN_FILLER = re.compile(r"^(date|fecha|numero|nombre|codigo|centro|puesto)(of|del?)")
@@ -140,7 +142,7 @@ _RUN_IN_FILLER = re.compile(r"^(date|fecha|numero|nombre|codigo|centro|puesto)(o
 _RUN_IN_DATE = re.compile(r"^(fech?|fch)(?=alta|baja|nac|ing)")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]|ID)")
 _E_MAIL = re.compile(r"\be[- ]mail", re.IGNORECASE)
-_IN_FULL = {short: word for word, shorts in ABBREVIATIONS.items() for short in shorts.split()}
+_IN_FULL = {short: word for word, shorts in _ABBREVIATIONS.items() for short in shorts.split()}
 # Words that leave a header's meaning as it is. Home, personal and previous are not among them.
 _NEUTRAL = frozenset(
     words("employee worker s staff primary current legal empleado trabajador colaborador actual")
@@ -204,7 +206,7 @@ def _in_any_order(header: Iterable[str]) -> str:
 
 def _index(key: Callable[[str], str]) -> dict[str, list[Meaning]]:
     index: dict[str, list[Meaning]] = {}
-    for field, known in HEADERS.items():
+    for field, known in _HEADERS.items():
         for loose, headers in enumerate(known.split("|")):
             for rank, header in enumerate(headers.split(",")):
                 index.setdefault(key(header), []).append(Meaning(bool(loose), rank, field))

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 
-from regleta_personnel.application import queries
 from regleta_personnel.application.importing import values
 from regleta_personnel.application.importing.headers import (
     DATE_FIELDS,
@@ -23,7 +22,12 @@ from regleta_personnel.application.importing.records import (
     without_zeros,
 )
 from regleta_personnel.application.importing.table import Column, Findings, is_code
+from regleta_personnel.application.queries import EXPORT_HEADERS
 from regleta_personnel.domain.employee import SENSITIVE_FIELDS, PersonnelError, quoted
+
+_ROW = "row"
+_IDENTIFYING = frozenset({"id", "name", "email"})
+
 
 _SAMPLE = 1_000
 _HONORIFICS = frozenset({"mr", "mrs", "ms", "miss", "mx", "dr", "prof", "sr", "sra", "srta", "dra"})
@@ -39,14 +43,105 @@ _PRIVATE_WORDS = frozenset(
 # A US social security number, a Spanish DNI or NIE, a Mexican CURP or RFC.
 _NATIONAL_ID = re.compile(r"\d{3}-\d\d-\d{4}|[\dXYZ]\d{7}-?[A-Z]|[A-ZÑ&]{4}\d{6}(\w{3}|[HM]\w{7})")
 
-_ROW = "row"
-_IDENTIFYING = frozenset({"id", "name", "email"})
+
+def map_columns(
+    columns: Sequence[Column],
+    chosen: Mapping[str, str],
+    earlier: Mapping[str, str],
+    stored_ids: Collection[str],
+    findings: Findings,
+) -> dict[str, Column]:
+    """Each field's column, given the user's choices and the headers that `earlier` imports used."""
+    choices = {_find_column(header, field, columns): field for header, field in chosen.items()}
+    if {*EXPORT_HEADERS} <= {column.header for column in columns}:
+        # Our own export leaves nothing to guess.
+        free = {*EXPORT_HEADERS} - {*choices.values()}
+        choices = {column: column.header for column in columns if column.header in free} | choices
+    fields = _chosen_fields(choices)
+    candidates = [(meaning, column) for column in columns for meaning in meanings(column.header)]
+    for meaning, column in sorted(candidates, key=lambda candidate: candidate[0]):
+        loose, _, field = meaning
+        # A list with no ids can use its emails or names as ids, and they remain emails or names.
+        doubles = choices.get(column) == "id" and field in ("email", "name") and not loose
+        taken = column in choices or column in fields.values()
+        if field in fields or (taken and not doubles) or not _values_match(meaning, column, columns):
+            continue
+        if loose and field != "id" and _is_unambiguous(earlier.get(field)):
+            findings.notes.append(
+                f"{quoted(column.header)} does not replace {field}, which came from {quoted(earlier[field])}."
+                f" If it should, add {_option(column, field)}."
+            )
+            continue
+        fields[field] = column
+    if "id" not in fields:
+        fields["id"] = _fallback_id(columns, fields.get("email"), stored_ids)
+    _resolve_name(fields, choices, findings)
+    _resolve_manager(fields, choices, stored_ids, findings)
+    return fields
 
 
-def fits(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
+def _find_column(header: str, field: str, columns: Sequence[Column]) -> Column:
+    exact = [column for column in columns if column.header == header]
+    found = exact or [column for column in columns if header_key(column.header) == header_key(header)]
+    if not found and (header, field) == (_ROW, "id"):
+        rows = columns[0].row_numbers
+        return Column(_ROW, rows, [str(number) for number in range(1, len(rows) + 1)])
+    if len(found) != 1:
+        known = ", ".join(quoted(column.header) for column in columns)
+        raise PersonnelError(f"--map names {quoted(header)}, but the columns are {known}.")
+    return found[0]
+
+
+def _chosen_fields(choices: Mapping[Column, str]) -> dict[str, Column]:
+    fields: dict[str, Column] = {}
+    for column, field in choices.items():
+        if field == "extra":
+            continue
+        if field not in FIELDS:
+            raise PersonnelError(
+                f"--map names {quoted(field)}, but the fields are {', '.join(FIELDS)}, extra."
+            )
+        if fields.setdefault(field, column) is not column:
+            raise PersonnelError(f"--map gives {field} two columns. Keep one.")
+    return fields
+
+
+def _is_unambiguous(earlier_header: str | None) -> bool:
+    return earlier_header is not None and not any(meaning.loose for meaning in meanings(earlier_header))
+
+
+def _fallback_id(columns: Sequence[Column], email: Column | None, stored_ids: Collection[str]) -> Column:
+    # People who are stored under other ids would all be added a second time.
+    if email and email.is_unique() and (not stored_ids or any(key in stored_ids for key in email.distinct)):
+        return email
+    named = {column: {meaning.field for meaning in meanings(column.header)} for column in columns}
+    if not any(fields & {*_IDENTIFYING, *NAME_PARTS} for fields in named.values()):
+        raise PersonnelError(
+            "No column is known as an employee's id, name or email. Lists of departments or jobs cannot be "
+            "imported. If this one is of people, name its ids with --map COLUMN=id."
+        )
+    usable = [
+        column
+        for column, fields in named.items()
+        if fields <= _IDENTIFYING and column.is_unique() and not _seems_private(column)
+    ]
+    options = [*(_option(column, "id") for column in usable[:3]), f"--map {_ROW}=id to number the rows"]
+    raise PersonnelError(
+        "No column is known as the employee id. Every agent sees the id, so a national id is never "
+        f"taken for it. Name one: {', or '.join(options)}."
+    )
+
+
+def _option(column: Column, field: str) -> str:
+    header = column.header if column.header.isprintable() else "COLUMN"
+    return f"--map {shlex.quote(f'{header}={field}')}"
+
+
+def _values_match(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
+    """Whether a column's values confirm its header: `Estado` may be Jalisco, and `Title` may be Mrs."""
     field, key = meaning.field, header_key(column.header)
     if field == "id":
-        return _fits_id(meaning, column, columns)
+        return _matches_id(meaning, column, columns)
     if field == "status":
         if meaning.loose or _mostly(values.is_kind_of_employment, column):
             return any(values.status_of(value, column.header) for value in column.distinct)
@@ -54,10 +149,10 @@ def fits(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
         return not _mostly(lambda value: values.is_flag(value) and not value[0].isdigit(), column)
     elif field in ("phone", "email") and not _AT_WORK.search(key):
         return not _follows_relative(column, columns)
-    return not meaning.loose or _fits_loosely(field, column, columns)
+    return not meaning.loose or _matches_loose_header(field, column, columns)
 
 
-def seems_private(column: Column) -> bool:
+def _seems_private(column: Column) -> bool:
     """Whether to keep from suggesting it as the id, which every agent sees."""
     return (
         any(meaning.field in SENSITIVE_FIELDS for meaning in meanings(column.header))
@@ -78,7 +173,7 @@ def _follows_relative(column: Column, columns: Sequence[Column]) -> bool:
     return False
 
 
-def _fits_id(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
+def _matches_id(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
     if not column.values or _mostly(_NATIONAL_ID.fullmatch, column):
         return False
     if header_key(column.header) == "clave" and any(header_key(c.header) == "usuario" for c in columns):
@@ -88,7 +183,7 @@ def _fits_id(meaning: Meaning, column: Column, columns: Sequence[Column]) -> boo
     return not (meaning.loose and could_be_name) or _mostly(is_code, column)
 
 
-def _fits_loosely(field: str, column: Column, columns: Sequence[Column]) -> bool:
+def _matches_loose_header(field: str, column: Column, columns: Sequence[Column]) -> bool:
     if field in DATE_FIELDS:
         # Ingreso is income too.
         counts = header_key(column.header) != "ingreso"
@@ -110,8 +205,8 @@ def _mostly(test: Callable[[str], object], column: Column) -> bool:
     return bool(sample) and 2 * sum(bool(test(value)) for value in sample) >= len(sample)
 
 
-def settle_name(fields: dict[str, Column], choices: Mapping[Column, str], findings: Findings) -> None:
-    """Leave either the whole name or its parts."""
+def _resolve_name(fields: dict[str, Column], choices: Mapping[Column, str], findings: Findings) -> None:
+    """Where a file has both the whole name and its parts, keep one of the two."""
     whole = fields.get("name")
     parts = [part for part in NAME_PARTS if part in fields]
     if whole is None:
@@ -135,10 +230,10 @@ def settle_name(fields: dict[str, Column], choices: Mapping[Column, str], findin
             del fields[part]
 
 
-def settle_manager(
+def _resolve_manager(
     fields: dict[str, Column], choices: Mapping[Column, str], stored_ids: Collection[str], findings: Findings
 ) -> None:
-    """Leave either the manager's id or their name. Ids win, unless they are not employees' ids."""
+    """Keep either the manager's id or their name. Ids win, unless they are not employees' ids."""
     by_id, by_name = fields.get("manager_id"), fields.get("manager")
     if by_id is None:
         return
@@ -182,96 +277,3 @@ def _names_found(managers: Column, fields: Mapping[str, Column]) -> int:
     labels = {*read_names(fields).values(), *(fields["email"].distinct if "email" in fields else ())}
     known = set(map(in_any_order, labels))
     return sum(in_any_order(name) in known for name in managers.distinct)
-
-
-def map_columns(
-    columns: Sequence[Column],
-    chosen: Mapping[str, str],
-    earlier: Mapping[str, str],
-    stored_ids: Collection[str],
-    findings: Findings,
-) -> dict[str, Column]:
-    """Each field's column, given the user's choices and the headers that `earlier` imports used."""
-    choices = {_find(header, field, columns): field for header, field in chosen.items()}
-    if {*queries.HEADERS} <= {column.header for column in columns}:
-        # Our own export leaves nothing to guess.
-        free = {*queries.HEADERS} - {*choices.values()}
-        choices = {column: column.header for column in columns if column.header in free} | choices
-    fields = _chosen_fields(choices)
-    candidates = [(meaning, column) for column in columns for meaning in meanings(column.header)]
-    for meaning, column in sorted(candidates, key=lambda candidate: candidate[0]):
-        loose, _, field = meaning
-        # A list with no ids can use its emails or names as ids, and they remain emails or names.
-        doubles = choices.get(column) == "id" and field in ("email", "name") and not loose
-        taken = column in choices or column in fields.values()
-        if field in fields or (taken and not doubles) or not fits(meaning, column, columns):
-            continue
-        if loose and field != "id" and _is_surer(earlier.get(field)):
-            findings.notes.append(
-                f"{quoted(column.header)} does not replace {field}, which came from {quoted(earlier[field])}."
-                f" If it should, add {_option(column, field)}."
-            )
-            continue
-        fields[field] = column
-    if "id" not in fields:
-        fields["id"] = _stand_in_for_id(columns, fields.get("email"), stored_ids)
-    settle_name(fields, choices, findings)
-    settle_manager(fields, choices, stored_ids, findings)
-    return fields
-
-
-def _find(header: str, field: str, columns: Sequence[Column]) -> Column:
-    exact = [column for column in columns if column.header == header]
-    found = exact or [column for column in columns if header_key(column.header) == header_key(header)]
-    if not found and (header, field) == (_ROW, "id"):
-        rows = columns[0].row_numbers
-        return Column(_ROW, rows, [str(number) for number in range(1, len(rows) + 1)])
-    if len(found) != 1:
-        known = ", ".join(quoted(column.header) for column in columns)
-        raise PersonnelError(f"--map names {quoted(header)}, but the columns are {known}.")
-    return found[0]
-
-
-def _chosen_fields(choices: Mapping[Column, str]) -> dict[str, Column]:
-    fields: dict[str, Column] = {}
-    for column, field in choices.items():
-        if field == "extra":
-            continue
-        if field not in FIELDS:
-            raise PersonnelError(
-                f"--map names {quoted(field)}, but the fields are {', '.join(FIELDS)}, extra."
-            )
-        if fields.setdefault(field, column) is not column:
-            raise PersonnelError(f"--map gives {field} two columns. Keep one.")
-    return fields
-
-
-def _is_surer(earlier_header: str | None) -> bool:
-    return earlier_header is not None and not any(meaning.loose for meaning in meanings(earlier_header))
-
-
-def _stand_in_for_id(columns: Sequence[Column], email: Column | None, stored_ids: Collection[str]) -> Column:
-    # People who are stored under other ids would all be added a second time.
-    if email and email.is_unique() and (not stored_ids or any(key in stored_ids for key in email.distinct)):
-        return email
-    named = {column: {meaning.field for meaning in meanings(column.header)} for column in columns}
-    if not any(fields & {*_IDENTIFYING, *NAME_PARTS} for fields in named.values()):
-        raise PersonnelError(
-            "No column is known as an employee's id, name or email. Lists of departments or jobs cannot be "
-            "imported. If this one is of people, name its ids with --map COLUMN=id."
-        )
-    usable = [
-        column
-        for column, fields in named.items()
-        if fields <= _IDENTIFYING and column.is_unique() and not seems_private(column)
-    ]
-    options = [*(_option(column, "id") for column in usable[:3]), f"--map {_ROW}=id to number the rows"]
-    raise PersonnelError(
-        "No column is known as the employee id. Every agent sees the id, so a national id is never "
-        f"taken for it. Name one: {', or '.join(options)}."
-    )
-
-
-def _option(column: Column, field: str) -> str:
-    header = column.header if column.header.isprintable() else "COLUMN"
-    return f"--map {shlex.quote(f'{header}={field}')}"

@@ -14,55 +14,19 @@ from regleta_personnel.application.importing.values import DateOrder, read_amoun
 from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, quoted
 from regleta_personnel.domain.search import words
 
-_SUFFIXES = frozenset(words("jr sr ii iii iv phd md mba cpa esq rn lpn dds dvm pmp cfa msc bsc"))
-_REMARK = re.compile(r" \(([^()]+)\)$")
-
 MAX_TEXT = 200
 
 _TEXT_FIELDS = ("id", "email", "phone", "title", "department", "manager_id", "location")
 _WHOLE_NUMBER = re.compile(r"\d+(\.0+)?")
-_SPOILED = re.compile(r"\d([.,]\d+)?E\+\d+|#([¡¿]?[A-Z/0]+[!?]|N/A|N/D|###+)")
+_SPREADSHEET_ERROR = re.compile(r"\d([.,]\d+)?E\+\d+|#([¡¿]?[A-Z/0]+[!?]|N/A|N/D|###+)")
+
+
+_SUFFIXES = frozenset(words("jr sr ii iii iv phd md mba cpa esq rn lpn dds dvm pmp cfa msc bsc"))
+_NAME_ANNOTATION = re.compile(r" \(([^()]+)\)$")
 
 # `Ana Roa (007)` and `007 - Ana Roa`.
 _NAME_AND_ID = re.compile(r".*\(([^()]+)\)|(\S+) - .*")
 _DIRECTORY_PATH = re.compile(r"CN=((?:\\.|[^,\\])+),", re.IGNORECASE)
-
-
-def name_columns(fields: Mapping[str, Column]) -> list[Column]:
-    return [fields[part] for part in ("name", *NAME_PARTS) if part in fields]
-
-
-def is_partial(fields: Collection[str]) -> bool:
-    """Whether the file has given names or surnames, but not both."""
-    parts = {part for part in NAME_PARTS if part in fields}
-    return bool(parts) and not {"first_name", "last_name"} <= parts
-
-
-def read_names(fields: Mapping[str, Column]) -> dict[int, str]:
-    parts, ids = [column.values for column in name_columns(fields)], fields["id"].values
-    if len(parts) == 1:
-        return {row: given_name_first(_without_remark(name, ids.get(row))) for row, name in parts[0].items()}
-    return {row: " ".join([part[row] for part in parts if row in part]) for row in fields["id"].row_numbers}
-
-
-def given_name_first(name: str) -> str:
-    if "," not in name:
-        return name
-    parts = [part.strip() for part in name.split(",")]
-    suffixes = [part for part in parts[1:] if header_key(part) in _SUFFIXES]
-    names = [part for part in parts if part not in suffixes]
-    return ", ".join([f"{names[1]} {names[0]}".strip(), *suffixes]) if len(names) == 2 else name
-
-
-def in_any_order(name: str) -> str:
-    return " ".join(sorted(words(name)))
-
-
-def _without_remark(name: str, employee_id: str | None) -> str:
-    """Workday adds the id to a name, or that its owner is on leave, which is not for every agent to see."""
-    while (remark := _REMARK.search(name)) and remark[1] in (employee_id, "On Leave"):
-        name = name[: remark.start()]
-    return name
 
 
 @dataclass(slots=True)
@@ -81,7 +45,7 @@ class Record:
         # A new leaving date outranks a status from an older file.
         earlier = person.stated_status if person and person.left_on == by_dates.left_on else None
         stated = self.values.get("stated_status", earlier)
-        # A status that the dates bear out is left to them, so that "active" ends when a leaving date comes.
+        # A status that the dates imply is left to them, so that "active" ends when a leaving date comes.
         if stated is None or (stated != earlier and stated == by_dates.status(today)):
             return by_dates
         return replace(by_dates, stated_status=stated)
@@ -143,7 +107,7 @@ def _check_texts(column: Column, findings: Findings) -> None:
     for row, text in column.values.items():
         if len(text) > MAX_TEXT:
             findings.error(row, f"{quoted(text)} is longer than {MAX_TEXT} characters.", column.header)
-        elif _SPOILED.fullmatch(text):
+        elif _SPREADSHEET_ERROR.fullmatch(text):
             findings.error(row, f"A spreadsheet has replaced the value with {quoted(text)}.", column.header)
 
 
@@ -172,7 +136,95 @@ def _add(record: Record, records: dict[str, Record], id_header: str, findings: F
         findings.error(record.row, problem, id_header)
 
 
-class _Finder:
+def name_columns(fields: Mapping[str, Column]) -> list[Column]:
+    return [fields[part] for part in ("name", *NAME_PARTS) if part in fields]
+
+
+def is_partial(fields: Collection[str]) -> bool:
+    """Whether the file has given names or surnames, but not both."""
+    parts = {part for part in NAME_PARTS if part in fields}
+    return bool(parts) and not {"first_name", "last_name"} <= parts
+
+
+def read_names(fields: Mapping[str, Column]) -> dict[int, str]:
+    parts, ids = [column.values for column in name_columns(fields)], fields["id"].values
+    if len(parts) == 1:
+        return {
+            row: given_name_first(_without_annotation(name, ids.get(row))) for row, name in parts[0].items()
+        }
+    return {row: " ".join([part[row] for part in parts if row in part]) for row in fields["id"].row_numbers}
+
+
+def given_name_first(name: str) -> str:
+    if "," not in name:
+        return name
+    parts = [part.strip() for part in name.split(",")]
+    suffixes = [part for part in parts[1:] if header_key(part) in _SUFFIXES]
+    names = [part for part in parts if part not in suffixes]
+    return ", ".join([f"{names[1]} {names[0]}".strip(), *suffixes]) if len(names) == 2 else name
+
+
+def in_any_order(name: str) -> str:
+    return " ".join(sorted(words(name)))
+
+
+def _without_annotation(name: str, employee_id: str | None) -> str:
+    """Workday adds the id to a name, or that its owner is on leave, which is not for every agent to see."""
+    while (annotation := _NAME_ANNOTATION.search(name)) and annotation[1] in (employee_id, "On Leave"):
+        name = name[: annotation.start()]
+    return name
+
+
+def link_managers(
+    staff: dict[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
+) -> None:
+    """Set `manager_id` from a column of ids, names or emails. What names no one person goes to `extra`."""
+    texts = read_texts(column, findings)
+    lookup = _ManagerLookup(staff)
+    named = {text: lookup.find(text) for text in {*texts.values()}}
+    for employee_id, record in records.items():
+        person = staff[employee_id]
+        extra = {header: kept for header, kept in person.extra.items() if header != column.header}
+        text = texts.get(record.row, "")
+        found = named.get(text, set())
+        manager_id = next(iter(found)) if len(found) == 1 else None
+        if text and not manager_id:
+            who = "several people" if found else "nobody in the staff"
+            findings.warn(record.row, f"{quoted(text)} names {who}, and was kept in extra.", column.header)
+            extra[column.header] = text
+        staff[employee_id] = replace(person, manager_id=manager_id, extra=extra)
+
+
+def restore_zeros(staff: dict[str, Employee], records: Mapping[str, Record]) -> None:
+    """A spreadsheet may keep the zeros of 007 in the column of ids, and drop them in that of managers."""
+    lost = {key: code for key in records if (code := staff[key].manager_id) and code not in staff}
+    padded = defaultdict(list)
+    for employee_id in staff if lost else ():
+        padded[without_zeros(employee_id)].append(employee_id)
+    for employee_id, code in lost.items():
+        if len(found := padded[without_zeros(code)]) == 1:
+            staff[employee_id] = replace(staff[employee_id], manager_id=found[0])
+
+
+def check_managers(
+    staff: Mapping[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
+) -> None:
+    """Warn of managers who are missing, and of chains of managers that come back on themselves."""
+    reached_from: dict[str, str] = {}
+    for start, record in records.items():
+        manager_id = staff[start].manager_id
+        if manager_id and manager_id not in staff:
+            findings.warn(record.row, f"Nobody has the id {quoted(manager_id)}.", column.header)
+        current: str | None = start
+        while current and current in staff and current not in reached_from:
+            reached_from[current] = start
+            current = staff[current].manager_id
+        if current and reached_from.get(current) == start:
+            problem = f"The chain of managers above {quoted(current)} leads back to them."
+            findings.warn(records.get(current, record).row, problem, column.header)
+
+
+class _ManagerLookup:
     """The ids of the people that a text may name. Each index is built only if a text needs it."""
 
     def __init__(self, staff: Mapping[str, Employee]) -> None:
@@ -220,52 +272,3 @@ class _Finder:
             for later in name[1:]:
                 index[name[0], later].append((person.id, name))
         return index
-
-
-def link_managers(
-    staff: dict[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
-) -> None:
-    """Set `manager_id` from a column of ids, names or emails. What names no one person goes to `extra`."""
-    texts = read_texts(column, findings)
-    finder = _Finder(staff)
-    named = {text: finder.find(text) for text in {*texts.values()}}
-    for employee_id, record in records.items():
-        person = staff[employee_id]
-        extra = {header: kept for header, kept in person.extra.items() if header != column.header}
-        text = texts.get(record.row, "")
-        found = named.get(text, set())
-        manager_id = next(iter(found)) if len(found) == 1 else None
-        if text and not manager_id:
-            who = "several people" if found else "nobody in the staff"
-            findings.warn(record.row, f"{quoted(text)} names {who}, and was kept in extra.", column.header)
-            extra[column.header] = text
-        staff[employee_id] = replace(person, manager_id=manager_id, extra=extra)
-
-
-def restore_zeros(staff: dict[str, Employee], records: Mapping[str, Record]) -> None:
-    """A spreadsheet may keep the zeros of 007 in the column of ids, and drop them in that of managers."""
-    lost = {key: code for key in records if (code := staff[key].manager_id) and code not in staff}
-    padded = defaultdict(list)
-    for employee_id in staff if lost else ():
-        padded[without_zeros(employee_id)].append(employee_id)
-    for employee_id, code in lost.items():
-        if len(found := padded[without_zeros(code)]) == 1:
-            staff[employee_id] = replace(staff[employee_id], manager_id=found[0])
-
-
-def check_managers(
-    staff: Mapping[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
-) -> None:
-    """Warn of managers who are missing, and of chains of managers that come back on themselves."""
-    reached_from: dict[str, str] = {}
-    for start, record in records.items():
-        manager_id = staff[start].manager_id
-        if manager_id and manager_id not in staff:
-            findings.warn(record.row, f"Nobody has the id {quoted(manager_id)}.", column.header)
-        current: str | None = start
-        while current and current in staff and current not in reached_from:
-            reached_from[current] = start
-            current = staff[current].manager_id
-        if current and reached_from.get(current) == start:
-            problem = f"The chain of managers above {quoted(current)} leads back to them."
-            findings.warn(records.get(current, record).row, problem, column.header)

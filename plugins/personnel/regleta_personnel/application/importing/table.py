@@ -16,23 +16,21 @@ MAX_ROWS = 500_000
 MAX_COLUMNS = 500
 MAX_CELLS = 25_000_000
 
-LONG = 10_000
-"""In rows."""
+PROGRESS_ROWS = 10_000
+"""An import shows its progress once in this many rows, so a short one shows none."""
 
-ShowProgress = Callable[[str], None]
+_MAX_LISTED = 20
 
-_LISTED = 20
-
-HEADER_WITHIN = 50
+MAX_HEADER_ROW = 50
 
 # Active, Manager and Office are headers, but also one person's values. Nobody's value is Employee ID.
 _ID_WEIGHT = 3
-_LONGEST_HEADER = 200
+_MAX_HEADER_LENGTH = 200
 
 UNCALCULATED = "#UNCALCULATED!"
 """The text of a formula whose result the workbook does not have."""
 
-_RULE = re.compile(r"[-=_+|]*")
+_DIVIDER = re.compile(r"[-=_+|]*")
 _TOTAL = r"(grand |gran |suma |sub-?)?(total(s|es)?|sum|suma)"
 _ONLY_TOTAL = re.compile(rf"{_TOTAL}( general| employees| empleados| trabajadores)?\W*")
 # A spreadsheet's subtotals are called `Sales Total`.
@@ -46,28 +44,44 @@ _NO_VALUE = frozenset(
 NO_FIGURE = frozenset({"na", "nat", "none", "not provided", "not available", "no aplica"})
 """In lower case, what else is empty among dates and amounts. As text, NA may be North America."""
 
+
 Rows = Sequence[Sequence[str]]
 
-
-def check_size(rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise PersonnelError(
-            f"The file has more than {MAX_ROWS:,} rows, {MAX_COLUMNS} columns or {MAX_CELLS:,} cells. "
-            "Split it."
-        )
+ShowProgress = Callable[[str], None]
 
 
-def counting_rows(show: ShowProgress) -> Callable[[int], None]:
-    """Call the result with the number of rows read so far, as often as is handy."""
-    shown = 0
+class Figure(str):
+    """A number from a workbook. Unlike one that was typed, its point is sure to be a decimal point."""
 
-    def count(rows: int) -> None:
-        nonlocal shown
-        if rows >= shown + LONG:
-            shown = rows - rows % LONG
-            show(f"Read {shown:,} rows")
+    __slots__ = ()
 
-    return count
+
+class Cell(NamedTuple):
+    row: int
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    header: str
+    row_numbers: Sequence[int]
+    texts: Sequence[str]
+
+    @cached_property
+    def values(self) -> dict[int, str]:
+        """By row, the cells that hold a value, each on one line."""
+        return {
+            row: text if text.isprintable() and "  " not in text else " ".join(text.split())
+            for row, text in zip(self.row_numbers, self.texts, strict=True)
+            if text not in _NO_VALUE
+        }
+
+    @cached_property
+    def distinct(self) -> frozenset[str]:
+        return frozenset(self.values.values())
+
+    def is_unique(self) -> bool:
+        return len(self.distinct) == len(self.texts)
 
 
 class Finding(NamedTuple):
@@ -99,13 +113,106 @@ class Findings:
 
 
 def listed(findings: Sequence[Finding]) -> list[str]:
-    lines = [str(finding) for finding in sorted(findings)[:_LISTED]]
-    return [*lines, f"And {len(findings) - _LISTED} more."] if len(findings) > _LISTED else lines
+    lines = [str(finding) for finding in sorted(findings)[:_MAX_LISTED]]
+    return [*lines, f"And {len(findings) - _MAX_LISTED} more."] if len(findings) > _MAX_LISTED else lines
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise PersonnelError(
+            f"The file has more than {MAX_ROWS:,} rows, {MAX_COLUMNS} columns or {MAX_CELLS:,} cells. "
+            "Split it."
+        )
+
+
+def row_counter(show: ShowProgress) -> Callable[[int], None]:
+    """Call the result with the number of rows read so far, as often as is handy."""
+    shown = 0
+
+    def count(rows: int) -> None:
+        nonlocal shown
+        if rows >= shown + PROGRESS_ROWS:
+            shown = rows - rows % PROGRESS_ROWS
+            show(f"Read {shown:,} rows")
+
+    return count
+
+
+def read_columns(rows: Rows, mapped: Collection[str], findings: Findings) -> list[Column]:
+    """Rows are numbered from 1, as a spreadsheet shows them."""
+    if not any(cell.strip() for row in rows for cell in row):
+        raise PersonnelError("The file is empty.")
+    scores = header_scores(rows, mapped)
+    if not any(scores):
+        raise PersonnelError(
+            f"None of the first {MAX_HEADER_ROW} rows has a known header, such as 'Employee ID' or 'Nombre'. "
+            "Add a header row, or name the columns with --map COLUMN=FIELD."
+        )
+    start = scores.index(max(scores))
+    if start:
+        findings.notes.append(f"The header is row {start + 1}; what is above it was skipped.")
+    headers = _clean_row(rows[start])
+    body = _data_rows(rows, start, headers, findings)
+    if not body:
+        raise PersonnelError("The file has a header but no people.")
+    names, numbers = _unique_names(headers), list(body)
+    _align_rows(body, headers, names, findings)
+    columns = zip(names, headers, zip(*body.values(), strict=True), strict=True)
+    return [Column(name, numbers, texts) for name, header, texts in columns if header or any(texts)]
+
+
+def _data_rows(rows: Rows, start: int, headers: list[str], findings: Findings) -> dict[int, list[str]]:
+    cleaned = enumerate(map(_clean_row, rows[start + 1 :]), start + 2)
+    body = {number: cells for number, cells in cleaned if not _is_divider(cells) and cells != headers}
+    if _repeats_header(body.get(start + 2, []), headers):
+        findings.notes.append(f"Row {start + 2} is a second header and was skipped.")
+        del body[start + 2]
+    _drop_summaries(body, headers, findings)
+    return body
+
+
+def _align_rows(body: dict[int, list[str]], headers: list[str], names: list[str], findings: Findings) -> None:
+    width = len(headers)
+    # Even an empty cell too many means that values have shifted, unless every row ends in one.
+    longest = max(width, min(map(len, body.values())))
+    for number, cells in body.items():
+        if len(cells) > longest or any(cells[width:]):
+            findings.error(number, f"{len(cells)} cells for {width} columns. Does a value need quotes?")
+        elif len(cells) < width and any(headers[len(cells) :]):
+            findings.warn(number, f"{len(cells)} cells for {width} columns; the rest were read as empty.")
+        if len(cells) != width:
+            cells[:] = cells[:width] + [""] * (width - len(cells))
+        while UNCALCULATED in cells:
+            position = cells.index(UNCALCULATED)
+            problem = "The formula has no saved result. Open the workbook in a spreadsheet and save it."
+            findings.error(number, problem, names[position])
+            cells[position] = ""
+
+
+def _clean_row(row: Sequence[str]) -> list[str]:
+    return [cell if type(cell) is Figure else _clean_text(cell) for cell in row]
+
+
+def _clean_text(text: str) -> str:
+    if text.isascii():
+        return text.replace("\0", "").strip()
+    # Text pasted from a web page brings spaces that have no width.
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
+
+
+def _unique_names(headers: Sequence[str]) -> list[str]:
+    names: list[str] = []
+    for position, header in enumerate(headers, 1):
+        name = " ".join(header.split()) or f"column {position}"
+        while name in names:
+            name = f"{name} (column {position})"
+        names.append(name)
+    return names
 
 
 def header_scores(rows: Sequence[Sequence[str]], mapped: Collection[str]) -> list[int]:
     """For each of the first rows, how many headers it has that are known, or that the user mapped."""
-    known = [_known(row, mapped) for row in rows[:HEADER_WITHIN]]
+    known = [_known(row, mapped) for row in rows[:MAX_HEADER_ROW]]
     return [len(cells) + _ID_WEIGHT * any("id" in fields for fields in cells) for cells in known]
 
 
@@ -118,7 +225,7 @@ def could_be_staff(rows: Sequence[Sequence[str]], mapped: Collection[str]) -> bo
     return False
 
 
-def repeats_header(row: Sequence[str], headers: Sequence[str]) -> bool:
+def _repeats_header(row: Sequence[str], headers: Sequence[str]) -> bool:
     """Some systems write a row of codes and under it a row of labels."""
     shared = [_fields(cell) & _fields(header) for cell, header in zip(row, headers, strict=False)]
     # Two of a person's values may be headers by chance, as Active is, but not most of them.
@@ -128,7 +235,7 @@ def repeats_header(row: Sequence[str], headers: Sequence[str]) -> bool:
 
 def _known(row: Sequence[str], mapped: Collection[str]) -> list[set[str]]:
     keys = set(map(header_key, mapped))
-    cells = {cell for cell in row[:MAX_COLUMNS] if 0 < len(cell) <= _LONGEST_HEADER}
+    cells = {cell for cell in row[:MAX_COLUMNS] if 0 < len(cell) <= _MAX_HEADER_LENGTH}
     return list(filter(None, ({"id"} if header_key(cell) in keys else _fields(cell) for cell in cells)))
 
 
@@ -140,16 +247,16 @@ def _fields(header: str) -> set[str]:
     }
 
 
-def is_rule(cells: Sequence[str]) -> bool:
+def _is_divider(cells: Sequence[str]) -> bool:
     """Empty, or a line drawn with dashes."""
-    return all(map(_RULE.fullmatch, cells))
+    return all(map(_DIVIDER.fullmatch, cells))
 
 
 def is_code(text: str) -> bool:
     return " " not in text and any(map(str.isdigit, text))
 
 
-def drop_summaries(body: dict[int, list[str]], headers: Sequence[str], findings: Findings) -> None:
+def _drop_summaries(body: dict[int, list[str]], headers: Sequence[str], findings: Findings) -> None:
     ids, names = _positions(headers, {"id"}), _positions(headers, {"name", *NAME_PARTS})
     totals = [number for number, cells in body.items() if _is_total(cells, ids)]
     for number in totals:
@@ -201,109 +308,3 @@ def _is_footnote(filled: dict[int, str], codes: Collection[int]) -> bool:
         return False
     [(position, text)] = filled.items()
     return not is_code(text) if position in codes else " " in text and bool(_NOT_IN_A_NAME.search(text))
-
-
-class Figure(str):
-    """A number from a workbook. Unlike one that was typed, its point is sure to be a decimal point."""
-
-    __slots__ = ()
-
-
-class Cell(NamedTuple):
-    row: int
-    text: str
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    header: str
-    row_numbers: Sequence[int]
-    texts: Sequence[str]
-
-    @cached_property
-    def values(self) -> dict[int, str]:
-        """By row, the cells that hold a value, each on one line."""
-        return {
-            row: text if text.isprintable() and "  " not in text else " ".join(text.split())
-            for row, text in zip(self.row_numbers, self.texts, strict=True)
-            if text not in _NO_VALUE
-        }
-
-    @cached_property
-    def distinct(self) -> frozenset[str]:
-        return frozenset(self.values.values())
-
-    def is_unique(self) -> bool:
-        return len(self.distinct) == len(self.texts)
-
-
-def read_columns(rows: Rows, mapped: Collection[str], findings: Findings) -> list[Column]:
-    """Rows are numbered from 1, as a spreadsheet shows them."""
-    if not any(cell.strip() for row in rows for cell in row):
-        raise PersonnelError("The file is empty.")
-    scores = header_scores(rows, mapped)
-    if not any(scores):
-        raise PersonnelError(
-            f"None of the first {HEADER_WITHIN} rows has a known header, such as 'Employee ID' or 'Nombre'. "
-            "Add a header row, or name the columns with --map COLUMN=FIELD."
-        )
-    start = scores.index(max(scores))
-    if start:
-        findings.notes.append(f"The header is row {start + 1}; what is above it was skipped.")
-    headers = _tidy(rows[start])
-    body = _people(rows, start, headers, findings)
-    if not body:
-        raise PersonnelError("The file has a header but no people.")
-    names, numbers = _distinct(headers), list(body)
-    _square(body, headers, names, findings)
-    columns = zip(names, headers, zip(*body.values(), strict=True), strict=True)
-    return [Column(name, numbers, texts) for name, header, texts in columns if header or any(texts)]
-
-
-def _people(rows: Rows, start: int, headers: list[str], findings: Findings) -> dict[int, list[str]]:
-    tidied = enumerate(map(_tidy, rows[start + 1 :]), start + 2)
-    body = {number: cells for number, cells in tidied if not is_rule(cells) and cells != headers}
-    if repeats_header(body.get(start + 2, []), headers):
-        findings.notes.append(f"Row {start + 2} is a second header and was skipped.")
-        del body[start + 2]
-    drop_summaries(body, headers, findings)
-    return body
-
-
-def _square(body: dict[int, list[str]], headers: list[str], names: list[str], findings: Findings) -> None:
-    width = len(headers)
-    # Even an empty cell too many means that values have shifted, unless every row ends in one.
-    longest = max(width, min(map(len, body.values())))
-    for number, cells in body.items():
-        if len(cells) > longest or any(cells[width:]):
-            findings.error(number, f"{len(cells)} cells for {width} columns. Does a value need quotes?")
-        elif len(cells) < width and any(headers[len(cells) :]):
-            findings.warn(number, f"{len(cells)} cells for {width} columns; the rest were read as empty.")
-        if len(cells) != width:
-            cells[:] = cells[:width] + [""] * (width - len(cells))
-        while UNCALCULATED in cells:
-            position = cells.index(UNCALCULATED)
-            problem = "The formula has no saved result. Open the workbook in a spreadsheet and save it."
-            findings.error(number, problem, names[position])
-            cells[position] = ""
-
-
-def _tidy(row: Sequence[str]) -> list[str]:
-    return [cell if type(cell) is Figure else _tidy_text(cell) for cell in row]
-
-
-def _tidy_text(text: str) -> str:
-    if text.isascii():
-        return text.replace("\0", "").strip()
-    # Text pasted from a web page brings spaces that have no width.
-    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).strip()
-
-
-def _distinct(headers: Sequence[str]) -> list[str]:
-    names: list[str] = []
-    for position, header in enumerate(headers, 1):
-        name = " ".join(header.split()) or f"column {position}"
-        while name in names:
-            name = f"{name} (column {position})"
-        names.append(name)
-    return names

@@ -30,36 +30,6 @@ _TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".
 # Past this a JSON number no longer keeps the cents.
 _MAX_AMOUNT = 1e13
 
-DateOrder = Literal["dmy", "mdy"]
-
-_MONTH_NAMES = """january enero, february febrero, march marzo, april abril, may mayo, june junio, july julio,
-    august agosto, september septiembre setiembre, october octubre, november noviembre, december diciembre"""
-_MONTHS = {
-    name[:length]: str(number)
-    for number, names in enumerate(_MONTH_NAMES.split(","), 1)
-    for name in names.split()
-    for length in (3, 4, None)
-}
-_TIME = re.compile(
-    r"(?<=\d)(t|,? )\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.? ?m\.?)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$"
-)
-_FILLER = re.compile(
-    r"(?<=\d)(st|nd|rd|th)\b|\b(of|del?)\b|^[a-z]+day\b|^(lunes|martes|miercoles|jueves|viernes|sabado|domingo)"
-)
-_PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
-_PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
-# A spreadsheet shows a date that has lost its format as the days since this one.
-_DAY_ZERO = date(1899, 12, 30)
-_DAY_COUNT = re.compile(r"([0-9]{5})([.,][0-9]+)?")
-# What databases write for "no date" and "no end".
-_NO_DATE = re.compile(
-    r"[0 ./:-]+$|(0001|1753|1900)-01-01|0?1[./-]0?1[./-](0001|1753|1900)|99991231|2958465$"
-    r"|1899-12-3[01]|(3[01].12|12.3[01]).1899|[^:]*\b(4712|9999)\b"
-)
-_EARLIEST_YEAR = 1900
-# How far ahead a two-digit year may lie: a contract can end in years to come, a birth cannot.
-_YEARS_AHEAD = {"birth_date": 0, "hired_on": 2, "left_on": 20}
-
 
 class Amount(NamedTuple):
     value: float
@@ -127,6 +97,37 @@ def _number(digits: str, mark: str) -> float | None:
     return float(digits.translate(_TO_PYTHON[mark]))
 
 
+DateOrder = Literal["dmy", "mdy"]
+
+_MONTH_NAMES = """january enero, february febrero, march marzo, april abril, may mayo, june junio, july julio,
+    august agosto, september septiembre setiembre, october octubre, november noviembre, december diciembre"""
+_MONTHS = {
+    name[:length]: str(number)
+    for number, names in enumerate(_MONTH_NAMES.split(","), 1)
+    for name in names.split()
+    for length in (3, 4, None)
+}
+_TIME = re.compile(
+    r"(?<=\d)(t|,? )\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.? ?m\.?)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$"
+)
+_FILLER = re.compile(
+    r"(?<=\d)(st|nd|rd|th)\b|\b(of|del?)\b|^[a-z]+day\b|^(lunes|martes|miercoles|jueves|viernes|sabado|domingo)"
+)
+_PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
+_PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
+# A spreadsheet shows a date that has lost its format as the days since this one.
+_DAY_ZERO = date(1899, 12, 30)
+_DAY_COUNT = re.compile(r"([0-9]{5})([.,][0-9]+)?")
+# What databases write for "no date" and "no end".
+_NO_DATE = re.compile(
+    r"[0 ./:-]+$|(0001|1753|1900)-01-01|0?1[./-]0?1[./-](0001|1753|1900)|99991231|2958465$"
+    r"|1899-12-3[01]|(3[01].12|12.3[01]).1899|[^:]*\b(4712|9999)\b"
+)
+_EARLIEST_YEAR = 1900
+# How far ahead a two-digit year may lie: a contract can end in years to come, a birth cannot.
+_YEARS_AHEAD = {"birth_date": 0, "hired_on": 2, "left_on": 20}
+
+
 class _DateReadings(NamedTuple):
     dmy: date | None
     mdy: date | None
@@ -141,7 +142,7 @@ def read_dates(
 ) -> dict[str, dict[int, date]]:
     """For each field, the date in each row that has one."""
     read: dict[str, dict[str, _DateReadings]] = {}
-    open_to_order: list[tuple[str, Cell, _DateReadings]] = []
+    ambiguous: list[tuple[str, Cell, _DateReadings]] = []
     for field, column in columns.items():
         ahead = _YEARS_AHEAD[field]
         latest = date(today.year + ahead, 12, 31) if ahead else today
@@ -154,9 +155,9 @@ def read_dates(
             )
         unsure = {text: both for text, both in read[field].items() if both.dmy != both.mdy}
         cells = (Cell(row, text) for row, text in column.values.items() if text in unsure)
-        open_to_order += [(column.header, cell, unsure[cell.text]) for cell in cells]
-    order = order or _infer_order(open_to_order, findings)
-    if order and open_to_order:
+        ambiguous += [(column.header, cell, unsure[cell.text]) for cell in cells]
+    order = order or _infer_order(ambiguous, findings)
+    if order and ambiguous:
         findings.notes.append(f"Dates were read {'day' if order == 'dmy' else 'month'} first.")
     dates: dict[str, dict[int, date]] = {field: {} for field in columns}
     for field, column in columns.items():

@@ -65,8 +65,10 @@ def test_the_sample_loads_no_sqlalchemy_and_makes_no_file(data_dir):
 async def test_a_sqlite_url_names_a_file_beside_the_config(open_staff, tmp_path):
     staff = open_staff("sqlite:///staff.db", "north")
     assert (await staff.repository()).notice.endswith("import FILE --mount north")
-    assert staff.place == open_staff(f"sqlite:///{tmp_path}/staff.db").place == str(tmp_path / "staff.db")
-    with closing(sqlite3.connect(staff.place)) as connection:
+    assert (
+        staff.location == open_staff(f"sqlite:///{tmp_path}/staff.db").location == str(tmp_path / "staff.db")
+    )
+    with closing(sqlite3.connect(staff.location)) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
@@ -141,8 +143,8 @@ async def test_a_role_needs_only_its_schema_and_its_password_is_never_shown(post
     assert "permission denied for database limited" in denied
     postgres.run(url, "CREATE SCHEMA regleta_staff_personnel AUTHORIZATION hr")
     await staff.check()
-    assert staff.place.endswith("database limited, schema regleta_staff_personnel")
-    assert "s3cret" not in refused + denied + staff.place + repr(staff.store)
+    assert staff.location.endswith("database limited, schema regleta_staff_personnel")
+    assert "s3cret" not in refused + denied + staff.location + repr(staff.store)
 
 
 async def test_a_database_that_cannot_hold_every_name_is_refused(postgres, open_staff):
