@@ -4,6 +4,8 @@ A tool's schema is read into these once. The strict schema and the way back are 
 so the two cannot disagree. Forms may refer to each other in circles, and are compared by identity.
 """
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,3 +79,11 @@ def choices_in(form: Form) -> list[Choice]:
     if isinstance(form, Record):
         return list(form.fields.values())
     return [form.items] if isinstance(form, Array) else []
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def joined(texts: Iterable[str]) -> str:
+    return " ".join(dict.fromkeys(filter(None, texts)))

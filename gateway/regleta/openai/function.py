@@ -6,17 +6,142 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from regleta.openai.forms import NotStrict, Record, Schema, WrongArguments
+import pydantic_core
+
+from regleta.errors import quoted
+from regleta.openai.forms import (
+    Array,
+    Choice,
+    Encoded,
+    Form,
+    NotStrict,
+    Record,
+    Scalar,
+    Schema,
+    WrongArguments,
+    as_json,
+    is_among,
+    joined,
+)
 from regleta.openai.reading import WRAPPER, Reader
-from regleta.openai.restoring import Restorer, parse
 from regleta.openai.validating import Validator
-from regleta.openai.wording import as_json, joined
 from regleta.openai.writing import Writer
+
+_MOST_COMPARISONS = 1_000_000
+# A server that does not enforce the strict schema lets a model slip, which counts for less than being wrong.
+_SLIP, _WRONG = 1, 1000
 
 Api = Literal["responses", "chat"]
 
 _TABLES = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
 _DATA = ("default", "const", "enum", "examples")
+
+
+def parse(text: str) -> Any:
+    value = pydantic_core.from_json(text.encode(), allow_inf_nan=False)
+    pending = [value]
+    while pending:
+        if isinstance(inner := pending.pop(), dict | list):
+            pending += inner.values() if isinstance(inner, dict) else inner
+        elif inner in (float("inf"), float("-inf")):
+            raise ValueError("a number is too large")
+    return value
+
+
+class Restorer:
+    """For one call. It passes on what it does not recognise, for validation to judge."""
+
+    def __init__(self, *, keep_nulls: bool) -> None:
+        """`keep_nulls` is about the properties that may be either null or absent."""
+        self._keep_nulls = keep_nulls
+        # Without this, a union within a union would be tried an exponential number of times.
+        self._distances: dict[tuple[Form, int], int] = {}
+
+    def restore(self, form: Form, value: Any, path: str = "") -> Any:
+        if isinstance(form, Encoded) and isinstance(value, str):
+            return _decoded(form, value, path)
+        if isinstance(form, Array) and isinstance(value, list):
+            return [self._chosen(form.items, item, f"{path}[{index}]") for index, item in enumerate(value)]
+        if isinstance(form, Record) and isinstance(value, dict):
+            return self._record(form, value, path)
+        return value
+
+    def _record(self, record: Record, given: dict[str, Any], path: str) -> dict[str, Any]:
+        restored = {}
+        for name, value in given.items():
+            if (choice := record.fields.get(name)) is None:
+                restored[name] = value
+            elif value is not None or name in record.required or (self._keep_nulls and choice.takes_null):
+                restored[name] = self._chosen(choice, value, f"{path}.{name}" if path else name)
+        if record.rest is None or record.rest not in restored:
+            return restored
+        if not isinstance(rest := restored.pop(record.rest), dict):
+            raise WrongArguments(f"{record.rest} must be the JSON text of an object.")
+        if twice := rest.keys() & restored.keys():
+            raise WrongArguments(f"{record.rest} repeats {quoted(min(twice))}.")
+        return restored | rest
+
+    def _chosen(self, choice: Choice, value: Any, path: str) -> Any:
+        if not isinstance(value, str | list | dict):
+            return value
+        forms = [form for form in choice.forms if _carries(form, value)]
+        if len(forms) > 1:
+            forms = [min(forms, key=lambda form: self._distance(form, value))]
+        return self.restore(forms[0], value, path) if forms else value
+
+    def _distance(self, form: Form, value: Any) -> int:
+        """How far a value is from a form: 0 if the strict schema allows it."""
+        if (form, id(value)) not in self._distances:
+            if len(self._distances) > _MOST_COMPARISONS:
+                raise WrongArguments(
+                    "There are too many to match with the tool's unions. Send fewer at once."
+                )
+            self._distances[form, id(value)] = self._measure(form, value)
+        return self._distances[form, id(value)]
+
+    def _measure(self, form: Form, value: Any) -> int:
+        if isinstance(form, Encoded):
+            # A listed string goes before the text that would take any string.
+            return _SLIP if isinstance(value, str) or is_among(value, form.types) else _WRONG
+        if not _carries(form, value):
+            return _WRONG
+        if isinstance(form, Scalar):
+            return 0 if form.values is None or value in form.values else _WRONG
+        if isinstance(form, Array):
+            return sum(self._nearest(form.items, item) for item in value)
+        distance = _WRONG * len(value.keys() - form.fields.keys())
+        for name, choice in form.fields.items():
+            if name not in value:
+                distance += _WRONG if name in form.required else _SLIP
+            elif value[name] is not None or name in form.required:
+                distance += self._nearest(choice, value[name])
+        return distance
+
+    def _nearest(self, choice: Choice, value: Any) -> int:
+        if isinstance(value, str) and any(isinstance(form, Encoded) for form in choice.forms):
+            return 0
+        return min(self._distance(form, value) for form in choice.forms)
+
+
+def _carries(form: Form, value: Any) -> bool:
+    if isinstance(form, Scalar):
+        return is_among(value, {form.type})
+    return isinstance(value, str if isinstance(form, Encoded) else list if isinstance(form, Array) else dict)
+
+
+def _decoded(form: Encoded, text: str, path: str) -> Any:
+    try:
+        value = parse(text)
+        if is_among(value, form.types):
+            return value
+        problem = f"it is not of type {' or '.join(sorted(form.types))}"
+    except ValueError as error:
+        problem = str(error)
+    # Models often leave the quotes off a string. What opens like an object or array is broken, though.
+    if "string" in form.types and not text.lstrip().startswith(("{", "[")):
+        return text
+    hint = " A string needs its own quotes." if "string" in form.types else ""
+    raise WrongArguments(f"{quoted(path)} must be JSON text: {problem}.{hint}")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Reads a tool's JSON Schema into forms."""
 
 from collections.abc import Iterable, Iterator
+from itertools import combinations
 from typing import Any
 
-from regleta.openai import cases
 from regleta.openai.forms import (
     TYPES,
     Array,
@@ -14,16 +14,77 @@ from regleta.openai.forms import (
     Record,
     Scalar,
     Schema,
+    as_json,
+    choices_in,
+    joined,
     type_of,
 )
-from regleta.openai.limits import check_level
-from regleta.openai.overlaps import confusable
-from regleta.openai.unfolding import Case, Unfolder, part, required_by
-from regleta.openai.wording import as_json, describe, joined, quote
+from regleta.openai.unfolding import (
+    OBJECT_KEYWORDS,
+    Case,
+    Unfolder,
+    describe,
+    invites_more,
+    is_closed,
+    is_tuple,
+    part,
+    quote,
+    required_by,
+    schemas_of_property,
+    tags_of,
+    types_of,
+    values_of,
+)
+from regleta.openai.writing import check_level
 
 WRAPPER = "arguments"
 
 _OBJECT = {"type": "object"}
+
+
+def confusable(forms: list[Form], unfolder: Unfolder) -> dict[Form, frozenset[str]]:
+    """The forms that must share one JSON text, with their types.
+
+    Were `{}` allowed both as a string and as an object's text, nobody could say which was meant.
+    """
+    found: dict[Form, frozenset[str]] = {form: form.types for form in forms if isinstance(form, Encoded)}
+    alike: dict[frozenset[str] | None, list[Form]] = {}
+    for form in dict.fromkeys(forms):
+        if isinstance(form, Record | Array):
+            alike.setdefault(frozenset(form.fields) if isinstance(form, Record) else None, []).append(form)
+    for names, group in alike.items():
+        encoding = {form for form in group if len(group) > 1 and _holds_text(form, unfolder)}
+        for pair in combinations(group, 2) if encoding else ():
+            unfolder.spend(len(names or ()) + 1)
+            if encoding.intersection(pair) and not _tagged_apart(*pair):
+                found |= dict.fromkeys(pair, frozenset({"array" if names is None else "object"}))
+    if found:
+        strings = (f for f in forms if isinstance(f, Scalar) and f.type == "string" and f.values is None)
+        found |= dict.fromkeys(strings, frozenset({"string"}))
+    return found
+
+
+def _holds_text(start: Form, unfolder: Unfolder) -> bool:
+    pending, seen = [start], {start}
+    while pending:
+        inner = {form for choice in choices_in(pending.pop()) for form in choice.forms}
+        unfolder.spend(len(inner))
+        pending += inner - seen
+        seen |= inner
+    return any(isinstance(form, Encoded) for form in seen)
+
+
+def _tagged_apart(one: Form, other: Form) -> bool:
+    if not (isinstance(one, Record) and isinstance(other, Record)):
+        return False
+    tags = ((_tags(one.fields[name]), _tags(other.fields[name])) for name in one.fields)
+    return any(ours and theirs and ours.isdisjoint(theirs) for ours, theirs in tags)
+
+
+def _tags(choice: Choice) -> set[object]:
+    """The values of a field that has only listed ones."""
+    lists = [form.values for form in choice.forms if isinstance(form, Scalar) and form.values]
+    return {value for values in lists for value in values} if len(lists) == len(choice.forms) else set()
 
 
 class Reader:
@@ -38,10 +99,10 @@ class Reader:
     def read(self) -> tuple[Record, bool, str]:
         """The root; whether it is a wrapper, since a root may not be a union; and what is said of it."""
         found = self._unfolder.cases([self._root])
-        if len(found) != 1 or cases.values_of(found[0]) is not None:
+        if len(found) != 1 or values_of(found[0]) is not None:
             if (choice := self._choice([self._root, _OBJECT], 2)).forms:
                 return Record({WRAPPER: choice}, {WRAPPER}), True, ""
-        elif "object" in (cases.types_of(found[0]) or TYPES) and (record := self._record(found[0], 1)):
+        elif "object" in (types_of(found[0]) or TYPES) and (record := self._record(found[0], 1)):
             return record, False, describe(found[0], self._unfolder)
         raise NotStrict("no object satisfies its schema")
 
@@ -70,9 +131,9 @@ class Reader:
 
     def _forms(self, case: Case, level: int) -> Iterator[Form]:
         self._unfolder.spend_on(case)
-        if (values := cases.values_of(case)) is not None:
+        if (values := values_of(case)) is not None:
             yield from self._listed(values)
-        elif (types := cases.types_of(case)) is None:
+        elif (types := types_of(case)) is None:
             yield Encoded(frozenset(TYPES))
         else:
             yield from filter(None, (self._form(name, case, level) for name in types))
@@ -95,13 +156,13 @@ class Reader:
             return self._array(case, level)
         if name != "object":
             return self._scalar(name)
-        if cases.is_closed(case) or any(part(schema, "properties", dict) for schema in case):
+        if is_closed(case) or any(part(schema, "properties", dict) for schema in case):
             return self._record(case, level)
         return Encoded(frozenset({"object"}))
 
     def _array(self, case: Case, level: int) -> Array | Encoded:
         items = [schema["items"] for schema in case if schema.get("items") is not None]
-        if cases.is_tuple(case) or not self._unfolder.cases(items):
+        if is_tuple(case) or not self._unfolder.cases(items):
             return Encoded(frozenset({"array"}))
         key = frozenset(map(id, items))
         if key not in self._arrays:
@@ -113,8 +174,8 @@ class Reader:
         return self._arrays[key]
 
     def _record(self, case: Case, level: int) -> Record | None:
-        tags = cases.tags_of(case)
-        case = list({id(schema): schema for schema in case if cases.OBJECT_KEYWORDS & schema.keys()}.values())
+        tags = tags_of(case)
+        case = list({id(schema): schema for schema in case if OBJECT_KEYWORDS & schema.keys()}.values())
         key = tags | frozenset(map(id, case))
         if key in self._records:
             return self._records[key]
@@ -124,12 +185,12 @@ class Reader:
         record = self._records[key] = Record(required={*required, *tags.intersection(declared)})
         for name in dict.fromkeys(declared + required):
             self._unfolder.spend(len(case))
-            if (choice := self._choice(cases.schemas_of_property(case, name), level + 1)).forms:
+            if (choice := self._choice(schemas_of_property(case, name), level + 1)).forms:
                 record.fields[name] = choice
             elif name in record.required:
                 self._records[key] = None
                 return None
-        if cases.invites_more(case):
+        if invites_more(case):
             self._add_rest(record, case)
         return record
 

@@ -8,17 +8,50 @@ from mcp import MCPError
 
 from regleta.errors import RegletaError
 from regleta.naming import safe_name
-from regleta.openai.forms import WrongArguments
+from regleta.openai.forms import WrongArguments, as_json
 from regleta.openai.function import Api, Function
-from regleta.openai.items import Request
-from regleta.openai.outputs import text_result
-from regleta.openai.resources import LIST_RESOURCES, READ_RESOURCE, listing_result, reading_result
+from regleta.openai.items import Request, summary, text_result
+
+_PAGE_SIZE = 100
+
+LIST_RESOURCES: Mapping[str, Any] = {
+    "name": "regleta_list_resources",
+    "description": "List the documents and data that can be read by URI, and the templates of further URIs.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "offset": {
+                "type": "integer",
+                "minimum": 0,
+                "description": "The `next_offset` of the page before.",
+            }
+        },
+    },
+}
+READ_RESOURCE: Mapping[str, Any] = {
+    "name": "regleta_read_resource",
+    "description": "Read a resource: one that is listed, one that a tool linked to, or a template filled in.",
+    "inputSchema": {"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]},
+}
 
 Json = Mapping[str, Any]
 
 _LONGEST_NAME = 64
 # No limit is known for the Responses API.
 _MOST_CHAT_TOOLS = 128
+
+
+def listing_result(resources: Sequence[Mapping[str, Any]], offset: int) -> dict[str, Any]:
+    end = offset + _PAGE_SIZE
+    page = {"resources": [summary(resource) for resource in resources[offset:end]]}
+    return text_result(as_json(page | ({"next_offset": end} if end < len(resources) else {})))
+
+
+def reading_result(read: Mapping[str, Any]) -> dict[str, Any]:
+    contents = read["contents"]
+    if len(contents) == 1 and "text" in contents[0]:
+        return text_result(contents[0]["text"])
+    return {"content": [{"type": "resource", "resource": resource} for resource in contents]}
 
 
 class TooManyTools(RegletaError):

@@ -21,9 +21,8 @@ from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
 from regleta.upstream import versions
-from regleta.upstream.call import Conversation
 from regleta.upstream.notifications import Feed
-from regleta.upstream.pending_calls import PendingCalls
+from regleta.upstream.pending_calls import Conversation, PendingCalls
 from regleta.upstream.session import Session
 from regleta.upstream.supervisor import Supervisor
 from regleta.upstream.transport import LinkError, Message, NotRun, Refused

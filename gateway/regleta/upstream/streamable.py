@@ -12,6 +12,8 @@ import pydantic_core
 from regleta.mounts import trace_context
 from regleta.tasks import background
 from regleta.upstream.duplex import Pending, SharedStreamLink
+from regleta.upstream.http_client import Client, Response
+from regleta.upstream.sse import Events
 from regleta.upstream.transport import (
     TOO_LARGE,
     Headers,
@@ -23,8 +25,6 @@ from regleta.upstream.transport import (
     decode,
     is_response,
 )
-from regleta.upstream.web.client import Client, Response
-from regleta.upstream.web.events import Events
 
 _SESSION = "mcp-session-id"
 _VERSION = "mcp-protocol-version"

@@ -11,13 +11,13 @@ from mcp import MCPError
 
 from regleta.errors import CallFailed, reason
 from regleta.settings import MountConfig
+from regleta.upstream.direct_client import build_client
+from regleta.upstream.http_client import Client
 from regleta.upstream.session import Session
 from regleta.upstream.sse import open_sse
 from regleta.upstream.stdio import Tail, open_stdio
 from regleta.upstream.streamable import open_streamable
 from regleta.upstream.transport import Link, LinkError, Message, NotRun, Refused
-from regleta.upstream.web import build_client
-from regleta.upstream.web.client import Client
 
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 10

@@ -9,10 +9,22 @@ from mcp.types import INTERNAL_ERROR, INVALID_REQUEST
 from regleta.calls import Result
 from regleta.mounts.listing import Definition
 from regleta.sdk import Params, Peer, check_input_required, for_older_clients
-from regleta.upstream.call import why_not_ask
 
 MAX_ROUNDS = 20
 POLL_PAUSE = 0.25
+
+
+def why_not_ask(peer: Peer, method: str, params: Params) -> str | None:
+    if not (peer.modern or peer.can_send_request):
+        return (
+            f"The caller cannot be sent {method}: it has no session. "
+            "Set legacy_sessions = true on the gateway and connect with a session, or use stdio."
+        )
+    feature = method.partition("/")[0]
+    declared = getattr(peer.capabilities, feature, None)
+    if declared is None or (params.get("mode") == "url" and getattr(declared, "url", None) is None):
+        return f"The caller's client does not support this kind of {feature}."
+    return None
 
 
 async def answer_rounds(

@@ -11,9 +11,8 @@ from hypothesis_jsonschema import from_schema
 from jsonschema import Draft202012Validator, validators
 
 from regleta.openai.forms import Array, Encoded, Record, WrongArguments
-from regleta.openai.function import Function
+from regleta.openai.function import Function, Restorer
 from regleta.openai.reading import WRAPPER
-from regleta.openai.restoring import Restorer
 from regleta.openai.toolbox import Toolbox
 from tests.support.strict_rules import problems
 

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from regleta.openai.forms import WrongArguments
 from regleta.openai.function import Function
-from regleta.openai.patterns import matches
+from regleta.openai.validating import matches
 from tests.support.strict_rules import problems
 
 TEXT, INTEGER, NULL, MAP = ({"type": name} for name in ("string", "integer", "null", "object"))

@@ -15,10 +15,12 @@ import pytest
 import uvicorn
 
 from regleta.settings import MountConfig
+from regleta.upstream import direct_client as pool
+from regleta.upstream import http_client as client
+from regleta.upstream import sse as events
+from regleta.upstream.direct_client import DirectClient, build_client
+from regleta.upstream.sse import Events
 from regleta.upstream.transport import LinkError, NotRun, Refused
-from regleta.upstream.web import build_client, client, events, pool
-from regleta.upstream.web.direct import DirectClient
-from regleta.upstream.web.events import Events
 from tests.support.mounting import free_port
 from tests.support.requirements import program
 

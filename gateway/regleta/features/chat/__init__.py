@@ -36,11 +36,8 @@ def chat(
     if not find_spec("openai"):
         raise RegletaError("`regleta chat` needs the openai package. Run `pip install openai`.")
     from regleta.cli.connection import Target, connect
-    from regleta.features.chat.completions import CompletionsApi
-    from regleta.features.chat.conversation import Conversation
-    from regleta.features.chat.endpoint import Endpoint
-    from regleta.features.chat.responses import ResponsesApi
-    from regleta.features.chat.terminal import Screen, piped_question, typed_questions
+    from regleta.features.chat.conversation import Conversation, Screen, piped_question, typed_questions
+    from regleta.features.chat.model import CompletionsApi, Endpoint, ResponsesApi
     from regleta.settings import load_settings
 
     endpoint = Endpoint(load_settings(config).variables, model)

@@ -11,8 +11,7 @@ def new_plugin(
     name: Annotated[str, typer.Argument(help="The plugin's name, which starts its tools' names.")],
 ) -> None:
     """Write a plugin package, with tests, in the new folder regleta-NAME."""
-    from regleta.features.scaffold.names import check_name
-    from regleta.features.scaffold.writing import next_steps, write_package
+    from regleta.features.scaffold.package import check_name, next_steps, write_package
 
     commands = getattr(context.find_root().command, "commands", {})
     check_name(name, commands)

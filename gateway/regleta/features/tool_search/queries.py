@@ -5,8 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from regleta.features.tool_search.documents import pairs_of
-from regleta.features.tool_search.words import ENGLISH, Stems, is_fragment, is_grammar, language_of, words
+from regleta.features.tool_search.words import (
+    ENGLISH,
+    Stems,
+    is_fragment,
+    is_grammar,
+    language_of,
+    pairs_of,
+    words,
+)
 
 # Courtesy and filler. They still count a little, as a tool may be called `help` or `greet`.
 _SMALL_TALK = """actually afternoon already always anyone anything anyway appreciate awesome basically bit

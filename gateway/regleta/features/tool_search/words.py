@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
@@ -91,6 +92,11 @@ def language_of(words: Sequence[str]) -> str:
 
 def is_grammar(word: str, language: str) -> bool:
     return word in _GRAMMAR_WORDS[ENGLISH] or word in _GRAMMAR_WORDS.get(language, ())
+
+
+def pairs_of(stems: list[str]) -> list[str]:
+    """In either order, so that "issue list" finds `list_issues`."""
+    return [" ".join(sorted(pair)) for pair in pairwise(stems)]
 
 
 class Stems:

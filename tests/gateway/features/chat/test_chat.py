@@ -244,7 +244,7 @@ def test_a_wrong_variable_is_named(chat, monkeypatch, variable, value, message):
 
 
 def test_a_missing_key_or_package_is_named(chat, monkeypatch):
-    from regleta.features.chat.endpoint import Endpoint
+    from regleta.features.chat.model import Endpoint
 
     with pytest.raises(RegletaError, match="Set OPENAI_API_KEY"):
         Endpoint({"OPENAI_API_KEY": ""}, None)

@@ -10,8 +10,7 @@ from anyio.abc import TaskGroup
 
 from regleta.errors import LIMITED, UNAVAILABLE, CallFailed, reason
 from regleta.features.clients.bridge.endpoint import Endpoint, Message
-from regleta.features.clients.bridge.legacy import Legacy
-from regleta.features.clients.bridge.modern import Modern, is_modern
+from regleta.features.clients.bridge.versions import Legacy, Modern, is_modern
 from regleta.logs import printable
 from regleta.transports.messages import BadMessage
 from regleta.transports.stdio import Wire, lines_of, message_in, write_line

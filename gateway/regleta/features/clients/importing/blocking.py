@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from regleta.errors import RegletaError
-from regleta.features.clients.connecting.clients import CLIENTS
-from regleta.features.clients.importing.clients import Server, as_list, as_object, read_document
+from regleta.features.clients.importing.servers import Server, as_list, as_object, read_document
+from regleta.features.clients.known import CLIENTS
 
 _DENY_LISTS = ("mcp.excluded", "excludeMCPServers", "disabledMcpServers", "disabledMcpjsonServers")
 _ALLOW_LISTS = ("mcp.allowed", "allowMCPServers")

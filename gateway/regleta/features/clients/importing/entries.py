@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from regleta.errors import RegletaError, quoted
-from regleta.features.clients.importing.clients import URL_KEYS, Server, as_object
 from regleta.features.clients.importing.launching import (
     OUR_VARIABLE,
     inherited,
     relative_paths,
     split_command,
 )
+from regleta.features.clients.importing.servers import URL_KEYS, Server, as_object
 from regleta.features.clients.importing.values import Values, literal
 from regleta.settings import MountConfig, files
 from regleta.settings.credentials import names_a_secret, secret_spans, with_flags

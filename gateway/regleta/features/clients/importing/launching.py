@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from regleta.errors import RegletaError
-from regleta.features.clients.importing.clients import Server, as_object
+from regleta.features.clients.importing.servers import Server, as_object
 from regleta.settings.credentials import names_a_secret
 
 OUR_VARIABLE = re.compile(r"REGLETA_.*|MCP_.*_(?:SECRET|SETTING)")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from regleta.features.clients.importing.clients import Server, Syntax
+from regleta.features.clients.importing.servers import Server, Syntax
 from regleta.settings import files
 from regleta.settings.credentials import Span, after_scheme, names_a_secret, secret_spans
 

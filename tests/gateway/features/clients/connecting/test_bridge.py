@@ -14,7 +14,7 @@ from mcp import Client, StdioServerParameters
 from mcp.shared import inbound
 
 from regleta.errors import DENIED, UNAVAILABLE
-from regleta.features.clients.bridge.modern import _encoded
+from regleta.features.clients.bridge.versions import _encoded
 from tests.support.clients import ERAS, choose_green, error_of, text_of, until
 from tests.support.installing import install_plugin
 from tests.support.processes import PROJECT, REGLETA, eventually, serving
@@ -216,7 +216,7 @@ def test_the_bridge_outlives_a_restart_and_repeats_no_call(shared, start_gateway
 
 def test_the_bridge_loads_neither_the_sdk_nor_the_gateway():
     heavy = "{'mcp', 'sqlalchemy', 'regleta.runtime'}"
-    code = f"import sys, regleta.cli, regleta.transports.bridge; print({heavy} & sys.modules.keys())"
+    code = f"import sys, regleta.cli, regleta.features.clients.bridge; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from regleta.errors import RegletaError
-from regleta.features.clients.connecting.clients import CLIENTS
+from regleta.features.clients.known import CLIENTS
 from tests.support.clients import text_of, tool_names
 
 KEY = "a-fictional-key-for-ana"

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regleta.errors import RegletaError
-from regleta.features.clients.connecting.clients import CLIENTS
-from regleta.features.clients.connecting.json_editing import with_value
-from regleta.features.clients.connecting.merging import merge_into
-from regleta.features.clients.importing import jsonc
+from regleta.features.clients import jsonc
+from regleta.features.clients.connect import merge_into
+from regleta.features.clients.jsonc import with_value
+from regleta.features.clients.known import CLIENTS
 
 ENTRY = {"url": "http://127.0.0.1:3001/mcp"}
 JSON_BEFORE = """\

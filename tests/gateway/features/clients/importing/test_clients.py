@@ -9,8 +9,8 @@ import pytest
 import tomlkit
 
 from regleta.errors import RegletaError
-from regleta.features.clients.connecting.clients import CLIENTS
 from regleta.features.clients.importing.merging import import_file
+from regleta.features.clients.known import CLIENTS
 from regleta.settings import load_settings
 
 URL = "https://example.com/mcp"

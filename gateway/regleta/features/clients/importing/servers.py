@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from regleta.errors import RegletaError
-from regleta.features.clients.connecting.clients import CLIENTS
-from regleta.features.clients.importing import jsonc
+from regleta.features.clients import jsonc
+from regleta.features.clients.known import CLIENTS
 from regleta.settings.files import parse_toml, plain_lines, read_text
 
 URL_KEYS = ("httpUrl", "url", "serverUrl")

@@ -1,20 +1,135 @@
-"""A small HTTP/1.1 client for one origin: headers, cookies and redirects. It never retries."""
+"""The HTTP client of one mount. It carries nothing of a caller's.
 
+httpx2 spends several times as much on a request as the rest of the gateway does on a call, so it serves
+only the mounts that need more than `DirectClient` does.
+"""
+
+import asyncio
 import base64
 import re
-from contextlib import aclosing
+import socket
+import ssl
+import time
+from asyncio.staggered import staggered_race
+from contextlib import ExitStack, aclosing
+from functools import partial
+from typing import Any
+from urllib.request import getproxies
 
 import httpx2
 
+from regleta import __version__
+from regleta.hosts import is_loopback
+from regleta.settings import MountConfig
+from regleta.upstream.direct_connection import Arriving, Connection
+from regleta.upstream.http_client import (
+    CONNECT_TIMEOUT,
+    KEEP_ALIVE,
+    MAX_REDIRECTS,
+    Client,
+    GeneralClient,
+    Response,
+    failed_as_a_get,
+    unpacked,
+    unreachable,
+)
 from regleta.upstream.transport import Headers, LinkError, NotRun, Refused
-from regleta.upstream.web.arriving import Arriving
-from regleta.upstream.web.client import MAX_REDIRECTS, Client, Response, failed_as_a_get
-from regleta.upstream.web.general import unpacked
-from regleta.upstream.web.pool import Pool
+
+_NEXT_ADDRESS_AFTER = 0.25
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _SAME_METHOD = (307, 308)
 _CONTROL = re.compile(rb"[\0-\x08\n-\x1f\x7f]")
+
+_ABOUT_THE_WIRE = ("accept-encoding", "connection", "content-length", "transfer-encoding")
+
+
+class Pool:
+    def __init__(self, url: httpx2.URL, tls: ssl.SSLContext | None, most_idle: int) -> None:
+        self._url = url
+        self._tls = tls
+        self._most_idle = most_idle
+        self._open: set[Connection] = set()
+        self._idle_until: dict[Connection, float] = {}
+        self._sweep: asyncio.TimerHandle | None = None
+        self._closed = False
+
+    def idle_connection(self) -> Connection | None:
+        """The last one used, so that those which a burst left over expire."""
+        while self._idle_until:
+            connection, until = self._idle_until.popitem()
+            if time.monotonic() < until and connection.is_usable():
+                return connection
+            connection.close()
+        return None
+
+    async def new_connection(self) -> Connection:
+        host = self._url.raw_host.decode()
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                _, connection = await asyncio.get_running_loop().create_connection(
+                    partial(Connection, self._keep, self._forget),
+                    sock=await _dial(host, self._url.port or (443 if self._tls else 80)),
+                    ssl=self._tls,
+                    server_hostname=host if self._tls else None,
+                )
+        except (OSError, UnicodeError) as error:
+            raise unreachable(self._url, error) from None
+        if self._closed or connection.is_closed():
+            connection.close()
+            raise NotRun("The connection was closed as soon as it was made.")
+        self._open.add(connection)
+        return connection
+
+    def close(self) -> None:
+        self._closed = True
+        if self._sweep:
+            self._sweep.cancel()
+        for connection in list(self._open):
+            connection.close()
+
+    def _keep(self, connection: Connection) -> None:
+        if len(self._idle_until) >= self._most_idle:
+            connection.close()
+            return
+        self._idle_until[connection] = time.monotonic() + KEEP_ALIVE
+        if self._sweep is None:
+            self._close_expired()
+
+    def _forget(self, connection: Connection) -> None:
+        self._open.discard(connection)
+        self._idle_until.pop(connection, None)
+
+    def _close_expired(self) -> None:
+        now = time.monotonic()
+        for connection in [it for it, until in self._idle_until.items() if until <= now]:
+            connection.close()
+        loop = asyncio.get_running_loop()
+        self._sweep = loop.call_later(KEEP_ALIVE, self._close_expired) if self._idle_until else None
+
+
+async def _dial(host: str, port: int) -> socket.socket:
+    """Races the host's addresses, as uvloop does not: one that never answers must not hide the others."""
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    with ExitStack() as connected:  # A race that is cancelled just after it is won drops its winner.
+        attempts = [partial(_reach, family, address, connected) for family, *_, address in found]
+        reached, _, errors = await staggered_race(attempts, _NEXT_ADDRESS_AFTER)
+        if not isinstance(reached, socket.socket):
+            raise errors[-1] or OSError()
+        connected.pop_all()
+    return reached
+
+
+async def _reach(family: int, address: Any, connected: ExitStack) -> socket.socket:
+    # asyncio turns Nagle's delay off only for a socket that names its protocol.
+    reaching = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        reaching.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(reaching, address)
+    except BaseException:
+        reaching.close()
+        raise
+    return connected.enter_context(reaching)
 
 
 class DirectClient(Client):
@@ -121,3 +236,15 @@ def _own_lines(url: httpx2.URL, configured: httpx2.Headers) -> dict[str, str]:
 
 def _without_slash(url: httpx2.URL) -> tuple[str, bytes]:
     return url.path.rstrip("/"), url.query
+
+
+def build_client(config: MountConfig) -> Client:
+    """It reads certificates, so call it in a thread."""
+    url = httpx2.URL(config.url or "")
+    headers = httpx2.Headers({"User-Agent": f"regleta/{__version__}"})
+    headers.update(config.headers)
+    trust_env = not is_loopback(url.host)
+    proxied = trust_env and not getproxies().keys().isdisjoint((url.scheme, "all"))
+    if config.oauth or proxied or any(name in headers for name in _ABOUT_THE_WIRE):
+        return GeneralClient(url, headers, config.oauth, trust_env=trust_env)
+    return DirectClient(url, headers, config.max_concurrency, trust_env=trust_env)

@@ -5,6 +5,7 @@ They are blanked, which keeps every position true. A JSON5 parser would read "C:
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,10 @@ from regleta.settings.files import BACKSLASH_FIX, slip_in
 _STRING = r'("(?:[^"\\\n]++|\\.)*+"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
+
+
+_GAP = re.compile(r"[\s,:]*")
+_INDENT = re.compile(r'^[ \t]+(?=")', re.MULTILINE)
 
 
 def parse(text: str, file: Path) -> Any:
@@ -64,3 +69,48 @@ def comments_in(text: str) -> list[str]:
 
 def _blanked(extra: re.Pattern[str], text: str) -> str:
     return extra.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
+
+
+def with_value(text: str, path: Sequence[str], value: Any) -> str:
+    """`text` is a valid object, which may have comments and trailing commas."""
+    uncommented = without_comments(text)
+    plain = without_trailing_commas(uncommented)
+    step = found[0] if (found := _INDENT.search(plain)) else "  "
+    start, depth = plain.index("{"), 0
+    while True:
+        members, close = _members(plain, start)
+        name, depth = path[depth], depth + 1
+        if name not in members or depth == len(path) or plain[members[name][0]] != "{":
+            break
+        start = members[name][0]
+    for outer in reversed(path[depth:]):
+        value = {outer: value}
+    margin = "\n" + step * depth
+    spelt = json.dumps(value, indent=step, ensure_ascii=False).replace("\n", margin)
+    if name in members:
+        start, end = members[name]
+        comments = "".join(margin + step + comment for comment in comments_in(text[start:end]))
+        return text[:start] + spelt[0] + comments + spelt[1:] + text[end:]
+    last = len(uncommented[:close].rstrip())
+    comma = "" if uncommented[last - 1] in "{," else ","
+    remarks = text[last:close].rstrip()
+    member = f"{margin}{json.dumps(name)}: {spelt}{margin.removesuffix(step)}"
+    return text[:last] + comma + remarks + member + text[close:]
+
+
+def _members(plain: str, start: int) -> tuple[dict[str, tuple[int, int]], int]:
+    """Where each value of the object at `start` lies, and where the object closes."""
+    decode = json.JSONDecoder().raw_decode
+    members = {}
+    position = _skip(plain, start + 1)
+    while plain[position] != "}":
+        name, position = decode(plain, position)
+        begin = _skip(plain, position)
+        members[name] = (begin, decode(plain, begin)[1])
+        position = _skip(plain, members[name][1])
+    return members, position
+
+
+def _skip(plain: str, position: int) -> int:
+    gap = _GAP.match(plain, position)
+    return gap.end() if gap else position

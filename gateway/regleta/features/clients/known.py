@@ -1,4 +1,4 @@
-"""Where each client keeps the user's own servers, and how it spells one."""
+"""The clients that Regleta knows: where each keeps the user's own servers, and how it spells one."""
 
 import os
 import sys

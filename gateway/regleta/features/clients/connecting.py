@@ -21,9 +21,8 @@ def connect(
     config: options.Config = None,
 ) -> None:
     """Print the config that connects a client to this gateway."""
-    from regleta.features.clients.connecting.clients import CLIENTS
-    from regleta.features.clients.connecting.entries import Planner
-    from regleta.features.clients.connecting.merging import merge_into, rendered
+    from regleta.features.clients.connect import Planner, merge_into, rendered
+    from regleta.features.clients.known import CLIENTS
     from regleta.logs import printable
     from regleta.settings import load_settings
 

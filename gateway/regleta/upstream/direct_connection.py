@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection, which carries one request at a time."""
 
 import asyncio
+import re
 import select
 import sys
 from collections.abc import Callable
@@ -10,10 +11,101 @@ import httptools
 import httpx2
 
 from regleta.errors import reason
-from regleta.upstream.web.arriving import Arriving
-from regleta.upstream.web.heads import Heads
+from regleta.upstream.http_client import Response, broken
+
+_MAX_UNREAD_BYTES = 256 * 1024
+
+_END = re.compile(rb"\n\r?\n")
+_LENGTH = re.compile(rb"^content-length:(.*)\n", re.IGNORECASE | re.MULTILINE)
 
 MAX_HEAD_BYTES = 100 * 1024
+
+
+class Arriving(Response):
+    def __init__(self, url: httpx2.URL, transport: asyncio.Transport) -> None:
+        self.url = url
+        self.status = 0
+        self.headers = {}
+        self.cookies: list[bytes] = []
+        self._transport: asyncio.Transport | None = transport  # Until the end: then it may be another's.
+        self._unread = bytearray()
+        self._failure: str | None = None
+        self._waiter: asyncio.Future[None] | None = None
+
+    async def head(self) -> None:
+        while not self.status:
+            await self._more()
+
+    async def read(self) -> bytes:
+        while not self._unread and (self._transport or self._failure):
+            await self._more()
+        part = bytes(self._unread)
+        self._unread.clear()
+        if self._transport and len(part) > _MAX_UNREAD_BYTES:
+            self._transport.resume_reading()
+        self.all_read = not (self._transport or self._failure)
+        return part
+
+    async def aclose(self) -> None:
+        if self._transport:
+            self._transport.abort()
+
+    def add(self, part: bytes) -> None:
+        self._unread += part
+        if self._transport and len(self._unread) > _MAX_UNREAD_BYTES:
+            self._transport.pause_reading()
+
+    def end(self, failure: str | None = None) -> None:
+        if self._transport and not failure and len(self._unread) > _MAX_UNREAD_BYTES:
+            self._transport.resume_reading()
+        self._transport, self._failure = None, failure
+        self._wake()
+
+    def went_on(self) -> None:
+        """More has arrived, but not the end."""
+        # Servers write the head and the body apart, and a part of JSON is not worth waking the reader.
+        is_json = self.status == 200 and self.headers.get(b"content-type", b"").startswith(
+            b"application/json"
+        )
+        if not is_json or len(self._unread) > _MAX_UNREAD_BYTES:
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _more(self) -> asyncio.Future[None]:
+        if self._failure:
+            raise broken(self.url, self._failure)
+        self._waiter = asyncio.Future()
+        return self._waiter
+
+
+class Heads:
+    def __init__(self) -> None:
+        self._held = bytearray()
+
+    def take(self, data: bytes) -> tuple[bytes, bytes]:
+        """A head and what follows it, or nothing until it is whole."""
+        searched = max(len(self._held) - 2, 0)
+        self._held += data if self._held else data.lstrip(b"\r\n")
+        if not b"HTTP/".startswith(self._held[:5]):
+            cut = len(self._held)  # The parser says at once what is wrong with it.
+        elif end := _END.search(self._held, searched):
+            cut = end.end()
+        else:
+            return b"", b""
+        whole, self._held = bytes(self._held), bytearray()
+        return _with_one_length(whole[:cut]), whole[cut:]
+
+
+def _with_one_length(head: bytes) -> bytes:
+    """A proxy may add its own. Lengths that disagree stay, for the parser to refuse."""
+    lengths = [length.strip() for length in b",".join(_LENGTH.findall(head)).split(b",")]
+    if len(lengths) == 1 or len(set(lengths)) > 1:
+        return head
+    status, _, fields = _LENGTH.sub(b"", head).partition(b"\n")
+    return b"%b\ncontent-length: %b\r\n%b" % (status, lengths[0], fields)
 
 
 class Connection(asyncio.Protocol):
