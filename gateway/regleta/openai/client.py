@@ -103,6 +103,7 @@ async def _result(answer: Awaitable[BaseModel]) -> Json:
 
 
 async def _every_page(fetch: Callable[..., Awaitable[BaseModel]], field: str) -> list[Json]:
+    """Unlike a mount's listing, it fails on a cursor that repeats: a program has no log to be warned in."""
     found: list[Json] = []
     cursors: set[str] = set()
     params = cursor = None

@@ -22,6 +22,41 @@ _ALIASES = {"image/jpg": "image/jpeg", "audio/x-wav": "audio/wav", "audio/mp3": 
 _TEXT_ENDINGS = ("json", "xml", "yaml")
 
 
+@dataclass(frozen=True)
+class Request:
+    api: Api
+    id: str
+    name: str
+    arguments: str
+
+    @classmethod
+    def of(cls, item: object) -> Self:
+        fields = item.model_dump(warnings=False) if isinstance(item, BaseModel) else item
+        if isinstance(fields, Mapping):
+            api: Api = "chat" if "function" in fields else "responses"
+            function = fields.get("function", fields)
+            call_id = fields.get("id" if api == "chat" else "call_id")
+            is_call = fields.get("type") in (None, "function", "function_call") and isinstance(
+                function, Mapping
+            )
+            if is_call and isinstance(call_id, str) and isinstance(name := function.get("name"), str):
+                # Some compatible servers give the arguments already parsed.
+                given = function.get("arguments")
+                given = {} if given is None else given
+                return cls(api, call_id, name, given if isinstance(given, str) else as_json(given))
+        raise RegletaError(
+            "Expected a function_call item, with call_id, name and arguments, "
+            "or a tool call, with id, function.name and function.arguments."
+        )
+
+    def answer(self, result: Mapping[str, Any]) -> dict[str, Any]:
+        """`result` is an MCP tool result."""
+        output = output_of(result, with_media=self.api == "responses")
+        if self.api == "chat":
+            return {"role": "tool", "tool_call_id": self.id, "content": output}
+        return {"type": "function_call_output", "call_id": self.id, "output": output}
+
+
 def text_result(text: str, *, failed: bool = False) -> dict[str, Any]:
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
@@ -78,38 +113,3 @@ def _media(data: str, stated_type: str | None, with_media: bool, uri: str = "") 
         return {"type": "input_file", "filename": f"{name}.pdf", "file_data": f"data:{kind};base64,{data}"}
     size = len(data.rstrip("=")) * 3 // 4
     return f"[{uri and uri + ': '}{kind}, {size:,} bytes, which this API cannot show]"
-
-
-@dataclass(frozen=True)
-class Request:
-    api: Api
-    id: str
-    name: str
-    arguments: str
-
-    @classmethod
-    def of(cls, item: object) -> Self:
-        fields = item.model_dump(warnings=False) if isinstance(item, BaseModel) else item
-        if isinstance(fields, Mapping):
-            api: Api = "chat" if "function" in fields else "responses"
-            function = fields.get("function", fields)
-            call_id = fields.get("id" if api == "chat" else "call_id")
-            is_call = fields.get("type") in (None, "function", "function_call") and isinstance(
-                function, Mapping
-            )
-            if is_call and isinstance(call_id, str) and isinstance(name := function.get("name"), str):
-                # Some compatible servers give the arguments already parsed.
-                given = function.get("arguments")
-                given = {} if given is None else given
-                return cls(api, call_id, name, given if isinstance(given, str) else as_json(given))
-        raise RegletaError(
-            "Expected a function_call item, with call_id, name and arguments, "
-            "or a tool call, with id, function.name and function.arguments."
-        )
-
-    def answer(self, result: Mapping[str, Any]) -> dict[str, Any]:
-        """`result` is an MCP tool result."""
-        output = output_of(result, with_media=self.api == "responses")
-        if self.api == "chat":
-            return {"role": "tool", "tool_call_id": self.id, "content": output}
-        return {"type": "function_call_output", "call_id": self.id, "output": output}

@@ -42,51 +42,6 @@ WRAPPER = "arguments"
 _OBJECT = {"type": "object"}
 
 
-def confusable(forms: list[Form], unfolder: Unfolder) -> dict[Form, frozenset[str]]:
-    """The forms that must share one JSON text, with their types.
-
-    Were `{}` allowed both as a string and as an object's text, nobody could say which was meant.
-    """
-    found: dict[Form, frozenset[str]] = {form: form.types for form in forms if isinstance(form, Encoded)}
-    alike: dict[frozenset[str] | None, list[Form]] = {}
-    for form in dict.fromkeys(forms):
-        if isinstance(form, Record | Array):
-            alike.setdefault(frozenset(form.fields) if isinstance(form, Record) else None, []).append(form)
-    for names, group in alike.items():
-        encoding = {form for form in group if len(group) > 1 and _holds_text(form, unfolder)}
-        for pair in combinations(group, 2) if encoding else ():
-            unfolder.spend(len(names or ()) + 1)
-            if encoding.intersection(pair) and not _tagged_apart(*pair):
-                found |= dict.fromkeys(pair, frozenset({"array" if names is None else "object"}))
-    if found:
-        strings = (f for f in forms if isinstance(f, Scalar) and f.type == "string" and f.values is None)
-        found |= dict.fromkeys(strings, frozenset({"string"}))
-    return found
-
-
-def _holds_text(start: Form, unfolder: Unfolder) -> bool:
-    pending, seen = [start], {start}
-    while pending:
-        inner = {form for choice in choices_in(pending.pop()) for form in choice.forms}
-        unfolder.spend(len(inner))
-        pending += inner - seen
-        seen |= inner
-    return any(isinstance(form, Encoded) for form in seen)
-
-
-def _tagged_apart(one: Form, other: Form) -> bool:
-    if not (isinstance(one, Record) and isinstance(other, Record)):
-        return False
-    tags = ((_tags(one.fields[name]), _tags(other.fields[name])) for name in one.fields)
-    return any(ours and theirs and ours.isdisjoint(theirs) for ours, theirs in tags)
-
-
-def _tags(choice: Choice) -> set[object]:
-    """The values of a field that has only listed ones."""
-    lists = [form.values for form in choice.forms if isinstance(form, Scalar) and form.values]
-    return {value for values in lists for value in values} if len(lists) == len(choice.forms) else set()
-
-
 class Reader:
     def __init__(self, root: Schema) -> None:
         self._root = root
@@ -113,7 +68,7 @@ class Reader:
         choice = Choice()
         if found:
             choice.description = describe((s for s in found[0] if id(s) in shared), self._unfolder)
-        as_text = confusable([form for form, _ in offered], self._unfolder)
+        as_text = _ambiguous([form for form, _ in offered], self._unfolder)
         types: set[str] = set()
         quoted, remarks = [], []
         for form, case in offered:
@@ -206,3 +161,48 @@ class Reader:
         )
         said = f"JSON text: an object with any further properties{matching and ', matching '}{matching}."
         record.fields[record.rest] = Choice({Encoded(frozenset({"object"})): said})
+
+
+def _ambiguous(forms: list[Form], unfolder: Unfolder) -> dict[Form, frozenset[str]]:
+    """The members of a union that could not be told apart, so share one JSON text, with their types.
+
+    Were `{}` allowed both as a string and as an object's text, nobody could say which was meant.
+    """
+    found: dict[Form, frozenset[str]] = {form: form.types for form in forms if isinstance(form, Encoded)}
+    alike: dict[frozenset[str] | None, list[Form]] = {}
+    for form in dict.fromkeys(forms):
+        if isinstance(form, Record | Array):
+            alike.setdefault(frozenset(form.fields) if isinstance(form, Record) else None, []).append(form)
+    for names, group in alike.items():
+        encoding = {form for form in group if len(group) > 1 and _holds_text(form, unfolder)}
+        for pair in combinations(group, 2) if encoding else ():
+            unfolder.spend(len(names or ()) + 1)
+            if encoding.intersection(pair) and not _tagged_apart(*pair):
+                found |= dict.fromkeys(pair, frozenset({"array" if names is None else "object"}))
+    if found:
+        strings = (f for f in forms if isinstance(f, Scalar) and f.type == "string" and f.values is None)
+        found |= dict.fromkeys(strings, frozenset({"string"}))
+    return found
+
+
+def _holds_text(start: Form, unfolder: Unfolder) -> bool:
+    pending, seen = [start], {start}
+    while pending:
+        inner = {form for choice in choices_in(pending.pop()) for form in choice.forms}
+        unfolder.spend(len(inner))
+        pending += inner - seen
+        seen |= inner
+    return any(isinstance(form, Encoded) for form in seen)
+
+
+def _tagged_apart(one: Form, other: Form) -> bool:
+    if not (isinstance(one, Record) and isinstance(other, Record)):
+        return False
+    tags = ((_tags(one.fields[name]), _tags(other.fields[name])) for name in one.fields)
+    return any(ours and theirs and ours.isdisjoint(theirs) for ours, theirs in tags)
+
+
+def _tags(choice: Choice) -> set[object]:
+    """The values of a field that has only listed ones."""
+    lists = [form.values for form in choice.forms if isinstance(form, Scalar) and form.values]
+    return {value for values in lists for value in values} if len(lists) == len(choice.forms) else set()

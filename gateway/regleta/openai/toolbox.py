@@ -12,8 +12,9 @@ from regleta.openai.forms import WrongArguments, as_json
 from regleta.openai.function import Api, Function
 from regleta.openai.items import Request, summary, text_result
 
-_PAGE_SIZE = 100
+_RESOURCES_PER_PAGE = 100
 
+# Function calling has no notion of resources, so two tools stand for them.
 LIST_RESOURCES: Mapping[str, Any] = {
     "name": "regleta_list_resources",
     "description": "List the documents and data that can be read by URI, and the templates of further URIs.",
@@ -39,19 +40,6 @@ Json = Mapping[str, Any]
 _LONGEST_NAME = 64
 # No limit is known for the Responses API.
 _MOST_CHAT_TOOLS = 128
-
-
-def listing_result(resources: Sequence[Mapping[str, Any]], offset: int) -> dict[str, Any]:
-    end = offset + _PAGE_SIZE
-    page = {"resources": [summary(resource) for resource in resources[offset:end]]}
-    return text_result(as_json(page | ({"next_offset": end} if end < len(resources) else {})))
-
-
-def reading_result(read: Mapping[str, Any]) -> dict[str, Any]:
-    contents = read["contents"]
-    if len(contents) == 1 and "text" in contents[0]:
-        return text_result(contents[0]["text"])
-    return {"content": [{"type": "resource", "resource": resource} for resource in contents]}
 
 
 class TooManyTools(RegletaError):
@@ -107,9 +95,9 @@ class Toolbox:
 async def run(function: Function, request: Request, source: Source) -> Json:
     arguments = await to_thread.run_sync(function.arguments, request.arguments, abandon_on_cancel=True)
     if function.tool is LIST_RESOURCES:
-        return listing_result(await source.list_resources(), int(arguments.get("offset", 0)))
+        return _listing_result(await source.list_resources(), int(arguments.get("offset", 0)))
     if function.tool is READ_RESOURCE:
-        return reading_result(await source.read_resource(arguments["uri"]))
+        return _reading_result(await source.read_resource(arguments["uri"]))
     return await source.call_tool(function.tool["name"], arguments)
 
 
@@ -123,3 +111,16 @@ def _names(tools: Sequence[Json]) -> list[str]:
             seed += f" {index}"
         names.append(name)
     return names
+
+
+def _listing_result(resources: Sequence[Mapping[str, Any]], offset: int) -> dict[str, Any]:
+    end = offset + _RESOURCES_PER_PAGE
+    page = {"resources": [summary(resource) for resource in resources[offset:end]]}
+    return text_result(as_json(page | ({"next_offset": end} if end < len(resources) else {})))
+
+
+def _reading_result(read: Mapping[str, Any]) -> dict[str, Any]:
+    contents = read["contents"]
+    if len(contents) == 1 and "text" in contents[0]:
+        return text_result(contents[0]["text"])
+    return {"content": [{"type": "resource", "resource": resource} for resource in contents]}

@@ -1,4 +1,7 @@
-"""`$ref`, `allOf`, `anyOf` and `oneOf`, multiplied out into a list of plain cases."""
+"""`$ref`, `allOf`, `anyOf` and `oneOf`, multiplied out into plain cases, and what each case says.
+
+What a strict schema may not say in keywords is said in its descriptions.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -220,7 +223,7 @@ def describe(schemas: Iterable[Schema], unfolder: Unfolder) -> str:
                 if keyword not in ("default", "examples"):
                     rules.append(value)
     stated = ", where ".join([", ".join(dict.fromkeys(moved)), *_targets(rules, unfolder)])
-    return _paid(joined([*texts, stated and f"({stated})"]), unfolder)
+    return _charged(joined([*texts, stated and f"({stated})"]), unfolder)
 
 
 def quote(case: Case, unfolder: Unfolder) -> str:
@@ -228,7 +231,7 @@ def quote(case: Case, unfolder: Unfolder) -> str:
     parts = [kept for schema in case if (kept := {k: v for k, v in schema.items() if k not in _UNQUOTED})]
     if not parts:
         return ""
-    text = _paid(as_json(parts[0] if len(parts) == 1 else {"allOf": parts}), unfolder)
+    text = _charged(as_json(parts[0] if len(parts) == 1 else {"allOf": parts}), unfolder)
     return ", where ".join([text, *_targets(parts, unfolder)])
 
 
@@ -239,7 +242,7 @@ def _targets(schemas: list[Any], unfolder: Unfolder) -> Iterator[str]:
         if (reference := pending.pop()) not in seen:
             seen.add(reference)
             target = unfolder.target(reference)
-            yield _paid(f"{reference} is {as_json(target)}", unfolder)
+            yield _charged(f"{reference} is {as_json(target)}", unfolder)
             pending += _references(target)
 
 
@@ -254,6 +257,6 @@ def _references(schema: Any) -> Iterator[str]:
                 yield reference
 
 
-def _paid(text: str, unfolder: Unfolder) -> str:
+def _charged(text: str, unfolder: Unfolder) -> str:
     unfolder.spend(len(text) // _CHARACTERS_TO_A_STEP)
     return text

@@ -22,8 +22,8 @@ from referencing import Registry
 
 from regleta.openai.forms import Schema
 
-_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
-_LONGEST = 2000
+_PATTERN_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
+_LONGEST_PATTERN = 2000
 
 _MOST_STEPS = 50_000
 _MOST_SECONDS = 2
@@ -32,41 +32,6 @@ _LONGEST_PROBLEM = 300
 _NEGATING = frozenset({"not", "oneOf", "then", "else", "contains"})
 
 Errors = Iterator[ValidationError]
-
-
-def matches(pattern: str, text: str) -> bool | None:
-    """None if it takes a backtracking engine to know."""
-    if len(pattern) > _LONGEST or (conditions := _compiled(pattern)) is None:
-        return None
-    return all(condition.isinstance_python(text) == wanted for condition, wanted in conditions)
-
-
-@lru_cache(maxsize=256)
-def _compiled(pattern: str) -> list[tuple[SchemaValidator, bool]] | None:
-    # To Rust, and to no server, `\<` and `\>` are the edges of a word.
-    pattern = re.sub(r"\\([<>])|(\\.)", r"\1\2", pattern)
-    try:
-        return [
-            (SchemaValidator(core_schema.str_schema(pattern=part, regex_engine="rust-regex")), wanted)
-            for part, wanted in _conditions(pattern)
-        ]
-    except (SchemaError, UnicodeError):
-        return None
-
-
-def _conditions(pattern: str) -> list[tuple[str, bool]]:
-    """`^(?=a)(?!b)c`, the usual use of lookaheads, as three patterns that must match or must not."""
-    conditions, start, depth = [], 1, 0
-    for token in _TOKEN.finditer(pattern) if pattern.startswith("^") else ():
-        depth += (token[0] == "(") - (token[0] == ")")
-        if depth == 0 and token[0] == "|":
-            return [(pattern, True)]
-        if depth == 0 and token[0] == ")" and pattern.startswith(("(?=", "(?!"), start):
-            if pattern.startswith(("?", "*", "+", "{"), token.end()):
-                return [(pattern, True)]
-            conditions.append((f"^(?:{pattern[start + 3 : token.start()]})", pattern[start + 2] == "="))
-            start = token.end()
-    return [*conditions, (f"^{pattern[start:]}", True)] if conditions else [(pattern, True)]
 
 
 class _Undecided(Exception):
@@ -98,7 +63,7 @@ class Validator:
         with suppress(Exception):
             for error in islice(self._validator.iter_errors(arguments), _MOST_PROBLEMS):
                 if not (run.guessed and _NEGATING.intersection(error.absolute_schema_path)):
-                    found.append(_worded(error))
+                    found.append(_describe_error(error))
         _run.reset(token)
         return found if found and self._is_well_formed else []
 
@@ -111,7 +76,7 @@ class Validator:
             return False
 
 
-def _worded(error: ValidationError) -> str:
+def _describe_error(error: ValidationError) -> str:
     while error.context:
         # The branch that the value got furthest into is the one that was meant.
         error = max(error.context, key=lambda e: (e.validator not in ("type", "const"), len(e.path)))
@@ -180,3 +145,38 @@ def _unique(_: Any, wanted: bool, value: Any, __: Schema) -> Errors:
         and len({json.dumps(v, sort_keys=True) for v in value}) < len(value)
     ):
         yield ValidationError("its items must all differ")
+
+
+def matches(pattern: str, text: str) -> bool | None:
+    """In linear time, or None if it takes backtracking. Python's `re` can take years, holding the GIL."""
+    if len(pattern) > _LONGEST_PATTERN or (conditions := _compiled(pattern)) is None:
+        return None
+    return all(condition.isinstance_python(text) == wanted for condition, wanted in conditions)
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> list[tuple[SchemaValidator, bool]] | None:
+    # To Rust, and to no server, `\<` and `\>` are the edges of a word.
+    pattern = re.sub(r"\\([<>])|(\\.)", r"\1\2", pattern)
+    try:
+        return [
+            (SchemaValidator(core_schema.str_schema(pattern=part, regex_engine="rust-regex")), wanted)
+            for part, wanted in _conditions(pattern)
+        ]
+    except (SchemaError, UnicodeError):
+        return None
+
+
+def _conditions(pattern: str) -> list[tuple[str, bool]]:
+    """`^(?=a)(?!b)c`, the usual use of lookaheads, as three patterns that must match or must not."""
+    conditions, start, depth = [], 1, 0
+    for token in _PATTERN_TOKEN.finditer(pattern) if pattern.startswith("^") else ():
+        depth += (token[0] == "(") - (token[0] == ")")
+        if depth == 0 and token[0] == "|":
+            return [(pattern, True)]
+        if depth == 0 and token[0] == ")" and pattern.startswith(("(?=", "(?!"), start):
+            if pattern.startswith(("?", "*", "+", "{"), token.end()):
+                return [(pattern, True)]
+            conditions.append((f"^(?:{pattern[start + 3 : token.start()]})", pattern[start + 2] == "="))
+            start = token.end()
+    return [*conditions, (f"^{pattern[start:]}", True)] if conditions else [(pattern, True)]

@@ -16,52 +16,14 @@ from regleta.openai.forms import (
     joined,
 )
 
-_LEVELS = 10
-_PROPERTIES = 5000
-_ENUM_VALUES = 1000
-_CHARACTERS = 120_000
+_MAX_LEVELS = 10
+_MAX_PROPERTIES = 5000
+_MAX_ENUM_VALUES = 1000
+_MAX_CHARACTERS = 120_000
 _LONG_ENUM, _LONG_ENUM_CHARACTERS = 250, 15_000
 
 # A shorter enum is repeated, because a model reads it best in its place.
 _SHARED_ENUM = 20
-
-
-def check_level(level: int) -> None:
-    """OpenAI does not say whether an array is a level, so here it is one."""
-    _check(level, _LEVELS, "levels of nesting")
-
-
-def check_limits(strict: Schema) -> None:
-    nodes = list(_nodes(strict))
-    names = [name for node in nodes for name in node.get("properties", ())]
-    enums = [[str(value) for value in node["enum"]] for node in nodes if "enum" in node]
-    if any(mark in name for name in names for mark in '"\n\r'):
-        raise NotStrict("one of its property names has a double quote or a line break")
-    _check(len(names), _PROPERTIES, "properties")
-    _check(sum(map(len, enums)), _ENUM_VALUES, "enum values")
-    words = [*names, *strict.get("$defs", ()), *(value for enum in enums for value in enum)]
-    _check(sum(map(len, words)), _CHARACTERS, "characters of names and enum values")
-    for enum in enums:
-        if any(mark in value for value in enum for mark in '"\n\r'):
-            raise NotStrict("one of its enum or const values has a double quote or a line break")
-        if len(enum) > _LONG_ENUM:
-            _check(
-                sum(map(len, enum)),
-                _LONG_ENUM_CHARACTERS,
-                f"characters in an enum of over {_LONG_ENUM} values",
-            )
-
-
-def _check(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise NotStrict(f"it has more than {most:,} {what}")
-
-
-def _nodes(node: Schema) -> Iterator[Schema]:
-    yield node
-    inner = [*node.get("properties", {}).values(), *node.get("$defs", {}).values(), *node.get("anyOf", ())]
-    for child in inner + ([node["items"]] if "items" in node else []):
-        yield from _nodes(child)
 
 
 class Writer:
@@ -76,7 +38,7 @@ class Writer:
         schema = _described(self._body(self._root), description)
         if self._definitions:
             schema["$defs"] = self._definitions
-        check_limits(schema)
+        _check_limits(schema)
         return schema
 
     def _choice(self, choice: Choice, *, optional: bool = False) -> Schema:
@@ -153,3 +115,41 @@ def _count_uses(root: Record) -> Counter[Form]:
             pending += (form for form in choice.forms if form not in uses)
             uses.update(choice.forms.keys())
     return uses
+
+
+def check_level(level: int) -> None:
+    """OpenAI does not say whether an array is a level, so here it is one."""
+    _check(level, _MAX_LEVELS, "levels of nesting")
+
+
+def _check_limits(strict: Schema) -> None:
+    nodes = list(_nodes(strict))
+    names = [name for node in nodes for name in node.get("properties", ())]
+    enums = [[str(value) for value in node["enum"]] for node in nodes if "enum" in node]
+    if any(mark in name for name in names for mark in '"\n\r'):
+        raise NotStrict("one of its property names has a double quote or a line break")
+    _check(len(names), _MAX_PROPERTIES, "properties")
+    _check(sum(map(len, enums)), _MAX_ENUM_VALUES, "enum values")
+    words = [*names, *strict.get("$defs", ()), *(value for enum in enums for value in enum)]
+    _check(sum(map(len, words)), _MAX_CHARACTERS, "characters of names and enum values")
+    for enum in enums:
+        if any(mark in value for value in enum for mark in '"\n\r'):
+            raise NotStrict("one of its enum or const values has a double quote or a line break")
+        if len(enum) > _LONG_ENUM:
+            _check(
+                sum(map(len, enum)),
+                _LONG_ENUM_CHARACTERS,
+                f"characters in an enum of over {_LONG_ENUM} values",
+            )
+
+
+def _check(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise NotStrict(f"it has more than {most:,} {what}")
+
+
+def _nodes(node: Schema) -> Iterator[Schema]:
+    yield node
+    inner = [*node.get("properties", {}).values(), *node.get("$defs", {}).values(), *node.get("anyOf", ())]
+    for child in inner + ([node["items"]] if "items" in node else []):
+        yield from _nodes(child)

@@ -1,7 +1,7 @@
-"""The HTTP client of one mount. It carries nothing of a caller's.
+"""The usual HTTP client of a mount: HTTP/1.1 to one origin, with a pool, cookies and redirects.
 
-httpx2 spends several times as much on a request as the rest of the gateway does on a call, so it serves
-only the mounts that need more than `DirectClient` does.
+Through httpx2, a call costs the gateway about three times the CPU, so that serves only the mounts
+that need more than this client does. It never retries, and carries nothing of a caller's.
 """
 
 import asyncio
@@ -21,19 +21,19 @@ import httpx2
 from regleta import __version__
 from regleta.hosts import is_loopback
 from regleta.settings import MountConfig
-from regleta.upstream.direct_connection import Arriving, Connection
+from regleta.upstream.direct_connection import Connection, DirectResponse
 from regleta.upstream.http_client import (
     CONNECT_TIMEOUT,
     KEEP_ALIVE,
     MAX_REDIRECTS,
-    Client,
-    GeneralClient,
+    HttpClient,
+    HttpxClient,
     Response,
+    decompressed,
     failed_as_a_get,
-    unpacked,
     unreachable,
 )
-from regleta.upstream.transport import Headers, LinkError, NotRun, Refused
+from regleta.upstream.transport import Headers, NotRun, Refused, TransportError
 
 _NEXT_ADDRESS_AFTER = 0.25
 
@@ -41,14 +41,134 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _SAME_METHOD = (307, 308)
 _CONTROL = re.compile(rb"[\0-\x08\n-\x1f\x7f]")
 
-_ABOUT_THE_WIRE = ("accept-encoding", "connection", "content-length", "transfer-encoding")
+_FRAMING_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
+
+
+def build_client(config: MountConfig) -> HttpClient:
+    """It reads certificates, so call it in a thread."""
+    url = httpx2.URL(config.url or "")
+    headers = httpx2.Headers({"User-Agent": f"regleta/{__version__}"})
+    headers.update(config.headers)
+    trust_env = not is_loopback(url.host)
+    proxied = trust_env and not getproxies().keys().isdisjoint((url.scheme, "all"))
+    if config.oauth or proxied or any(name in headers for name in _FRAMING_HEADERS):
+        return HttpxClient(url, headers, config.oauth, trust_env=trust_env)
+    return DirectClient(url, headers, config.max_concurrency, trust_env=trust_env)
+
+
+class DirectClient(HttpClient):
+    def __init__(self, url: httpx2.URL, headers: httpx2.Headers, max_idle: int, *, trust_env: bool) -> None:
+        self.url = url
+        tls = httpx2.create_ssl_context(trust_env=trust_env) if url.scheme == "https" else None
+        if tls:
+            tls.set_alpn_protocols(["http/1.1"])
+        self._pool = Pool(url, tls, max_idle)
+        self._own_lines = _own_lines(url, headers)
+        self._own_head = "".join(self._own_lines.values())
+        self._jar: httpx2.Cookies | None = None
+        self._moved_to: httpx2.URL | None = None
+
+    async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
+        to_the_mount = url is self.url and method == "POST"
+        if url is not self.url:
+            self._check_origin(url)
+        response = await self._send(method, (to_the_mount and self._moved_to) or url, headers, body)
+        if response.is_success:
+            return response
+        final, as_sent = await self._follow(response, method, headers, body)
+        if to_the_mount:
+            # Frameworks call the redirect from /mcp to /mcp/ temporary, but make it every time.
+            lasting = as_sent and final.is_success and _without_slash(final.url) == _without_slash(url)
+            self._moved_to = final.url if lasting else None
+        return final
+
+    async def aclose(self) -> None:
+        self._pool.close()
+
+    async def _follow(
+        self, response: Response, method: str, headers: Headers, body: bytes
+    ) -> tuple[Response, bool]:
+        """The response at the end of any redirects, and whether they all passed the request on as it was."""
+        followed, as_sent = 0, True
+        while response.status in _REDIRECTS and b"location" in response.headers:
+            async with aclosing(response):
+                await response.drain()
+            if (followed := followed + 1) > MAX_REDIRECTS:
+                raise TransportError(f"It redirects more than {MAX_REDIRECTS} times.")
+            url = response.resolve(response.headers[b"location"])
+            self._check_origin(url)
+            if response.status not in _SAME_METHOD and method == "POST":
+                method, body, as_sent = "GET", b"", False
+            try:
+                response = await self._send(method, url, headers, body)
+            except NotRun as error:
+                raise (error if as_sent else failed_as_a_get(str(error))) from None
+        if response.status >= 400 and not as_sent:
+            await response.aclose()
+            raise failed_as_a_get(response.describe_status())
+        return response, as_sent
+
+    async def _send(self, method: str, url: httpx2.URL, headers: Headers, body: bytes) -> Response:
+        request = self._head(method, url, headers, len(body)) + body
+        connection = self._pool.idle_connection() or await self._pool.new_connection()
+        response = connection.send(url, request)
+        try:
+            await response.head()
+            if response.cookies:
+                self._keep_cookies(response)
+        except BaseException:
+            await response.aclose()
+            raise
+        return decompressed(response) if b"content-encoding" in response.headers else response
+
+    def _head(self, method: str, url: httpx2.URL, headers: Headers, length: int) -> bytes:
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        if not "".join(lines).isprintable():
+            raise Refused("A header of the request holds a control character.")
+        if self._jar and "cookie" not in self._own_lines:
+            lines += self._cookie_lines(url)
+        if method == "POST":
+            lines.append(f"content-length: {length}")
+        own = self._own_head
+        if not self._own_lines.keys().isdisjoint(headers):
+            own = "".join(line for name, line in self._own_lines.items() if name not in headers)
+        rest = "\r\n".join([*lines, "\r\n"])
+        return f"{method} {url.raw_path.decode()} HTTP/1.1\r\n{own}{rest}".encode()
+
+    def _keep_cookies(self, response: DirectResponse) -> None:
+        """A load balancer may use one to keep a session on its server."""
+        self._jar = self._jar or httpx2.Cookies()
+        given = [(b"set-cookie", cookie) for cookie in response.cookies if not _CONTROL.search(cookie)]
+        self._jar.extract_cookies(
+            httpx2.Response(200, headers=given, request=httpx2.Request("GET", response.url))
+        )
+
+    def _cookie_lines(self, url: httpx2.URL) -> list[str]:
+        cookies = httpx2.Request("GET", url, cookies=self._jar).headers.get_list("cookie")
+        return [f"cookie: {cookie}" for cookie in cookies]
+
+
+def _own_lines(url: httpx2.URL, configured: httpx2.Headers) -> dict[str, str]:
+    """The lines that every request has, by their names in lower case."""
+    headers = httpx2.Headers({"Host": url.netloc.decode(), "Accept-Encoding": "identity"})
+    headers.update(configured)
+    if url.username or url.password:
+        credentials = base64.b64encode(f"{url.username}:{url.password}".encode())
+        headers["Authorization"] = f"Basic {credentials.decode()}"
+    return {name.decode().lower(): f"{name.decode()}: {value.decode()}\r\n" for name, value in headers.raw}
+
+
+def _without_slash(url: httpx2.URL) -> tuple[str, bytes]:
+    return url.path.rstrip("/"), url.query
 
 
 class Pool:
-    def __init__(self, url: httpx2.URL, tls: ssl.SSLContext | None, most_idle: int) -> None:
+    """The connections to one origin. The mount's `max_concurrency` bounds those that calls are using."""
+
+    def __init__(self, url: httpx2.URL, tls: ssl.SSLContext | None, max_idle: int) -> None:
         self._url = url
         self._tls = tls
-        self._most_idle = most_idle
+        self._max_idle = max_idle
         self._open: set[Connection] = set()
         self._idle_until: dict[Connection, float] = {}
         self._sweep: asyncio.TimerHandle | None = None
@@ -89,7 +209,7 @@ class Pool:
             connection.close()
 
     def _keep(self, connection: Connection) -> None:
-        if len(self._idle_until) >= self._most_idle:
+        if len(self._idle_until) >= self._max_idle:
             connection.close()
             return
         self._idle_until[connection] = time.monotonic() + KEEP_ALIVE
@@ -130,121 +250,3 @@ async def _reach(family: int, address: Any, connected: ExitStack) -> socket.sock
         reaching.close()
         raise
     return connected.enter_context(reaching)
-
-
-class DirectClient(Client):
-    def __init__(self, url: httpx2.URL, headers: httpx2.Headers, most_idle: int, *, trust_env: bool) -> None:
-        self.url = url
-        tls = httpx2.create_ssl_context(trust_env=trust_env) if url.scheme == "https" else None
-        if tls:
-            tls.set_alpn_protocols(["http/1.1"])
-        self._pool = Pool(url, tls, most_idle)
-        self._own_lines = _own_lines(url, headers)
-        self._own_head = "".join(self._own_lines.values())
-        self._jar: httpx2.Cookies | None = None
-        self._moved_to: httpx2.URL | None = None
-
-    async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
-        to_the_mount = url is self.url and method == "POST"
-        if url is not self.url:
-            self._check_origin(url)
-        response = await self._send(method, (to_the_mount and self._moved_to) or url, headers, body)
-        if response.is_success:
-            return response
-        final, as_sent = await self._follow(response, method, headers, body)
-        if to_the_mount:
-            # Frameworks call the redirect from /mcp to /mcp/ temporary, but make it every time.
-            lasting = as_sent and final.is_success and _without_slash(final.url) == _without_slash(url)
-            self._moved_to = final.url if lasting else None
-        return final
-
-    async def aclose(self) -> None:
-        self._pool.close()
-
-    async def _follow(
-        self, response: Response, method: str, headers: Headers, body: bytes
-    ) -> tuple[Response, bool]:
-        """The response at the end of any redirects, and whether they all passed the request on as it was."""
-        followed, as_sent = 0, True
-        while response.status in _REDIRECTS and b"location" in response.headers:
-            async with aclosing(response):
-                await response.drain()
-            if (followed := followed + 1) > MAX_REDIRECTS:
-                raise LinkError(f"It redirects more than {MAX_REDIRECTS} times.")
-            url = response.resolve(response.headers[b"location"])
-            self._check_origin(url)
-            if response.status not in _SAME_METHOD and method == "POST":
-                method, body, as_sent = "GET", b"", False
-            try:
-                response = await self._send(method, url, headers, body)
-            except NotRun as error:
-                raise (error if as_sent else failed_as_a_get(str(error))) from None
-        if response.status >= 400 and not as_sent:
-            await response.aclose()
-            raise failed_as_a_get(response.describe_status())
-        return response, as_sent
-
-    async def _send(self, method: str, url: httpx2.URL, headers: Headers, body: bytes) -> Response:
-        request = self._head(method, url, headers, len(body)) + body
-        connection = self._pool.idle_connection() or await self._pool.new_connection()
-        response = connection.send(url, request)
-        try:
-            await response.head()
-            if response.cookies:
-                self._keep_cookies(response)
-        except BaseException:
-            await response.aclose()
-            raise
-        return unpacked(response) if b"content-encoding" in response.headers else response
-
-    def _head(self, method: str, url: httpx2.URL, headers: Headers, length: int) -> bytes:
-        lines = [f"{name}: {value}" for name, value in headers.items()]
-        if not "".join(lines).isprintable():
-            raise Refused("A header of the request holds a control character.")
-        if self._jar and "cookie" not in self._own_lines:
-            lines += self._cookie_lines(url)
-        if method == "POST":
-            lines.append(f"content-length: {length}")
-        own = self._own_head
-        if not self._own_lines.keys().isdisjoint(headers):
-            own = "".join(line for name, line in self._own_lines.items() if name not in headers)
-        rest = "\r\n".join([*lines, "\r\n"])
-        return f"{method} {url.raw_path.decode()} HTTP/1.1\r\n{own}{rest}".encode()
-
-    def _keep_cookies(self, response: Arriving) -> None:
-        """A load balancer may use one to keep a session on its server."""
-        self._jar = self._jar or httpx2.Cookies()
-        given = [(b"set-cookie", cookie) for cookie in response.cookies if not _CONTROL.search(cookie)]
-        self._jar.extract_cookies(
-            httpx2.Response(200, headers=given, request=httpx2.Request("GET", response.url))
-        )
-
-    def _cookie_lines(self, url: httpx2.URL) -> list[str]:
-        cookies = httpx2.Request("GET", url, cookies=self._jar).headers.get_list("cookie")
-        return [f"cookie: {cookie}" for cookie in cookies]
-
-
-def _own_lines(url: httpx2.URL, configured: httpx2.Headers) -> dict[str, str]:
-    """The lines that every request has, by their names in lower case."""
-    headers = httpx2.Headers({"Host": url.netloc.decode(), "Accept-Encoding": "identity"})
-    headers.update(configured)
-    if url.username or url.password:
-        credentials = base64.b64encode(f"{url.username}:{url.password}".encode())
-        headers["Authorization"] = f"Basic {credentials.decode()}"
-    return {name.decode().lower(): f"{name.decode()}: {value.decode()}\r\n" for name, value in headers.raw}
-
-
-def _without_slash(url: httpx2.URL) -> tuple[str, bytes]:
-    return url.path.rstrip("/"), url.query
-
-
-def build_client(config: MountConfig) -> Client:
-    """It reads certificates, so call it in a thread."""
-    url = httpx2.URL(config.url or "")
-    headers = httpx2.Headers({"User-Agent": f"regleta/{__version__}"})
-    headers.update(config.headers)
-    trust_env = not is_loopback(url.host)
-    proxied = trust_env and not getproxies().keys().isdisjoint((url.scheme, "all"))
-    if config.oauth or proxied or any(name in headers for name in _ABOUT_THE_WIRE):
-        return GeneralClient(url, headers, config.oauth, trust_env=trust_env)
-    return DirectClient(url, headers, config.max_concurrency, trust_env=trust_env)

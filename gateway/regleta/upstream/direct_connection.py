@@ -1,4 +1,4 @@
-"""One HTTP/1.1 connection, which carries one request at a time."""
+"""One connection of the direct HTTP client. It carries one request at a time, parsed by httptools."""
 
 import asyncio
 import re
@@ -15,13 +15,15 @@ from regleta.upstream.http_client import Response, broken
 
 _MAX_UNREAD_BYTES = 256 * 1024
 
-_END = re.compile(rb"\n\r?\n")
+_HEAD_END = re.compile(rb"\n\r?\n")
 _LENGTH = re.compile(rb"^content-length:(.*)\n", re.IGNORECASE | re.MULTILINE)
 
 MAX_HEAD_BYTES = 100 * 1024
 
 
-class Arriving(Response):
+class DirectResponse(Response):
+    """A response that its connection fills in, no faster than it is read."""
+
     def __init__(self, url: httpx2.URL, transport: asyncio.Transport) -> None:
         self.url = url
         self.status = 0
@@ -61,7 +63,7 @@ class Arriving(Response):
         self._transport, self._failure = None, failure
         self._wake()
 
-    def went_on(self) -> None:
+    def notify_progress(self) -> None:
         """More has arrived, but not the end."""
         # Servers write the head and the body apart, and a part of JSON is not worth waking the reader.
         is_json = self.status == 200 and self.headers.get(b"content-type", b"").startswith(
@@ -81,7 +83,9 @@ class Arriving(Response):
         return self._waiter
 
 
-class Heads:
+class HeadBuffer:
+    """Holds a head back until it is whole, to fix a repeated Content-Length, which the parser refuses."""
+
     def __init__(self) -> None:
         self._held = bytearray()
 
@@ -91,7 +95,7 @@ class Heads:
         self._held += data if self._held else data.lstrip(b"\r\n")
         if not b"HTTP/".startswith(self._held[:5]):
             cut = len(self._held)  # The parser says at once what is wrong with it.
-        elif end := _END.search(self._held, searched):
+        elif end := _HEAD_END.search(self._held, searched):
             cut = end.end()
         else:
             return b"", b""
@@ -122,8 +126,8 @@ class Connection(asyncio.Protocol):
             lenient_optional_cr_before_lf=True,
             lenient_spaces_after_chunk_size=True,
         )
-        self._heads = Heads()
-        self._response: Arriving | None = None
+        self._heads = HeadBuffer()
+        self._response: DirectResponse | None = None
         self._bytes_without_body = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -148,7 +152,7 @@ class Connection(asyncio.Protocol):
         if self._bytes_without_body > MAX_HEAD_BYTES:
             self.close(f"Its headers are larger than {MAX_HEAD_BYTES // 1024} kB.")
         else:
-            self._response.went_on()
+            self._response.notify_progress()
 
     def connection_lost(self, error: Exception | None) -> None:
         if self._response and not error and _ends_with_the_connection(self._response):
@@ -166,9 +170,9 @@ class Connection(asyncio.Protocol):
         # A busy loop may not yet have seen that the server has hung up.
         return not (self.is_closed() or (sys.platform != "win32" and self._socket_watch.poll(0)))
 
-    def send(self, url: httpx2.URL, request: bytes) -> Arriving:
+    def send(self, url: httpx2.URL, request: bytes) -> DirectResponse:
         self._bytes_without_body = 0
-        response = self._response = Arriving(url, self._transport)
+        response = self._response = DirectResponse(url, self._transport)
         self._transport.write(request)
         return response
 
@@ -211,7 +215,7 @@ class Connection(asyncio.Protocol):
                 self.close()
 
 
-def _ends_with_the_connection(response: Arriving) -> bool:
+def _ends_with_the_connection(response: DirectResponse) -> bool:
     return bool(response.status) and response.headers.keys().isdisjoint(
         (b"content-length", b"transfer-encoding")
     )

@@ -1,4 +1,4 @@
-"""Links with a stream that all calls share, so that they must work out whose each message on it is."""
+"""Transports with a stream that all calls share, which must route each message on it to its call."""
 
 import asyncio
 import time
@@ -8,7 +8,15 @@ from typing import Any
 
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
-from regleta.upstream.transport import QUESTIONS, Headers, Link, LinkError, Message, NotRun, is_response
+from regleta.upstream.transport import (
+    QUESTIONS,
+    Headers,
+    Message,
+    NotRun,
+    Transport,
+    TransportError,
+    is_response,
+)
 
 MAX_BACKLOG_BYTES = 1024 * 1024
 """How much of a call's progress and log messages may wait for a caller that reads slowly."""
@@ -19,13 +27,13 @@ _MAX_ABANDONED = 10_000
 
 
 @dataclass(slots=True)
-class Pending:
+class InFlight:
     agent: str | None
     method: str
     inbox: asyncio.Queue[tuple[Message, int] | Exception] = field(default_factory=asyncio.Queue)
     backlog: int = 0
 
-    def take_in(self, message: Message, size: int) -> bool:
+    def enqueue(self, message: Message, size: int) -> bool:
         # A question still fits when notifications have filled the backlog.
         if self.backlog >= (4 * MAX_BACKLOG_BYTES if "id" in message else MAX_BACKLOG_BYTES):
             return False
@@ -42,12 +50,12 @@ class Pending:
         return arrived[0]
 
 
-class SharedStreamLink(Link):
+class SharedStreamTransport(Transport):
     """The rules about whose a message is, for every transport."""
 
-    def __init__(self, on_news: Callable[[Message], None]) -> None:
-        super().__init__(on_news)
-        self._pending: dict[Any, Pending] = {}
+    def __init__(self, on_notification: Callable[[Message], None]) -> None:
+        super().__init__(on_notification)
+        self._in_flight: dict[Any, InFlight] = {}
         self._abandoned: dict[Any, tuple[str, float]] = {}
         self._first_agent: str | None = None
         self._is_shared = False
@@ -58,28 +66,28 @@ class SharedStreamLink(Link):
                 self._first_agent = agent
             self._is_shared |= agent != self._first_agent
 
-    def _begin(self, request: Message, agent: str | None) -> Pending:
+    def _begin(self, request: Message, agent: str | None) -> InFlight:
         if agent is not None:
             self.used_by([agent])
-        pending = self._pending[request["id"]] = Pending(agent, request["method"])
-        return pending
+        in_flight = self._in_flight[request["id"]] = InFlight(agent, request["method"])
+        return in_flight
 
     def _abandon(self, request: Message) -> bool:
         """Stop waiting for a request. False if it has been answered."""
-        pending = self._pending.pop(request["id"], None)
-        if pending and pending.agent is not None:
+        in_flight = self._in_flight.pop(request["id"], None)
+        if in_flight and in_flight.agent is not None:
             self.owes_answer = True
-            self._abandoned[request["id"]] = (pending.agent, time.monotonic() + _ABANDONED_FOR)
+            self._abandoned[request["id"]] = (in_flight.agent, time.monotonic() + _ABANDONED_FOR)
             if len(self._abandoned) > _MAX_ABANDONED:
                 del self._abandoned[next(iter(self._abandoned))]
-        return pending is not None
+        return in_flight is not None
 
     def _route(self, message: Message, size: int) -> None:
         """Hand a request or notification from the shared stream to its call, if that is certain."""
-        if not ((owner := self._owner(message)) and owner.take_in(message, size)):
-            self.unclaimed(message)
+        if not ((owner := self._owner(message)) and owner.enqueue(message, size)):
+            self.handle_unrouted(message)
 
-    def _owner(self, message: Message) -> Pending | None:
+    def _owner(self, message: Message) -> InFlight | None:
         method, params = message["method"], message.get("params") or {}
         meta = params.get("_meta")
         if method == "notifications/progress":
@@ -95,14 +103,14 @@ class SharedStreamLink(Link):
             return self._only_call()
         return None
 
-    def _named(self, request_id: object) -> Pending | None:
-        return self._pending.get(request_id) if isinstance(request_id, int | str) else None
+    def _named(self, request_id: object) -> InFlight | None:
+        return self._in_flight.get(request_id) if isinstance(request_id, int | str) else None
 
-    def _only_call(self) -> Pending | None:
+    def _only_call(self) -> InFlight | None:
         """The call that caused a message which names none, if no other can have."""
         # The gateway subscribes in its own name, but on some agent's behalf.
         calls = [
-            it for it in self._pending.values() if it.agent is not None or it.method.endswith("subscribe")
+            it for it in self._in_flight.values() if it.agent is not None or it.method.endswith("subscribe")
         ]
         if len(calls) != 1 or calls[0].agent is None:
             return None
@@ -111,7 +119,7 @@ class SharedStreamLink(Link):
         return None if any(others) else calls[0]
 
 
-class DuplexLink(SharedStreamLink):
+class DuplexTransport(SharedStreamTransport):
     """All that the server sends, answers too, comes on the one stream."""
 
     async def exchange(
@@ -120,28 +128,28 @@ class DuplexLink(SharedStreamLink):
         if self.lost.done():
             raise NotRun(self.lost.result())
         self.owes_answer |= agent is not None
-        pending = self._begin(request, agent)
+        in_flight = self._begin(request, agent)
         try:
             await self.send(request)
             while True:
-                yield await pending.next_message()
+                yield await in_flight.next_message()
         finally:
             if self._abandon(request):
                 self.cancel(request)
 
-    def lose(self, why: str) -> None:
-        super().lose(why)
-        for pending in self._pending.values():
-            pending.inbox.put_nowait(LinkError(self.lost.result()))
+    def mark_lost(self, why: str) -> None:
+        super().mark_lost(why)
+        for in_flight in self._in_flight.values():
+            in_flight.inbox.put_nowait(TransportError(self.lost.result()))
 
     async def receive(self, message: Message, size: int) -> None:
-        self.heard += 1
+        self.received += 1
         if is_response(message):
             self._abandoned.pop(message.get("id"), None)
-            if answered := self._pending.pop(message.get("id"), None):
+            if answered := self._in_flight.pop(message.get("id"), None):
                 answered.inbox.put_nowait((message, 0))
                 self._answered()
                 return
         else:
             self._route(message, size)
-        await self.pace(size)
+        await self.throttle(size)

@@ -1,17 +1,16 @@
-"""What the links need of an HTTP client, and what its failures mean."""
+"""What the transports need of an HTTP client, what its failures mean, and the client on httpx2."""
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import httpx2
 
 from regleta.errors import reason
 from regleta.sdk import SERVER_URL_EXTENSION
 from regleta.settings.tables import OAuthConfig
-from regleta.upstream.transport import MAX_MESSAGE_BYTES, TOO_LARGE, Headers, LinkError, NotRun
+from regleta.upstream.transport import MAX_MESSAGE_BYTES, TOO_LARGE, Headers, NotRun, Refused, TransportError
 
 CONNECT_TIMEOUT = 10
 # Less than the 5 s after which uvicorn and Node close an idle connection: a request that meets a closing
@@ -65,31 +64,31 @@ class Response(ABC):
         try:
             return self.url.join(address.decode())
         except (httpx2.InvalidURL, ValueError):
-            raise LinkError("It points to an address that is not a URL.") from None
+            raise TransportError("It points to an address that is not a URL.") from None
 
     async def body(self) -> bytes:
         parts, size = [], 0
         while not self.all_read:
             parts.append(await self.read())
             if (size := size + len(parts[-1])) > MAX_MESSAGE_BYTES:
-                raise LinkError(TOO_LARGE)
+                raise TransportError(TOO_LARGE)
         return b"".join(parts)
 
     async def drain(self) -> None:
         """Wait a moment for the end, as only then can the connection serve another request."""
         if not self.all_read:
-            with suppress(TimeoutError, LinkError):
+            with suppress(TimeoutError, TransportError):
                 async with asyncio.timeout(_DRAIN_WAIT):
                     await self.body()
 
 
-class Client(ABC):
+class HttpClient(ABC):
     url: httpx2.URL
     """The mount's."""
 
     @abstractmethod
     async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
-        """Follows redirects within the mount's origin. Every failure is a `LinkError` of the fitting kind.
+        """Follows redirects within the mount's origin. Every failure is some `TransportError`.
 
         `headers` are named in lower case, and replace the mount's.
         """
@@ -100,7 +99,7 @@ class Client(ABC):
     def _check_origin(self, url: httpx2.URL) -> None:
         # A redirect or an SSE endpoint would otherwise take the mount's credentials elsewhere.
         if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
-            raise LinkError(f"It points to another origin, {url.scheme}://{url.host}.")
+            raise TransportError(f"It points to another origin, {url.scheme}://{url.host}.")
 
 
 # These name only the host, since a URL's path or query may be the secret.
@@ -108,26 +107,39 @@ def unreachable(url: httpx2.URL, error: BaseException) -> NotRun:
     return NotRun(f"Cannot connect to {url.netloc.decode()}: {reason(error)}")
 
 
-def failed_as_a_get(why: str) -> LinkError:
+def failed_as_a_get(why: str) -> TransportError:
     """Never `NotRun` or `Refused`: a server that sends a POST on as a GET may have run it."""
-    return LinkError(f"It sent the request on to another address. {why}")
+    return TransportError(f"It sent the request on to another address. {why}")
 
 
-def broken(url: httpx2.URL, why: str) -> LinkError:
-    return LinkError(f"The connection to {url.netloc.decode()} broke: {why}")
+def broken(url: httpx2.URL, why: str) -> TransportError:
+    return TransportError(f"The connection to {url.netloc.decode()} broke: {why}")
 
 
-class GeneralClient(Client):
+class HttpxClient(HttpClient):
+    """For a mount with OAuth, a proxy or compression."""
+
     def __init__(
         self, url: httpx2.URL, headers: httpx2.Headers, oauth: OAuthConfig | None, *, trust_env: bool
     ) -> None:
         self.url = url
-        new_client: Callable[..., httpx2.AsyncClient] = httpx2.AsyncClient
+        self._oauth_errors: tuple[type[Exception], ...] = ()
+        auth = None
         if oauth:
-            from regleta.upstream.oauth import OAuthClient  # It is slow to import.
+            from mcp.client.oauth import ClientCredentialsAuth, OAuthError  # It is slow to import.
 
-            new_client = partial(OAuthClient, str(url), oauth)
-        self._http = new_client(
+            self._oauth_errors = (OAuthError,)
+            auth = ClientCredentialsAuth(
+                str(url),
+                issuer=oauth.issuer,
+                client_id=oauth.client_id,
+                client_secret=oauth.client_secret.get_secret_value(),
+                scopes=oauth.scopes,
+                resource=oauth.resource,
+                allow_insecure_http=oauth.allow_insecure_http,
+            )
+        self._http = httpx2.AsyncClient(
+            auth=auth,
             headers=headers,
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
             limits=httpx2.Limits(
@@ -142,8 +154,11 @@ class GeneralClient(Client):
     async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
         noted = {SERVER_URL_EXTENSION: str(self.url), _FIRST_METHOD: method}
         request = self._http.build_request(method, url, headers=headers, content=body, extensions=noted)
-        with _as_link_errors(self.url):
-            return _Response(await self._http.send(request, stream=True))
+        with _as_transport_errors(self.url):
+            try:
+                return _Response(await self._http.send(request, stream=True))
+            except self._oauth_errors as error:
+                raise Refused(f"OAuth failed: {error}") from None
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -152,11 +167,13 @@ class GeneralClient(Client):
         self._check_origin(request.url)
 
 
-def unpacked(packed: Response) -> Response:
-    """httpx2 unpacks a megabyte at a time, so the limits on a message hold."""
-    request = httpx2.Request("GET", packed.url)
+def decompressed(compressed: Response) -> Response:
+    """httpx2 decompresses a megabyte at a time, so the limits on a message hold."""
+    request = httpx2.Request("GET", compressed.url)
     return _Response(
-        httpx2.Response(packed.status, headers=packed.headers, stream=_Parts(packed), request=request)
+        httpx2.Response(
+            compressed.status, headers=compressed.headers, stream=_Parts(compressed), request=request
+        )
     )
 
 
@@ -181,7 +198,7 @@ class _Response(Response):
         self._parts = response.aiter_bytes()
 
     async def read(self) -> bytes:
-        with _as_link_errors(self.url):
+        with _as_transport_errors(self.url):
             part = await anext(self._parts, b"")
         self.all_read = not part
         return part
@@ -201,7 +218,7 @@ async def _check_as_a_get(response: httpx2.Response) -> None:
 
 
 @contextmanager
-def _as_link_errors(url: httpx2.URL) -> Iterator[None]:
+def _as_transport_errors(url: httpx2.URL) -> Iterator[None]:
     try:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:

@@ -21,11 +21,11 @@ from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
 from regleta.upstream import versions
-from regleta.upstream.notifications import Feed
-from regleta.upstream.pending_calls import Conversation, PendingCalls
+from regleta.upstream.notifications import Subscriptions
+from regleta.upstream.pending_calls import PendingCalls, UpstreamCall
 from regleta.upstream.session import Session
 from regleta.upstream.supervisor import Supervisor
-from regleta.upstream.transport import LinkError, Message, NotRun, Refused
+from regleta.upstream.transport import Message, NotRun, Refused, TransportError
 
 _KINDS = {kind.list_method: kind for kind in Kind}
 
@@ -34,12 +34,12 @@ logger = logging.getLogger(__name__)
 
 class UpstreamMount(Mount):
     def __init__(
-        self, name: str, config: MountConfig, observer: Observer, base_dir: Path, parking: PendingCalls
+        self, name: str, config: MountConfig, observer: Observer, base_dir: Path, pending_calls: PendingCalls
     ) -> None:
         super().__init__(name, config, observer)
-        self._parking = parking
+        self._pending_calls = pending_calls
         self._supervisor = Supervisor(config, base_dir, self)
-        self._feed: Feed | None = None
+        self._subscriptions: Subscriptions | None = None
         self._watched: frozenset[str] = frozenset()
         self._watchers: list[str] = []
 
@@ -56,18 +56,18 @@ class UpstreamMount(Mount):
         self._watched = frozenset[str]().union(*uris_by_agent.values())
         self._watchers = [agent for agent, uris in uris_by_agent.items() if uris]
         if session := self._supervisor.session:
-            session.link.used_by(self._watchers)
-        if self._feed:
-            await self._feed.follow(self._watched)
+            session.transport.used_by(self._watchers)
+        if self._subscriptions:
+            await self._subscriptions.subscribe(self._watched)
 
     async def connected(self, session: Session, until_lost: AsyncExitStack) -> None:
-        session.link.used_by(self._watchers)
-        self._feed = Feed(session, self._relist_everything)
-        until_lost.callback(self._feed.close)
-        await self._feed.follow(self._watched)
+        session.transport.used_by(self._watchers)
+        self._subscriptions = Subscriptions(session, self._relist_everything)
+        until_lost.callback(self._subscriptions.close)
+        await self._subscriptions.subscribe(self._watched)
         await self._read_lists(Kind, announced=False)
         if self.lister is self:
-            self._feed.poll(self.refresh)
+            self._subscriptions.poll(self.refresh)
         declared = session.capabilities.get("extensions")
         apps = declared.get(APPS_EXTENSION) if isinstance(declared, dict) else None
         extensions = {APPS_EXTENSION: apps} if isinstance(apps, dict) else {}
@@ -75,11 +75,11 @@ class UpstreamMount(Mount):
         self._report("ready")
 
     def disconnected(self, why: str) -> None:
-        # The offer stays: clients that list only once would lose these tools for good.
-        self._feed = None
+        # The listing stays: clients that list only once would lose these tools for good.
+        self._subscriptions = None
         self._report("failed", why)
 
-    def on_news(self, message: Message) -> None:
+    def on_notification(self, message: Message) -> None:
         method, params = message["method"], message.get("params")
         if event := event_from_wire(method, params):
             self._on_change(event)
@@ -104,25 +104,22 @@ class UpstreamMount(Mount):
         await self.settled()
         send = partial(self._send, method, peer, agent)
         result = await send(params)
-        if not peer.modern:
-            result = await versions.answer_rounds(result, params, peer, send)
+        if peer.modern:
+            return result
+        result = await versions.answer_rounds(result, params, peer, send)
         if method != "tools/call" or result.get("resultType") == "input_required":
             return result
-        return (
-            result
-            if peer.modern
-            else versions.with_object_output(result, self.listing.tools.get(params["name"], {}))
-        )
+        return versions.with_object_output(result, self.listing.tools.get(params["name"], {}))
 
     async def _send(self, method: str, peer: Peer, agent: str, params: Params) -> Result:
         try:
-            if conversation := self._parking.resume(params):
-                return await conversation.follow(peer, params, self._parking)
+            if call := self._pending_calls.resume(params):
+                return await call.follow(peer, params, self._pending_calls)
             listed = self.lister.listing
             try:
-                return await self._converse(method, params, peer, agent)
+                return await self._start_call(method, params, peer, agent)
             except NotRun:
-                return await self._converse(method, params, peer, agent)
+                return await self._start_call(method, params, peer, agent)
             except MCPError as error:
                 if not (method == "tools/call" and self._refused_our_headers(error)):
                     raise
@@ -131,7 +128,7 @@ class UpstreamMount(Mount):
             )
         except (NotRun, Refused) as error:
             raise CallFailed(f"The mount {self.name!r} is not available. {error}") from None
-        except LinkError as error:
+        except TransportError as error:
             raise CallFailed(
                 f"The mount {self.name!r} failed during the call. {error} "
                 "The call may have had its effect, so it was not sent again."
@@ -156,13 +153,13 @@ class UpstreamMount(Mount):
                 f"The mount {self.name!r} has changed this tool, so the call has not run. List tools again."
             )
         try:
-            return await self._converse("tools/call", params, peer, agent)
+            return await self._start_call("tools/call", params, peer, agent)
         except MCPError as error:
             if self._refused_our_headers(error):  # Passed on, it would blame the caller's headers.
                 raise Refused(f"It refuses the headers that its own list asks for: {error.message}") from None
             raise
 
-    async def _converse(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+    async def _start_call(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.slots.take(agent)
         try:
             session = await self._supervisor.live_session()
@@ -175,30 +172,30 @@ class UpstreamMount(Mount):
         )
         messages = session.start(method, params, (agent, peer), header_arguments)
         self.calls += 1
-        ended = partial(self._conversation_ended, agent)
-        conversation = Conversation(session.link, messages, self.config.timeout, ended)
-        return await conversation.follow(peer, params, self._parking)
+        ended = partial(self._call_ended, agent)
+        call = UpstreamCall(session.transport, messages, self.config.timeout, ended)
+        return await call.follow(peer, params, self._pending_calls)
 
-    def _conversation_ended(self, agent: str) -> None:
+    def _call_ended(self, agent: str) -> None:
         self.calls -= 1
         self.slots.give_back(agent)
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         kind = _KINDS[method]
-        session, feed = self._supervisor.session, self._feed
-        if session is None or feed is None:
-            raise LinkError("It is not connected.")
+        session, subscriptions = self._supervisor.session, self._subscriptions
+        if session is None or subscriptions is None:
+            raise TransportError("It is not connected.")
         # A server that declares nothing at all usually has tools.
         if method.partition("/")[0] not in (session.capabilities or ["tools"]):
             return {kind.list_field: []}
         try:
             page = await session.request(method, params)
         except MCPError as error:
-            if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND or kind in feed.ttls:
+            if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND or kind in subscriptions.ttls:
                 raise
             logger.warning("Mount %s refused %s: %s", self.name, method, error)
             page = {}
-        feed.note_ttl(kind, page, first="cursor" not in params)
+        subscriptions.note_ttl(kind, page, first="cursor" not in params)
         return page
 
     def _relist_everything(self) -> None:

@@ -12,7 +12,7 @@ from regleta.calls import Result
 from regleta.mounts.listing import Kind
 from regleta.tasks import background
 from regleta.upstream.session import Session
-from regleta.upstream.transport import LinkError, NotRun, is_response
+from regleta.upstream.transport import NotRun, TransportError, is_response
 
 _ANSWER_WAIT = 2
 # Between two tries to listen, or two readings of a list. The pause grows while they bring nothing.
@@ -21,7 +21,9 @@ LONGEST_PAUSE = 30.0
 _LONGEST_TTL_MS = 24 * 3600 * 1000
 
 
-class Feed:
+class Subscriptions:
+    """One session's subscriptions, and the polling of the lists that they do not cover."""
+
     def __init__(self, session: Session, on_gap: Callable[[], None]) -> None:
         """`on_gap` is called when changes may have been missed."""
         self._session = session
@@ -33,7 +35,7 @@ class Feed:
         self.ttls: dict[Kind, float] = {}
         """For how many seconds each list stays fresh, if the server says."""
 
-    async def follow(self, uris: frozenset[str]) -> None:
+    async def subscribe(self, uris: frozenset[str]) -> None:
         if not self._session.can("resources", "subscribe"):
             uris = frozenset()
         async with self._lock:
@@ -58,20 +60,20 @@ class Feed:
         pause = SHORTEST_PAUSE
         while True:
             await asyncio.sleep(max(self.ttls[kind], pause) * random.uniform(1, 1.1))
-            refused_to_tell = self._stream is not None and self._stream.done()
-            changed = (refused_to_tell or not declared) and await refresh([kind])
+            listen_refused = self._stream is not None and self._stream.done()
+            changed = (listen_refused or not declared) and await refresh([kind])
             pause = SHORTEST_PAUSE if changed else _longer(pause)
 
     async def _subscribe_to(self, uris: frozenset[str]) -> None:
         for uri in self._uris ^ uris:
             method = "resources/subscribe" if uri in uris else "resources/unsubscribe"
-            with suppress(MCPError, LinkError, TimeoutError):
+            with suppress(MCPError, TransportError, TimeoutError):
                 await asyncio.wait_for(self._session.request(method, {"uri": uri}), _ANSWER_WAIT)
             self._uris ^= {uri}
 
     async def _listen_to(self, uris: frozenset[str]) -> None:
         lists = [name for name in ("tools", "prompts", "resources") if self._session.can(name, "listChanged")]
-        if self._session.link.lost.done() or (uris == self._uris and (self._stream or not lists)):
+        if self._session.transport.lost.done() or (uris == self._uris and (self._stream or not lists)):
             return
         wanted = {f"{name}ListChanged": True for name in lists} | {"resourceSubscriptions": sorted(uris)}
         # A stream's filter is fixed. The new one opens before the old one closes, so that nothing is missed.
@@ -85,9 +87,9 @@ class Feed:
                 old.cancel()
 
     async def _listen(self, wanted: object, opened: asyncio.Event) -> None:
-        link = self._session.link
+        transport = self._session.transport
         pause, interrupted = SHORTEST_PAUSE, False
-        while not link.lost.done():
+        while not transport.lost.done():
             started = time.monotonic()
             try:
                 async with aclosing(
@@ -97,7 +99,7 @@ class Feed:
                         if message["method"] == "notifications/cancelled":
                             break
                         if message["method"] != "notifications/subscriptions/acknowledged":
-                            link.unclaimed(message)
+                            transport.handle_unrouted(message)
                         elif interrupted:
                             self._on_gap()
                         opened.set()
@@ -105,8 +107,8 @@ class Feed:
                     opened.set()
                     return
             except NotRun as error:
-                link.lose(str(error))
-            except LinkError:
+                transport.mark_lost(str(error))
+            except TransportError:
                 pass
             steady = not interrupted or time.monotonic() - started > pause
             pause, interrupted = SHORTEST_PAUSE if steady else _longer(pause), True

@@ -1,8 +1,8 @@
-"""One call to a server, from request to result, with all that passes between its caller and the server.
+"""One call to a server, from request to result, and the calls that wait for their caller's input.
 
-An older server asks its client a question in the middle of a call. A caller of the newer era cannot be
+An older server asks its client a question in the middle of a call. A caller on the 2026 protocol cannot be
 asked: it is given an `input_required` result and calls again with the answer. In between, the server's
-call stays open here, parked.
+call stays open here, pending.
 """
 
 import asyncio
@@ -19,11 +19,11 @@ from regleta.tasks import background
 from regleta.upstream.session import result_of
 from regleta.upstream.transport import (
     QUESTIONS,
-    Link,
-    LinkError,
     Message,
     NotRun,
     Refused,
+    Transport,
+    TransportError,
     error_response,
     is_response,
 )
@@ -32,40 +32,44 @@ from regleta.upstream.versions import why_not_ask
 _QUESTION = "question"
 _FOR_THE_CALLER = ("notifications/message", "notifications/elicitation/complete")
 
-_PARKED = "regleta-parked:"
+# Replicas of different versions read each other's states, so its value stays.
+_STATE_PREFIX = "regleta-parked:"
 
-Carry = Callable[[str, Peer, Params], Awaitable[Result]]
-"""Has the process of that name go on with a call."""
+Forward = Callable[[str, Peer, Params], Awaitable[Result]]
+"""Resumes a call in the process of that name."""
 
 
-class Conversation:
+class UpstreamCall:
     def __init__(
-        self, link: Link, messages: AsyncGenerator[Message, None], patience: float, on_end: Callable[[], None]
+        self,
+        transport: Transport,
+        messages: AsyncGenerator[Message, None],
+        timeout: float,
+        on_end: Callable[[], None],
     ) -> None:
-        """`patience` is how long it may stay parked."""
-        self.patience = patience
-        self._link = link
+        """`timeout` is how long it may stay pending."""
+        self.timeout = self.patience = timeout
+        self._transport = transport
         self._messages = messages
         self._on_end = on_end
         self._question: Message | None = None
         self._under_way = False
 
-    async def follow(self, peer: Peer, params: Params, parking: "PendingCalls") -> Result:
+    async def follow(self, peer: Peer, params: Params, pending_calls: "PendingCalls") -> Result:
         """Go on until the result, or until a question that `peer` must come back to answer."""
         try:
             if self._question and (answer := (params.get("inputResponses") or {}).get(_QUESTION)) is not None:
                 question, self._question = self._question, None
-                await self._link.send({"jsonrpc": "2.0", "id": question["id"], "result": answer})
+                await self._transport.send({"jsonrpc": "2.0", "id": question["id"], "result": answer})
             while self._question is None:
                 message = await anext(self._messages)
                 self._under_way = True
                 if is_response(message):
                     return result_of(message)
-                await (
-                    self._relay_request(message, peer) if "id" in message else self._relay_news(message, peer)
-                )
+                relay = self._relay_request if "id" in message else self._relay_notification
+                await relay(message, peer)
             asked = {"method": self._question["method"], "params": self._question.get("params") or {}}
-            state = parking.park(self)
+            state = pending_calls.add(self)
             return {
                 "resultType": "input_required",
                 "inputRequests": {_QUESTION: asked},
@@ -73,9 +77,9 @@ class Conversation:
             }
         except (NotRun, Refused) as error:
             if isinstance(error, NotRun):
-                self._link.lose(str(error))
+                self._transport.mark_lost(str(error))
             # Once the server has said anything about the call, it is running it.
-            raise (LinkError(str(error)) if self._under_way else error) from None
+            raise (TransportError(str(error)) if self._under_way else error) from None
         finally:
             if self._question is None:
                 await self.end()
@@ -86,7 +90,7 @@ class Conversation:
             self._refuse(self._question, "The caller did not answer in time.")
         await self._messages.aclose()
 
-    async def _relay_news(self, message: Message, peer: Peer) -> None:
+    async def _relay_notification(self, message: Message, peer: Peer) -> None:
         method, params = message["method"], message.get("params") or {}
         if method == "notifications/progress":
             if peer.progress_token is not None:
@@ -94,12 +98,12 @@ class Conversation:
         elif method in _FOR_THE_CALLER:
             await peer.notify(method, params)
         else:
-            self._link.unclaimed(message)
+            self._transport.handle_unrouted(message)
 
     async def _relay_request(self, request: Message, peer: Peer) -> None:
         method, params = request["method"], request.get("params") or {}
         if method not in QUESTIONS:
-            self._link.unclaimed(request)
+            self._transport.handle_unrouted(request)
         elif problem := why_not_ask(peer, method, params):
             self._refuse(request, problem)
         elif peer.modern:
@@ -112,59 +116,61 @@ class Conversation:
             except asyncio.CancelledError:
                 self._refuse(request, "The call was cancelled.")
                 raise
-            await self._link.send({"jsonrpc": "2.0", "id": request["id"], **answer})
+            await self._transport.send({"jsonrpc": "2.0", "id": request["id"], **answer})
 
     def _refuse(self, request: Message, why: str) -> None:
-        self._link.send_soon(error_response(request["id"], INVALID_REQUEST, why))
+        self._transport.send_soon(error_response(request["id"], INVALID_REQUEST, why))
 
 
 @dataclass(frozen=True)
-class Elsewhere:
-    """A conversation that is parked in another process."""
+class RemoteCall:
+    """A call that is pending in another process."""
 
     owner: str
-    carry: Carry
+    forward: Forward
 
     async def follow(self, peer: Peer, params: Params, _: "PendingCalls") -> Result:
-        return await self.carry(self.owner, peer, params)
+        return await self.forward(self.owner, peer, params)
 
 
 class PendingCalls:
-    """A gateway's parked conversations. Each holds one of its mount's places, and that bounds them."""
+    """A pending call keeps its concurrency slot, so `max_concurrency` limits their number."""
 
     def __init__(self) -> None:
-        self._parked: dict[str, tuple[Conversation, asyncio.Task[None]]] = {}
+        self._calls: dict[str, tuple[UpstreamCall, asyncio.Task[None]]] = {}
         self._process = ""
-        self._carry: Carry | None = None
+        self._forward: Forward | None = None
 
-    def share(self, process: str, carry: Carry) -> None:
-        """From now on a state names this process, and one that names another is carried there."""
-        self._process, self._carry = process, carry
+    def share(self, process: str, forward: Forward) -> None:
+        """From now on a state names this process, and one that names another is forwarded there."""
+        self._process, self._forward = process, forward
 
-    def park(self, conversation: Conversation) -> str:
+    def add(self, call: UpstreamCall) -> str:
         """The `requestState` that resumes it. The gateway seals that to the agent and its arguments."""
-        state = f"{_PARKED}{self._process}:{secrets.token_urlsafe()}"
-        self._parked[state] = (conversation, background(self._expire(state, conversation)))
+        state = f"{_STATE_PREFIX}{self._process}:{secrets.token_urlsafe()}"
+        self._calls[state] = (call, background(self._expire(state, call)))
         return state
 
-    def resume(self, params: Params) -> Conversation | Elsewhere | None:
+    def resume(self, params: Params) -> UpstreamCall | RemoteCall | None:
         state = params.get("requestState")
-        if not (isinstance(state, str) and state.startswith(_PARKED)):
+        if not (isinstance(state, str) and state.startswith(_STATE_PREFIX)):
             return None
-        owner = state.removeprefix(_PARKED).partition(":")[0]
-        return Elsewhere(owner, self._carry) if self._carry and owner != self._process else self.take(state)
+        owner = state.removeprefix(_STATE_PREFIX).partition(":")[0]
+        return (
+            RemoteCall(owner, self._forward) if self._forward and owner != self._process else self.take(state)
+        )
 
-    def take(self, state: str) -> Conversation:
-        if state not in self._parked:
+    def take(self, state: str) -> UpstreamCall:
+        if state not in self._calls:
             raise ended()
-        conversation, expiry = self._parked.pop(state)
+        call, expiry = self._calls.pop(state)
         expiry.cancel()
-        return conversation
+        return call
 
-    async def _expire(self, state: str, conversation: Conversation) -> None:
-        await asyncio.sleep(conversation.patience)
-        del self._parked[state]
-        await conversation.end()
+    async def _expire(self, state: str, call: UpstreamCall) -> None:
+        await asyncio.sleep(call.timeout)
+        del self._calls[state]
+        await call.end()
 
 
 def ended() -> MCPError:

@@ -17,7 +17,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-PATIENCE = 1.0
+GRACE_PERIOD = 1.0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -46,16 +46,16 @@ class Reaper:
 
     def end_all(self) -> None:
         # The server's input has closed, which is how MCP asks it to leave.
-        self.server_gone.wait(PATIENCE)
+        self.server_gone.wait(GRACE_PERIOD)
         if not self.all_gone.wait(0.01):
             signal_descendants(signal.SIGTERM)
-        if not self.all_gone.wait(PATIENCE):
+        if not self.all_gone.wait(GRACE_PERIOD):
             self.kill_all()
         if sys.platform != "linux":
             os.killpg(0, signal.SIGKILL)
 
     def kill_all(self) -> None:
-        give_up = time.monotonic() + PATIENCE
+        give_up = time.monotonic() + GRACE_PERIOD
         while not self.all_gone.wait(0.01) and time.monotonic() < give_up:
             signal_descendants(signal.SIGKILL)
 

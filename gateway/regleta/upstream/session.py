@@ -1,4 +1,4 @@
-"""The protocol on one link: the handshake of either era, and each request's envelope."""
+"""The protocol on one transport: version negotiation, and each request's envelope."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
@@ -12,10 +12,10 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, M
 
 from regleta import __version__
 from regleta.calls import Result
-from regleta.mounts import trace_context
 from regleta.mounts.listing import APPS_EXTENSION
 from regleta.sdk import Params, Peer
-from regleta.upstream.transport import Link, LinkError, Message, NotRun, is_response, notification
+from regleta.upstream import trace_context
+from regleta.upstream.transport import Message, NotRun, Transport, TransportError, is_response, notification
 
 _CLIENT = {"name": "regleta", "version": __version__}
 # What the gateway can pass on to some caller. Not roots: on a shared connection, one caller's roots would
@@ -29,8 +29,8 @@ _PROBE_WAIT = 2
 
 
 class Session:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
         self.version = LATEST_HANDSHAKE_VERSION
         self.capabilities: dict[str, Any] = {}
         self.instructions: str | None = None
@@ -42,7 +42,7 @@ class Session:
         return self.version in MODERN_PROTOCOL_VERSIONS
 
     async def open(self, *, probe: bool) -> None:
-        """Agree on an era: with `probe` the newer first, else the newer only if the older is refused."""
+        """Negotiate the protocol version: with `probe` 2026 first, else only if `initialize` is refused."""
         probing = asyncio.ensure_future(self._discover()) if probe else None
         try:
             # Some older servers ignore a method that they do not know, and look just like a slow start.
@@ -74,7 +74,7 @@ class Session:
             with suppress(MCPError):  # Even a refusal is a sign of life.
                 await self.request("ping", {})
 
-    async def ask_anything(self) -> None:
+    async def ping_by_listing(self) -> None:
         """For a server that ignores `ping`: a request that it has answered before."""
         listed = next(
             (name for name in ("tools", "prompts", "resources") if name in self.capabilities), "tools"
@@ -110,7 +110,7 @@ class Session:
         if meta:
             sent["_meta"] = meta
         request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": sent}
-        return self.link.exchange(request, headers, agent)
+        return self.transport.exchange(request, headers, agent)
 
     def _envelope(self, version: str, peer: Peer | None) -> dict[str, Any]:
         # Callers that describe themselves alike share one object, which is slow to dump.
@@ -130,7 +130,7 @@ class Session:
             found = await self._result(self.start("server/discover", {}, version=LATEST_MODERN_VERSION))
         except NotRun:
             raise
-        except (MCPError, LinkError):
+        except (MCPError, TransportError):
             return None
         return found if LATEST_MODERN_VERSION in (found.get("supportedVersions") or ()) else None
 
@@ -139,10 +139,10 @@ class Session:
         greeting = await self.request("initialize", hello)
         version = greeting.get("protocolVersion")
         if not isinstance(version, str) or version in MODERN_PROTOCOL_VERSIONS or not version.isascii():
-            raise LinkError("Its answer to initialize names no protocol version that has a handshake.")
+            raise TransportError("Its answer to initialize names no protocol version that has a handshake.")
         self._adopt(version, greeting)
-        self.link.handshake_done(version)
-        await self.link.send(notification("notifications/initialized", {}))
+        self.transport.handshake_done(version)
+        await self.transport.send(notification("notifications/initialized", {}))
         if "logging" in self.capabilities:
             # Each caller's own level is applied on the way back.
             with suppress(MCPError, TimeoutError):
@@ -157,7 +157,7 @@ class Session:
     async def _result(self, messages: AsyncGenerator[Message, None]) -> Result:
         async with aclosing(messages):
             while not is_response(message := await anext(messages)):
-                self.link.unclaimed(message)
+                self.transport.handle_unrouted(message)
         return result_of(message)
 
 
@@ -168,7 +168,7 @@ def result_of(response: Message) -> Result:
                 raise MCPError(code, text, error.get("data"))
     if isinstance(result := response.get("result"), dict):
         return result
-    raise LinkError("Its answer is neither a result nor a JSON-RPC error.")
+    raise TransportError("Its answer is neither a result nor a JSON-RPC error.")
 
 
 def _is_envelope(key: str) -> bool:

@@ -1,4 +1,4 @@
-"""The HTTP+SSE transport of 2024-11-05: one stream from the server, and a POST for each message to it."""
+"""Server-sent events: their parser, and the HTTP+SSE transport of 2024-11-05."""
 
 import codecs
 from collections import deque
@@ -9,18 +9,18 @@ from typing import NamedTuple, Self
 import httpx2
 import pydantic_core
 
-from regleta.mounts import trace_context
 from regleta.tasks import background
-from regleta.upstream.duplex import DuplexLink
-from regleta.upstream.http_client import Client, Response
+from regleta.upstream import trace_context
+from regleta.upstream.duplex import DuplexTransport
+from regleta.upstream.http_client import HttpClient, Response
 from regleta.upstream.transport import (
     MAX_MESSAGE_BYTES,
     TOO_LARGE,
-    Link,
-    LinkError,
     Message,
     NotRun,
     Refused,
+    Transport,
+    TransportError,
     decode,
 )
 
@@ -36,6 +36,12 @@ class Event(NamedTuple):
 
 
 class Events:
+    """A response's events, as the HTML standard defines their stream.
+
+    Not httpx2's `EventSource`: it needs a response of its own, which adds some 45 µs to each call,
+    and it delivers the half of an event whose stream ends at a CR.
+    """
+
     def __init__(self, response: Response) -> None:
         self._response = response
         self._ready: deque[Event] = deque()
@@ -70,7 +76,7 @@ class Events:
                 line, self._at_start = line.removeprefix(codecs.BOM_UTF8), False
             self._take(line.rstrip(b"\r\n"))
         if len(self._data) + len(self._unfinished_line) > MAX_MESSAGE_BYTES:
-            raise LinkError(TOO_LARGE)
+            raise TransportError(TOO_LARGE)
 
     def _take(self, line: bytes) -> None:
         name, _, value = line.partition(b":")
@@ -89,9 +95,13 @@ class Events:
             self._fields.clear()
 
 
-class _SSELink(DuplexLink):
-    def __init__(self, on_news: Callable[[Message], None], http: Client, endpoint: httpx2.URL) -> None:
-        super().__init__(on_news)
+class _SSETransport(DuplexTransport):
+    """One stream from the server, and a POST for each message to it."""
+
+    def __init__(
+        self, on_notification: Callable[[Message], None], http: HttpClient, endpoint: httpx2.URL
+    ) -> None:
+        super().__init__(on_notification)
         self._http = http
         self._endpoint = endpoint
 
@@ -103,7 +113,7 @@ class _SSELink(DuplexLink):
         if not response.is_success:
             # A 404 is a forgotten session. After a 5xx there is no knowing what the server did.
             failures = {404: NotRun, 401: Refused, 403: Refused, 429: Refused}
-            raise failures.get(response.status, LinkError)(response.describe_status())
+            raise failures.get(response.status, TransportError)(response.describe_status())
 
     async def read(self, events: Events) -> None:
         try:
@@ -111,25 +121,25 @@ class _SSELink(DuplexLink):
                 if event.kind == b"message" and (message := decode(event.data)):
                     await self.receive(message, len(event.data))
                 else:
-                    await self.pace(len(event.data))
-        except LinkError as error:
-            self.lose(str(error))
-        self.lose("It ended its event stream.")
+                    await self.throttle(len(event.data))
+        except TransportError as error:
+            self.mark_lost(str(error))
+        self.mark_lost("It ended its event stream.")
 
 
 @asynccontextmanager
-async def open_sse(http: Client, on_news: Callable[[Message], None]) -> AsyncIterator[Link]:
+async def open_sse(http: HttpClient, on_notification: Callable[[Message], None]) -> AsyncIterator[Transport]:
     async with aclosing(await http.request("GET", http.url, {"accept": "text/event-stream"})) as response:
         if not response.is_event_stream:
-            raise LinkError(response.describe_status())
+            raise TransportError(response.describe_status())
         events = Events(response)
         endpoint = await anext((event.data async for event in events if event.kind == b"endpoint"), None)
         if endpoint is None:
-            raise LinkError("It named no endpoint. Check the mount's url and transport.")
-        link = _SSELink(on_news, http, response.resolve(endpoint))
-        reader = background(link.read(events))
+            raise TransportError("It named no endpoint. Check the mount's url and transport.")
+        transport = _SSETransport(on_notification, http, response.resolve(endpoint))
+        reader = background(transport.read(events))
         try:
-            yield link
+            yield transport
         finally:
-            link.lose("The gateway closed the connection.")
+            transport.mark_lost("The gateway closed the connection.")
             reader.cancel()

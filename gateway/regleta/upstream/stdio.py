@@ -1,4 +1,7 @@
-"""A server that is a child process, with a message on each line of its input and output."""
+"""A server that is a child process, with a message on each line of its input and output.
+
+Neither it nor its descendants outlive the connection: see `reaper.py`.
+"""
 
 import asyncio
 import json
@@ -21,15 +24,15 @@ from regleta.masking import MASK
 from regleta.mounts.open_files import INHERITED_LIMIT
 from regleta.settings import MountConfig
 from regleta.tasks import background
-from regleta.upstream.duplex import DuplexLink
+from regleta.upstream.duplex import DuplexTransport
 from regleta.upstream.transport import (
     MAX_MESSAGE_BYTES,
     TOO_LARGE,
-    Link,
-    LinkError,
     Message,
     NotRun,
     Refused,
+    Transport,
+    TransportError,
     decode,
     is_response,
 )
@@ -53,7 +56,7 @@ if sys.platform == "win32":
             yield process
         finally:
             try:
-                await _ask_to_leave(process)
+                await _stop_gracefully(process)
             finally:
                 windows.close_process_job(process)
 
@@ -82,7 +85,7 @@ else:
             finally:
                 lifeline.close()
                 try:
-                    await _ask_to_leave(process)
+                    await _stop_gracefully(process)
                 finally:
                     _kill_what_is_left(process)
 
@@ -98,7 +101,7 @@ else:
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-async def _ask_to_leave(process: Process) -> None:
+async def _stop_gracefully(process: Process) -> None:
     with anyio.move_on_after(_EXIT_WAIT), suppress(OSError, anyio.BrokenResourceError):
         if process.stdin:
             await process.stdin.aclose()
@@ -106,7 +109,7 @@ async def _ask_to_leave(process: Process) -> None:
         await process.aclose()
 
 
-class Tail:
+class OutputTail:
     """The end of what a server wrote beside the protocol. It outlasts the process, to explain a crash."""
 
     def __init__(self, arguments: list[str]) -> None:
@@ -130,9 +133,9 @@ class Tail:
         return [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
 
 
-class _StdioLink(DuplexLink):
-    def __init__(self, on_news: Callable[[Message], None]) -> None:
-        super().__init__(on_news)
+class _StdioTransport(DuplexTransport):
+    def __init__(self, on_notification: Callable[[Message], None]) -> None:
+        super().__init__(on_notification)
         self._unsent = bytearray()
         self._has_unsent = asyncio.Event()
         self._output_closed = False
@@ -156,9 +159,9 @@ class _StdioLink(DuplexLink):
         except (OSError, RuntimeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
             # Its exit code, if one comes, says more.
             await asyncio.wait([self.lost], timeout=1)
-            self.lose("It closed its input.")
+            self.mark_lost("It closed its input.")
 
-    async def read(self, stdout: ByteReceiveStream, process: Process, tail: Tail) -> None:
+    async def read(self, stdout: ByteReceiveStream, process: Process, tail: OutputTail) -> None:
         unfinished = bytearray()
         async for chunk in _until_closed(stdout):
             unfinished += chunk
@@ -167,17 +170,17 @@ class _StdioLink(DuplexLink):
                 for line in lines:
                     await self._take(bytes(line), tail)
             elif len(unfinished) > MAX_MESSAGE_BYTES:
-                self.lose(TOO_LARGE)
+                self.mark_lost(TOO_LARGE)
                 return
         self._output_closed = True
         with anyio.move_on_after(0.3):
             await process.wait()
         code = process.returncode
-        self.lose("It closed its output." if code is None else f"It exited with code {code}.")
+        self.mark_lost("It closed its output." if code is None else f"It exited with code {code}.")
 
-    async def _take(self, line: bytes, tail: Tail) -> None:
+    async def _take(self, line: bytes, tail: OutputTail) -> None:
         message = decode(line) if line.lstrip().startswith(b"{") else None
-        if message is None and not self.heard and b'{"' in line:
+        if message is None and not self.received and b'{"' in line:
             # A banner with no line end of its own runs into the first answer.
             glued = decode(line[line.index(b'{"') :])
             message = glued if glued and is_response(glued) else None
@@ -185,16 +188,16 @@ class _StdioLink(DuplexLink):
             await self.receive(message, len(line))
         else:
             tail.add(line + b"\n")
-            await self.pace(len(line), messages=1 if b"{" in line else 0.2)
+            await self.throttle(len(line), messages=1 if b"{" in line else 0.2)
 
 
 @asynccontextmanager
 async def open_stdio(
-    config: MountConfig, base_dir: Path, tail: Tail, on_news: Callable[[Message], None]
-) -> AsyncIterator[Link]:
+    config: MountConfig, base_dir: Path, tail: OutputTail, on_notification: Callable[[Message], None]
+) -> AsyncIterator[Transport]:
     cwd = base_dir / (config.cwd or Path()).expanduser()
     if not await asyncio.to_thread(cwd.is_dir):
-        raise LinkError(f"Its working folder {cwd} does not exist.")
+        raise TransportError(f"Its working folder {cwd} does not exist.")
     argv = _command_line(config)
     pumps: list[asyncio.Task[None]] = []
     try:
@@ -202,14 +205,14 @@ async def open_stdio(
             assert process.stdin
             assert process.stdout
             assert process.stderr
-            link = _StdioLink(on_news)
-            pumps += [background(link.write(process.stdin))]
-            pumps += [background(link.read(process.stdout, process, tail))]
+            transport = _StdioTransport(on_notification)
+            pumps += [background(transport.write(process.stdin))]
+            pumps += [background(transport.read(process.stdout, process, tail))]
             pumps += [background(_drain(process.stderr, tail))]
             try:
-                yield link
+                yield transport
             finally:
-                link.lose("The gateway stopped it.")
+                transport.mark_lost("The gateway stopped it.")
     finally:
         for pump in pumps:
             pump.cancel()
@@ -220,7 +223,7 @@ def _command_line(config: MountConfig) -> list[str]:
     return [str(Path(command).expanduser()) if command.startswith("~") else command, *config.args]
 
 
-async def _drain(stderr: ByteReceiveStream, tail: Tail) -> None:
+async def _drain(stderr: ByteReceiveStream, tail: OutputTail) -> None:
     async for chunk in _until_closed(stderr):
         tail.add(chunk)
         # A server that never stops printing must not take the event loop from the others.

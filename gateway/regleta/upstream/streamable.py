@@ -9,19 +9,19 @@ from dataclasses import dataclass
 import anyio
 import pydantic_core
 
-from regleta.mounts import trace_context
 from regleta.tasks import background
-from regleta.upstream.duplex import Pending, SharedStreamLink
-from regleta.upstream.http_client import Client, Response
+from regleta.upstream import trace_context
+from regleta.upstream.duplex import InFlight, SharedStreamTransport
+from regleta.upstream.http_client import HttpClient, Response
 from regleta.upstream.sse import Events
 from regleta.upstream.transport import (
     TOO_LARGE,
     Headers,
-    Link,
-    LinkError,
     Message,
     NotRun,
     Refused,
+    Transport,
+    TransportError,
     decode,
     is_response,
 )
@@ -38,16 +38,16 @@ _RESUME_TRIES = 3
 
 
 @dataclass
-class _Position:
+class _ResumePoint:
     """Where a stream that closes early can be taken up again."""
 
     event_id: str = ""
     retry: float = 1
 
 
-class _StreamableLink(SharedStreamLink):
-    def __init__(self, on_news: Callable[[Message], None], http: Client) -> None:
-        super().__init__(on_news)
+class _StreamableTransport(SharedStreamTransport):
+    def __init__(self, on_notification: Callable[[Message], None], http: HttpClient) -> None:
+        super().__init__(on_notification)
         self._http = http
         self._session_headers: dict[str, str] = {}
         self._forgotten = False
@@ -65,27 +65,27 @@ class _StreamableLink(SharedStreamLink):
     async def _on_both_streams(
         self, request: Message, headers: Headers, agent: str | None
     ) -> AsyncGenerator[Message, None]:
-        pending = self._begin(request, agent)
-        reading = background(self._read_into(pending, request, headers))
+        in_flight = self._begin(request, agent)
+        reading = background(self._read_into(in_flight, request, headers))
         try:
             while True:
-                yield await pending.next_message()
+                yield await in_flight.next_message()
         finally:
             if self._abandon(request):
                 reading.cancel()
 
-    async def _read_into(self, pending: Pending, request: Message, headers: Headers) -> None:
+    async def _read_into(self, in_flight: InFlight, request: Message, headers: Headers) -> None:
         try:
-            async with aclosing(self._on_own_stream(request, headers, pending.agent)) as messages:
+            async with aclosing(self._on_own_stream(request, headers, in_flight.agent)) as messages:
                 while not is_response(message := await anext(messages)):
-                    pending.inbox.put_nowait((message, 0))
-                    await pending.inbox.join()  # No faster than the caller reads.
-            del self._pending[request["id"]]
-            pending.inbox.put_nowait((message, 0))
+                    in_flight.inbox.put_nowait((message, 0))
+                    await in_flight.inbox.join()  # No faster than the caller reads.
+            del self._in_flight[request["id"]]
+            in_flight.inbox.put_nowait((message, 0))
         except Exception as error:
             if isinstance(error, NotRun | Refused):  # It is not at work, so it will ask nothing.
-                self._pending.pop(request["id"], None)
-            pending.inbox.put_nowait(error)
+                self._in_flight.pop(request["id"], None)
+            in_flight.inbox.put_nowait(error)
 
     async def _on_own_stream(
         self, request: Message, headers: Headers, agent: str | None
@@ -102,17 +102,17 @@ class _StreamableLink(SharedStreamLink):
                 self._answered()
                 yield message
                 return
-            position = _Position()
+            position = _ResumePoint()
             while True:
-                failure = LinkError("It ended the stream before it answered.")
+                failure = TransportError("It ended the stream before it answered.")
                 try:
                     async with aclosing(self._streamed(response, position, for_a_request=True)) as messages:
                         async for message, _ in messages:
                             answered = is_response(message)
                             yield message
-                except LinkError as error:
+                except TransportError as error:
                     failure = error
-                # The newer era, whose requests name their version, has no resuming.
+                # The 2026 protocol, whose requests name their version, has no resuming.
                 resumable = position.event_id and _VERSION not in headers and str(failure) != TOO_LARGE
                 if not (resumable and (resumed := await self._resume(position))):
                     raise failure
@@ -136,9 +136,9 @@ class _StreamableLink(SharedStreamLink):
         if self._listening:
             self._listening.cancel()
         if _SESSION in self._session_headers and not self._forgotten:
-            with anyio.move_on_after(1), suppress(LinkError):
+            with anyio.move_on_after(1), suppress(TransportError):
                 await (await self._http.request("DELETE", self._http.url, self._session_headers)).aclose()
-        self.lose("The gateway closed the connection.")
+        self.mark_lost("The gateway closed the connection.")
 
     async def _post(self, message: Message, headers: Headers) -> Response:
         traced = trace_context.in_meta(message.get("params") or {})
@@ -148,20 +148,20 @@ class _StreamableLink(SharedStreamLink):
             self._session_headers[_SESSION] = session.decode(errors="replace")
         return response
 
-    async def _get(self, position: _Position) -> Response:
+    async def _get(self, position: _ResumePoint) -> Response:
         headers = {"accept": "text/event-stream", **self._session_headers}
         if position.event_id:
             headers["last-event-id"] = position.event_id
         return await self._http.request("GET", self._http.url, headers)
 
     async def _streamed(
-        self, response: Response, position: _Position, *, for_a_request: bool
+        self, response: Response, position: _ResumePoint, *, for_a_request: bool
     ) -> AsyncGenerator[tuple[Message, int], None]:
         """Each message, with its size."""
         async with aclosing(response):
             async for event in Events(response):
                 if event.kind == b"endpoint" and _VERSION not in self._session_headers:
-                    raise LinkError("It speaks HTTP+SSE. Check the mount's transport.")
+                    raise TransportError("It speaks HTTP+SSE. Check the mount's transport.")
                 position.event_id = event.id or position.event_id
                 if event.retry_ms:
                     position.retry = min(event.retry_ms / 1000, _LONGEST_RETRY)
@@ -170,9 +170,9 @@ class _StreamableLink(SharedStreamLink):
                     self._answered()
                     await response.drain()
                 else:
-                    await self.pace(len(event.data))
+                    await self.throttle(len(event.data))
                 if message:
-                    self.heard += 1
+                    self.received += 1
                     yield message, len(event.data)
 
     async def _sole_message(self, response: Response, *, in_session: bool) -> Message:
@@ -185,20 +185,20 @@ class _StreamableLink(SharedStreamLink):
             self._forgotten = True
             raise NotRun("It forgot the session.")
         if status < 400 or status == 429:
-            self.heard += 1
+            self.received += 1
         message = decode(body)
         if message and is_response(message) and _answers_the_request(message, status):
             return message
         if status == 200:
-            raise LinkError("Its answer is not MCP. Check the mount's url.")
-        raise (Refused if status in (401, 403, 429) else LinkError)(response.describe_status())
+            raise TransportError("Its answer is not MCP. Check the mount's url.")
+        raise (Refused if status in (401, 403, 429) else TransportError)(response.describe_status())
 
-    async def _resume(self, position: _Position) -> Response | None:
+    async def _resume(self, position: _ResumePoint) -> Response | None:
         """Ask for the rest of a stream that ended or broke before the response."""
         for _ in range(_RESUME_TRIES):
             await asyncio.sleep(position.retry)
             # Not NotRun, whatever happens: the request itself did arrive.
-            with suppress(LinkError):
+            with suppress(TransportError):
                 response = await self._get(position)
                 if response.is_event_stream:
                     return response
@@ -210,7 +210,7 @@ class _StreamableLink(SharedStreamLink):
 
     async def _listen(self) -> None:
         """The stream on which an older server sends what it ties to no request."""
-        position = _Position()
+        position = _ResumePoint()
         worked = False
         while True:
             try:
@@ -229,9 +229,9 @@ class _StreamableLink(SharedStreamLink):
                     await response.aclose()
                     return
             except NotRun as error:
-                self.lose(str(error))
+                self.mark_lost(str(error))
                 return
-            except LinkError:
+            except TransportError:
                 pass
             await asyncio.sleep(position.retry)
 
@@ -243,9 +243,11 @@ def _answers_the_request(message: Message, status: int) -> bool:
 
 
 @asynccontextmanager
-async def open_streamable(http: Client, on_news: Callable[[Message], None]) -> AsyncIterator[Link]:
-    link = _StreamableLink(on_news, http)
+async def open_streamable(
+    http: HttpClient, on_notification: Callable[[Message], None]
+) -> AsyncIterator[Transport]:
+    transport = _StreamableTransport(on_notification, http)
     try:
-        yield link
+        yield transport
     finally:
-        await link.close()
+        await transport.close()

@@ -12,12 +12,12 @@ from mcp import MCPError
 from regleta.errors import CallFailed, reason
 from regleta.settings import MountConfig
 from regleta.upstream.direct_client import build_client
-from regleta.upstream.http_client import Client
+from regleta.upstream.http_client import HttpClient
 from regleta.upstream.session import Session
 from regleta.upstream.sse import open_sse
-from regleta.upstream.stdio import Tail, open_stdio
+from regleta.upstream.stdio import OutputTail, open_stdio
 from regleta.upstream.streamable import open_streamable
-from regleta.upstream.transport import Link, LinkError, Message, NotRun, Refused
+from regleta.upstream.transport import Message, NotRun, Refused, Transport, TransportError
 
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 10
@@ -27,12 +27,14 @@ _ENDPOINT_WAIT = 5
 
 
 class Owner(Protocol):
+    """The mount, as its supervisor sees it."""
+
     name: str
 
     @property
     def start_timeout(self) -> float: ...
 
-    def on_news(self, message: Message) -> None: ...
+    def on_notification(self, message: Message) -> None: ...
 
     async def connected(self, session: Session, until_lost: AsyncExitStack) -> None: ...
 
@@ -41,7 +43,7 @@ class Owner(Protocol):
 
 class Supervisor:
     def __init__(self, config: MountConfig, base_dir: Path, owner: Owner) -> None:
-        self.tail = Tail(config.args)
+        self.tail = OutputTail(config.args)
         self.session: Session | None = None
         self._config = config
         self._base_dir = base_dir
@@ -51,8 +53,8 @@ class Supervisor:
         self._attempt_over = asyncio.Event()
 
     async def live_session(self) -> Session:
-        """While the server is away, a caller waits for the next attempt to reach it."""
-        if self.session is None or self.session.link.lost.done():
+        """While the server is unavailable, a caller waits for the next attempt to reach it."""
+        if self.session is None or self.session.transport.lost.done():
             self._wanted.set()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._attempt_over.wait(), RECONNECT_WAIT)
@@ -68,16 +70,16 @@ class Supervisor:
             async with aclosing(await asyncio.to_thread(build_client, self._config)) as http:
                 await self._stay_connected(http)
 
-    async def _stay_connected(self, http: Client | None) -> None:
+    async def _stay_connected(self, http: HttpClient | None) -> None:
         probe = self._config.protocol == "auto" and self._config.kind != "sse"
         delay = FIRST_DELAY
         while True:
             started = time.monotonic()
-            # A child on an early SDK crashes on the newer era's first request, so it gets a second try.
+            # A child on an early SDK crashes on `server/discover`, so it gets a second try.
             for with_probe, last_try in (
                 [(True, False), (False, True)] if probe and not http else [(probe, True)]
             ):
-                if await self._connect_and_hold(http, probe=with_probe, last_try=last_try):
+                if await self._connect_and_monitor(http, probe=with_probe, last_try=last_try):
                     break
             steady = time.monotonic() - started > LONGEST_DELAY
             delay = FIRST_DELAY if steady else min(delay * 2, LONGEST_DELAY)
@@ -86,7 +88,7 @@ class Supervisor:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), max(delay - 1, 0) * random.uniform(0.8, 1))
 
-    async def _connect_and_hold(self, http: Client | None, *, probe: bool, last_try: bool) -> bool:
+    async def _connect_and_monitor(self, http: HttpClient | None, *, probe: bool, last_try: bool) -> bool:
         """Returns when the connection is over: False if its handshake failed and another try is due."""
         printed_before = self.tail.written
         async with AsyncExitStack() as until_lost:
@@ -105,14 +107,16 @@ class Supervisor:
                 self._end_attempt()
             else:
                 self._end_attempt()
-                self._go_down(await self._hold(session), printed_before)
+                self._go_down(await self._monitor(session), printed_before)
         return True
 
-    async def _open_session(self, http: Client | None, until_lost: AsyncExitStack, *, probe: bool) -> Session:
-        session = Session(await until_lost.enter_async_context(self._open_link(http)))
+    async def _open_session(
+        self, http: HttpClient | None, until_lost: AsyncExitStack, *, probe: bool
+    ) -> Session:
+        session = Session(await until_lost.enter_async_context(self._open_transport(http)))
         try:
             await session.open(probe=probe)
-        except (LinkError, MCPError) as refusal:
+        except (TransportError, MCPError) as refusal:
             may_be_sse = self._config.kind == "http" and self._config.transport is None
             if not (http and may_be_sse) or isinstance(refusal, NotRun | Refused):
                 raise
@@ -120,48 +124,48 @@ class Supervisor:
             try:
                 async with asyncio.timeout(_ENDPOINT_WAIT):
                     session = Session(
-                        await until_lost.enter_async_context(open_sse(http, self._owner.on_news))
+                        await until_lost.enter_async_context(open_sse(http, self._owner.on_notification))
                     )
-            except (LinkError, TimeoutError):
+            except (TransportError, TimeoutError):
                 raise refusal from None
             await session.open(probe=False)
         return session
 
-    def _open_link(self, http: Client | None) -> AbstractAsyncContextManager[Link]:
+    def _open_transport(self, http: HttpClient | None) -> AbstractAsyncContextManager[Transport]:
         if http is None:
-            return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_news)
+            return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_notification)
         opener = open_sse if self._config.kind == "sse" else open_streamable
-        return opener(http, self._owner.on_news)
+        return opener(http, self._owner.on_notification)
 
-    async def _hold(self, session: Session) -> str:
+    async def _monitor(self, session: Session) -> str:
         """Returns why the connection ended. A server that says nothing for a while is pinged."""
-        link = session.link
-        while not link.lost.done():
-            heard = link.heard
-            await asyncio.wait([link.lost], timeout=PING_AFTER)
+        transport = session.transport
+        while not transport.lost.done():
+            received = transport.received
+            await asyncio.wait([transport.lost], timeout=PING_AFTER)
             try:
-                if link.heard == heard and not link.lost.done():
-                    await self._check_on(session)
+                if transport.received == received and not transport.lost.done():
+                    await self._health_check(session)
             except TimeoutError:
-                if link.heard == heard:
-                    link.lose(f"It has not answered for {self._owner.start_timeout:g} s.")
-            except (LinkError, MCPError) as error:
-                if link.heard == heard or isinstance(error, MCPError):
-                    link.lose(reason(error))
-        return link.lost.result()
+                if transport.received == received:
+                    transport.mark_lost(f"It has not answered for {self._owner.start_timeout:g} s.")
+            except (TransportError, MCPError) as error:
+                if transport.received == received or isinstance(error, MCPError):
+                    transport.mark_lost(reason(error))
+        return transport.lost.result()
 
-    async def _check_on(self, session: Session) -> None:
+    async def _health_check(self, session: Session) -> None:
         """Raises if the server is gone. An ignored ping does not show that, nor does a cancelled call."""
-        owes_answer = session.link.owes_answer
+        owes_answer = session.transport.owes_answer
         try:
             # With no second request to follow, the ping must outlast an attempt to connect.
             await asyncio.wait_for(session.ping(), PING_AFTER * (0.2 if owes_answer else 1.5))
         except NotRun:
             raise
-        except (TimeoutError, LinkError) as error:
-            if owes_answer or isinstance(error, LinkError):
+        except (TimeoutError, TransportError) as error:
+            if owes_answer or isinstance(error, TransportError):
                 # As long as a call may take, because many servers answer nothing while they run one.
-                await asyncio.wait_for(session.ask_anything(), self._owner.start_timeout)
+                await asyncio.wait_for(session.ping_by_listing(), self._owner.start_timeout)
 
     def _go_down(self, why: str, printed_before: int) -> None:
         self.session, self._why_down = None, why

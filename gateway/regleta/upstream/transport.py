@@ -1,4 +1,4 @@
-"""What every transport to a server offers, and the ways in which it fails."""
+"""The interface of every transport to a server, and the ways in which it fails."""
 
 import asyncio
 import json
@@ -38,24 +38,27 @@ Headers = Mapping[str, str]
 logger = logging.getLogger(__name__)
 
 
-class LinkError(RegletaError):
+class TransportError(RegletaError):
     """A request got no answer. The server may have run it."""
 
 
-class NotRun(LinkError):
+LinkError = TransportError
+
+
+class NotRun(TransportError):
     """The server is known not to have run the request, and a new connection may do better."""
 
 
-class Refused(LinkError):
+class Refused(TransportError):
     """The server would not take the request, and would not on a new connection either."""
 
 
-class Link(ABC):
-    def __init__(self, on_news: Callable[[Message], None]) -> None:
-        """`on_news` gets the notifications that belong to no request of ours."""
-        self._on_news = on_news
+class Transport(ABC):
+    def __init__(self, on_notification: Callable[[Message], None]) -> None:
+        """`on_notification` gets the notifications that belong to no request of ours."""
+        self._on_notification = on_notification
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self.heard = 0
+        self.received = 0
         """How many messages have arrived: a sign of life."""
         self.owes_answer = False
         """Whether a call has been sent or given up since the server last answered anything."""
@@ -81,7 +84,7 @@ class Link(ABC):
     def used_by(self, agents: Iterable[str]) -> None:  # noqa: B027 - only a shared stream needs to know
         """The server is about to work for these agents."""
 
-    async def pace(self, size: int, messages: float = 1) -> None:
+    async def throttle(self, size: int, messages: float = 1) -> None:
         """Call it after reading what is no answer, so that a flood cannot take the event loop."""
         now = time.monotonic()
         cost = messages / MESSAGES_A_SECOND + size / _BYTES_A_SECOND
@@ -93,10 +96,10 @@ class Link(ABC):
         self.owes_answer = False
         self._read_again_at = 0.0  # A busy server, whose every call logs a line, is not flooding.
 
-    def unclaimed(self, message: Message) -> None:
+    def handle_unrouted(self, message: Message) -> None:
         """Deal with a request or notification that no call can claim."""
         if "id" not in message:
-            self._on_news(message)
+            self._on_notification(message)
         elif message["method"] == "ping":
             self.send_soon({"jsonrpc": "2.0", "id": message["id"], "result": {}})
         elif message["method"] in QUESTIONS:
@@ -104,7 +107,7 @@ class Link(ABC):
         else:
             self.send_soon(error_response(message["id"], METHOD_NOT_FOUND, "Method not found"))
 
-    def lose(self, why: str) -> None:
+    def mark_lost(self, why: str) -> None:
         if not self.lost.done():
             self.lost.set_result(why)
 
@@ -123,7 +126,7 @@ class Link(ABC):
     async def _try_to_send(self, message: Message) -> None:
         try:
             await asyncio.wait_for(self.send(message), _SEND_TIMEOUT)
-        except (LinkError, TimeoutError) as error:
+        except (TransportError, TimeoutError) as error:
             logger.debug("A message to a server was lost: %s", reason(error))
 
 

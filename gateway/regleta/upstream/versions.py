@@ -1,4 +1,4 @@
-"""What differs between the protocol's eras, for a caller of one and a server of the other."""
+"""Translation between a caller and a server that speak different protocol versions."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -23,47 +23,47 @@ agents.b = { key = "key-b", allow = ["*"] }
 class Caller:
     """A client that notes every question and log message."""
 
-    def __init__(self, served, key, era):
-        self.heard = []
+    def __init__(self, served, key, version):
+        self.received = []
         callbacks = {"elicitation_callback": self.on_question, "logging_callback": self.on_log}
-        self.connection = over_http(served, key, mode=era, log_level="debug", **callbacks)
+        self.connection = over_http(served, key, mode=version, log_level="debug", **callbacks)
 
     async def on_question(self, context, params):
-        self.heard.append(params.message)
+        self.received.append(params.message)
         return await choose_green(context, params)
 
     async def on_log(self, params):
-        self.heard.append(params.data)
+        self.received.append(params.data)
 
     async def on_progress(self, progress, total, message):
-        self.heard.append(message)
+        self.received.append(message)
 
 
-async def ask_while_another_agent_calls(served, era):
-    a, b = Caller(when_ready(served, key="key-a"), "key-a", era), Caller(served, "key-b", era)
+async def ask_while_another_agent_calls(served, version):
+    a, b = Caller(when_ready(served, key="key-a"), "key-a", version), Caller(served, "key-b", version)
     async with a.connection as asking, b.connection as holding:
         held = asyncio.create_task(holding.call_tool("u_hold"))
         await until(Path("started").exists)
         answer = value_of(await asking.call_tool("u_ask"))
         Path("release").touch()
         await held
-    assert b.heard == []
-    return answer, a.heard
+    assert b.received == []
+    return answer, a.received
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_on_a_shared_stream_a_question_during_two_calls_goes_to_nobody(serve, era):
-    answer, heard = await ask_while_another_agent_calls(serve(AGENTS + unruly("u")), era)
-    assert ("cannot tell which call" in answer, heard) == (True, [])
+@pytest.mark.parametrize("version", ERAS)
+async def test_on_a_shared_stream_a_question_during_two_calls_goes_to_nobody(serve, version):
+    answer, received = await ask_while_another_agent_calls(serve(AGENTS + unruly("u")), version)
+    assert ("cannot tell which call" in answer, received) == (True, [])
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_on_http_a_question_belongs_to_the_stream_that_it_came_on(serve, era):
+@pytest.mark.parametrize("version", ERAS)
+async def test_on_http_a_question_belongs_to_the_stream_that_it_came_on(serve, version):
     with unruly_on_http() as server:
-        answer, heard = await ask_while_another_agent_calls(
-            serve(AGENTS + http_mount("u", f"{server.base}/mcp")), era
+        answer, received = await ask_while_another_agent_calls(
+            serve(AGENTS + http_mount("u", f"{server.base}/mcp")), version
         )
-    assert (answer, heard) == ("green", ["about to ask", "Which colour?"])
+    assert (answer, received) == ("green", ["about to ask", "Which colour?"])
 
 
 async def test_isolation_leaves_no_doubt_either(serve):
@@ -83,13 +83,13 @@ async def test_the_question_of_an_abandoned_call_does_not_go_to_the_next_caller(
         await until(Path("asked").exists)
         Path("release").touch()
         await held
-    assert b.heard == []
+    assert b.received == []
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_what_a_server_sends_after_one_agents_call_does_not_go_to_the_next_agent(serve, era):
+@pytest.mark.parametrize("version", ERAS)
+async def test_what_a_server_sends_after_one_agents_call_does_not_go_to_the_next_agent(serve, version):
     served = when_ready(serve(AGENTS + unruly("u")), key="key-a")
-    a, b = Caller(served, "key-a", era), Caller(served, "key-b", era)
+    a, b = Caller(served, "key-a", version), Caller(served, "key-b", version)
     async with a.connection as first, b.connection as second:
         assert value_of(await first.call_tool("u_ask")) == "green"
         await first.call_tool("u_linger", progress_callback=a.on_progress)
@@ -99,11 +99,11 @@ async def test_what_a_server_sends_after_one_agents_call_does_not_go_to_the_next
         await until(Path("sent").exists)
         Path("release").touch()
         await held
-        assert (a.heard, b.heard) == (["about to ask", "Which colour?"], [])
+        assert (a.received, b.received) == (["about to ask", "Which colour?"], [])
         assert value_of(await second.call_tool("u_ask")) == "green"
 
 
-async def test_a_question_that_is_never_answered_frees_its_place(connect):
+async def test_a_question_that_is_never_answered_frees_its_slot(connect):
     config = "plugins = []" + unruly("u", more="timeout = 1\nmax_concurrency = 1")
     async with connect(config, elicitation_callback=choose_green) as client:
         asked = await client.session.call_tool("u_ask", allow_input_required=True)
@@ -154,4 +154,4 @@ async def test_what_a_subscription_makes_a_server_log_does_not_go_to_a_running_c
         async with subscribing.listen(resource_subscriptions=["x://u/private"]):
             Path("release").touch()
             await held
-    assert b.heard == []
+    assert b.received == []

@@ -10,7 +10,7 @@ import uvicorn
 from mcp import MCPError, types
 from mcp.server import Server
 
-from regleta.upstream import notifications as feed
+from regleta.upstream import notifications
 from tests.support.clients import text_of, tool_names
 from tests.support.mounting import http_mount, stdio_mount
 
@@ -65,7 +65,7 @@ async def listed_soon(client, name):
 async def test_a_list_is_read_again_when_it_expires_but_never_in_a_busy_loop(
     connect, quiet, monkeypatch, more
 ):
-    monkeypatch.setattr(feed, "SHORTEST_PAUSE", 0.05)
+    monkeypatch.setattr(notifications, "SHORTEST_PAUSE", 0.05)
     quiet.ttl_ms = 0
     async with connect(quiet.config(more), cache=None) as client:
         clock = asyncio.get_running_loop().time
@@ -136,7 +136,7 @@ for request in map(json.loads, sys.stdin):
 
 
 async def test_a_cancelled_subscription_is_opened_again_and_what_it_missed_is_read(connect, monkeypatch):
-    monkeypatch.setattr(feed, "SHORTEST_PAUSE", 0.05)
+    monkeypatch.setattr(notifications, "SHORTEST_PAUSE", 0.05)
     Path("server.py").write_text(CANCELS_LISTENING)
     async with connect("plugins = []" + stdio_mount("s", "-S", "server.py"), cache=None) as client:
         for missed in ("s_missed1", "s_missed2"):

@@ -1,4 +1,4 @@
-"""One real SDK server behind every kind of connection, for callers of both eras."""
+"""One real SDK server behind every kind of connection, for callers of either protocol version."""
 
 import asyncio
 from contextlib import ExitStack
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
 NEWER = ["stdio", "http"]
 OLDER = ["stdio-old", "http-old", "sse"]
 every_mount = pytest.mark.parametrize("mount", NEWER + OLDER)
-every_era = pytest.mark.parametrize("era", ERAS)
+every_version = pytest.mark.parametrize("version", ERAS)
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +48,13 @@ def served(tmp_path_factory):
 
 
 @every_mount
-@every_era
-async def test_definitions_results_and_errors_arrive_whole(served, mount, era):
-    direct_era = "legacy" if mount in OLDER else era
-    async with Client(build_server(), mode=direct_era) as direct, over_http(served, mode=era) as client:
+@every_version
+async def test_definitions_results_and_errors_arrive_whole(served, mount, version):
+    direct_version = "legacy" if mount in OLDER else version
+    async with (
+        Client(build_server(), mode=direct_version) as direct,
+        over_http(served, mode=version) as client,
+    ):
         listed = {tool.name: tool for tool in (await client.list_tools()).tools}
         for tool in (await direct.list_tools()).tools:
             same = {"exclude": {"name", "meta"}}
@@ -85,8 +88,8 @@ async def test_definitions_results_and_errors_arrive_whole(served, mount, era):
 
 
 @every_mount
-@every_era
-async def test_progress_logs_and_questions_reach_the_caller(served, mount, era):
+@every_version
+async def test_progress_logs_and_questions_reach_the_caller(served, mount, version):
     progress, logs = [], []
 
     async def on_progress(*report):
@@ -96,7 +99,7 @@ async def test_progress_logs_and_questions_reach_the_caller(served, mount, era):
         logs.append(params.data)
 
     options = {"logging_callback": on_log, "log_level": "debug", "elicitation_callback": choose_green}
-    async with over_http(served, mode=era, **options) as client:
+    async with over_http(served, mode=version, **options) as client:
         await client.call_tool(f"{mount}_count", progress_callback=on_progress)
         await until(lambda: len(progress) == len(logs) == 2)
         assert (progress, logs) == ([(1, 2, "step 1"), (2, 2, "step 2")], ["step detail", "step warning"])
@@ -104,24 +107,24 @@ async def test_progress_logs_and_questions_reach_the_caller(served, mount, era):
 
 
 @every_mount
-@every_era
-async def test_a_caller_that_cannot_be_asked_is_told_so(served, mount, era):
-    async with over_http(served, mode=era) as client:
+@every_version
+async def test_a_caller_that_cannot_be_asked_is_told_so(served, mount, version):
+    async with over_http(served, mode=version) as client:
         assert "elicitation" in (await error_of(client.call_tool(f"{mount}_paint"))).message
 
 
 @every_mount
 async def test_callers_with_the_same_token_each_get_their_own_progress(served, mount):
     async def count(label):
-        heard = []
+        received = []
 
         async def on_progress(progress, total, message):
-            heard.append(message)
+            received.append(message)
 
         async with over_http(served, mode="2026-07-28") as client:
             await client.call_tool(f"{mount}_count", {"label": label}, progress_callback=on_progress)
-            await until(lambda: len(heard) == 2)
-        return heard
+            await until(lambda: len(received) == 2)
+        return received
 
     assert await asyncio.gather(*map(count, "abc")) == [[f"{x} 1", f"{x} 2"] for x in "abc"]
 
@@ -147,15 +150,15 @@ async def test_a_changed_list_is_read_again_and_announced(served, mount):
 
 @every_mount
 async def test_an_updated_resource_reaches_its_subscribers(served, mount):
-    uri, heard = f"note://{mount}/first", []
+    uri, received = f"note://{mount}/first", []
 
     async def on_message(message):
-        heard.append(getattr(message.params, "uri", None))
+        received.append(getattr(message.params, "uri", None))
 
     async with over_http(served, mode="legacy", message_handler=on_message) as older:
         await older.subscribe_resource(uri)
         await older.call_tool(f"{mount}_touch", {"uri": "note://first"})
-        await until(lambda: uri in heard)
+        await until(lambda: uri in received)
     async with over_http(served) as client, client.listen(resource_subscriptions=[uri]) as events:
         await client.call_tool(f"{mount}_touch", {"uri": "note://first"})
         with anyio.fail_after(30):

@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 
 from regleta.settings import MountConfig
-from regleta.upstream import transport as links
+from regleta.upstream import transport
 from regleta.upstream.duplex import MAX_BACKLOG_BYTES
-from regleta.upstream.stdio import Tail, open_stdio
+from regleta.upstream.stdio import OutputTail, open_stdio
 
 REQUEST = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
 
 
 @asynccontextmanager
-async def answered_with(on_news, *lines):
+async def answered_with(on_notification, *lines):
     """The messages of a call to a server that then writes each `(message, times)`."""
     script = (
         "import sys; input(); sys.stdout.write(open('output').read()); sys.stdout.flush(); sys.stdin.read()"
@@ -25,8 +25,8 @@ async def answered_with(on_news, *lines):
     Path("output").write_text("".join(f"{json.dumps(message)}\n" * times for message, times in lines))
     config = MountConfig(command=sys.executable, args=["-S", "-c", script])
     async with (
-        open_stdio(config, Path.cwd(), Tail([]), on_news) as link,
-        aclosing(link.exchange(REQUEST, {}, "a")) as messages,
+        open_stdio(config, Path.cwd(), OutputTail([]), on_notification) as server,
+        aclosing(server.exchange(REQUEST, {}, "a")) as messages,
     ):
         yield messages
 
@@ -43,7 +43,7 @@ async def test_a_flood_is_read_a_few_lines_in_each_turn_of_the_loop(flood, monke
         pauses.append(seconds)
         await sleep(0)
 
-    monkeypatch.setattr(links, "MESSAGES_A_SECOND", 10)
+    monkeypatch.setattr(transport, "MESSAGES_A_SECOND", 10)
     monkeypatch.setattr(asyncio, "sleep", note_pause)
     async with answered_with(lambda _: None, (flood, 1000), ({"id": 1, "result": {}}, 1)) as messages:
         assert await anext(messages) == {"id": 1, "result": {}}

@@ -103,21 +103,26 @@ def test_failures_name_their_cause_and_no_secret(configure, regleta, server):
     assert "-secret" not in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(
-    ("transport", "path", "more"),
-    [("streamable-http", "mcp", ""), ("streamable-http", "mcp", 'protocol = "legacy"'), ("sse", "sse", "")],
-)
-def test_a_server_that_starts_late_or_restarts_comes_back_by_itself(serve, transport, path, more):
-    port = free_port()
-    served = serve("plugins = []" + http_mount("p", f"http://127.0.0.1:{port}/{path}", more))
-    assert "Cannot connect" in eventually(lambda: served.mounts()["p"]["error"])
+def test_a_server_that_starts_late_or_restarts_comes_back_by_itself(serve):
+    http, sse = free_port(), free_port()
+    served = serve(
+        "plugins = []"
+        + http_mount("modern", f"http://127.0.0.1:{http}/mcp")
+        + http_mount("legacy", f"http://127.0.0.1:{http}/mcp", 'protocol = "legacy"')
+        + http_mount("sse", f"http://127.0.0.1:{sse}/sse")
+    )
+    names = ("modern", "legacy", "sse")
+    for name in names:
+        assert "Cannot connect" in eventually(lambda name=name: served.mounts()[name]["error"])
     for _ in range(2):
-        with probe_on_port(transport, port):
-            assert when_ready(served).call("p_echo", {"value": 1})["result"]["structuredContent"] == {
-                "value": 1
-            }
-        eventually(lambda: served.mounts()["p"]["state"] == "failed")
-        assert "is not available" in served.call("p_echo")["result"]["content"][0]["text"]
+        with probe_on_port("streamable-http", http), probe_on_port("sse", sse):
+            when_ready(served)
+            for name in names:
+                echoed = served.call(f"{name}_echo", {"value": 1})
+                assert echoed["result"]["structuredContent"] == {"value": 1}
+        eventually(lambda: all(served.mounts()[name]["state"] == "failed" for name in names))
+        for name in names:
+            assert "is not available" in served.call(f"{name}_echo")["result"]["content"][0]["text"]
     assert "Traceback" not in served.output
 
 

@@ -192,10 +192,10 @@ async def test_calls_share_one_process_up_to_the_limit(connect, limit, peak):
     )
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_a_new_server_stays_denied_until_it_is_granted(connect, era):
+@pytest.mark.parametrize("version", ERAS)
+async def test_a_new_server_stays_denied_until_it_is_granted(connect, version):
     config = NONE + 'agents.bot.allow = ["old"]' + unruly("old") + unruly("new")
-    async with connect(config, "bot", mode=era) as client:
+    async with connect(config, "bot", mode=version) as client:
         assert {name.partition("_")[0] for name in await tool_names(client)} == {"old"}
         assert (await error_of(client.call_tool("new_crash"))).message.startswith("Unknown tool")
     assert not Path("runs").exists()

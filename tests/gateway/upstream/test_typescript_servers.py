@@ -35,12 +35,12 @@ async def test_a_question_on_the_get_stream_reaches_its_caller_and_nobody_else(s
     mounts = http_mount("shared", f"{base}/mcp") + http_mount("json", f"{base}/json")
     served = serve(AGENTS + mounts + http_mount("own", f"{base}/mcp", 'isolation = "agent"'))
     when_ready(served, key="key-a")
-    for era in ERAS:
-        a = Caller(served, "key-a", era)
+    for version in ERAS:
+        a = Caller(served, "key-a", version)
         async with a.connection as client:
             for mount in ("shared", "json", "own"):
                 assert text_of(await client.call_tool(f"{mount}_ask")) == "green"
-        assert a.heard == ["about to ask", "Which colour?"] * 3
+        assert a.received == ["about to ask", "Which colour?"] * 3
 
     a, b = Caller(served, "key-a", "auto"), Caller(served, "key-b", "auto")
     async with a.connection as asking, b.connection as holding:
@@ -51,7 +51,7 @@ async def test_a_question_on_the_get_stream_reaches_its_caller_and_nobody_else(s
         await until(lambda: "cancelled" in json.dumps(served.items("audit", "key-a")))
         # The server may still be working on the call that the other agent gave up.
         assert "cannot tell which call" in text_of(await asking.call_tool("shared_ask"))
-    assert (a.heard, b.heard) == ([], [])
+    assert (a.received, b.received) == ([], [])
 
 
 async def test_a_broken_stream_is_resumed_and_the_call_runs_once(connect, base):

@@ -36,7 +36,7 @@ def chat(
     if not find_spec("openai"):
         raise RegletaError("`regleta chat` needs the openai package. Run `pip install openai`.")
     from regleta.cli.connection import Target, connect
-    from regleta.features.chat.conversation import Conversation, Screen, piped_question, typed_questions
+    from regleta.features.chat.conversation import Conversation, Terminal, piped_question, typed_questions
     from regleta.features.chat.model import CompletionsApi, Endpoint, ResponsesApi
     from regleta.settings import load_settings
 
@@ -46,21 +46,21 @@ def chat(
     if question is not None and not question.strip():
         raise RegletaError("The question is empty.")
     # Taken now, because stdout leads to stderr while plugins run.
-    screen = Screen(sys.stdout)
+    terminal = Terminal(sys.stdout)
     model_api = ResponsesApi(endpoint) if api is Api.RESPONSES else CompletionsApi(endpoint)
 
     async def talk() -> None:
         async with endpoint.client, connect(Target(config, agent, url, key)) as client:
-            conversation = Conversation(client, model_api, screen, max_steps, yes=yes)
+            conversation = Conversation(client, model_api, terminal, max_steps, yes=yes)
             if question is not None:
                 await conversation.ask(question)
                 return
-            screen.note(f"Talking to {endpoint.model}. Ctrl-C leaves.")
+            terminal.note(f"Talking to {endpoint.model}. Ctrl-C leaves.")
             async for typed in typed_questions():
                 try:
                     await conversation.ask(typed)
                 except RegletaError as error:
-                    screen.note(f"Error: {error}")
+                    terminal.note(f"Error: {error}")
 
     try:
         run_call(talk())

@@ -46,7 +46,7 @@ class ModelApi(Protocol):
         """Send the whole history, and `show` the answer's text as it comes."""
 
 
-class CutShort(RegletaError):
+class StreamTruncated(RegletaError):
     def __init__(self) -> None:
         super().__init__("The model's server ended the stream before the answer was complete.")
 
@@ -176,7 +176,7 @@ class _ResponsesAnswer:
 
     def finish(self) -> Step:
         if not self._completed:
-            raise CutShort
+            raise StreamTruncated
         calls = [
             ToolCall(item.get("name", ""), item.get("arguments", ""), item)
             for item in self._items
@@ -269,7 +269,7 @@ class _CompletionsAnswer:
         if "refusal" in texts:
             raise Declined(texts["refusal"])
         if self._finish_reason is None:
-            raise CutShort
+            raise StreamTruncated
         if self._finish_reason in ("length", "content_filter"):
             raise Incomplete(self._finish_reason)
         calls = [call.whole() for call in self._calls]

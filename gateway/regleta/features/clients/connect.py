@@ -16,13 +16,11 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-from regleta.auth.agents import Directory
-from regleta.auth.keys import Keyring
+from regleta.auth import Agents, ApiKeys
 from regleta.calls import ANONYMOUS
 from regleta.errors import RegletaError
 from regleta.features.clients import jsonc
 from regleta.features.clients.files import appended, replace_files
-from regleta.features.clients.jsonc import with_value
 from regleta.features.clients.known import KEY_VARIABLE, SERVER_NAME, Client, Entry
 from regleta.features.relocation.detection import Relocation
 from regleta.hosts import is_loopback
@@ -46,7 +44,7 @@ class Planner:
         self.hints: list[str] = []
         self._client = client
         self._settings = settings
-        self._directory = _directory_of(settings)
+        self._agents = _agents_of(settings)
         self._keys = settings.keys()
         self._agent = agent
 
@@ -55,7 +53,7 @@ class Planner:
             raise RegletaError(f"--url holds a password. Leave it out: the key goes in {KEY_VARIABLE}.")
         # Without its config, nothing here knows the agents of a shared gateway.
         if self._agent and (self._settings.file or not url):
-            self._directory.named(self._agent)
+            self._agents.named(self._agent)
         if stdio or not self._client.url_key:
             return self._bridge(url) if url else self._own_gateway()
         if not url:
@@ -66,7 +64,7 @@ class Planner:
         return self._client.over_http(url, self._ask_for_key(url))
 
     def _own_gateway(self) -> Entry:
-        self._directory.named(self._agent or ANONYMOUS.name)
+        self._agents.named(self._agent or ANONYMOUS.name)
         return self._client.over_stdio([*_program(), "serve", "--stdio", *self._config_and_agent()])
 
     def _bridge(self, url: str) -> Entry:
@@ -115,7 +113,7 @@ class Planner:
         agent, title = self._agent, self._client.title
         # Only a gateway on this machine can be open, so one elsewhere is taken to want a key.
         local = is_loopback(urlsplit(url).hostname or "")
-        takes_anyone = ANONYMOUS.name in self._settings.agents or (local and self._directory.is_open)
+        takes_anyone = ANONYMOUS.name in self._settings.agents or (local and self._agents.is_open)
         if agent == ANONYMOUS.name or (takes_anyone and not agent):
             return False
         if agent in self._keys:
@@ -129,12 +127,12 @@ class Planner:
         return True
 
 
-def _directory_of(settings: Settings) -> Directory:
+def _agents_of(settings: Settings) -> Agents:
     """The store has a say too: a key that was once issued closes the gateway."""
     Relocation(settings).check()
     folder = DataFolder(settings.data_folder)
     with closing(Store(folder.store_file, settings.database_url)) as store:
-        return Directory(settings, folder, Keyring(store))
+        return Agents(settings, folder, ApiKeys(store))
 
 
 def _program() -> list[str]:
@@ -189,7 +187,7 @@ def _merged(text: str, file: Path, client: Client, entry: Entry) -> str | None:
         return None
     path = (client.section, SERVER_NAME)
     try:
-        text = _with_table(text, client.section, new) if client.is_toml else with_value(text, path, new)
+        text = _with_table(text, client.section, new) if client.is_toml else jsonc.with_value(text, path, new)
         if _parse(text, file, client) == document | {client.section: servers | {SERVER_NAME: new}}:
             return text
     except (RegletaError, TOMLKitError, TypeError, ValueError):

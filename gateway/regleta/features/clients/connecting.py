@@ -1,35 +1,5 @@
-"""`regleta connect CLIENT`: this gateway as an entry of an MCP client's config."""
+"""See `commands`."""
 
-import sys
-from typing import Annotated, Literal
+from regleta.features.clients.commands import connect
 
-import typer
-
-from regleta.cli import options
-
-ClientName = Literal["claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini"]
-
-
-def connect(
-    client: Annotated[ClientName, typer.Argument(help="The client to set up.")],
-    agent: Annotated[str | None, typer.Option(help="The agent that the client is to be.")] = None,
-    url: Annotated[str | None, typer.Option(help="A shared gateway. Default: that of the config.")] = None,
-    stdio: Annotated[
-        bool, typer.Option("--stdio", help="Have the client start Regleta, as Claude Desktop always does.")
-    ] = False,
-    write: Annotated[bool, typer.Option("--write", help="Merge it into the client's file.")] = False,
-    config: options.Config = None,
-) -> None:
-    """Print the config that connects a client to this gateway."""
-    from regleta.features.clients.connect import Planner, merge_into, rendered
-    from regleta.features.clients.known import CLIENTS
-    from regleta.logs import printable
-    from regleta.settings import load_settings
-
-    chosen = CLIENTS[client]
-    planner = Planner(chosen, load_settings(config), agent)
-    entry = planner.entry(None if url is None else options.checked_url(url), stdio)
-    file = chosen.file()
-    outcome = merge_into(file, chosen, entry) if write else f"Add this to {file}, or pass --write."
-    print(rendered(chosen, entry), end="", flush=True)
-    print(*map(printable, [outcome, *planner.hints]), sep="\n", file=sys.stderr)
+__all__ = ["connect"]

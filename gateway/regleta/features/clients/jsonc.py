@@ -1,4 +1,4 @@
-"""JSON as editors save it, with comments and trailing commas.
+"""JSON as editors save it, with comments and trailing commas: reading it, and setting one value in it.
 
 They are blanked, which keeps every position true. A JSON5 parser would read "C:\\Users" as "C:Users".
 """
@@ -72,7 +72,7 @@ def _blanked(extra: re.Pattern[str], text: str) -> str:
 
 
 def with_value(text: str, path: Sequence[str], value: Any) -> str:
-    """`text` is a valid object, which may have comments and trailing commas."""
+    """Sets one value in `text`, a valid object, and leaves every other character where it is."""
     uncommented = without_comments(text)
     plain = without_trailing_commas(uncommented)
     step = found[0] if (found := _INDENT.search(plain)) else "  "

@@ -20,7 +20,7 @@ from regleta.errors import RegletaError, quoted
 from regleta.naming import as_mount_name, mount_name_problem
 
 # Half of the 64 characters that clients allow in a tool's name.
-LONGEST_NAME = 32
+_LONGEST_NAME = 32
 
 PLACEHOLDER = "/path/to/regleta"
 
@@ -51,7 +51,7 @@ def check_name(name: str, commands: Collection[str]) -> None:
 
     if why := problem(name):
         stem = as_mount_name(as_mount_name(name).removeprefix("regleta-"))
-        short = stem[: LONGEST_NAME - len("my-")].rstrip("-")
+        short = stem[: _LONGEST_NAME - len("my-")].rstrip("-")
         candidates = chain(
             [stem, short, f"my-{short}"], (f"my{n}-{short[:20]}".rstrip("-") for n in count(2))
         )
@@ -66,8 +66,8 @@ def _malformed(name: str) -> str | None:
         return "in a package's name, a hyphen stands between letters or digits"
     if name.startswith("regleta-"):
         return "the prefix 'regleta-' is added for you"
-    if len(name) > LONGEST_NAME:
-        return f"more than {LONGEST_NAME} characters would leave too few for its tools' names"
+    if len(name) > _LONGEST_NAME:
+        return f"more than {_LONGEST_NAME} characters would leave too few for its tools' names"
     if keyword.iskeyword(name):
         return "it is a Python keyword"
     return None

@@ -1,4 +1,4 @@
-"""An inverted index of the catalogue's tools, kept in step with it and searched as one caller."""
+"""An inverted index of the catalogue's tools, weighted by BM25F and searched as one caller."""
 
 import math
 import zlib
@@ -13,7 +13,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from regleta.catalogue import Catalogue, Entry, Section, View
-from regleta.features.tool_search.queries import Concept, Reader
+from regleta.features.tool_search.queries import Concept, QueryParser
 from regleta.features.tool_search.words import (
     ENGLISH,
     Stems,
@@ -54,6 +54,8 @@ _PARAMETERS = _Field(0.5, 30)
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A tool as weighted terms. Nothing in it depends on any other tool."""
+
     language: str
     name: frozenset[str]
     """The stems of the tool's own name."""
@@ -190,7 +192,7 @@ class Finder:
 
     def __init__(self) -> None:
         self._stems = Stems()
-        self._reader = Reader(self._stems)
+        self._parser = QueryParser(self._stems)
         self._catalogue = Catalogue()
         self._entries: list[Entry] = []
         self._index = Index([])
@@ -199,8 +201,8 @@ class Finder:
 
     def search(self, view: View, query: str, limit: int) -> list[Entry]:
         if view.catalogue is not self._catalogue:
-            self._follow(view.catalogue)
-        concepts = self._reader.concepts(query, self._index.languages)
+            self._update(view.catalogue)
+        concepts = self._parser.concepts(query, self._index.languages)
         visible = zlib.decompress(self._visible(view))
         ranked = [self._entries[number] for number in self._index.best(concepts, visible, limit)]
         named = view.find_mounted(Kind.TOOL, query.strip("\"'` \t\r\n"))
@@ -210,7 +212,7 @@ class Finder:
         """Policies go by mounts and prefixes, so a byte for each tool packs into a few dozen in all."""
         return zlib.compress(bytes(map(view.permits, self._entries)))
 
-    def _follow(self, catalogue: Catalogue) -> None:
+    def _update(self, catalogue: Catalogue) -> None:
         sections = catalogue.sections
         read = {name: (it.listing.lists[Kind.TOOL], self._documents(it)) for name, it in sections.items()}
         if list(read) != list(self._read) or any(read[name][1] is not self._read[name][1] for name in read):

@@ -94,7 +94,7 @@ class Concept:
     synonyms: Collection[str] = ()
 
 
-class Reader:
+class QueryParser:
     def __init__(self, stems: Stems) -> None:
         self._stems = stems
         synonyms: dict[str, set[str]] = defaultdict(set)

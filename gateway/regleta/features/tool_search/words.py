@@ -9,9 +9,8 @@ from itertools import pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
-# Latin, Greek and Cyrillic accents, and the optional vowels of Hebrew and Arabic. Short i is a letter.
-_ACCENTS = re.compile("(?<![\u0418\u0438])[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f]+")
-_STROKED = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
+from regleta.text import fold, unaccented
+
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins particles to words.
 _UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
@@ -55,10 +54,8 @@ _CACHED_STEMS = 50_000
 
 def words(text: str) -> list[str]:
     """In order. A word with humps, such as GitHub, gives its parts and then itself."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     found: list[str] = []
-    for unspaced, run in _RUN.findall(text):
+    for unspaced, run in _RUN.findall(unaccented(text)):
         if unspaced:
             found += _grams(unspaced)
         else:
@@ -73,7 +70,7 @@ def is_fragment(word: str) -> bool:
 
 
 def _folded(word: str) -> str:
-    return (word.lower() if word.isascii() else word.casefold().translate(_STROKED))[:_LONGEST_WORD]
+    return fold(word)[:_LONGEST_WORD]
 
 
 def _grams(run: str) -> list[str]:

@@ -1,9 +1,5 @@
 """`regleta serve --stdio --url URL`: a stdio client's messages, carried to a shared gateway as they are.
 
-Neither the SDK's transport nor `mounts.upstream` is used. Both parse messages and write them anew, leave the
-headers to a session of their own, and would triple the time that every client waits for its server to start.
+Neither the SDK's transport nor `regleta.upstream` is used. Both rewrite messages in a session of their own,
+where the bridge must pass on its client's, and both import the SDK, which every client would wait for.
 """
-
-from regleta.features.clients.bridge.relaying import relay
-
-__all__ = ["relay"]

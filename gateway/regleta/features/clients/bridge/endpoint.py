@@ -51,7 +51,7 @@ class NoStream(CallFailed):
     """The gateway keeps no sessions, so it has nothing to send between requests."""
 
 
-class SessionForgotten(CallFailed):
+class SessionExpired(CallFailed):
     """The gateway does not know the session, so it did not run the request."""
 
 
@@ -80,7 +80,7 @@ class Endpoint:
             trust_env=not is_loopback(self._url.host),  # A proxy could not reach this machine.
         )
 
-    async def ask(
+    async def request(
         self, request: Message, headers: Mapping[str, str], deliver: Deliver
     ) -> tuple[Message, str | None]:
         """The answer, and the session that it names. What comes before the answer goes to `deliver`."""
@@ -92,7 +92,7 @@ class Endpoint:
             answer = Message.of(**answer.fields | {"id": request.fields["id"]})
         return answer, response.headers.get(SESSION_HEADER)
 
-    async def tell(self, verb: str, headers: Mapping[str, str], body: bytes | None, deliver: Deliver) -> None:
+    async def send(self, verb: str, headers: Mapping[str, str], body: bytes | None, deliver: Deliver) -> None:
         """An HTTP request to which no answer is due."""
         async with self._open(verb, headers, body) as response:
             await self._read(response, deliver)
@@ -104,7 +104,7 @@ class Endpoint:
         try:
             async with self.http.stream(verb, self._url, headers=headers, content=body) as response:
                 if response.status_code == 404 and SESSION_HEADER in headers:
-                    raise SessionForgotten(f"The session with {self._name} has ended.")
+                    raise SessionExpired(f"The session with {self._name} has ended.")
                 if response.status_code == 405 and verb == "GET":
                     raise NoStream(f"There is no stream at {self._name}.")
                 yield response

@@ -21,11 +21,11 @@ _IN_ORDER_WAIT = 10
 
 
 @dataclass(eq=False)
-class _Flight:
+class _InFlight:
     request: Message
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    landed: anyio.Event = field(default_factory=anyio.Event)
-    withdrawn: bool = False
+    done: anyio.Event = field(default_factory=anyio.Event)
+    cancelled: bool = False
 
 
 async def relay(wire: Wire, url: str, key: str | None) -> None:
@@ -40,7 +40,7 @@ class _Bridge:
         self._wire = wire
         self._modern = Modern(endpoint)
         self._legacy = Legacy(endpoint, self._write)
-        self._flights: set[_Flight] = set()
+        self._in_flight: set[_InFlight] = set()
         self._writing = anyio.CapacityLimiter(1)
 
     async def run(self) -> None:
@@ -53,55 +53,55 @@ class _Bridge:
                             await self._take(Message(fields, line.strip()), requests)
                     except BadMessage as error:
                         await self._write(Message.of(**error.reply()))
-                for flight in self._flights:
-                    endless = flight.request.method == "subscriptions/listen"
-                    flight.scope.deadline = anyio.current_time() + (0 if endless else _GRACE)
+                for call in self._in_flight:
+                    endless = call.request.method == "subscriptions/listen"
+                    call.scope.deadline = anyio.current_time() + (0 if endless else _GRACE)
             listening.cancel_scope.cancel()
         await self._legacy.close()
 
     async def _take(self, message: Message, requests: TaskGroup) -> None:
         if message.method is None or "id" not in message.fields:
-            await self._pass_on(message)
-        elif len(self._flights) >= MOST_IN_FLIGHT:
-            await self._write(_failure(message, f"{MOST_IN_FLIGHT} requests are in flight already.", LIMITED))
+            await self._forward(message)
+        elif len(self._in_flight) >= MOST_IN_FLIGHT:
+            await self._write(_failure(message, f"{MOST_IN_FLIGHT} requests are in call already.", LIMITED))
         else:
-            flight = _Flight(message)
-            self._flights.add(flight)
-            requests.start_soon(self._answer, flight)
+            call = _InFlight(message)
+            self._in_flight.add(call)
+            requests.start_soon(self._answer, call)
             if message.method == "initialize":  # Whatever follows needs its session.
                 with anyio.move_on_after(_IN_ORDER_WAIT):
-                    await flight.landed.wait()
+                    await call.done.wait()
 
-    async def _answer(self, flight: _Flight) -> None:
-        request, answer = flight.request, None
+    async def _answer(self, call: _InFlight) -> None:
+        request, answer = call.request, None
         try:
-            with flight.scope:
+            with call.scope:
                 if is_modern(request):
-                    answer = await self._modern.ask(request, self._write)
+                    answer = await self._modern.request(request, self._write)
                 else:
-                    answer = await self._legacy.ask(request)
+                    answer = await self._legacy.request(request)
         except Exception as error:  # Whatever the URL leads to, it costs only this request.
             _log(error)
             answer = _failure(
                 request, reason(error), error.code if isinstance(error, CallFailed) else UNAVAILABLE
             )
-        if not flight.withdrawn:
+        if not call.cancelled:
             await self._write(answer or _failure(request, "Input ended before the gateway answered."))
-        self._flights.remove(flight)
-        flight.landed.set()
+        self._in_flight.remove(call)
+        call.done.set()
 
-    async def _pass_on(self, message: Message) -> None:
+    async def _forward(self, message: Message) -> None:
         """A notification or a response. It is waited for, so that it keeps its place in the order."""
         if message.method == "notifications/cancelled":
-            for flight in self._flights:
-                if flight.request.fields["id"] == message.params.get("requestId"):
-                    flight.withdrawn = True
-                    flight.scope.cancel()
+            for call in self._in_flight:
+                if call.request.fields["id"] == message.params.get("requestId"):
+                    call.cancelled = True
+                    call.scope.cancel()
             if not self._legacy.has_session:  # Then hanging up is the cancellation.
                 return
         try:
             with anyio.fail_after(_IN_ORDER_WAIT):
-                await self._legacy.tell(message)
+                await self._legacy.send(message)
         except (CallFailed, TimeoutError) as error:
             _log(error)
 

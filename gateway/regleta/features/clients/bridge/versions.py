@@ -1,4 +1,4 @@
-"""The older protocols over HTTP: a handshake, and a session if the gateway keeps them."""
+"""What each protocol version adds over HTTP: a handshake and a session, or routing headers."""
 
 import base64
 import re
@@ -15,11 +15,11 @@ from regleta.features.clients.bridge.endpoint import (
     Endpoint,
     Message,
     NoStream,
-    SessionForgotten,
+    SessionExpired,
 )
 
 _RETRY = 1
-_MOST_WISHES = 10_000
+_MAX_REPLAYED = 10_000
 
 _VERSION = "io.modelcontextprotocol/protocolVersion"
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
@@ -30,12 +30,14 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Legacy:
+    """The older protocols: a handshake, and a session if the gateway keeps them."""
+
     def __init__(self, endpoint: Endpoint, deliver: Deliver) -> None:
         self._endpoint = endpoint
         self._deliver = deliver
         self._headers: dict[str, str] = {}
         self._handshake: Message | None = None
-        self._wishes: dict[str | None, Message] = {}
+        self._to_replay: dict[str | None, Message] = {}
         """What a new session must be told again: subscriptions by their URI, and under None the log level."""
         self._renewing = anyio.Lock()
         self._opened = anyio.Event()
@@ -44,25 +46,25 @@ class Legacy:
     def has_session(self) -> bool:
         return SESSION_HEADER in self._headers
 
-    async def ask(self, request: Message) -> Message:
+    async def request(self, request: Message) -> Message:
         if request.method == "initialize":
-            answer, headers = await self._shake_hands(request)
+            answer, headers = await self._initialize(request)
             if headers:
-                self._handshake, self._headers, self._wishes = request, headers, {}
+                self._handshake, self._headers, self._to_replay = request, headers, {}
                 self._opened.set()
             return answer
         headers = self._headers
         try:
-            answer, _ = await self._endpoint.ask(request, headers, self._deliver)
-        except SessionForgotten:
+            answer, _ = await self._endpoint.request(request, headers, self._deliver)
+        except SessionExpired:
             await self._renew(headers)
-            answer, _ = await self._endpoint.ask(request, self._headers, self._deliver)
+            answer, _ = await self._endpoint.request(request, self._headers, self._deliver)
         if "result" in answer.fields:
             self._remember(request)
         return answer
 
-    async def tell(self, message: Message) -> None:
-        await self._endpoint.tell("POST", self._headers, message.raw, self._deliver)
+    async def send(self, message: Message) -> None:
+        await self._endpoint.send("POST", self._headers, message.raw, self._deliver)
 
     async def listen(self) -> None:
         """Keep open the stream on which a session gets what belongs to no request."""
@@ -71,10 +73,10 @@ class Legacy:
             with suppress(CallFailed):
                 try:
                     if self.has_session:
-                        await self._endpoint.tell("GET", headers, None, self._deliver)
+                        await self._endpoint.send("GET", headers, None, self._deliver)
                 except NoStream:
                     await self._opened.wait()
-                except SessionForgotten:
+                except SessionExpired:
                     await self._renew(headers)
                     await anyio.sleep(_RETRY / 10)  # A balancer may send each request to another process.
             with anyio.move_on_after(_RETRY if self.has_session else None):
@@ -83,11 +85,11 @@ class Legacy:
     async def close(self) -> None:
         if self.has_session:
             with anyio.move_on_after(1), suppress(CallFailed):
-                await self._endpoint.tell("DELETE", self._headers, None, self._deliver)
+                await self._endpoint.send("DELETE", self._headers, None, self._deliver)
 
-    async def _shake_hands(self, request: Message) -> tuple[Message, dict[str, str]]:
+    async def _initialize(self, request: Message) -> tuple[Message, dict[str, str]]:
         """The answer, and the headers for what follows it: none if it was refused."""
-        answer, session = await self._endpoint.ask(request, {}, self._deliver)
+        answer, session = await self._endpoint.request(request, {}, self._deliver)
         headers = {
             "mcp-protocol-version": answer.fields.get("result", {}).get("protocolVersion"),
             SESSION_HEADER: session if "result" in answer.fields else None,
@@ -95,27 +97,27 @@ class Legacy:
         return answer, {name: value for name, value in headers.items() if value}
 
     async def _renew(self, stale: dict[str, str]) -> None:
-        """A stdio client shakes hands once, so after a restart of the gateway the bridge does it instead."""
+        """A stdio client initializes once, so after a restart of the gateway the bridge does it instead."""
         async with self._renewing:
             if self._headers is not stale or self._handshake is None:
                 return
-            _, headers = await self._shake_hands(self._handshake)
+            _, headers = await self._initialize(self._handshake)
             if not headers:
                 raise CallFailed("The gateway has ended the session, and refuses a new one.")
             ready = Message.of(method="notifications/initialized")
-            await self._endpoint.tell("POST", headers, ready.raw, self._deliver)
-            for wish in list(self._wishes.values()):
-                await self._endpoint.ask(wish, headers, self._deliver)
+            await self._endpoint.send("POST", headers, ready.raw, self._deliver)
+            for request in list(self._to_replay.values()):
+                await self._endpoint.request(request, headers, self._deliver)
             self._headers = headers
             self._opened.set()
 
     def _remember(self, request: Message) -> None:
         if request.method == "logging/setLevel":
-            self._wishes[None] = request
-        elif request.method == "resources/subscribe" and len(self._wishes) < _MOST_WISHES:
-            self._wishes[request.params["uri"]] = request
+            self._to_replay[None] = request
+        elif request.method == "resources/subscribe" and len(self._to_replay) < _MAX_REPLAYED:
+            self._to_replay[request.params["uri"]] = request
         elif request.method == "resources/unsubscribe":
-            self._wishes.pop(request.params["uri"], None)
+            self._to_replay.pop(request.params["uri"], None)
 
 
 def is_modern(message: Message) -> bool:
@@ -124,20 +126,22 @@ def is_modern(message: Message) -> bool:
 
 
 class Modern:
+    """The 2026 protocol: no session, and headers that repeat parts of each request."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._schemas: dict[str, Any] = {}
         """The input schemas of the tools that want some of their arguments in headers too."""
 
-    async def ask(self, request: Message, deliver: Deliver) -> Message:
+    async def request(self, request: Message, deliver: Deliver) -> Message:
         headers = self._headers(request)
-        answer, _ = await self._endpoint.ask(request, headers, deliver)
+        answer, _ = await self._endpoint.request(request, headers, deliver)
         error = answer.fields.get("error")
         if request.method == "tools/call" and error and error.get("code") == _HEADER_MISMATCH:
             # The gateway checks headers before it runs anything, so the call may go again with better ones.
             await self._learn_schemas(request, deliver)
             if (better := self._headers(request)) != headers:
-                answer, _ = await self._endpoint.ask(request, better, deliver)
+                answer, _ = await self._endpoint.request(request, better, deliver)
         return answer
 
     def _headers(self, request: Message) -> dict[str, str]:
@@ -155,7 +159,7 @@ class Modern:
         schemas = {}
         cursors: list[object] = []
         for _ in range(_MOST_PAGES):
-            answer = await self.ask(Message.of(id="bridge", method="tools/list", params=params), deliver)
+            answer = await self.request(Message.of(id="bridge", method="tools/list", params=params), deliver)
             page = answer.fields.get("result", {})
             for tool in page.get("tools", ()):
                 if "x-mcp-header" in str(tool.get("inputSchema")):

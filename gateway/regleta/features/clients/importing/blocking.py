@@ -31,13 +31,13 @@ class Rules:
         if _is_off(entry):
             return "It is disabled, as in the client."
         sections = list(self._sections(server))
-        for place, settings in sections:
+        for where, settings in sections:
             if key := next(_server_blocks(server, settings), None):
-                return f"It is disabled, as in the client: see {key} in {place}."
-        if place := _not_allowed(server, sections) or next(self._switched_off(server), ""):
-            return f"It is disabled, as in the client: see {place}."
+                return f"It is disabled, as in the client: see {key} in {where}."
+        if where := _not_allowed(server, sections) or next(self._switched_off(server), ""):
+            return f"It is disabled, as in the client: see {where}."
         limits = [f"Its {key}" for key in _tool_limits(entry)]
-        limits += [f"{key} in {place}" for place, found in sections for key in _tool_blocks(server, found)]
+        limits += [f"{key} in {where}" for where, found in sections for key in _tool_blocks(server, found)]
         if not limits:
             return None
         return (
@@ -51,14 +51,14 @@ class Rules:
             document = as_object(self._read(file))
             yield str(file), document
             for folder, project in as_object(document.get("projects")).items():
-                place, settings = f"{file}, for {folder}", as_object(project)
+                where, settings = f"{file}, for {folder}", as_object(project)
                 if not server.workspace:
-                    yield place, {"disabledMcpServers": settings.get("disabledMcpServers")}
+                    yield where, {"disabledMcpServers": settings.get("disabledMcpServers")}
                 # Claude Code files a project under its repository's root.
                 elif folder == server.project or (
                     not server.project and _is_within(server.workspace, folder)
                 ):
-                    yield place, settings
+                    yield where, settings
 
     def _switched_off(self, server: Server) -> Iterator[str]:
         """The files that a client's own `mcp disable` command writes, and Codex's list for a company."""
@@ -144,13 +144,13 @@ def _denied_tools(server: Server, rule: Any) -> str | None:
 def _not_allowed(server: Server, sections: list[tuple[str, Mapping[str, Any]]]) -> str:
     """Claude Code joins the lists of all its files. Rules by command or URL outrank those by name."""
     lists = {
-        place: settings["allowedMcpServers"]
-        for place, settings in sections
+        where: settings["allowedMcpServers"]
+        for where, settings in sections
         if isinstance(settings.get("allowedMcpServers"), list)
     }
-    for place, settings in sections:
-        if settings.get("allowManagedMcpServersOnly") and place in lists:
-            lists = {place: lists[place]}
+    for where, settings in sections:
+        if settings.get("allowManagedMcpServersOnly") and where in lists:
+            lists = {where: lists[where]}
     rules = [as_object(rule) for found in lists.values() for rule in found]
     exact = [rule for rule in rules if ("serverUrl" if server.urls else "serverCommand") in rule]
     if not lists or any(_matches(server, rule) for rule in exact or rules):

@@ -1,6 +1,5 @@
-"""Decides what becomes of each server, and says so."""
+"""Decides what becomes of each server, adds it to the config, and reports what was done."""
 
-import json
 import os
 import re
 import tomllib
@@ -10,6 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pydantic import ValidationError
 
 from regleta.errors import RegletaError
@@ -36,6 +36,8 @@ _RUNS_REGLETA = re.compile(
 
 
 class Destination:
+    """The regleta.toml and `.env` that an import appends to. What they hold stays as it is."""
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self.dotenv = file.parent / ".env"
@@ -45,7 +47,7 @@ class Destination:
         self.settings = load_settings(file) if file.exists() else Settings()
         self._text = read_text(file) if file.exists() else ""
         self._existing: dict[str, Any] = parse_toml(self._text, file).get("mounts", {})
-        self._essences = {name: self._essence(table, {}) for name, table in self._existing.items()}
+        self._fingerprints = {name: self._fingerprint(table, {}) for name, table in self._existing.items()}
         self.imported = {origin: name for name, origin in _ORIGIN.findall(self._text.removeprefix(BOM))}
         plugins = [*entry_points(group="regleta.plugins").names, *(self.settings.plugins or ())]
         self._taken = {*self._existing, *map(as_mount_name, plugins)}
@@ -57,10 +59,10 @@ class Destination:
         names = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
         return next(name for name in names if name not in self._taken)
 
-    def twin_of(self, mount: Translation) -> str | None:
+    def duplicate_of(self, mount: Translation) -> str | None:
         """The mount that was here already and runs the same server in the same way."""
-        essence = self._essence(mount.table, mount.values.secrets)
-        return next((name for name, other in self._essences.items() if other == essence), None)
+        fingerprint = self._fingerprint(mount.table, mount.values.secrets)
+        return next((name for name, other in self._fingerprints.items() if other == fingerprint), None)
 
     def add(self, name: str, mount: Translation, origin: str) -> None:
         secrets = mount.values.secrets
@@ -93,7 +95,7 @@ class Destination:
         replace_files(texts | {self.file: text}, private=self.dotenv)
         return list(self._env_lines)
 
-    def _essence(self, table: Mapping[str, Any], secrets: Mapping[str, str]) -> object:
+    def _fingerprint(self, table: Mapping[str, Any], secrets: Mapping[str, str]) -> object:
         what = {key: table[key] for key in _WHAT_IS_MOUNTED if table.get(key)}
         unset = {name: f"${{{name}}}" for name in re.findall(r"\$\{(\w+)", str(what))}
         return expand(what, {**unset, **self.variables, **secrets}, self.file)
@@ -107,22 +109,16 @@ def _validate(model: type[MountConfig | Settings], table: Mapping[str, Any]) -> 
 
 
 def _render(name: str, table: Mapping[str, Any], origin: str) -> str:
-    lines = [f"[mounts.{name}] # imported: {origin}"]
+    """With dotted keys, so that a mount is one table, which is easy to delete."""
+    mount = tomlkit.table()
+    mount.comment(f"imported: {origin}")
     for key, value in table.items():
-        pairs = value.items() if isinstance(value, dict) else [(None, value)]
-        for inner, item in pairs:
-            dotted = key if inner is None else f"{key}.{_spell_key(inner)}"
-            lines.append(f"{dotted} = {_spell(item)}")
-    return "\n".join(lines) + "\n"
-
-
-def _spell_key(key: str) -> str:
-    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _spell(key)
-
-
-def _spell(value: object) -> str:
-    """JSON's strings, lists and booleans are TOML's too, but for one control character."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        if isinstance(value, dict):
+            for inner, item in value.items():
+                mount.add(tomlkit.key([key, inner]), item)
+        else:
+            mount.add(key, value)
+    return tomlkit.dumps({"mounts": {name: mount}})
 
 
 def import_file(file: Path, config: Path | None = None) -> list[str]:
@@ -160,8 +156,8 @@ def _add(server: Server, blocked: str | None, destination: Destination) -> list[
         raise RegletaError(f"It was imported before, as {earlier}. To import it afresh, delete that mount.")
     wanted = as_mount_name(server.name)
     mount = Translation(server, wanted, destination.variables, destination.dotenv, blocked)
-    if twin := destination.twin_of(mount):
-        raise RegletaError(f"It is already mounted, as {twin}.")
+    if duplicate := destination.duplicate_of(mount):
+        raise RegletaError(f"It is already mounted, as {duplicate}.")
     name = destination.free_name(wanted)
     if name != wanted:
         mount = Translation(server, name, destination.variables, destination.dotenv, blocked)

@@ -3,10 +3,6 @@ import re
 
 import pytest
 
-from tests.gateway.features.clients.connecting.conftest import cli, home
-
-__all__ = ["cli", "home"]
-
 
 @pytest.fixture(autouse=True)
 def direct_network(monkeypatch):

@@ -112,8 +112,8 @@ def says(marker, text):
     return lambda: marker.exists() and marker.read_text() == text
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_the_whole_protocol_crosses_the_bridge(shared, site, era, cli, tmp_path, data_home):
+@pytest.mark.parametrize("version", ERAS)
+async def test_the_whole_protocol_crosses_the_bridge(shared, site, version, cli, tmp_path, data_home):
     steps, logged = [], []
 
     async def on_progress(progress, total, message):
@@ -128,7 +128,7 @@ async def test_the_whole_protocol_crosses_the_bridge(shared, site, era, cli, tmp
     entry = json.loads(printed)["mcpServers"]["regleta"]
     server = StdioServerParameters(**entry, env={"PATH": "", "XDG_DATA_HOME": str(data_home)})
     options = {"elicitation_callback": choose_green, "logging_callback": on_log, "log_level": "warning"}
-    async with Client(server, mode=era, **options) as client:
+    async with Client(server, mode=version, **options) as client:
         assert (await client.call_tool("probe_whoami")).structured_content["name"] == "ana"
         assert text_of(await client.call_tool("probe_ship", {"region": " Ñuble"})) == " Ñuble"
         assert (await client.read_resource("note://probe/by-name/año")).contents[0].text == "a note on año"
@@ -216,7 +216,8 @@ def test_the_bridge_outlives_a_restart_and_repeats_no_call(shared, start_gateway
 
 def test_the_bridge_loads_neither_the_sdk_nor_the_gateway():
     heavy = "{'mcp', 'sqlalchemy', 'regleta.runtime'}"
-    code = f"import sys, regleta.cli, regleta.features.clients.bridge; print({heavy} & sys.modules.keys())"
+    bridge = "regleta.features.clients.bridge.relaying"
+    code = f"import sys, regleta.cli, {bridge}; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -15,12 +15,10 @@ import pytest
 import uvicorn
 
 from regleta.settings import MountConfig
-from regleta.upstream import direct_client as pool
-from regleta.upstream import http_client as client
-from regleta.upstream import sse as events
+from regleta.upstream import direct_client, http_client, sse
 from regleta.upstream.direct_client import DirectClient, build_client
 from regleta.upstream.sse import Events
-from regleta.upstream.transport import LinkError, NotRun, Refused
+from regleta.upstream.transport import NotRun, Refused, TransportError
 from tests.support.mounting import free_port
 from tests.support.requirements import program
 
@@ -188,9 +186,9 @@ async def test_a_hang_up_that_the_loop_has_not_seen_yet_costs_no_call():
 async def test_a_bad_answer_names_its_fault_and_the_request_counts_as_run(parts, cause):
     async with scripted(answer(), parts, answer(), url="http://127.0.0.1:{}/secret") as script:
         await script.body()
-        with pytest.raises(LinkError, match=cause) as raised:
+        with pytest.raises(TransportError, match=cause) as raised:
             await script.body()
-        assert (raised.type, len(script.heads)) == (LinkError, 2)
+        assert (raised.type, len(script.heads)) == (TransportError, 2)
         assert "secret" not in str(raised.value)
         assert await script.body() == b"ok"
 
@@ -245,18 +243,18 @@ async def test_a_slow_reader_holds_the_server_back(kind):
 
 
 async def test_a_body_and_an_event_have_a_limit(monkeypatch):
-    for module in (client, events):
+    for module in (http_client, sse):
         monkeypatch.setattr(module, "MAX_MESSAGE_BYTES", 100)
     async with scripted(answer(bytes(101)), STREAM + b"data: x\n" * 51, STREAM + b"x" * 101) as script:
-        with pytest.raises(LinkError, match="larger than"):
+        with pytest.raises(TransportError, match="larger than"):
             await script.body()
         for _ in range(2):
-            with pytest.raises(LinkError, match="larger than"):
+            with pytest.raises(TransportError, match="larger than"):
                 await anext(Events(await script.ask()))
 
 
 async def test_idle_connections_are_bounded_and_expire(monkeypatch):
-    monkeypatch.setattr(pool, "KEEP_ALIVE", 0.2)
+    monkeypatch.setattr(direct_client, "KEEP_ALIVE", 0.2)
     async with scripted(*[answer()] * 5, max_concurrency=2) as script:
         await asyncio.gather(*(script.body() for _ in range(5)))
         await asyncio.sleep(0.02)
@@ -306,7 +304,7 @@ async def test_an_odd_cookie_does_not_stop_later_requests():
 
 @both_clients
 async def test_a_compressed_answer_is_unpacked_as_it_arrives_and_has_the_same_limit(headers, monkeypatch):
-    monkeypatch.setattr(client, "MAX_MESSAGE_BYTES", 100)
+    monkeypatch.setattr(http_client, "MAX_MESSAGE_BYTES", 100)
     packer = zlib.compressobj()
     stream = STREAM[:-2] + b"Content-Encoding: deflate\r\n\r\n"
     stream += packer.compress(b"data: ok\n\n") + packer.flush(zlib.Z_SYNC_FLUSH)
@@ -315,7 +313,7 @@ async def test_a_compressed_answer_is_unpacked_as_it_arrives_and_has_the_same_li
         async with aclosing(await script.ask()) as response:
             assert (await anext(Events(response))).data == b"ok"
         assert await script.ended.get() is script.writers[0]
-        with pytest.raises(LinkError, match="larger than"):
+        with pytest.raises(TransportError, match="larger than"):
             await script.body()
 
 
@@ -335,9 +333,9 @@ async def test_redirects_are_few_and_stay_on_the_origin(headers):
         async with scripted(*answers, headers=headers) as script:
             assert await script.body() == b"ok"
             for cause in ("another origin", "redirects"):
-                with pytest.raises(LinkError, match=cause):
+                with pytest.raises(TransportError, match=cause):
                     await script.body()
-            with pytest.raises(LinkError, match="another origin"):
+            with pytest.raises(TransportError, match="another origin"):
                 await script.http.request("POST", other.http.url, {})
         assert other.writers == []
     assert script.targets == ["POST /mcp", "POST /a", "GET /b", "POST /mcp", "POST /mcp", *["POST /c"] * 3]
@@ -355,21 +353,21 @@ async def test_no_refusal_of_a_post_that_became_a_get_passes_for_the_posts_own(h
     async with scripted(headers=headers) as script:
         for redirect, status in [(301, 400), (302, 401), (303, 404), (303, 429)]:
             script.answers += [moved("/a", redirect), moved("/b"), answer(status=status)]
-            with pytest.raises(LinkError, match=f"another address. It answered HTTP {status}") as raised:
+            with pytest.raises(TransportError, match=f"another address. It answered HTTP {status}") as raised:
                 await script.ask()
-            assert raised.type is LinkError
+            assert raised.type is TransportError
         script.answers += [moved("/a"), answer(b"forgotten", status=404)]
         assert await script.body() == b"forgotten"
 
 
 @both_clients
-@pytest.mark.parametrize(("status", "failure"), [(307, NotRun), (303, LinkError)])
+@pytest.mark.parametrize(("status", "failure"), [(307, NotRun), (303, TransportError)])
 async def test_a_server_that_leaves_after_a_redirect_may_have_run_the_request(status, failure, headers):
     leaving = answer(b"", "Location: /a", "Connection: close", status=status)
     async with scripted(answer(), leaving, headers=headers) as script:
         await script.body()
         script.server.close()
-        with pytest.raises(LinkError, match="Cannot connect") as raised:
+        with pytest.raises(TransportError, match="Cannot connect") as raised:
             await script.body()
         assert raised.type is failure
 
