@@ -19,8 +19,8 @@ from urllib.request import getproxies
 import httpx2
 
 from regleta import __version__
-from regleta.hosts import is_loopback
 from regleta.settings import MountConfig
+from regleta.system import is_loopback
 from regleta.upstream.direct_connection import Connection, DirectResponse
 from regleta.upstream.http_client import (
     CONNECT_TIMEOUT,

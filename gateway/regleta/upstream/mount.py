@@ -160,12 +160,12 @@ class UpstreamMount(Mount):
             raise
 
     async def _start_call(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
-        await self.slots.take(agent)
+        await self.slots.acquire(agent)
         try:
             session = await self._supervisor.live_session()
             self._check_pin(method, params)
         except BaseException:
-            self.slots.give_back(agent)
+            self.slots.release(agent)
             raise
         header_arguments = (
             self.listing.header_arguments.get(params["name"]) if method == "tools/call" else None
@@ -178,7 +178,7 @@ class UpstreamMount(Mount):
 
     def _call_ended(self, agent: str) -> None:
         self.calls -= 1
-        self.slots.give_back(agent)
+        self.slots.release(agent)
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         kind = _KINDS[method]

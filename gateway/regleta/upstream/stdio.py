@@ -19,10 +19,10 @@ import pydantic_core
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from mcp.client.stdio import get_default_environment
 
-from regleta.admin.reports import shown_arguments
 from regleta.masking import MASK
-from regleta.mounts.open_files import INHERITED_LIMIT
 from regleta.settings import MountConfig
+from regleta.settings.credentials import shown_arguments
+from regleta.system import INHERITED_LIMIT
 from regleta.tasks import background
 from regleta.upstream.duplex import DuplexTransport
 from regleta.upstream.transport import (

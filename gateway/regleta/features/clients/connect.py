@@ -23,11 +23,11 @@ from regleta.features.clients import jsonc
 from regleta.features.clients.files import appended, replace_files
 from regleta.features.clients.known import KEY_VARIABLE, SERVER_NAME, Client, Entry
 from regleta.features.relocation.detection import Relocation
-from regleta.hosts import is_loopback
 from regleta.settings import Settings, files
 from regleta.settings.data_folder import DataFolder
 from regleta.settings.files import BOM, parse_toml, read_text
 from regleta.store.database import Store
+from regleta.system import is_loopback
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

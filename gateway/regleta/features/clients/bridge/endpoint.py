@@ -10,7 +10,7 @@ import pydantic_core
 
 from regleta import __version__
 from regleta.errors import DENIED, UNAVAILABLE, CallFailed, ConfigError, reason
-from regleta.hosts import is_loopback
+from regleta.system import is_loopback
 
 SESSION_HEADER = "mcp-session-id"
 
