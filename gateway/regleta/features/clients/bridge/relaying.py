@@ -63,7 +63,7 @@ class _Bridge:
         if message.method is None or "id" not in message.fields:
             await self._forward(message)
         elif len(self._in_flight) >= MOST_IN_FLIGHT:
-            await self._write(_failure(message, f"{MOST_IN_FLIGHT} requests are in call already.", LIMITED))
+            await self._write(_failure(message, f"{MOST_IN_FLIGHT} requests are in flight already.", LIMITED))
         else:
             call = _InFlight(message)
             self._in_flight.add(call)

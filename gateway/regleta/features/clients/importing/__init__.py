@@ -4,6 +4,7 @@
 help of `launching` and `values`, and `merging` adds them to the config.
 """
 
+import regleta.cli  # noqa: F401 - it imports `commands`, which needs it
 from regleta.features.clients.commands import import_servers
 
 __all__ = ["import_servers"]
