@@ -38,14 +38,11 @@ def regleta_settings() -> type[Settings]:
 
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> MCPServer:
-    from regleta_docs.adapters.folder import MarkdownFolder
+    from regleta_docs.adapters.folder import MarkdownFolder, changes
     from regleta_docs.adapters.index.store import SqliteIndex
-    from regleta_docs.adapters.watcher import changes
-    from regleta_docs.application.library import Library
-    from regleta_docs.application.ports import SourceError
+    from regleta_docs.application import Library, SourceError
     from regleta_docs.domain.selection import Selection
-    from regleta_docs.server.access import Access
-    from regleta_docs.server.collection import Collection
+    from regleta_docs.server.collection import Access, Collection
     from regleta_docs.server.handlers import DocsServer
 
     settings = context.settings

@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
-from regleta_openapi.domain.addresses import Origin, checked_base, first_server, origin_of, written
-from regleta_openapi.domain.entries import Entry, read_operation, tool_names
-from regleta_openapi.domain.errors import SpecError
+from regleta_openapi.domain.entries import Entry, read_operation, tool_names, upgrade_entry, upgrade_root
+from regleta_openapi.domain.http import Origin, SpecError, checked_base, first_server, origin_of, written
 from regleta_openapi.domain.operations import Operation
 from regleta_openapi.domain.references import Node, References
 from regleta_openapi.domain.schemas import Schemas
 from regleta_openapi.domain.security import Configured, Security
-from regleta_openapi.domain.swagger import upgrade_entry, upgrade_root
 
 _METHODS = ("get", "head", "options", "post", "put", "patch", "delete")
 

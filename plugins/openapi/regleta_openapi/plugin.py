@@ -12,8 +12,7 @@ from pydantic import (
 )
 
 from regleta import MountContext, RegletaError, hookimpl
-from regleta_openapi.domain.addresses import origin_of
-from regleta_openapi.domain.headers import HEADER_NAME, HEADER_VALUE
+from regleta_openapi.domain.http import HEADER_NAME, HEADER_VALUE, origin_of
 from regleta_openapi.domain.security import Client, Login
 
 if TYPE_CHECKING:
@@ -97,7 +96,7 @@ def regleta_server(context: MountContext[Settings]) -> "MCPServer":
     from regleta_openapi.adapters.documents import Documents
     from regleta_openapi.adapters.web import Web
     from regleta_openapi.application import Selection, read_api
-    from regleta_openapi.domain.errors import SpecError
+    from regleta_openapi.domain.http import SpecError
     from regleta_openapi.server import ApiServer
 
     settings = context.settings

@@ -72,15 +72,13 @@ def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[No
 
 
 def _statements(context: MountContext[Settings]) -> "Statements":
-    from regleta_sql.adapters.sample import open_sample
-    from regleta_sql.adapters.urls import open_database
-    from regleta_sql.application.access import Access
-    from regleta_sql.application.catalogue import Catalogue
-    from regleta_sql.application.health import Health
+    from regleta_sql.adapters.urls import open_database, open_sample
+    from regleta_sql.application.catalogue import Access, Catalogue
+    from regleta_sql.application.database import Health
     from regleta_sql.application.statements import Statements
     from regleta_sql.domain.errors import SqlError
-    from regleta_sql.domain.hiding import Hidden
     from regleta_sql.domain.results import Limits
+    from regleta_sql.domain.schema import Hidden
 
     settings = context.settings
     if settings._statements is None:

@@ -13,10 +13,10 @@ from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated
 from regleta_docs.adapters.folder import MarkdownFolder
 from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.adapters.markdown import MarkdownParser
-from regleta_docs.application.indexer import Indexer
+from regleta_docs.application import Indexer
 from regleta_docs.domain.pages import Skipped
 from regleta_docs.domain.selection import Selection
-from regleta_docs.server import upkeep
+from regleta_docs.server import sync
 
 NOBODY = 65534
 
@@ -97,7 +97,7 @@ async def test_a_replaced_root_shows(manual, folder, tmp_path):
 
 async def test_the_rescan_finds_what_no_watch_reports(manual, folder, monkeypatch):
     monkeypatch.setattr(watchfiles, "watch", lambda *_, **__: ())
-    monkeypatch.setattr(upkeep, "RESCAN_SECONDS", 0.1)
+    monkeypatch.setattr(sync, "RESCAN_SECONDS", 0.1)
     async with manual({"a.md": "apple"}) as client:
         folder({"b.md": "melon"})
         await comes_to_find(client, "melon", "b.md")
@@ -132,7 +132,7 @@ async def test_a_restart_reads_only_what_changed(manual, folder, parsed):
 async def test_pages_list_and_read_while_a_search_says_that_it_is_partial(manual, monkeypatch):
     release, index_some = threading.Event(), Indexer.index_some
     monkeypatch.setattr(Indexer, "index_some", lambda self: release.wait(10) and index_some(self))
-    monkeypatch.setattr(upkeep, "LONGEST_WAIT", 0.05)
+    monkeypatch.setattr(sync, "LONGEST_WAIT", 0.05)
     async with manual({"a.md": "# Apple"}) as client:
         assert [each.title for each in (await client.list_resources()).resources] == ["Apple"]
         assert (await client.read_resource("manual://page/a.md")).contents[0].text == "# Apple"

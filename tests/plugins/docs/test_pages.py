@@ -5,7 +5,7 @@ import pytest
 from mcp import MCPError
 
 from regleta_docs.adapters import folder as folder_adapter
-from regleta_docs.application.ports import SourceError
+from regleta_docs.application import SourceError
 from regleta_docs.domain.selection import Selection
 
 

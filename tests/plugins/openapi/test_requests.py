@@ -7,9 +7,8 @@ from urllib.parse import unquote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_openapi.domain.errors import CallError
-from regleta_openapi.domain.paths import fill_path
-from regleta_openapi.domain.styles import escape
+from regleta_openapi.domain.http import CallError
+from regleta_openapi.domain.requests import escape, fill_path
 from tests.plugins.openapi.specs import get, parameter, post, refusal, tools
 
 LIST, OBJECT = ["a", "b c"], {"x": 1, "y": True}

@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from regleta import RegletaError
-from regleta_openapi.adapters.yaml_reader import read_yaml
+from regleta_openapi.adapters.documents import read_yaml
 from tests.plugins.openapi.specs import get, parameter, post, ref, refusal, tools
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))

@@ -4,9 +4,9 @@ import pytest
 
 from regleta import RegletaError
 from regleta_sql.adapters.urls import open_database
-from regleta_sql.application.health import Health
+from regleta_sql.application.database import Health
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.schema import Hidden
 from tests.support.clients import error_of
 
 SCRIPT = '''

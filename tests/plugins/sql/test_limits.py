@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_sql.adapters.sqlite.brake import Brake
-from regleta_sql.domain.results import Limits, collect
-from regleta_sql.domain.values import as_json
+from regleta_sql.adapters.sqlite.connection import Brake
+from regleta_sql.domain.results import Limits, as_json, collect
 
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
 # It reads `notes`, so it holds the file's lock for as long as SQLite works on it.

@@ -10,8 +10,8 @@ from regleta import MountContext
 from regleta_sql import plugin
 from regleta_sql.adapters.urls import open_database
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Limits
+from regleta_sql.domain.schema import Hidden
 
 
 async def what_it_says(db):

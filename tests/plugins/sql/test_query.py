@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_sql.domain.values import as_json, exact
+from regleta_sql.domain.results import as_json, exact
 
 
 async def test_columns_that_share_a_name_both_survive(mount, database):

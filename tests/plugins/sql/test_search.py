@@ -5,7 +5,7 @@ import re
 import pytest
 from mcp import MCPError
 
-from regleta_sql.domain.words import words
+from regleta_sql.domain.search import words
 
 SHOP = """
     CREATE TABLE Categories (id INTEGER PRIMARY KEY);

@@ -10,8 +10,8 @@ from functools import partial
 import pytest
 
 from regleta_sql.adapters.sqlite.catalogue import read_tables
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.joins import needed_tables
+from regleta_sql.domain.schema import Hidden
+from regleta_sql.domain.search import needed_tables
 
 
 @pytest.fixture

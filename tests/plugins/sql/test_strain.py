@@ -12,8 +12,8 @@ from regleta import Agent
 from regleta.calls import acting_as
 from regleta_sql.adapters.slots import Slots
 from regleta_sql.adapters.urls import open_database
-from regleta_sql.domain.hiding import Hidden
 from regleta_sql.domain.results import Limits
+from regleta_sql.domain.schema import Hidden
 from tests.plugins.sql.test_limits import COUNTING, ENDLESS, is_locked, until
 
 NOTES = "CREATE TABLE notes (id INT); INSERT INTO notes VALUES (1)"

@@ -1,14 +1,16 @@
-"""A folder on disk as a source of pages."""
+"""A folder on disk as a source of pages, and the watch that notices when it may have changed."""
 
+import logging
 import os
 import stat
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from regleta_docs.adapters.markdown import MarkdownParser
-from regleta_docs.application.ports import Scan, SourceError
+from regleta_docs.application import Scan, SourceError
 from regleta_docs.domain.pages import Page, Skipped, page_path
 from regleta_docs.domain.selection import Selection
 
@@ -17,6 +19,11 @@ MOST_PAGES = 100_000
 LARGEST_PAGE_MB = 10
 
 Parsed = TypeVar("Parsed")
+
+_TICK_MS = 300
+_POLL_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
 
 
 class MarkdownFolder:
@@ -166,3 +173,47 @@ def _cause(error: OSError) -> str:
 
 def _printable(path: str) -> str:
     return path.encode(errors="replace").decode()
+
+
+def changes(folder: MarkdownFolder, stop: threading.Event) -> Iterator[None]:
+    """Blocks between one change and the next, and ends once `stop` is set."""
+    # Not at once: a command that makes one call is over before it has any use for a watch.
+    while not stop.wait(_TICK_MS / 1000):
+        try:
+            yield from _while_the_same_folders(folder, stop)
+        except (OSError, RuntimeError, ValueError) as error:
+            # A folder is missing, or the system has no watches left.
+            logger.debug("Cannot watch %s, so it is scanned instead: %s", folder.root, error)
+            yield
+            stop.wait(_POLL_SECONDS - _TICK_MS / 1000)
+
+
+def _while_the_same_folders(folder: MarkdownFolder, stop: threading.Event) -> Iterator[None]:
+    from watchfiles import watch
+
+    watched, root = folder.folders, identity(folder.root)
+    if not watched:
+        raise FileNotFoundError(folder.root)
+    # One by one, or the watch would go into node_modules and through links.
+    batches = watch(
+        *watched,
+        recursive=False,
+        watch_filter=None,
+        debounce=_TICK_MS,
+        rust_timeout=_TICK_MS,
+        yield_on_timeout=True,
+        stop_event=stop,
+    )
+    for number, batch in enumerate(batches):
+        paths = {path for _, path in batch}
+        # A folder that is removed and made again may get its old inode, but not its old watch.
+        lost = identity(folder.root) != root or not paths.isdisjoint(watched)
+        # The first stands for whatever happened before the watch began.
+        if number == 0 or lost or any(map(_matters, paths)):
+            yield
+        if lost or folder.folders != watched:
+            return
+
+
+def _matters(path: str) -> bool:
+    return path.lower().endswith(SUFFIXES) or os.path.isdir(path)  # noqa: PTH112 - Path's may raise

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from regleta_docs.domain.pages import Section
-from regleta_docs.domain.queries import Query
-from regleta_docs.domain.text import fold, is_unspaced, one_line
+from regleta_docs.domain.queries import Query, fold, is_unspaced, one_line
 
 LENGTH = 300
 _LEAD = 80

@@ -1,12 +1,40 @@
-"""What a search asks for."""
+"""What a search asks for and gets. Pages and queries are split into words by the same functions."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from regleta_docs.domain.languages import STOP_WORDS, likely_languages
-from regleta_docs.domain.pages import page_path
-from regleta_docs.domain.text import fold, grams, is_unspaced, one_line, words
+from regleta_docs.domain.pages import Section, page_path
+
+_ACCENTS = re.compile("[\u0300-\u036f]+")
+# Unicode has no decomposition for these letters.
+_PLAIN_LETTERS = {"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
+# Chinese and Japanese put no spaces between words, and Korean joins its particles to them.
+_UNSPACED = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(rf"[^\W_{_UNSPACED}]+(?:(?:\+\+|#)(?!\w))?|[{_UNSPACED}]+")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff\ufffe\uffff]")
+
+_STOP_WORDS = {
+    "english": """
+        a about also am an and any are as at be because been being but by can could d did do does doesn
+        doing don for from had has have having he her here him his how i if in into is isn it its just ll m
+        many me might much my no not of on or our re s she should so some such t than that the their them
+        then there these they this those to us ve very was we were what when where which while who whom
+        whose why will with would you your
+    """,
+    "spanish": """
+        a al algo algun alguna algunas algunos como con cual cuales cuando cuanta cuantas cuanto cuantos de
+        debo del donde e el ella ellas ellos en era eran es esa esas ese eso esos esta estaba estan estas
+        este esto estos fue fueron ha habia hago han hay la las le les lo los me mi mis muy ni no nos o para
+        pero por porque puede pueden puedo que quien quienes se ser si sido sobre son su sus tambien te
+        tengo tiene tienen tu tus u un una unas unos y ya yo
+    """,
+}
+STOP_WORDS = {language: frozenset(listed.split()) for language, listed in _STOP_WORDS.items()}
+LANGUAGES = tuple(STOP_WORDS)
 
 SHORTEST_QUERY = 2
 MOST_TERMS = 400
@@ -19,6 +47,42 @@ _IDENTIFIER = re.compile(r"--?[a-z][\w-]*|[@$]\w+|\w+(?:(?:[._/]|::|->)\w+)+|\w+
 
 Term = tuple[str, ...]
 """Folded words that must come in a row. Most terms are one word."""
+
+
+def one_line(text: str) -> str:
+    """`text` with single spaces and composed accents, so that a phrase is found across a line break."""
+    return unicodedata.normalize("NFC", " ".join(_NOT_TEXT.sub(" ", text).split()))
+
+
+def fold(text: str) -> str:
+    """`text` without case or accents."""
+    if text.isascii():
+        return text.lower()
+    folded = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    for letter, plain in _PLAIN_LETTERS.items():
+        folded = folded.replace(letter, plain)
+    return folded
+
+
+def words(folded: str) -> list[str]:
+    """Runs of letters and digits. "c++" and "c#" are words, and so is a whole run of unspaced text."""
+    # Folding took kana and hangul apart.
+    return _WORD.findall(unicodedata.normalize("NFC", folded))
+
+
+def is_unspaced(word: str) -> bool:
+    return _UNSPACED_RUN.match(word) is not None
+
+
+def grams(run: str) -> list[str]:
+    """Each character and each pair of neighbours, which stand in for the words of unspaced text."""
+    return [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
+
+
+def likely_languages(words: Sequence[str]) -> tuple[str, ...]:
+    """Those with the most stop words among these folded words: all of them, when nothing tells."""
+    counts = {language: sum(word in stop for word in words) for language, stop in STOP_WORDS.items()}
+    return tuple(language for language, count in counts.items() if count == max(counts.values()))
 
 
 class SearchError(ValueError):
@@ -93,3 +157,16 @@ def _piece_terms(piece: str, *, alone: bool) -> list[Term]:
         return []
     # By itself, "snake_case" is not asking for snakes. In a sentence, "client/server" is about both.
     return [tuple(found)] if alone else [tuple(found), *((word,) for word in found)]
+
+
+@dataclass(frozen=True)
+class Match:
+    path: str
+    sections: Sequence[Section]
+    """The page's matching sections, best first."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    best: Sequence[Match]
+    total: int

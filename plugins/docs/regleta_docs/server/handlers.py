@@ -12,15 +12,13 @@ from mcp.types import CallToolResult, Resource, ToolAnnotations
 from pydantic import Field
 
 from regleta import __version__
-from regleta_docs.application.library import Library
-from regleta_docs.domain.contents import Entry
+from regleta_docs.application import Library
+from regleta_docs.domain.pages import Entry
 from regleta_docs.domain.queries import SHORTEST_QUERY, Query, SearchError
 from regleta_docs.domain.reading import ReadError
-from regleta_docs.server.access import Access
-from regleta_docs.server.answers import SearchAnswer, search_answer
-from regleta_docs.server.collection import MARKDOWN, Collection
-from regleta_docs.server.reading import ReadingTools
-from regleta_docs.server.upkeep import Upkeep, Watch
+from regleta_docs.server.collection import MARKDOWN, Access, Collection
+from regleta_docs.server.sync import Upkeep, Watch
+from regleta_docs.server.tools import ReadingTools, SearchAnswer, search_answer
 
 QueryText = Annotated[
     str,

@@ -10,9 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, urlencode
 
-from regleta_openapi.domain.answers import Answer
-from regleta_openapi.domain.errors import CallError
-from regleta_openapi.domain.headers import HEADER_VALUE
+from regleta_openapi.domain.http import HEADER_VALUE, Answer, CallError
 from regleta_openapi.domain.operations import FORM
 from regleta_openapi.domain.requests import Request
 from regleta_openapi.domain.security import Client, Configured, Login, basic

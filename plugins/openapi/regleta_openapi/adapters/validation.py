@@ -9,7 +9,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
 
-from regleta_openapi.domain.errors import CallError
+from regleta_openapi.domain.http import CallError
 from regleta_openapi.domain.keywords import Schema
 
 _MOST_PROBLEMS = 5

@@ -10,9 +10,7 @@ from urllib.parse import quote, unquote_plus
 import httpx2
 
 from regleta_openapi.adapters.credentials import Secrets, Tokens
-from regleta_openapi.domain.addresses import Origin, origin_of, shown
-from regleta_openapi.domain.answers import Answer
-from regleta_openapi.domain.errors import CallError
+from regleta_openapi.domain.http import Answer, CallError, Origin, origin_of, shown
 from regleta_openapi.domain.requests import Request
 from regleta_openapi.domain.security import Client, Configured
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from regleta_openapi.domain.addresses import shown
-from regleta_openapi.domain.errors import SpecError
+from regleta_openapi.domain.http import SpecError, shown
 
 _LONGEST_CHAIN = 50
 # What these keywords hold is data, not schemas. In the maps that follow they are names like any other.

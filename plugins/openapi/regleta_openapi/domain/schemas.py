@@ -1,15 +1,18 @@
 """OpenAPI's schemas as JSON Schema for a request, with what they refer to under `$defs`."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from regleta_openapi.domain.errors import SpecError
+from regleta_openapi.domain.http import SpecError
 from regleta_openapi.domain.keywords import Schema, add_note, is_pattern, is_true, or_null, plain_keywords
-from regleta_openapi.domain.names import Names
 from regleta_openapi.domain.references import Node, References
+
+# Model providers take 64 characters, and a number may follow.
+_LONGEST = 60
 
 _HOLD_ONE = frozenset(
     {"items", "additionalProperties", "unevaluatedProperties", "unevaluatedItems", "propertyNames"}
@@ -18,6 +21,31 @@ _HOLD_ONE = frozenset(
 _HOLD_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 _HOLD_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
 _OWN = frozenset({"properties", "discriminator"})
+
+
+def safe(text: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_-]+", text):
+        return text
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9-]+", "_", letters).strip("_")
+
+
+class Names:
+    def __init__(self, taken: Iterable[str] = (), longest: int | None = _LONGEST) -> None:
+        self._uses = dict.fromkeys(taken, 1)
+        self._longest = longest
+
+    def take(self, *wishes: str) -> str:
+        """The first wish that is free, or else the last one with a number."""
+        for wish in wishes:
+            name = stem = safe(wish)[: self._longest] or "value"
+            if name not in self._uses:
+                break
+        while name in self._uses:
+            self._uses[stem] += 1
+            name = f"{stem}_{self._uses[stem]}"
+        self._uses[name] = 1
+        return name
 
 
 class Schemas:

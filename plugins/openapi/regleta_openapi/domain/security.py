@@ -7,9 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urljoin
 
-from regleta_openapi.domain.addresses import origin_of, shown, written
-from regleta_openapi.domain.errors import SpecError
-from regleta_openapi.domain.headers import HEADER_NAME, HEADER_VALUE, is_reserved
+from regleta_openapi.domain.http import (
+    HEADER_NAME,
+    HEADER_VALUE,
+    SpecError,
+    is_reserved,
+    origin_of,
+    shown,
+    written,
+)
 from regleta_openapi.domain.references import Node, References
 
 

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 from urllib.parse import unquote
 
+from regleta_sql.adapters.sqlite.connection import Source
 from regleta_sql.adapters.sqlite.database import SqliteDatabase
-from regleta_sql.application.port import Database
+from regleta_sql.application.database import Database
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.schema import Hidden
 
 # SQLAlchemy's URLs name a driver too, as in sqlite+pysqlite://.
 _URL = re.compile(r"(?P<engine>(?:jdbc:)?[a-z][a-z0-9]+)(?:\+\w+)?://(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
@@ -71,3 +73,8 @@ def _existing_file(name: str, base_dir: Path) -> Path:
     if "=" in name or "@" in name:
         raise SqlError(f"There is no file where url points. {_FORMS}")
     raise SqlError(f"There is no file at {path}. {_FORMS}")
+
+
+def open_sample(hidden: Hidden) -> Database:
+    script = (files("regleta_sql") / "shop.sql").read_text(encoding="utf-8")
+    return SqliteDatabase(Source(script=script), hidden)

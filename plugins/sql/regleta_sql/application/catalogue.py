@@ -1,29 +1,92 @@
 """What an agent may learn about the schema. Work that grows with it runs off the event loop."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import anyio
 from anyio.to_thread import run_sync
 
-from regleta_sql.application.access import Access
-from regleta_sql.application.deadline import deadline
-from regleta_sql.application.health import Health
-from regleta_sql.application.port import Database
-from regleta_sql.application.samples import read_samples
+from regleta_sql.application.database import Database, Health, deadline
 from regleta_sql.domain.errors import SqlError, UnknownName
-from regleta_sql.domain.joins import Reference, needed_tables, references_to
-from regleta_sql.domain.names import correction, find_table
-from regleta_sql.domain.outline import briefing, outline
-from regleta_sql.domain.samples import Samples
+from regleta_sql.domain.names import correction, find_table, sql_name
+from regleta_sql.domain.outline import Samples, briefing, outline, pick_values, worth_sampling
+from regleta_sql.domain.results import Limits
 from regleta_sql.domain.schema import Dialect, Schema, Table
-from regleta_sql.domain.search import rank
+from regleta_sql.domain.search import Reference, needed_tables, rank, references_to
+
+SCHEMA_URI = "schema://main"
+
+_ALL_TABLES_SECONDS = 2
+_ONE_TABLE = Limits(max_rows=30, timeout=1, max_bytes=200_000)
+_MOST_COLUMNS = 100
 
 _FRESH_SECONDS = 10
 _CORRECTION_SECONDS = 3
 _MOST_SAMPLED_TABLES = 100
 _BUSY = "The database may be busy: try again."
+
+
+class Policy(Protocol):
+    def may_call(self, name: str) -> bool: ...
+
+    def forbids(self, name: str) -> bool:
+        """Unlike `not may_call`, false of a tool that `allow` merely leaves out."""
+
+    def may_read(self, uri: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Access:
+    policy: Policy
+
+    @property
+    def rows(self) -> bool:
+        return self.policy.may_call("query")
+
+    @property
+    def columns(self) -> bool:
+        return self.policy.may_read(SCHEMA_URI) and not self.policy.forbids("describe_table")
+
+    @property
+    def whole_schema(self) -> bool:
+        return self.columns and not self.policy.forbids("list_tables")
+
+    def require_part_of_schema(self) -> None:
+        if not self.policy.may_read(SCHEMA_URI):
+            raise SqlError(
+                "Refused: this shows the schema, and its resource is denied to you or needs approval."
+            )
+
+    def require_whole_schema(self) -> None:
+        self.require_part_of_schema()
+        if not self.whole_schema:
+            raise SqlError(
+                "Refused: this shows what list_tables and describe_table do, and one of them is denied to "
+                "you or needs approval."
+            )
+
+
+async def read_samples(database: Database, tables: Iterable[Table]) -> dict[Table, Samples]:
+    """Samples are a help, so a table that is slow or refused goes without them."""
+    found = {}
+    with anyio.move_on_after(_ALL_TABLES_SECONDS):
+        for table in tables:
+            with anyio.move_on_after(_ONE_TABLE.timeout), suppress(SqlError):
+                found[table] = await _read(database, table)
+    return found
+
+
+async def _read(database: Database, table: Table) -> Samples:
+    names = [column.name for column in table.columns if worth_sampling(column)][:_MOST_COLUMNS]
+    if not names:
+        return {}
+    columns, source = ", ".join(map(database.dialect.quote, names)), sql_name(table, database.dialect)
+    sql = f"SELECT {columns} FROM {source} LIMIT {_ONE_TABLE.max_rows}"
+    rows = (await database.query(sql, None, _ONE_TABLE)).rows
+    return {name: pick_values(row[place] for row in rows) for place, name in enumerate(names)}
 
 
 @dataclass(frozen=True)

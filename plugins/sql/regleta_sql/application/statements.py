@@ -4,13 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from regleta_sql.application.access import Access
-from regleta_sql.application.catalogue import Catalogue
-from regleta_sql.application.deadline import deadline
-from regleta_sql.application.health import Health
-from regleta_sql.application.port import Database, Params
+from regleta_sql.application.catalogue import Access, Catalogue
+from regleta_sql.application.database import Database, Health, deadline
 from regleta_sql.domain.errors import SqlError, UnknownName
-from regleta_sql.domain.results import Executed, Limits, QueryResult
+from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
 
 MAX_SQL_CHARACTERS = 1_000_000
 

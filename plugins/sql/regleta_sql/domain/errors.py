@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from regleta_sql.domain.samples import shortened
-
 _LONGEST_ECHO = 300
 
 
@@ -52,6 +50,10 @@ class CatalogueClosed(SqlError):
 
     def __str__(self) -> str:
         return "Refused: the database's own catalogue is closed here. Use list_tables and describe_table."
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}…"
 
 
 def echoed(message: str) -> str:

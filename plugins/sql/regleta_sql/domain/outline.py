@@ -1,16 +1,43 @@
-"""A schema as text for a model: close to the DDL that it knows, and of a bounded size."""
+"""A schema as text for a model: close to the DDL that it knows, with sample values, of a bounded size."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from regleta_sql.domain.errors import shortened
 from regleta_sql.domain.names import dotted, sql_name
-from regleta_sql.domain.samples import Samples, shortened
+from regleta_sql.domain.results import as_json
 from regleta_sql.domain.schema import Column, Dialect, Schema, Table
-from regleta_sql.domain.values import as_json
+
+Samples = Mapping[str, list[object]]
+"""By column name."""
+
+_VALUES_PER_COLUMN = 3
+_LONGEST_VALUE = 60
+_BINARY = re.compile(r"blob|bytea|binary|geometry|geography|(?<!ts)vector", re.IGNORECASE)
+# Samples reach a model without its having asked for them.
+_SECRET = re.compile(
+    r"passw|passphrase|pwd|secret|token|hash|salt|credential|(api|private)_?key", re.IGNORECASE
+)
 
 DEFINITIONS_SIZE = 60_000
 NAMES_SIZE = 30_000
 
 _LONGEST_REMARK = 500
+
+
+def worth_sampling(column: Column) -> bool:
+    return not _BINARY.search(column.type) and not _SECRET.search(column.name)
+
+
+def pick_values(values: Iterable[object]) -> list[object]:
+    distinct = dict.fromkeys(_brief(value) for value in values if value is not None)
+    return list(distinct)[:_VALUES_PER_COLUMN]
+
+
+def _brief(value: object) -> object:
+    if isinstance(value, list | dict):
+        value = as_json(value)
+    return shortened(value, _LONGEST_VALUE) if isinstance(value, str) else value
 
 
 def outline(schema: Schema, samples: Mapping[Table, Samples]) -> str:

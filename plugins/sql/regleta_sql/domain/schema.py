@@ -1,9 +1,15 @@
-"""What a database holds, in terms that every engine shares."""
+"""What a database holds, in terms that every engine shares, and the tables that `hide` keeps out of it."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal
 
 Engine = Literal["sqlite", "postgres", "mysql"]
+
+# A name that is all in brackets is one in SQL Server's quotes, and no glob.
+_WILDCARD = re.compile(r"[*?]|.\[.+\]|\[.+\].")
 
 
 @dataclass(frozen=True)
@@ -65,3 +71,27 @@ class Table:
 class Schema:
     dialect: Dialect
     tables: tuple[Table, ...]
+
+
+@dataclass(frozen=True)
+class Hidden:
+    patterns: tuple[str, ...] = ()
+    """Globs, in any letter case, on a table's name or on `schema.name`."""
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def covers(self, schema: str, table: str) -> bool:
+        spellings = (table.casefold(), f"{schema}.{table}".casefold())
+        return any(
+            name == pattern or fnmatchcase(name, pattern)
+            for pattern in map(str.casefold, self.patterns)
+            for name in spellings
+        )
+
+    def unmatched(self, tables: Iterable[tuple[str, str]]) -> list[str]:
+        """The entries without a wildcard that name none of these tables, each a schema and a name."""
+        known = {name.casefold() for schema, table in tables for name in (table, f"{schema}.{table}")}
+        return [
+            entry for entry in self.patterns if not _WILDCARD.search(entry) and entry.casefold() not in known
+        ]

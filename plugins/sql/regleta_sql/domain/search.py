@@ -1,13 +1,23 @@
-"""Ranks tables by the words that they share with a search or a question."""
+"""Finds the tables that a search or a question needs, by their words and then by their foreign keys."""
 
 import math
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from regleta_sql.domain.names import full_name
-from regleta_sql.domain.schema import Table
-from regleta_sql.domain.words import words
+from regleta_sql.domain.schema import ForeignKey, Table
+
+_CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{2,}")
+_IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman"}
+# Singular and plural only have to meet, so the stem need not be a word: `movie` and `movies` give `movi`.
+_ENDING = re.compile(r"(?<=...)(?:(?<=us)es|es|e|(?<!s)(?<!u)s)$")
 
 LONGEST_SEARCH = 10_000
 
@@ -18,6 +28,27 @@ _FILLER = (
     "a all an and any are as at be by did do does each for from give has have how in is it list many me much "
     "of on or show that the their there to was we were what when where which who whose with"
 )
+
+MOST_NEEDED = 20
+
+_BEST_MATCHES = 8
+_LONGEST_JOIN = 3
+
+
+def words(text: str) -> list[str]:
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    spaced = _UNSPACED.sub(_pairs, _CASE_CHANGE.sub(" ", plain))
+    return [_stem(word) for word in _WORD.findall(spaced.casefold())]
+
+
+def _pairs(run: re.Match[str]) -> str:
+    """Chinese and Japanese mark no word's end, so each two characters count as one."""
+    return "".join(f" {run[0][start : start + 2]} " for start in range(len(run[0]) - 1))
+
+
+def _stem(word: str) -> str:
+    stem = _ENDING.sub("", _IRREGULAR.get(word, word))
+    return f"{stem[:-1]}i" if len(stem) > 3 and stem.endswith("y") else stem
 
 
 def rank(tables: Sequence[Table], search: str) -> list[Table]:
@@ -81,3 +112,57 @@ def _overlap(word: str, known: str) -> bool:
         or (len(word) > 3 and word in known)
         or (len(known) > 3 and word.startswith(known))
     )
+
+
+@dataclass(frozen=True)
+class Reference:
+    source: Table
+    key: ForeignKey
+
+
+def references_to(table: Table, tables: Sequence[Table]) -> list[Reference]:
+    return [
+        Reference(source, key)
+        for source in tables
+        for key in source.foreign_keys
+        if (key.target_schema, key.target) == (table.schema, table.name)
+    ]
+
+
+def needed_tables(tables: Sequence[Table], question: str) -> list[Table]:
+    """The best matches, the tables that join them, then their neighbours. A small schema is given whole."""
+    places = {(table.schema, table.name): place for place, table in enumerate(tables)}
+    neighbours: list[list[int]] = [[] for _ in tables]
+    for place, table in enumerate(tables):
+        for key in table.foreign_keys:
+            if (target := places.get((key.target_schema, key.target))) is not None:
+                neighbours[place].append(target)
+                neighbours[target].append(place)
+
+    matches = [places[table.schema, table.name] for table in rank(tables, question)]
+    best = matches[:_BEST_MATCHES]
+    chosen: list[int] = []
+    for place in best:
+        chosen += [place, *_between(place, set(chosen), neighbours)]
+    # A question often names a value, such as a city, and not the table that holds it.
+    chosen += [other for place in best for other in neighbours[place]]
+    chosen += matches
+    if len(tables) <= MOST_NEEDED:
+        chosen += range(len(tables))
+    return [tables[place] for place in list(dict.fromkeys(chosen))[:MOST_NEEDED]]
+
+
+def _between(start: int, goals: set[int], neighbours: list[list[int]]) -> Iterator[int]:
+    """The tables on a shortest way from `start` to any of `goals`."""
+    came_from, frontier = {start: start}, [start]
+    for _ in range(_LONGEST_JOIN):
+        reached = {
+            other: place for place in frontier for other in neighbours[place] if other not in came_from
+        }
+        came_from |= reached
+        frontier = list(reached)
+        if arrivals := [place for place in frontier if place in goals]:
+            step = arrivals[0]
+            while (step := came_from[step]) != start:
+                yield step
+            return

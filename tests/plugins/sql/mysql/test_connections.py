@@ -3,7 +3,7 @@ import pytest
 
 from regleta_sql.adapters.mysql.database import MysqlDatabase
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.schema import Hidden
 
 ENDLESS = "seq_1_to_100000000000"
 

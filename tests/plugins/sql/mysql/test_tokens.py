@@ -1,8 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_sql.adapters.mysql.params import bind
-from regleta_sql.adapters.mysql.tokens import Syntax, tokenize
+from regleta_sql.adapters.mysql.statements import Syntax, bind, tokenize
 
 
 @given(

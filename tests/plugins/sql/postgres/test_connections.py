@@ -3,7 +3,7 @@ import pytest
 
 from regleta_sql.adapters.postgres.database import PostgresDatabase
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
+from regleta_sql.domain.schema import Hidden
 
 SLEEPERS = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
 

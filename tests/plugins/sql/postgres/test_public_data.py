@@ -4,7 +4,7 @@ from datetime import date, time
 import psycopg
 from psycopg.types.string import TextLoader
 
-from regleta_sql.domain.values import exact
+from regleta_sql.domain.results import exact
 
 
 def spelt(value):

@@ -2,8 +2,7 @@ import re
 from contextlib import asynccontextmanager
 
 from regleta_sql.adapters.postgres.database import PostgresDatabase
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.schema import Column, ForeignKey, Index
+from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index
 from tests.support.processes import PROJECT
 
 SHOP = """

@@ -1,17 +1,18 @@
-"""Finds a query's pages and puts them in order. docs/plugins/docs-search.md gives the rules."""
+"""Finds a query's pages and ranks them, or else suggests other spellings."""
 
 import heapq
 import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
+from difflib import get_close_matches
 from itertools import chain, islice
 from sqlite3 import Connection
 
-from regleta_docs.adapters.index import literals, rows
-from regleta_docs.adapters.index.database import SECTION_BITS
-from regleta_docs.domain.queries import Query
-from regleta_docs.domain.ranking import Match, Ranking
-from regleta_docs.domain.text import fold, one_line
+from regleta_docs.adapters.index import tables
+from regleta_docs.adapters.index.tables import SECTION_BITS, quoted
+from regleta_docs.domain.queries import Match, Query, Ranking, fold, one_line
+
+_MOST_TRIGRAMS = 24
 
 # What a word is worth in a title, in a heading and in the text.
 _PAGE_SCORE = "-bm25(page_stems, 4, 2, 1)"
@@ -35,6 +36,43 @@ _SECTIONS_RETURNED = 5
 
 Scores = dict[int, float]
 
+_MOST_WORDS = 5
+_MOST_SPELLINGS = 5
+_LENGTHS = range(3, 41)
+_LIKENESS = 0.75
+
+
+def _candidates(connection: Connection, folded: str) -> set[int]:
+    """Every page that holds `folded`, and some that only hold its pieces."""
+    if len(folded) < 3:
+        rows = connection.execute(
+            "SELECT term FROM trigram_list WHERE term >= ? AND term <= ?", (folded, folded + "\U0010ffff" * 2)
+        )
+        return {page for (trigram,) in rows.fetchall() for page in _with(connection, [trigram])}
+    starts = range(0, len(folded) - 2, 1 + len(folded) // _MOST_TRIGRAMS)
+    return _with(connection, {folded[at : at + 3] for at in starts})
+
+
+def _containing(
+    connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False
+) -> set[int]:
+    """Those of `pages` that hold `text`, which is folded unless `as_typed`."""
+    rows = connection.execute(
+        f"SELECT id, CAST({'plain' if as_typed else 'folded'} AS BLOB) FROM texts "
+        "WHERE id IN (SELECT value FROM json_each(?))",
+        (json.dumps(list(pages)),),
+    )
+    # Python searches bytes faster than SQLite's instr.
+    wanted = text.encode()
+    return {page for page, content in rows if wanted in content}
+
+
+def _with(connection: Connection, trigrams: Iterable[str]) -> set[int]:
+    [pages] = connection.execute(
+        "SELECT json_group_array(rowid) FROM trigrams(?)", (" AND ".join(map(quoted, trigrams)),)
+    ).fetchone()
+    return set(json.loads(pages))
+
 
 class Search:
     """One query. Its rarest words make a shortlist of pages, whose sections are then scored."""
@@ -54,7 +92,7 @@ class Search:
 
     def ranking(self, limit: int) -> Ranking:
         query = self._query
-        suspects = self._in_scope(literals.suspects(self._connection, query.literal))
+        suspects = self._in_scope(_candidates(self._connection, query.literal))
         pages = self._matching(suspects)
         rough = self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages)
 
@@ -82,9 +120,9 @@ class Search:
     def _matching(self, suspects: set[int]) -> set[int]:
         query = self._query
         if query.case_sensitive:
-            return literals.holders(self._connection, suspects, query.text, as_typed=True)
+            return _containing(self._connection, suspects, query.text, as_typed=True)
         if query.required:
-            pages = set.intersection(*(literals.suspects(self._connection, text) for text in query.required))
+            pages = set.intersection(*(_candidates(self._connection, text) for text in query.required))
             for text in query.required:
                 pages = self._holders(pages, text)
             return self._in_scope(pages)
@@ -162,7 +200,7 @@ class Search:
         return max(_PHRASE_SHARE, 1 / holders)
 
     def _match(self, page_id: int, scores: Scores, *, suspect: bool) -> Match:
-        page = rows.load(self._connection, page_id)
+        page = tables.load(self._connection, page_id)
         query = self._query
 
         merits = {
@@ -174,8 +212,33 @@ class Search:
         return Match(page.path, [page.sections[position] for position in shown])
 
     def _holders(self, pages: set[int], folded: str) -> set[int]:
-        return literals.holders(self._connection, pages, folded)
+        return _containing(self._connection, pages, folded)
 
     def _ids(self, sql: str, *parameters: str) -> set[int]:
         # One JSON array crosses into Python several times faster than its rows would.
         return set(json.loads(self._connection.execute(sql, parameters).fetchone()[0]))
+
+
+def near_spellings(connection: Connection, query: Query, paths: Container[str] | None) -> list[str]:
+    asked = dict.fromkeys(word for term in query.terms for word in term if len(word) in _LENGTHS)
+    found = (near for word in list(asked)[:_MOST_WORDS] for near in _near(connection, word, paths))
+    return list(dict.fromkeys(found))[:_MOST_SPELLINGS]
+
+
+def _near(connection: Connection, word: str, paths: Container[str] | None) -> list[str]:
+    def is_shown(term: str) -> bool:
+        holders = "SELECT path FROM spellings(?) JOIN pages ON pages.id = spellings.rowid"
+        return paths is None or any(path in paths for (path,) in connection.execute(holders, (quoted(term),)))
+
+    # A slip seldom spoils both of the first two letters.
+    known = {
+        term
+        for letter in set(word[:2])
+        for (term,) in connection.execute(
+            "SELECT term FROM spelling_list WHERE term >= ? AND term < ? AND abs(length(term) - ?) <= 2",
+            (letter, chr(ord(letter) + 1), len(word)),
+        )
+    }
+    if not known or (word in known and is_shown(word)):
+        return []
+    return list(islice(filter(is_shown, get_close_matches(word, known, len(known), _LIKENESS)), 3))

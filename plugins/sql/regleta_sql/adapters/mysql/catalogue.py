@@ -1,18 +1,25 @@
-"""Reads every table's description from information_schema, in four queries."""
+"""Every table's description from information_schema, and the privileges that the user does not need."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from regleta_sql.adapters.mysql.session import Session
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.schema import Column, ForeignKey, Index, Schema, Table
+from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Schema, Table
 
 SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 _Rows = list[list[Any]]
+
+_READING = {"USAGE", "SELECT", "SHOW VIEW", "SHOW DATABASES"}
+_WRITING = {"INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "INDEX", "REFERENCES", "CREATE VIEW"}
+_NAME = r"(?:`[^`]*`|\"[^\"]*\"|[^ `\"])+"
+# It stops before the grantee, after which a grant may show a password's hash.
+_GRANT = re.compile(rf"GRANT (?P<privileges>[A-Z_ ,]+?) ON (?P<scope>(?:FUNCTION |PROCEDURE )?{_NAME}) TO ")
+_COLUMNS = re.compile(r" \((?:`[^`]*`|[^)`])*\)")
 
 
 def read_schema(session: Session, hidden: Hidden, database: str) -> Schema:
@@ -91,3 +98,20 @@ def _foreign_keys(rows: _Rows, hidden: Hidden, database: str) -> Iterator[Foreig
         if not hidden.covers(schema, target):
             own, theirs = zip(*(part[3:] for part in parts), strict=True)
             yield ForeignKey(own, target, theirs, None if schema == database else schema)
+
+
+def excess(grants: Iterable[str], *, writable: bool) -> Iterator[str]:
+    """A sentence for each line of SHOW GRANTS that gives too much."""
+    needed = _READING | _WRITING if writable else _READING
+    for line in grants:
+        grant = _GRANT.match(_COLUMNS.sub("", line))
+        if not grant:
+            continue
+        held = grant["privileges"].split(", ") + ["GRANT OPTION"] * ("WITH GRANT OPTION" in line)
+        # On every database, even SELECT is too much: it reads the accounts' password hashes.
+        allowed = {"USAGE", "SHOW DATABASES"} if grant["scope"] == "*.*" else needed
+        if extra := [privilege for privilege in held if privilege not in allowed]:
+            yield (
+                f"The database user has {', '.join(extra)} on {grant['scope']}, "
+                "which this mount does not need. Connect as a user with fewer privileges."
+            )

@@ -1,24 +1,56 @@
 """One connection. It blocks, so it is used in worker threads, and only here is PyMySQL's inside touched."""
 
+import re
 import ssl
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from decimal import Decimal
 from typing import Any
 
 from pymysql import MySQLError
 from pymysql.connections import Connection
+from pymysql.constants import CR, ER, FIELD_TYPE, FLAG
 
 from regleta_sql.adapters.mysql.address import Address
-from regleta_sql.adapters.mysql.tokens import Syntax
-from regleta_sql.adapters.mysql.values import decoder
-from regleta_sql.domain.results import MAX_ROW_BYTES, RowTooLarge
+from regleta_sql.adapters.mysql.statements import Syntax
+from regleta_sql.domain.errors import SqlError, UnknownName
+from regleta_sql.domain.results import MAX_ROW_BYTES, RowTooLarge, as_text
 from regleta_sql.domain.schema import Dialect
+
+_BINARY_CHARSET = 63
 
 _PATIENCE = 5
 """Seconds to wait for a server that owes a prompt answer."""
 _COM_RESET_CONNECTION = 0x1F
 _IDENTITY = "CONCAT(@@hostname, ':', @@port)"
 _LONGEST_TIMEOUT = 2_000_000
+
+_MISSING_TABLE = re.compile(r"Table '(.*)' doesn't exist", re.DOTALL)
+_MISSING_COLUMN = re.compile(r"Unknown column '(.*)' in '", re.DOTALL)
+_READ_ONLY_TRANSACTION = 1792
+
+
+def decoder(type_code: int, charset: int, flags: int) -> Callable[[bytes], object]:
+    match type_code:
+        case FIELD_TYPE.TINY | FIELD_TYPE.SHORT | FIELD_TYPE.INT24 | FIELD_TYPE.LONG | FIELD_TYPE.LONGLONG:
+            return int
+        case FIELD_TYPE.YEAR:
+            return int
+        case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
+            return float
+        case FIELD_TYPE.DECIMAL | FIELD_TYPE.NEWDECIMAL:
+            return lambda raw: Decimal(raw.decode())
+        case FIELD_TYPE.BIT if flags & FLAG.BINARY:
+            # MariaDB sends a computed BIT, such as MAX(b), in digits, unless a window function computed it.
+            return lambda raw: int(raw) if raw.isdigit() else int.from_bytes(raw)
+        case FIELD_TYPE.BIT:
+            return int.from_bytes
+        case FIELD_TYPE.DATETIME | FIELD_TYPE.TIMESTAMP:
+            return lambda raw: raw.decode().replace(" ", "T")
+        case FIELD_TYPE.DATE | FIELD_TYPE.NEWDATE | FIELD_TYPE.TIME | FIELD_TYPE.JSON:
+            return as_text
+        case _:
+            return bytes if charset == _BINARY_CHARSET else as_text
 
 
 class _Connection(Connection):
@@ -133,3 +165,24 @@ class Session:
             # Otherwise the driver reads every remaining row when the result is collected.
             self._connection._result.unbuffered_active = False
         self._connection.close()
+
+
+@contextmanager
+def explained(database: str) -> Iterator[None]:
+    try:
+        yield
+    except MySQLError as error:
+        code, message = error.args if len(error.args) == 2 else (0, str(error))
+        raise _failure(code, message, database) from None
+
+
+def _failure(code: int, message: str, database: str) -> SqlError:
+    if code == ER.NO_SUCH_TABLE and (missing := _MISSING_TABLE.match(message)):
+        return UnknownName("table", missing[1].removeprefix(f"{database}."))
+    if code == ER.BAD_FIELD_ERROR and (missing := _MISSING_COLUMN.match(message)):
+        return UnknownName("column", missing[1])
+    if code == _READ_ONLY_TRANSACTION:
+        return SqlError("Refused: this tool is read-only, and the statement would change something.")
+    if code in (0, CR.CR_SERVER_LOST, CR.CR_SERVER_GONE_ERROR):
+        return SqlError("The connection to the database was lost. The next call will open a new one.")
+    return SqlError(f"{message} (error {code})")

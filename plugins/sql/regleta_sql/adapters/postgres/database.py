@@ -7,21 +7,15 @@ import anyio
 from psycopg.pq.abc import PGresult
 
 from regleta_sql.adapters.postgres import hiding
-from regleta_sql.adapters.postgres.address import connection_string
-from regleta_sql.adapters.postgres.catalogue import read_tables
+from regleta_sql.adapters.postgres.catalogue import excess_privileges, read_tables
 from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES, READ_ONLY, Guard
-from regleta_sql.adapters.postgres.messages import explain
-from regleta_sql.adapters.postgres.pool import Pool
-from regleta_sql.adapters.postgres.privileges import excess_privileges
+from regleta_sql.adapters.postgres.pool import Pool, connection_string, explain
 from regleta_sql.adapters.postgres.session import ServerError, Session
 from regleta_sql.adapters.postgres.statements import Statement
 from regleta_sql.adapters.postgres.values import Type, parameter_type
-from regleta_sql.application.port import Params
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.results import Collector, Executed, Limits, QueryResult, RowTooLarge
-from regleta_sql.domain.schema import Dialect, Schema
-from regleta_sql.domain.values import as_json
+from regleta_sql.domain.results import Collector, Executed, Limits, Params, QueryResult, RowTooLarge, as_json
+from regleta_sql.domain.schema import Dialect, Hidden, Schema
 
 _CATALOGUE_SECONDS = 60
 _MOST_ROWS_IN_A_FETCH = 2**31 - 1

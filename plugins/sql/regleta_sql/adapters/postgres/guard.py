@@ -5,10 +5,9 @@ It reads only the statement, so what a function or a view does inside is for the
 
 import re
 
-from regleta_sql.adapters.postgres.statements import Statement, split
-from regleta_sql.adapters.postgres.tokens import Token
-from regleta_sql.application.port import Params
+from regleta_sql.adapters.postgres.statements import Statement, Token, split
 from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.results import Params
 
 READ_ONLY = (
     "Refused: this call is read-only. Send one SELECT, WITH, VALUES, TABLE, SHOW or EXPLAIN statement "

@@ -12,11 +12,10 @@ import anyio
 
 from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES
 from regleta_sql.adapters.postgres.session import Session
-from regleta_sql.adapters.postgres.statements import Statement
-from regleta_sql.adapters.postgres.tokens import Token, dotted_name
+from regleta_sql.adapters.postgres.statements import Statement, Token, dotted_name
 from regleta_sql.domain.errors import CatalogueClosed, UnknownName
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.values import as_json
+from regleta_sql.domain.results import as_json
+from regleta_sql.domain.schema import Hidden
 
 _LINEAGES = """
     WITH RECURSIVE asked AS (

@@ -1,5 +1,6 @@
 """Reads the tables and views of a SQLite database into the domain's model."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,10 +9,15 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Literal
 
-from regleta_sql.adapters.sqlite.comments import read_comments
-from regleta_sql.adapters.sqlite.hiding import hidden_names, shadow_tables
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.schema import Column, Dialect, ForeignKey, Index, Table
+from regleta_sql.adapters.sqlite.guard import hidden_names, shadow_tables
+from regleta_sql.domain.schema import Column, Dialect, ForeignKey, Hidden, Index, Table
+
+_TOKEN = re.compile(
+    r"""--(?P<line>[^\n]*) | /\*(?P<block>.*?)\*/ | (?:"[^"]*")+ | (?:'[^']*')+ | `[^`]*` | \[[^\]]*\]
+    | \w+ | [(),\n]""",
+    re.DOTALL | re.VERBOSE,
+)
+_TABLE = -1
 
 _TABLES = r"""
     SELECT name, type, rootpage, sql FROM sqlite_master
@@ -30,6 +36,30 @@ _INDEXES = """
 """
 _COUNTED_ROWS = 10_000
 _quote = Dialect("sqlite", "SQLite").quote
+
+
+def read_comments(definition: str) -> tuple[str | None, dict[int, str]]:
+    """The table's comment, and its columns' by position.
+
+    A comment belongs to what its line declares, or to the next column if it has the line to itself.
+    """
+    if "--" not in definition and "/*" not in definition:
+        return None, {}
+    found: dict[int, str] = {}
+    depth, position, between_columns, line_is_empty = 0, _TABLE, False, False
+    for token in _TOKEN.finditer(definition):
+        text = token[0]
+        if token.lastgroup:
+            owner = position + (between_columns and line_is_empty)
+            found[owner] = " ".join(f"{found.get(owner, '')} {token[token.lastgroup]}".split())
+            continue
+        line_is_empty = text == "\n"
+        depth += (text == "(") - (text == ")")
+        if depth == 1 and text in "(,":
+            between_columns = True
+        elif between_columns and not line_is_empty:
+            position, between_columns = position + 1, False
+    return found.pop(_TABLE, None), found
 
 
 def read_tables(connection: sqlite3.Connection, hidden: Hidden) -> tuple[Table, ...]:

@@ -10,19 +10,14 @@ from typing import Self, TypeVar
 import anyio
 
 from regleta_sql.adapters.slots import Slots
-from regleta_sql.adapters.sqlite import messages
-from regleta_sql.adapters.sqlite.brake import Brake
 from regleta_sql.adapters.sqlite.catalogue import read_tables
-from regleta_sql.adapters.sqlite.hiding import table_names
-from regleta_sql.adapters.sqlite.memory import NeedsOwnProcess
+from regleta_sql.adapters.sqlite.connection import Brake, Source, translated
+from regleta_sql.adapters.sqlite.guard import table_names
 from regleta_sql.adapters.sqlite.process import run_in_child
-from regleta_sql.adapters.sqlite.source import Source
-from regleta_sql.adapters.sqlite.statement import Statement, trimmed
-from regleta_sql.application.port import Params
+from regleta_sql.adapters.sqlite.statement import NeedsOwnProcess, Statement, trimmed
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.results import Executed, Limits, QueryResult
-from regleta_sql.domain.schema import Dialect, Schema
+from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
+from regleta_sql.domain.schema import Dialect, Hidden, Schema
 
 T = TypeVar("T")
 
@@ -60,7 +55,7 @@ class SqliteDatabase:
 
     async def ping(self) -> None:
         # Not on this mount's threads: a database that is busy is not down.
-        with messages.translated():
+        with translated():
             await anyio.to_thread.run_sync(self._source.touch, abandon_on_cancel=True)
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:

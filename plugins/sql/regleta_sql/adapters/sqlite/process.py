@@ -12,12 +12,12 @@ import threading
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from regleta_sql.adapters.sqlite.brake import Brake
-from regleta_sql.adapters.sqlite.memory import MAX_PROCESS_BYTES
-from regleta_sql.adapters.sqlite.source import Source
+from regleta_sql.adapters.sqlite.connection import Brake, Source
 from regleta_sql.adapters.sqlite.statement import Statement
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import Executed
+
+MAX_PROCESS_BYTES = 250_000_000
 
 _OUT_OF_MEMORY = (
     f"The statement needs more than the limit of {MAX_PROCESS_BYTES:,} bytes of memory. "

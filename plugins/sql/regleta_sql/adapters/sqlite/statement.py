@@ -1,4 +1,4 @@
-"""Runs one of an agent's statements, guarded, on a connection that serves nothing else."""
+"""Runs one of an agent's statements, guarded and in bounded memory, on a connection of its own."""
 
 import re
 import sqlite3
@@ -7,20 +7,46 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
-from regleta_sql.adapters.sqlite.brake import Brake
-from regleta_sql.adapters.sqlite.cascades import keeping_children
-from regleta_sql.adapters.sqlite.guard import Guard
-from regleta_sql.adapters.sqlite.hiding import Screen
-from regleta_sql.adapters.sqlite.memory import MAX_VALUE_BYTES, NeedsOwnProcess, limit_values
-from regleta_sql.adapters.sqlite.quoting import check_quoted_names
-from regleta_sql.application.port import Params
+from regleta_sql.adapters.sqlite.connection import MAX_VALUE_BYTES, Brake
+from regleta_sql.adapters.sqlite.data_loss import check_quoted_names, keeping_children
+from regleta_sql.adapters.sqlite.guard import Guard, Program, Screen
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.hiding import Hidden
-from regleta_sql.domain.results import Executed, Limits, collect
+from regleta_sql.domain.results import Executed, Limits, Params, collect
+from regleta_sql.domain.schema import Hidden
+
+_IN_PROCESS_BYTES = 32_000_000
+# The limit also applies to names and messages, which SQLite would cut.
+_LEAST_VALUE_BYTES = 16_000
+# These grow without looking at the limit.
+_UNCHECKED = ("json_group_", "jsonb_group_")
+# Past the limit these give NULL with no error, which a format of numbers alone never reaches.
+_FORMATTING = ("printf(", "format(")
+_FORMATS_NUMBERS = re.compile(
+    r"\b(?:printf|format)\s*\(\s*'(?:[^%']|%%|%[-+ ,0]*+\d?\d?(?:\.\d\d?)?[defgix]){0,200}+'\s*,",
+    re.IGNORECASE,
+)
 
 _BLANK = r"(?:\s|--[^\n]*|/\*.*?(?:\*/|\Z))"
 _BEFORE_A_STATEMENT = re.compile(rf"(?:;|{_BLANK})*+", re.DOTALL)
 _EXPLAIN = re.compile(rf"(?:explain\b{_BLANK}*+(?:query{_BLANK}++plan\b)?)?", re.DOTALL | re.IGNORECASE)
+
+
+class NeedsOwnProcess(Exception):
+    """The statement has changed nothing, and may need more memory than it can have in the gateway."""
+
+
+def limit_values(connection: sqlite3.Connection, sql: str, program: Program) -> None:
+    """Each instruction leaves at most one value behind, so they share the memory equally."""
+    share = _IN_PROCESS_BYTES // max(len(program), 1)
+    called = [str(step[5]) for step in program if step[1].startswith(("Function", "PureFunc", "AggStep"))]
+    formats = sum(name.startswith(_FORMATTING) for name in called)
+    if (
+        share < _LEAST_VALUE_BYTES
+        or any(name.startswith(_UNCHECKED) for name in called)
+        or (formats and formats > len(_FORMATS_NUMBERS.findall(sql)))
+    ):
+        raise NeedsOwnProcess
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, share)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import anyio
 from anyio import from_thread, to_thread
 from mcp.server.subscriptions import ResourcesListChanged, ResourceUpdated, SubscriptionBus
 
-from regleta_docs.application.indexer import FEW_PAGES, Indexer
-from regleta_docs.domain.contents import Contents
+from regleta_docs.application import FEW_PAGES, Indexer
+from regleta_docs.domain.pages import Contents
 from regleta_docs.server.collection import Collection
 
 logger = logging.getLogger(__name__)

@@ -1,18 +1,73 @@
-"""Keeps the index and the table of contents in step with the source."""
+"""Indexing, searching and reading one collection, and the ports that they need. Every method blocks."""
 
 import threading
 import time
-from dataclasses import replace
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+from typing import Protocol
 
-from regleta_docs.application.ports import Index, Scan, Source, SourceError
-from regleta_docs.domain.contents import Contents
-from regleta_docs.domain.pages import Page, Skipped
+from regleta_docs.domain.excerpts import Excerpt, excerpts
+from regleta_docs.domain.pages import Contents, Entry, Page, Skipped
+from regleta_docs.domain.queries import Query, Ranking, SearchError
+from regleta_docs.domain.reading import ReadError
 
 FEW_PAGES = 1_000
 _TITLES_SECONDS = 1.0
 _BATCH_SECONDS = 0.15
 _BATCH_PAGES = 200
+
+_FOLDERS_NAMED = 30
+
+
+class SourceError(Exception):
+    """The collection as a whole cannot be read."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    stamps: dict[str, str] = field(default_factory=dict)
+    """For each page's path, a text that changes whenever the page does."""
+    skipped: list[Skipped] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """For each page that is a link, its target's path."""
+
+
+class Source(Protocol):
+    def scan(self) -> Scan:
+        """Find the pages without reading them."""
+
+    def title(self, path: str) -> str | Skipped:
+        """Far cheaper than `page`."""
+
+    def page(self, path: str) -> Page | Skipped: ...
+
+    def close(self) -> None:
+        """Cut short any reading that is under way."""
+
+
+class Index(Protocol):
+    """Searched while it is updated, and shared with other processes."""
+
+    def stamps(self) -> Mapping[str, str]: ...
+
+    def titles(self) -> Mapping[str, str]: ...
+
+    def update(self, pages: Sequence[tuple[Page, str]], removed: Sequence[str]) -> None:
+        """Store the pages, each with its stamp, and forget the removed paths, in one transaction."""
+
+    def page(self, path: str) -> Page | None: ...
+
+    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
+        """The best pages of those in the query's folder. The `hidden` paths are not counted either."""
+
+    def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
+        """Words of these pages, or else of any."""
+
+    def release(self) -> None:
+        """Close its files until it is next used."""
+
+    def close(self) -> None: ...
 
 
 class Indexer:
@@ -113,3 +168,64 @@ class Indexer:
 
     def _skipped(self) -> list[Skipped]:
         return sorted([*self._scan.skipped, *self._unreadable.values()], key=lambda each: each.path)
+
+
+@dataclass(frozen=True)
+class Hit:
+    entry: Entry
+    excerpts: list[Excerpt]
+
+
+@dataclass(frozen=True)
+class Results:
+    hits: list[Hit]
+    total: int
+    near_spellings: list[str]
+    contents: Contents
+    """As they were when the search began."""
+
+
+class Library:
+    """Its methods block, so call them from a worker thread."""
+
+    def __init__(self, source: Source, index: Index) -> None:
+        self._source = source
+        self._index = index
+        self.indexer = Indexer(source, index)
+
+    @property
+    def contents(self) -> Contents:
+        return self.indexer.contents
+
+    def page(self, entry: Entry) -> Page:
+        # An entry comes from a scan: no path that a caller sends can reach the disk.
+        stored = None if entry.path in self.contents.pending else self._index.page(entry.path)
+        page = stored or self._source.page(entry.path)
+        if isinstance(page, Skipped):
+            raise ReadError(f"Cannot read {page.path}: {page.reason}.")
+        return page
+
+    def search(self, contents: Contents, query: Query, limit: int, max_excerpts: int) -> Results:
+        """Among `contents`, which may be only a part of the collection."""
+        if not contents.titles and not query.folder:
+            return Results([], 0, [], contents)
+        if not any(path.startswith(query.folder) for path in contents.titles):
+            raise SearchError(f"No page is in the folder {query.folder!r}. {_folder_choices(contents)}")
+        ranking = self._index.rank(query, limit, contents.hidden)
+        # Another process may have indexed a page that this one has yet to find.
+        hits = [
+            Hit(entry, excerpts(match.sections, query, max_excerpts))
+            for match in ranking.best
+            if (entry := contents.entry(match.path))
+        ]
+        total = ranking.total - (len(ranking.best) - len(hits))
+        near = [] if total else self._index.near_spellings(query, contents.titles)
+        return Results(hits, total, near, contents)
+
+
+def _folder_choices(contents: Contents) -> str:
+    folders = {path.rpartition("/")[0] for path in contents.titles} - {""}
+    if not folders:
+        return "The collection has no folders: leave `folder` out."
+    shallowest = sorted(folders, key=lambda folder: (folder.count("/"), folder))[:_FOLDERS_NAMED]
+    return f"Leave `folder` out, or use one such as: {', '.join(shallowest)}."

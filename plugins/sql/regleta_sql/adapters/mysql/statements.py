@@ -1,5 +1,6 @@
-"""Splits SQL where the server would, which depends on the session's `sql_mode`."""
+"""Splits SQL where the server would, which depends on the session's `sql_mode`, and binds `params`."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.results import Params, as_json
 
 # Old syntax that names a table by its file.
 FILE_NAME_PREFIX = "#mysql50#"
@@ -125,3 +127,48 @@ def folded(identifier: str) -> str:
 def _enclosed(opening: str, closing: str, backslash_escapes: bool = False) -> str:
     inside = rf"[^{closing}\\]++|\\." if backslash_escapes else rf"[^{closing}]++"
     return rf"{opening}(?:{inside}|{closing}{closing})*+{closing}"
+
+
+def bind(sql: str, params: Params, syntax: Syntax) -> str:
+    if not params:
+        return sql
+    pieces, start = [], 0
+    in_list, previous = [False], ""
+    for token in tokenize(sql, syntax):
+        if token.keyword == "(":
+            in_list.append(previous == "IN")
+        elif token.keyword == ")" and len(in_list) > 1:
+            in_list.pop()
+        elif token.keyword == "SELECT":
+            in_list[-1] = False
+        previous = token.keyword
+        if token.kind == "placeholder":
+            name = token.text[1:]
+            if name not in params:
+                raise SqlError(f"params has no value for :{name}.")
+            if isinstance(params[name], list) and in_list[-1]:
+                raise SqlError(
+                    f"IN would compare with :{name} as one JSON text. Give each item a placeholder."
+                )
+            pieces += [sql[start : token.start], _literal(params[name], syntax)]
+            start = token.start + len(token.text)
+    # The spaces keep a value from joining its neighbour, as in `LIMIT:n`.
+    return " ".join([*pieces, sql[start:]])
+
+
+def _literal(value: object, syntax: Syntax) -> str:
+    match value:
+        case None:
+            return "NULL"
+        case int():
+            return str(int(value))
+        case float() if not math.isfinite(value):
+            raise SqlError("MySQL has no NaN or infinity, so params cannot hold one.")
+        case float():
+            # Without an exponent it would be a DECIMAL.
+            return repr(value) if "e" in repr(value) else f"{value!r}e0"
+        case str():
+            text = value.replace("\\", "\\\\") if syntax.backslash_escapes else value
+            return "'" + text.replace("'", "''") + "'"
+        case _:
+            return _literal(as_json(value), syntax)

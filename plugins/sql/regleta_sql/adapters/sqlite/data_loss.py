@@ -1,17 +1,13 @@
-"""Refuses a name in double quotes that matches no column, which SQLite would read as text.
-
-SQLite's switch for this would also break the views and triggers that rely on it. So a copy of the statement
-is compiled with its names in backticks, which are never text, and the statement itself runs as written.
-"""
+"""Refuses valid SQL that would lose data in silence: a name read as text, and a deletion that cascades."""
 
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from regleta_sql.adapters.sqlite.connection import NO_COLUMN
 from regleta_sql.adapters.sqlite.guard import Guard
-from regleta_sql.adapters.sqlite.messages import NO_COLUMN
-from regleta_sql.domain.errors import UnknownName
+from regleta_sql.domain.errors import ReplaceCascades, SqlError, UnknownName
 from regleta_sql.domain.schema import Dialect
 
 _QUOTED = re.compile(
@@ -20,6 +16,16 @@ _QUOTED = re.compile(
 )
 _ADVICE = "Double quotes are for names; text takes single quotes."
 _backticked = Dialect("sqlite", "SQLite", "`").quote
+
+_ACTING_KEYS = """
+    SELECT child.name, link.id, link."from"
+    FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
+    WHERE child.type = 'table' AND link."table" = :parent COLLATE NOCASE
+      AND link.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')
+"""
+_DEFINITION = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
+_REPLACES = re.compile(r"\b(?:REPLACE\s+INTO|(?:OR|ON\s+CONFLICT)\s+REPLACE)\b(?!\s*\()", re.IGNORECASE)
+_quote = Dialect("sqlite", "SQLite").quote
 
 
 def unquoted(sql: str) -> str:
@@ -93,3 +99,53 @@ def _undone(connection: sqlite3.Connection) -> Iterator[None]:
     finally:
         if connection.in_transaction:
             connection.execute("ROLLBACK TO trial")
+
+
+@contextmanager
+def keeping_children(connection: sqlite3.Connection, guard: Guard, sql: str) -> Iterator[None]:
+    """Around a statement that `guard` has seen compile. The caller rolls back on a refusal."""
+    for parent in guard.subjects(sqlite3.SQLITE_DROP_TABLE):
+        for (child, _), count in _referring_rows(connection, parent).items():
+            if count and child != parent:
+                raise SqlError(
+                    f"Refused: dropping {parent} would delete or change the rows of {_shown(child, guard)} "
+                    "that refer to it, through their ON DELETE action. Change the table with ALTER TABLE. "
+                    "To rebuild it, first copy those rows aside and delete them."
+                )
+    if not _may_replace(connection, guard, sql):
+        yield
+        return
+    parent = guard.target
+    before, changed_before = _referring_rows(connection, parent), connection.total_changes
+    yield
+    # The total has what foreign keys did. With none of that, a new row simply refers to less than the old.
+    if connection.total_changes - changed_before == connection.execute("SELECT changes()").fetchone()[0]:
+        return
+    for (child, key), count in _referring_rows(connection, parent).items():
+        if count < before[child, key]:
+            raise ReplaceCascades(parent, _shown(child, guard), "ON CONFLICT DO UPDATE")
+
+
+def _may_replace(connection: sqlite3.Connection, guard: Guard, sql: str) -> bool:
+    """The statement may ask for that, or its table's definition may."""
+    if not guard.changes_rows or guard.deletes:
+        return False
+    definition = connection.execute(_DEFINITION, [guard.target]).fetchone() or ()
+    return any(_REPLACES.search(unquoted(text)) for text in (sql, *definition))
+
+
+def _referring_rows(connection: sqlite3.Connection, parent: str) -> dict[tuple[str, int], int]:
+    """By table and key, for the keys that act on a deletion."""
+    conditions: dict[tuple[str, int], list[str]] = {}
+    for child, key, column in connection.execute(_ACTING_KEYS, {"parent": parent}).fetchall():
+        conditions.setdefault((child, key), []).append(f"{_quote(column)} IS NOT NULL")
+    return {
+        (child, key): connection.execute(
+            f"SELECT count(*) FROM {_quote(child)} WHERE {' AND '.join(filled)}"
+        ).fetchone()[0]
+        for (child, key), filled in conditions.items()
+    }
+
+
+def _shown(child: str, guard: Guard) -> str:
+    return "another table" if child.lower() in guard.screen.hidden else child
