@@ -186,7 +186,7 @@ class Results:
 
 
 class Library:
-    """Its methods block, so call them from a worker thread."""
+    """Searches and reads the pages that the indexer has found."""
 
     def __init__(self, source: Source, index: Index) -> None:
         self._source = source

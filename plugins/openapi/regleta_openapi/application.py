@@ -1,4 +1,4 @@
-"""Reading a spec into the operations that a mount offers."""
+"""Reading a spec into the operations that a mount serves."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, Protocol
 
 from regleta_openapi.domain.entries import Entry, read_operation, tool_names, upgrade_entry, upgrade_root
-from regleta_openapi.domain.http import Origin, SpecError, checked_base, first_server, origin_of, written
+from regleta_openapi.domain.http import Origin, SpecError, checked_base, first_server, origin_of, origin_text
 from regleta_openapi.domain.operations import Operation
 from regleta_openapi.domain.references import Node, References
 from regleta_openapi.domain.schemas import Schemas
@@ -55,7 +55,7 @@ def read_api(
     security = Security(credentials, schemes, references, address)
     supplied = [
         *(("header", name) for name in headers),
-        *((it.place, it.name) for it in security.credentials),
+        *((it.location, it.name) for it in security.credentials),
     ]
     matched: dict[str, set[str]] = {glob: set() for glob in selection.include}
     for name, entry in zip(tool_names(entries), entries, strict=True):
@@ -77,7 +77,7 @@ def read_api(
             for constraint in dict.fromkeys(schemas.dropped)
         )
         schemas.dropped.clear()
-    api.skipped.extend(_idle_globs(matched, selection.methods))
+    api.skipped.extend(_unused_globs(matched, selection.methods))
     if not api.operations:
         raise SpecError(f"The spec gives no tools. {' '.join(api.skipped[:3]) or '`include` is empty.'}")
     api.origin = origin_of(address or api.operations[0].server)
@@ -100,11 +100,11 @@ def _address(root: Node, base_url: str | None) -> str:
 
 def _check_fetched_servers(api: Api, home: Origin) -> None:
     """Whoever serves a spec can change it at any time, so it cannot send credentials to another origin."""
-    places = {"the API": api.origin} | {it.name: origin_of(it.server) for it in api.operations}
-    for what, origin in places.items():
+    origins = {"the API": api.origin} | {it.name: origin_of(it.server) for it in api.operations}
+    for what, origin in origins.items():
         if origin and origin != home:
             raise SpecError(
-                f"The spec was fetched from {written(home)}, but puts {what} at {written(origin)}, "
+                f"The spec was fetched from {origin_text(home)}, but puts {what} at {origin_text(origin)}, "
                 "and a fetched spec cannot choose where credentials go. "
                 "Set base_url to the API's address, with its path, to send them there."
             )
@@ -155,10 +155,10 @@ def _matching(name: str, entry: Entry, globs: Sequence[str]) -> list[str]:
     return [glob for glob in globs if any(fnmatchcase(label, glob) for label in labels)]
 
 
-def _idle_globs(matched: dict[str, set[str]], offered: Collection[str]) -> Iterator[str]:
+def _unused_globs(matched: dict[str, set[str]], allowed: Collection[str]) -> Iterator[str]:
     """`matched` has the methods of the operations that each glob matches."""
     for glob, methods in matched.items():
         if not methods:
             yield f"{glob!r} in `include`: It matches no operationId, path or tag."
-        elif methods.isdisjoint(offered):
+        elif methods.isdisjoint(allowed):
             yield f"{glob!r} in `include`: It needs {' or '.join(sorted(methods))} in `methods`."

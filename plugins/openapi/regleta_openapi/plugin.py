@@ -66,9 +66,9 @@ class Settings(BaseModel):
         {}, description="By the name of a security scheme: a key or token, a login, or an OAuth client"
     )
     include: list[str] = Field(
-        ["*"], description="The operations to offer, as globs on an operationId, a `/path` or a `tag:name`"
+        ["*"], description="The operations to serve, as globs on an operationId, a `/path` or a `tag:name`"
     )
-    methods: list[Method] = Field(["GET"], min_length=1, description="The HTTP methods to offer")
+    methods: list[Method] = Field(["GET"], min_length=1, description="The HTTP methods to serve")
     timeout: float = Field(30, gt=0, allow_inf_nan=False, description="Seconds for a whole request")
     max_response_bytes: int = Field(2**20, ge=1, description="The largest answer, once decompressed")
     allow_slashes: bool = Field(False, description="Whether a path argument may hold a slash, sent as %2F")
@@ -94,7 +94,7 @@ def regleta_settings() -> type[Settings]:
 def regleta_server(context: MountContext[Settings]) -> "MCPServer":
     # Imported here, so that commands which start no mount do not load the SDK.
     from regleta_openapi.adapters.documents import Documents
-    from regleta_openapi.adapters.web import Web
+    from regleta_openapi.adapters.web import HttpClient
     from regleta_openapi.application import Selection, read_api
     from regleta_openapi.domain.http import SpecError
     from regleta_openapi.server import ApiServer
@@ -108,8 +108,8 @@ def regleta_server(context: MountContext[Settings]) -> "MCPServer":
             api = read_api(documents, selection, settings.base_url, headers.keys(), credentials)
     except SpecError as error:
         raise RegletaError(str(error)) from None
-    web = Web(api.origin, headers, credentials, settings.timeout, settings.max_response_bytes)
-    return ApiServer(context.name, api, web, allow_slashes=settings.allow_slashes)
+    client = HttpClient(api.origin, headers, credentials, settings.timeout, settings.max_response_bytes)
+    return ApiServer(context.name, api, client, allow_slashes=settings.allow_slashes)
 
 
 def _revealed(given: SecretStr | CredentialTable) -> str | Login | Client:

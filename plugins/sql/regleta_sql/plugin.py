@@ -19,7 +19,7 @@ class Settings(BaseModel):
     )
     max_rows: int = Field(200, ge=1, description="The most rows in one answer")
     timeout: float = Field(30, gt=0, allow_inf_nan=False, description="Seconds before a query is stopped")
-    writable: bool = Field(False, description="Whether to offer the tool `execute`, which changes data")
+    writable: bool = Field(False, description="Whether to list the tool `execute`, which changes data")
     hide: list[str] = Field([], description="Tables to leave out of the schema and refuse, as names or globs")
 
     # A mount's hooks get the same settings, so this is how its server and its health check share a pool.

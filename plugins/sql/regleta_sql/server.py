@@ -1,7 +1,7 @@
 """MCP handlers: each one takes the arguments, calls a use case and words the answer."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field
 
-from regleta import RegletaError, __version__
+from regleta import __version__
 from regleta_sql.application.catalogue import SCHEMA_URI, Catalogue, Description
 from regleta_sql.application.database import opened
 from regleta_sql.application.statements import Statements
@@ -21,7 +21,7 @@ from regleta_sql.domain.results import QueryResult, as_json
 from regleta_sql.domain.schema import Table
 from regleta_sql.domain.search import LONGEST_SEARCH
 
-READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 _SAMPLE = "This is a sample: a fictional shop."
 _REAL_DATA = 'For real data, give the mount settings = { url = "your.db" } in regleta.toml.'
@@ -66,7 +66,156 @@ class Answers:
             raise ToolError(f"{error}{self.notice}") from error
 
 
-def listing(tables: Sequence[Table], most: int, *, with_columns: bool) -> dict[str, Any]:
+class Rows(BaseModel):
+    columns: list[str]
+    rows: list[list[Any]] = Field(description="Each row has one value for each of the columns, in order")
+    truncated: bool = Field(description="Whether the statement has more rows than these")
+    note: str = Field("", description="What else to know of these rows, if anything")
+
+
+class Written(Rows):
+    rows_affected: int | None = Field(description="Null for a statement that has no such count")
+
+
+def build_server(statements: Statements, *, mount: str, writable: bool, sample: bool) -> MCPServer:
+    database, catalogue, answers = statements.database, statements.catalogue, Answers(sample)
+
+    server: MCPServer = MCPServer(
+        "sql",
+        version=__version__,
+        instructions=(
+            f"A {database.dialect.name} database. Read its schema resource, or find tables with list_tables "
+            f"and describe_table, then ask with query.{answers.notice}"
+        ),
+        lifespan=lambda _: opened(database, mount, writable=writable),
+        log_level=None,
+    )
+    _add_reading_tools(server, statements, answers)
+    _add_schema_tools(server, catalogue, answers)
+    _add_schema_texts(server, catalogue, answers)
+    if writable:
+        _add_execute(server, statements, answers)
+    return server
+
+
+def _add_reading_tools(server: MCPServer, statements: Statements, answers: Answers) -> None:
+    dialect, limits = statements.database.dialect.name, statements.limits
+
+    @server.tool(
+        description=(
+            f"Run one read-only SQL statement on a {dialect} database, whose tables list_tables and "
+            f"describe_table show. Returns at most {limits.max_rows} rows and {limits.max_bytes:,} bytes; if "
+            "`truncated` is true there are more, so aggregate, filter, or page with ORDER BY and OFFSET. "
+            "Exact decimals and integers past 2^53 arrive as strings, and binary values as base64."
+            f"{answers.notice}"
+        ),
+        annotations=_READ_ONLY,
+    )
+    async def query(sql: Sql, params: Params = None) -> Annotated[CallToolResult, Rows]:
+        with answers.as_tool_error():
+            return answers.of(vars(await statements.query(sql, params)))
+
+    @server.tool(
+        description=f"Show how {dialect} would run a query, without running it.{answers.notice}",
+        annotations=_READ_ONLY,
+    )
+    async def explain(
+        sql: Annotated[str, Field(description="The query itself, with no EXPLAIN before it")],
+        params: Params = None,
+    ) -> Annotated[CallToolResult, Rows]:
+        with answers.as_tool_error():
+            return answers.of(vars(await statements.explain(sql, params)))
+
+
+def _add_execute(server: MCPServer, statements: Statements, answers: Answers) -> None:
+    @server.tool(
+        description=(
+            f"Change a {statements.database.dialect.name} database with one statement, such as INSERT, "
+            "UPDATE, DELETE or CREATE TABLE. It is one transaction: committed at once, or rolled back on "
+            "error. Returns the number of rows affected, and the rows of a RETURNING clause."
+        ),
+        annotations=ToolAnnotations(
+            read_only_hint=False, destructive_hint=True, idempotent_hint=False, open_world_hint=False
+        ),
+    )
+    async def execute(sql: Sql, params: Params = None) -> Annotated[CallToolResult, Written]:
+        with answers.as_tool_error():
+            done = await statements.execute(sql, params)
+        returned = done.returned or QueryResult([], [], truncated=False)
+        content = {"rows_affected": done.rows_affected, **vars(returned)}
+        if done.withheld:
+            content["note"] = "The statement ran. Its rows are withheld, because you may not use query."
+        return answers.of(content)
+
+
+def _add_schema_tools(server: MCPServer, catalogue: Catalogue, answers: Answers) -> None:
+    @server.tool(
+        description=(
+            f"List the database's tables and views, up to {_MOST_LISTED}. With `search`, the {_MOST_MATCHES} "
+            f"whose names, columns and comments match best, with their columns.{answers.notice}"
+        ),
+        annotations=_READ_ONLY,
+    )
+    async def list_tables(
+        search: Annotated[
+            str | None,
+            Field(description="A few words, such as `customer invoices`", max_length=LONGEST_SEARCH),
+        ] = None,
+    ) -> CallToolResult:
+        wanted = (search or "").strip()
+        with answers.as_tool_error():
+            tables = await catalogue.tables(wanted)
+        return answers.of(
+            _listing(tables, _MOST_MATCHES if wanted else _MOST_LISTED, with_columns=bool(wanted))
+        )
+
+    @server.tool(
+        description=(
+            "Describe one table or view: its columns with types, comments and sample values, its keys and "
+            f"indexes, the tables that refer to it, and about how many rows it has.{answers.notice}"
+        ),
+        annotations=_READ_ONLY,
+    )
+    async def describe_table(
+        table: Annotated[str, Field(description="Its name, or schema.name", max_length=1000)],
+    ) -> CallToolResult:
+        with answers.as_tool_error():
+            return answers.of(_described(await catalogue.describe(table)))
+
+
+def _add_schema_texts(server: MCPServer, catalogue: Catalogue, answers: Answers) -> None:
+    preface = answers.notice and f"--{answers.notice}\n"
+
+    @server.resource(
+        SCHEMA_URI,
+        description=(
+            f"The database's tables and views, with their columns, types, keys and indexes.{answers.notice}"
+        ),
+        mime_type="text/plain",
+    )
+    async def schema() -> str:
+        try:
+            return preface + await catalogue.outline()
+        except SqlError as error:
+            raise ResourceError(str(error)) from error
+
+    @server.prompt(description=f"Ask the database a question, with the tables that it needs.{answers.notice}")
+    async def ask(question: Annotated[str, Field(description="In plain words")]) -> str:
+        if not question.strip() or len(question) > LONGEST_SEARCH:
+            raise MCPError(INVALID_PARAMS, f"Give a question of 1 to {LONGEST_SEARCH:,} characters.")
+        try:
+            tables = await catalogue.briefing(question)
+        except SqlError as error:
+            raise MCPError(INTERNAL_ERROR, str(error)) from error
+        return (
+            "Answer the question at the end from this database. Write SQL in its dialect and run it with its "
+            "query tool. If a table that you need is not here, look for it with list_tables and "
+            "describe_table. Show the SQL with your answer, and say so if the rows were truncated.\n\n"
+            f"{preface}{tables}\nQuestion: {question}"
+        )
+
+
+def _listing(tables: Sequence[Table], most: int, *, with_columns: bool) -> dict[str, Any]:
     entries = [_summary(table, _COMMENT_IN_A_LIST) for table in tables[:most]]
     if with_columns:
         for entry, table in zip(entries, tables, strict=False):
@@ -78,7 +227,7 @@ def listing(tables: Sequence[Table], most: int, *, with_columns: bool) -> dict[s
     return {"tables": entries, "total": len(tables), "truncated": len(tables) > most}
 
 
-def described(description: Description) -> dict[str, Any]:
+def _described(description: Description) -> dict[str, Any]:
     table, references = description.table, description.referenced_by
     return {
         **_summary(table, _LONGEST_TEXT),
@@ -131,161 +280,5 @@ def _summary(table: Table, longest_comment: int) -> dict[str, Any]:
 
 
 def _present(**fields: object) -> dict[str, Any]:
+    """What a table lacks is left out."""
     return {name: value for name, value in fields.items() if value is not None}
-
-
-class Rows(BaseModel):
-    columns: list[str]
-    rows: list[list[Any]] = Field(description="Each row has one value for each of the columns, in order")
-    truncated: bool = Field(description="Whether the statement has more rows than these")
-    note: str = Field("", description="What else to know of these rows, if anything")
-
-
-class Written(Rows):
-    rows_affected: int | None = Field(description="Null for a statement that has no such count")
-
-
-def add_reading_tools(server: MCPServer, statements: Statements, answers: Answers) -> None:
-    dialect, limits = statements.database.dialect.name, statements.limits
-
-    @server.tool(
-        description=(
-            f"Run one read-only SQL statement on a {dialect} database, whose tables list_tables and "
-            f"describe_table show. Returns at most {limits.max_rows} rows and {limits.max_bytes:,} bytes; if "
-            "`truncated` is true there are more, so aggregate, filter, or page with ORDER BY and OFFSET. "
-            "Exact decimals and integers past 2^53 arrive as strings, and binary values as base64."
-            f"{answers.notice}"
-        ),
-        annotations=READS,
-    )
-    async def query(sql: Sql, params: Params = None) -> Annotated[CallToolResult, Rows]:
-        with answers.as_tool_error():
-            return answers.of(vars(await statements.query(sql, params)))
-
-    @server.tool(
-        description=f"Show how {dialect} would run a query, without running it.{answers.notice}",
-        annotations=READS,
-    )
-    async def explain(
-        sql: Annotated[str, Field(description="The query itself, with no EXPLAIN before it")],
-        params: Params = None,
-    ) -> Annotated[CallToolResult, Rows]:
-        with answers.as_tool_error():
-            return answers.of(vars(await statements.explain(sql, params)))
-
-
-def add_execute(server: MCPServer, statements: Statements, answers: Answers) -> None:
-    @server.tool(
-        description=(
-            f"Change a {statements.database.dialect.name} database with one statement, such as INSERT, "
-            "UPDATE, DELETE or CREATE TABLE. It is one transaction: committed at once, or rolled back on "
-            "error. Returns the number of rows affected, and the rows of a RETURNING clause."
-        ),
-        annotations=ToolAnnotations(
-            read_only_hint=False, destructive_hint=True, idempotent_hint=False, open_world_hint=False
-        ),
-    )
-    async def execute(sql: Sql, params: Params = None) -> Annotated[CallToolResult, Written]:
-        with answers.as_tool_error():
-            done = await statements.execute(sql, params)
-        returned = done.returned or QueryResult([], [], truncated=False)
-        content = {"rows_affected": done.rows_affected, **vars(returned)}
-        if done.withheld:
-            content["note"] = "The statement ran. Its rows are withheld, because you may not use query."
-        return answers.of(content)
-
-
-def add_schema_tools(server: MCPServer, catalogue: Catalogue, answers: Answers) -> None:
-    @server.tool(
-        description=(
-            f"List the database's tables and views, up to {_MOST_LISTED}. With `search`, the {_MOST_MATCHES} "
-            f"whose names, columns and comments match best, with their columns.{answers.notice}"
-        ),
-        annotations=READS,
-    )
-    async def list_tables(
-        search: Annotated[
-            str | None,
-            Field(description="A few words, such as `customer invoices`", max_length=LONGEST_SEARCH),
-        ] = None,
-    ) -> CallToolResult:
-        wanted = (search or "").strip()
-        with answers.as_tool_error():
-            tables = await catalogue.tables(wanted)
-        return answers.of(
-            listing(tables, _MOST_MATCHES if wanted else _MOST_LISTED, with_columns=bool(wanted))
-        )
-
-    @server.tool(
-        description=(
-            "Describe one table or view: its columns with types, comments and sample values, its keys and "
-            f"indexes, the tables that refer to it, and about how many rows it has.{answers.notice}"
-        ),
-        annotations=READS,
-    )
-    async def describe_table(
-        table: Annotated[str, Field(description="Its name, or schema.name", max_length=1000)],
-    ) -> CallToolResult:
-        with answers.as_tool_error():
-            return answers.of(described(await catalogue.describe(table)))
-
-
-def add_schema_texts(server: MCPServer, catalogue: Catalogue, answers: Answers) -> None:
-    preface = answers.notice and f"--{answers.notice}\n"
-
-    @server.resource(
-        SCHEMA_URI,
-        description=(
-            f"The database's tables and views, with their columns, types, keys and indexes.{answers.notice}"
-        ),
-        mime_type="text/plain",
-    )
-    async def schema() -> str:
-        try:
-            return preface + await catalogue.outline()
-        except SqlError as error:
-            raise ResourceError(str(error)) from error
-
-    @server.prompt(description=f"Ask the database a question, with the tables that it needs.{answers.notice}")
-    async def ask(question: Annotated[str, Field(description="In plain words")]) -> str:
-        if not question.strip() or len(question) > LONGEST_SEARCH:
-            raise MCPError(INVALID_PARAMS, f"Give a question of 1 to {LONGEST_SEARCH:,} characters.")
-        try:
-            tables = await catalogue.briefing(question)
-        except SqlError as error:
-            raise MCPError(INTERNAL_ERROR, str(error)) from error
-        return (
-            "Answer the question at the end from this database. Write SQL in its dialect and run it with its "
-            "query tool. If a table that you need is not here, look for it with list_tables and "
-            "describe_table. Show the SQL with your answer, and say so if the rows were truncated.\n\n"
-            f"{preface}{tables}\nQuestion: {question}"
-        )
-
-
-def build_server(statements: Statements, *, mount: str, writable: bool, sample: bool) -> MCPServer:
-    database, catalogue, answers = statements.database, statements.catalogue, Answers(sample)
-
-    @asynccontextmanager
-    async def lifespan(_: MCPServer) -> AsyncIterator[None]:
-        try:
-            async with opened(database, mount, writable=writable):
-                yield
-        except SqlError as error:
-            raise RegletaError(str(error)) from error
-
-    server: MCPServer = MCPServer(
-        "sql",
-        version=__version__,
-        instructions=(
-            f"A {database.dialect.name} database. Read its schema resource, or find tables with list_tables "
-            f"and describe_table, then ask with query.{answers.notice}"
-        ),
-        lifespan=lifespan,
-        log_level=None,
-    )
-    add_reading_tools(server, statements, answers)
-    add_schema_tools(server, catalogue, answers)
-    add_schema_texts(server, catalogue, answers)
-    if writable:
-        add_execute(server, statements, answers)
-    return server

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from regleta.text import fold
 from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.domain.excerpts import excerpts
-from regleta_docs.domain.pages import Page, Section
-from regleta_docs.domain.queries import Query, fold, one_line
+from regleta_docs.domain.pages import Page, Section, one_line
+from regleta_docs.domain.queries import Query
 
 pieces = st.sampled_from([*"aÑßé依がİ한+#*(\"'-.:^ \n\0", "run", "the", "OR", "NEAR", "😀"])
 texts = st.lists(pieces, max_size=12).map("".join) | st.text(st.characters(codec="utf-8"), max_size=12)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from regleta_docs.adapters.index import tables
 from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.domain.pages import Page, Section
 from regleta_docs.domain.queries import Query
@@ -65,6 +66,14 @@ def test_a_file_of_no_use_is_started_afresh(file, spoil):
         assert index.stamps() == {}
         index.update([(page("b.md", "needle"), "")], [])
         assert [match.path for match in index.rank(Query.parse("needle"), 5).best] == ["b.md"]
+
+
+def test_an_index_that_was_folded_another_way_is_rebuilt(file, monkeypatch):
+    fold = tables.fold
+    monkeypatch.setattr(tables, "_format", tables._format.__wrapped__)
+    monkeypatch.setattr(tables, "fold", lambda text: fold(text, all_marks=True))
+    with closing(SqliteIndex(file)) as index:
+        assert index.stamps() == {}
 
 
 def test_several_may_create_update_and_search_one_file_at_once(tmp_path):

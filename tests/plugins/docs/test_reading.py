@@ -69,7 +69,7 @@ async def test_a_wrong_name_is_answered_with_the_nearest(manual):
             assert advice in result.content[0].text
 
 
-async def test_no_match_offers_near_spellings(manual):
+async def test_no_match_suggests_near_spellings(manual):
     async with manual({"a.md": "The deployment failed."}) as client:
         found = await answer(client, "search-manual", query="deplyoment")
         assert (found["total"], found["notes"]) == (0, ['Near spellings: "deployment".'])

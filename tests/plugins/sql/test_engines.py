@@ -82,7 +82,7 @@ def test_check_warns_of_a_role_that_can_do_too_much(postgres, mariadb, configure
     assert "hunter2" not in output
 
 
-def test_a_mount_shows_as_failed_while_its_database_is_away(postgres, mariadb, database, serve):
+def test_a_mount_shows_as_failed_while_its_database_is_unavailable(postgres, mariadb, database, serve):
     path = database()
     served = when_ready(serve(mounts(lite=path, pg=postgres.url("postgres"), maria=mariadb.url(""))))
     path.unlink()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_sql.adapters.sqlite.connection import Brake
+from regleta_sql.adapters.sqlite.connection import Cancellation
 from regleta_sql.domain.results import Limits, as_json, collect
 
 COUNTING = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)"
@@ -107,9 +107,9 @@ async def test_explain_runs_nothing(mount, database):
     assert "USING INTEGER PRIMARY KEY" in plan["rows"][0][2]
 
 
-def test_a_brake_pulled_before_the_statement_starts_still_stops_it():
-    brake = Brake()
-    with closing(sqlite3.connect(":memory:")) as connection, brake.fitted(connection):
-        brake.pull()
+def test_a_cancellation_before_the_statement_starts_still_stops_it():
+    cancellation = Cancellation()
+    with closing(sqlite3.connect(":memory:")) as connection, cancellation.interrupting(connection):
+        cancellation.request()
         with pytest.raises(sqlite3.OperationalError, match="interrupted"):
             connection.execute(f"{COUNTING} SELECT count(*) FROM (SELECT i FROM n LIMIT 10000000)")

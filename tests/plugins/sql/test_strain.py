@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import subprocess
+import sys
 import tracemalloc
 from collections import Counter
 
@@ -107,3 +109,11 @@ async def test_a_statement_in_its_own_process_stops_when_its_caller_leaves(mount
             call.cancel()
             await until(lambda: not set(psutil.Process().children()) - others)
             assert await db.rows("SELECT count(*) FROM notes") == [[3]]
+
+
+def test_the_process_for_large_statements_imports_only_the_standard_library():
+    script = (
+        "import sys; before = set(sys.modules); import regleta_sql.adapters.sqlite.process; "
+        "print(*{name.partition('.')[0] for name in sys.modules.keys() - before} - sys.stdlib_module_names)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["regleta_sql"]

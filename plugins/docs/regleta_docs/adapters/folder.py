@@ -60,7 +60,7 @@ class MarkdownFolder:
 
     def check_exclude(self) -> None:
         """After a scan. A misspelt entry would serve what it was meant to keep back."""
-        for glob, page in self._selection.slips(self._files, self._left_out):
+        for glob, page in self._selection.typos(self._files, self._left_out):
             raise SourceError(
                 f"exclude names {glob!r}, which matches nothing, but nearly matches {_printable(page)!r}. "
                 "Correct it, or end it with * if it may be absent."

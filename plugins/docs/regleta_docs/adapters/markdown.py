@@ -8,8 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from regleta_docs.domain.pages import Page, Section
-from regleta_docs.domain.queries import one_line
+from regleta_docs.domain.pages import Page, Section, one_line
 
 _LONGEST_HEADING = 300
 _OPENING = 300

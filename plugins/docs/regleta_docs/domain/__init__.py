@@ -1,1 +1,1 @@
-"""Entities and rules. This layer imports only the standard library."""
+"""Entities and rules. This layer imports only the standard library and `regleta.text`."""

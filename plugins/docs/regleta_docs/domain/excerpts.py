@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from regleta_docs.domain.pages import Section
-from regleta_docs.domain.queries import Query, fold, is_unspaced, one_line
+from regleta.text import fold
+from regleta_docs.domain.pages import Section, one_line
+from regleta_docs.domain.queries import Query, is_unspaced
 
 LENGTH = 300
 _LEAD = 80
 _REACH = 160
 _LONGEST_WORD = 30
 _ROOT = 3
-_CLUES_WEIGHED = 50
+_MATCHES_WEIGHED = 50
 _BLANK_LINE = re.compile(r"\n\s*\n")
 _MARKUP = ("#", "---", "+++", "<")
 
@@ -27,13 +28,13 @@ class Excerpt:
     text: str
 
 
-class _Clue(NamedTuple):
+class _Match(NamedTuple):
     at: int
     part: str
     weight: float
 
 
-class _Clues:
+class _Matcher:
     """Finds the parts of a text that answer to a query."""
 
     def __init__(self, query: Query) -> None:
@@ -46,16 +47,16 @@ class _Clues:
         roots = (re.escape(root) + (r"\w*" if len(root) == _ROOT else r"(?!\w)") for root in self._by_root)
         self._relatives = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(roots) or '(?!)'})")
 
-    def find(self, folded: str) -> list[_Clue]:
+    def find(self, folded: str) -> list[_Match]:
         # Length stands in for rarity: "uso" says less than "dependencias".
-        clues = [_Clue(at, part, len(part)) for part in self._exact if (at := folded.find(part)) >= 0]
+        matches = [_Match(at, part, len(part)) for part in self._exact if (at := folded.find(part)) >= 0]
         for found in self._relatives.finditer(folded):
             for word in self._by_root[found[0][:_ROOT]]:
                 # Forms of one word differ in their endings, so a shared start stands in for a shared stem.
                 shared = _shared_start(word, found[0])
                 if 2 * shared >= min(len(word), len(found[0])):
-                    clues.append(_Clue(found.start(), word, shared**2 / max(len(word), len(found[0]))))
-        return clues
+                    matches.append(_Match(found.start(), word, shared**2 / max(len(word), len(found[0]))))
+        return matches
 
     def offset(self, text: str) -> int:
         """Where the literal query starts, or else the stretch with the most of its words."""
@@ -63,11 +64,13 @@ class _Clues:
             return text.find(self._query.text)
         folded = fold(text)
         if (at := folded.find(self._query.literal)) < 0:
-            clues = sorted(heapq.nlargest(_CLUES_WEIGHED, self.find(folded), key=lambda clue: clue.weight))
-            starts = [clue.at for clue in clues]
+            matches = sorted(
+                heapq.nlargest(_MATCHES_WEIGHED, self.find(folded), key=lambda match: match.weight)
+            )
+            starts = [match.at for match in matches]
             at = max(
                 starts,
-                key=lambda at: _weight(clues[bisect_left(starts, at) : bisect_left(starts, at + _REACH)]),
+                key=lambda at: _weight(matches[bisect_left(starts, at) : bisect_left(starts, at + _REACH)]),
                 default=0,
             )
         return _unfolded_offset(text, at)
@@ -75,17 +78,17 @@ class _Clues:
 
 def excerpts(sections: Sequence[Section], query: Query, most: int) -> list[Excerpt]:
     """The best paragraphs of `sections`, which come best first and so settle ties."""
-    clues = _Clues(query)
+    matcher = _Matcher(query)
 
-    def merit(paragraph: Excerpt) -> tuple[bool, float, bool]:
-        weight = 0 if query.case_sensitive else _weight(clues.find(fold(paragraph.text)))
+    def score(paragraph: Excerpt) -> tuple[bool, float, bool]:
+        weight = 0 if query.case_sensitive else _weight(matcher.find(fold(paragraph.text)))
         return query.is_in(paragraph.text), weight, not paragraph.text.startswith(_MARKUP)
 
-    merits = {paragraph: merit(paragraph) for paragraph in _paragraphs(sections)}
-    best = heapq.nlargest(most, merits, key=merits.__getitem__)
+    scores = {paragraph: score(paragraph) for paragraph in _paragraphs(sections)}
+    best = heapq.nlargest(most, scores, key=scores.__getitem__)
     # A page found by its title alone has no matching paragraph, and shows its first.
-    shown = [paragraph for paragraph in best if any(merits[paragraph][:2])] or best[:1]
-    return [Excerpt(paragraph.section, _cut(paragraph.text, clues)) for paragraph in shown]
+    shown = [paragraph for paragraph in best if any(scores[paragraph][:2])] or best[:1]
+    return [Excerpt(paragraph.section, _cut(paragraph.text, matcher)) for paragraph in shown]
 
 
 def _shared_start(word: str, other: str) -> int:
@@ -94,9 +97,9 @@ def _shared_start(word: str, other: str) -> int:
     return len(word)
 
 
-def _weight(clues: Sequence[_Clue]) -> float:
-    """Each part of the query counts once, by its best clue."""
-    best = {clue.part: clue.weight for clue in sorted(clues, key=lambda clue: clue.weight)}
+def _weight(matches: Sequence[_Match]) -> float:
+    """Each part of the query counts once, by its best match."""
+    best = {match.part: match.weight for match in sorted(matches, key=lambda match: match.weight)}
     return math.fsum(best.values())
 
 
@@ -107,11 +110,11 @@ def _paragraphs(sections: Sequence[Section]) -> Iterator[Excerpt]:
                 yield Excerpt(section.heading, text)
 
 
-def _cut(text: str, clues: _Clues) -> str:
+def _cut(text: str, matcher: _Matcher) -> str:
     """Up to `LENGTH` characters around the match, ending between words where there are spaces."""
     if len(text) <= LENGTH:
         return text
-    start = max(0, min(clues.offset(text) - _LEAD, len(text) - LENGTH))
+    start = max(0, min(matcher.offset(text) - _LEAD, len(text) - LENGTH))
     end = start + LENGTH
     if start > 0:
         start = max(start, text.find(" ", start, start + _LONGEST_WORD) + 1)

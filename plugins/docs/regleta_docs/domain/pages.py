@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+_NOT_TEXT = re.compile("[\0\ud800-\udfff\ufffe\uffff]")
+
 
 @dataclass(frozen=True, slots=True)
 class Section:
@@ -34,6 +36,11 @@ class Skipped:
 
     path: str
     reason: str
+
+
+def one_line(text: str) -> str:
+    """`text` with single spaces and composed accents, so that a phrase is found across a line break."""
+    return unicodedata.normalize("NFC", " ".join(_NOT_TEXT.sub(" ", text).split()))
 
 
 def page_path(path: str) -> str:

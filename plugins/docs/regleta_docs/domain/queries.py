@@ -1,21 +1,17 @@
 """What a search asks for and gets. Pages and queries are split into words by the same functions."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from regleta_docs.domain.pages import Section, page_path
+from regleta.text import fold
+from regleta_docs.domain.pages import Section, one_line, page_path
 
-_ACCENTS = re.compile("[\u0300-\u036f]+")
-# Unicode has no decomposition for these letters.
-_PLAIN_LETTERS = {"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 # Chinese and Japanese put no spaces between words, and Korean joins its particles to them.
 _UNSPACED = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+(?:(?:\+\+|#)(?!\w))?|[{_UNSPACED}]+")
-_NOT_TEXT = re.compile("[\0\ud800-\udfff\ufffe\uffff]")
 
 _STOP_WORDS = {
     "english": """
@@ -47,42 +43,6 @@ _IDENTIFIER = re.compile(r"--?[a-z][\w-]*|[@$]\w+|\w+(?:(?:[._/]|::|->)\w+)+|\w+
 
 Term = tuple[str, ...]
 """Folded words that must come in a row. Most terms are one word."""
-
-
-def one_line(text: str) -> str:
-    """`text` with single spaces and composed accents, so that a phrase is found across a line break."""
-    return unicodedata.normalize("NFC", " ".join(_NOT_TEXT.sub(" ", text).split()))
-
-
-def fold(text: str) -> str:
-    """`text` without case or accents."""
-    if text.isascii():
-        return text.lower()
-    folded = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    for letter, plain in _PLAIN_LETTERS.items():
-        folded = folded.replace(letter, plain)
-    return folded
-
-
-def words(folded: str) -> list[str]:
-    """Runs of letters and digits. "c++" and "c#" are words, and so is a whole run of unspaced text."""
-    # Folding took kana and hangul apart.
-    return _WORD.findall(unicodedata.normalize("NFC", folded))
-
-
-def is_unspaced(word: str) -> bool:
-    return _UNSPACED_RUN.match(word) is not None
-
-
-def grams(run: str) -> list[str]:
-    """Each character and each pair of neighbours, which stand in for the words of unspaced text."""
-    return [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
-
-
-def likely_languages(words: Sequence[str]) -> tuple[str, ...]:
-    """Those with the most stop words among these folded words: all of them, when nothing tells."""
-    counts = {language: sum(word in stop for word in words) for language, stop in STOP_WORDS.items()}
-    return tuple(language for language, count in counts.items() if count == max(counts.values()))
 
 
 class SearchError(ValueError):
@@ -138,6 +98,39 @@ class Query:
         return {word for term in self.terms for word in term}
 
 
+@dataclass(frozen=True)
+class Match:
+    path: str
+    sections: Sequence[Section]
+    """The page's matching sections, best first."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    best: Sequence[Match]
+    total: int
+
+
+def words(folded: str) -> list[str]:
+    """Runs of letters and digits. "c++" and "c#" are words, and so is a whole run of unspaced text."""
+    return _WORD.findall(folded)
+
+
+def is_unspaced(word: str) -> bool:
+    return _UNSPACED_RUN.match(word) is not None
+
+
+def grams(run: str) -> list[str]:
+    """Each character and each pair of neighbours, which stand in for the words of unspaced text."""
+    return [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
+
+
+def likely_languages(words: Sequence[str]) -> tuple[str, ...]:
+    """Those with the most stop words among these folded words: all of them, when nothing tells."""
+    counts = {language: sum(word in stop for word in words) for language, stop in STOP_WORDS.items()}
+    return tuple(language for language, count in counts.items() if count == max(counts.values()))
+
+
 def _terms(literal: str, languages: tuple[str, ...]) -> tuple[Term, ...]:
     pieces = literal.split()
     terms = dict.fromkeys(term for piece in pieces for term in _piece_terms(piece, alone=len(pieces) == 1))
@@ -157,16 +150,3 @@ def _piece_terms(piece: str, *, alone: bool) -> list[Term]:
         return []
     # By itself, "snake_case" is not asking for snakes. In a sentence, "client/server" is about both.
     return [tuple(found)] if alone else [tuple(found), *((word,) for word in found)]
-
-
-@dataclass(frozen=True)
-class Match:
-    path: str
-    sections: Sequence[Section]
-    """The page's matching sections, best first."""
-
-
-@dataclass(frozen=True)
-class Ranking:
-    best: Sequence[Match]
-    total: int

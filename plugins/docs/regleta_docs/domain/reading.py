@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from regleta.text import fold
 from regleta_docs.domain.pages import Page, Section
-from regleta_docs.domain.queries import fold
 
 PART_LENGTH = 20_000
 _NEAREST_NAMED = 5

@@ -18,7 +18,7 @@ class Selection:
         self._exclude = {glob: (_steps(glob), _steps(glob.casefold())) for glob in exclude}
 
     def excludes(self, path: str) -> bool:
-        """In any letter case, so that a slip serves too little and never too much."""
+        """In any letter case, so that a typo serves too little and never too much."""
         # As typed too, or `[!a-z]*` would not match a name with a capital.
         return any(
             _covers(typed, path) or _covers(folded, page_path(path.casefold()))
@@ -28,19 +28,19 @@ class Selection:
     def includes(self, path: str) -> bool:
         return not self._include or any(_covers(steps, path) for steps in self._include)
 
-    def slips(self, served: Collection[str], left_out: Collection[str]) -> Iterator[tuple[str, str]]:
+    def typos(self, served: Collection[str], left_out: Collection[str]) -> Iterator[tuple[str, str]]:
         """Each `exclude` entry that matches nothing but is a typo from what is served, and such a page."""
         for glob, (_, steps) in self._exclude.items():
             if any(map(Selection(exclude=[glob]).excludes, left_out)):
                 continue
             names = {name for path in served for name in path.casefold().split("/")}
-            for place, step in enumerate(steps):
-                for name in sorted(name for name in names if _is_slip(step, name)):
-                    meant = [*steps[:place], name, *steps[place + 1 :]]
+            for position, step in enumerate(steps):
+                for name in sorted(name for name in names if _is_typo(step, name)):
+                    meant = [*steps[:position], name, *steps[position + 1 :]]
                     yield from ((glob, path) for path in served if _covers(meant, path.casefold()))
 
 
-def _is_slip(written: str, name: str) -> bool:
+def _is_typo(written: str, name: str) -> bool:
     """A page's name without its suffix, or one typo. Other digits, as in `2023` and `2024`, are none."""
     if "*" in written or written == name:
         return False
@@ -55,7 +55,7 @@ def _is_slip(written: str, name: str) -> bool:
 
 def _less_a_letter(name: str) -> set[str]:
     """And the name itself. Two names that are one typo apart have one of these in common."""
-    return {name[:place] + name[place + 1 :] for place in range(len(name) + 1)}
+    return {name[:position] + name[position + 1 :] for position in range(len(name) + 1)}
 
 
 def _steps(glob: str) -> list[str]:

@@ -71,6 +71,8 @@ class Collection:
 
 
 class Access:
+    """A page that the caller's policy keeps from it, by either URI, looks absent."""
+
     def __init__(self, context: MountContext[Any], collection: Collection, library: Library) -> None:
         self._context = context
         self._collection = collection

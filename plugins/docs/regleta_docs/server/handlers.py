@@ -17,7 +17,7 @@ from regleta_docs.domain.pages import Entry
 from regleta_docs.domain.queries import SHORTEST_QUERY, Query, SearchError
 from regleta_docs.domain.reading import ReadError
 from regleta_docs.server.collection import MARKDOWN, Access, Collection
-from regleta_docs.server.sync import Upkeep, Watch
+from regleta_docs.server.sync import IndexSync, Watch
 from regleta_docs.server.tools import ReadingTools, SearchAnswer, search_answer
 
 QueryText = Annotated[
@@ -33,7 +33,7 @@ Folder = Annotated[str, Field(max_length=4096, description="Search only this fol
 class DocsServer(MCPServer):
     def __init__(self, collection: Collection, library: Library, access: Access, watch: Watch | None) -> None:
         bus = InMemorySubscriptionBus()
-        self._upkeep = Upkeep(collection, library.indexer, bus, watch)
+        self._sync = IndexSync(collection, library.indexer, bus, watch)
         super().__init__(
             "docs",
             version=__version__,
@@ -44,7 +44,7 @@ class DocsServer(MCPServer):
             # A path is only looked up among the pages, and the SDK's check would refuse "A: notes.md".
             resource_security=ResourceSecurity(reject_absolute_paths=False),
             subscriptions=bus,
-            lifespan=self._upkeep.running,
+            lifespan=self._sync.running,
             log_level=None,
         )
         self._collection = collection
@@ -53,19 +53,19 @@ class DocsServer(MCPServer):
         # More searches at once would finish no sooner, and would take the event loop's turns.
         self._searches = CapacityLimiter(2)
         reading = ReadingTools(collection, library, access)
-        self._offer(
+        self._add_read_only_tool(
             f"search-{collection.name}",
             self.search,
             f"Search the {collection.name} pages, ignoring case and accents. "
             "Gives excerpts and a link for each matching page, best first.",
         )
-        self._offer(
+        self._add_read_only_tool(
             "read",
             reading.read,
             f"Read one of the {collection.name} pages, or one section with its subsections, as Markdown. "
             "Long text comes in parts.",
         )
-        self._offer(
+        self._add_read_only_tool(
             "outline",
             reading.outline,
             f"List a page's headings or, with no page, the {collection.name} pages.",
@@ -88,7 +88,7 @@ class DocsServer(MCPServer):
     ) -> Annotated[CallToolResult, SearchAnswer]:
         try:
             asked = Query.parse(query, case_sensitive=caseSensitive, folder=folder)
-            await self._upkeep.caught_up()
+            await self._sync.caught_up()
             results = await to_thread.run_sync(
                 lambda: self._library.search(self._access.contents(), asked, limit, maxExcerpts),
                 limiter=self._searches,
@@ -105,7 +105,7 @@ class DocsServer(MCPServer):
         """A chapter, by its number in two digits."""
         return self._text(self._library.contents.chapter(number), f"chapter {number[:200]!r}")
 
-    def _offer(self, name: str, tool: Callable[..., object], description: str) -> None:
+    def _add_read_only_tool(self, name: str, tool: Callable[..., object], description: str) -> None:
         self.add_tool(
             tool,
             name=name,

@@ -24,7 +24,7 @@ Watch = Callable[[threading.Event], Iterable[None]]
 """Yields whenever the source may have changed, until the event is set."""
 
 
-class Upkeep:
+class IndexSync:
     def __init__(
         self, collection: Collection, indexer: Indexer, bus: SubscriptionBus, watch: Watch | None
     ) -> None:
@@ -32,20 +32,20 @@ class Upkeep:
         self._indexer = indexer
         self._bus = bus
         self._watch = watch
-        self._announced = indexer.contents
+        self._notified = indexer.contents
         self._failure = ""
-        self._touched = anyio.Event()
+        self._changed = anyio.Event()
         self._stepped = anyio.Event()
 
     @asynccontextmanager
     async def running(self, _server: object) -> AsyncIterator[None]:
-        self._log_skipped(Contents(), self._announced)
+        self._log_skipped(Contents(), self._notified)
         stop = threading.Event()
         # Threads of its own, so that many mounts cannot use up the shared ones.
         threads = anyio.CapacityLimiter(2)
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._keep_up, threads)
+                tasks.start_soon(self._sync_forever, threads)
                 tasks.start_soon(lambda: to_thread.run_sync(self._listen, stop, limiter=threads))
                 try:
                     yield
@@ -66,24 +66,24 @@ class Upkeep:
 
     def _listen(self, stop: threading.Event) -> None:
         for _ in self._watch(stop) if self._watch else ():
-            from_thread.run_sync(lambda: self._touched.set())
+            from_thread.run_sync(lambda: self._changed.set())
 
-    async def _keep_up(self, threads: anyio.CapacityLimiter) -> None:
+    async def _sync_forever(self, threads: anyio.CapacityLimiter) -> None:
         while True:
             if self._failure or not self._indexer.contents.pending:
                 # The rescan finds what no watch reports, as on a network drive.
                 with anyio.move_on_after(_RETRY_SECONDS if self._failure else RESCAN_SECONDS):
-                    await self._touched.wait()
-                self._touched.set()
-            if self._touched.is_set():
-                self._touched = anyio.Event()
+                    await self._changed.wait()
+                self._changed.set()
+            if self._changed.is_set():
+                self._changed = anyio.Event()
                 await self._step(self._indexer.scan, threads)
-                await self._announce()
+                await self._notify()
             if self._indexer.contents.pending:
                 await self._step(self._indexer.index_some, threads)
-                # Each announcement has the whole list read again, so a backlog gets one, at its end.
+                # Each notification has the whole list read again, so a backlog gets one, at its end.
                 if not self._indexer.contents.pending:
-                    await self._announce()
+                    await self._notify()
 
     async def _step(self, step: Callable[[], None], threads: anyio.CapacityLimiter) -> None:
         try:
@@ -98,9 +98,9 @@ class Upkeep:
         self._stepped.set()
         self._stepped = anyio.Event()
 
-    async def _announce(self) -> None:
-        old, new = self._announced, self._indexer.contents
-        self._announced = new
+    async def _notify(self) -> None:
+        old, new = self._notified, self._indexer.contents
+        self._notified = new
         self._log_skipped(old, new)
         if old.titles != new.titles:
             await self._bus.publish(ResourcesListChanged())

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, urlencode
 
-from regleta_openapi.domain.http import HEADER_VALUE, Answer, CallError
+from regleta_openapi.domain.http import HEADER_VALUE, CallError, Response
 from regleta_openapi.domain.operations import FORM
 from regleta_openapi.domain.requests import Request
 from regleta_openapi.domain.security import Client, Configured, Login, basic
@@ -85,7 +85,7 @@ class _Token(NamedTuple):
 class Tokens:
     """OAuth's client credentials grant. There is one token for each client and set of scopes."""
 
-    def __init__(self, send: Callable[[Request], Awaitable[Answer]], secrets: Secrets) -> None:
+    def __init__(self, send: Callable[[Request], Awaitable[Response]], secrets: Secrets) -> None:
         self._send = send
         self._secrets = secrets
         self._tokens: dict[Client, _Token] = {}
@@ -101,16 +101,16 @@ class Tokens:
 
     async def _fetch(self, client: Client) -> _Token:
         started = time.monotonic()
-        answer = await self._ask(client, {"Authorization": _client_header(client)}, {})
-        if answer.status in (400, 401, 403):
+        response = await self._ask(client, {"Authorization": _client_header(client)}, {})
+        if response.status in (400, 401, 403):
             # RFC 6749 has every server take Basic, but some read only the form.
-            answer = await self._ask(client, {}, {"client_id": client.id, "client_secret": client.secret})
-        if not answer.ok:
-            refusal = self._secrets.redact(f"{answer.status_line} {answer.text}")[:_LONGEST_REFUSAL]
+            response = await self._ask(client, {}, {"client_id": client.id, "client_secret": client.secret})
+        if not response.ok:
+            refusal = self._secrets.redact(f"{response.status_line} {response.text}")[:_LONGEST_REFUSAL]
             raise CallError(f"The token endpoint refused the mount's `credentials`: {refusal}")
         grant: Any = None
         with suppress(ValueError, RecursionError):
-            grant = json.loads(answer.text)
+            grant = json.loads(response.text)
         token = grant.get("access_token") if isinstance(grant, dict) else None
         if not isinstance(token, str) or not HEADER_VALUE.fullmatch(token) or not (token := token.strip()):
             raise CallError("The token endpoint's answer has no usable access_token. Check token_url.")
@@ -121,9 +121,9 @@ class Tokens:
             lifetime = float(grant.get("expires_in"))
         return _Token(f"Bearer {token}", started + lifetime - min(_RENEWAL_MARGIN, lifetime / 2))
 
-    async def _ask(self, client: Client, headers: dict[str, str], login: dict[str, str]) -> Answer:
-        wishes = {"scope": " ".join(client.scopes or ()), "audience": client.audience}
-        form = {"grant_type": "client_credentials", **{k: v for k, v in wishes.items() if v}, **login}
+    async def _ask(self, client: Client, headers: dict[str, str], login: dict[str, str]) -> Response:
+        optional = {"scope": " ".join(client.scopes or ()), "audience": client.audience}
+        form = {"grant_type": "client_credentials", **{k: v for k, v in optional.items() if v}, **login}
         headers = {"Accept": "application/json", "Content-Type": FORM, **headers}
         return await self._send(Request("POST", client.token_url or "", headers, urlencode(form).encode()))
 

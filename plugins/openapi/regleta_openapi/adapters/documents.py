@@ -13,13 +13,13 @@ from urllib.request import url2pathname
 
 import yaml
 
-from regleta_openapi.adapters.web import Web
+from regleta_openapi.adapters.web import HttpClient
 from regleta_openapi.domain.http import CallError, SpecError, origin_of, shown
 from regleta_openapi.domain.references import Node
 from regleta_openapi.domain.requests import Request
 
-MOST_VALUES = 5_000_000
-DEEPEST = 200
+_MOST_YAML_VALUES = 5_000_000
+_DEEPEST_YAML = 200
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -36,78 +36,6 @@ MOST_DOCUMENTS = 5000
 _FETCH_TIMEOUT = 30
 
 
-@dataclass
-class _Collection:
-    is_mapping: bool
-    anchor: str | None
-    values_before: int
-    items: list[Any] = field(default_factory=list)
-
-
-def read_yaml(text: str) -> Any:
-    anchors: dict[str, tuple[Any, int]] = {}
-    stack = [_Collection(False, None, 0)]
-    values = 0
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-        parent, before = stack[-1], values
-        if isinstance(event, yaml.ScalarEvent):
-            is_key = parent.is_mapping and len(parent.items) % 2 == 0
-            is_text = is_key or event.style or event.tag == "tag:yaml.org,2002:str"
-            value, anchor = event.value if is_text else _scalar(event.value), event.anchor
-            values += 1 + len(event.value) // _CHARACTERS_PER_VALUE
-        elif isinstance(event, yaml.CollectionStartEvent):
-            if len(stack) > DEEPEST:
-                raise ValueError(f"it is nested more than {DEEPEST} deep")
-            stack.append(_Collection(isinstance(event, yaml.MappingStartEvent), event.anchor, values))
-            continue
-        elif isinstance(event, yaml.CollectionEndEvent):
-            stack.pop()
-            value = _mapping(parent.items) if parent.is_mapping else parent.items
-            anchor, before = parent.anchor, parent.values_before
-            values += 1
-        elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in anchors:
-                raise ValueError(f"the alias *{event.anchor} names nothing that is complete before it")
-            (value, size), anchor = anchors[event.anchor], None
-            values += size
-        else:
-            continue
-        if values > MOST_VALUES:
-            raise ValueError(f"with its aliases expanded, it has more than {MOST_VALUES:,} values")
-        if anchor:
-            anchors[anchor] = value, values - before
-        stack[-1].items.append(value)
-    documents = [document for document in stack[0].items if document is not None]
-    if len(documents) > 1:
-        raise ValueError("it holds more than one document")
-    return documents[0] if documents else None
-
-
-def _scalar(text: str) -> Any:
-    if text in _WORDS:
-        return _WORDS[text]
-    if _INTEGER.fullmatch(text):
-        return int(text, 0)
-    return finite(text) if _FLOAT.fullmatch(text) else text
-
-
-def finite(digits: str) -> float | str:
-    """JSON has no infinity, so a number too large for a float stays text."""
-    return number if math.isfinite(number := float(digits)) else digits
-
-
-def _mapping(items: list[Any]) -> dict[str, Any]:
-    if any(isinstance(key, dict | list) for key in items[::2]):
-        raise ValueError("a key is a list or a mapping; quote values such as {{name}}")
-    mapping = dict(zip(map(str, items[::2]), items[1::2], strict=True))
-    merged = mapping.pop("<<", [])
-    for other in merged if isinstance(merged, list) else [merged]:
-        if not isinstance(other, dict):
-            raise ValueError("`<<` merges only mappings")
-        mapping = other | mapping
-    return mapping
-
-
 class Documents:
     """It blocks, so it belongs in a worker thread."""
 
@@ -115,8 +43,10 @@ class Documents:
         self._origin = origin_of(spec)
         if self._origin is None and "://" in spec:
             raise SpecError("spec must be a file's path, or an http:// or https:// URL.")
-        self._web = self._origin and Web(origin_of(base_url or ""), headers, {}, _FETCH_TIMEOUT, MOST_BYTES)
-        self._url = spec if self._web else (base_dir / Path(spec).expanduser()).resolve().as_uri()
+        self._client = self._origin and HttpClient(
+            origin_of(base_url or ""), headers, {}, _FETCH_TIMEOUT, MOST_BYTES
+        )
+        self._url = spec if self._client else (base_dir / Path(spec).expanduser()).resolve().as_uri()
         self._runner = asyncio.Runner()
         self._loaded: dict[str, Node | str] = {}
         self._bytes_left = MOST_BYTES
@@ -125,8 +55,8 @@ class Documents:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._web:
-            self._runner.run(self._web.aclose())
+        if self._client:
+            self._runner.run(self._client.aclose())
         self._runner.close()
 
     def root(self) -> Node:
@@ -149,21 +79,21 @@ class Documents:
     def _read(self, url: str) -> Node:
         if len(self._loaded) >= MOST_DOCUMENTS:
             raise ValueError(f"the spec has more than {MOST_DOCUMENTS:,} files")
-        url, content = self._fetch(self._web, url) if self._web else (url, self._open(url))
+        url, content = self._fetch(self._client, url) if self._client else (url, self._open(url))
         self._bytes_left -= len(content)
         if self._bytes_left < 0:
             raise ValueError(f"the spec is larger than {MOST_BYTES // 2**20} MB")
         return Node(_parse(content, url), url)
 
-    def _fetch(self, web: Web, url: str) -> tuple[str, bytes]:
+    def _fetch(self, client: HttpClient, url: str) -> tuple[str, bytes]:
         if origin_of(url) != self._origin:
             raise ValueError("references are followed only on the spec's own host")
-        answer = self._runner.run(web.send(Request("GET", url)))
-        if answer.status in (401, 403):
-            raise ValueError(f"HTTP {answer.status}. It is sent `headers` only if base_url has its origin")
-        if not answer.ok:
-            raise ValueError(f"HTTP {answer.status}")
-        return answer.url, answer.content
+        response = self._runner.run(client.send(Request("GET", url)))
+        if response.status in (401, 403):
+            raise ValueError(f"HTTP {response.status}. It is sent `headers` only if base_url has its origin")
+        if not response.ok:
+            raise ValueError(f"HTTP {response.status}")
+        return response.url, response.content
 
     def _open(self, url: str) -> bytes:
         # The host comes first, as on Windows even resolving a path can reach another machine.
@@ -186,5 +116,82 @@ def _parse(content: bytes, url: str) -> Any:
         raise ValueError("it is a web page or XML, not JSON or YAML")
     name = urlsplit(url).path.lower()
     if name.endswith(".json") or (start == "{" and not name.endswith((".yaml", ".yml"))):
-        return json.loads(text, parse_float=finite, parse_constant=str)
+        return json.loads(text, parse_float=_finite, parse_constant=str)
     return read_yaml(text)
+
+
+@dataclass
+class _Collection:
+    is_mapping: bool
+    anchor: str | None
+    values_before: int
+    items: list[Any] = field(default_factory=list)
+
+
+def read_yaml(text: str) -> Any:
+    """YAML as OpenAPI means it: version 1.2, with only JSON's values.
+
+    PyYAML's loaders follow 1.1, where `no` is false and `2024-01-01` a date. Building the values from its
+    C parser's events avoids that, is faster, and lets nesting and aliases be bounded.
+    """
+    anchors: dict[str, tuple[Any, int]] = {}
+    stack = [_Collection(False, None, 0)]
+    values = 0
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        parent, before = stack[-1], values
+        if isinstance(event, yaml.ScalarEvent):
+            is_key = parent.is_mapping and len(parent.items) % 2 == 0
+            is_text = is_key or event.style or event.tag == "tag:yaml.org,2002:str"
+            value, anchor = event.value if is_text else _scalar(event.value), event.anchor
+            values += 1 + len(event.value) // _CHARACTERS_PER_VALUE
+        elif isinstance(event, yaml.CollectionStartEvent):
+            if len(stack) > _DEEPEST_YAML:
+                raise ValueError(f"it is nested more than {_DEEPEST_YAML} deep")
+            stack.append(_Collection(isinstance(event, yaml.MappingStartEvent), event.anchor, values))
+            continue
+        elif isinstance(event, yaml.CollectionEndEvent):
+            stack.pop()
+            value = _mapping(parent.items) if parent.is_mapping else parent.items
+            anchor, before = parent.anchor, parent.values_before
+            values += 1
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise ValueError(f"the alias *{event.anchor} names nothing that is complete before it")
+            (value, size), anchor = anchors[event.anchor], None
+            values += size
+        else:
+            continue
+        if values > _MOST_YAML_VALUES:
+            raise ValueError(f"with its aliases expanded, it has more than {_MOST_YAML_VALUES:,} values")
+        if anchor:
+            anchors[anchor] = value, values - before
+        stack[-1].items.append(value)
+    documents = [document for document in stack[0].items if document is not None]
+    if len(documents) > 1:
+        raise ValueError("it holds more than one document")
+    return documents[0] if documents else None
+
+
+def _scalar(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text, 0)
+    return _finite(text) if _FLOAT.fullmatch(text) else text
+
+
+def _finite(digits: str) -> float | str:
+    """JSON has no infinity, so a number too large for a float stays text."""
+    return number if math.isfinite(number := float(digits)) else digits
+
+
+def _mapping(items: list[Any]) -> dict[str, Any]:
+    if any(isinstance(key, dict | list) for key in items[::2]):
+        raise ValueError("a key is a list or a mapping; quote values such as {{name}}")
+    mapping = dict(zip(map(str, items[::2]), items[1::2], strict=True))
+    merged = mapping.pop("<<", [])
+    for other in merged if isinstance(merged, list) else [merged]:
+        if not isinstance(other, dict):
+            raise ValueError("`<<` merges only mappings")
+        mapping = other | mapping
+    return mapping

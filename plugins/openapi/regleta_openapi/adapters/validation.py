@@ -73,8 +73,8 @@ def _additional(validator: Any, allowed: Any, instance: Any, schema: Schema) -> 
 
 
 def _describe(error: Any) -> str:
-    place, message = ".".join(map(str, error.absolute_path)), error.message
+    path, message = ".".join(map(str, error.absolute_path)), error.message
     if len(message) > _LONGEST_PROBLEM:
         # The message starts with the value and ends with the rule.
         message = f"{message[: _LONGEST_PROBLEM // 2]}…{message[-_LONGEST_PROBLEM // 2 :]}"
-    return f"{place}: {message}." if place else f"{message}."
+    return f"{path}: {message}." if path else f"{message}."

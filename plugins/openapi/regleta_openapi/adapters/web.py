@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote_plus
 import httpx2
 
 from regleta_openapi.adapters.credentials import Secrets, Tokens
-from regleta_openapi.domain.http import Answer, CallError, Origin, origin_of, shown
+from regleta_openapi.domain.http import CallError, Origin, Response, origin_of, shown
 from regleta_openapi.domain.requests import Request
 from regleta_openapi.domain.security import Client, Configured
 
@@ -18,7 +18,7 @@ MOST_REDIRECTS = 5
 _ERROR_BYTES = 2**16
 
 
-class Web:
+class HttpClient:
     def __init__(
         self,
         origin: Origin | None,
@@ -46,7 +46,7 @@ class Web:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def send(self, request: Request) -> Answer:
+    async def send(self, request: Request) -> Response:
         try:
             async with asyncio.timeout(self._timeout):
                 return await self._authorized(request)
@@ -59,14 +59,14 @@ class Web:
     def _cause(self, error: Exception) -> str:
         return self.secrets.redact(f"{type(error).__name__}: {error}".removesuffix(": "))
 
-    async def _ask_for_token(self, request: Request) -> Answer:
+    async def _ask_for_token(self, request: Request) -> Response:
         try:
             return await self._follow(request, {})
         except (httpx2.HTTPError, httpx2.InvalidURL, CallError) as error:
             cause = error if isinstance(error, CallError) else self._cause(error)
             raise CallError(f"The request to the token endpoint failed ({cause}).") from None
 
-    async def _authorized(self, request: Request) -> Answer:
+    async def _authorized(self, request: Request) -> Response:
         if origin_of(request.url) != self._origin:
             return await self._follow(request, {})
         supplied = {("header", name): value for name, value in self._headers.items()}
@@ -75,25 +75,25 @@ class Web:
             if isinstance(each.value, Client):
                 client = each.value
             else:
-                supplied[each.place, each.name] = each.value
+                supplied[each.location, each.name] = each.value
         if client is None:
             return await self._follow(request, supplied)
         token = await self._tokens.header(client)
-        answer = await self._follow(request, supplied | {("header", "Authorization"): token})
+        response = await self._follow(request, supplied | {("header", "Authorization"): token})
         # A token can be revoked before it expires. A write that was redirected may have been acted on.
-        if answer.status == 401 and (not answer.redirected or request.method in ("GET", "HEAD")):
+        if response.status == 401 and (not response.redirected or request.method in ("GET", "HEAD")):
             token = await self._tokens.header(client, refused=token)
-            answer = await self._follow(request, supplied | {("header", "Authorization"): token})
-        return answer
+            response = await self._follow(request, supplied | {("header", "Authorization"): token})
+        return response
 
-    async def _follow(self, request: Request, supplied: Mapping[tuple[str, str], str]) -> Answer:
-        """`supplied` has the settings' values, by their place and name."""
+    async def _follow(self, request: Request, supplied: Mapping[tuple[str, str], str]) -> Response:
+        """`supplied` has the settings' values, by their location and name."""
         for redirects in range(MOST_REDIRECTS + 1):
             hop = self._http.build_request(
                 request.method, request.url, headers=request.headers, content=request.content
             )
-            for (place, name), value in supplied.items():
-                _put(hop, place, name, value)
+            for (location, name), value in supplied.items():
+                _put(hop, location, name, value)
             async with aclosing(await self._http.send(hop, stream=True)) as response:
                 if response.next_request is None:
                     return await self._read(response, redirected=redirects > 0)
@@ -121,7 +121,7 @@ class Web:
             new = new.copy_with(query=old.query)  # Without its conditions, the request would be another one.
         return replace(request, url=str(new))
 
-    async def _read(self, response: httpx2.Response, *, redirected: bool) -> Answer:
+    async def _read(self, response: httpx2.Response, *, redirected: bool) -> Response:
         content = bytearray()
         # The library decompresses a megabyte at a time, so a bomb is stopped early.
         async for chunk in response.aiter_bytes():
@@ -133,7 +133,7 @@ class Web:
                     f"The API answered HTTP {response.status_code}, but with more than the limit of "
                     f"{self._limit:,} bytes. Ask for less, with a filter or a smaller page."
                 )
-        return Answer(
+        return Response(
             str(response.url),
             response.status_code,
             response.reason_phrase,
@@ -145,11 +145,11 @@ class Web:
         )
 
 
-def _put(request: httpx2.Request, place: str, name: str, value: str) -> None:
+def _put(request: httpx2.Request, location: str, name: str, value: str) -> None:
     """It replaces a value of the same name, which an argument or a redirect may have brought."""
-    if place == "header":
+    if location == "header":
         request.headers[name] = value
-    elif place == "cookie":
+    elif location == "cookie":
         others = _without(name, request.headers.get("Cookie", "").split("; "))
         request.headers["Cookie"] = "; ".join([*others, f"{name}={value}"])
     else:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from regleta_openapi.domain.http import SpecError, origin_of
 from regleta_openapi.domain.inputs import Inputs, Supplied, add_body, add_parameters
 from regleta_openapi.domain.keywords import is_true
-from regleta_openapi.domain.operations import FORM, MULTIPART, Operation, essence, is_json
+from regleta_openapi.domain.operations import FORM, MULTIPART, Operation, base_type, is_json
 from regleta_openapi.domain.references import Node, References
 from regleta_openapi.domain.schemas import Names, Schemas, safe
 from regleta_openapi.domain.security import Credential
@@ -35,14 +35,14 @@ class Entry(NamedTuple):
 
 
 def tool_names(entries: Sequence[Entry]) -> list[str]:
-    """Every operation is named, offered or not, so that a wider selection renames no tool."""
+    """Every operation is named, selected or not, so that a wider selection renames no tool."""
     ids = [entry.operation_id for entry in entries]
     unclaimed = {name for name in ids if name and safe(name) == name}
     others = Names(unclaimed, longest=None)
     names = []
     for name, entry in zip(ids, entries, strict=True):
-        wish = safe(name) or f"{entry.method.lower()} {entry.path}"
-        names.append(name if name in unclaimed else others.take(wish))
+        candidate = safe(name) or f"{entry.method.lower()} {entry.path}"
+        names.append(name if name in unclaimed else others.take(candidate))
         unclaimed.discard(name)
     return names
 
@@ -85,20 +85,21 @@ def read_operation(
 
 def _read_responses(responses: Node, references: References) -> tuple[str, tuple[str, ...]]:
     """The Accept header to send, and the names of the headers that may come back."""
-    offered: list[str] = []
+    media_types: list[str] = []
     headers: list[str] = []
     for status, declared in responses.value.items():
         # An operation can be called even if its answer is badly described.
         with suppress(SpecError, AttributeError, TypeError):
             response = references.follow(responses.inner(declared)).value
             if status.startswith("2"):
-                offered += response.get("content") or ()
+                media_types += response.get("content") or ()
             headers += map(str.lower, response.get("headers") or ())
-    accept = ", ".join(dict.fromkeys([*filter(is_json, offered)] or offered))
+    accept = ", ".join(dict.fromkeys([*filter(is_json, media_types)] or media_types))
     return accept or "application/json, */*;q=0.8", tuple(dict.fromkeys(headers))
 
 
 def upgrade_root(root: Node) -> Node:
+    """Swagger 2's servers and security schemes in OpenAPI 3's form. Its schemas need no change."""
     spec = root.value
     schemes = {name: _scheme(each) for name, each in (spec.get("securityDefinitions") or {}).items()}
     return root.inner(spec | {"servers": _servers(root), "components": {"securitySchemes": schemes}})
@@ -123,10 +124,10 @@ def _servers(root: Node) -> list[Object]:
     if not host:
         return [{"url": path}]
     own = urlsplit(root.document).scheme if origin_of(root.document) else "https"
-    offered = root.value.get("schemes") or [own]
+    schemes = root.value.get("schemes") or [own]
     # Only a spec that was itself fetched from the API over http is a reason to pass over https.
-    is_home = own in offered and origin_of(f"{own}://{host}") == origin_of(root.document)
-    return [{"url": f"{own if is_home else 'https' if 'https' in offered else 'http'}://{host}{path}"}]
+    is_home = own in schemes and origin_of(f"{own}://{host}") == origin_of(root.document)
+    return [{"url": f"{own if is_home else 'https' if 'https' in schemes else 'http'}://{host}{path}"}]
 
 
 def _scheme(source: Object) -> Object:
@@ -160,9 +161,9 @@ def _form(parameters: list[Object], consumes: list[str]) -> Object | None:
     fields = {each["name"]: each for each in parameters if each["in"] == "formData"}
     if not fields:
         return None
-    offered = set(map(essence, consumes))
+    accepted = set(map(base_type, consumes))
     has_file = any("file" in (it.get("type"), it.get("items", {}).get("type")) for it in fields.values())
-    media_type = MULTIPART if has_file or (MULTIPART in offered and FORM not in offered) else FORM
+    media_type = MULTIPART if has_file or (MULTIPART in accepted and FORM not in accepted) else FORM
     required = [name for name, each in fields.items() if is_true(each.get("required"))]
     media = {
         "schema": {"type": "object", "properties": fields, "required": required},

@@ -45,7 +45,7 @@ def origin_of(url: str) -> Origin | None:
     return None
 
 
-def written(origin: Origin) -> str:
+def origin_text(origin: Origin) -> str:
     scheme, host, port = origin
     host = f"[{host}]" if ":" in host else host
     return f"{scheme}://{host}" if port == _PORTS[scheme] else f"{scheme}://{host}:{port}"
@@ -88,7 +88,7 @@ def is_reserved(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     url: str
     status: int
     reason: str

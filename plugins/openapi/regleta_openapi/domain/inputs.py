@@ -6,7 +6,7 @@ from typing import Any
 
 from regleta_openapi.domain.http import HEADER_NAME, PLACEHOLDER, SpecError, header_key, is_reserved
 from regleta_openapi.domain.keywords import Schema, add_note, is_true
-from regleta_openapi.domain.operations import FORM, JSON_PATCH, MULTIPART, Body, Parameter, essence, is_json
+from regleta_openapi.domain.operations import FORM, JSON_PATCH, MULTIPART, Body, Parameter, base_type, is_json
 from regleta_openapi.domain.references import Node
 from regleta_openapi.domain.schemas import Names, Schemas, required_names
 
@@ -20,7 +20,7 @@ _STYLES = {
 }
 
 Supplied = Collection[tuple[str, str]]
-"""The place and name of each value that the settings give."""
+"""The location and name of each value that the settings give."""
 
 _FILE_HINT = "A file: its text, or a URL such as data:image/png;name=a.png;base64,..."
 # With any of these, a list of fields would not say all that the schema says.
@@ -40,13 +40,13 @@ class Inputs:
         self._properties: dict[str, Schema] = {}
         self._required: list[str] = []
 
-    def add(self, name: str, place: str, schema: Schema, *, required: bool) -> str:
+    def add(self, name: str, location: str, schema: Schema, *, required: bool) -> str:
         """Returns the name of the new argument."""
-        argument = self._names.take(name, f"{place}_{name}")
-        if argument != name and place != "request":
+        argument = self._names.take(name, f"{location}_{name}")
+        if argument != name and location != "request":
             # `date<` and `date>` are cleaned to the same name, and a Japanese one to nothing.
-            kind = "field" if place == "body" else "parameter"
-            add_note(schema, f"The {place} {kind} `{name}`.")
+            kind = "field" if location == "body" else "parameter"
+            add_note(schema, f"The {location} {kind} `{name}`.")
         self._properties[argument] = schema
         if required:
             self._required.append(argument)
@@ -68,57 +68,58 @@ def add_parameters(
         for name in placeholders
     }
     for node in map(inputs.schemas.references.follow, declared):
-        place, name = node.value["in"], str(node.value["name"])
-        if place not in _STYLES:
-            raise SpecError(f"The parameter {name!r} is in {place!r}, which OpenAPI 3 does not have.")
-        if name in placeholders if place == "path" else _is_offered(place, name, supplied):
-            found[place, name.lower() if place == "header" else name] = node
-    ordered = [node for wanted in _STYLES for (place, _), node in found.items() if place == wanted]
+        location, name = node.value["in"], str(node.value["name"])
+        if location not in _STYLES:
+            raise SpecError(f"The parameter {name!r} is in {location!r}, which OpenAPI 3 does not have.")
+        if name in placeholders if location == "path" else _is_argument(location, name, supplied):
+            found[location, name.lower() if location == "header" else name] = node
+    ordered = [node for wanted in _STYLES for (location, _), node in found.items() if location == wanted]
     return dict(_add_parameter(inputs, node) for node in ordered)
 
 
-def _is_offered(place: str, name: str, supplied: Supplied) -> bool:
-    if place == "query":
-        return (place, name) not in supplied
+def _is_argument(location: str, name: str, supplied: Supplied) -> bool:
+    if location == "query":
+        return (location, name) not in supplied
     if not HEADER_NAME.fullmatch(name):
-        raise SpecError(f"{name!r} cannot be the name of a {place}.")
+        raise SpecError(f"{name!r} cannot be the name of a {location}.")
     headers = {header_key(each) for where, each in supplied if where == "header"}
-    if place == "header":
+    if location == "header":
         return header_key(name) not in headers and not is_reserved(name)
-    return "cookie" not in headers and (place, name) not in supplied
+    return "cookie" not in headers and (location, name) not in supplied
 
 
 def _add_parameter(inputs: Inputs, node: Node) -> tuple[str, Parameter]:
     source: dict[str, Any] = node.value
-    name, place = str(source["name"]), source["in"]
+    name, location = str(source["name"]), source["in"]
     media_type, holder = next(iter((source.get("content") or {None: source}).items()))
-    parameter = Parameter.described(name, place, source, media_type=media_type)
-    if parameter.style not in _STYLES[place]:
-        raise SpecError(f"The {place} parameter {name!r} cannot have the style {parameter.style!r}.")
+    parameter = Parameter.described(name, location, source, media_type=media_type)
+    if parameter.style not in _STYLES[location]:
+        raise SpecError(f"The {location} parameter {name!r} cannot have the style {parameter.style!r}.")
     schema = inputs.schemas.inline(node.inner(holder.get("schema")), inputs.needs)
     if source.get("description"):
         schema["description"] = str(source["description"])
     if "example" in source:
         schema["examples"] = [source["example"]]
-    required = place == "path" or is_true(source.get("required"))
-    return inputs.add(name, place, schema, required=required), parameter
+    required = location == "path" or is_true(source.get("required"))
+    return inputs.add(name, location, schema, required=required), parameter
 
 
 def add_body(inputs: Inputs, declared: Node) -> Body | None:
+    """One argument for each field of a plain object, or else one for the whole body."""
     schemas = inputs.schemas
     request = schemas.references.follow(declared)
     if not request.value or not (content := request.value.get("content")):
         return None
-    offered = min(content, key=_preference)
+    chosen = min(content, key=_preference)
     steps = None
     # A JSON Patch is a list of steps, so an object is meant for another type.
-    if essence(offered) == JSON_PATCH and (others := [it for it in content if "merge-patch" in it]):
-        steps = request.inner((content[offered] or {}).get("schema"))
-        offered = min(others, key=lambda it: essence(it) != "application/merge-patch+json")
-    media = content[offered] or {}
+    if base_type(chosen) == JSON_PATCH and (others := [it for it in content if "merge-patch" in it]):
+        steps = request.inner((content[chosen] or {}).get("schema"))
+        chosen = min(others, key=lambda it: base_type(it) != "application/merge-patch+json")
+    media = content[chosen] or {}
     node, required = request.inner(media.get("schema")), is_true(request.value.get("required"))
-    media_type = _concrete(offered, "*" in offered and _is_file(schemas, node, depth=0))
-    body = partial(Body, media_type, tuple(map(essence, content)), required)
+    media_type = _concrete(chosen, "*" in chosen and _is_file(schemas, node, depth=0))
+    body = partial(Body, media_type, tuple(map(base_type, content)), required)
     if steps and any(it.value.get("type") == "array" for it in schemas.parts(steps)):
         either = {
             "anyOf": [schemas.inline(each, inputs.needs) for each in (node, steps)],
@@ -157,12 +158,12 @@ def add_body(inputs: Inputs, declared: Node) -> Body | None:
 
 
 def _preference(media_type: str) -> tuple[bool, ...]:
-    kind = essence(media_type)
+    kind = base_type(media_type)
     return kind != "application/json", not is_json(kind), kind != FORM, kind != MULTIPART
 
 
 def _concrete(media_type: str, is_file: bool) -> str:
-    kind = essence(media_type)
+    kind = base_type(media_type)
     if "*" not in kind:
         # A JSON type's parameters may choose the API's version.
         return media_type if is_json(kind) else kind

@@ -18,7 +18,7 @@ class Parameter:
     """How one value is written: in the path, query, a header, a cookie or a form."""
 
     name: str
-    place: str
+    location: str
     style: str = "form"
     explode: bool = True
     allow_reserved: bool = False
@@ -29,19 +29,19 @@ class Parameter:
     """A form's field is written by its style only if the spec gives one, and else by its media type."""
 
     @classmethod
-    def described(cls, name: str, place: str, source: dict[str, Any], **more: Any) -> "Parameter":
-        style = source.get("style") or ("simple" if place in ("path", "header") else "form")
+    def described(cls, name: str, location: str, source: dict[str, Any], **more: Any) -> "Parameter":
+        style = source.get("style") or ("simple" if location in ("path", "header") else "form")
         explode = source.get("explode", style == "form")
         delimiter = _DELIMITERS.get(source.get("collectionFormat") or style, ",")
         return cls(
-            name, place, style, is_true(explode), is_true(source.get("allowReserved")), delimiter, **more
+            name, location, style, is_true(explode), is_true(source.get("allowReserved")), delimiter, **more
         )
 
 
 @dataclass(frozen=True)
 class Body:
     media_type: str
-    offered: tuple[str, ...]
+    accepted: tuple[str, ...]
     """Every media type that the API takes, as the value may fit another."""
     required: bool
     fields: dict[str, Parameter]
@@ -70,9 +70,9 @@ class Operation:
     input_schema: Schema
 
 
-def essence(media_type: str) -> str:
+def base_type(media_type: str) -> str:
     return media_type.partition(";")[0].strip().lower()
 
 
 def is_json(media_type: str) -> bool:
-    return essence(media_type).endswith(("/json", "+json"))
+    return base_type(media_type).endswith(("/json", "+json"))

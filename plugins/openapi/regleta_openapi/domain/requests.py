@@ -21,7 +21,7 @@ from regleta_openapi.domain.operations import (
     Body,
     Operation,
     Parameter,
-    essence,
+    base_type,
     is_json,
 )
 from regleta_openapi.domain.security import Credential
@@ -36,8 +36,55 @@ escape: Escape = partial(quote, safe="")
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?((?:;[^;,]*+)*+),", re.ASCII | re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str] = field(default_factory=dict)
+    content: bytes | None = None
+    credentials: tuple[Credential, ...] = ()
+
+
+def build_request(operation: Operation, arguments: dict[str, Any], *, allow_slashes: bool) -> Request:
+    # Some specs tell operations on one path apart by a fixed query, or by a fragment that is never sent.
+    template, _, fixed_query = operation.path.partition("#")[0].partition("?")
+    query = [fixed_query] if fixed_query else []
+    headers = {"Accept": operation.accept}
+    segments: dict[str, str] = {}
+    cookies: list[str] = []
+    for argument, parameter in operation.parameters.items():
+        value = arguments.get(argument)
+        if parameter.location == "path":
+            segments[parameter.name] = "" if value is None else expand(parameter, value)
+        elif value is None:
+            continue
+        elif parameter.location == "header":
+            text = expand(parameter, value, escape=str)
+            if not HEADER_VALUE.fullmatch(text):
+                raise CallError(f"{argument!r} is sent as a header, so it must be one line of ASCII.")
+            headers[parameter.name] = text.strip()
+        else:
+            (query if parameter.location == "query" else cookies).extend(
+                map("=".join, pairs(parameter, value))
+            )
+    if cookies:
+        headers["Cookie"] = "; ".join(cookies)
+
+    content = None
+    if body := operation.body:
+        fields = {
+            name: arguments[argument] for argument, name in body.spread.items() if argument in arguments
+        }
+        if body.whole in arguments or fields or body.required:
+            headers["Content-Type"], content = encode_body(body, arguments.get(body.whole or "", fields))
+
+    url = operation.server + fill_path(template, segments, allow_slashes=allow_slashes)
+    url = f"{url}?{'&'.join(query)}" if query else url
+    return Request(operation.method, url, headers, content, operation.credentials)
+
+
 def fill_path(template: str, values: Mapping[str, str], *, allow_slashes: bool) -> str:
-    """`values` are escaped already."""
+    """No argument may leave its segment. `values` are escaped already."""
     return "/".join(_fill(segment, values, allow_slashes) for segment in template.split("/"))
 
 
@@ -75,6 +122,10 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else as_json(value)
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def expand(parameter: Parameter, value: Any, escape: Escape = escape) -> str:
     """For a path or a header: the styles simple, label and matrix."""
     value = _in_its_media_type(parameter, value)
@@ -93,8 +144,8 @@ def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
     """Escaped names and values, for a query or a form."""
     if parameter.style != "matrix":
         value = _in_its_media_type(parameter, value)
-    written = _keep_reserved if parameter.allow_reserved and parameter.place != "path" else escape
-    if parameter.place == "cookie":
+    written = _keep_reserved if parameter.allow_reserved and parameter.location != "path" else escape
+    if parameter.location == "cookie":
         # Many servers do not decode a cookie, so what base64 and addresses need stays as it is.
         written = partial(quote, safe="+/=:@")
     if value in ([], {}):
@@ -109,10 +160,6 @@ def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
         delimiter = quote(parameter.delimiter, safe=",")
         return [(_name(parameter.name), delimiter.join(written(as_text(each)) for each in _flat(value)))]
     return [(_name(name), written(as_text(each))) for name, each in named]
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _name(name: str) -> str:
@@ -153,11 +200,13 @@ class _File(NamedTuple):
 def encode_body(body: Body, value: Any) -> tuple[str, bytes]:
     """The Content-Type, and the content."""
     if is_json(body.media_type):
-        is_steps = isinstance(value, list) and "merge-patch" in body.media_type and JSON_PATCH in body.offered
+        is_steps = (
+            isinstance(value, list) and "merge-patch" in body.media_type and JSON_PATCH in body.accepted
+        )
         return JSON_PATCH if is_steps else body.media_type, as_json(value).encode()
     if body.media_type not in (FORM, MULTIPART):
         content, stated, _ = _file(as_text(value))
-        if stated and any(fnmatchcase(essence(stated), each) for each in body.offered):
+        if stated and any(fnmatchcase(base_type(stated), each) for each in body.accepted):
             return stated, content
         return body.media_type, content
     if not isinstance(value, dict):
@@ -194,7 +243,7 @@ def _parts(field: Parameter, value: Any) -> Iterator[bytes]:
         elif field.is_file and isinstance(each, str):
             content, stated, file_name = _file(each)
             media_type = stated or field.media_type or "application/octet-stream"
-            file_name = file_name or field.name + (mimetypes.guess_extension(essence(media_type)) or "")
+            file_name = file_name or field.name + (mimetypes.guess_extension(base_type(media_type)) or "")
             yield _part(field.name, _File(content, media_type, file_name))
         else:
             yield _part(field.name, _File(as_text(each).encode(), field.media_type))
@@ -230,48 +279,3 @@ def _file(text: str) -> _File:
     # A careless server would save the file in the folder that its name gives.
     name = re.split(r"[/\\]", parameters.get("name") or parameters.get("filename", ""))[-1]
     return _File(content, media_type, name if name.strip(".") else None)
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    url: str
-    headers: dict[str, str] = field(default_factory=dict)
-    content: bytes | None = None
-    credentials: tuple[Credential, ...] = ()
-
-
-def build_request(operation: Operation, arguments: dict[str, Any], *, allow_slashes: bool) -> Request:
-    # Some specs tell operations on one path apart by a fixed query, or by a fragment that is never sent.
-    template, _, fixed_query = operation.path.partition("#")[0].partition("?")
-    query = [fixed_query] if fixed_query else []
-    headers = {"Accept": operation.accept}
-    segments: dict[str, str] = {}
-    cookies: list[str] = []
-    for argument, parameter in operation.parameters.items():
-        value = arguments.get(argument)
-        if parameter.place == "path":
-            segments[parameter.name] = "" if value is None else expand(parameter, value)
-        elif value is None:
-            continue
-        elif parameter.place == "header":
-            text = expand(parameter, value, escape=str)
-            if not HEADER_VALUE.fullmatch(text):
-                raise CallError(f"{argument!r} is sent as a header, so it must be one line of ASCII.")
-            headers[parameter.name] = text.strip()
-        else:
-            (query if parameter.place == "query" else cookies).extend(map("=".join, pairs(parameter, value)))
-    if cookies:
-        headers["Cookie"] = "; ".join(cookies)
-
-    content = None
-    if body := operation.body:
-        fields = {
-            name: arguments[argument] for argument, name in body.spread.items() if argument in arguments
-        }
-        if body.whole in arguments or fields or body.required:
-            headers["Content-Type"], content = encode_body(body, arguments.get(body.whole or "", fields))
-
-    url = operation.server + fill_path(template, segments, allow_slashes=allow_slashes)
-    url = f"{url}?{'&'.join(query)}" if query else url
-    return Request(operation.method, url, headers, content, operation.credentials)

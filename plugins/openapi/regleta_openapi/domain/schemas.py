@@ -1,12 +1,12 @@
 """OpenAPI's schemas as JSON Schema for a request, with what they refer to under `$defs`."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from regleta.text import unaccented
 from regleta_openapi.domain.http import SpecError
 from regleta_openapi.domain.keywords import Schema, add_note, is_pattern, is_true, or_null, plain_keywords
 from regleta_openapi.domain.references import Node, References
@@ -26,19 +26,20 @@ _OWN = frozenset({"properties", "discriminator"})
 def safe(text: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9_-]+", text):
         return text
-    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return re.sub(r"[^A-Za-z0-9-]+", "_", letters).strip("_")
+    return re.sub(r"[^A-Za-z0-9-]+", "_", unaccented(text, all_marks=True)).strip("_")
 
 
 class Names:
+    """Names that every client accepts, each given out once."""
+
     def __init__(self, taken: Iterable[str] = (), longest: int | None = _LONGEST) -> None:
         self._uses = dict.fromkeys(taken, 1)
         self._longest = longest
 
-    def take(self, *wishes: str) -> str:
-        """The first wish that is free, or else the last one with a number."""
-        for wish in wishes:
-            name = stem = safe(wish)[: self._longest] or "value"
+    def take(self, *candidates: str) -> str:
+        """The first candidate that is free, or else the last one with a number."""
+        for candidate in candidates:
+            name = stem = safe(candidate)[: self._longest] or "value"
             if name not in self._uses:
                 break
         while name in self._uses:
@@ -55,7 +56,7 @@ class Schemas:
         self.references = references
         self.version = str(root.value.get("openapi", "2.0"))[:3]
         self._root = root
-        self._heirs: dict[str, dict[int, list[tuple[str, Node]]]] = {}
+        self._subtypes: dict[str, dict[int, list[tuple[str, Node]]]] = {}
         self.dropped: list[str] = []
         """The constraints that were left out for want of a usable number."""
         self._unused = Names()
@@ -173,33 +174,33 @@ class Schemas:
         # Past the references and wrappers, to the schema that is meant.
         head = next(part for part in self.parts(node) if part.value.keys() & _OWN or _has_several(part))
         documents = dict.fromkeys((self._root.document, base.document))
-        heirs = [heir for url in documents for heir in self._heirs_in(url).get(id(head.value), ())]
-        found = {id(heir.value): (name, heir) for name, heir in heirs}
+        derived = [subtype for url in documents for subtype in self._subtypes_in(url).get(id(head.value), ())]
+        found = {id(subtype.value): (name, subtype) for name, subtype in derived}
         for value, to in (mapping or {}).items():
             named = self._root.inner({"$ref": f"#/components/schemas/{to}"})
             # An entry that leads nowhere is no reason to lose the operation.
             with suppress(SpecError):
                 is_name = to in _named_schemas(self._root)
-                heir = self.references.target(named if is_name else base.inner({"$ref": to}))
-                if head.value is base.value or id(heir.value) in found:
-                    found[id(heir.value)] = value, heir
-        yield from ((f"{key} `{value}`", heir) for value, heir in found.values())
+                subtype = self.references.target(named if is_name else base.inner({"$ref": to}))
+                if head.value is base.value or id(subtype.value) in found:
+                    found[id(subtype.value)] = value, subtype
+        yield from ((f"{key} `{value}`", subtype) for value, subtype in found.values())
 
     def _discriminated(self, node: Node) -> Node | None:
         return next(
             (it for it in self.parts(node) if isinstance(it.value.get("discriminator"), dict | str)), None
         )
 
-    def _heirs_in(self, document: str) -> dict[int, list[tuple[str, Node]]]:
+    def _subtypes_in(self, document: str) -> dict[int, list[tuple[str, Node]]]:
         """The named schemas of a document, by the id of each schema that they extend."""
-        if document not in self._heirs:
-            heirs = self._heirs[document] = {}
+        if document not in self._subtypes:
+            derived = self._subtypes[document] = {}
             root = self.references.load(document)
             for name, value in _named_schemas(root).items():
                 with suppress(SpecError):
                     for part in islice(self.parts(root.inner(value)), 1, None):
-                        heirs.setdefault(id(part.value), []).append((name, root.inner(value)))
-        return self._heirs[document]
+                        derived.setdefault(id(part.value), []).append((name, root.inner(value)))
+        return self._subtypes[document]
 
     def _name(self, node: Node) -> str:
         address = self.references.address(node)

@@ -13,8 +13,8 @@ from regleta_openapi.domain.http import (
     SpecError,
     is_reserved,
     origin_of,
+    origin_text,
     shown,
-    written,
 )
 from regleta_openapi.domain.references import Node, References
 
@@ -41,7 +41,7 @@ class Client:
 class Credential:
     """Where in a request it goes, and its value or the client that fetches one."""
 
-    place: str
+    location: str
     name: str
     value: str | Client = field(repr=False)
 
@@ -83,7 +83,7 @@ class Security:
                 if isinstance(client := credential.value, Client) and client.scopes is None:
                     client = replace(client, scopes=tuple(sorted(map(str, scopes or ()))))
                     credential = replace(credential, value=client)
-                found.setdefault((credential.place, credential.name), credential)
+                found.setdefault((credential.location, credential.name), credential)
         return tuple(found.values())
 
 
@@ -114,15 +114,17 @@ def _credential(scheme: Node, given: str | Login | Client, server: str) -> Crede
     return Credential("header", "Authorization", value)
 
 
-def _api_key(place: str, name: str, given: str | Login | Client) -> Credential:
+def _api_key(location: str, name: str, given: str | Login | Client) -> Credential:
     if not isinstance(given, str):
         raise SpecError("It is an API key, so write it as a string.")
-    routes = place == "header" and is_reserved(name) and name.lower() not in ("authorization", "cookie")
-    if place != "query" and (place not in ("header", "cookie") or routes or not HEADER_NAME.fullmatch(name)):
-        raise SpecError(f"A key cannot be sent as the {place} {name!r}.")
-    if place == "cookie" and ";" in given:
+    routes = location == "header" and is_reserved(name) and name.lower() not in ("authorization", "cookie")
+    if location != "query" and (
+        location not in ("header", "cookie") or routes or not HEADER_NAME.fullmatch(name)
+    ):
+        raise SpecError(f"A key cannot be sent as the {location} {name!r}.")
+    if location == "cookie" and ";" in given:
         raise SpecError("It is one cookie's value, so it cannot hold a semicolon.")
-    return Credential(place, name, given if place == "query" else _one_line(given))
+    return Credential(location, name, given if location == "query" else _one_line(given))
 
 
 def _one_line(value: str) -> str:
@@ -139,7 +141,7 @@ def _token_url(scheme: Node, server: str) -> str:
         raise SpecError("The spec gives no tokenUrl for client credentials. Set token_url.")
     if origin_of(scheme.document) and origin != origin_of(server):
         raise SpecError(
-            f"The spec asks for the client's secret at {written(origin)}, which is not the API's origin, "
+            f"The spec asks for the client's secret at {origin_text(origin)}, which is not the API's origin, "
             "and a fetched spec cannot choose where credentials go. "
             f'If you trust that address, set token_url = "{shown(url)}".'
         )

@@ -32,7 +32,7 @@ class Slots:
         finally:
             self._release(agent)
 
-    async def run_to_the_end(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def run_shielded(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """For a thread, which cannot be cancelled: its caller may leave, but it keeps its slot."""
         agent = await self._acquire()
 
@@ -51,7 +51,7 @@ class Slots:
         agent = current_agent().name
         turn = asyncio.get_running_loop().create_future()
         self._waiting[turn] = agent
-        self._hand_out()
+        self._dispatch()
         try:
             await turn
         except asyncio.CancelledError:
@@ -65,9 +65,9 @@ class Slots:
     def _release(self, agent: str) -> None:
         self._held -= Counter([agent])
         self._free += 1
-        self._hand_out()
+        self._dispatch()
 
-    def _hand_out(self) -> None:
+    def _dispatch(self) -> None:
         while self._waiting:
             turn, agent = min(self._waiting.items(), key=lambda waiter: self._held[waiter[1]])
             if self._held[agent] >= self._free:

@@ -22,7 +22,7 @@ _FORMS = (
 
 
 def open_database(url: str, base_dir: Path, hidden: Hidden, *, writable: bool) -> Database:
-    """The database that `url` names. A file is checked now, and a server when the mount starts."""
+    """The database that `url` names. A file is read now, and a server reached when the mount starts."""
     url = url.strip()
     parts = _URL.fullmatch(url)
     if not parts:
@@ -34,7 +34,7 @@ def open_database(url: str, base_dir: Path, hidden: Hidden, *, writable: bool) -
         case "postgres" | "postgresql":
             with _needing_extra("postgres"):
                 from regleta_sql.adapters.postgres.database import PostgresDatabase
-            return PostgresDatabase(f"{engine}://{rest}", hidden, writable=writable)
+            return PostgresDatabase(url, hidden, writable=writable)
         case "mysql" | "mariadb":
             with _needing_extra("mysql"):
                 from regleta_sql.adapters.mysql.database import MysqlDatabase

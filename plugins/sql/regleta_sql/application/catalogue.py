@@ -9,7 +9,7 @@ from typing import Protocol
 import anyio
 from anyio.to_thread import run_sync
 
-from regleta_sql.application.database import Database, Health, deadline
+from regleta_sql.application.database import BUSY, Database, Health, deadline
 from regleta_sql.domain.errors import SqlError, UnknownName
 from regleta_sql.domain.names import correction, find_table, sql_name
 from regleta_sql.domain.outline import Samples, briefing, outline, pick_values, worth_sampling
@@ -26,7 +26,6 @@ _MOST_COLUMNS = 100
 _FRESH_SECONDS = 10
 _CORRECTION_SECONDS = 3
 _MOST_SAMPLED_TABLES = 100
-_BUSY = "The database may be busy: try again."
 
 
 class Policy(Protocol):
@@ -40,6 +39,8 @@ class Policy(Protocol):
 
 @dataclass(frozen=True)
 class Access:
+    """What the caller may learn. A rule on one tool or URI holds for all that would give the same."""
+
     policy: Policy
 
     @property
@@ -69,26 +70,6 @@ class Access:
             )
 
 
-async def read_samples(database: Database, tables: Iterable[Table]) -> dict[Table, Samples]:
-    """Samples are a help, so a table that is slow or refused goes without them."""
-    found = {}
-    with anyio.move_on_after(_ALL_TABLES_SECONDS):
-        for table in tables:
-            with anyio.move_on_after(_ONE_TABLE.timeout), suppress(SqlError):
-                found[table] = await _read(database, table)
-    return found
-
-
-async def _read(database: Database, table: Table) -> Samples:
-    names = [column.name for column in table.columns if worth_sampling(column)][:_MOST_COLUMNS]
-    if not names:
-        return {}
-    columns, source = ", ".join(map(database.dialect.quote, names)), sql_name(table, database.dialect)
-    sql = f"SELECT {columns} FROM {source} LIMIT {_ONE_TABLE.max_rows}"
-    rows = (await database.query(sql, None, _ONE_TABLE)).rows
-    return {name: pick_values(row[place] for row in rows) for place, name in enumerate(names)}
-
-
 @dataclass(frozen=True)
 class Description:
     dialect: Dialect
@@ -98,20 +79,20 @@ class Description:
 
 
 class Catalogue:
-    """It keeps the schema for all callers, and so keeps no sample values."""
+    """It caches the schema for all callers, and so caches no sample values."""
 
     def __init__(self, database: Database, health: Health, access: Access, timeout: float) -> None:
         self._health = health
         self._access = access
         self._database = database
         self._timeout = timeout
-        self._kept: Schema | None = None
-        self._kept_since = -math.inf
-        self._forgotten_at = -math.inf
+        self._cached: Schema | None = None
+        self._cached_since = -math.inf
+        self._invalidated_at = -math.inf
         self._reading = anyio.Lock()
 
-    def forget(self) -> None:
-        self._forgotten_at = anyio.current_time()
+    def invalidate(self) -> None:
+        self._invalidated_at = anyio.current_time()
 
     async def outline(self) -> str:
         self._access.require_whole_schema()
@@ -137,7 +118,7 @@ class Catalogue:
             table = await run_sync(find_table, schema.tables, name)
         if table is None:
             raise SqlError(await self.correct(UnknownName("table", name), ""))
-        samples = await read_samples(self._database, [table]) if self._access.rows else {}
+        samples = await _read_samples(self._database, [table]) if self._access.rows else {}
         references = await run_sync(references_to, table, schema.tables)
         return Description(schema.dialect, table, samples.get(table, {}), references)
 
@@ -161,18 +142,38 @@ class Catalogue:
         if not self._access.rows:
             return {}
         # A view's first row may cost its whole query, so only `describe` samples one.
-        return await read_samples(self._database, (table for table in tables if table.kind != "view"))
+        return await _read_samples(self._database, (table for table in tables if table.kind != "view"))
 
     async def _schema(self, max_age: float = _FRESH_SECONDS) -> Schema:
-        oldest = max(anyio.current_time() - max_age, self._forgotten_at)
-        with deadline(self._timeout, _BUSY):
+        oldest = max(anyio.current_time() - max_age, self._invalidated_at)
+        with deadline(self._timeout, BUSY):
             await self._health.require()
-            if self._kept and self._kept_since > oldest:
-                return self._kept
+            if self._cached and self._cached_since > oldest:
+                return self._cached
             # Callers that arrive together share one reading.
             async with self._reading:
-                if self._kept is None or self._kept_since <= oldest:
+                if self._cached is None or self._cached_since <= oldest:
                     started = anyio.current_time()
-                    self._kept = await self._database.schema()
-                    self._kept_since = started
-                return self._kept
+                    self._cached = await self._database.schema()
+                    self._cached_since = started
+                return self._cached
+
+
+async def _read_samples(database: Database, tables: Iterable[Table]) -> dict[Table, Samples]:
+    """They show a model how dates, codes and names are written. A slow or refused table goes without."""
+    found = {}
+    with anyio.move_on_after(_ALL_TABLES_SECONDS):
+        for table in tables:
+            with anyio.move_on_after(_ONE_TABLE.timeout), suppress(SqlError):
+                found[table] = await _table_samples(database, table)
+    return found
+
+
+async def _table_samples(database: Database, table: Table) -> Samples:
+    names = [column.name for column in table.columns if worth_sampling(column)][:_MOST_COLUMNS]
+    if not names:
+        return {}
+    columns, source = ", ".join(map(database.dialect.quote, names)), sql_name(table, database.dialect)
+    sql = f"SELECT {columns} FROM {source} LIMIT {_ONE_TABLE.max_rows}"
+    rows = (await database.query(sql, None, _ONE_TABLE)).rows
+    return {name: pick_values(row[position] for row in rows) for position, name in enumerate(names)}

@@ -14,8 +14,8 @@ from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
 from regleta_sql.domain.schema import Dialect, Hidden, Schema
 
 _START_STOP_SECONDS = 3
-
 _HIDE_CHECK_SECONDS = 2
+BUSY = "The database may be busy: try again."
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +27,10 @@ class Database(Protocol):
     def dialect(self) -> Dialect:
         """A guess from the URL until the database has answered."""
 
-    async def open(self) -> None:
-        """Succeeds even while the database is away, so that the mount can recover."""
-
     async def close(self) -> None: ...
 
     async def ping(self) -> None:
-        """Fails while the database is away."""
+        """Fails while the database is unavailable, and otherwise learns its version."""
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         """Changes nothing."""
@@ -57,8 +54,9 @@ class Database(Protocol):
 @asynccontextmanager
 async def opened(database: Database, mount: str, *, writable: bool) -> AsyncIterator[None]:
     try:
-        await database.open()
-        # A database that is away is the health check's to report.
+        # An unavailable database may come back, and until then the health check reports it.
+        with suppress(SqlError):
+            await database.ping()
         with anyio.move_on_after(_START_STOP_SECONDS), suppress(SqlError):
             for sentence in await database.excess_privileges(writable=writable):
                 logger.warning("Mount %s: %s", mount, sentence)
@@ -70,6 +68,7 @@ async def opened(database: Database, mount: str, *, writable: bool) -> AsyncIter
 
 @contextmanager
 def deadline(seconds: float, advice: str) -> Iterator[None]:
+    """It cancels the call, and the adapter then stops the database's work."""
     try:
         with anyio.fail_after(seconds):
             yield
@@ -78,7 +77,10 @@ def deadline(seconds: float, advice: str) -> Iterator[None]:
 
 
 class Health:
-    """A misspelt or renamed table would be served, so nothing is until `hide` has been checked."""
+    """Whether a mount may serve: its database answers, and has every table that `hide` names.
+
+    A misspelt or renamed table would be served, so nothing is until `hide` has been checked.
+    """
 
     def __init__(self, database: Database, hidden: Hidden) -> None:
         self._database = database

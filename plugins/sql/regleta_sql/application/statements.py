@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from regleta_sql.application.catalogue import Access, Catalogue
-from regleta_sql.application.database import Database, Health, deadline
+from regleta_sql.application.database import BUSY, Database, Health, deadline
 from regleta_sql.domain.errors import SqlError, UnknownName
 from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
 
@@ -26,7 +26,7 @@ class Statements:
             return await self.database.query(sql, params, limits)
 
     async def explain(self, sql: str, params: Params) -> QueryResult:
-        async with self._running(sql, "The database may be busy: try again.") as limits:
+        async with self._running(sql, BUSY) as limits:
             return await self.database.explain(sql, params, limits)
 
     async def execute(self, sql: str, params: Params) -> Executed:
@@ -35,7 +35,7 @@ class Statements:
             try:
                 done = await self.database.execute(sql, params, limits)
             finally:
-                self.catalogue.forget()
+                self.catalogue.invalidate()
         if done.returned and not limits.may_see_rows:
             return Executed(done.rows_affected, QueryResult([], [], truncated=True), withheld=True)
         return done

@@ -1,1 +1,1 @@
-"""Entities and rules that hold for every engine. This layer imports only the standard library."""
+"""Entities and rules for every engine. This layer imports only the standard library and `regleta.text`."""

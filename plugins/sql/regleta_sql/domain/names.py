@@ -40,7 +40,7 @@ def find_table(tables: Sequence[Table], name: str) -> Table | None:
     )
     found = [table for table in found if full_name(table) == name] or found
     if len(found) > 1:
-        raise SqlError(f"Several tables have that name. Choose one: {_listed(map(full_name, found))}.")
+        raise SqlError(f"Several tables have that name. Choose one: {listed(map(full_name, found))}.")
     return found[0] if found else None
 
 
@@ -50,15 +50,15 @@ def correction(error: UnknownName, sql: str, tables: Sequence[Table]) -> str:
     if error.kind == "table":
         if nearest := _nearest(wrong, ((table.name, full_name(table)) for table in tables)):
             return f"The nearest: {nearest}."
-        return f"The tables: {_listed(map(full_name, tables)) or 'none'}. list_tables searches them."
+        return f"The tables: {listed(map(full_name, tables)) or 'none'}. list_tables searches them."
 
     in_sql = set(re.findall(r"\w+", sql.casefold()))
     used = [table for table in tables if in_sql.issuperset(re.findall(r"\w+", table.name.casefold()))]
     if nearest := _nearest(wrong, _columns(used)):
         return f"The nearest: {nearest}."
-    listed, elsewhere = _listed(shown for _, shown in _columns(used)), _nearest(wrong, _columns(tables))
+    present, elsewhere = listed(shown for _, shown in _columns(used)), _nearest(wrong, _columns(tables))
     sentences = [
-        listed and f"The statement's tables have: {listed}.",
+        present and f"The statement's tables have: {present}.",
         elsewhere and f"The nearest in other tables: {elsewhere}.",
         "describe_table lists a table's columns.",
     ]
@@ -71,7 +71,12 @@ def nearest_tables(wrong: str, tables: Sequence[tuple[str, str]]) -> str:
     shown = [(name, dotted(schema if several else None, name)) for schema, name in tables]
     if nearest := _nearest(_loose(wrong).rpartition(".")[2][:_LONGEST_NAME], shown):
         return f"The nearest: {nearest}."
-    return f"The tables: {_listed(name for _, name in shown) or 'none'}."
+    return f"The tables: {listed(name for _, name in shown) or 'none'}."
+
+
+def listed(names: Iterable[str], most: int = _MOST_LISTED) -> str:
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
 
 
 def _columns(tables: Iterable[Table]) -> list[tuple[str, str]]:
@@ -89,12 +94,6 @@ def _nearest(wrong: str, candidates: Iterable[tuple[str, str]]) -> str:
     close = get_close_matches(wrong, shown_as, _MOST_SUGGESTIONS)
     containing = [name for name in shown_as if wrong in name and name not in close]
     return ", ".join([shown for name in close + containing for shown in shown_as[name]][:_MOST_SUGGESTIONS])
-
-
-def _listed(names: Iterable[str]) -> str:
-    every = list(names)
-    more = f" and {len(every) - _MOST_LISTED} more" if len(every) > _MOST_LISTED else ""
-    return ", ".join(every[:_MOST_LISTED]) + more
 
 
 def _loose(name: str) -> str:

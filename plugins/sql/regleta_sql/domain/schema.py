@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-Engine = Literal["sqlite", "postgres", "mysql"]
-
 # A name that is all in brackets is one in SQL Server's quotes, and no glob.
 _WILDCARD = re.compile(r"[*?]|.\[.+\]|\[.+\].")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    engine: Engine
     name: str
     """With its version, as in `MariaDB 10.11`."""
     quote_mark: str = '"'
@@ -75,6 +72,8 @@ class Schema:
 
 @dataclass(frozen=True)
 class Hidden:
+    """The `hide` setting: tables that stay out of the schema and are refused in statements."""
+
     patterns: tuple[str, ...] = ()
     """Globs, in any letter case, on a table's name or on `schema.name`."""
 

@@ -2,17 +2,16 @@
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from regleta.text import unaccented
 from regleta_sql.domain.names import full_name
 from regleta_sql.domain.schema import ForeignKey, Table
 
 _CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{2,}")
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman"}
@@ -24,7 +23,7 @@ LONGEST_SEARCH = 10_000
 _MOST_WORDS = 100
 _IN_NAME, _IN_COLUMN, _IN_COMMENT = 3.0, 1.0, 0.8
 _PART_OF_A_WORD = 0.5
-_FILLER = (
+_STOP_WORDS = (
     "a all an and any are as at be by did do does each for from give has have how in is it list many me much "
     "of on or show that the their there to was we were what when where which who whose with"
 )
@@ -36,8 +35,8 @@ _LONGEST_JOIN = 3
 
 
 def words(text: str) -> list[str]:
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    spaced = _UNSPACED.sub(_pairs, _CASE_CHANGE.sub(" ", plain))
+    """Comparable words: `OrderItems`, `order_items` and "order item" give the same."""
+    spaced = _UNSPACED.sub(_pairs, _CASE_CHANGE.sub(" ", unaccented(text)))
     return [_stem(word) for word in _WORD.findall(spaced.casefold())]
 
 
@@ -55,34 +54,34 @@ def rank(tables: Sequence[Table], search: str) -> list[Table]:
     """The tables that match, the best first. A rare word counts for more than a common one."""
     # Column names repeat from table to table.
     split = cache(words)
-    wanted = _telling_words(search)
+    wanted = _search_terms(search)
     index = _index(tables, split)
     scores: dict[int, float] = defaultdict(float)
     for word in wanted:
         hits = _hits(word, index)
-        for place, weight in hits.items():
-            scores[place] += weight * math.log(1 + len(tables) / len(hits))
+        for position, weight in hits.items():
+            scores[position] += weight * math.log(1 + len(tables) / len(hits))
 
-    def merit(place: int) -> tuple[bool, float]:
-        table = tables[place]
+    def relevance(position: int) -> tuple[bool, float]:
+        table = tables[position]
         is_named = search.strip().casefold() in (table.name.casefold(), full_name(table).casefold())
         # Of `orders` and `orders_archive`, a search for orders means the first.
         name = split(table.name)
         covered = sum(word in wanted for word in name) / max(len(name), 1)
-        return is_named, scores[place] * (1 + covered)
+        return is_named, scores[position] * (1 + covered)
 
-    return [tables[place] for place in sorted(sorted(scores), key=merit, reverse=True)]
+    return [tables[position] for position in sorted(sorted(scores), key=relevance, reverse=True)]
 
 
-def _telling_words(search: str) -> list[str]:
-    found, filler = list(dict.fromkeys(words(search))), set(words(_FILLER))
-    return ([word for word in found if word not in filler] or found)[:_MOST_WORDS]
+def _search_terms(search: str) -> list[str]:
+    found, stop_words = list(dict.fromkeys(words(search))), set(words(_STOP_WORDS))
+    return ([word for word in found if word not in stop_words] or found)[:_MOST_WORDS]
 
 
 def _index(tables: Sequence[Table], split: Callable[[str], list[str]]) -> dict[str, dict[int, float]]:
     """For each word, the tables that have it, each with the weight of its best place there."""
     index: dict[str, dict[int, float]] = defaultdict(dict)
-    for place, table in enumerate(tables):
+    for position, table in enumerate(tables):
         for weight, texts in (
             (_IN_COMMENT, [table.comment, *(column.comment for column in table.columns)]),
             (_IN_COLUMN, [table.schema, *(column.name for column in table.columns)]),
@@ -90,16 +89,16 @@ def _index(tables: Sequence[Table], split: Callable[[str], list[str]]) -> dict[s
         ):
             for text in filter(None, texts):
                 for word in split(text):
-                    index[word][place] = weight
+                    index[word][position] = weight
     return index
 
 
 def _hits(word: str, index: dict[str, dict[int, float]]) -> dict[int, float]:
     hits: dict[int, float] = {}
-    for known, places in index.items():
+    for known, positions in index.items():
         if closeness := 1 if known == word else _PART_OF_A_WORD * _overlap(word, known):
-            for place, weight in places.items():
-                hits[place] = max(hits.get(place, 0), weight * closeness)
+            for position, weight in positions.items():
+                hits[position] = max(hits.get(position, 0), weight * closeness)
     return hits
 
 
@@ -131,25 +130,25 @@ def references_to(table: Table, tables: Sequence[Table]) -> list[Reference]:
 
 def needed_tables(tables: Sequence[Table], question: str) -> list[Table]:
     """The best matches, the tables that join them, then their neighbours. A small schema is given whole."""
-    places = {(table.schema, table.name): place for place, table in enumerate(tables)}
+    positions = {(table.schema, table.name): position for position, table in enumerate(tables)}
     neighbours: list[list[int]] = [[] for _ in tables]
-    for place, table in enumerate(tables):
+    for position, table in enumerate(tables):
         for key in table.foreign_keys:
-            if (target := places.get((key.target_schema, key.target))) is not None:
-                neighbours[place].append(target)
-                neighbours[target].append(place)
+            if (target := positions.get((key.target_schema, key.target))) is not None:
+                neighbours[position].append(target)
+                neighbours[target].append(position)
 
-    matches = [places[table.schema, table.name] for table in rank(tables, question)]
+    matches = [positions[table.schema, table.name] for table in rank(tables, question)]
     best = matches[:_BEST_MATCHES]
     chosen: list[int] = []
-    for place in best:
-        chosen += [place, *_between(place, set(chosen), neighbours)]
+    for position in best:
+        chosen += [position, *_between(position, set(chosen), neighbours)]
     # A question often names a value, such as a city, and not the table that holds it.
-    chosen += [other for place in best for other in neighbours[place]]
+    chosen += [other for position in best for other in neighbours[position]]
     chosen += matches
     if len(tables) <= MOST_NEEDED:
         chosen += range(len(tables))
-    return [tables[place] for place in list(dict.fromkeys(chosen))[:MOST_NEEDED]]
+    return [tables[position] for position in list(dict.fromkeys(chosen))[:MOST_NEEDED]]
 
 
 def _between(start: int, goals: set[int], neighbours: list[list[int]]) -> Iterator[int]:
@@ -157,11 +156,14 @@ def _between(start: int, goals: set[int], neighbours: list[list[int]]) -> Iterat
     came_from, frontier = {start: start}, [start]
     for _ in range(_LONGEST_JOIN):
         reached = {
-            other: place for place in frontier for other in neighbours[place] if other not in came_from
+            other: position
+            for position in frontier
+            for other in neighbours[position]
+            if other not in came_from
         }
         came_from |= reached
         frontier = list(reached)
-        if arrivals := [place for place in frontier if place in goals]:
+        if arrivals := [position for position in frontier if position in goals]:
             step = arrivals[0]
             while (step := came_from[step]) != start:
                 yield step

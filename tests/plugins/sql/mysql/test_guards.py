@@ -165,8 +165,8 @@ async def test_execute_is_one_transaction(shop, mount):
 
 
 async def test_the_documented_grants_hide_tables_and_columns(shop, mount, caplog):
-    page = (Path(__file__).parents[4] / "docs/plugins/sql-mysql.md").read_text(encoding="utf-8")
-    shop.run(re.findall(r"```sql\n(.*?)```", page, re.DOTALL)[0])
+    page = (Path(__file__).parents[4] / "docs/plugins/sql-servers.md").read_text(encoding="utf-8")
+    shop.run(re.findall(r"```sql\n(.*?)```", page, re.DOTALL)[1])
     async with mount(url=shop.url(user="regleta:change-me")) as db:
         assert await db.rows(
             "SELECT name FROM customers JOIN orders o ON o.id = 3 AND customer = customers.id"

@@ -87,7 +87,7 @@ async def test_urls_work_as_people_paste_them(postgres, mount):
     "password", ["hunter2", "x@hunter2", "hunter2/x", "1/hunter2", "hunter2%zz", "hunter2?x"]
 )
 async def test_a_failure_to_connect_never_shows_the_password(postgres, password):
-    database = PostgresDatabase(postgres.url("postgres", f"absent:{password}"), Hidden(), writable=False)
+    url = postgres.url("postgres", f"absent:{password}")
     with pytest.raises(SqlError, match=r"authentication failed|percent-encode") as failure:
-        await database.ping()
+        await PostgresDatabase(url, Hidden(), writable=False).ping()
     assert "hunter2" not in str(failure.value)

@@ -30,7 +30,7 @@ SHOP = """
 @asynccontextmanager
 async def opened(url, *hide):
     database = PostgresDatabase(url, Hidden(hide), writable=False)
-    await database.open()
+    await database.ping()
     try:
         yield database
     finally:
@@ -98,7 +98,7 @@ async def test_a_hidden_table_looks_absent(postgres, mount):
 
 
 async def test_the_manuals_grants_hide_tables_and_columns_with_no_help_from_the_plugin(postgres, mount):
-    manual = (PROJECT / "docs/plugins/sql-postgres.md").read_text(encoding="utf-8")
+    manual = (PROJECT / "docs/plugins/sql-servers.md").read_text(encoding="utf-8")
     postgres.run(postgres.create(SHOP, "shop"), re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1])
     url = postgres.url("shop", "agent:choose-a-password")
     async with mount(url=url) as db:

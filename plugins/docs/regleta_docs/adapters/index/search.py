@@ -1,4 +1,7 @@
-"""Finds a query's pages and ranks them, or else suggests other spellings."""
+"""Finds a query's pages and relevance them, or else suggests other spellings.
+
+For text as it was typed, even inside a word, trigrams give the candidates and a scan decides.
+"""
 
 import heapq
 import json
@@ -8,9 +11,11 @@ from difflib import get_close_matches
 from itertools import chain, islice
 from sqlite3 import Connection
 
+from regleta.text import fold
 from regleta_docs.adapters.index import tables
 from regleta_docs.adapters.index.tables import SECTION_BITS, quoted
-from regleta_docs.domain.queries import Match, Query, Ranking, fold, one_line
+from regleta_docs.domain.pages import one_line
+from regleta_docs.domain.queries import Match, Query, Ranking
 
 _MOST_TRIGRAMS = 24
 
@@ -42,38 +47,6 @@ _LENGTHS = range(3, 41)
 _LIKENESS = 0.75
 
 
-def _candidates(connection: Connection, folded: str) -> set[int]:
-    """Every page that holds `folded`, and some that only hold its pieces."""
-    if len(folded) < 3:
-        rows = connection.execute(
-            "SELECT term FROM trigram_list WHERE term >= ? AND term <= ?", (folded, folded + "\U0010ffff" * 2)
-        )
-        return {page for (trigram,) in rows.fetchall() for page in _with(connection, [trigram])}
-    starts = range(0, len(folded) - 2, 1 + len(folded) // _MOST_TRIGRAMS)
-    return _with(connection, {folded[at : at + 3] for at in starts})
-
-
-def _containing(
-    connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False
-) -> set[int]:
-    """Those of `pages` that hold `text`, which is folded unless `as_typed`."""
-    rows = connection.execute(
-        f"SELECT id, CAST({'plain' if as_typed else 'folded'} AS BLOB) FROM texts "
-        "WHERE id IN (SELECT value FROM json_each(?))",
-        (json.dumps(list(pages)),),
-    )
-    # Python searches bytes faster than SQLite's instr.
-    wanted = text.encode()
-    return {page for page, content in rows if wanted in content}
-
-
-def _with(connection: Connection, trigrams: Iterable[str]) -> set[int]:
-    [pages] = connection.execute(
-        "SELECT json_group_array(rowid) FROM trigrams(?)", (" AND ".join(map(quoted, trigrams)),)
-    ).fetchone()
-    return set(json.loads(pages))
-
-
 class Search:
     """One query. Its rarest words make a shortlist of pages, whose sections are then scored."""
 
@@ -83,17 +56,17 @@ class Search:
         self._connection = connection
         self._query = query
         by_path = "SELECT json_group_array(id) FROM pages WHERE path IN (SELECT value FROM json_each(?))"
-        self._hidden = self._ids(by_path, json.dumps(list(hidden))) if hidden else set()
+        self._hidden = _ids(self._connection, by_path, json.dumps(list(hidden))) if hidden else set()
         self._pages_with = {
             phrase: pages
             for phrase in phrases
-            if (pages := self._ids("SELECT json_group_array(rowid) FROM page_stems(?)", phrase))
+            if (pages := _ids(self._connection, "SELECT json_group_array(rowid) FROM page_stems(?)", phrase))
         }
 
     def ranking(self, limit: int) -> Ranking:
         query = self._query
-        suspects = self._in_scope(_candidates(self._connection, query.literal))
-        pages = self._matching(suspects)
+        candidates = self._in_scope(_candidates(self._connection, query.literal))
+        pages = self._matching(candidates)
         rough = self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages)
 
         def likeliest(among: set[int], most: int) -> set[int]:
@@ -101,33 +74,33 @@ class Search:
             return set(islice(chain(scored, (page for page in among if page not in rough)), most))
 
         size = max(limit, _SHORTLIST)
-        holders: set[int] = set()
-        unread = suspects & pages
-        while unread and len(holders) < size:
+        containing: set[int] = set()
+        unread = candidates & pages
+        while unread and len(containing) < size:
             batch = likeliest(unread, _LITERAL_CHECKS)
-            holders |= self._holders(batch, query.literal)
+            containing |= _containing(self._connection, batch, query.literal)
             unread -= batch
-        shortlist = likeliest(pages, size) | likeliest(holders, size)
+        shortlist = likeliest(pages, size) | likeliest(containing, size)
         sections = self._section_scores(shortlist)
         scores = self._page_scores(self._rarest(_SCORING_ROWS), shortlist)
         for page, found in sections.items():
             best_first = sorted(found.values(), reverse=True)
             scores[page] = scores.get(page, 0) + sum(map(float.__mul__, _SECTION_SHARES, best_first))
-        best = self._in_order(shortlist, scores, holders)[:limit]
-        matches = [self._match(page, sections.get(page, {}), suspect=page in suspects) for page in best]
+        best = self._in_order(shortlist, scores, containing)[:limit]
+        matches = [self._match(page, sections.get(page, {}), candidate=page in candidates) for page in best]
         return Ranking(matches, total=len(pages))
 
-    def _matching(self, suspects: set[int]) -> set[int]:
+    def _matching(self, candidates: set[int]) -> set[int]:
         query = self._query
         if query.case_sensitive:
-            return _containing(self._connection, suspects, query.text, as_typed=True)
+            return _containing(self._connection, candidates, query.text, as_typed=True)
         if query.required:
             pages = set.intersection(*(_candidates(self._connection, text) for text in query.required))
             for text in query.required:
-                pages = self._holders(pages, text)
+                pages = _containing(self._connection, pages, text)
             return self._in_scope(pages)
         pages = self._in_scope(set().union(*self._pages_with.values()))
-        return pages | self._holders(suspects - pages, query.literal)
+        return pages | _containing(self._connection, candidates - pages, query.literal)
 
     def _in_scope(self, pages: set[int]) -> set[int]:
         if self._hidden:
@@ -136,7 +109,7 @@ class Search:
             return pages
         # "0" is the character after "/".
         inside = "SELECT json_group_array(id) FROM pages WHERE path >= ? AND path < ?"
-        return pages & self._ids(inside, folder, folder[:-1] + "0")
+        return pages & _ids(self._connection, inside, folder, folder[:-1] + "0")
 
     def _rarest(self, most_rows: int) -> str:
         """An expression for as many phrases as fit in `most_rows`, and at least one."""
@@ -170,15 +143,15 @@ class Search:
             scores[page][position] = score
         return scores
 
-    def _in_order(self, pages: set[int], scores: Scores, holders: set[int]) -> list[int]:
+    def _in_order(self, pages: set[int], scores: Scores, containing: set[int]) -> list[int]:
         query = self._query
         top = max(scores.values(), default=1)
-        merits = {page: scores.get(page, 0) / top for page in pages}
-        for page in holders & pages:
-            merits[page] += self._literal_share(len(holders))
+        relevance = {page: scores.get(page, 0) / top for page in pages}
+        for page in containing & pages:
+            relevance[page] += self._literal_share(len(containing))
         for text in query.verbatim:
-            for page in self._holders(pages, text):
-                merits[page] += _VERBATIM_SHARE / len(query.verbatim)
+            for page in _containing(self._connection, pages, text):
+                relevance[page] += _VERBATIM_SHARE / len(query.verbatim)
         paths = {}
         for page, path, title in self._connection.execute(
             "SELECT id, path, title FROM pages WHERE id IN (SELECT value FROM json_each(?))",
@@ -187,36 +160,64 @@ class Search:
             paths[page] = path
             # BM25 gives no weight to a word that most pages have, even to the page that is named for it.
             if query.literal in (title := fold(title)):
-                merits[page] += _TITLE_SHARE * (1 + len(query.literal) / len(title))
-        return sorted(pages, key=lambda page: (-merits[page], page not in holders, paths[page]))
+                relevance[page] += _TITLE_SHARE * (1 + len(query.literal) / len(title))
+        return sorted(pages, key=lambda page: (-relevance[page], page not in containing, paths[page]))
 
-    def _literal_share(self, holders: int) -> float:
+    def _literal_share(self, containing: int) -> float:
         literal = self._query.literal
         if literal.isalpha() and len(self._query.terms) == 1:
             return _WORD_SHARE
         if self._query.verbatim == (literal,):
             return _IDENTIFIER_SHARE
         # The fewer pages hold a phrase, the surer it is that they are the ones meant.
-        return max(_PHRASE_SHARE, 1 / holders)
+        return max(_PHRASE_SHARE, 1 / containing)
 
-    def _match(self, page_id: int, scores: Scores, *, suspect: bool) -> Match:
+    def _match(self, page_id: int, scores: Scores, *, candidate: bool) -> Match:
         page = tables.load(self._connection, page_id)
         query = self._query
 
-        merits = {
-            position: (suspect and query.is_in(one_line(section.text)), scores.get(position, 0))
+        relevance = {
+            position: (candidate and query.is_in(one_line(section.text)), scores.get(position, 0))
             for position, section in enumerate(page.sections)
         }
-        best = heapq.nlargest(_SECTIONS_RETURNED, merits, key=merits.__getitem__)
-        shown = [position for position in best if any(merits[position])] or best
+        best = heapq.nlargest(_SECTIONS_RETURNED, relevance, key=relevance.__getitem__)
+        shown = [position for position in best if any(relevance[position])] or best
         return Match(page.path, [page.sections[position] for position in shown])
 
-    def _holders(self, pages: set[int], folded: str) -> set[int]:
-        return _containing(self._connection, pages, folded)
 
-    def _ids(self, sql: str, *parameters: str) -> set[int]:
-        # One JSON array crosses into Python several times faster than its rows would.
-        return set(json.loads(self._connection.execute(sql, parameters).fetchone()[0]))
+def _ids(connection: Connection, sql: str, *parameters: str) -> set[int]:
+    # One JSON array crosses into Python several times faster than its rows would.
+    return set(json.loads(connection.execute(sql, parameters).fetchone()[0]))
+
+
+def _candidates(connection: Connection, folded: str) -> set[int]:
+    """Every page that holds `folded`, and some that only hold its pieces."""
+    if len(folded) < 3:
+        rows = connection.execute(
+            "SELECT term FROM trigram_list WHERE term >= ? AND term <= ?", (folded, folded + "\U0010ffff" * 2)
+        )
+        return {page for (trigram,) in rows.fetchall() for page in _with_trigrams(connection, [trigram])}
+    starts = range(0, len(folded) - 2, 1 + len(folded) // _MOST_TRIGRAMS)
+    return _with_trigrams(connection, {folded[at : at + 3] for at in starts})
+
+
+def _containing(
+    connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False
+) -> set[int]:
+    """Those of `pages` that hold `text`, which is folded unless `as_typed`."""
+    rows = connection.execute(
+        f"SELECT id, CAST({'plain' if as_typed else 'folded'} AS BLOB) FROM texts "
+        "WHERE id IN (SELECT value FROM json_each(?))",
+        (json.dumps(list(pages)),),
+    )
+    # Python searches bytes faster than SQLite's instr.
+    wanted = text.encode()
+    return {page for page, content in rows if wanted in content}
+
+
+def _with_trigrams(connection: Connection, trigrams: Iterable[str]) -> set[int]:
+    expression = " AND ".join(map(quoted, trigrams))
+    return _ids(connection, "SELECT json_group_array(rowid) FROM trigrams(?)", expression)
 
 
 def near_spellings(connection: Connection, query: Query, paths: Container[str] | None) -> list[str]:
@@ -227,10 +228,12 @@ def near_spellings(connection: Connection, query: Query, paths: Container[str] |
 
 def _near(connection: Connection, word: str, paths: Container[str] | None) -> list[str]:
     def is_shown(term: str) -> bool:
-        holders = "SELECT path FROM spellings(?) JOIN pages ON pages.id = spellings.rowid"
-        return paths is None or any(path in paths for (path,) in connection.execute(holders, (quoted(term),)))
+        containing = "SELECT path FROM spellings(?) JOIN pages ON pages.id = spellings.rowid"
+        return paths is None or any(
+            path in paths for (path,) in connection.execute(containing, (quoted(term),))
+        )
 
-    # A slip seldom spoils both of the first two letters.
+    # A typo seldom spoils both of the first two letters.
     known = {
         term
         for letter in set(word[:2])

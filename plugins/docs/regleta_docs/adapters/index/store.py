@@ -20,6 +20,59 @@ _CACHE_KIB = 16_000
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+class SqliteIndex:
+    """A cache that threads and processes may share. With no file it is kept in memory."""
+
+    def __init__(self, file: Path | None) -> None:
+        self._database = Database(file)
+        self._tokenizer = Tokenizer()
+
+    def stamps(self) -> Mapping[str, str]:
+        return self._database.read(
+            lambda connection: dict(connection.execute("SELECT path, stamp FROM pages"))
+        )
+
+    def titles(self) -> Mapping[str, str]:
+        return self._database.read(
+            lambda connection: dict(connection.execute("SELECT path, title FROM pages"))
+        )
+
+    def update(self, pages: Sequence[tuple[Page, str]], removed: Sequence[str]) -> None:
+        latest = {page.path: (page, stamp) for page, stamp in pages}
+
+        def replace(connection: sqlite3.Connection) -> None:
+            stale = {tables.find(connection, path) for path in (*removed, *latest)}
+            # FTS5 writes out its buffer whenever ids go backwards.
+            for page_id in sorted(filter(None, stale)):
+                tables.delete(connection, self._tokenizer, page_id)
+            for page, stamp in latest.values():
+                tables.insert(connection, self._tokenizer, page, stamp)
+
+        self._database.write(replace)
+
+    def page(self, path: str) -> Page | None:
+        def load(connection: sqlite3.Connection) -> Page | None:
+            page_id = tables.find(connection, path)
+            return None if page_id is None else tables.load(connection, page_id)
+
+        return self._database.read(load)
+
+    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
+        phrases = self._tokenizer.phrases(query.terms, query.languages)
+        return self._database.read(
+            lambda connection: Search(connection, query, phrases, hidden).ranking(limit)
+        )
+
+    def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
+        return self._database.read(lambda connection: near_spellings(connection, query, paths))
+
+    def release(self) -> None:
+        self._database.release()
+
+    def close(self) -> None:
+        self._database.close()
+
+
 class Database:
     """One connection writes while another reads, each opened on demand. In memory, the two are one."""
 
@@ -116,56 +169,3 @@ def _use_wal(connection: sqlite3.Connection) -> None:
             if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-class SqliteIndex:
-    """A cache that threads and processes may share. With no file it is kept in memory."""
-
-    def __init__(self, file: Path | None) -> None:
-        self._database = Database(file)
-        self._tokenizer = Tokenizer()
-
-    def stamps(self) -> Mapping[str, str]:
-        return self._database.read(
-            lambda connection: dict(connection.execute("SELECT path, stamp FROM pages"))
-        )
-
-    def titles(self) -> Mapping[str, str]:
-        return self._database.read(
-            lambda connection: dict(connection.execute("SELECT path, title FROM pages"))
-        )
-
-    def update(self, pages: Sequence[tuple[Page, str]], removed: Sequence[str]) -> None:
-        latest = {page.path: (page, stamp) for page, stamp in pages}
-
-        def replace(connection: sqlite3.Connection) -> None:
-            stale = {tables.find(connection, path) for path in (*removed, *latest)}
-            # FTS5 writes out its buffer whenever ids go backwards.
-            for page_id in sorted(filter(None, stale)):
-                tables.delete(connection, self._tokenizer, page_id)
-            for page, stamp in latest.values():
-                tables.insert(connection, self._tokenizer, page, stamp)
-
-        self._database.write(replace)
-
-    def page(self, path: str) -> Page | None:
-        def load(connection: sqlite3.Connection) -> Page | None:
-            page_id = tables.find(connection, path)
-            return None if page_id is None else tables.load(connection, page_id)
-
-        return self._database.read(load)
-
-    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
-        phrases = self._tokenizer.phrases(query.terms, query.languages)
-        return self._database.read(
-            lambda connection: Search(connection, query, phrases, hidden).ranking(limit)
-        )
-
-    def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
-        return self._database.read(lambda connection: near_spellings(connection, query, paths))
-
-    def release(self) -> None:
-        self._database.release()
-
-    def close(self) -> None:
-        self._database.close()

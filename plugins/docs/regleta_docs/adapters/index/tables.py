@@ -2,21 +2,23 @@
 
 import threading
 import unicodedata
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from sqlite3 import Connection, OperationalError
 
 import Stemmer  # type: ignore[import-not-found]
 
-from regleta_docs.domain.pages import Page, Section
-from regleta_docs.domain.queries import LANGUAGES, Term, fold, grams, is_unspaced, one_line, words
+from regleta.text import fold
+from regleta_docs.domain.pages import Page, Section, one_line
+from regleta_docs.domain.queries import LANGUAGES, Term, grams, is_unspaced, words
 
-VERSION = f"Snowball {Stemmer.version()}, Unicode {unicodedata.unidata_version}"
-
-# Raise the number with any change to the tables or to how text becomes tokens.
-FORMAT = f"1, {VERSION}"
+# Raise it with any change to the tables, or to how folded text becomes tokens.
+_REVISION = 1
+# Every alphabet, punctuation and kana.
+_FOLDING_PROBE = range(0x80, 0x3100)
 SECTION_BITS = 24
 """A section's id is its page's id, followed by this many bits for its position."""
 _STEMS = "content='', tokenize=\"ascii tokenchars '+#'\""
@@ -88,9 +90,16 @@ def quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
+@cache
+def _format() -> str:
+    """All that stored tokens depend on. An index of another format is rebuilt."""
+    folding = zlib.crc32(fold("".join(map(chr, _FOLDING_PROBE))).encode())
+    return f"{_REVISION}, Snowball {Stemmer.version()}, Unicode {unicodedata.unidata_version}, fold {folding}"
+
+
 def is_current(connection: Connection) -> bool:
     with suppress(OperationalError):
-        return connection.execute("SELECT version FROM format").fetchall() == [(FORMAT,)]
+        return connection.execute("SELECT version FROM format").fetchall() == [(_format(),)]
     return False
 
 
@@ -101,7 +110,7 @@ def create(connection: Connection) -> None:
     for name, definition in _TABLES.items():
         connection.execute(f"DROP TABLE IF EXISTS {name}")
         connection.execute(f"CREATE {definition}")
-    connection.execute("INSERT INTO format VALUES (?)", (FORMAT,))
+    connection.execute("INSERT INTO format VALUES (?)", (_format(),))
 
 
 def find(connection: Connection, path: str) -> int | None:

@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from regleta_sql.adapters.mysql import guard
 from regleta_sql.adapters.mysql.address import parse_url
 from regleta_sql.adapters.mysql.catalogue import excess, read_schema, table_names
-from regleta_sql.adapters.mysql.guard import check_double_quotes, check_hidden, refuse_descriptions, verb
 from regleta_sql.adapters.mysql.pool import Pool
-from regleta_sql.adapters.mysql.session import Session, explained
+from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.adapters.mysql.statements import Syntax, Token, bind, only_statement, readings
 from regleta_sql.domain.errors import ReplaceCascades, SqlError
 from regleta_sql.domain.results import Collector, Executed, Limits, Params, QueryResult, RowTooLarge, collect
@@ -29,10 +28,94 @@ _ACTING_KEYS = """
 _CATALOGUE_TIMEOUT = 120
 
 
+class MysqlDatabase:
+    def __init__(self, url: str, hidden: Hidden, *, writable: bool) -> None:
+        address = parse_url(url)
+        self._name = address.database or ""
+        self._pool = Pool(address)
+        self._hidden = hidden
+        self._writable = writable
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._pool.dialect
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    async def ping(self) -> None:
+        await self._pool.ping()
+
+    async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
+        return await self._read("", guard.READS, sql, params, limits)
+
+    async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
+        if not limits.may_see_rows:
+            raise SqlError(
+                "Refused: this server reads rows while it plans, so explain is only for those who may query."
+            )
+        return await self._read("EXPLAIN ", guard.QUERIES, sql, params, limits)
+
+    async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
+        def write(session: Session) -> Executed:
+            statement = self._checked(sql, params, session.syntax, limits, guard.check_write)
+            tokens, returned = next(readings(statement, session.syntax)), None
+            with _refusing_cascades(session, tokens, self._hidden, self._name):
+                count = session.run(statement)
+                if session.has_unread_rows:
+                    count, returned = _read_to_the_end(session, limits)
+            return Executed(count if guard.verb(tokens) in guard.WRITES else None, returned)
+
+        return await self._pool.run(write, timeout=limits.timeout, commit=self._writable)
+
+    async def schema(self) -> Schema:
+        read = partial(read_schema, hidden=self._hidden, database=self._name)
+        return await self._pool.run(read, timeout=_CATALOGUE_TIMEOUT, internal=True)
+
+    async def table_names(self) -> list[tuple[str, str]]:
+        return await self._pool.run(table_names, timeout=_CATALOGUE_TIMEOUT, internal=True)
+
+    async def excess_privileges(self, *, writable: bool) -> list[str]:
+        grants = await self._pool.run(
+            lambda session: session.fetch("SHOW GRANTS"), timeout=_CATALOGUE_TIMEOUT, internal=True
+        )
+        return list(excess((line for [line] in grants), writable=writable))
+
+    async def _read(
+        self, prefix: str, verbs: Collection[str], sql: str, params: Params, limits: Limits
+    ) -> QueryResult:
+        def read(session: Session) -> QueryResult:
+            statement = self._checked(
+                sql, params, session.syntax, limits, partial(guard.check_read, verbs=verbs)
+            )
+            session.run(prefix + statement)
+            if not session.has_unread_rows:
+                return QueryResult([], [], truncated=False)
+            return _read_what_fits(session, limits)
+
+        return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
+
+    def _checked(
+        self, sql: str, params: Params, syntax: Syntax, limits: Limits, check: Callable[[list[Token]], None]
+    ) -> str:
+        """Values are bound first, so that what is checked is what is sent."""
+        statement = only_statement(bind(sql, params, syntax), syntax)
+        for tokens in readings(statement, syntax):
+            check(tokens)
+            guard.check_double_quotes(tokens)
+            if not limits.may_see_schema:
+                guard.refuse_descriptions(tokens)
+            if self._hidden or not limits.may_see_schema:
+                guard.check_hidden(tokens, self._hidden, self._name)
+        return statement
+
+
 @contextmanager
-def keeping_children(session: Session, tokens: list[Token], hidden: Hidden, database: str) -> Iterator[None]:
-    """The caller rolls back on a refusal."""
-    if verb(tokens) != "REPLACE":
+def _refusing_cascades(
+    session: Session, tokens: list[Token], hidden: Hidden, database: str
+) -> Iterator[None]:
+    """REPLACE deletes the old row, and foreign keys act on that. The caller rolls back on a refusal."""
+    if guard.verb(tokens) != "REPLACE":
         yield
         return
     name = [token.identifier or token.keyword for token in tokens if token.keyword not in _BEFORE_THE_TABLE]
@@ -56,99 +139,6 @@ def keeping_children(session: Session, tokens: list[Token], hidden: Hidden, data
         if now < was:
             shown = "another table" if hidden.covers(child_schema, child) else child
             raise ReplaceCascades(parent, shown, "ON DUPLICATE KEY UPDATE")
-
-
-class MysqlDatabase:
-    def __init__(self, url: str, hidden: Hidden, *, writable: bool) -> None:
-        address = parse_url(url)
-        self._name = address.database or ""
-        self._pool = Pool(address)
-        self._hidden = hidden
-        self._writable = writable
-
-    @property
-    def dialect(self) -> Dialect:
-        return self._pool.dialect
-
-    async def open(self) -> None:
-        """Learns the server's version. A server that is away is for ping() to report."""
-        with suppress(SqlError):
-            await self.ping()
-
-    async def close(self) -> None:
-        await self._pool.close()
-
-    async def ping(self) -> None:
-        with explained(self._name):
-            await self._pool.ping()
-
-    async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
-        return await self._read("", guard.READS, sql, params, limits)
-
-    async def explain(self, sql: str, params: Params, limits: Limits) -> QueryResult:
-        if not limits.may_see_rows:
-            raise SqlError(
-                "Refused: this server reads rows while it plans, so explain is only for those who may query."
-            )
-        return await self._read("EXPLAIN ", guard.QUERIES, sql, params, limits)
-
-    async def execute(self, sql: str, params: Params, limits: Limits) -> Executed:
-        def write(session: Session) -> Executed:
-            statement = self._approved(sql, params, session.syntax, limits, guard.check_write)
-            tokens, returned = next(readings(statement, session.syntax)), None
-            with keeping_children(session, tokens, self._hidden, self._name):
-                count = session.run(statement)
-                if session.has_unread_rows:
-                    count, returned = _read_to_the_end(session, limits)
-            return Executed(count if guard.verb(tokens) in guard.WRITES else None, returned)
-
-        with explained(self._name):
-            return await self._pool.run(write, timeout=limits.timeout, commit=self._writable)
-
-    async def schema(self) -> Schema:
-        read = partial(read_schema, hidden=self._hidden, database=self._name)
-        with explained(self._name):
-            return await self._pool.run(read, timeout=_CATALOGUE_TIMEOUT, own=True)
-
-    async def table_names(self) -> list[tuple[str, str]]:
-        with explained(self._name):
-            return await self._pool.run(table_names, timeout=_CATALOGUE_TIMEOUT, own=True)
-
-    async def excess_privileges(self, *, writable: bool) -> list[str]:
-        with explained(self._name):
-            grants = await self._pool.run(
-                lambda session: session.fetch("SHOW GRANTS"), timeout=_CATALOGUE_TIMEOUT, own=True
-            )
-        return list(excess((line for [line] in grants), writable=writable))
-
-    async def _read(
-        self, prefix: str, verbs: Collection[str], sql: str, params: Params, limits: Limits
-    ) -> QueryResult:
-        def read(session: Session) -> QueryResult:
-            statement = self._approved(
-                sql, params, session.syntax, limits, partial(guard.check_read, verbs=verbs)
-            )
-            session.run(prefix + statement)
-            if not session.has_unread_rows:
-                return QueryResult([], [], truncated=False)
-            return _read_what_fits(session, limits)
-
-        with explained(self._name):
-            return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
-
-    def _approved(
-        self, sql: str, params: Params, syntax: Syntax, limits: Limits, check: Callable[[list[Token]], None]
-    ) -> str:
-        """Values are bound first, so that what is checked is what is sent."""
-        statement = only_statement(bind(sql, params, syntax), syntax)
-        for tokens in readings(statement, syntax):
-            check(tokens)
-            check_double_quotes(tokens)
-            if not limits.may_see_schema:
-                refuse_descriptions(tokens)
-            if self._hidden or not limits.may_see_schema:
-                check_hidden(tokens, self._hidden, self._name)
-        return statement
 
 
 def _read_what_fits(session: Session, limits: Limits) -> QueryResult:

@@ -119,13 +119,18 @@ def _check_function(name: str) -> None:
 
 
 def check_double_quotes(tokens: list[Token]) -> None:
+    """Refuses text in double quotes where a column was surely meant.
+
+    Without ANSI_QUOTES the server reads `WHERE "status" <> 'keep'` as two texts, which is true of every row.
+    Double quotes are also a usual way to write text here, so `WHERE name = "Ana"` has to keep working.
+    """
     words = ["", "", *(token.keyword for token in tokens), ""]
     takes_a_column = _AGGREGATES + (_OF_A_COLUMN if verb(tokens) in ("UPDATE", "DELETE") else ())
-    for place, token in enumerate(tokens):
+    for position, token in enumerate(tokens):
         # Dates, numbers and patterns do not start like a name.
         if token.kind != "string" or token.text[0] != '"' or not token.text[1].isidentifier():
             continue
-        function, before, _, after = words[place : place + 4]
+        function, before, _, after = words[position : position + 4]
         if (
             (before in _STARTS_A_CONDITION and after in _COMPARES)
             or (before == "(" and function in takes_a_column)

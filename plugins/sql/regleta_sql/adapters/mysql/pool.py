@@ -12,7 +12,7 @@ import anyio
 from pymysql import MySQLError
 
 from regleta_sql.adapters.mysql.address import Address
-from regleta_sql.adapters.mysql.session import Session
+from regleta_sql.adapters.mysql.session import Session, explained
 from regleta_sql.adapters.slots import Slots
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.schema import Dialect
@@ -23,7 +23,7 @@ _MAX_SESSIONS = 20
 _MOST_IDLE = 10
 
 
-class _Claim:
+class _Lease:
     """A call's hold on a session, which either the call's end or its cancellation takes away, never both."""
 
     def __init__(self) -> None:
@@ -54,10 +54,10 @@ class _Claim:
 
 class Pool:
     def __init__(self, address: Address) -> None:
-        self.dialect = Dialect("mysql", "MySQL", "`")
+        self.dialect = Dialect("MySQL", "`")
         self._address = address
         self._idle: SimpleQueue[Session] = SimpleQueue()
-        self._claims: set[_Claim] = set()
+        self._leases: set[_Lease] = set()
         self._slots = Slots(_MAX_SESSIONS)
         self._workers = ThreadPoolExecutor(_MAX_SESSIONS, "regleta-mysql")
         # Apart, so that a KILL, a health check or the schema never waits behind slow queries.
@@ -70,49 +70,51 @@ class Pool:
         timeout: float,
         max_rows: int | None = None,
         commit: bool = False,
-        own: bool = False,
+        internal: bool = False,
     ) -> T:
         """`work` runs in one transaction, which is read-only unless it is to be committed.
 
-        The mount's `own` work serves all callers, and takes no slot.
+        The mount's `internal` work serves all callers, and takes no slot.
         """
-        claim = _Claim()
+        lease = _Lease()
 
         def transact() -> T:
             session = self._take(
                 lambda fresh: fresh.begin(writable=commit, timeout=timeout, max_rows=max_rows)
             )
             try:
-                claim.hold(session)
+                lease.hold(session)
                 result = work(session)
                 if commit:
-                    claim.check()
+                    lease.check()
                     session.run("COMMIT")
                 return result
             finally:
-                self._give_back(session, reusable=claim.release())
+                self._release(session, reusable=lease.release())
 
         async def in_thread() -> T:
-            return await asyncio.wrap_future((self._control if own else self._workers).submit(transact))
+            return await asyncio.wrap_future((self._control if internal else self._workers).submit(transact))
 
-        self._claims.add(claim)
+        self._leases.add(lease)
         try:
-            return await (in_thread() if own else self._slots.run_to_the_end(in_thread))
+            with explained(self._address.database):
+                return await (in_thread() if internal else self._slots.run_shielded(in_thread))
         finally:
-            self._stop(claim)
+            self._stop(lease)
 
     async def ping(self) -> None:
-        await asyncio.wrap_future(self._control.submit(lambda: self._connect().close()))
+        with explained(self._address.database):
+            await asyncio.wrap_future(self._control.submit(lambda: self._connect().close()))
 
     async def close(self) -> None:
-        for claim in list(self._claims):
-            self._stop(claim)
+        for lease in list(self._leases):
+            self._stop(lease)
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self._shut_down)
 
-    def _stop(self, claim: _Claim) -> None:
-        self._claims.discard(claim)
-        if session := claim.cancel():
+    def _stop(self, lease: _Lease) -> None:
+        self._leases.discard(lease)
+        if session := lease.cancel():
             self._control.submit(session.kill)
 
     def _connect(self) -> Session:
@@ -136,7 +138,7 @@ class Pool:
             else:
                 return session
 
-    def _give_back(self, session: Session, *, reusable: bool) -> None:
+    def _release(self, session: Session, *, reusable: bool) -> None:
         if session.has_unread_rows:
             # The protocol has no way to decline the remaining rows.
             session.kill()

@@ -19,7 +19,7 @@ from regleta_sql.domain.schema import Dialect
 
 _BINARY_CHARSET = 63
 
-_PATIENCE = 5
+_REPLY_SECONDS = 5
 """Seconds to wait for a server that owes a prompt answer."""
 _COM_RESET_CONNECTION = 0x1F
 _IDENTITY = "CONCAT(@@hostname, ':', @@port)"
@@ -28,29 +28,6 @@ _LONGEST_TIMEOUT = 2_000_000
 _MISSING_TABLE = re.compile(r"Table '(.*)' doesn't exist", re.DOTALL)
 _MISSING_COLUMN = re.compile(r"Unknown column '(.*)' in '", re.DOTALL)
 _READ_ONLY_TRANSACTION = 1792
-
-
-def decoder(type_code: int, charset: int, flags: int) -> Callable[[bytes], object]:
-    match type_code:
-        case FIELD_TYPE.TINY | FIELD_TYPE.SHORT | FIELD_TYPE.INT24 | FIELD_TYPE.LONG | FIELD_TYPE.LONGLONG:
-            return int
-        case FIELD_TYPE.YEAR:
-            return int
-        case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
-            return float
-        case FIELD_TYPE.DECIMAL | FIELD_TYPE.NEWDECIMAL:
-            return lambda raw: Decimal(raw.decode())
-        case FIELD_TYPE.BIT if flags & FLAG.BINARY:
-            # MariaDB sends a computed BIT, such as MAX(b), in digits, unless a window function computed it.
-            return lambda raw: int(raw) if raw.isdigit() else int.from_bytes(raw)
-        case FIELD_TYPE.BIT:
-            return int.from_bytes
-        case FIELD_TYPE.DATETIME | FIELD_TYPE.TIMESTAMP:
-            return lambda raw: raw.decode().replace(" ", "T")
-        case FIELD_TYPE.DATE | FIELD_TYPE.NEWDATE | FIELD_TYPE.TIME | FIELD_TYPE.JSON:
-            return as_text
-        case _:
-            return bytes if charset == _BINARY_CHARSET else as_text
 
 
 class _Connection(Connection):
@@ -71,9 +48,9 @@ class _Connection(Connection):
             autocommit=None,
             # The driver's default flags also leave several statements in one request off.
             local_infile=False,
-            connect_timeout=_PATIENCE,
-            read_timeout=_PATIENCE,
-            write_timeout=_PATIENCE,
+            connect_timeout=_REPLY_SECONDS,
+            read_timeout=_REPLY_SECONDS,
+            write_timeout=_REPLY_SECONDS,
             program_name="regleta",
         )
 
@@ -98,7 +75,7 @@ class Session:
         version: str = self._connection.get_server_info().removeprefix("5.5.5-")
         self.is_mariadb = "MariaDB" in version
         product = "MariaDB" if self.is_mariadb else "MySQL"
-        self.dialect = Dialect("mysql", f"{product} {'.'.join(version.split('.')[:2])}", "`")
+        self.dialect = Dialect(f"{product} {'.'.join(version.split('.')[:2])}", "`")
 
     def begin(self, *, writable: bool, timeout: float, max_rows: int | None) -> None:
         timeout = min(timeout, _LONGEST_TIMEOUT)
@@ -116,7 +93,7 @@ class Session:
             # On the session, because a statement that commits implicitly would leave a read-only transaction.
             self.run("SET SESSION TRANSACTION READ ONLY")
         self.run("START TRANSACTION")
-        self._connection._read_timeout = timeout + _PATIENCE
+        self._connection._read_timeout = timeout + _REPLY_SECONDS
 
     def run(self, sql: str) -> int:
         """Sends a statement and gives the number of rows that it changed. Its own rows wait in `rows()`."""
@@ -127,7 +104,7 @@ class Session:
 
     def rows(self) -> Iterator[list[Any]]:
         result = self._connection._result
-        decoders = [decoder(field.type_code, field.charsetnr, field.flags) for field in result.fields]
+        decoders = [_decoder(field.type_code, field.charsetnr, field.flags) for field in result.fields]
         for row in iter(result._read_rowdata_packet_unbuffered, None):
             yield [None if raw is None else decode(raw) for decode, raw in zip(decoders, row, strict=True)]
 
@@ -142,7 +119,7 @@ class Session:
 
     def reset(self) -> None:
         """Rolls back, and drops the variables, settings and locks that a stored function may have left."""
-        self._connection._read_timeout = _PATIENCE
+        self._connection._read_timeout = _REPLY_SECONDS
         self._connection._execute_command(_COM_RESET_CONNECTION, b"")
         self._connection._read_ok_packet()
 
@@ -167,13 +144,38 @@ class Session:
         self._connection.close()
 
 
+def _decoder(type_code: int, charset: int, flags: int) -> Callable[[bytes], object]:
+    """Dates stay text, since Python has no `0000-00-00`."""
+    match type_code:
+        case FIELD_TYPE.TINY | FIELD_TYPE.SHORT | FIELD_TYPE.INT24 | FIELD_TYPE.LONG | FIELD_TYPE.LONGLONG:
+            return int
+        case FIELD_TYPE.YEAR:
+            return int
+        case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
+            return float
+        case FIELD_TYPE.DECIMAL | FIELD_TYPE.NEWDECIMAL:
+            return lambda raw: Decimal(raw.decode())
+        case FIELD_TYPE.BIT if flags & FLAG.BINARY:
+            # MariaDB sends a computed BIT, such as MAX(b), in digits, unless a window function computed it.
+            return lambda raw: int(raw) if raw.isdigit() else int.from_bytes(raw)
+        case FIELD_TYPE.BIT:
+            return int.from_bytes
+        case FIELD_TYPE.DATETIME | FIELD_TYPE.TIMESTAMP:
+            return lambda raw: raw.decode().replace(" ", "T")
+        case FIELD_TYPE.DATE | FIELD_TYPE.NEWDATE | FIELD_TYPE.TIME | FIELD_TYPE.JSON:
+            return as_text
+        case _:
+            return bytes if charset == _BINARY_CHARSET else as_text
+
+
 @contextmanager
-def explained(database: str) -> Iterator[None]:
+def explained(database: str | None) -> Iterator[None]:
+    """Words the driver's failures so that a model, or whoever set the url, can act on them."""
     try:
         yield
     except MySQLError as error:
         code, message = error.args if len(error.args) == 2 else (0, str(error))
-        raise _failure(code, message, database) from None
+        raise _failure(code, message, database or "") from None
 
 
 def _failure(code: int, message: str, database: str) -> SqlError:

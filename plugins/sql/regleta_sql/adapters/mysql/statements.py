@@ -130,6 +130,7 @@ def _enclosed(opening: str, closing: str, backslash_escapes: bool = False) -> st
 
 
 def bind(sql: str, params: Params, syntax: Syntax) -> str:
+    """Puts `params` in place of `:name`, as literals: the driver has no other way to send a value."""
     if not params:
         return sql
     pieces, start = [], 0

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from regleta_sql.adapters.postgres.hiding import hidden_tables
 from regleta_sql.adapters.postgres.session import Session
+from regleta_sql.domain.names import listed
 from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Table
 
 _KINDS: dict[str, Literal["view", "materialized view"]] = {"v": "view", "m": "materialized view"}
@@ -148,12 +149,8 @@ async def excess_privileges(session: Session, hidden: Hidden, *, writable: bool)
         findings["can write to"] = [name for _, name, _, writes in tables if writes]
         findings["can create objects in"] = [name for (name,) in await session.rows(_SCHEMAS)]
     return [
-        f"The database role {role} {verb} {_some(names)}. This mount does not need that: revoke it."
+        f"The database role {role} {verb} {listed(names, _NAMES_SHOWN)}. "
+        "This mount does not need that: revoke it."
         for verb, names in findings.items()
         if names
     ]
-
-
-def _some(names: list[str]) -> str:
-    others = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {others} more" if others > 0 else "")

@@ -1,6 +1,5 @@
 """The Database port on PostgreSQL."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio
@@ -9,7 +8,7 @@ from psycopg.pq.abc import PGresult
 from regleta_sql.adapters.postgres import hiding
 from regleta_sql.adapters.postgres.catalogue import excess_privileges, read_tables
 from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES, READ_ONLY, Guard
-from regleta_sql.adapters.postgres.pool import Pool, connection_string, explain
+from regleta_sql.adapters.postgres.pool import Pool, explain
 from regleta_sql.adapters.postgres.session import ServerError, Session
 from regleta_sql.adapters.postgres.statements import Statement
 from regleta_sql.adapters.postgres.values import Type, parameter_type
@@ -44,24 +43,17 @@ class _Prepared:
 
 class PostgresDatabase:
     def __init__(self, url: str, hidden: Hidden, *, writable: bool) -> None:
-        self.dialect = Dialect("postgres", "PostgreSQL")
-        self._url = url
+        self.dialect = Dialect("PostgreSQL")
         self._hidden = hidden
         self._guard = Guard(hiding=bool(hidden), writable=writable)
         self._pool = Pool(url)
-
-    async def open(self) -> None:
-        connection_string(self._url)
-        # A server that is away may come back, and until then ping() says what is wrong.
-        with suppress(SqlError):
-            await self.ping()
 
     async def close(self) -> None:
         self._pool.close()
 
     async def ping(self) -> None:
-        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
-            self.dialect = Dialect("postgres", f"PostgreSQL {session.version}")
+        async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
+            self.dialect = Dialect(f"PostgreSQL {session.version}")
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read(await anyio.to_thread.run_sync(self._guard.reading, sql, params), limits)
@@ -79,15 +71,15 @@ class PostgresDatabase:
         return Executed(sum(counts) if counts else None, outcomes[-1].returned)
 
     async def schema(self) -> Schema:
-        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
+        async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
             return Schema(self.dialect, await read_tables(session, self._hidden))
 
     async def table_names(self) -> list[tuple[str, str]]:
-        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
+        async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
             return await hiding.table_names(session)
 
     async def excess_privileges(self, *, writable: bool) -> list[str]:
-        async with self._pool.own_transaction(_CATALOGUE_SECONDS) as session:
+        async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
             return await excess_privileges(session, self._hidden, writable=writable)
 
     async def _read(self, statement: Statement, limits: Limits) -> QueryResult:

@@ -1,13 +1,14 @@
 """Pooled connections, each call's transaction, and the errors that end one."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import make_conninfo
 
+from regleta import RegletaError
+from regleta.postgres import connection_options
 from regleta_sql.adapters.postgres.guard import READ_ONLY
 from regleta_sql.adapters.postgres.session import ServerError, Session
 from regleta_sql.adapters.postgres.statements import Statement, dotted_name
@@ -15,10 +16,6 @@ from regleta_sql.adapters.slots import Slots
 from regleta_sql.domain.errors import SqlError, UnknownName, echoed
 
 _DEFAULTS = {"connect_timeout": "5", "application_name": "regleta", "client_encoding": "UTF8"}
-_MALFORMED = (
-    "url is not a PostgreSQL URL. Write postgresql://user:password@host:5432/database, with only libpq's "
-    "options after '?', and percent-encode any / ? % or space in the password."
-)
 
 _UNDEFINED_TABLE, _UNDEFINED_COLUMN, _READ_ONLY_TRANSACTION = "42P01", "42703", "25006"
 _CAST = "Give the placeholder a type, as in :name::text."
@@ -33,43 +30,17 @@ _MOST_IDLE = 10
 _STALE_SECONDS = 3
 
 
-def connection_string(url: str) -> str:
-    authority, rest = re.split(r"(?=[/?])|\Z", url.strip().partition("://")[2], maxsplit=1)
-    # libpq ends the password at its first @, and would quote the remainder as a host that it cannot find.
-    authority = authority.replace("@", "%40", max(authority.count("@") - 1, 0))
-    try:
-        options = conninfo_to_dict(f"postgresql://{authority}{rest}")
-    except (psycopg.Error, UnicodeError):
-        raise SqlError(_MALFORMED) from None
-    if "@" in rest.partition("?")[0] or not re.fullmatch(r"[0-9,]*", str(options.get("port", ""))):
-        raise SqlError(_MALFORMED)
-    return make_conninfo("", **(_DEFAULTS | options))
-
-
-def explain(error: ServerError, statement: Statement | None = None) -> SqlError:
-    """Goes by codes and positions, because the server's wording follows its language."""
-    if error.code == _READ_ONLY_TRANSACTION:
-        return SqlError(f"{READ_ONLY} PostgreSQL says: {error}.")
-    advice = _ADVICE.get(error.code, "")
-    if statement and error.position:
-        start = error.position - 1
-        name = dotted_name(statement.tokens, start)
-        if name and error.code == _UNDEFINED_COLUMN:
-            return UnknownName("column", name)
-        # The other routine reports an alias that FROM does not define, and its own words say that best.
-        if name and error.code == _UNDEFINED_TABLE and error.routine != "errorMissingRTE":
-            return UnknownName("table", name)
-        if statement.sql[start : start + 1] == ":":
-            advice = "If this is a placeholder, give its value in params."
-        elif not advice and (there := statement.sql[start : start + 60]):
-            advice = f"See the SQL from: {there}"
-    parts = (f"{str(error).strip().removesuffix('.')}.", error.detail, error.hint, advice)
-    return SqlError(" ".join(echoed(part) for part in parts if part))
-
-
 class Pool:
+    """Connects when a call needs to, so that the call learns at once why the server is unavailable.
+
+    psycopg_pool connects in the background: a wrong password reaches its caller as a timeout with no cause.
+    """
+
     def __init__(self, url: str) -> None:
-        self._url = url
+        try:
+            self._options = make_conninfo("", **(_DEFAULTS | connection_options(url)))
+        except RegletaError as error:
+            raise SqlError(str(error)) from None
         self._idle: list[Session] = []
         self._slots = Slots(MAX_CONNECTIONS)
         self._closed = False
@@ -77,11 +48,11 @@ class Pool:
     @asynccontextmanager
     async def transaction(self, timeout: float, *, writing: bool = False) -> AsyncIterator[Session]:
         """A clean session in a transaction, which is rolled back unless the caller commits it."""
-        async with self._slots.held(), self.own_transaction(timeout, writing=writing) as session:
+        async with self._slots.held(), self.internal_transaction(timeout, writing=writing) as session:
             yield session
 
     @asynccontextmanager
-    async def own_transaction(self, timeout: float, *, writing: bool = False) -> AsyncIterator[Session]:
+    async def internal_transaction(self, timeout: float, *, writing: bool = False) -> AsyncIterator[Session]:
         """Takes no slot: the health check and the schema serve all callers, and wait for none of them."""
         try:
             session = await self._reuse(timeout, writing) or await self._connect(timeout, writing)
@@ -117,9 +88,8 @@ class Pool:
             return None
 
     async def _connect(self, timeout: float, writing: bool) -> Session:
-        options = connection_string(self._url)
         connection = await anyio.to_thread.run_sync(
-            lambda: psycopg.connect(options, autocommit=True), abandon_on_cancel=True
+            lambda: psycopg.connect(self._options, autocommit=True), abandon_on_cancel=True
         )
         return await _begin(Session(connection), timeout, writing)
 
@@ -135,3 +105,24 @@ async def _begin(session: Session, timeout: float, writing: bool) -> Session:
         session.close()
         raise
     return session
+
+
+def explain(error: ServerError, statement: Statement | None = None) -> SqlError:
+    """Worded for a model to act on. It goes by codes, because the server's wording follows its language."""
+    if error.code == _READ_ONLY_TRANSACTION:
+        return SqlError(f"{READ_ONLY} PostgreSQL says: {error}.")
+    advice = _ADVICE.get(error.code, "")
+    if statement and error.position:
+        start = error.position - 1
+        name = dotted_name(statement.tokens, start)
+        if name and error.code == _UNDEFINED_COLUMN:
+            return UnknownName("column", name)
+        # The other routine reports an alias that FROM does not define, and its own words say that best.
+        if name and error.code == _UNDEFINED_TABLE and error.routine != "errorMissingRTE":
+            return UnknownName("table", name)
+        if statement.sql[start : start + 1] == ":":
+            advice = "If this is a placeholder, give its value in params."
+        elif not advice and (there := statement.sql[start : start + 60]):
+            advice = f"See the SQL from: {there}"
+    parts = (f"{str(error).strip().removesuffix('.')}.", error.detail, error.hint, advice)
+    return SqlError(" ".join(echoed(part) for part in parts if part))

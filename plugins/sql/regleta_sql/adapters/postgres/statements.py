@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -71,7 +71,59 @@ class Token(NamedTuple):
         return self.text[1:-1].replace("''", "'") if self.text.startswith("'") else None
 
 
-def scan(sql: str) -> Iterator[Token]:
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    tokens: list[Token]
+    values: list[object]
+    """For $1, $2 and so on."""
+
+    @property
+    def verb(self) -> str:
+        return next((token.bare for token in self.tokens if token.bare != "("), "")
+
+    def after(self, prefix: str) -> "Statement":
+        return Statement(prefix + self.sql, _significant(prefix + self.sql), self.values)
+
+
+def split(sql: str, params: Params) -> list[Statement]:
+    scanned = list(islice(_scan(sql), MAX_TOKENS + 1))
+    if len(scanned) > MAX_TOKENS:
+        raise SqlError(f"The SQL has over {MAX_TOKENS:,} words and symbols. Send a long list in params.")
+    statements: list[Statement] = []
+    for is_separator, run in groupby(scanned, lambda token: token.bare == ";"):
+        tokens = list(run)
+        if not is_separator and any(token.kind != "comment" for token in tokens):
+            statements.append(_bind(sql[tokens[0].start : tokens[-1].end], params))
+        if len(statements) > MAX_STATEMENTS:
+            raise SqlError(f"There are too many statements. The limit is {MAX_STATEMENTS:,}.")
+    if not statements:
+        raise SqlError("The SQL is empty. Send a statement.")
+    return statements
+
+
+def _bind(sql: str, params: Params) -> Statement:
+    if not params:
+        return Statement(sql, _significant(sql), [])
+    numbers: dict[str, int] = {}
+
+    def numbered(found: re.Match[str]) -> str:
+        if found[1] not in params:
+            raise SqlError(f"params has no value for :{found[1][:100]}. Give it there, with no colon.")
+        return f"${numbers.setdefault(found[1], len(numbers) + 1)}"
+
+    pieces, position = [], 0
+    # Strings, quoted names and comments hold no placeholders.
+    for token in _scan(sql):
+        if not token.bare:
+            pieces += [_PLACEHOLDER.sub(numbered, sql[position : token.start]), token.text]
+            position = token.end
+    sql = "".join(pieces) + _PLACEHOLDER.sub(numbered, sql[position:])
+    return Statement(sql, _significant(sql), [params[name] for name in numbers])
+
+
+def _scan(sql: str) -> Iterator[Token]:
+    """Cuts where PostgreSQL does, given that standard_conforming_strings is on."""
     position = 0
     while found := _TOKEN.search(sql, position):
         kind, position = str(found.lastgroup), found.end()
@@ -83,9 +135,9 @@ def scan(sql: str) -> Iterator[Token]:
         yield Token(kind, sql[found.start() : position], found.start())
 
 
-def significant(sql: str) -> list[Token]:
+def _significant(sql: str) -> list[Token]:
     tokens: list[Token] = []
-    for token in scan(sql):
+    for token in _scan(sql):
         if token.bare == "uescape" and tokens and tokens[-1].text.lower().startswith('u&"'):
             raise SqlError("Refused: UESCAPE after a name. Write the name with backslash escapes, or none.")
         if token.kind != "comment":
@@ -118,65 +170,3 @@ def _comment_end(sql: str, start: int) -> int:
 def _unescape(escape: re.Match[str]) -> str:
     digits = escape[1] or escape[2]
     return chr(int(digits, 16)) if digits else "\\"
-
-
-def replace_placeholders(
-    sql: str, opaque: Iterable[tuple[int, int]], params: Mapping[str, object], marker: Callable[[str], str]
-) -> str:
-    """`sql` with `marker(name)` for each placeholder.
-
-    `opaque` gives the start and end of each string, quoted name and comment, in order.
-    """
-
-    def replace(found: re.Match[str]) -> str:
-        if found[1] not in params:
-            raise SqlError(f"params has no value for :{found[1][:100]}. Give it there, with no colon.")
-        return marker(found[1])
-
-    pieces, position = [], 0
-    for start, end in opaque:
-        pieces += [_PLACEHOLDER.sub(replace, sql[position:start]), sql[start:end]]
-        position = end
-    return "".join(pieces) + _PLACEHOLDER.sub(replace, sql[position:])
-
-
-@dataclass(frozen=True)
-class Statement:
-    sql: str
-    tokens: list[Token]
-    values: list[object]
-    """For $1, $2 and so on."""
-
-    @property
-    def verb(self) -> str:
-        return next((token.bare for token in self.tokens if token.bare != "("), "")
-
-    def after(self, prefix: str) -> "Statement":
-        return Statement(prefix + self.sql, significant(prefix + self.sql), self.values)
-
-
-def split(sql: str, params: Params) -> list[Statement]:
-    scanned = list(islice(scan(sql), MAX_TOKENS + 1))
-    if len(scanned) > MAX_TOKENS:
-        raise SqlError(f"The SQL has over {MAX_TOKENS:,} words and symbols. Send a long list in params.")
-    statements: list[Statement] = []
-    for is_separator, run in groupby(scanned, lambda token: token.bare == ";"):
-        tokens = list(run)
-        if not is_separator and any(token.kind != "comment" for token in tokens):
-            statements.append(_bind(sql[tokens[0].start : tokens[-1].end], params))
-        if len(statements) > MAX_STATEMENTS:
-            raise SqlError(f"There are too many statements. The limit is {MAX_STATEMENTS:,}.")
-    if not statements:
-        raise SqlError("The SQL is empty. Send a statement.")
-    return statements
-
-
-def _bind(sql: str, params: Params) -> Statement:
-    if not params:
-        return Statement(sql, significant(sql), [])
-    numbers: dict[str, int] = {}
-    opaque = ((token.start, token.end) for token in scan(sql) if not token.bare)
-    sql = replace_placeholders(
-        sql, opaque, params, lambda name: f"${numbers.setdefault(name, len(numbers) + 1)}"
-    )
-    return Statement(sql, significant(sql), [params[name] for name in numbers])

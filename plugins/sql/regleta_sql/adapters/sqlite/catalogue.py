@@ -9,8 +9,9 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Literal
 
+from regleta_sql.adapters.sqlite.connection import DIALECT
 from regleta_sql.adapters.sqlite.guard import hidden_names, shadow_tables
-from regleta_sql.domain.schema import Column, Dialect, ForeignKey, Hidden, Index, Table
+from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Table
 
 _TOKEN = re.compile(
     r"""--(?P<line>[^\n]*) | /\*(?P<block>.*?)\*/ | (?:"[^"]*")+ | (?:'[^']*')+ | `[^`]*` | \[[^\]]*\]
@@ -35,31 +36,6 @@ _INDEXES = """
     WHERE list.origin != 'pk' ORDER BY list.name, part.seqno
 """
 _COUNTED_ROWS = 10_000
-_quote = Dialect("sqlite", "SQLite").quote
-
-
-def read_comments(definition: str) -> tuple[str | None, dict[int, str]]:
-    """The table's comment, and its columns' by position.
-
-    A comment belongs to what its line declares, or to the next column if it has the line to itself.
-    """
-    if "--" not in definition and "/*" not in definition:
-        return None, {}
-    found: dict[int, str] = {}
-    depth, position, between_columns, line_is_empty = 0, _TABLE, False, False
-    for token in _TOKEN.finditer(definition):
-        text = token[0]
-        if token.lastgroup:
-            owner = position + (between_columns and line_is_empty)
-            found[owner] = " ".join(f"{found.get(owner, '')} {token[token.lastgroup]}".split())
-            continue
-        line_is_empty = text == "\n"
-        depth += (text == "(") - (text == ")")
-        if depth == 1 and text in "(,":
-            between_columns = True
-        elif between_columns and not line_is_empty:
-            position, between_columns = position + 1, False
-    return found.pop(_TABLE, None), found
 
 
 def read_tables(connection: sqlite3.Connection, hidden: Hidden) -> tuple[Table, ...]:
@@ -88,14 +64,14 @@ def _table(
         if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_ERROR:
             raise
         return Table(name, kind, problem=str(error))
-    comment, comments = read_comments(definition) if stored else (None, {})
+    comment, comments = _comments(definition) if stored else (None, {})
     key = sorted((position, column) for column, *_, position in columns if position)
     return Table(
         name,
         kind,
         columns=tuple(
-            Column(column, declared, not required, default, comments.get(place))
-            for place, (column, declared, required, default, _) in enumerate(columns)
+            Column(column, declared, not required, default, comments.get(position))
+            for position, (column, declared, required, default, _) in enumerate(columns)
         ),
         primary_key=tuple(column for _, column in key),
         foreign_keys=tuple(_foreign_keys(connection, name)),
@@ -129,7 +105,7 @@ def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
     def number(sql: str, *values: str) -> int:
         return int(connection.execute(sql, values).fetchone()[0] or 0)
 
-    source = _quote(table)
+    source = DIALECT.quote(table)
     counted = number(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT {_COUNTED_ROWS})")
     if counted < _COUNTED_ROWS:
         return counted
@@ -144,3 +120,28 @@ def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
         if span < number("SELECT page_count * page_size / 8 FROM pragma_page_count, pragma_page_size"):
             return span
     return None
+
+
+def _comments(definition: str) -> tuple[str | None, dict[int, str]]:
+    """The table's comment, and its columns' by position.
+
+    SQLite has no COMMENT statement, but it keeps the comments that were written inside CREATE TABLE.
+    A comment belongs to what its line declares, or to the next column if it has the line to itself.
+    """
+    if "--" not in definition and "/*" not in definition:
+        return None, {}
+    found: dict[int, str] = {}
+    depth, position, between_columns, line_is_empty = 0, _TABLE, False, False
+    for token in _TOKEN.finditer(definition):
+        text = token[0]
+        if token.lastgroup:
+            owner = position + (between_columns and line_is_empty)
+            found[owner] = " ".join(f"{found.get(owner, '')} {token[token.lastgroup]}".split())
+            continue
+        line_is_empty = text == "\n"
+        depth += (text == "(") - (text == ")")
+        if depth == 1 and text in "(,":
+            between_columns = True
+        elif between_columns and not line_is_empty:
+            position, between_columns = position + 1, False
+    return found.pop(_TABLE, None), found

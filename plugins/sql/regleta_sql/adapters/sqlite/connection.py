@@ -1,4 +1,8 @@
-"""The connection that each call opens to a SQLite database, its cancellation and its errors."""
+"""The connection that each call opens to a SQLite database, its cancellation and its errors.
+
+A connection for each call is cheap, leaves nothing for the next call to find, holds no lock between calls,
+and follows a file that another program has replaced.
+"""
 
 import re
 import sqlite3
@@ -10,8 +14,10 @@ from typing import TypeVar
 
 from regleta_sql.domain.errors import SqlError, UnknownName, echoed
 from regleta_sql.domain.results import as_text
+from regleta_sql.domain.schema import Dialect
 
 MAX_VALUE_BYTES = 64_000_000
+DIALECT = Dialect(f"SQLite {sqlite3.sqlite_version}")
 
 # Each check takes the GIL, so frequent ones would slow both the query and the event loop.
 _STEPS_BETWEEN_CHECKS = 100_000
@@ -37,23 +43,25 @@ T = TypeVar("T")
 _LOCK_WAIT_SECONDS = 5
 
 
-class Brake:
+class Cancellation:
+    """Stops, from the event loop, a statement that runs in a worker thread."""
+
     def __init__(self) -> None:
-        self.pulled = False
+        self.requested = False
         self._stop: Callable[[], None] | None = None
         # Interrupting a connection while it closes would touch freed memory.
         self._lock = threading.Lock()
 
-    def fitted(self, connection: sqlite3.Connection) -> AbstractContextManager[None]:
+    def interrupting(self, connection: sqlite3.Connection) -> AbstractContextManager[None]:
         """`interrupt` acts at once but is lost before the statement starts; a progress handler is not."""
-        connection.set_progress_handler(lambda: self.pulled, _STEPS_BETWEEN_CHECKS)
+        connection.set_progress_handler(lambda: self.requested, _STEPS_BETWEEN_CHECKS)
         return self.calling(connection.interrupt)
 
     @contextmanager
     def calling(self, stop: Callable[[], None]) -> Iterator[None]:
         with self._lock:
             self._stop = stop
-            if self.pulled:
+            if self.requested:
                 stop()
         try:
             yield
@@ -61,15 +69,51 @@ class Brake:
             with self._lock:
                 self._stop = None
 
-    def pull(self) -> None:
+    def request(self) -> None:
         with self._lock:
-            self.pulled = True
+            self.requested = True
             if self._stop:
                 self._stop()
 
 
+Work = Callable[[sqlite3.Connection, Cancellation], T]
+
+
+@dataclass(frozen=True)
+class Source:
+    uri: str = "file::memory:"
+    script: str = ""
+    """Builds a database in memory for each call, so it has to be small."""
+
+    def run(self, work: Work[T], cancellation: Cancellation, *, writing: bool = False) -> T:
+        with (
+            translated(),
+            closing(self._connect(_LOCK_WAIT_SECONDS, writing=writing)) as connection,
+            cancellation.interrupting(connection),
+        ):
+            connection.text_factory = as_text
+            return work(connection, cancellation)
+
+    def touch(self) -> None:
+        try:
+            with closing(self._connect(0, writing=False)) as connection:
+                connection.execute("PRAGMA schema_version")
+        except sqlite3.Error as error:
+            # A writer's lock passes, and must not leave the mount failed.
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+
+    def _connect(self, lock_wait: float, *, writing: bool) -> sqlite3.Connection:
+        uri = f"{self.uri}?mode={'rw' if writing or self.script else 'ro'}"
+        connection = sqlite3.connect(uri, lock_wait, uri=True, isolation_level=None)
+        if self.script:
+            connection.executescript(self.script)
+        return connection
+
+
 @contextmanager
 def translated() -> Iterator[None]:
+    """Words the driver's errors so that a model can correct its query."""
     try:
         yield
     except sqlite3.Error as error:
@@ -87,38 +131,3 @@ def _with_advice(error: sqlite3.Error) -> str:
     advice = next((advice for start, advice in _ADVICE.items() if cause.startswith(start)), "")
     # SQLite quotes the token that it stumbled on, which may be the whole statement.
     return f"{echoed(cause)}. {advice}".rstrip()
-
-
-Work = Callable[[sqlite3.Connection, Brake], T]
-
-
-@dataclass(frozen=True)
-class Source:
-    uri: str = "file::memory:"
-    script: str = ""
-    """Builds a database in memory for each call, so it has to be small."""
-
-    def run(self, work: Work[T], brake: Brake, *, writing: bool = False) -> T:
-        with (
-            translated(),
-            closing(self._connect(_LOCK_WAIT_SECONDS, writing=writing)) as connection,
-            brake.fitted(connection),
-        ):
-            connection.text_factory = as_text
-            return work(connection, brake)
-
-    def touch(self) -> None:
-        try:
-            with closing(self._connect(0, writing=False)) as connection:
-                connection.execute("PRAGMA schema_version")
-        except sqlite3.Error as error:
-            # A writer's lock passes, and must not leave the mount failed.
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                raise
-
-    def _connect(self, lock_wait: float, *, writing: bool) -> sqlite3.Connection:
-        uri = f"{self.uri}?mode={'rw' if writing or self.script else 'ro'}"
-        connection = sqlite3.connect(uri, lock_wait, uri=True, isolation_level=None)
-        if self.script:
-            connection.executescript(self.script)
-        return connection

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from regleta_sql.adapters.sqlite.connection import NO_COLUMN
+from regleta_sql.adapters.sqlite.connection import DIALECT, NO_COLUMN
 from regleta_sql.adapters.sqlite.guard import Guard
 from regleta_sql.domain.errors import ReplaceCascades, SqlError, UnknownName
 from regleta_sql.domain.schema import Dialect
@@ -15,7 +15,7 @@ _QUOTED = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _ADVICE = "Double quotes are for names; text takes single quotes."
-_backticked = Dialect("sqlite", "SQLite", "`").quote
+_backticked = Dialect("SQLite", "`").quote
 
 _ACTING_KEYS = """
     SELECT child.name, link.id, link."from"
@@ -25,7 +25,6 @@ _ACTING_KEYS = """
 """
 _DEFINITION = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
 _REPLACES = re.compile(r"\b(?:REPLACE\s+INTO|(?:OR|ON\s+CONFLICT)\s+REPLACE)\b(?!\s*\()", re.IGNORECASE)
-_quote = Dialect("sqlite", "SQLite").quote
 
 
 def unquoted(sql: str) -> str:
@@ -36,7 +35,11 @@ def unquoted(sql: str) -> str:
 def check_quoted_names(
     connection: sqlite3.Connection, guard: Guard, sql: str, values: Mapping[str, object]
 ) -> None:
-    """`guard` has seen `sql` compile already."""
+    """Refuses a name in double quotes that matches no column, which SQLite would read as text.
+
+    SQLite's switch for this would also break the views and triggers that rely on it. So a copy of `sql`,
+    which `guard` has seen compile, is compiled with its names in backticks, which are never text.
+    """
     names: set[str] = set()
 
     def requoted(token: re.Match[str]) -> str:
@@ -53,7 +56,7 @@ def check_quoted_names(
         with guard.protecting(connection):
             connection.execute(f"EXPLAIN {strict}", values).close()
         if _is_compiled_later(guard, sql):
-            with _undone(connection):
+            with _rolled_back(connection):
                 with guard.protecting(connection):
                     connection.execute(strict, values)
                 for use in _uses(connection, guard):
@@ -92,18 +95,21 @@ def _uses(connection: sqlite3.Connection, guard: Guard) -> Iterator[str]:
 
 
 @contextmanager
-def _undone(connection: sqlite3.Connection) -> Iterator[None]:
-    connection.execute("SAVEPOINT trial")
+def _rolled_back(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("SAVEPOINT dry_run")
     try:
         yield
     finally:
         if connection.in_transaction:
-            connection.execute("ROLLBACK TO trial")
+            connection.execute("ROLLBACK TO dry_run")
 
 
 @contextmanager
-def keeping_children(connection: sqlite3.Connection, guard: Guard, sql: str) -> Iterator[None]:
-    """Around a statement that `guard` has seen compile. The caller rolls back on a refusal."""
+def refusing_cascades(connection: sqlite3.Connection, guard: Guard, sql: str) -> Iterator[None]:
+    """DROP TABLE and REPLACE delete rows on their way, and foreign keys act on that as on any deletion.
+
+    Use it around a statement that `guard` has seen compile. The caller rolls back on a refusal.
+    """
     for parent in guard.subjects(sqlite3.SQLITE_DROP_TABLE):
         for (child, _), count in _referring_rows(connection, parent).items():
             if count and child != parent:
@@ -138,14 +144,14 @@ def _referring_rows(connection: sqlite3.Connection, parent: str) -> dict[tuple[s
     """By table and key, for the keys that act on a deletion."""
     conditions: dict[tuple[str, int], list[str]] = {}
     for child, key, column in connection.execute(_ACTING_KEYS, {"parent": parent}).fetchall():
-        conditions.setdefault((child, key), []).append(f"{_quote(column)} IS NOT NULL")
+        conditions.setdefault((child, key), []).append(f"{DIALECT.quote(column)} IS NOT NULL")
     return {
         (child, key): connection.execute(
-            f"SELECT count(*) FROM {_quote(child)} WHERE {' AND '.join(filled)}"
+            f"SELECT count(*) FROM {DIALECT.quote(child)} WHERE {' AND '.join(filled)}"
         ).fetchone()[0]
         for (child, key), filled in conditions.items()
     }
 
 
 def _shown(child: str, guard: Guard) -> str:
-    return "another table" if child.lower() in guard.screen.hidden else child
+    return "another table" if child.lower() in guard.hiding.hidden else child

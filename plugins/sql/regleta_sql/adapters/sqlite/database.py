@@ -11,13 +11,13 @@ import anyio
 
 from regleta_sql.adapters.slots import Slots
 from regleta_sql.adapters.sqlite.catalogue import read_tables
-from regleta_sql.adapters.sqlite.connection import Brake, Source, translated
+from regleta_sql.adapters.sqlite.connection import DIALECT, Cancellation, Source, translated
 from regleta_sql.adapters.sqlite.guard import table_names
 from regleta_sql.adapters.sqlite.process import run_in_child
 from regleta_sql.adapters.sqlite.statement import NeedsOwnProcess, Statement, trimmed
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
-from regleta_sql.domain.schema import Dialect, Hidden, Schema
+from regleta_sql.domain.schema import Hidden, Schema
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ _MAX_PROCESSES = 8
 
 
 class SqliteDatabase:
-    dialect = Dialect("sqlite", f"SQLite {sqlite3.sqlite_version}")
+    dialect = DIALECT
 
     def __init__(self, source: Source, hidden: Hidden) -> None:
         self._source = source
@@ -47,11 +47,8 @@ class SqliteDatabase:
             raise SqlError(f"Cannot read {path} as a SQLite database: {error}.") from error
         return cls(source, hidden)
 
-    async def open(self) -> None:
-        """No connection outlives a call, so there is nothing to open or close."""
-
     async def close(self) -> None:
-        pass
+        """No connection outlives a call."""
 
     async def ping(self) -> None:
         # Not on this mount's threads: a database that is busy is not down.
@@ -91,11 +88,13 @@ class SqliteDatabase:
         except NeedsOwnProcess:
             return await self._in_thread(self._processes, partial(run_in_child, self._source, statement))
 
-    async def _in_thread(self, slots: Slots, work: Callable[[Brake], T]) -> T:
-        brake = Brake()
+    async def _in_thread(self, slots: Slots, work: Callable[[Cancellation], T]) -> T:
+        cancellation = Cancellation()
         try:
-            return await slots.run_to_the_end(
-                lambda: anyio.to_thread.run_sync(work, brake, abandon_on_cancel=True, limiter=self._unlimited)
+            return await slots.run_shielded(
+                lambda: anyio.to_thread.run_sync(
+                    work, cancellation, abandon_on_cancel=True, limiter=self._unlimited
+                )
             )
         finally:
-            brake.pull()
+            cancellation.request()

@@ -83,8 +83,13 @@ def shadow_tables(connection: sqlite3.Connection) -> set[str]:
     return {name for _, name, kind, *_ in connection.execute("PRAGMA table_list") if kind == "shadow"}
 
 
-class Screen:
-    """The hidden tables and the catalogue, as they bear on one statement."""
+class HiddenTables:
+    """The hidden tables and the catalogue, as they bear on one statement.
+
+    A hidden table is refused when a statement both names and uses it. One that uses it without naming it can
+    only do so through a view, trigger or key that the database's owner made. The authorizer's own word on
+    which view is reading will not do, because a WITH clause can take a view's name.
+    """
 
     def __init__(
         self, connection: sqlite3.Connection, hidden: Hidden, sql: str, *, may_see_schema: bool
@@ -163,8 +168,8 @@ class Guard:
     Opening the file with `mode=ro` is not enough: ATTACH and VACUUM INTO would still create other files.
     """
 
-    def __init__(self, screen: Screen, *, writable: bool) -> None:
-        self.screen = screen
+    def __init__(self, hiding: HiddenTables, *, writable: bool) -> None:
+        self.hiding = hiding
         self.target = ""
         """The table that the statement itself writes to."""
         self.deletes = False
@@ -188,7 +193,7 @@ class Guard:
         try:
             yield
         except sqlite3.Error as error:
-            if refusal := self._refusal or self.screen.apparent_refusal(error):
+            if refusal := self._refusal or self.hiding.apparent_refusal(error):
                 raise refusal from error
             raise
         finally:
@@ -201,11 +206,11 @@ class Guard:
         if (
             action == sqlite3.SQLITE_PRAGMA
             and subject in _DESCRIBING_PRAGMAS
-            and self.screen.conceals(detail)
+            and self.hiding.conceals(detail)
         ):
             # The answer is then empty, as for a table that does not exist.
             return sqlite3.SQLITE_IGNORE
-        refusal = _hiding_refusal(self.screen, action, subject, detail, view)
+        refusal = _hiding_refusal(self.hiding, action, subject, detail, view)
         if not refusal and self._allows(action, subject, detail):
             self._allowed[action].add(first or "")
             if action in _WRITES and not self.target and subject != "sqlite_master":
@@ -234,14 +239,14 @@ class Guard:
 
 
 def _hiding_refusal(
-    screen: Screen, action: int, subject: str, detail: str | None, view: str | None
+    hiding: HiddenTables, action: int, subject: str, detail: str | None, view: str | None
 ) -> SqlError | None:
     if action == sqlite3.SQLITE_PRAGMA:
-        return screen.pragma_refusal(subject, detail)
-    if action in _ON_A_TABLE and detail in screen.hidden:
+        return hiding.pragma_refusal(subject, detail)
+    if action in _ON_A_TABLE and detail in hiding.hidden:
         return UnknownName("table", detail)
     # A new view or trigger is compiled only when it is used, so here a mention is enough.
-    if action in _DEFINITIONS and screen.named:
-        return screen.refusal(min(screen.named))
-    used = screen.named & {subject, (view or "").lower()}
-    return screen.refusal(min(used)) if used else None
+    if action in _DEFINITIONS and hiding.named:
+        return hiding.refusal(min(hiding.named))
+    used = hiding.named & {subject, (view or "").lower()}
+    return hiding.refusal(min(used)) if used else None

@@ -12,7 +12,7 @@ import threading
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from regleta_sql.adapters.sqlite.connection import Brake, Source
+from regleta_sql.adapters.sqlite.connection import Cancellation, Source
 from regleta_sql.adapters.sqlite.statement import Statement
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import Executed
@@ -25,7 +25,7 @@ _OUT_OF_MEMORY = (
 )
 
 
-def run_in_child(source: Source, statement: Statement, brake: Brake) -> Executed:
+def run_in_child(source: Source, statement: Statement, cancellation: Cancellation) -> Executed:
     """Blocks until the child has ended. Closing its input stops it, so it cannot outlive the gateway."""
     command = [sys.executable, "-P", "-m", __name__]
     try:
@@ -36,7 +36,7 @@ def run_in_child(source: Source, statement: Statement, brake: Brake) -> Executed
             assert child.stdout
             pickle.dump((source, replace(statement, own_process=True)), child.stdin)
             child.stdin.flush()
-            with brake.calling(child.stdin.close):
+            with cancellation.calling(child.stdin.close):
                 outcome: Executed | SqlError = pickle.load(child.stdout)
     except (OSError, EOFError, pickle.UnpicklingError) as error:
         raise SqlError(f"The process that runs large statements failed: {error}.") from error
@@ -47,12 +47,12 @@ def run_in_child(source: Source, statement: Statement, brake: Brake) -> Executed
 
 def _serve() -> None:
     source, statement = pickle.load(sys.stdin.buffer)
-    brake = Brake()
-    threading.Thread(target=_stop_with_parent, args=(brake, statement.writes), daemon=True).start()
+    cancellation = Cancellation()
+    threading.Thread(target=_stop_with_parent, args=(cancellation, statement.writes), daemon=True).start()
     _limit_memory()
     outcome: Executed | SqlError
     try:
-        outcome = source.run(statement.run, brake, writing=statement.writes)
+        outcome = source.run(statement.run, cancellation, writing=statement.writes)
     except SqlError as error:
         outcome = error
     except MemoryError:
@@ -61,12 +61,12 @@ def _serve() -> None:
         pickle.dump(outcome, parent)
 
 
-def _stop_with_parent(brake: Brake, writes: bool) -> None:
+def _stop_with_parent(cancellation: Cancellation, writes: bool) -> None:
     os.read(sys.stdin.fileno(), 1)
     if not writes:
         os._exit(0)
     # A writer that died would leave a journal, which read-only connections cannot roll back.
-    brake.pull()
+    cancellation.request()
 
 
 def _limit_memory() -> None:

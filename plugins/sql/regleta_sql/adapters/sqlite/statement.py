@@ -1,4 +1,9 @@
-"""Runs one of an agent's statements, guarded and in bounded memory, on a connection of its own."""
+"""Runs one of an agent's statements, guarded and in bounded memory, on a connection of its own.
+
+SQLite's heap limit holds for a whole process, the gateway's own store included. So a statement runs in the
+gateway only with a limit on each value that is low enough to bound their sum. One that needs more runs
+again in a process of its own, which has the heap limit.
+"""
 
 import re
 import sqlite3
@@ -7,9 +12,9 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
-from regleta_sql.adapters.sqlite.connection import MAX_VALUE_BYTES, Brake
-from regleta_sql.adapters.sqlite.data_loss import check_quoted_names, keeping_children
-from regleta_sql.adapters.sqlite.guard import Guard, Program, Screen
+from regleta_sql.adapters.sqlite.connection import MAX_VALUE_BYTES, Cancellation
+from regleta_sql.adapters.sqlite.data_loss import check_quoted_names, refusing_cascades
+from regleta_sql.adapters.sqlite.guard import Guard, HiddenTables, Program
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import Executed, Limits, Params, collect
 from regleta_sql.domain.schema import Hidden
@@ -35,20 +40,6 @@ class NeedsOwnProcess(Exception):
     """The statement has changed nothing, and may need more memory than it can have in the gateway."""
 
 
-def limit_values(connection: sqlite3.Connection, sql: str, program: Program) -> None:
-    """Each instruction leaves at most one value behind, so they share the memory equally."""
-    share = _IN_PROCESS_BYTES // max(len(program), 1)
-    called = [str(step[5]) for step in program if step[1].startswith(("Function", "PureFunc", "AggStep"))]
-    formats = sum(name.startswith(_FORMATTING) for name in called)
-    if (
-        share < _LEAST_VALUE_BYTES
-        or any(name.startswith(_UNCHECKED) for name in called)
-        or (formats and formats > len(_FORMATS_NUMBERS.findall(sql)))
-    ):
-        raise NeedsOwnProcess
-    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, share)
-
-
 @dataclass(frozen=True)
 class Statement:
     sql: str
@@ -58,7 +49,7 @@ class Statement:
     writes: bool = False
     own_process: bool = False
 
-    def run(self, connection: sqlite3.Connection, brake: Brake) -> Executed:
+    def run(self, connection: sqlite3.Connection, cancellation: Cancellation) -> Executed:
         """On any failure the connection closes with its transaction open, which rolls it back."""
         sql = trimmed(self.sql)
         # The driver would report success for text that is only comments.
@@ -73,18 +64,18 @@ class Statement:
         else:
             connection.execute("PRAGMA query_only = ON")
         values = {name: _bindable(name, value) for name, value in (self.params or {}).items()}
-        screen = Screen(connection, self.hidden, sql, may_see_schema=self.limits.may_see_schema)
-        guard = Guard(screen, writable=self.writes)
+        hiding = HiddenTables(connection, self.hidden, sql, may_see_schema=self.limits.may_see_schema)
+        guard = Guard(hiding, writable=self.writes)
         try:
             self._check(connection, guard, sql, values)
-            with keeping_children(connection, guard, sql):
+            with refusing_cascades(connection, guard, sql):
                 done = self._execute(connection, guard, sql, values)
         except sqlite3.DataError as error:
             # The driver's name for SQLITE_TOOBIG.
             if self.own_process:
                 raise
             raise NeedsOwnProcess from error
-        if self.writes and not brake.pulled:
+        if self.writes and not cancellation.requested:
             connection.execute("COMMIT")
         return done
 
@@ -99,10 +90,10 @@ class Statement:
             if listing.description[1][0] != "opcode":
                 raise SqlError("QUERY PLAN belongs after EXPLAIN.")
             program = listing.fetchall()
-        guard.screen.check_program(program)
+        guard.hiding.check_program(program)
         check_quoted_names(connection, guard, explained, values)
         if not self.own_process and explained == sql:
-            limit_values(connection, sql, program)
+            _limit_values(connection, sql, program)
 
     def _execute(
         self, connection: sqlite3.Connection, guard: Guard, sql: str, values: Mapping[str, object]
@@ -121,6 +112,20 @@ class Statement:
 def trimmed(sql: str) -> str:
     """Spare semicolons would count as further statements."""
     return _BEFORE_A_STATEMENT.sub("", sql, count=1).rstrip("; \t\r\n")
+
+
+def _limit_values(connection: sqlite3.Connection, sql: str, program: Program) -> None:
+    """Each instruction leaves at most one value behind, so they share the memory equally."""
+    share = _IN_PROCESS_BYTES // max(len(program), 1)
+    called = [str(step[5]) for step in program if step[1].startswith(("Function", "PureFunc", "AggStep"))]
+    formats = sum(name.startswith(_FORMATTING) for name in called)
+    if (
+        share < _LEAST_VALUE_BYTES
+        or any(name.startswith(_UNCHECKED) for name in called)
+        or (formats and formats > len(_FORMATS_NUMBERS.findall(sql)))
+    ):
+        raise NeedsOwnProcess
+    connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, share)
 
 
 def _bindable(name: str, value: object) -> object:
