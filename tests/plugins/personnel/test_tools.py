@@ -1,6 +1,7 @@
 """Finding people, through the gateway. Everyone here is fictional."""
 
 import json
+from importlib.util import find_spec
 
 import pytest
 from mcp import MCPError
@@ -192,20 +193,32 @@ async def test_mistakes_get_a_message_to_correct_them_by(connect):
             await read(client, "99")
 
 
+LIST_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
+
+
+def loaded(done, package):
+    """Whether a process run with `LIST_IMPORTS` imported the package, which must exist."""
+    assert find_spec(package)
+    return any(f"{line.split()[-1]}.".startswith(f"{package}.") for line in done.stderr.splitlines() if line)
+
+
 async def test_the_command_fills_one_mount_of_a_running_gateway(connect, regleta, tmp_path):
     (tmp_path / "staff.csv").write_text(STAFF, encoding="utf-8")
     config = 'plugins = ["personnel"]\n[mounts.other]\nplugin = "personnel"'
     async with connect(config) as client:
         assert "note" in await call(client, "get_employee", id="1")
-        done = regleta("personnel", "import", "staff.csv", "--mount", "personnel")
+        done = regleta("personnel", "import", "staff.csv", "--mount", "personnel", env=LIST_IMPORTS)
         assert "5 added" in done.stdout, done.stderr
+        assert loaded(done, "regleta_personnel.application.importing")
+        assert not loaded(done, "regleta_personnel.server")
         assert (await call(client, "get_employee", id="1"))["name"] == "Łukasz Sørensen"
         other = await client.call_tool("other_get_employee", {"id": "1"})
         assert "--mount other" in other.structured_content["note"]
 
 
-def test_the_sample_loads_no_store(regleta):
-    done = regleta("call", "personnel_search_employees", env={"PYTHONPROFILEIMPORTTIME": "1"})
+def test_the_sample_loads_no_store_and_no_importer(regleta):
+    done = regleta("call", "personnel_search_employees", env=LIST_IMPORTS)
     assert "fictional sample" in done.stdout
-    assert "regleta_personnel.server" in done.stderr
-    assert "regleta_personnel.adapters.store" not in done.stderr
+    assert loaded(done, "regleta_personnel.server")
+    for package in "adapters.store", "adapters.rest", "application.importing":
+        assert not loaded(done, f"regleta_personnel.{package}")
