@@ -2,14 +2,12 @@
 
 A block with `title="path"` is a file, and `title="path, continued"` adds to it.
 In a `console` block each `$` line is run, and the lines under it
-must appear in its output, in order; `...` stands for anything. An untitled `toml` block is a config, and a
-`diff` block is a patch to the template plugin.
+must appear in its output, in order; `...` stands for anything. An untitled `toml` block is a config.
 """
 
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -71,9 +69,6 @@ def test_the_examples_work(page, serve, tmp_path_factory):
         elif language == "toml":
             variables = {name: name for name in re.findall(r"\$\{(\w+)", body)}
             Settings(**expand(tomllib.loads(body), variables, page))
-        elif language == "diff":
-            shutil.copytree(PROJECT / "plugins/template", site, dirs_exist_ok=True)
-            subprocess.run([program("git"), "apply"], input=body, text=True, cwd=site, check=True)
         elif language == "console":
             for command, expected in COMMAND.findall(body):
                 run_example(command, expected, site)

@@ -11,13 +11,13 @@ import typer
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, create_model
 
+from regleta.app.gateway import Gateway
 from regleta.app.web import build_api
 from regleta.cli import build_cli
 from regleta.features.oidc.metadata import DOCUMENTS
 from regleta.hookspecs import Hooks
 from regleta.masking import Secrets
 from regleta.mounts.loading import Plugins
-from regleta.runtime.gateway import Gateway
 from regleta.settings import Settings, load_settings
 from regleta.transports.http import PATHS
 from tests.support.processes import PROJECT
@@ -25,7 +25,9 @@ from tests.support.processes import PROJECT
 PUBLIC_MODULES = {
     "regleta": "hooks.md",
     "regleta.openai": "openai.md",
-    "regleta.testing": "testing-plugins.md",
+    "regleta.postgres": "hooks.md",
+    "regleta.testing": "add-a-plugin.md",
+    "regleta.text": "hooks.md",
 }
 TABLES = {"OidcConfig": "oidc.md", "OAuthConfig": "servers.md"}
 
