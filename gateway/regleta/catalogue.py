@@ -87,8 +87,6 @@ class Section:
             template.match(own) is not None for template in self._templates
         )
 
-    offers_uri = has_uri
-
     def resource(self, own: str) -> Entry:
         """An entry for one of the mount's URIs, listed or not."""
         return Entry(Kind.RESOURCE, self, self.public_uri(own), own, self._full_name(own), {})

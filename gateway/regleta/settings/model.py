@@ -19,27 +19,27 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from regleta.naming import mount_name_problem
+from regleta.postgres import is_postgres_url
 from regleta.settings.credentials import secrets_in
 from regleta.settings.data_folder import shared_data_folder
 from regleta.settings.tables import AgentConfig, Key, MountConfig, OidcConfig
 from regleta.system import is_loopback
 
 
-def _starting_with(*schemes: str) -> AfterValidator:
-    def check(url: SecretStr) -> SecretStr:
-        text = url.get_secret_value()
-        if not text.startswith(schemes):
-            raise ValueError(f"it must start with {' or '.join(schemes)}")
-        # A driver would take a part of such a password for the host or the port, and quote it in an error.
-        if re.match(r"\w+://(?:[^/@]*@[^/?]*@|[^/:@]*:(?!\d*[/?,])[^@]*[/?#].*@)", text):
-            raise ValueError("in a password, write @ as %40, / as %2F, ? as %3F and # as %23")
-        return url
-
-    return AfterValidator(check)
+def _check_database_url(url: SecretStr) -> SecretStr:
+    if not is_postgres_url(url.get_secret_value()):
+        raise ValueError("it must start with postgresql:// or postgres://")
+    return url
 
 
-DatabaseUrl = Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
-RedisUrl = Annotated[SecretStr, _starting_with("redis://", "rediss://", "unix://")]
+def _check_redis_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    if not text.startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("it must start with redis:// or rediss:// or unix://")
+    # The driver would take a part of such a password for the host or the port, and quote it in an error.
+    if re.match(r"\w+://(?:[^/@]*@[^/?]*@|[^/:@]*:(?!\d*[/?,])[^@]*[/?#].*@)", text):
+        raise ValueError("in a password, write @ as %40, / as %2F, ? as %3F and # as %23")
+    return url
 
 
 def _split(value: object) -> object:
@@ -74,6 +74,8 @@ def _check_issuer_is_safe(oidc: OidcConfig) -> OidcConfig:
     return oidc
 
 
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
+RedisUrl = Annotated[SecretStr, AfterValidator(_check_redis_url)]
 MountName = Annotated[str, AfterValidator(_check_mount_name)]
 Host = Annotated[str, AfterValidator(_check_host)]
 Origin = Annotated[str, AfterValidator(_check_origin)]

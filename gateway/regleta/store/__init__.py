@@ -1,6 +1,7 @@
 """What happens at run time: issued keys, audit, approvals, pins and the use of rates.
 
-Each of the other modules is plain functions on a connection. `Store` runs them in a transaction.
+`audit`, `keys` and `kv` are plain functions on a connection, as are a feature's queries on its own tables.
+`Store` runs them in a transaction.
 """
 
 from regleta.store.database import Store, StoreError

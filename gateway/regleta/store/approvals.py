@@ -10,7 +10,6 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, func, select
 
 from regleta.errors import LIMITED, Conflict, NotFound, Refused, quoted
 from regleta.store import kv
-from regleta.store.paging import Paging
 from regleta.store.tables import approvals, now
 
 MOST_PENDING = 100
@@ -103,14 +102,6 @@ def get(connection: Connection, request_id: str) -> Approval:
     if row is None:
         raise NotFound(f"No request has the id {quoted(request_id)}. `regleta approvals` lists the ids.")
     return from_row(row)
-
-
-def page(connection: Connection, paging: Paging, *, pending: bool) -> tuple[list[Approval], str | None]:
-    query = SHOWN
-    if pending:
-        query = query.where(approvals.c.state == "pending", approvals.c.expires_at > now())
-    rows, cursor = paging.fetch(connection, query, approvals.c.requested_at)
-    return list(map(from_row, rows)), cursor
 
 
 def expire(connection: Connection) -> None:

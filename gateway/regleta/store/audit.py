@@ -1,31 +1,25 @@
 """Writes and prunes the audit's rows, and the running totals that spare a chart from reading them."""
 
-import json
 import math
 import operator
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, Dialect, TextClause, func, select
+from sqlalchemy import Connection, func, select
 
 from regleta.calls import Outcome
-from regleta.masking import keepable
 from regleta.store.database import copy_rows, insert_rows
-from regleta.store.paging import Paging
 from regleta.store.tables import (
     LATENCY_BINS,
-    NOT_OK,
     activity,
     audit,
     audit_writers,
-    by_code_point,
     microseconds,
     moment,
     now,
@@ -95,47 +89,6 @@ class Leftovers:
     running: dict[int | None, Entry] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class AuditRow:
-    id: int
-    time: datetime
-    agent: str
-    method: str
-    name: str
-    mount: str | None
-    outcome: Outcome
-    duration_ms: float
-    detail: str | None
-    arguments: dict[str, Any] | None
-
-
-@dataclass(frozen=True)
-class Filter:
-    agent: str | None = None
-    name: str | None = None
-    """A `*` stands for any text."""
-    mount: str | None = None
-    outcome: Outcome | None = None
-    since: datetime | None = None
-
-    def conditions(self, dialect: Dialect) -> Iterator[ColumnElement[bool] | TextClause]:
-        for column in ("agent", "mount", "outcome"):
-            if wanted := getattr(self, column):
-                yield audit.c[column] == keepable(wanted)
-        if self.outcome not in (None, "ok"):
-            yield NOT_OK  # A partial index is used only for a query that repeats its condition.
-        if self.name and "*" in self.name:
-            literal = keepable(self.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
-            name = by_code_point(audit.c.name, dialect)
-            # SQLite's LIKE ignores case as it is.
-            like = name.like if dialect.name == "sqlite" else name.ilike
-            yield like(literal.replace("*", "%"), escape="!")
-        elif self.name:
-            yield audit.c.name == keepable(self.name)
-        if self.since:
-            yield audit.c.time >= self.since
-
-
 def add(connection: Connection, entries: Sequence[Entry]) -> None:
     copy_rows(connection, audit, Entry._fields, entries)
     _add_activity(connection, entries)
@@ -181,19 +134,6 @@ def forget_writers(connection: Connection) -> None:
     before = now() - _WRITERS_KEPT_FOR
     oldest = connection.scalar(select(func.min(audit.c.time))) or before
     connection.execute(audit_writers.delete().where(audit_writers.c.time < min(before, oldest)))
-
-
-def page(connection: Connection, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
-    rows, cursor = paging.fetch(
-        connection, select(audit).where(*wanted.conditions(connection.dialect)), audit.c.time
-    )
-    parsed = (dict(row, arguments=row["arguments"] and json.loads(row["arguments"])) for row in rows)
-    return [AuditRow(**row) for row in parsed], cursor
-
-
-def json_lines(connection: Connection, wanted: Filter, paging: Paging) -> tuple[bytes, str | None]:
-    rows, cursor = page(connection, wanted, paging)
-    return b"".join(to_json(row) + b"\n" for row in rows), cursor
 
 
 def prune(connection: Connection, before: datetime) -> bool:

@@ -27,8 +27,6 @@ from regleta.store import Store, StoreError, audit
 from regleta.store.audit import ROWS_PER_TRANSACTION, Entry
 from regleta.system import open_private, try_lock
 
-__all__ = ["AuditLog", "CannotAudit", "recover", "try_lock"]
-
 SEGMENT_BYTES = 2**20
 SEGMENT_SECONDS = 60
 """A segment is replaced at that size or age, so that the journal stays small and keeps no old arguments."""

@@ -9,7 +9,6 @@ from sqlalchemy import Connection, RowMapping, bindparam, or_, select
 
 from regleta.errors import NotFound, quoted
 from regleta.store import kv
-from regleta.store.paging import Paging
 from regleta.store.tables import keys, now
 
 SHOWN = select(*(column for column in keys.c if column.name != "digest"))
@@ -62,11 +61,6 @@ def get(connection: Connection, key_id: str) -> Key:
     if row is None:
         raise NotFound(f"No key has the id {quoted(key_id)}. `regleta keys` lists the ids.")
     return from_row(row)
-
-
-def page(connection: Connection, paging: Paging) -> tuple[list[Key], str | None]:
-    rows, cursor = paging.fetch(connection, SHOWN, keys.c.created_at)
-    return [from_row(row) for row in rows], cursor
 
 
 def holders(connection: Connection) -> dict[str, Holder] | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import psycopg
 from psycopg.abc import Buffer
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.string import StrDumperUnknown
 from sqlalchemy import Connection, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from regleta.errors import ConfigError
+from regleta.errors import ConfigError, RegletaError
 from regleta.masking import keepable
+from regleta.postgres import connection_options
 from regleta.store.database import LOCK_WAIT, Access, StoreError
 
 _STATEMENT_WAIT = 10
@@ -39,17 +39,10 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         try:
-            self._parameters: dict[str, Any] = {
-                **_DEFAULTS,
-                **conninfo_to_dict(url),
-                "client_encoding": "UTF8",
-            }
-        except (psycopg.Error, UnicodeError):
-            # The driver's message quotes the part that it cannot read, which may be the password.
-            raise ConfigError(
-                "database_url is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE. "
-                "Check the names of its options, and write a % as %25 and a space as %20."
-            ) from None
+            options = connection_options(url, setting="database_url")
+        except RegletaError as error:
+            raise ConfigError(str(error)) from None
+        self._parameters: dict[str, Any] = {**_DEFAULTS, **options, "client_encoding": "UTF8"}
         self._engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,

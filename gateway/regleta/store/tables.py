@@ -66,7 +66,7 @@ revisions = Table(
     Column("number", BigInteger, nullable=False),
 )
 
-key_values = facts = Table(
+key_values = Table(
     "regleta_facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False)
 )
 

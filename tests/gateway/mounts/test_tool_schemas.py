@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from collections import Counter
 from copy import deepcopy
 from functools import reduce
@@ -11,8 +12,8 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY
 
+from regleta.features.schema_repair import repair_schema
 from regleta.mounts.listing import InvalidSchema, Kind, check_lists
-from regleta.mounts.schemas import repaired
 from regleta.openai.function import Function
 from tests.support import listing
 from tests.support.mounting import stdio_mount, when_ready
@@ -64,13 +65,13 @@ def tool(name, **properties):
 )
 def test_a_plain_fault_is_repaired_in_a_copy(given, meant):
     before = deepcopy(given)
-    assert repaired(given) == meant
+    assert repair_schema(given) == meant
     assert given == before
 
 
 @pytest.mark.parametrize("pattern", [r"^\p{L}+$", r"(?<year>\d{4})", r"[(]\)", "[^]", "[](]"])
 def test_a_pattern_of_any_dialect_passes(pattern):
-    assert repaired(schema := {"pattern": pattern}) is schema
+    assert repair_schema(schema := {"pattern": pattern}) is schema
 
 
 @pytest.mark.parametrize(
@@ -90,14 +91,31 @@ def test_a_pattern_of_any_dialect_passes(pattern):
     ],
 )
 def test_what_takes_a_guess_is_left_out_alone(definition, reason):
-    checked = check_lists({Kind.TOOL: [definition, tool("sound")]}, repaired)[Kind.TOOL]
+    checked = check_lists({Kind.TOOL: [definition, tool("sound")]}, repair_schema)[Kind.TOOL]
     assert checked.served == [tool("sound")]
     assert [reason in it.reason for it in checked.left_out] == [True], checked.left_out
 
 
-def test_the_check_agrees_with_jsonschemas_own():
-    # From the metaschemas, so that a keyword which the check has forgotten is tried too.
-    keywords = sorted({name for uri in REGISTRY for name in REGISTRY.contents(uri).get("properties", ())})
+def test_a_plain_schema_passes_without_importing_the_repair(monkeypatch):
+    monkeypatch.setitem(sys.modules, "regleta.features.schema_repair.repair", None)
+    plain = taking(a={"anyOf": [TEXT, {"$ref": "#/$defs/B"}], "default": None}) | {"$defs": {"B": WHOLE}}
+    assert repair_schema(plain) is plain
+    with pytest.raises(ImportError):
+        repair_schema(taking(a={"type": "int"}))
+
+
+# From the metaschemas, so that a keyword which the check has forgotten is tried too.
+ALL_KEYWORDS = sorted({name for uri in REGISTRY for name in REGISTRY.contents(uri).get("properties", ())})
+PLAIN_KEYWORDS = ["type", "title", "enum", "properties", "$defs", "items", "additionalProperties", "anyOf"]
+PLAIN_KEYWORDS += ["required", "minimum", "maxLength", "$ref", "default"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "drafts"),
+    [(ALL_KEYWORDS, [None, DRAFT_4, DRAFT_6, DRAFT_7, DRAFT_2019, DRAFT_2020]), (PLAIN_KEYWORDS, [None])],
+    ids=["all", "plain"],
+)
+def test_the_check_agrees_with_jsonschemas_own(keywords, drafts):
     values = [None, True, False, 0, 1, -1, 2.0, 0.5, "", "a", "a:b", "#a", "a#", "3", "int", "string", "true"]
     values += [[], {}, ["a"], ["a", "a"], ["string", "null"], [1], {"a": True}, {"a": ["b"]}, {"a": None}]
     chance, outcomes = random.Random(1), Counter()
@@ -112,10 +130,10 @@ def test_the_check_agrees_with_jsonschemas_own():
         return chance.choice([inner, [inner], {"a": inner}])
 
     for _ in range(4000):
-        draft = chance.choice([None, DRAFT_4, DRAFT_6, DRAFT_7, DRAFT_2019, DRAFT_2020])
+        draft = chance.choice(drafts)
         schema = schema_of(2) | ({"$schema": draft} if draft else {})
         try:
-            result = repaired(schema)
+            result = repair_schema(schema)
         except InvalidSchema:
             result = None
         assert (result is schema) == is_valid(schema), schema
@@ -129,7 +147,7 @@ def test_every_real_tool_stays_listed_and_only_an_invalid_one_changes(data):
     proxy = json.loads((data / "tools/mcpproxy/corpus_v2.tools.json").read_bytes())["tools"]
     schemas = [it["inputSchema"] for it in live] + [it["schema"] for it in proxy]
     tools = [{"name": str(number), "inputSchema": schema} for number, schema in enumerate(schemas)]
-    checked = check_lists({Kind.TOOL: tools}, repaired)[Kind.TOOL]
+    checked = check_lists({Kind.TOOL: tools}, repair_schema)[Kind.TOOL]
     assert len(checked.served) == 572
     assert [is_valid(it["inputSchema"]) for it in checked.originals.values()] == [False]
     assert all(is_valid(checked.served[int(name)]["inputSchema"]) for name in checked.originals)

@@ -14,13 +14,13 @@ import httpx2
 import pytest
 from pydantic import SecretStr
 
+from regleta.admin import queries
+from regleta.admin.queries import Filter, Paging
 from regleta.store import Store, StoreError, audit, journal
 from regleta.store import journal as audit_log
-from regleta.store.audit import INTERRUPTED, Entry, Filter
+from regleta.store.audit import INTERRUPTED, Entry
 from regleta.store.journal import AuditLog, CannotAudit
-from regleta.store.paging import Paging
-from regleta.store.tables import microseconds
-from regleta.times import now
+from regleta.store.tables import microseconds, now
 from tests.support.postgres import throwaway_postgres
 from tests.support.processes import eventually
 
@@ -56,7 +56,7 @@ def run(log, name):
 
 
 def stored(store):
-    rows, _ = store.read_now(audit.page, Filter(), Paging(10**6))
+    rows, _ = store.read_now(queries.audit_page, Filter(), Paging(10**6))
     return Counter((row.name, row.outcome) for row in rows)
 
 

@@ -1,5 +1,0 @@
-"""Moved to regleta.settings.sources."""
-
-from regleta.settings.sources import watch_files
-
-__all__ = ["watch_files"]
