@@ -20,9 +20,9 @@ from regleta.settings import MountConfig, Settings
 from regleta.settings.credentials import declared_secrets as declared_secrets
 from regleta.settings.credentials import (
     names_a_secret,
+    shown_arguments,
     shown_text,
 )
-from regleta.settings.credentials import shown_arguments as shown_arguments
 
 _MOST_LEFT_OUT = 1000
 _LONGEST_TEXT = 500

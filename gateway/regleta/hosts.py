@@ -1,5 +1,0 @@
-"""Moved to regleta.system."""
-
-from regleta.system import is_loopback
-
-__all__ = ["is_loopback"]
