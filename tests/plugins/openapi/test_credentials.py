@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from regleta import RegletaError
-from regleta.admin.reports import declared_secrets
+from regleta.settings.credentials import declared_secrets
 from regleta_openapi.plugin import Settings
 from tests.plugins.openapi.specs import get, parameter, refusal, tools
 
