@@ -15,7 +15,7 @@ from regleta.openai.function import Api
 from regleta.openai.items import Request
 from regleta.openai.toolbox import Json, Source, Toolbox
 
-_MOST_PAGES = 10_000
+_MAX_PAGES = 10_000
 
 BeforeCall = Callable[[Json, dict[str, Any]], Awaitable[None]]
 """Is given a tool's MCP definition and its arguments. A `RegletaError` refuses the call."""
@@ -107,7 +107,7 @@ async def _every_page(fetch: Callable[..., Awaitable[BaseModel]], field: str) ->
     found: list[Json] = []
     cursors: set[str] = set()
     params = cursor = None
-    while len(cursors) < _MOST_PAGES:
+    while len(cursors) < _MAX_PAGES:
         try:
             page = (await fetch(params=params)).model_dump(by_alias=True, exclude_none=True)
         except MCPError as error:

@@ -27,7 +27,7 @@ from regleta.openai.reading import WRAPPER, Reader
 from regleta.openai.validating import Validator
 from regleta.openai.writing import Writer
 
-_MOST_COMPARISONS = 1_000_000
+_MAX_COMPARISONS = 1_000_000
 # A server that does not enforce the strict schema lets a model slip, which counts for less than being wrong.
 _SLIP, _WRONG = 1, 1000
 
@@ -193,7 +193,7 @@ class Restorer:
     def _distance(self, form: Form, value: Any) -> int:
         """How far a value is from a form: 0 if the strict schema allows it."""
         if (form, id(value)) not in self._distances:
-            if len(self._distances) > _MOST_COMPARISONS:
+            if len(self._distances) > _MAX_COMPARISONS:
                 raise WrongArguments(
                     "There are too many to match with the tool's unions. Send fewer at once."
                 )

@@ -39,7 +39,7 @@ Json = Mapping[str, Any]
 
 _LONGEST_NAME = 64
 # No limit is known for the Responses API.
-_MOST_CHAT_TOOLS = 128
+_MAX_CHAT_TOOLS = 128
 
 
 class TooManyTools(RegletaError):
@@ -72,9 +72,9 @@ class Toolbox:
 
     def export(self, api: Api) -> tuple[list[dict[str, Any]], dict[str, str]]:
         """The definitions, and why some are not strict. It is for a worker thread."""
-        if api == "chat" and len(self.functions) > _MOST_CHAT_TOOLS:
+        if api == "chat" and len(self.functions) > _MAX_CHAT_TOOLS:
             raise TooManyTools(
-                f"There are {len(self.functions):,} tools, and Chat Completions takes {_MOST_CHAT_TOOLS}. "
+                f"There are {len(self.functions):,} tools, and Chat Completions takes {_MAX_CHAT_TOOLS}. "
                 'Set discovery = "search" for this agent, or allow it fewer tools.'
             )
         reasons = {name: function.conversion.why_not_strict for name, function in self.functions.items()}

@@ -13,19 +13,18 @@ from regleta.openai.forms import TYPES, NotStrict, Schema, as_json, is_among, jo
 Case = list[Schema]
 """Schemas that all hold at once, and whose combining keywords have been dealt with."""
 
-_MOST_STEPS = 200_000
-_MOST_CASES = 1000
+_MAX_STEPS = 200_000
+_MAX_CASES = 1000
 _LONGEST_CHAIN = 30
 
+_CONDITIONS = ("then", "else", "dependencies", "dependentRequired", "dependentSchemas")
 OBJECT_KEYWORDS = frozenset(
     {"properties", "additionalProperties", "patternProperties", "unevaluatedProperties", "required"}
-    | {"then", "else", "dependencies", "dependentRequired", "dependentSchemas"}
-)
+).union(_CONDITIONS)
 _HINTS = {
     "object": {"properties", "additionalProperties", "patternProperties"},
     "array": {"items", "prefixItems"},
 }
-_CONDITIONS = ("then", "else", "dependencies", "dependentRequired", "dependentSchemas")
 
 _MOVED = frozenset({
     "default", "examples", "deprecated", "format", "pattern", "minLength", "maxLength", "contentEncoding",
@@ -56,7 +55,7 @@ class Unfolder:
     def spend(self, steps: int) -> None:
         """A few lines of schema can stand for an exponential number of cases."""
         self._steps += steps
-        if self._steps > _MOST_STEPS:
+        if self._steps > _MAX_STEPS:
             raise NotStrict("its schema is too large once its references and unions are expanded")
 
     def cases(self, schemas: Iterable[object], chain: int = 0) -> list[Case]:
@@ -104,8 +103,8 @@ class Unfolder:
         return found
 
     def _product(self, left: list[Case], right: list[Case]) -> list[Case]:
-        if len(left) * len(right) > _MOST_CASES:
-            raise NotStrict(f"one of its unions has more than {_MOST_CASES:,} cases")
+        if len(left) * len(right) > _MAX_CASES:
+            raise NotStrict(f"one of its unions has more than {_MAX_CASES:,} cases")
         self.spend(len(right) * sum(map(len, left)) + len(left) * sum(map(len, right)))
         return [one + other for one in left for other in right]
 

@@ -25,9 +25,9 @@ from regleta.openai.forms import Schema
 _PATTERN_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
 _LONGEST_PATTERN = 2000
 
-_MOST_STEPS = 50_000
-_MOST_SECONDS = 2
-_MOST_PROBLEMS = 5
+_MAX_STEPS = 50_000
+_MAX_SECONDS = 2
+_MAX_PROBLEMS = 5
 _LONGEST_PROBLEM = 300
 _NEGATING = frozenset({"not", "oneOf", "then", "else", "contains"})
 
@@ -57,11 +57,11 @@ class Validator:
         self._validator = _bounded(dialect)(copy, registry=Registry())
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
-        run, found = _Run(time.monotonic() + _MOST_SECONDS), []
+        run, found = _Run(time.monotonic() + _MAX_SECONDS), []
         token = _run.set(run)
         # Besides `_Undecided`, a faulty schema can make jsonschema raise nearly anything.
         with suppress(Exception):
-            for error in islice(self._validator.iter_errors(arguments), _MOST_PROBLEMS):
+            for error in islice(self._validator.iter_errors(arguments), _MAX_PROBLEMS):
                 if not (run.guessed and _NEGATING.intersection(error.absolute_schema_path)):
                     found.append(_describe_error(error))
         _run.reset(token)
@@ -109,7 +109,7 @@ def _bounded(dialect: Any) -> Any:
 def _counted(check: Callable[..., Errors | None], *arguments: Any) -> Errors | None:
     run = _run.get()
     run.steps += 1
-    if run.steps > _MOST_STEPS or time.monotonic() > run.deadline:
+    if run.steps > _MAX_STEPS or time.monotonic() > run.deadline:
         raise _Undecided
     return check(*arguments)
 

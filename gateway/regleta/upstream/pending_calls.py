@@ -40,6 +40,8 @@ Forward = Callable[[str, Peer, Params], Awaitable[Result]]
 
 
 class UpstreamCall:
+    """Relays progress, logs and questions between a server and the caller, until the result."""
+
     def __init__(
         self,
         transport: Transport,
@@ -156,9 +158,9 @@ class PendingCalls:
         if not (isinstance(state, str) and state.startswith(_STATE_PREFIX)):
             return None
         owner = state.removeprefix(_STATE_PREFIX).partition(":")[0]
-        return (
-            RemoteCall(owner, self._forward) if self._forward and owner != self._process else self.take(state)
-        )
+        if self._forward and owner != self._process:
+            return RemoteCall(owner, self._forward)
+        return self.take(state)
 
     def take(self, state: str) -> UpstreamCall:
         if state not in self._calls:

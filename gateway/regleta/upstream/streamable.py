@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 import anyio
@@ -20,7 +20,6 @@ from regleta.upstream.transport import (
     Message,
     NotRun,
     Refused,
-    Transport,
     TransportError,
     decode,
     is_response,
@@ -45,7 +44,7 @@ class _ResumePoint:
     retry: float = 1
 
 
-class _StreamableTransport(SharedStreamTransport):
+class StreamableTransport(SharedStreamTransport):
     def __init__(self, on_notification: Callable[[Message], None], http: HttpClient) -> None:
         super().__init__(on_notification)
         self._http = http
@@ -132,7 +131,7 @@ class _StreamableTransport(SharedStreamTransport):
         self._session_headers[_VERSION] = version
         self._listening = background(self._listen())
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._listening:
             self._listening.cancel()
         if _SESSION in self._session_headers and not self._forgotten:
@@ -240,14 +239,3 @@ def _answers_the_request(message: Message, status: int) -> bool:
     if status in (401, 403):
         return message.get("id") is not None  # With no id it is about the mount's credentials.
     return status == 200 or "jsonrpc" in message
-
-
-@asynccontextmanager
-async def open_streamable(
-    http: HttpClient, on_notification: Callable[[Message], None]
-) -> AsyncIterator[Transport]:
-    transport = _StreamableTransport(on_notification, http)
-    try:
-        yield transport
-    finally:
-        await transport.close()

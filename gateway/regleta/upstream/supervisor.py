@@ -16,7 +16,7 @@ from regleta.upstream.http_client import HttpClient
 from regleta.upstream.session import Session
 from regleta.upstream.sse import open_sse
 from regleta.upstream.stdio import OutputTail, open_stdio
-from regleta.upstream.streamable import open_streamable
+from regleta.upstream.streamable import StreamableTransport
 from regleta.upstream.transport import Message, NotRun, Refused, Transport, TransportError
 
 FIRST_DELAY = 0.1
@@ -134,8 +134,9 @@ class Supervisor:
     def _open_transport(self, http: HttpClient | None) -> AbstractAsyncContextManager[Transport]:
         if http is None:
             return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_notification)
-        opener = open_sse if self._config.kind == "sse" else open_streamable
-        return opener(http, self._owner.on_notification)
+        if self._config.kind == "sse":
+            return open_sse(http, self._owner.on_notification)
+        return aclosing(StreamableTransport(self._owner.on_notification, http))
 
     async def _monitor(self, session: Session) -> str:
         """Returns why the connection ended. A server that says nothing for a while is pinged."""

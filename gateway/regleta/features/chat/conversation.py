@@ -23,10 +23,10 @@ from regleta.logs import printable, visible
 from regleta.openai import FunctionTools
 
 _LONGEST_TRACE = {"->": 2000, "<-": 200}
-_MOST_MEGABYTES = 16
+_MAX_MEGABYTES = 16
 _BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
 
-_MOST_AT_ONCE = 16
+_MAX_AT_ONCE = 16
 
 
 class Terminal:
@@ -87,7 +87,7 @@ class Conversation:
         self._before_call = None if yes else self._require_consent
         self._history: list[Item] = []
         self._reported: set[str] = set()
-        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_AT_ONCE)
 
     async def ask(self, question: str) -> None:
         """Only whole steps join the history, so that after a failure no call there lacks its output."""
@@ -143,9 +143,9 @@ class Conversation:
 
 
 def piped_question() -> str:
-    piped = sys.stdin.buffer.read(_MOST_MEGABYTES * 2**20 + 1)
-    if len(piped) > _MOST_MEGABYTES * 2**20:
-        raise RegletaError(f"The question is longer than {_MOST_MEGABYTES} MB.")
+    piped = sys.stdin.buffer.read(_MAX_MEGABYTES * 2**20 + 1)
+    if len(piped) > _MAX_MEGABYTES * 2**20:
+        raise RegletaError(f"The question is longer than {_MAX_MEGABYTES} MB.")
     try:
         return piped.decode("utf-8-sig").replace("\r\n", "\n").strip()
     except UnicodeError:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Final, Literal, Protocol, cast
+from typing import Any, Final, cast
 
 import openai
 from openai import omit
@@ -19,7 +19,7 @@ Show = Callable[[str], None]
 _DEFAULT_URL = "https://api.openai.com/v1"
 _DEFAULT_MODEL = "gpt-6.2-sol"
 _LONGEST_MESSAGE = 500
-_MOST_MEGABYTES = 256
+_MAX_MEGABYTES = 256
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,6 @@ class Step:
     items: list[Item]
     """What the model said, as the next request must repeat it."""
     calls: list[ToolCall]
-
-
-class ModelApi(Protocol):
-    @property
-    def name(self) -> Literal["responses", "chat"]: ...
-
-    async def step(
-        self, instructions: str | None, history: list[Item], tools: list[Item], show: Show
-    ) -> Step:
-        """Send the whole history, and `show` the answer's text as it comes."""
 
 
 class StreamTruncated(RegletaError):
@@ -89,8 +79,8 @@ class Endpoint:
         try:
             async with await request as events:
                 async for event in events:
-                    if events.response.num_bytes_downloaded > _MOST_MEGABYTES * 2**20:
-                        raise RegletaError(f"The model's stream is longer than {_MOST_MEGABYTES} MB.")
+                    if events.response.num_bytes_downloaded > _MAX_MEGABYTES * 2**20:
+                        raise RegletaError(f"The model's stream is longer than {_MAX_MEGABYTES} MB.")
                     if isinstance(event, openai.BaseModel):
                         take(event.to_dict(mode="json", warnings=False))
         except openai.APIStatusError as error:
@@ -277,3 +267,7 @@ class _CompletionsAnswer:
         if calls:
             message["tool_calls"] = [call.item for call in calls]
         return Step([message], calls)
+
+
+ModelApi = ResponsesApi | CompletionsApi
+"""Its `step` sends the whole history, and calls `show` with the answer's text as it comes."""

@@ -26,7 +26,7 @@ from regleta.features.tool_search.words import (
 from regleta.mounts.listing import Definition, Kind
 
 LONGEST_FIELD = 4_000
-MOST_SCHEMA_TEXTS = 500
+MAX_SCHEMA_TEXTS = 500
 
 _SATURATION = 1.2
 _LENGTH_EFFECT = 0.75
@@ -34,7 +34,7 @@ _LENGTH_EFFECT = 0.75
 _SYNONYM = 0.6
 _WHOLE_NAME = 0.5
 _SHORTLIST = 100
-_MOST_CONCEPTS = 32
+_MAX_CONCEPTS = 32
 
 REMEMBERED_VIEWS = 10_000
 
@@ -69,7 +69,7 @@ def document_of(entry: Entry, stems: Stems) -> Document:
     # By custom the first line or sentence says what a tool does, and the rest how to use it.
     line, _, rest = (tool.get("description") or "").strip().partition("\n")
     sentence, _, more = line.partition(". ")
-    parameters = " ".join(islice(_schema_texts(tool.get("inputSchema")), MOST_SCHEMA_TEXTS))
+    parameters = " ".join(islice(_schema_texts(tool.get("inputSchema")), MAX_SCHEMA_TEXTS))
     name, mount, summary, details, inputs = (
         words(text[:LONGEST_FIELD])
         for text in (entry.own_name, entry.mount, f"{title} {sentence}", f"{more} {rest}", parameters)
@@ -132,7 +132,7 @@ class Index:
         asked: dict[str, float] = defaultdict(float)
         weighed = [(it, worth) for it in concepts if (worth := self._worth(it, visible, total))]
         # In a long request the commonest words cost the most time, and decide the least.
-        for concept, worth in nlargest(_MOST_CONCEPTS, weighed, key=lambda it: max(it[1].values())):
+        for concept, worth in nlargest(_MAX_CONCEPTS, weighed, key=lambda it: max(it[1].values())):
             self._add(worth, scores)
             for term in worth:
                 share = concept.weight * (1 if term in concept.stems else _SYNONYM)

@@ -15,7 +15,7 @@ from regleta.logs import printable
 from regleta.transports.messages import BadMessage
 from regleta.transports.stdio import Wire, lines_of, message_in, write_line
 
-MOST_IN_FLIGHT = 1000
+MAX_IN_FLIGHT = 1000
 _GRACE = 10
 _IN_ORDER_WAIT = 10
 
@@ -62,8 +62,8 @@ class _Bridge:
     async def _take(self, message: Message, requests: TaskGroup) -> None:
         if message.method is None or "id" not in message.fields:
             await self._forward(message)
-        elif len(self._in_flight) >= MOST_IN_FLIGHT:
-            await self._write(_failure(message, f"{MOST_IN_FLIGHT} requests are in flight already.", LIMITED))
+        elif len(self._in_flight) >= MAX_IN_FLIGHT:
+            await self._write(_failure(message, f"{MAX_IN_FLIGHT} requests are in flight already.", LIMITED))
         else:
             call = _InFlight(message)
             self._in_flight.add(call)

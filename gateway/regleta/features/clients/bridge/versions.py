@@ -25,7 +25,7 @@ _VERSION = "io.modelcontextprotocol/protocolVersion"
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _HEADER_MISMATCH = -32020
-_MOST_PAGES = 1000
+_MAX_PAGES = 1000
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -158,7 +158,7 @@ class Modern:
         params: dict[str, Any] = {"_meta": meta}
         schemas = {}
         cursors: list[object] = []
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             answer = await self.request(Message.of(id="bridge", method="tools/list", params=params), deliver)
             page = answer.fields.get("result", {})
             for tool in page.get("tools", ()):

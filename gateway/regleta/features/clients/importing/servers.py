@@ -15,7 +15,7 @@ from regleta.settings.files import parse_toml, plain_lines, read_text
 
 URL_KEYS = ("httpUrl", "url", "serverUrl")
 
-_MOST_SERVERS = 1000
+_MAX_SERVERS = 1000
 _BY_FOLDER = {".cursor": "cursor", ".vscode": "vscode", ".codex": "codex", ".gemini": "gemini"}
 
 
@@ -102,8 +102,8 @@ def find_servers(content: Any, file: Path) -> list[Server]:
             f"{file} lists no servers. Each needs a name, alone or under mcpServers, servers or mcp_servers: "
             '{"NAME": {"command": ...}}.'
         )
-    if len(servers) > _MOST_SERVERS:
-        raise RegletaError(f"{file} lists more than {_MOST_SERVERS} servers.")
+    if len(servers) > _MAX_SERVERS:
+        raise RegletaError(f"{file} lists more than {_MAX_SERVERS} servers.")
     return servers
 
 
