@@ -17,14 +17,13 @@ from regleta.mounts.base import Failure, Mount
 from regleta.mounts.listing import Kind, LeftOut
 from regleta.mounts.loading import Contested, InstalledPlugin, Plugins
 from regleta.settings import MountConfig, Settings
-from regleta.settings.credentials import declared_secrets as declared_secrets
 from regleta.settings.credentials import (
     names_a_secret,
     shown_arguments,
     shown_text,
 )
 
-_MOST_LEFT_OUT = 1000
+_MAX_LEFT_OUT = 1000
 _LONGEST_TEXT = 500
 
 _VALUES = ("default", "examples")
@@ -142,7 +141,7 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
         prompts=counts[Kind.PROMPT],
         left_out=[
             LeftOut(it.kind, shown(it.name), shown(it.reason))
-            for it in mount.listing.left_out[:_MOST_LEFT_OUT]
+            for it in mount.listing.left_out[:_MAX_LEFT_OUT]
         ],
         stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),
         last_error=last and Failure(last.time, secrets.mask(last.message)),

@@ -27,7 +27,7 @@ Schema = dict[str, Any]
 RepairSchema = Callable[[Schema], Schema]
 """Gives a valid schema itself, or else a valid copy, or raises `InvalidSchema`."""
 
-_MOST_LOGGED = 100
+_MAX_LOGGED = 100
 
 logger = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ def updated_listing(
     """Clients are told of every list that is replaced, so with `keep_equal` one that is the same stays."""
     for kind, checked in lists.items():
         known = set(listing.left_out)
-        for it in [it for it in checked.left_out if it not in known][:_MOST_LOGGED]:
+        for it in [it for it in checked.left_out if it not in known][:_MAX_LOGGED]:
             logger.warning("Mount %s: the %s %s is left out. %s", mount, it.kind, quoted(it.name), it.reason)
         if checked.left_out != [it for it in listing.left_out if it.kind == kind.noun]:
             others = [it for it in listing.left_out if it.kind != kind.noun]

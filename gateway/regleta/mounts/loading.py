@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -11,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import pluggy
-from mcp.server.mcpserver import MCPServer
 from pydantic import BaseModel, Field, ValidationError
 
 from regleta import __version__
@@ -248,7 +248,9 @@ def _under_their_own_names(names: list[str]) -> dict[str, MountConfig]:
 def _plugin_from(name: str, target: object) -> Plugin:
     # A manager each, because a hook is asked of one plugin at a time.
     manager = _Manager("regleta")
-    hooks = _ServerOnly(target) if isinstance(target, MCPServer) else target
+    # A plugin's commands need not wait for the SDK's import, and without it there can be no server.
+    sdk = sys.modules.get("mcp.server.mcpserver")
+    hooks = _ServerOnly(target) if isinstance(target, getattr(sdk, "MCPServer", ())) else target
     manager.register(hooks, name)
     found = {hook: impl for hook, caller in vars(manager.hook).items() for impl in caller.get_hookimpls()}
     _check_near_misses(name, hooks, found)
@@ -275,9 +277,9 @@ class _Manager(pluggy.PluginManager):
 
 @dataclass(frozen=True, eq=False)
 class _ServerOnly:
-    server: MCPServer[Any]
+    server: object
 
-    def regleta_server(self) -> MCPServer[Any]:
+    def regleta_server(self) -> object:
         return self.server
 
 

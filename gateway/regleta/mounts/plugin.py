@@ -38,8 +38,8 @@ _CLEAN_UP_WAIT = 0.5
 _HEADING = re.compile(r"Error executing tool .+?: \d+ validation errors? for \S+Arguments\n")
 _PROBLEM = re.compile(r"^(\S.*)\n  (.*?) \[type=", re.MULTILINE)
 _UNION_MEMBER = re.compile(r"\.(int|float|str|bool|(list|dict)\[.*\])$")
-_MOST_NAMED = 10
-_MOST_LISTED = 40
+_MAX_NAMED = 10
+_MAX_LISTED = 40
 # With one of these, `properties` is not the whole of what a schema takes.
 _DECLARED_ELSEWHERE = frozenset({"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"})
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -268,13 +268,13 @@ def _refuse_names(given: Collection[str], schema: Mapping[str, Any], path: str) 
         unknown = [name for name in unknown if not any(re.search(it, name) for it in patterns)]
         if not unknown:
             return
-    named = unknown[:_MOST_NAMED]
+    named = unknown[:_MAX_NAMED]
     where = f" in {quoted(path)}" if path else ""
     message = f"Wrong arguments, so the call has not run. There is no {', '.join(map(quoted, named))}{where}."
     unused = [name for name in declared if name not in given]
     if meant := next(filter(None, (nearest(name, unused) for name in named)), None):
         raise CallFailed(f"{message} Did you mean {meant!r}?")
-    listed = ", ".join(list(declared)[:_MOST_LISTED]) + (" and more" if len(declared) > _MOST_LISTED else "")
+    listed = ", ".join(list(declared)[:_MAX_LISTED]) + (" and more" if len(declared) > _MAX_LISTED else "")
     raise CallFailed(f"{message} {'It' if path else 'The tool'} takes {listed or 'no arguments'}.")
 
 

@@ -234,6 +234,8 @@ def test_no_call_slips_past_middleware_that_is_still_starting(serve, install):
 def test_a_health_check_shows_in_the_state_and_can_recover(serve, install):
     check = """
 import os
+import regleta.mounts.plugin
+regleta.mounts.plugin.HEALTH_INTERVAL = 0.1
 def regleta_server(): return server
 def regleta_health():
     async def check():
