@@ -1,6 +1,6 @@
 """The usual HTTP client of a mount: HTTP/1.1 to one origin, with a pool, cookies and redirects.
 
-Through httpx2, a call costs the gateway two or three times the CPU, so that serves only the mounts
+Through httpx2, a call costs the gateway twice the CPU, so that serves only the mounts
 that need more than this client does. It never retries, and carries nothing of a caller's.
 """
 
