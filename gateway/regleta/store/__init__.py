@@ -4,6 +4,7 @@
 `Store` runs them in a transaction.
 """
 
-from regleta.store.database import Store, StoreError
+from regleta.store.backend import StoreError
+from regleta.store.database import Store
 
 __all__ = ["Store", "StoreError"]

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from regleta.errors import ConfigError, RegletaError
 from regleta.masking import keepable
 from regleta.postgres import connection_options
-from regleta.store.database import LOCK_WAIT, Access, StoreError
+from regleta.store.backend import LOCK_WAIT, Access, StoreError
 
 _STATEMENT_WAIT = 10
 _ANSWER_WAIT = _STATEMENT_WAIT + 1

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
 
 import pytest
@@ -25,7 +26,7 @@ class TestBackends:
     def test_other(self, anyio_backend):
         assert not LOADED
 
-LOADED = {"mcp", "pydantic", "regleta.runtime"} & sys.modules.keys()
+LOADED = {"mcp", "pydantic", "regleta.app.gateway"} & sys.modules.keys()
 """
 
 
@@ -174,6 +175,7 @@ async def test_the_health_check_runs_on_demand(serve_plugin):
 
 
 def test_pytest_loads_the_fixture_without_the_gateway_and_keeps_it_off_trio(tmp_path, monkeypatch):
+    assert find_spec("regleta.app.gateway")  # Or looking for it by name would pass after a move.
     # Only the entry point named regleta is loaded, as the other plugins here take seconds.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p regleta")
