@@ -14,7 +14,7 @@ from hypothesis import settings
 from mcp import Client
 
 from regleta.app import gc_tuning as garbage
-from regleta.app.memory import in_process
+from regleta.app.gateway import in_process
 from regleta.settings import load_settings
 from tests.support import processes
 from tests.support.installing import install_plugin

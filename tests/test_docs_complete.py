@@ -14,12 +14,11 @@ from pydantic import BaseModel, create_model
 from regleta.app.gateway import Gateway
 from regleta.app.web import build_api
 from regleta.cli import build_cli
-from regleta.features.oidc.metadata import DOCUMENTS
 from regleta.hookspecs import Hooks
 from regleta.masking import Secrets
 from regleta.mounts.loading import Plugins
 from regleta.settings import Settings, load_settings
-from regleta.transports.http import PATHS
+from regleta.transports.http import METADATA_PATHS, PATHS
 from tests.support.processes import PROJECT
 
 PUBLIC_MODULES = {
@@ -100,7 +99,7 @@ def undocumented_routes(api):
     def shape(route):
         return re.sub(r"\{.*?\}|<.*?>", "*", route)
 
-    served = [*(f"POST {path}" for path in PATHS), *(f"GET {path}" for path in DOCUMENTS)]
+    served = [*(f"POST {path}" for path in PATHS), *(f"GET {path}" for path in METADATA_PATHS.values())]
     for route in iter_route_contexts(api.routes):
         if methods := getattr(route, "methods", None):
             served += [f"{method} {route.path}" for method in methods - {"HEAD"}]

@@ -4,7 +4,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from regleta.settings.tables import Rate
 
 Result = dict[str, Any]
 """An MCP result as it goes on the wire: `content`, `structuredContent`, `isError` and so on."""
@@ -29,22 +32,49 @@ class Agent:
 
 ANONYMOUS = Agent("anonymous")
 
-_calling: ContextVar[Agent] = ContextVar("regleta.agent", default=ANONYMOUS)
+
+class Grants(NamedTuple):
+    """What a caller may do. Callers with equal grants share one view of the catalogue."""
+
+    allow: frozenset[str] = frozenset()
+    deny: frozenset[str] = frozenset()
+    approve: frozenset[str] = frozenset()
+    rate: "Rate | None" = None
+    searches: bool = False
+    admin: bool = False
+
+
+class Caller(NamedTuple):
+    """Who calls and with what grants, as authentication found them. A plugin sees only the `agent`."""
+
+    agent: Agent
+    grants: Grants = Grants()
+    revision: object = None
+    """Stands for the config that gave the grants, so that those from before a reload are not used."""
+
+
+NOBODY = Caller(ANONYMOUS)
+
+_calling: ContextVar[Caller] = ContextVar("regleta.caller", default=NOBODY)
 
 
 def current_agent() -> Agent:
     """The agent whose call is being served; outside the gateway, `anonymous` with no scopes."""
+    return _calling.get().agent
+
+
+def current_caller() -> Caller:
     return _calling.get()
 
 
 class acting_as:
     """A class, because every request enters one and `contextmanager` costs three times as much."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
 
     def __enter__(self) -> None:
-        self._token = _calling.set(self._agent)
+        self._token = _calling.set(self._caller)
 
     def __exit__(self, *_: object) -> None:
         _calling.reset(self._token)

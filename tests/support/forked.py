@@ -13,9 +13,11 @@ import signal
 import subprocess
 import sys
 from functools import cache
+from importlib.util import find_spec
 
 _PRELOADED = [
-    *("regleta.cli.connection", "regleta.app.serving", "regleta.app.web", "regleta.admin.api"),
+    *("regleta.cli.connection", "regleta.app.serving", "regleta.app.web", "regleta.app.gateway"),
+    *("regleta.admin.access_routes", "regleta.admin.mount_routes"),
     *("mcp.server.mcpserver", "uvloop", "sqlalchemy.dialects.sqlite", "markdown_it", "rich.table"),
 ]
 # Python and these libraries read them only as they start.
@@ -33,7 +35,7 @@ class Forked:
 
     def __init__(self, arguments, cwd, env, streams):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(_PRELOADED)
+        context.set_forkserver_preload(_preloaded())
         path = [str(cwd), *filter(None, env.get("PYTHONPATH", "").split(os.pathsep)), *_standard_path()]
         self.args = arguments
         self._process = context.Process(target=_run, args=(arguments, str(cwd), env, streams, path))
@@ -63,6 +65,13 @@ class Forked:
     def __exit__(self, *_):
         self.kill()
         self.wait()
+
+
+@cache
+def _preloaded():
+    """The fork server passes over a module that does not exist, and every start would be slow."""
+    assert not (missing := [name for name in _PRELOADED if find_spec(name) is None]), missing
+    return _PRELOADED
 
 
 @cache

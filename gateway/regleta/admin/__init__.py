@@ -1,3 +1,1 @@
-"""The routes for whoever runs the gateway."""
-
-API_PREFIX = "/admin/api"
+"""What whoever runs the gateway sees and does, the same through the API, the console and a command."""

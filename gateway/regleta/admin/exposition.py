@@ -1,4 +1,4 @@
-"""The gateway's figures in Prometheus' text format."""
+"""The gateway's metrics in Prometheus' text format."""
 
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ _BUCKETS = (*map(str, BOUNDS), "+Inf")
 
 
 @dataclass(frozen=True, eq=False)
-class Figures(Collector):
+class Snapshot(Collector):
     """Copies, so that a thread can read them while calls go on."""
 
     tallies: Mapping[tuple[str, ...], Tally]

@@ -1,4 +1,4 @@
-"""What only an admin reads from the store: pages of keys, approvals and audit rows, and activity charts."""
+"""What only an admin reads from the store: pages of keys and audit rows, and activity charts."""
 
 import json
 import re
@@ -32,7 +32,7 @@ from sqlalchemy import (
 from regleta.calls import Outcome
 from regleta.errors import InvalidCursor, RegletaError, quoted
 from regleta.masking import keepable
-from regleta.store import approvals, keys, tables
+from regleta.store import keys, tables
 from regleta.store.audit import BIN_ENDS, COUNTS, DAY, HOUR, MINUTE
 from regleta.store.tables import NOT_OK, activity, audit, by_code_point, microseconds, moment, now
 
@@ -107,16 +107,6 @@ class Paging:
 def key_page(connection: Connection, paging: Paging) -> tuple[list[keys.Key], str | None]:
     rows, cursor = paging.fetch(connection, keys.SHOWN, tables.keys.c.created_at)
     return list(map(keys.from_row, rows)), cursor
-
-
-def approval_page(
-    connection: Connection, paging: Paging, *, pending: bool
-) -> tuple[list[approvals.Approval], str | None]:
-    query, columns = approvals.SHOWN, tables.approvals.c
-    if pending:
-        query = query.where(columns.state == "pending", columns.expires_at > now())
-    rows, cursor = paging.fetch(connection, query, columns.requested_at)
-    return list(map(approvals.from_row, rows)), cursor
 
 
 @dataclass(frozen=True)
@@ -210,8 +200,8 @@ def activity_over(connection: Connection, span: Span, by: By) -> Activity:
         *(cast(func.sum(it[name]), BigInteger) for name in COUNTS),
     )
     found: defaultdict[str | None, dict[int, list[Any]]] = defaultdict(dict)
-    for name, start, *figures in connection.execute(query.where(*shown).group_by("series", "bucket")):
-        found[name][start] = figures
+    for name, start, *totals in connection.execute(query.where(*shown).group_by("series", "bucket")):
+        found[name][start] = totals
     series = [_series(name or "(none)", starts, found[name]) for name in busiest]
     if None in found:
         series.append(_series("(other)", starts, found[None]))

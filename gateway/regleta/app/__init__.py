@@ -1,1 +1,1 @@
-"""The gateway put together with a transport: in memory, on stdio or on HTTP."""
+"""The one place that puts the kernel, the admin's parts and the features together."""

@@ -17,9 +17,9 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
-from regleta.app.gc_tuning import Collector
+from regleta.app.gc_tuning import LARGE_REQUEST, Collector
 from regleta.system import file_limit
-from regleta.transports.middleware import refusal
+from regleta.transports.http import refusal
 
 MAX_HEADER_BYTES = 64 * 1024
 MAX_PIPELINED = 128
@@ -221,7 +221,8 @@ class Connection(HttpToolsProtocol):
 
     def _report_traffic(self) -> None:
         traffic = self._received + self._output.written
-        self._shared.collector.request_ended(traffic - self._reported)
+        if traffic - self._reported >= LARGE_REQUEST:
+            self._shared.collector.request_ended(traffic - self._reported)
         self._reported = traffic
 
 

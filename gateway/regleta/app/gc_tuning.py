@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from asyncio import TimerHandle
 
 _OBJECTS_PER_COLLECTION = 20_000
-_LARGE_REQUEST = 32 * 1024
+LARGE_REQUEST = 32 * 1024
 _BYTES_PER_COLLECTION = 8 * 2**20
 _UNWINDING = 0.02
 _REST_PER_SECOND_COLLECTING = 10
@@ -57,7 +57,7 @@ class Collector:
 
     def request_ended(self, size: int) -> None:
         """`size` is the bytes that it received and sent."""
-        if size < _LARGE_REQUEST:
+        if size < LARGE_REQUEST:
             return
         before, self._bytes = self._bytes, self._bytes + size
         if before < _BYTES_PER_COLLECTION <= self._bytes:

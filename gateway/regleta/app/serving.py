@@ -9,9 +9,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Protocol, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import anyio
 import anyio.to_thread
@@ -20,12 +20,17 @@ import uvicorn
 from regleta import __version__
 from regleta.app import gc_tuning
 from regleta.app.connections import Connection, Connections
-from regleta.app.reloads import follow_the_others, join_the_others, keep_reloading, reload_on_hangup
-from regleta.features.cluster.scaling import scaling_warnings
+from regleta.app.gateway import Gateway
+from regleta.app.process import on_signal, scaling_warnings
+from regleta.calls import Caller
+from regleta.errors import ConfigError
 from regleta.logs import printable
-from regleta.runtime.gateway import Gateway
-from regleta.transports.http import StreamableHTTP
-from regleta.transports.stdio import Stdio, Wire
+from regleta.settings.sources import watch_files
+from regleta.transports.messages import Wire
+from regleta.transports.stdio import Stdio
+
+if TYPE_CHECKING:
+    from regleta.features.cluster.worker import Worker
 
 CALLS_GRACE = 8.0
 RESPONSES_GRACE = CALLS_GRACE + 0.2
@@ -92,14 +97,21 @@ def _last_resort() -> Callable[[], None]:
     return start
 
 
-class AsWorker(Protocol):
-    """What a process does besides serving, when it is one of several under a parent."""
+def reload_on_hangup() -> asyncio.Event:
+    """An event that SIGHUP sets."""
+    wanted = asyncio.Event()
+    on_signal("SIGHUP", wanted.set)
+    return wanted
 
-    last_reload: int | None
 
-    async def obey(self, print_banner: Callable[[], None], reload_wanted: asyncio.Event) -> None: ...
-
-    async def figures_of_all(self) -> dict[int, bytes]: ...
+async def keep_reloading(gateway: Gateway, wanted: asyncio.Event, when_saved: bool) -> None:
+    async with anyio.create_task_group() as tasks:
+        if when_saved:
+            tasks.start_soon(watch_files, gateway.settings, wanted)
+        while await wanted.wait():
+            wanted.clear()
+            with suppress(ConfigError):  # It has been logged.
+                await gateway.operations.reload(gateway.administration())
 
 
 class _Uvicorn(uvicorn.Server):
@@ -113,15 +125,16 @@ async def serve_http(
     gateway: Gateway,
     listener: socket.socket,
     banner: TextIO,
-    watch_files: bool,
-    worker: AsWorker | None = None,
+    when_saved: bool,
+    worker: "Worker | None" = None,
 ) -> None:
-    from regleta.app.web import build_web_app  # FastAPI is slow to import, and stdio does without it.
+    # FastAPI is slow to import, and stdio does without it.
+    from regleta.app.web import build_mcp, build_web_app, metrics_of
 
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
-    mcp, connections = StreamableHTTP(gateway), Connections(gc_tuning.Collector())
+    mcp, connections = build_mcp(gateway), Connections(gc_tuning.Collector())
     config = uvicorn.Config(
-        build_web_app(gateway, mcp, worker.figures_of_all if worker else None),
+        build_web_app(gateway, mcp, worker.metrics_of_all if worker else None),
         http=partial(Connection, connections),  # type: ignore[arg-type]
         interface="asgi3",
         lifespan="off",
@@ -140,43 +153,54 @@ async def serve_http(
         server.should_exit = True
 
     async with gateway, mcp.running(), anyio.create_task_group() as tasks:
-        await join_the_others(gateway, worker.last_reload if worker else None)
+        reloads = await (
+            gateway.join_the_others(worker.last_reload, worker.report)
+            if worker
+            else gateway.join_the_others()
+        )
         await gateway.start(wait=0)
         plugins = [name for name, mount in gateway.mounts.items() if mount.config.plugin]
         await gateway.start(only=plugins, wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway, close)
-        tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
-        tasks.start_soon(follow_the_others, gateway)
+        tasks.start_soon(keep_reloading, gateway, reload_wanted, when_saved)
+        tasks.start_soon(reloads.follow, gateway.relayed_reload)
         tasks.start_soon(connections.drop_stalled)
         url = _url(gateway.settings.host, listener)
         print_banner = partial(_announce, gateway, f"{url}/mcp", banner, console=f"{url}/admin")
         if worker:
-            tasks.start_soon(worker.obey, print_banner, reload_wanted)
+            tasks.start_soon(
+                worker.obey,
+                reloads,
+                gateway.cancellations,
+                metrics_of(gateway).packed,
+                print_banner,
+                reload_wanted,
+            )
         else:
             print_banner()
         gc_tuning.resume()
-        _give_every_place_a_thread()
+        _give_every_slot_a_thread()
         await server.serve([listener])
         tasks.cancel_scope.cancel()
 
 
-async def serve_stdio(gateway: Gateway, agent: str, wire: Wire, watch_files: bool) -> None:
+async def serve_stdio(gateway: Gateway, caller: Caller, wire: Wire, when_saved: bool) -> None:
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
     async with gateway, anyio.create_task_group() as tasks:
         # On SQLite it is a client's own process, which an admin's reload elsewhere should not disturb.
         if gateway.settings.database_url:
-            await join_the_others(gateway, takes_keys=False)
-            tasks.start_soon(follow_the_others, gateway)
+            reloads = await gateway.join_the_others(owns_keys=False)
+            tasks.start_soon(reloads.follow, gateway.relayed_reload)
         await gateway.start(wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway)
-        tasks.start_soon(keep_reloading, gateway, reload_wanted, watch_files)
-        _announce(gateway, f"stdio, as the agent {agent}", sys.stderr)
+        tasks.start_soon(keep_reloading, gateway, reload_wanted, when_saved)
+        _announce(gateway, f"stdio, as the agent {caller.agent}", sys.stderr)
         gc_tuning.resume()
-        await Stdio(gateway, agent, wire, stopping).serve()
+        await Stdio(gateway.handlers(), caller, wire, stopping, gc_tuning.Collector().request_ended).serve()
         tasks.cancel_scope.cancel()
 
 
-def _give_every_place_a_thread() -> None:
+def _give_every_slot_a_thread() -> None:
     """Synchronous tools share anyio's 40 threads in order of arrival, so one agent could hold them all."""
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
 
@@ -194,7 +218,7 @@ def _announce(gateway: Gateway, address: str, stream: TextIO, console: str | Non
         *([f"Workers: {gateway.settings.workers}"] if gateway.settings.workers > 1 else []),
         f"Config: {gateway.settings.file or 'none; write regleta.toml to mount your own data'}",
         f"Data folder: {gateway.data_folder.path}",
-        f"Access: {'open to anyone on this machine' if gateway.directory.is_open else 'by agent'}",
+        f"Access: {'open to anyone on this machine' if gateway.agents.is_open else 'by agent'}",
         "Mounts:" if reports else "Mounts: none",
         *(f"  {report.name:<{width}}  {report.state:<8}  {report.summary}".rstrip() for report in reports),
     ]

@@ -1,190 +1,330 @@
-"""Who holds a key or a token, and the end of their open requests once they no longer do, or cancel them."""
-
-from __future__ import annotations
+"""From a key or a token to a `Caller`: the issued keys, the config's agents, and the open requests."""
 
 import asyncio
-import ipaddress
-import logging
-import time
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from copy import copy
+from datetime import UTC, datetime
+from typing import NamedTuple, Protocol
 
 import anyio
+from sqlalchemy import Connection
 
-from regleta.calls import Agent
-from regleta.errors import RegletaError, quoted
-from regleta.masking import KEY_PREFIX, is_jwt
+from regleta.auth.policy import Policy
+from regleta.calls import ANONYMOUS, Agent, Caller, Grants
+from regleta.errors import ConfigError, RegletaError, suggestion
+from regleta.masking import KEY_PREFIX
+from regleta.settings import Settings
+from regleta.settings.data_folder import DataFolder
+from regleta.settings.tables import AgentConfig
+from regleta.store import Store, keys, kv
 
-if TYPE_CHECKING:
-    from regleta.features.oidc.tokens import Tokens, Verified
-    from regleta.runtime.gateway import Gateway
+SHORTEST_KEY = 16
 
-FREE_FAILURES = 20
-LONGEST_DELAY = 2
-MOST_ADDRESSES = 10_000
-MOST_WAITING_PER_ADDRESS = 32
-MOST_WAITING = 256
-
-_FORGIVEN_PER_SECOND = 0.2
-_DELAY_STEP = 0.1
-_MOST_FAILURES = 2 * FREE_FAILURES + LONGEST_DELAY / _DELAY_STEP
-
-CALLER = "regleta.caller"
-"""Where an HTTP request's scope holds its `Caller`."""
-SERVING = "regleta.serving"
-"""And where it holds the `CancelScope` that it is served in."""
-
-logger = logging.getLogger(__name__)
+_MISSED_A_RELOAD = "This gateway process has missed a change to its config, and cannot serve you. Try again."
 
 
-class TokenRefused(RegletaError):
-    """Its message is for the caller, and never holds the token."""
+class AuthError(RegletaError):
+    """Its message is for the caller, and never holds the key or token."""
 
 
-class InvalidToken(TokenRefused):
+class InvalidToken(AuthError):
     """Another token may do."""
 
 
-class UnknownAgent(TokenRefused):
+class UnknownAgent(AuthError):
     """The token is good, so a new one would be refused too."""
 
 
-class CannotCheck(TokenRefused):
+class CannotCheck(AuthError):
     """The same key or token may do later."""
 
 
-class IssuerUnavailable(CannotCheck):
-    """The issuer's keys cannot be fetched."""
+def digest_of(key: str) -> str:
+    """A key is random and long, so a slow hash would add nothing."""
+    return hashlib.sha256(key.encode()).hexdigest()
 
 
-@dataclass(slots=True)
-class _Address:
-    failures: float = 0
-    counted_at: float = 0
-    waiting: int = 0
-    reported: bool = False
+class ApiKeys:
+    """The issued keys, held in memory so that no request waits for the store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._holders, self.keys_were_set = store.read_now(self._read)
+        self.in_doubt = False
+        self.revoked_ids: frozenset[str] = frozenset()
+        self._paused_agents: frozenset[str] = frozenset()
+        self._keys_are_set = False
+        self._used: dict[str, datetime] = {}
+        # Or a slow reading could overwrite a later one, and bring a revoked key back.
+        self._turn = asyncio.Lock()
+
+    @property
+    def ever_used(self) -> bool:
+        """Whether a key was ever issued, or set in any replica's config, even if none works now."""
+        return self._holders is not None or self.keys_were_set
+
+    def agents(self) -> set[str]:
+        return {holder.agent for holder in (self._holders or {}).values()}
+
+    def has(self, key_id: str) -> bool:
+        return any(holder.id == key_id for holder in (self._holders or {}).values())
+
+    def agent(self, digest: str, *, in_use: bool) -> str | None:
+        holder = self._holders.get(digest) if self._holders else None
+        if holder is None or self.in_doubt:
+            return None
+        if holder.id in self.revoked_ids or holder.agent in self._paused_agents:
+            return None
+        moment = datetime.now(UTC)
+        if holder.expires_at is not None and holder.expires_at <= moment:
+            return None
+        if in_use:
+            self._used[holder.id] = moment
+        return holder.agent
+
+    def doubt(self, in_doubt: bool) -> None:
+        """While a revocation may have been missed, no issued key works."""
+        self.in_doubt = in_doubt
+
+    def refuse(self, key_ids: Iterable[str]) -> None:
+        """Before the store says that they are revoked, as it may not be writable."""
+        self.revoked_ids = self.revoked_ids.union(key_ids)
+
+    def pause(self, agents: Iterable[str]) -> None:
+        """Refuse the keys of these agents, and of no others, until the next call."""
+        self._paused_agents = frozenset(agents)
+
+    def note_keys_are_set(self) -> None:
+        """The next `save` tells the other replicas, and those that come later."""
+        self._keys_are_set = self._store.outlives_data_folder
+
+    async def refresh(self) -> None:
+        async with self._turn:
+            self._holders, self.keys_were_set = await self._store.read(self._read)
+
+    async def save(self) -> None:
+        if self._keys_are_set:
+            await self._store.write(kv.note_keys_were_set)
+            self._keys_are_set = False
+        if used := dict(self._used):
+            await self._store.write(keys.note_use, used)
+            self._used = dict(self._used.items() - used.items())
+
+    def _read(self, connection: Connection) -> tuple[dict[str, keys.Holder] | None, bool]:
+        return keys.holders(connection), self._store.outlives_data_folder and kv.keys_were_set(connection)
 
 
-class Throttle:
-    def __init__(self) -> None:
-        self._addresses = OrderedDict[str, _Address]()
-        self._waiting = 0
+class Suspended(NamedTuple):
+    """Access that the config gives and that is refused all the same, as another process has taken it away."""
 
-    async def delay_refusal(self, host: str) -> bool:
-        """Count a wrong key, and wait. False, at once, if too many refusals are waiting already."""
-        network = _network(host)
-        address = self._count(network)
-        delay = min((address.failures - FREE_FAILURES) * _DELAY_STEP, LONGEST_DELAY)
-        if delay <= 0:
-            return True
-        if not address.reported:
-            address.reported = True
-            logger.warning("Many wrong keys have come from %s, so their refusals are slowed.", network)
-        if address.waiting >= MOST_WAITING_PER_ADDRESS or self._waiting >= MOST_WAITING:
-            return False
-        address.waiting += 1
-        self._waiting += 1
-        try:
-            await asyncio.sleep(delay)
-        finally:
-            address.waiting -= 1
-            self._waiting -= 1
+    removed: frozenset[str] = frozenset()
+    keys: frozenset[str] = frozenset()
+    """The agents whose key in the config is gone."""
+    narrowed: frozenset[str] = frozenset()
+    tokens: bool = False
+    mounts: bool = False
+
+
+class _EveryScope(frozenset[str]):
+    def __contains__(self, scope: object) -> bool:
         return True
 
-    def _count(self, network: str) -> _Address:
-        address = self._addresses.setdefault(network, _Address())
-        self._addresses.move_to_end(network)
-        if len(self._addresses) > MOST_ADDRESSES:
-            self._addresses.popitem(last=False)
-        moment = time.monotonic()
-        remaining = max(address.failures - (moment - address.counted_at) * _FORGIVEN_PER_SECOND, 0)
-        address.failures, address.counted_at = min(remaining + 1, _MOST_FAILURES), moment
-        address.reported = address.reported and remaining > 0
-        return address
+
+class Agents:
+    """The agents of one config, and the rule for callers with no key. It never changes."""
+
+    def __init__(self, settings: Settings, data_folder: DataFolder, api_keys: ApiKeys) -> None:
+        self._settings = settings
+        self._data_folder = data_folder
+        self._api_keys = api_keys
+        self._names_by_key = {digest_of(key): name for name, key in settings.keys().items()}
+        self._has_issuer = settings.oidc is not None
+        self._why_closed = self._reason_to_close(settings)
+        built_in = {"admin": AgentConfig(allow=["*"], scopes=["*"], admin=True)}
+        if self.is_open:
+            built_in[ANONYMOUS.name] = AgentConfig(allow=["*"])
+        self.tables = built_in | settings.agents
+        self._policies: dict[Grants, Policy] = {}
+        self._grant(Suspended())
+
+    @property
+    def is_open(self) -> bool:
+        return self._why_closed is None
+
+    @property
+    def predates_first_key(self) -> bool:
+        """Whether it is open only because it was made before there was a key."""
+        return self.is_open and self._api_keys.ever_used
+
+    def current(self, suspended: Suspended) -> "Agents":
+        """These agents less what is `suspended`, and closed if a first key has come since."""
+        if self.predates_first_key:
+            return Agents(self._settings, self._data_folder, self._api_keys).current(suspended)
+        if suspended == self.suspended:
+            return self
+        changed = copy(self)
+        changed._grant(suspended)
+        return changed
+
+    def authenticate(self, key: str | None, *, in_use: bool = True) -> Caller | None:
+        """The holder of `key`, or None for someone who must be turned away."""
+        name: str | None = ANONYMOUS.name
+        if key is not None:
+            # Looked up by digest, so the time taken says nothing about the keys.
+            digest = digest_of(key)
+            name = self._names_by_key.get(digest) or self._api_keys.agent(digest, in_use=in_use)
+            if name in self.suspended.keys and digest in self._names_by_key:
+                return None
+        return None if name in self.suspended.removed else self._callers.get(name or "")
+
+    def vouched_for(self, name: str) -> Caller | None:
+        """The caller that an issuer's token names. Anyone may be called admin there, so none is built in."""
+        barred = name in ("admin", ANONYMOUS.name) or name in self.suspended.removed
+        return None if barred else self._callers.get(name)
+
+    def named(self, name: str) -> Caller:
+        """The caller that a local user chose with `--agent`."""
+        if caller := self._callers.get(name):
+            return caller
+        if name == ANONYMOUS.name:
+            raise ConfigError(
+                f"A caller with no key may use nothing, because {self._why_closed}. "
+                "Pass --agent NAME, or add an [agents.anonymous] table."
+            )
+        raise ConfigError(f"There is no [agents.{name}] table.{suggestion(name, self._callers)}")
+
+    def renewed(self, caller: Caller) -> Caller:
+        """The same caller, unless it dates from before a reload, which may have left it with nothing."""
+        if caller.revision is self._revision:
+            return caller
+        name = caller.agent.name
+        return self._callers.get(name) or Caller(Agent(name), Grants(), self._revision)
+
+    def policy(self, grants: Grants) -> Policy:
+        """The grants' patterns, compiled once."""
+        if grants not in self._policies:
+            self._policies[grants] = Policy(sorted(grants.allow), sorted(grants.deny), sorted(grants.approve))
+        return self._policies[grants]
+
+    def may_inspect(self, caller: Caller) -> bool:
+        """Whether `caller` may read the admin listings."""
+        return self.is_open or self.renewed(caller).grants.admin
+
+    def check_usable(self) -> None:
+        self._check_key_lengths()
+        has_issued_key = self._api_keys.agents() & self._callers.keys()
+        if not (self._names_by_key or self._has_issuer or has_issued_key or ANONYMOUS.name in self._callers):
+            raise ConfigError(
+                f"Nobody could use this gateway: callers need a key, because {self._why_closed}, and none "
+                "is set. Set REGLETA_ADMIN_KEY or a key in an [agents.NAME] table, or run "
+                "`regleta keys create admin`."
+            )
+
+    def remember_keys(self) -> None:
+        """Keep the gateway closed from now on, so that a lost variable cannot open it to everyone."""
+        if self._names_by_key or self._has_issuer:
+            self._data_folder.keys_marker.touch()
+            self._api_keys.note_keys_are_set()
+
+    def _grant(self, suspended: Suspended) -> None:
+        self.suspended = suspended
+        self._revision = object()
+        self._callers = {name: self._caller(name, table) for name, table in self.tables.items()}
+
+    def _caller(self, name: str, table: AgentConfig) -> Caller:
+        scopes = _EveryScope(table.scopes) if name == "admin" else frozenset(table.scopes)
+        allow, deny, approve = map(frozenset, (table.allow, table.deny, table.approve))
+        grants = Grants(allow, deny, approve, table.rate, table.discovery == "search", table.admin)
+        if self.suspended.mounts or name in self.suspended.narrowed:
+            grants = Grants(approve=approve, admin=table.admin)
+        return Caller(Agent(name, scopes), grants, self._revision)
+
+    def _check_key_lengths(self) -> None:
+        settings = self._settings
+        short = [name for name, key in settings.keys().items() if len(key) < SHORTEST_KEY]
+        if short and (settings.env == "production" or not settings.on_loopback):
+            named = ", ".join("admin_key" if name == "admin" else f"agents.{name}.key" for name in short)
+            why = "env is production" if settings.on_loopback else f"the gateway listens on {settings.host}"
+            raise ConfigError(
+                f"{named}: a key needs at least {SHORTEST_KEY} characters, because {why}. Make one with "
+                "`openssl rand -hex 32`, or remove it and run `regleta keys create AGENT`."
+            )
+
+    def _reason_to_close(self, settings: Settings) -> str | None:
+        if self._names_by_key:
+            return "keys are set"
+        if self._has_issuer:
+            return "an issuer is set"
+        if self._api_keys.keys_were_set:
+            return "a gateway on this database has had keys"
+        if self._api_keys.ever_used:
+            return "keys have been issued"
+        if not settings.on_loopback:
+            return f"it listens on {settings.host}"
+        if settings.env == "production":
+            return "env is production"
+        if settings.allowed_hosts:
+            return "allowed_hosts is set"
+        if (marker := self._data_folder.keys_marker).exists():
+            return f"it has had keys before (to open it again, delete {marker})"
+        return None
 
 
-def _network(host: str) -> str:
-    """One IPv6 machine has a whole /64 to send from."""
-    if ":" not in host:
-        return host
-    address = ipaddress.IPv6Address(host.partition("%")[0])
-    return str(address.ipv4_mapped or ipaddress.IPv6Network((address, 64), strict=False))
+class Login(NamedTuple):
+    """A caller, and how it proved who it is."""
 
-
-class Caller(NamedTuple):
-    agent: Agent
+    caller: Caller
     key: str | None = None
-    token: Verified | None = None
+    token_holds: Callable[[], bool] | None = None
+    """For a token: whether it is still valid."""
 
 
-class Cancellations:
-    """The running requests that a notification can cancel, here or at another process."""
-
-    def __init__(self) -> None:
-        self.forwarders: list[Callable[[str], None]] = []
-        """Each passes a cancellation on to other processes, without waiting."""
-        self._running: dict[str, list[anyio.CancelScope]] = {}
-
-    def add(self, request: str, scope: anyio.CancelScope) -> None:
-        self._running.setdefault(request, []).append(scope)
-
-    def remove(self, request: str, scope: anyio.CancelScope) -> None:
-        self._running[request].remove(scope)
-        if not self._running[request]:
-            del self._running[request]
-
-    def cancel(self, request: str) -> None:
-        if request in self._running:
-            self.cancel_here(request)
-        else:
-            for forward in self.forwarders:
-                forward(request)
-
-    def cancel_here(self, request: str) -> None:
-        # Of two under one id, nothing tells which is meant.
-        if len(scopes := self._running.get(request, [])) == 1:
-            scopes[0].cancel()
+class HasAgents(Protocol):
+    agents: Agents
 
 
-class Admission:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self._tokens: Tokens | None = None
-        self.throttle = Throttle()
-        self.cancellations = Cancellations()
-        self.open_requests: dict[anyio.CancelScope, Caller] = {}
+class Authenticator:
+    """Identifies each request's caller, and cancels the request if its key or token stops working."""
 
-    async def identify(self, key: str | None) -> Caller | None:
-        """None for a missing or wrong key. Any other refusal raises `TokenRefused`."""
-        if agent := self._gateway.directory.authenticate(key):
-            return Caller(agent, key)
-        if key is not None and key.startswith(KEY_PREFIX):
-            # Another process may have issued it a moment ago.
-            caught_up = await self._gateway.upkeep.catch_up()
-            if agent := self._gateway.directory.authenticate(key):
-                return Caller(agent, key)
-            if not caught_up:
-                raise CannotCheck("The key cannot be checked, as the gateway's store cannot be read.")
-            return None
-        return await self._identify_by_token(key) if key and is_jwt(key) else None
+    def __init__(
+        self,
+        in_force: HasAgents,
+        api_keys: ApiKeys,
+        catch_up: Callable[[], Awaitable[bool]],
+        identify_token: Callable[[str], Awaitable[Login | None]],
+    ) -> None:
+        """`catch_up` reads what other processes have stored, and says whether it could."""
+        self._in_force = in_force
+        self._api_keys = api_keys
+        self._catch_up = catch_up
+        self._identify_token = identify_token
+        self.open_requests: dict[anyio.CancelScope, Login] = {}
 
-    def is_withheld(self, caller: Caller, *, administers: bool) -> bool:
-        """Whether a reload that this process has missed concerns the caller. An admin may still fix it."""
-        directory = self._gateway.directory
-        withheld = directory.withheld
-        return (
-            caller.agent.name in withheld.narrowed
-            or (withheld.tokens and caller.token is not None)
-            or (withheld.mounts and not (administers and directory.is_admin(caller.agent)))
-        )
+    async def identify(self, key: str | None, *, administers: bool = False) -> Login | None:
+        """None for a missing or wrong key. Any other refusal raises `AuthError`.
+
+        While the mounts are suspended, an admin who `administers` is still let in, to fix that.
+        """
+        caller = self._in_force.agents.authenticate(key)
+        login = Login(caller, key) if caller else await self._identify_unknown(key) if key else None
+        if (
+            login
+            and any(suspended := self._in_force.agents.suspended)
+            and (
+                login.caller.agent.name in suspended.narrowed
+                or (suspended.tokens and login.token_holds)
+                or (suspended.mounts and not (administers and login.caller.grants.admin))
+            )
+        ):
+            raise CannotCheck(_MISSED_A_RELOAD)
+        return login
 
     @contextmanager
-    def watching(self, scope: anyio.CancelScope, caller: Caller) -> Iterator[None]:
-        """Within it, `scope` is cancelled once the caller's key or token no longer holds."""
-        self.open_requests[scope] = caller
+    def watching(self, scope: anyio.CancelScope, login: Login) -> Iterator[None]:
+        """Within it, `scope` is cancelled once the login's key or token no longer holds."""
+        self.open_requests[scope] = login
         try:
             yield
         finally:
@@ -192,38 +332,30 @@ class Admission:
 
     async def sweep(self) -> None:
         """A key or a token may have been revoked, have expired, or have left the config."""
-        if tokens := self._tokens_in_force():
-            tokens.issuer.keep_fresh()
-        directory = self._gateway.directory
-        for scope, caller in list(self.open_requests.items()):
-            if caller.token is None:
-                agent = directory.authenticate(caller.key, in_use=False)
+        agents = self._in_force.agents
+        for scope, login in list(self.open_requests.items()):
+            name = login.caller.agent.name
+            if login.token_holds is None:
+                holder = agents.authenticate(login.key, in_use=False)
             else:
-                holds = tokens and tokens.still_holds(caller.token) and not directory.withheld.tokens
-                agent = directory.vouched_for(caller.token.agent) if holds else None
-            if agent is None or agent.name != caller.agent.name or agent.name in directory.withheld.narrowed:
+                holder = (
+                    agents.vouched_for(name) if login.token_holds() and not agents.suspended.tokens else None
+                )
+            if holder is None or holder.agent.name != name or name in agents.suspended.narrowed:
                 scope.cancel()
 
-    async def _identify_by_token(self, token: str) -> Caller | None:
-        if (config := self._gateway.settings.oidc) is None:
-            return None
-        if (tokens := self._tokens_in_force()) is None:
-            from regleta.features.oidc.tokens import Tokens  # PyJWT is slow to import.
+    def key_may_be_good(self, login: Login) -> bool:
+        """For a request that `sweep` has cancelled: whether the same key may work on a retry."""
+        holder = self._in_force.agents.authenticate(login.key, in_use=False)
+        return self._api_keys.in_doubt or (holder is not None and holder.agent == login.caller.agent)
 
-            tokens = self._tokens = Tokens(config)
-        verified = await tokens.verify(token)
-        if tokens is not self._tokens_in_force():
-            raise InvalidToken("The [oidc] table changed while the token was checked.")
-        if agent := self._gateway.directory.vouched_for(verified.agent):
-            return Caller(agent, token=verified)
-        raise UnknownAgent(
-            f"The token is valid, but its {quoted(config.claim)} claim, {quoted(verified.agent)}, is not the "
-            "name of an [agents.NAME] table. It cannot be admin or anonymous."
-        )
-
-    def _tokens_in_force(self) -> Tokens | None:
-        """What is known of keys and tokens outlives a reload, unless that changes `[oidc]`."""
-        config = self._gateway.settings.oidc
-        if self._tokens and self._tokens.config is not config and self._tokens.config != config:
-            self._tokens = None
-        return self._tokens
+    async def _identify_unknown(self, key: str) -> Login | None:
+        if not key.startswith(KEY_PREFIX):
+            return await self._identify_token(key)
+        # Another process may have issued it a moment ago.
+        caught_up = await self._catch_up()
+        if caller := self._in_force.agents.authenticate(key):
+            return Login(caller, key)
+        if not caught_up:
+            raise CannotCheck("The key cannot be checked, as the gateway's store cannot be read.")
+        return None

@@ -1,4 +1,4 @@
-"""What an agent may use, how often, and what must wait for approval. What is not allowed is denied."""
+"""What an agent may use, and what must wait for approval. What is not allowed is denied."""
 
 import fnmatch
 import posixpath
@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from regleta.errors import LIMITED, Refused
 from regleta.naming import MOUNT_NAME, split_scheme
 from regleta.settings.tables import Rate
 
@@ -55,26 +56,17 @@ class Policy:
     """
 
     def __init__(
-        self,
-        allow: Sequence[str] = (),
-        deny: Sequence[str] = (),
-        approve: Sequence[str] = (),
-        rate: Rate | None = None,
-        *,
-        searches: bool = False,
+        self, allow: Sequence[str] = (), deny: Sequence[str] = (), approve: Sequence[str] = ()
     ) -> None:
         self._allow = Rules(allow)
         self.deny = Rules(deny, any_case=True)
         self.approve = Rules(approve, any_case=True)
-        self.has_approvals = bool(approve)
-        self.rate = rate
-        self.searches = searches
 
     def restricted_by(self, deny: Sequence[str], approve: Sequence[str]) -> "Policy":
         """This policy, with other `deny` and `approve` lists."""
         if (tuple(deny), tuple(approve)) == (self.deny.patterns, self.approve.patterns):
             return self
-        return Policy(self._allow.patterns, deny, approve, self.rate, searches=self.searches)
+        return Policy(self._allow.patterns, deny, approve)
 
     def allows_mount(self, mount: str) -> bool:
         return self._allow.cover_mount(mount) and not self.deny.cover_mount(mount)
@@ -91,6 +83,13 @@ class Policy:
         meant = spellings[2:3] if climbs else spellings[:2]
         allowed = self._allow.cover(mount, *meant)
         return allowed and not self.deny.cover_any(mount, (uri, *others), are_uris=True)
+
+
+class RateLimited(Refused):
+    def __init__(self, agent: str, rate: Rate, retry_after: int) -> None:
+        problem = f"Rate limit reached: {agent} may make {rate.calls} calls per {rate.unit}."
+        super().__init__(f"{problem} Retry in {retry_after} s.", LIMITED)
+        self.retry_after = retry_after
 
 
 def _spellings(uri: str) -> tuple[tuple[str, str, str, str], bool]:

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,13 +12,10 @@ import typer
 
 from regleta import __version__
 from regleta.app import gc_tuning
-from regleta.cli import approvals, audit, client, demo, inspect, keys, pins, serve
-from regleta.cli.options import listing_group
-from regleta.cli.plugin_commands import WithPluginCommands
+from regleta.app.commands import add_feature_commands
+from regleta.cli import admin, client, plugins, serve
+from regleta.cli.plugins import WithPluginCommands
 from regleta.errors import RegletaError, sole
-from regleta.features import chat, scaffold
-from regleta.features.clients import connecting, importing
-from regleta.features.relocation import commands
 
 
 def _show_version(wanted: bool) -> None:
@@ -34,7 +32,8 @@ def _regleta(
     """One MCP endpoint for all of a team's agents."""
 
 
-def build_cli() -> typer.Typer:
+def build_cli(typed: str | None = None) -> typer.Typer:
+    """If the command that was `typed` is no feature's, no feature is imported."""
     cli = typer.Typer(
         cls=WithPluginCommands,
         callback=_regleta,
@@ -43,32 +42,21 @@ def build_cli() -> typer.Typer:
         pretty_exceptions_enable=False,
         epilog="Plugins add commands, such as `regleta personnel import`; `regleta plugins` names them.",
     )
-    cli.command()(serve.serve)
-    cli.command()(demo.demo)
-    cli.command("list")(client.list_offered)
-    cli.command()(client.call)
-    cli.command()(client.read)
-    cli.command()(chat.chat)
-    cli.command()(inspect.check)
-    cli.command()(inspect.plugins)
-    cli.command()(scaffold.new_plugin)
-    cli.add_typer(
-        listing_group("keys", "Issue, list and revoke keys.", keys.list_keys, keys.create, keys.revoke)
-    )
-    cli.add_typer(
-        listing_group(
-            "approvals",
-            "Decide the calls that wait for an admin.",
-            approvals.list_approvals,
-            approvals.approve,
-            approvals.deny,
-        )
-    )
-    cli.add_typer(listing_group("pins", "Review the tools that have changed.", pins.list_pins, pins.accept))
-    cli.command()(audit.audit)
-    cli.add_typer(commands.data_commands())
-    cli.command("import")(importing.import_servers)
-    cli.command()(connecting.connect)
+    commands: dict[str, Callable[..., None]] = {
+        "serve": serve.serve,
+        "demo": serve.demo,
+        "list": client.list_definitions,
+        "call": client.call,
+        "read": client.read,
+        "check": serve.check,
+        "plugins": plugins.plugins,
+        "audit": admin.audit,
+    }
+    for name, command in commands.items():
+        cli.command(name)(command)
+    cli.add_typer(admin.keys_commands())
+    if typed not in (*commands, "keys"):
+        add_feature_commands(cli)
     return cli
 
 
@@ -79,7 +67,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         try:
-            build_cli()(prog_name="regleta")
+            build_cli(*sys.argv[1:2])(prog_name="regleta")
         except* RegletaError as errors:
             print(f"Error: {sole(errors)}", file=sys.stderr)
             raise SystemExit(1) from None

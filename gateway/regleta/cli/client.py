@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from regleta.app.process import run
 from regleta.calls import Result
 from regleta.cli import options
-from regleta.cli.local import run, run_call
+from regleta.cli.local import run_call
 from regleta.cli.output import print_json, print_table
 from regleta.errors import RegletaError, quoted, suggestion
 
@@ -67,7 +68,7 @@ class Listing(StrEnum):
     PROMPTS = "prompts"
 
 
-def list_offered(
+def list_definitions(
     only: Annotated[Listing | None, typer.Argument(help="Just one kind.")] = None,
     agent: options.AsAgent = None,
     url: options.Url = None,

@@ -12,19 +12,17 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import BaseModel
 
 from regleta import naming
-from regleta.app.memory import in_memory_server
+from regleta.app.gateway import Gateway, in_memory_server
 from regleta.calls import Result
-from regleta.cli.local import local_gateway
+from regleta.cli.local import START_WAIT, local_gateway
 from regleta.cli.options import checked_url
 from regleta.errors import RegletaError, reason, sole
-from regleta.features.tool_search.tools import PUBLIC_SEARCH
 from regleta.masking import Secrets
 from regleta.mounts.listing import Definition, Kind, read_list
-from regleta.runtime.gateway import Gateway
 
 # The gateway sends a keep-alive every 15 s, and has its own timeouts.
 _SILENCE = 120
-_START_WAIT = 10
+_SEARCH_TOOL = naming.full_name(naming.RESERVED_MOUNT, "search_tools")
 
 logger = logging.getLogger(__name__)
 
@@ -68,10 +66,10 @@ async def find_tool(client: Client, name: str, *, may_search: bool) -> Definitio
     tools = await list_all(client, Kind.TOOL)
     if (listed := _named(tools, name)) or not may_search:
         return listed
-    if all(tool["name"] != PUBLIC_SEARCH for tool in tools):
+    if all(tool["name"] != _SEARCH_TOOL for tool in tools):
         return None
     # Exact names come first, and a second shows that a bare one is ambiguous.
-    found = as_on_the_wire(await client.call_tool(PUBLIC_SEARCH, {"query": name, "limit": 2}))
+    found = as_on_the_wire(await client.call_tool(_SEARCH_TOOL, {"query": name, "limit": 2}))
     if found.get("isError"):
         raise RegletaError(found["content"][0]["text"])
     return _named(found["structuredContent"]["tools"], name)
@@ -93,10 +91,10 @@ async def _local(target: Target, needed: tuple[Kind, str] | None) -> AsyncIterat
         agent = target.agent or "admin"
         server = in_memory_server(gateway, agent)
         if not (needed and await _start_owner(gateway, agent, *needed)):
-            await gateway.start(wait=_START_WAIT)
-            for name, state in gateway.statuses():
+            await gateway.start(wait=START_WAIT)
+            for name, state in gateway.registry.statuses():
                 if state == "starting":
-                    logger.warning("Mount %s is left out: it has not started in %d s.", name, _START_WAIT)
+                    logger.warning("Mount %s is left out: it has not started in %d s.", name, START_WAIT)
         async with Client(server, cache=None) as client:
             yield client
 
@@ -105,7 +103,7 @@ async def _start_owner(gateway: Gateway, agent: str, kind: Kind, name: str) -> b
     """Start the mount that a public name points to, and say whether it has that name."""
     mount = naming.apparent_mount(name, is_uri=kind.is_uri)
     await gateway.start(only=[mount])
-    matches = gateway.view(gateway.directory.named(agent)).find_mounted(kind, name)
+    matches = gateway.registry.view(gateway.agents.named(agent)).find_mounted(kind, name)
     return any(
         entry.name == name and (not kind.is_uri or entry.section.has_uri(entry.own_name)) for entry in matches
     )

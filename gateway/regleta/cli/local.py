@@ -2,44 +2,22 @@
 
 import signal
 import sys
-from collections.abc import Coroutine
-from contextlib import redirect_stdout
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from regleta.app import gc_tuning
+from regleta.app.launch import new_gateway
+from regleta.app.process import run, start_logs
 
 if TYPE_CHECKING:
-    from regleta.masking import Secrets
-    from regleta.runtime.gateway import Gateway
-    from regleta.settings import Settings
+    from regleta.admin.administration import Administration
+    from regleta.app.gateway import Gateway
+    from regleta.settings import MountConfig, Settings
 
 T = TypeVar("T")
 
-
-def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Secrets":
-    from regleta.app.stderr import unblock_stderr
-    from regleta.logs import configure_logs
-    from regleta.masking import Secrets
-
-    secrets = Secrets(settings.secrets())
-    if serving:
-        unblock_stderr()
-    configure_logs(level, as_json=settings.env == "production", secrets=secrets)
-    return secrets
-
-
-def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
-    from regleta.features.relocation.detection import Relocation
-    from regleta.runtime.gateway import Gateway
-    from regleta.system import raise_file_limit
-
-    raise_file_limit()
-    gc_tuning.overlook_the_libraries()
-    secrets = start_logs(settings, log_level, serving=serving)
-    Relocation(settings).check(serving=serving)
-    with redirect_stdout(sys.stderr):
-        return Gateway(settings, secrets, serving=serving)
+EVERY_ROW = 2**31
+START_WAIT = 10
 
 
 def local_gateway(config: Path | None) -> "Gateway":
@@ -57,16 +35,45 @@ def say_which_data_folder(gateway: "Gateway") -> None:
         print(f"Using {where}. A gateway with a regleta.toml has a data folder of its own.", file=sys.stderr)
 
 
-def run(main: Coroutine[Any, Any, T]) -> T:
-    """Run `main` on the fastest event loop, with what plugins print kept out of the command's output."""
-    import asyncio
+def command_settings(config: Path | None, data_dir: Path | None) -> "Settings":
+    """For a command that needs no gateway. It starts the logs."""
+    from regleta.settings import load_settings
 
-    with redirect_stdout(sys.stderr):
-        if sys.platform == "win32":
-            return asyncio.run(main)
-        import uvloop
+    settings = load_settings(config, data_dir=data_dir and data_dir.absolute())
+    start_logs(settings, "warn", serving=False)
+    return settings
 
-        return uvloop.run(main)
+
+def as_admin(
+    config: Path | None, agent: str | None, work: Callable[["Gateway", "Administration"], Awaitable[T]]
+) -> T:
+    """Do an admin's work on the store that the running gateways share."""
+    gateway = local_gateway(config)
+    say_which_data_folder(gateway)
+
+    async def with_the_gateway() -> T:
+        async with gateway:
+            admin = gateway.administration(gateway.agents.named(agent or "admin"))
+            admin.require_admin("request", "the command line")
+            return await work(gateway, admin)
+
+    return run(with_the_gateway())
+
+
+def administer(
+    config: Path | None,
+    agent: str | None,
+    work: Callable[["Administration"], Awaitable[T]],
+    start: Callable[["MountConfig"], bool] | None = None,
+) -> T:
+    """`as_admin` for a feature, which sees no gateway. `start` picks the mounts to start first."""
+
+    async def start_and_work(gateway: "Gateway", admin: "Administration") -> T:
+        if start:
+            await gateway.start([name for name, it in gateway.mounts.items() if start(it.config)], START_WAIT)
+        return await work(admin)
+
+    return as_admin(config, agent, start_and_work)
 
 
 def run_call(main: Coroutine[Any, Any, T]) -> T:

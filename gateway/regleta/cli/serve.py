@@ -1,20 +1,23 @@
-"""`regleta serve`."""
+"""`regleta serve`, and the two commands that start a gateway to try it: `check` and `demo`."""
 
-import errno
-import socket
+import logging
 import sys
+import tempfile
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, TextIO
 
 import typer
 
 from regleta.app import gc_tuning
+from regleta.app.launch import launch_bridge, launch_http, launch_stdio
+from regleta.app.process import check_settings, run
 from regleta.cli import options
-from regleta.cli.local import new_gateway, run, start_logs
-from regleta.errors import ConfigError, suggestion
-
-if TYPE_CHECKING:
-    from regleta.settings import Settings
+from regleta.cli.client import describe_block
+from regleta.cli.local import local_gateway
+from regleta.cli.output import print_json, print_table
+from regleta.errors import ConfigError, quoted, suggestion
+from regleta.logs import printable
 
 
 def serve(
@@ -37,9 +40,8 @@ def serve(
                 "--url relays to a gateway that runs elsewhere. It goes with --stdio, "
                 "and not with --host, --port, --workers, --data-dir or --reload."
             )
-        return _bridge(options.checked_url(url), _key_of(agent, config) if agent else key)
+        return launch_bridge(options.checked_url(url), _key_of(agent, config) if agent else key)
     gc_tuning.pause_until_serving()
-    from regleta.features.cluster.scaling import check_scaling
     from regleta.settings import load_settings
 
     if agent and not stdio:
@@ -49,42 +51,10 @@ def serve(
     settings = load_settings(
         config, host=host, port=port, data_dir=data_dir and data_dir.absolute(), log_level=log_level, **flags
     )
-    check_scaling(settings)
-    if settings.workers > 1:
-        return _supervise(settings, reload)
+    check_settings(settings)
     if stdio:
-        from regleta.app.serving import serve_stdio
-        from regleta.transports.stdio import claim_wire
-
-        wire = claim_wire()
-        gateway = new_gateway(settings, settings.log_level, serving=True)
-        caller = gateway.directory.named(agent or "anonymous")
-        serving = serve_stdio(gateway, caller.name, wire, reload)
-    else:
-        listener = _bind(settings.host, settings.port)
-        from regleta.app.serving import serve_http
-
-        gateway = new_gateway(settings, settings.log_level, serving=True)
-        gateway.directory.check_usable()
-        serving = serve_http(gateway, listener, sys.stdout, reload)
-    gateway.directory.remember_keys()
-    return run(serving)
-
-
-def _supervise(settings: "Settings", reload: bool) -> None:
-    from regleta.features.cluster.workers import Supervisor
-
-    listener = _bind(settings.host, settings.port)
-    start_logs(settings, settings.log_level)
-    gc_tuning.resume()
-    run(Supervisor(settings, listener).run(reload))
-
-
-def _bridge(url: str, key: str | None) -> None:
-    from regleta.features.clients.bridge.relaying import relay
-    from regleta.transports.stdio import claim_wire
-
-    run(relay(claim_wire(), url, key))
+        return launch_stdio(settings, agent or "anonymous", reload=reload)
+    return launch_http(settings, reload=reload)
 
 
 def _key_of(agent: str, config: Path | None) -> str:
@@ -99,13 +69,75 @@ def _key_of(agent: str, config: Path | None) -> str:
     )
 
 
-def _bind(host: str, port: int) -> socket.socket:
-    """Done before the slow imports, so that a taken port is reported at once."""
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise ConfigError(
-                f"Port {port} on {host} is already in use. Stop what uses it, or choose another with --port."
-            ) from None
-        raise ConfigError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+def check(config: options.Config = None, as_json: options.AsJson = False) -> None:
+    """Validate the config and start every mount once. Exits with 1 if anything fails."""
+    from regleta.app.process import check_settings
+
+    gateway = local_gateway(config)
+    # The reports below hold these two, so of the log only the other warnings add anything.
+    reported = ("Mount %s failed", "Mount %s: the %s %s is left out")
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(lambda record: not str(record.msg).startswith(reported))
+    check_settings(gateway.settings)
+    gateway.agents.check_usable()
+
+    async def start_and_stop() -> None:
+        async with gateway:
+            await gateway.start()
+
+    run(start_and_stop())
+    reports = gateway.reports()
+    if as_json:
+        print_json([asdict(report) for report in reports])
+    else:
+        print(f"Config: {gateway.settings.file or 'none, so the defaults'}")
+        print_table(["Mount", "State", "Detail"], ([r.name, r.state, r.summary] for r in reports))
+    for report in reports:
+        for it in report.left_out:
+            warning = f"Mount {report.name}: the {it.kind} {quoted(it.name)} is left out. {it.reason}"
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
+    for name in (mount.name for mount in gateway.required.unready):
+        print(f"Warning: The mount {name!r} is required, so every call would be refused.", file=sys.stderr)
+    for warning in gateway.warnings():
+        print(f"Warning: {warning}", file=sys.stderr)
+    if any(report.state == "failed" for report in reports):
+        raise typer.Exit(1)
+
+
+def demo() -> None:
+    """Start a gateway on stdio, then use a tool, a resource and a prompt."""
+    with tempfile.TemporaryDirectory() as folder:
+        # A config of its own, so that the user's mounts and keys play no part.
+        config = Path(folder) / "regleta.toml"
+        config.write_text('plugins = ["template"]\n')
+        run(_tour(config, sys.stdout))
+
+
+async def _tour(config: Path, out: TextIO) -> None:
+    from mcp import Client, StdioServerParameters, stdio_client, types
+
+    def show(step: str, *lines: str) -> None:
+        print(step, *(f"   {line}" for line in lines), sep="\n", end="\n\n", file=out)
+
+    arguments = ["-m", "regleta", "serve", "--stdio", "--config", str(config)]
+    arguments += ["--data-dir", str(config.with_name("data"))]
+    server = StdioServerParameters(command=sys.executable, args=arguments)
+    print("Starting `regleta serve --stdio` with the template plugin.\n", file=out, flush=True)
+    with config.with_name("stderr.log").open("w") as log:
+        async with Client(stdio_client(server, errlog=log)) as client:
+            tools = (await client.list_tools()).tools
+            show("1. Discover the tools", *(f"{tool.name}: {tool.description}" for tool in tools))
+
+            added = await client.call_tool("template_sumar", {"a": 5, "b": 3})
+            show("2. Call sumar with a=5 and b=3", *(describe_block(b.model_dump()) for b in added.content))
+
+            contents = (await client.read_resource("info://app")).contents
+            show(
+                "3. Read info://app", *(c.text for c in contents if isinstance(c, types.TextResourceContents))
+            )
+
+            messages = (await client.get_prompt("explicar-concepto", {"concepto": "MCP"})).messages
+            rendered = (
+                f"{message.role}: {describe_block(message.content.model_dump())}" for message in messages
+            )
+            show("4. Render the prompt explicar-concepto with concepto=MCP", *rendered)

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 
 from regleta.auth.policy import Policy, Rules
-from regleta.calls import Agent, current_agent
+from regleta.calls import Caller, current_caller
 from regleta.catalogue import Catalogue, Entry
 from regleta.mounts.listing import Kind
 
@@ -30,7 +30,7 @@ def approved(entry: Entry) -> Iterator[None]:
 class CallerAccess:
     """It only reads immutable values, so a synchronous tool may ask from its thread."""
 
-    def __init__(self, catalogue: Callable[[], Catalogue], policy_of: Callable[[Agent], Policy]) -> None:
+    def __init__(self, catalogue: Callable[[], Catalogue], policy_of: Callable[[Caller], Policy]) -> None:
         self._catalogue = catalogue
         self._policy_of = policy_of
         self._unsatisfied = lru_cache(256)(_unsatisfied)
@@ -59,7 +59,7 @@ class CallerAccess:
         return next((entry for entry in entries if entry.own_name == name), None)
 
     def _policy(self) -> Policy:
-        policy, call = self._policy_of(current_agent()), _approved.get()
+        policy, call = self._policy_of(current_caller()), _approved.get()
         return self._unsatisfied(policy, *call) if call else policy
 
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from time import perf_counter
@@ -17,9 +17,11 @@ from regleta.auth.policy import Policy, Rules
 from regleta.calls import Call, Next, Outcome, Result
 from regleta.catalogue import View
 from regleta.errors import DENIED, LIMITED, PENDING, Refused
+from regleta.extensions import Extension, Stage, Steps
 from regleta.masking import LONGEST_SECRET, MASK, Secrets, masked_data
 from regleta.mounts.listing import Kind
-from regleta.pipeline.steps import COMPLETE, Delivery, delivery_of
+from regleta.pipeline.steps import COMPLETE, CallSummary, Delivery, delivery_of
+from regleta.settings import Settings
 from regleta.settings.credentials import names_a_secret
 from regleta.store.audit import Entry
 from regleta.store.journal import AuditLog, CannotAudit
@@ -43,29 +45,19 @@ _NAMED = ("tools/call", "prompts/get")
 _REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
 
 
-@dataclass(slots=True)
-class Ending:
-    name: str
-    mount: str | None
-    outcome: Outcome
-    seconds: float
-    exists: bool = True
-    """Whether a mount has something of this name. If not, the name is any text that the caller chose."""
-
-
-def unmatched(call: Call, seconds: float) -> Ending:
+def unmatched(call: Call, seconds: float) -> CallSummary:
     """The agent cannot tell what is forbidden from what is absent, but an admin can."""
     delivery = delivery_of(call)
     catalogue = delivery.view.catalogue
     if hidden := View(catalogue, _EVERYTHING).find(delivery.kind, call.name):
         name, owner = (hidden[0].name, hidden[0].mount) if len(hidden) == 1 else (call.name, None)
-        return Ending(name, owner, "denied", seconds)
+        return CallSummary(name, owner, "denied", seconds)
     if delivery.kind is Kind.TOOL and (withholder := catalogue.withholder(call.name)):
-        return Ending(call.name, withholder, "denied", seconds)
+        return CallSummary(call.name, withholder, "denied", seconds)
     mount = naming.apparent_mount(call.name, is_uri=delivery.kind.is_uri)
     allowed = delivery.view.permissions.allows_name(mount, call.name, call.name)
     known = mount if mount in catalogue.sections else None
-    return Ending(call.name, known, "error" if allowed else "denied", seconds, exists=False)
+    return CallSummary(call.name, known, "error" if allowed else "denied", seconds, exists=False)
 
 
 class Audit:
@@ -94,17 +86,17 @@ class Audit:
                 self._log.withdraw(number)
 
     def record(
-        self, call: Call, ending: Ending, begun: Begun | None = None, detail: str | None = None
+        self, call: Call, summary: CallSummary, begun: Begun | None = None, detail: str | None = None
     ) -> None:
         if begun is None and self._log.is_full:
             return
-        number, entry = begun or (None, self._entry(call, ending.name, ending.mount, ending.seconds))
+        number, entry = begun or (None, self._entry(call, summary.name, summary.mount, summary.seconds))
         if (delivery := delivery_of(call)) and delivery.remarks:
             detail = " ".join(delivery.remarks)
         began, agent, method, name, mount, _, _, _, arguments = entry
-        took = round(ending.seconds * 1000, 3)
+        took = round(summary.seconds * 1000, 3)
         self._log.add(
-            Entry(began, agent, method, name, mount, ending.outcome, took, detail, arguments), number
+            Entry(began, agent, method, name, mount, summary.outcome, took, detail, arguments), number
         )
 
     def _entry(self, call: Call, name: str, mount: str | None, ago: float = 0) -> Entry:
@@ -153,18 +145,18 @@ Tally = list[float]
 """The calls that fell under each bound and no lower one, those above all, and then their seconds in all."""
 
 
-class Meter:
+class CallMetrics:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._tallies: dict[tuple[str, ...], Tally] = {}
 
-    def count(self, call: Call, ending: Ending) -> None:
-        tool = (ending.name if ending.exists else UNKNOWN) if call.method in _NAMED else ""
+    def count(self, call: Call, summary: CallSummary) -> None:
+        tool = (summary.name if summary.exists else UNKNOWN) if call.method in _NAMED else ""
         # A plain tuple, which finds the same `Labels` and is much quicker to make.
-        labels = (ending.mount or "", call.method, tool, call.agent.name, ending.outcome)
+        labels = (summary.mount or "", call.method, tool, call.agent.name, summary.outcome)
         tally = self._tallies.get(labels) or self._admit(labels)
-        tally[bisect_left(BOUNDS, ending.seconds)] += 1
-        tally[-1] += ending.seconds
+        tally[bisect_left(BOUNDS, summary.seconds)] += 1
+        tally[-1] += summary.seconds
 
     def snapshot(self) -> dict[tuple[str, ...], Tally]:
         return {labels: tally.copy() for labels, tally in self._tallies.items()}
@@ -188,15 +180,20 @@ class RouteAnswer:
     detail: str | None = None
 
 
-class Recording:
-    def __init__(
-        self, meter: Meter, audit: Audit | None, describe_span: Callable[[Call, Ending], None] | None
-    ) -> None:
-        self._meter = meter
-        self._audit = audit
-        self._describe_span = describe_span
+class Recorder(Extension):
+    """Its step times a call, and reports how it ended to the audit and the metrics."""
 
-    async def step(self, call: Call, next: Next) -> Result:
+    def __init__(self, log: AuditLog, secrets: Secrets) -> None:
+        self.metrics = CallMetrics(secrets)
+        self._log = log
+        self._secrets = secrets
+        self._audit: Audit | None = None
+
+    def steps(self, settings: Settings) -> Steps:
+        self._audit = Audit(self._log, self._secrets, settings.audit_arguments) if settings.audit else None
+        yield Stage.AUDIT, self._step
+
+    async def _step(self, call: Call, next: Next) -> Result:
         audit = self._audit if call.method != COMPLETE else None
         began = perf_counter()
         outcome: Outcome = "error"
@@ -216,12 +213,10 @@ class Recording:
             outcome = "cancelled"
             raise
         finally:
-            ending = _ending(call, outcome, perf_counter() - began)
+            summary = delivery_of(call).summary = _summary(call, outcome, perf_counter() - began)
             if audit:
-                audit.record(call, ending, begun)
-            self._meter.count(call, ending)
-            if self._describe_span:
-                self._describe_span(call, ending)
+                audit.record(call, summary, begun)
+            self.metrics.count(call, summary)
 
     @contextmanager
     def waiting(self, call: Call, mount: str) -> Iterator[None]:
@@ -232,11 +227,11 @@ class Recording:
             try:
                 yield
             except asyncio.CancelledError:
-                ending = _ending(call, "cancelled", perf_counter() - began)
-                ending.outcome = "cancelled"
+                summary = _summary(call, "cancelled", perf_counter() - began)
+                summary.outcome = "cancelled"
                 if audit:
-                    audit.record(call, ending)
-                self._meter.count(call, ending)
+                    audit.record(call, summary)
+                self.metrics.count(call, summary)
                 raise
 
     @contextmanager
@@ -251,13 +246,13 @@ class Recording:
             answer.outcome = "cancelled"
             raise
         finally:
-            ending = Ending(call.name, call.mount or None, answer.outcome, perf_counter() - began)
+            summary = CallSummary(call.name, call.mount or None, answer.outcome, perf_counter() - began)
             if self._audit:
-                self._audit.record(call, ending, begun, answer.detail)
-            self._meter.count(call, ending)
+                self._audit.record(call, summary, begun, answer.detail)
+            self.metrics.count(call, summary)
 
 
-def _ending(call: Call, outcome: Outcome, seconds: float) -> Ending:
+def _summary(call: Call, outcome: Outcome, seconds: float) -> CallSummary:
     if call.mount or delivery_of(call).matches:
-        return Ending(call.name, call.mount or None, outcome, seconds)
+        return CallSummary(call.name, call.mount or None, outcome, seconds)
     return unmatched(call, seconds)

@@ -14,7 +14,6 @@ from regleta.calls import Call, Result
 from regleta.errors import CallFailed, quoted
 from regleta.mounts.listing import APPS_EXTENSION
 
-_PLAIN_FIELDS = {"content", "structuredContent", "isError", "resultType"}
 _BLOCKS: dict[str, type[BaseModel]] = {
     "text": types.TextContent,
     "image": types.ImageContent,
@@ -30,10 +29,8 @@ _MOST_COMPLETIONS = 100
 logger = logging.getLogger(__name__)
 
 
-def valid_result(call: Call, result: object, peer: sdk.Peer, *, from_middleware: bool = False) -> Result:
+def conformed_result(call: Call, result: object, peer: sdk.Peer, *, from_middleware: bool) -> Result:
     """A tool's result keeps its valid parts and says what it lost. Any other is whole or raises."""
-    if type(result) is dict and call.method == "tools/call" and _is_plain(result):
-        return result
     source = "A middleware in front of the mount" if from_middleware else "The mount"
     complaint = f"{source} {call.mount!r} gave a result that is not valid MCP."
     faults: list[str] = []
@@ -52,19 +49,6 @@ def valid_result(call: Call, result: object, peer: sdk.Peer, *, from_middleware:
             valid["isError"] = True
         valid["content"].append({"type": "text", "text": note})
     return valid
-
-
-def _is_plain(result: Result) -> bool:
-    """The commonest result, which every version of the protocol takes as it is."""
-    match result:
-        case {"content": [{"type": "text", "text": str()} as block]} if len(block) == 2:
-            return (
-                result.keys() <= _PLAIN_FIELDS
-                and type(result.get("isError", False)) is bool
-                and type(result.get("structuredContent", {})) is dict
-                and result.get("resultType", "complete") == "complete"
-            )
-    return False
 
 
 def _conformed(method: str, result: object, peer: sdk.Peer, faults: list[str]) -> Result:
@@ -135,18 +119,18 @@ def _valid_parts(result: Result, faults: list[str]) -> Result:
     return parts
 
 
-def _valid_block(block: Any, place: str, faults: list[str]) -> Result | None:
+def _valid_block(block: Any, location: str, faults: list[str]) -> Result | None:
     """Less any optional field that is wrong, or None if it cannot do without one that is."""
     if not isinstance(block, dict) or (model := _BLOCKS.get(str(block.get("type")))) is None:
-        faults.append(f"{place}: It must be an object whose type is one of {', '.join(_BLOCKS)}.")
+        faults.append(f"{location}: It must be an object whose type is one of {', '.join(_BLOCKS)}.")
         return None
     try:
         model.model_validate(block, by_name=False)
     except ValidationError as error:
         wrong = {problem["loc"][0] for problem in error.errors()}
         if any(it.is_required() and (it.alias or name) in wrong for name, it in model.model_fields.items()):
-            faults.append(f"{place}, for its {sdk.first_problem(error)}")
+            faults.append(f"{location}, for its {sdk.first_problem(error)}")
             return None
-        faults.append(f"{place}.{sdk.first_problem(error)}")
+        faults.append(f"{location}.{sdk.first_problem(error)}")
         return {name: value for name, value in block.items() if name not in wrong}
     return block

@@ -1,32 +1,42 @@
-"""The steps that every call takes: its name is resolved, checked, bounded in time and delivered."""
+"""The pipeline, and the steps that every call takes: it is checked, bounded in time and delivered."""
 
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, Protocol
 
+import anyio
 from mcp import MCPError, types
 from mcp.shared.exceptions import NoBackChannelError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
 from pydantic import ValidationError
 
 from regleta import naming
-from regleta.calls import Agent, Call, Next, Result, tool_error
-from regleta.catalogue import Entry, View, with_public_links
+from regleta.auth.authentication import Agents
+from regleta.calls import Call, Caller, Grants, Next, Outcome, Result, chain, tool_error
+from regleta.catalogue import Catalogue, Entry, View, with_public_links
 from regleta.errors import TIMED_OUT, UNAVAILABLE, CallFailed, RegletaError, quoted, reason
+from regleta.extensions import Extension, Extensions, Stage, Steps
 from regleta.masking import Secrets
+from regleta.mounts.base import Mount
 from regleta.mounts.listing import Kind
 from regleta.mounts.plugin import refuse_undeclared
-from regleta.pipeline.results import valid_result
+from regleta.pipeline.results import conformed_result
 from regleta.sdk import Params, Peer
+from regleta.settings import Settings
+
+COMPLETE = "completion/complete"
+START_WAIT = 5
+"""Seconds that a call waits for a mount that is starting."""
 
 _KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read": Kind.RESOURCE}
-COMPLETE = "completion/complete"
-
 _LONGEST_ECHOED_URI = 8192
-
+_PLAIN_FIELDS = {"content", "structuredContent", "isError", "resultType"}
 _RESOURCE_NOT_FOUND = -32002
 _VISIT = "regleta-url-"
 """Begins the key of each question that stands for an entry of a -32042 error."""
@@ -35,17 +45,31 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
+class CallSummary:
+    """How a call ended, for the audit, the metrics and the trace."""
+
+    name: str
+    mount: str | None
+    outcome: Outcome
+    seconds: float
+    exists: bool = True
+    """Whether a mount has something of this name. If not, the name is any text that the caller chose."""
+
+
+@dataclass(slots=True)
 class Delivery:
     """What the gateway's own steps know about a call."""
 
+    caller: Caller
     view: View
     kind: Kind
     matches: Sequence[Entry]
-    """What the name means to this agent. Past the policy step there is exactly one."""
+    """What the name means to this caller. Past the policy step there is exactly one."""
     params: Params
     peer: Peer
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[str]
     """What the steps add to the call's row in the audit."""
+    summary: CallSummary | None = None
 
 
 def delivery_of(call: Call) -> Delivery:
@@ -53,101 +77,107 @@ def delivery_of(call: Call) -> Delivery:
     return delivery
 
 
-def new_call(agent: Agent, view: View, method: str, params: Params, peer: Peer, remark: str = "") -> Call:
-    if method == COMPLETE:
-        target, arguments = params["ref"], params["argument"]
-        kind = Kind.PROMPT if target["type"] == "ref/prompt" else Kind.TEMPLATE
-    else:
-        target, arguments = params, params.get("arguments") or {}
-        kind = _KINDS[method]
-    name = target[_name_field(kind)]
-    matches = view.find(kind, name)
-    if kind is Kind.TEMPLATE and not matches:
-        matches = view.find(Kind.RESOURCE, name)
-    mount, name = (matches[0].mount, matches[0].name) if len(matches) == 1 else ("", name)
-    delivery = Delivery(view, kind, matches, params, peer, [remark] if remark else [])
-    return Call(agent, method, mount, name, arguments, _delivery=delivery)
+class InForce(Protocol):
+    """What the pipeline reads of the registry."""
+
+    settings: Settings
+    agents: Agents
+    mounts: dict[str, Mount]
+
+    @property
+    def views(self) -> Mapping[Grants, View]: ...
 
 
-async def deliver(call: Call) -> Result:
-    delivery = delivery_of(call)
-    entry = delivery.matches[0]
-    try:
-        result = await entry.section.mount.request(
-            call.method, _own_params(call, entry), delivery.peer, call.agent.name
-        )
-    except MCPError as error:
-        # The gateway declares completions for all of its mounts, also for those that have none.
-        if call.method == COMPLETE and error.code == types.METHOD_NOT_FOUND:
-            return {"completion": {"values": []}}
-        if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
-            raise _with_public_uri(error, entry, delivery.view) from error
-        raise
-    result = valid_result(call, result, delivery.peer)
-    if (
-        isinstance(meta := result.get("_meta"), dict)
-        and meta.pop(types.SERVER_INFO_META_KEY, None)
-        and not meta
-    ):
-        del result["_meta"]
-    return with_public_links(result, entry.section.public_link)
+class Pipeline(Extension):
+    def __init__(
+        self,
+        in_force: InForce,
+        extensions: Extensions,
+        secrets: Secrets,
+        waiting: Callable[[Call, str], AbstractContextManager[None]],
+    ) -> None:
+        """`waiting` audits a call while it waits for its mount to start, before any step."""
+        self._in_force = in_force
+        self._extensions = extensions
+        self._secrets = secrets
+        self._waiting = waiting
+        self._timeouts = Timeouts()
 
+    def steps(self, settings: Settings) -> Steps:
+        yield Stage.ERRORS, partial(report_failures, self._secrets)
+        yield Stage.POLICY, enforce_policy
+        yield Stage.ARGUMENTS, check_arguments
+        yield Stage.TIMEOUT, self._timeouts
+        yield Stage.VERSION, replace_retired_errors
 
-async def check_middleware(call: Call, next: Next) -> Result:
-    return valid_result(call, await next(call), delivery_of(call).peer, from_middleware=True)
+    def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
+        staged = [step for it in self._extensions for step in it.steps(self._in_force.settings)]
+        self._chain = chain([step for _, step in sorted(staged, key=itemgetter(0))], deliver)
 
+    async def call(
+        self,
+        caller: Caller,
+        method: str,
+        params: Params,
+        peer: Peer,
+        remark: str = "",
+        *,
+        by_model: bool = False,
+    ) -> Result:
+        """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit.
 
-def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
-    data = error.data
-    if isinstance(data, dict) and data.get("uri") == entry.own_name:
-        data = data | {"uri": entry.name}
-    hint = "" if entry.section.has_uri(entry.own_name) else view.suggestion(Kind.RESOURCE, entry.name)
-    return MCPError(error.code, f"{error.message.rstrip('.')}.{hint}" if hint else error.message, data)
+        A call that is known to be made `by_model` cannot reach a tool that is only for an MCP App.
+        """
+        call = self._resolve(caller, method, params, peer, remark, by_model)
+        # A client that listed before a restart may call a tool before its server is up.
+        if not call.mount and (
+            starting := self.starting_mount(caller, call.name, is_uri=method == "resources/read")
+        ):
+            with self._waiting(call, starting.name), anyio.move_on_after(START_WAIT):
+                await starting.settled()
+            call = self._resolve(caller, method, params, peer, remark, by_model)
+        if (mount := self._in_force.mounts.get(call.mount)) is None:
+            return await self._chain(call)
+        mount.calls += 1
+        try:
+            return await self._chain(call)
+        finally:
+            mount.calls -= 1
 
+    def view(self, caller: Caller) -> View:
+        """What the caller's names are looked up in."""
+        return self._in_force.views[self._in_force.agents.renewed(caller).grants]
 
-def _own_params(call: Call, entry: Entry) -> dict[str, Any]:
-    params = dict(delivery_of(call).params)
-    own_name = {_name_field(entry.kind): entry.own_name}
-    if call.method == COMPLETE:
-        return params | {"ref": params["ref"] | own_name, "argument": dict(call.arguments)}
-    if call.arguments or params.get("arguments"):
-        params["arguments"] = dict(call.arguments)
-    return params | own_name
+    def starting_mount(self, caller: Caller, name: str, *, is_uri: bool = False) -> Mount | None:
+        """The mount that an unknown name points to, if it is starting and the caller may use it."""
+        mount = self._in_force.mounts.get(naming.apparent_mount(name, is_uri=is_uri))
+        if mount and mount.state == "starting" and self.view(caller).permissions.allows_mount(mount.name):
+            return mount
+        return None
 
+    def close_in(self, seconds: float) -> None:
+        self._timeouts.close_in(seconds)
 
-def _name_field(kind: Kind) -> str:
-    return "uri" if kind.is_uri else "name"
-
-
-async def enforce_policy(call: Call, next: Next) -> Result:
-    delivery = delivery_of(call)
-    if len(delivery.matches) == 1:
-        return await next(call)
-    data = {"uri": call.name[:_LONGEST_ECHOED_URI]} if delivery.kind.is_uri else None
-    raise MCPError(INVALID_PARAMS, _refusal(call.name, delivery), data)
-
-
-def check_arguments(call: Call, next: Next) -> Awaitable[Result]:
-    """Only for plugins: an external server judges its own arguments."""
-    entry = delivery_of(call).matches[0]
-    if entry.kind is Kind.TOOL and entry.section.mount.config.plugin and call.mount != naming.RESERVED_MOUNT:
-        refuse_undeclared(call.arguments, entry.definition["inputSchema"])
-    return next(call)
-
-
-def _refusal(name: str, delivery: Delivery) -> str:
-    """Built from the agent's view alone, so that it cannot tell what is hidden from what is absent."""
-    noun = delivery.kind.noun
-    if delivery.matches:
-        choices = ", ".join(quoted(entry.name) for entry in delivery.matches)
-        return f"Several mounts have the {noun} {quoted(name)}. Use one of: {choices}."
-    unknown = f"Unknown {noun} {quoted(name)}."
-    view = delivery.view
-    mount = naming.apparent_mount(name, is_uri=delivery.kind.is_uri)
-    section = view.catalogue.sections.get(mount)
-    if section and section.mount.state != "ready" and view.permissions.allows_mount(mount):
-        return f"{unknown} The mount {mount!r} is not ready: its state is {section.mount.state}."
-    return unknown + view.suggestion(delivery.kind, name)
+    def _resolve(
+        self, caller: Caller, method: str, params: Params, peer: Peer, remark: str, by_model: bool
+    ) -> Call:
+        caller = self._in_force.agents.renewed(caller)
+        view = self._in_force.views[caller.grants]
+        if by_model:
+            view = view.for_model
+        if method == COMPLETE:
+            target, arguments = params["ref"], params["argument"]
+            kind = Kind.PROMPT if target["type"] == "ref/prompt" else Kind.TEMPLATE
+        else:
+            target, arguments = params, params.get("arguments") or {}
+            kind = _KINDS[method]
+        name = target[_name_field(kind)]
+        matches = view.find(kind, name)
+        if kind is Kind.TEMPLATE and not matches:
+            matches = view.find(Kind.RESOURCE, name)
+        mount, name = (matches[0].mount, matches[0].name) if len(matches) == 1 else ("", name)
+        delivery = Delivery(caller, view, kind, matches, params, peer, [remark] if remark else [])
+        return Call(caller.agent, method, mount, name, arguments, _delivery=delivery)
 
 
 async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
@@ -172,6 +202,68 @@ async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
             # A model is shown a tool's error result, but often not a protocol error.
             return tool_error(message)
         raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, message) from error
+
+
+async def enforce_policy(call: Call, next: Next) -> Result:
+    delivery = delivery_of(call)
+    if len(delivery.matches) == 1:
+        return await next(call)
+    data = {"uri": call.name[:_LONGEST_ECHOED_URI]} if delivery.kind.is_uri else None
+    raise MCPError(INVALID_PARAMS, _refusal(call.name, delivery), data)
+
+
+def _refusal(name: str, delivery: Delivery) -> str:
+    """Built from the agent's view alone, so that it cannot tell what is hidden from what is absent."""
+    noun = delivery.kind.noun
+    if delivery.matches:
+        choices = ", ".join(quoted(entry.name) for entry in delivery.matches)
+        return f"Several mounts have the {noun} {quoted(name)}. Use one of: {choices}."
+    unknown = f"Unknown {noun} {quoted(name)}."
+    view = delivery.view
+    mount = naming.apparent_mount(name, is_uri=delivery.kind.is_uri)
+    section = view.catalogue.sections.get(mount)
+    if section and section.mount.state != "ready" and view.permissions.allows_mount(mount):
+        return f"{unknown} The mount {mount!r} is not ready: its state is {section.mount.state}."
+    return unknown + view.suggestion(delivery.kind, name)
+
+
+def check_arguments(call: Call, next: Next) -> Awaitable[Result]:
+    """Only for plugins: an external server judges its own arguments."""
+    entry = delivery_of(call).matches[0]
+    if entry.kind is Kind.TOOL and entry.section.mount.config.plugin and call.mount != naming.RESERVED_MOUNT:
+        refuse_undeclared(call.arguments, entry.definition["inputSchema"])
+    return next(call)
+
+
+class Timeouts:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Timeout] = set()
+        self._closing_time = math.inf
+
+    async def __call__(self, call: Call, next: Next) -> Result:
+        seconds = delivery_of(call).matches[0].section.mount.config.timeout
+        due = asyncio.get_running_loop().time() + seconds
+        # asyncio's cancellation, unlike anyio's, does not wait for a handler that runs in a thread.
+        timeout = asyncio.timeout_at(min(due, self._closing_time))
+        try:
+            async with timeout:
+                self._running.add(timeout)
+                return await next(call)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            limit = "before the gateway stopped" if self._closing_time < due else f"within {seconds:g} s"
+            message = f"{call.name} timed out: it did not answer {limit}. It may have had its effect."
+            raise CallFailed(message, TIMED_OUT) from None
+        finally:
+            self._running.discard(timeout)
+
+    def close_in(self, seconds: float) -> None:
+        """End, with an error that says why, every call that is still running by then."""
+        self._closing_time = min(self._closing_time, asyncio.get_running_loop().time() + seconds)
+        for timeout in self._running:
+            if not timeout.expired():
+                timeout.reschedule(min(timeout.when() or math.inf, self._closing_time))
 
 
 async def replace_retired_errors(call: Call, next: Next) -> Result:
@@ -227,32 +319,67 @@ def _after_visits(call: Call) -> Call:
     return replace(call, _delivery=replace(delivery, params=params))
 
 
-class Timeouts:
-    def __init__(self) -> None:
-        self._running: set[asyncio.Timeout] = set()
-        self._closing_time = math.inf
+async def deliver(call: Call) -> Result:
+    delivery = delivery_of(call)
+    entry = delivery.matches[0]
+    try:
+        result = await entry.section.mount.request(
+            call.method, _own_params(call, entry), delivery.peer, call.agent.name
+        )
+    except MCPError as error:
+        # The gateway declares completions for all of its mounts, also for those that have none.
+        if call.method == COMPLETE and error.code == types.METHOD_NOT_FOUND:
+            return {"completion": {"values": []}}
+        if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
+            raise _with_public_uri(error, entry, delivery.view) from error
+        raise
+    result = valid_result(call, result, delivery.peer)
+    if (
+        isinstance(meta := result.get("_meta"), dict)
+        and meta.pop(types.SERVER_INFO_META_KEY, None)
+        and not meta
+    ):
+        del result["_meta"]
+    return with_public_links(result, entry.section.public_link)
 
-    async def __call__(self, call: Call, next: Next) -> Result:
-        seconds = delivery_of(call).matches[0].section.mount.config.timeout
-        due = asyncio.get_running_loop().time() + seconds
-        # asyncio's cancellation, unlike anyio's, does not wait for a handler that runs in a thread.
-        timeout = asyncio.timeout_at(min(due, self._closing_time))
-        try:
-            async with timeout:
-                self._running.add(timeout)
-                return await next(call)
-        except TimeoutError:
-            if not timeout.expired():
-                raise
-            limit = "before the gateway stopped" if self._closing_time < due else f"within {seconds:g} s"
-            message = f"{call.name} timed out: it did not answer {limit}. It may have had its effect."
-            raise CallFailed(message, TIMED_OUT) from None
-        finally:
-            self._running.discard(timeout)
 
-    def close_in(self, seconds: float) -> None:
-        """End, with an error that says why, every call that is still running by then."""
-        self._closing_time = min(self._closing_time, asyncio.get_running_loop().time() + seconds)
-        for timeout in self._running:
-            if not timeout.expired():
-                timeout.reschedule(min(timeout.when() or math.inf, self._closing_time))
+def valid_result(call: Call, result: object, peer: Peer, *, from_middleware: bool = False) -> Result:
+    """Valid MCP of the caller's version, or an error."""
+    if type(result) is dict and call.method == "tools/call" and _is_plain(result):
+        return result
+    return conformed_result(call, result, peer, from_middleware=from_middleware)
+
+
+def _is_plain(result: Result) -> bool:
+    """The commonest result, which every version of the protocol takes as it is."""
+    match result:
+        case {"content": [{"type": "text", "text": str()} as block]} if len(block) == 2:
+            return (
+                result.keys() <= _PLAIN_FIELDS
+                and type(result.get("isError", False)) is bool
+                and type(result.get("structuredContent", {})) is dict
+                and result.get("resultType", "complete") == "complete"
+            )
+    return False
+
+
+def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
+    data = error.data
+    if isinstance(data, dict) and data.get("uri") == entry.own_name:
+        data = data | {"uri": entry.name}
+    hint = "" if entry.section.has_uri(entry.own_name) else view.suggestion(Kind.RESOURCE, entry.name)
+    return MCPError(error.code, f"{error.message.rstrip('.')}.{hint}" if hint else error.message, data)
+
+
+def _own_params(call: Call, entry: Entry) -> dict[str, Any]:
+    params = dict(delivery_of(call).params)
+    own_name = {_name_field(entry.kind): entry.own_name}
+    if call.method == COMPLETE:
+        return params | {"ref": params["ref"] | own_name, "argument": dict(call.arguments)}
+    if call.arguments or params.get("arguments"):
+        params["arguments"] = dict(call.arguments)
+    return params | own_name
+
+
+def _name_field(kind: Kind) -> str:
+    return "uri" if kind.is_uri else "name"

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent
 
-from regleta.calls import Agent
+from regleta.calls import Caller
 from regleta.catalogue import Catalogue, Entry, Section, View
+from regleta.extensions import Extension
 from regleta.mounts.base import CHANGED_LISTS, Mount
 from regleta.mounts.listing import Kind
 from regleta.tasks import background
@@ -23,19 +24,19 @@ Wanted = dict[str, dict[str, frozenset[str]]]
 
 @dataclass(eq=False)
 class _Subscriber:
-    agent: Agent
+    caller: Caller
     listener: Listener
     view: View
 
 
-class Changes:
-    def __init__(self, view_of: Callable[[Agent], View]) -> None:
+class Notifications(Extension):
+    def __init__(self, view_of: Callable[[Caller], View]) -> None:
         self._view_of = view_of
         self._subscribers: set[_Subscriber] = set()
 
-    def subscribe(self, agent: Agent, listener: Listener) -> Callable[[], None]:
+    def subscribe(self, caller: Caller, listener: Listener) -> Callable[[], None]:
         """Returns the function that ends the subscription."""
-        subscriber = _Subscriber(agent, listener, self._view_of(agent))
+        subscriber = _Subscriber(caller, listener, self._view_of(caller))
         self._subscribers.add(subscriber)
         return lambda: self._subscribers.discard(subscriber)
 
@@ -44,14 +45,14 @@ class Changes:
             return
         touched = {kind: list(_relisted(kind, old, new)) for kind in Kind}
         for subscriber in list(self._subscribers):
-            before, now = subscriber.view, self._view_of(subscriber.agent)
+            before, now = subscriber.view, self._view_of(subscriber.caller)
             subscriber.view = now
             for event, kinds in CHANGED_LISTS.items():
                 if any(_differs(kind, touched[kind], before, now) for kind in kinds):
                     subscriber.listener(event)
 
     def resource_updated(self, section: Section, own_uri: str, agent: str | None) -> None:
-        for subscriber in [it for it in self._subscribers if agent in (None, it.agent.name)]:
+        for subscriber in [it for it in self._subscribers if agent in (None, it.caller.agent.name)]:
             view = subscriber.view
             # The agent may have subscribed by the public URI or by the bare one.
             for uri in {section.public_uri(own_uri), own_uri}:
@@ -78,25 +79,28 @@ def _relisted(kind: Kind, old: Catalogue, new: Catalogue) -> Iterator[Entry]:
                 yield from section.entries[kind]
 
 
-class Watches:
-    def __init__(self, view_of: Callable[[Agent], View], mounts: Callable[[], Iterable[Mount]]) -> None:
-        self.share: Callable[[Wanted], Awaitable[None]] | None = None
-        """Tells the other processes what this one's subscribers watch."""
+class ResourceSubscriptions(Extension):
+    def __init__(self, view_of: Callable[[Caller], View], mounts: Callable[[], Iterable[Mount]]) -> None:
+        self._share: Callable[[Wanted], Awaitable[None]] | None = None
         self._view_of = view_of
         self._mounts = mounts
-        self._holders: dict[object, tuple[Agent, frozenset[str]]] = {}
+        self._holders: dict[object, tuple[Caller, frozenset[str]]] = {}
         self._elsewhere: dict[str, Wanted] = {}
         self._stale = False
         self._telling: asyncio.Task[None] | None = None
 
-    async def hold(self, holder: object, agent: Agent, uris: Collection[str]) -> None:
-        """Replace what `holder` watches, and return when an update can no longer be missed."""
+    def share_through(self, share: Callable[[Wanted], Awaitable[None]]) -> None:
+        """`share` tells the other processes what this one's clients have subscribed to."""
+        self._share = share
+
+    async def hold(self, holder: object, caller: Caller, uris: Collection[str]) -> None:
+        """Replace what `holder` subscribes to, and return when an update can no longer be missed."""
         if uris or holder in self._holders:
-            self._holders[holder] = (agent, frozenset(uris))
+            self._holders[holder] = (caller, frozenset(uris))
             await asyncio.wait([self._tell_soon()], timeout=_PATIENCE)
 
     def hold_for(self, process: str, wanted: Wanted) -> None:
-        """Replace what the subscribers of another process watch."""
+        """Replace what the subscribers of another process subscribe to."""
         before = self._elsewhere.pop(process, {})
         if wanted:
             self._elsewhere[process] = wanted
@@ -107,7 +111,7 @@ class Watches:
         if self._holders.pop(holder, None):
             self._tell_soon()
 
-    def catalogue_replaced(self) -> None:
+    def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
         """A URI may now mean another mount, or one that was not there."""
         if self._holders or self._elsewhere:
             self._tell_soon()
@@ -122,7 +126,7 @@ class Watches:
         while self._stale:
             self._stale = False
             own = self.wanted()
-            told = [self.share(own)] if self.share else []
+            told = [self._share(own)] if self._share else []
             told += [mount.watch(self._with_elsewhere(own, mount.name)) for mount in self._mounts()]
             await asyncio.gather(*(asyncio.wait_for(it, _PATIENCE) for it in told), return_exceptions=True)
 
@@ -136,10 +140,10 @@ class Watches:
     def wanted(self) -> Wanted:
         """By this process's own subscribers."""
         found: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for agent, uris in self._holders.values():
+        for caller, uris in self._holders.values():
             for uri in uris:
-                if len(matches := self._view_of(agent).find(Kind.RESOURCE, uri)) == 1:
-                    found[matches[0].mount, agent.name].add(matches[0].own_name)
+                if len(matches := self._view_of(caller).find(Kind.RESOURCE, uri)) == 1:
+                    found[matches[0].mount, caller.agent.name].add(matches[0].own_name)
         wanted: Wanted = defaultdict(dict)
         for (mount, name), own_uris in found.items():
             wanted[mount][name] = frozenset(own_uris)

@@ -3,15 +3,18 @@
 import asyncio
 import logging
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
 
 import anyio
 
-from regleta.auth.agents import Directory
+from regleta.auth.authentication import Agents
 from regleta.catalogue import Catalogue, Section
 from regleta.errors import ConfigError, RegletaError
-from regleta.features.cluster.scaling import check_scaling
+from regleta.extensions import Extensions
+from regleta.hookspecs import MountStatus
 from regleta.mounts.base import Mount
-from regleta.runtime.gateway import Gateway
+from regleta.runtime.registry import Registry
 from regleta.settings import MountConfig, Settings, load_again
 
 # The listener, the logs, the data folder and what replicas share are set up once.
@@ -36,106 +39,112 @@ class Reloaded:
         return "; ".join(f"{what}: {names}" for what, names in changes.items())
 
 
-async def reload(gateway: Gateway, *, followed: bool = False) -> Reloaded:
-    """Raises `ConfigError`, with the running config untouched, if the new one cannot be used."""
-    async with gateway.reconfiguring:
+class Builder(Protocol):
+    """Makes the parts that a config calls for."""
+
+    def check(self, settings: Settings) -> None:
+        """Raises `ConfigError` for settings that cannot go together."""
+
+    def prepare(self, settings: Settings) -> tuple[Agents, dict[str, MountConfig]]:
+        """Its agents and its mounts' tables. It reads the disk, and imports plugins and features."""
+
+    def new_mount(self, name: str, config: MountConfig) -> Mount: ...
+
+
+class Reloader:
+    def __init__(
+        self, registry: Registry, builder: Builder, extensions: Extensions, data_folder: Path
+    ) -> None:
+        self._registry = registry
+        self._builder = builder
+        self._extensions = extensions
+        self._data_folder = data_folder
+        self._turn = asyncio.Lock()
+
+    @property
+    def busy(self) -> bool:
+        return self._turn.locked()
+
+    async def reload(self, *, followed: bool = False) -> Reloaded:
+        """Raises `ConfigError`, with the running config untouched, if the new one cannot be used."""
+        async with self._turn:
+            try:
+                done = await self._reload(followed)
+            except RegletaError as error:
+                why = self._registry.secrets.mask(str(error))
+                logger.error("The config was not reloaded: %s", why)
+                raise ConfigError(why) from None
+        logger.info("Reloaded the config%s.", f" ({done})" if str(done) else "")
+        return done
+
+    async def restart(self, name: str) -> None:
+        """The old server ends first, once its calls have, so that the new one finds its locks free."""
+        registry = self._registry
+        async with self._turn:
+            if (old := registry.mounts.get(name)) is None:
+                return
+            new = self._builder.new_mount(name, old.config)
+            new.listing = old.listing  # Its tools stay listed, and their calls wait for it.
+            registry.swap(registry.settings, registry.agents, registry.mounts | {name: new})
+            try:
+                await asyncio.shield(registry.retire(old))
+            finally:
+                new.start()
+            with anyio.move_on_after(NEW_MOUNT_WAIT):
+                await new.settled()
+
+    async def _reload(self, followed: bool) -> Reloaded:
+        registry = self._registry
+        for extension in self._extensions:
+            await extension.before_reload()
+        settings, need_a_restart = await self._read_settings()
+        agents, plan = await asyncio.to_thread(self._builder.prepare, settings)
+        self._extensions.start()
+
+        old = registry.mounts
+        due = {name: config for name, config in plan.items() if _is_due(old.get(name), config)}
+        new = {name: self._builder.new_mount(name, config) for name, config in due.items()}
+        mounts = {name: new.get(name) or old[name] for name in plan}
         try:
-            done = await _reload(gateway, followed)
-        except RegletaError as error:
-            why = gateway.secrets.mask(str(error))
-            logger.error("The config was not reloaded: %s", why)
-            raise ConfigError(why) from None
-        gateway.config_problem = None
-    logger.info("Reloaded the config%s.", f" ({done})" if str(done) else "")
-    return done
+            await _start(new, old)
+            _check_names(registry.statuses(), mounts, settings)
+            await asyncio.to_thread(agents.remember_keys)
+        except BaseException:
+            for mount in new.values():
+                registry.retire(mount)
+            raise
 
+        before = registry.config
+        registry.swap(settings, agents, mounts)
+        for extension in self._extensions:
+            extension.after_reload(before, followed=followed)
+        for name, mount in old.items():
+            if mounts.get(name) is not mount:
+                registry.retire(mount)
+        return Reloaded(
+            added=[name for name in new if name not in old],
+            replaced=[name for name in new if name in old],
+            removed=[name for name in old if name not in plan],
+            need_a_restart=need_a_restart,
+        )
 
-async def restart(gateway: Gateway, name: str) -> None:
-    """The old server ends first, once its calls have, so that the new one finds its locks and ports free."""
-    async with gateway.reconfiguring:
-        if (old := gateway.mounts.get(name)) is None:
-            return
-        new = gateway.new_mount(name, old.config)
-        new.listing = old.listing  # Its tools stay listed, and their calls wait for it.
-        gateway.swap(gateway.settings, gateway.directory, gateway.mounts | {name: new})
-        try:
-            await asyncio.shield(gateway.retire(old))
-        finally:
-            new.start()
-        with anyio.move_on_after(NEW_MOUNT_WAIT):
-            await new.settled()
-
-
-async def _reload(gateway: Gateway, followed: bool) -> Reloaded:
-    withdrawals = gateway.upkeep.withdrawals
-    file = await withdrawals.config_file()
-    read = await asyncio.to_thread(load_again, gateway.settings)
-    gateway.secrets.add(read.secrets())
-    kept = {key: getattr(gateway.settings, key) for key in NEED_A_RESTART}
-    # A first config file brings another default folder, with no change to `data_dir`.
-    moved = read.data_folder != gateway.data_folder.path
-    kept["data_dir"] = gateway.data_folder.path if moved else read.data_dir
-    waiting = [key for key, value in kept.items() if getattr(read, key) != value]
-    settings = read.model_copy(update=kept)
-    for now_or_after_a_restart in (settings, read):
-        check_scaling(now_or_after_a_restart)
-    directory, plan = await asyncio.to_thread(_prepare, gateway, settings)
-
-    old = gateway.mounts
-    new = {
-        name: gateway.new_mount(name, config)
-        for name, config in plan.items()
-        if _is_due(old.get(name), config)
-    }
-    mounts = {name: new.get(name) or old[name] for name in plan}
-    try:
-        await _start(new, old)
-        _check_names(gateway, mounts, settings)
-        await asyncio.to_thread(directory.remember_keys)
-    except BaseException:
-        for mount in new.values():
-            gateway.retire(mount)
-        raise
-    before = withdrawals.access()
-    gateway.swap(settings, directory, mounts)
-    withdrawals.reloaded(before, file, followed=followed)
-    for name, mount in old.items():
-        if gateway.mounts.get(name) is not mount:
-            gateway.retire(mount)
-    return Reloaded(
-        added=[name for name in new if name not in old],
-        replaced=[name for name in new if name in old],
-        removed=[name for name in old if name not in plan],
-        need_a_restart=waiting,
-    )
-
-
-def _prepare(gateway: Gateway, settings: Settings) -> tuple[Directory, dict[str, MountConfig]]:
-    """The part that reads the disk and imports plugins."""
-    directory = Directory(settings, gateway.data_folder, gateway.keyring)
-    directory.check_usable()
-    gateway.plugins.rescan()
-    return directory, gateway.plan(settings)
+    async def _read_settings(self) -> tuple[Settings, list[str]]:
+        """The file's settings, less the changes that need a restart; and the names of those."""
+        running = self._registry.settings
+        read = await asyncio.to_thread(load_again, running)
+        self._registry.secrets.add(read.secrets())
+        kept = {key: getattr(running, key) for key in NEED_A_RESTART}
+        # A first config file brings another default folder, with no change to `data_dir`.
+        kept["data_dir"] = self._data_folder if read.data_folder != self._data_folder else read.data_dir
+        settings = read.model_copy(update=kept)
+        for now_or_after_a_restart in (settings, read):
+            self._builder.check(now_or_after_a_restart)
+        return settings, [key for key, value in kept.items() if getattr(read, key) != value]
 
 
 def _is_due(running: Mount | None, config: MountConfig) -> bool:
     """A plugin that failed to start does not try again by itself, and what it lacked may be there now."""
     return running is None or running.config != config or running.has_ended
-
-
-def _check_names(gateway: Gateway, mounts: dict[str, Mount], settings: Settings) -> None:
-    if all(mount.config.prefix for mount in mounts.values()):
-        return
-    catalogue = Catalogue(
-        Section(mount, mount.listing, settings.max_name_length) for mount in mounts.values()
-    )
-    for name, state in gateway.statuses():
-        if state == "ready" and name in catalogue.conflicts:
-            raise _would_fail(name, catalogue.conflicts[name])
-
-
-def _would_fail(name: str, why: str | None) -> ConfigError:
-    return ConfigError(f"The mount {name!r} works now, and would fail with the new config: {why}")
 
 
 async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:
@@ -150,3 +159,18 @@ async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:
     with anyio.move_on_after(NEW_MOUNT_WAIT):
         for mount in new.values():
             await mount.settled()
+
+
+def _check_names(running: list[MountStatus], mounts: dict[str, Mount], settings: Settings) -> None:
+    if all(mount.config.prefix for mount in mounts.values()):
+        return
+    catalogue = Catalogue(
+        Section(mount, mount.listing, settings.max_name_length) for mount in mounts.values()
+    )
+    for name, state in running:
+        if state == "ready" and name in catalogue.conflicts:
+            raise _would_fail(name, catalogue.conflicts[name])
+
+
+def _would_fail(name: str, why: str | None) -> ConfigError:
+    return ConfigError(f"The mount {name!r} works now, and would fail with the new config: {why}")

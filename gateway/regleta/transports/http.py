@@ -1,48 +1,234 @@
-"""Streamable HTTP: stateless for everyone, with sessions for older clients if `legacy_sessions` is on.
-
-Without them, an older client is still given a session id, of which nothing is stored. Request ids collide
-between clients, even under one key, and this is what tells whose call a cancellation means.
-"""
+"""Streamable HTTP: the middleware that checks and authenticates each request, and the MCP endpoint."""
 
 import hashlib
 import secrets
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
+from urllib.parse import urlsplit
 
-import anyio
+import anyio.lowlevel
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from regleta.auth.authentication import CALLER, SERVING
-from regleta.calls import ANONYMOUS, current_agent
-from regleta.runtime.gateway import Gateway
-from regleta.transports.exchange import Exchange
-from regleta.transports.fast_path import ShortCut
+from regleta.auth.authentication import Authenticator, AuthError, CannotCheck, Login, UnknownAgent
+from regleta.auth.throttle import Throttle
+from regleta.calls import ANONYMOUS, NOBODY, acting_as, current_agent
+from regleta.errors import quoted
+from regleta.extensions import Extensions
+from regleta.runtime.registry import Registry
+from regleta.settings import Settings
+from regleta.system import is_loopback
+from regleta.transports.exchange import Cancellations, Exchange, FastPath
 from regleta.transports.messages import MAX_BYTES, BadMessage, Headers, parse_message, read_body, replaying
-from regleta.transports.server import build_server
-from regleta.transports.subscriptions import Subscriptions
+from regleta.transports.server import LOGIN, Handlers
 
 PATHS = frozenset({"/mcp", "/mcp/", "/"})
+WELL_KNOWN = "/.well-known/oauth-protected-resource"
+METADATA_PATHS = {path: WELL_KNOWN + ("" if path == "/" else path) for path in PATHS}
+"""An OAuth client discards a document about any URL but the one that it called, so each path has its own."""
+ADMIN_API = "/admin/api/"
+
+_SERVING = "regleta.serving"
+"""Where a request's scope holds the `CancelScope` that it is served in."""
+# A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
+_NEEDS_NO_KEY = "/ready"
+_ADMIN_PATHS = (ADMIN_API, _NEEDS_NO_KEY, "/metrics")
+_CONSOLE_PAGES = ("/admin", "/admin/")
+_CONSOLE_FILES = "/admin/console/"
+_CHALLENGE = 'Bearer realm="regleta"'
+_KNOWN_HOSTS = 64
+
+
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    """The one shape of an HTTP error."""
+    challenge = {"WWW-Authenticate": _CHALLENGE} if status == 401 else {}
+    return JSONResponse(
+        {"error": {"code": status, "message": message}}, status, {**challenge, **(headers or {})}
+    )
+
+
+class AuthMiddleware:
+    """Before every route but /health: the Host and Origin checks, and who is calling."""
+
+    def __init__(
+        self,
+        mcp: ASGIApp,
+        others: ASGIApp,
+        registry: Registry,
+        authenticator: Authenticator,
+        extensions: Extensions,
+    ) -> None:
+        """MCP goes around the `others`, whose middleware and routing it would only pay for."""
+        self._mcp = mcp
+        self._others = others
+        self._registry = registry
+        self._authenticator = authenticator
+        self._extensions = extensions
+        self._throttle = Throttle()
+        self._on_loopback = registry.settings.on_loopback
+        self._is_loopback = lru_cache(_KNOWN_HOSTS)(is_loopback)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (path := scope["path"]) == "/health":
+            return await self._others(scope, receive, send)
+        if path.startswith(ADMIN_API):
+            send = partial(_never_stored, send)
+        headers = dict(scope["headers"])
+        settings = self._registry.settings
+        host = headers.get(b"host", b"").decode("latin-1").lower()
+        origin = headers.get(b"origin", b"").decode("latin-1").lower()
+        key = _bearer_key(headers.get(b"authorization"))
+        is_console = path in _CONSOLE_PAGES or path.startswith(_CONSOLE_FILES)
+        # A page that DNS rebinding has brought here is of the same origin too. But it has no key, a wrong one
+        # is refused below, and the console's files are no secret.
+        from_console = origin and (is_console or key) and origin in (f"http://{host}", f"https://{host}")
+        answer: ASGIApp
+        if not self._serves_host(host, settings):
+            answer = refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
+        elif origin and not from_console and not _serves_origin(origin, settings):
+            answer = refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
+        elif is_console:
+            answer = self._others
+        elif path not in PATHS and (route := self._keyless_route(path)):
+            answer = route
+        elif isinstance(login := await self._authenticate(key, host, scope), Login):
+            with acting_as(login.caller):
+                return await self._while_valid(login, scope, receive, send)
+        elif path == _NEEDS_NO_KEY:
+            with acting_as(NOBODY):
+                return await self._others(scope, receive, send)
+        else:
+            answer = login
+        return await answer(scope, receive, send)
+
+    def _serves_host(self, host: str, settings: Settings) -> bool:
+        name = host.rpartition(":")[0] if ":" in host and not host.endswith("]") else host
+        if self._on_loopback and (name == settings.host or self._is_loopback(name)):
+            return True
+        if settings.allowed_hosts:
+            return host in settings.allowed_hosts or name in settings.allowed_hosts
+        return not self._on_loopback
+
+    def _keyless_route(self, path: str) -> ASGIApp | None:
+        for extension in self._extensions:
+            if route := extension.keyless_route(path):
+                return route
+        if path in METADATA_PATHS.values():
+            return refusal(404, "This gateway takes no OAuth tokens: it has no [oidc] table.")
+        return None
+
+    async def _authenticate(self, key: str | None, host: str, scope: Scope) -> Login | JSONResponse:
+        path = scope["path"]
+        try:
+            if login := await self._authenticator.identify(key, administers=path.startswith(_ADMIN_PATHS)):
+                return login
+            problem = "This gateway needs a key." if key is None else "The key is not valid."
+            problem += " Send it as 'Authorization: Bearer <key>'."
+            if key and self._registry.settings.oidc:
+                problem += " An issuer's token must be a JWT."
+        except UnknownAgent as error:
+            return refusal(403, str(error))
+        except CannotCheck as error:
+            return refusal(503, str(error), {"Retry-After": "5"})
+        except AuthError as error:
+            problem = str(error)
+        if key and not await self._throttle.delay_refusal((scope.get("client") or [""])[0]):
+            problem += " Too many wrong keys have come from this address."
+            return refusal(429, problem, {"Retry-After": "5", "Connection": "close"})
+        more = (part for it in self._extensions for part in it.challenge(host, path, had_token=bool(key)))
+        return refusal(401, problem, {"WWW-Authenticate": ", ".join([_CHALLENGE, *more])})
+
+    async def _while_valid(self, login: Login, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve the request, unless its key stops working first."""
+        scope[LOGIN] = login
+        last: Message = {}
+
+        def tracked(message: Message) -> Awaitable[None]:
+            nonlocal last
+            last = message
+            return send(message)
+
+        open_requests = self._authenticator.open_requests
+        with anyio.CancelScope() as serving:
+            scope[_SERVING], open_requests[serving] = serving, login
+            try:
+                if scope["method"] != "GET" and scope["path"].startswith(ADMIN_API):
+                    try:
+                        receive = replaying(await read_body(dict(scope["headers"]), receive), receive)
+                    except BadMessage as error:
+                        return await refusal(error.status, str(error))(scope, receive, tracked)
+                    except ClientDisconnect:
+                        return None
+                    await anyio.lowlevel.checkpoint_if_cancelled()
+                    # A change that has arrived is seen through, and may well be the one that ends its key.
+                    del open_requests[serving]
+                app = self._mcp if scope["path"] in PATHS else self._others
+                return await app(scope, receive, tracked)
+            finally:
+                open_requests.pop(serving, None)
+        # A hang-up ends here too, and then what is sent goes nowhere.
+        if not last:
+            # After a 401 an OAuth client gets a new token and repeats the call, which would then run twice.
+            status, what = (403, "token") if login.token_holds else (401, "key")
+            if status == 401 and self._authenticator.key_may_be_good(login):
+                status = 503
+            problem = f"The {what} stopped being valid during the request, which may have had its effect."
+            await refusal(status, problem)(scope, receive, send)
+        elif last["type"] == "http.response.start" or last.get("more_body"):
+            await send({"type": "http.response.body"})
+        return None
+
+
+def _serves_origin(origin: str, settings: Settings) -> bool:
+    if origin in settings.allowed_origins:
+        return True
+    try:
+        parts = urlsplit(origin)
+    except ValueError:
+        return False
+    name = parts.hostname or ""
+    return is_loopback(name) or name in settings.allowed_hosts or parts.netloc in settings.allowed_hosts
+
+
+def _bearer_key(authorization: bytes | None) -> str | None:
+    if authorization is None:
+        return None
+    scheme, _, key = authorization.decode("latin-1").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
+
+
+def _never_stored(send: Send, message: Message) -> Awaitable[None]:
+    if message["type"] == "http.response.start":
+        headers = MutableHeaders(scope=message)
+        headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+    return send(message)
 
 
 class StreamableHTTP:
-    def __init__(self, gateway: Gateway) -> None:
-        self._subscriptions = Subscriptions(gateway)
-        self._cancellations = gateway.admission.cancellations
-        server = build_server(gateway, self._subscriptions)
+    """Stateless for everyone, with sessions for older clients if `legacy_sessions` is on.
+
+    Without them, an older client is still given a session id, of which nothing is stored. Request ids
+    collide between clients, even under one key, and this is what tells whose call a cancellation means.
+    """
+
+    def __init__(self, handlers: Handlers, cancellations: Cancellations, *, legacy_sessions: bool) -> None:
+        self._subscriptions = handlers.subscriptions
+        self._cancellations = cancellations
+        server = handlers.server()
         self._stateless = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
         )
-        self._short_cut = ShortCut(gateway, server, self._stateless.handle_request)
+        self._fast_path = FastPath(handlers.pipeline, server, self._stateless.handle_request)
         self._sessions: StreamableHTTPSessionManager | None = None
-        if gateway.settings.legacy_sessions:
+        if legacy_sessions:
             self._sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_BYTES)
         self._session_streams: set[anyio.Event] = set()
 
@@ -94,9 +280,9 @@ class StreamableHTTP:
                 cancelled = (message.get("params") or {}).get("requestId")
                 if request := self._request_key(scope, headers, cancelled):
                     self._cancellations.cancel(request)
-            exchange = Exchange(receive, send, scope[SERVING], may_stream=may_stream)
+            exchange = Exchange(receive, send, scope[_SERVING], may_stream=may_stream)
             serving = exchange.serve(
-                partial(self._short_cut.serve, headers, message, exchange), scope, replay
+                partial(self._fast_path.serve, headers, message, exchange), scope, replay
             )
             if not (request := self._request_key(scope, headers, message.get("id"))):
                 await serving
@@ -109,8 +295,8 @@ class StreamableHTTP:
             return None
         agent, client = current_agent().name, headers.get(b"mcp-session-id")
         # A key will do if it has one such call, which only a lone process can know.
-        if not client and not self._cancellations.forwarders and _is_older(headers):
-            client = scope[CALLER].key if agent != ANONYMOUS.name else None
+        if not client and not self._cancellations.are_forwarded and _is_older(headers):
+            client = scope[LOGIN].key if agent != ANONYMOUS.name else None
         return hashlib.sha256(repr((agent, client, request_id)).encode()).hexdigest() if client else None
 
     async def _was_cancelled(self, request: str, serving: Awaitable[None]) -> bool:

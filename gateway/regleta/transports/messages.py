@@ -1,8 +1,13 @@
-"""The limits on a message from a client, which are the same on every transport."""
+"""Reads a client's messages from an HTTP body or from stdin, within the same limits."""
 
 import asyncio
 import codecs
-from typing import Any
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 import pydantic_core
 from starlette.requests import ClientDisconnect
@@ -12,14 +17,12 @@ from regleta.errors import RegletaError
 
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
+BODY_TIMEOUT = 60
 # Not taken from the SDK, which the bridge does without: it is a second to import.
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 
 _TOO_DEEP = f"The message nests deeper than {MAX_DEPTH} levels."
-
-
-BODY_TIMEOUT = 60
 
 Headers = dict[bytes, bytes]
 
@@ -122,3 +125,60 @@ def replaying(body: bytes, receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
+
+
+@dataclass(frozen=True)
+class Wire:
+    input: BinaryIO
+    output: BinaryIO
+
+
+def claim_wire() -> Wire:
+    """Take stdin and stdout for the protocol alone. Call it before any plugin is imported.
+
+    From here on a print goes to stderr, even from C code or a child process, and input() gets nothing.
+    """
+    wire = Wire(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    null = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(null, 0)
+    os.close(null)
+    os.dup2(2, 1)
+    return wire
+
+
+async def lines_of(stream: BinaryIO) -> AsyncIterator[bytes]:
+    """Read in a daemon thread: Python would not exit while a pool's thread waits for input."""
+    loop = asyncio.get_running_loop()
+    lines: asyncio.Queue[bytes] = asyncio.Queue(1)
+    taken = threading.Semaphore(0)
+
+    def read() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            while True:
+                loop.call_soon_threadsafe(lines.put_nowait, _read_line(stream))
+                taken.acquire()
+
+    threading.Thread(target=read, name="stdin", daemon=True).start()
+    while line := await lines.get():
+        taken.release()
+        yield line
+
+
+def _read_line(stream: BinaryIO) -> bytes:
+    """The next line. Of one that is too long, just enough to tell so; the rest is skipped."""
+    line = rest = stream.readline(MAX_BYTES + 2)
+    while rest and not rest.endswith(b"\n"):
+        rest = stream.readline(2**16)
+    return line
+
+
+def write_line(stream: BinaryIO, line: bytes) -> None:
+    stream.write(line)
+    stream.flush()
+
+
+def message_in(line: bytes) -> dict[str, Any] | None:
+    """None for a blank line."""
+    if len(line) > MAX_BYTES + 1:
+        raise too_large()
+    return None if line.isspace() else parse_message(line)

@@ -1,5 +1,6 @@
 """The gateway as one MCP server: the SDK speaks the protocol, and these handlers answer."""
 
+from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -13,17 +14,20 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
 from regleta import __version__, sdk
-from regleta.auth.authentication import CALLER
-from regleta.calls import Result, acting_as, current_agent
+from regleta.auth.authentication import Authenticator
+from regleta.calls import Caller, Result, acting_as, current_agent, current_caller
 from regleta.catalogue import page_of
 from regleta.errors import DENIED, InvalidCursor
 from regleta.mounts.listing import APPS_EXTENSION, Kind
-from regleta.runtime.gateway import Gateway
-from regleta.transports.exchange import exchange_of
+from regleta.pipeline.steps import Pipeline
+from regleta.runtime.registry import Registry
+from regleta.transports.exchange import exchange_of, schema_with_headers
 from regleta.transports.subscriptions import Subscriptions
 
 # Large, because many clients read only the first page.
 PAGE_SIZE = 1000
+LOGIN = "regleta.login"
+"""Where an HTTP request's scope holds its `Login`."""
 
 _CALLS = ("tools/call", "prompts/get", "resources/read", "completion/complete")
 
@@ -34,59 +38,92 @@ class _Unparsed(BaseModel):
     """The SDK has checked a call's params before it wants a model, and they are passed on as they came."""
 
 
-def build_server(gateway: Gateway, subscriptions: Subscriptions, agent: str | None = None) -> Server[Any]:
-    """`agent` makes every request that agent's; otherwise the transport says who calls."""
-    server: Server[Any] = Server(
-        "regleta", version=__version__, get_tool_input_schema=partial(schema_with_headers, gateway)
-    )
-    for kind in Kind:
-        server.add_request_handler(
-            kind.list_method, types.PaginatedRequestParams, partial(_list, gateway, kind)
+@dataclass(frozen=True)
+class Handlers:
+    pipeline: Pipeline
+    registry: Registry
+    authenticator: Authenticator
+    subscriptions: Subscriptions
+    state_key: bytes = field(repr=False)
+    """Seals `requestState`, alike in every process."""
+
+    def server(self, caller: Caller | None = None) -> Server[Any]:
+        """`caller` makes every request that caller's; otherwise the transport says who calls."""
+        server: Server[Any] = Server(
+            "regleta", version=__version__, get_tool_input_schema=partial(schema_with_headers, self.pipeline)
         )
-    for method in _CALLS:
-        server.add_request_handler(method, _Unparsed, partial(_call, gateway))
-    server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_log_level)
-    subscriptions.serve_on(server)
+        for kind in Kind:
+            server.add_request_handler(
+                kind.list_method, types.PaginatedRequestParams, partial(self._list, kind)
+            )
+        for method in _CALLS:
+            server.add_request_handler(method, _Unparsed, self._call)
+        server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_log_level)
+        self.subscriptions.serve_on(server)
 
-    sdk.remove_default_middleware(server)
-    if agent is not None:
-        server.middleware.append(partial(_as_agent, gateway, agent))
-    security = RequestStateSecurity(keys=[gateway.state_key], bind_principal=lambda _: current_agent().name)
-    server.middleware += [
-        RequestStateBoundary(security, default_audience="regleta"),
-        partial(_finish, gateway),
-    ]
-    return server
+        sdk.remove_default_middleware(server)
+        if caller is not None:
+            server.middleware.append(partial(self._acting_as, caller))
+        security = RequestStateSecurity(keys=[self.state_key], bind_principal=lambda _: current_agent().name)
+        server.middleware += [RequestStateBoundary(security, default_audience="regleta"), self._finish]
+        return server
 
+    async def _call(self, ctx: Context, _: object) -> Result:
+        exchange = exchange_of(ctx.request)
+        if exchange and exchange.outcome is not None:
+            if isinstance(exchange.outcome, Exception):
+                raise exchange.outcome
+            return _completed(ctx, exchange.outcome)
+        peer = sdk.Peer.of(ctx, exchange.notify if exchange else None)
+        call = partial(self.pipeline.call, current_caller(), ctx.method, ctx.params or {}, peer)
+        if exchange or ctx.request is None:
+            return _completed(ctx, await call())
+        # A session's call outlives the request that brought it, so ending that request does not end it.
+        with anyio.CancelScope() as running, self.authenticator.watching(running, ctx.request.scope[LOGIN]):
+            return _completed(ctx, await call())
+        raise MCPError(
+            DENIED, "The key or token stopped being valid during the call, which may have had its effect."
+        )
 
-async def _call(gateway: Gateway, ctx: Context, _: object) -> Result:
-    exchange = exchange_of(ctx.request)
-    if exchange and exchange.outcome is not None:
-        if isinstance(exchange.outcome, Exception):
-            raise exchange.outcome
-        return _completed(ctx, exchange.outcome)
-    peer = sdk.Peer.of(ctx, exchange.notify if exchange else None)
-    call = partial(gateway.call, current_agent(), ctx.method, ctx.params or {}, peer)
-    if exchange or ctx.request is None:
-        return _completed(ctx, await call())
-    # A session's call outlives the request that brought it, so ending that request does not end it.
-    with anyio.CancelScope() as running, gateway.admission.watching(running, ctx.request.scope[CALLER]):
-        return _completed(ctx, await call())
-    raise MCPError(
-        DENIED, "The key or token stopped being valid during the call, which may have had its effect."
-    )
+    async def _list(self, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
+        listed = self.registry.view(current_caller()).shown(kind)
+        try:
+            entries, cursor = page_of(listed, attrgetter("name"), params.cursor, PAGE_SIZE)
+        except InvalidCursor as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+        definitions = [entry.definition for entry in entries]
+        if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            definitions = list(map(sdk.for_older_clients, definitions))
+        return _completed(ctx, {kind.list_field: definitions, "nextCursor": cursor})
 
+    async def _acting_as(self, caller: Caller, ctx: Context, call_next: CallNext) -> HandlerResult:
+        with acting_as(self.registry.agents.renewed(caller)):
+            return await call_next(ctx)
 
-async def _list(gateway: Gateway, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
-    listed = gateway.view(current_agent()).shown(kind)
-    try:
-        entries, cursor = page_of(listed, attrgetter("name"), params.cursor, PAGE_SIZE)
-    except InvalidCursor as error:
-        raise MCPError(types.INVALID_PARAMS, str(error)) from None
-    definitions = [entry.definition for entry in entries]
-    if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-        definitions = list(map(sdk.for_older_clients, definitions))
-    return _completed(ctx, {kind.list_field: definitions, "nextCursor": cursor})
+    async def _finish(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """Completes the two answers that the SDK writes by itself: the greeting, and a refusal of params."""
+        try:
+            result = await call_next(ctx)
+        except ValidationError as error:
+            raise MCPError(
+                types.INVALID_PARAMS, f"Wrong {ctx.method} request. {sdk.first_problem(error)}"
+            ) from None
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            self._introduce(ctx, result)
+        return result
+
+    def _introduce(self, ctx: Context, greeting: Result) -> None:
+        view = self.registry.view(current_caller())
+        if instructions := view.instructions():
+            greeting["instructions"] = instructions
+        capabilities = greeting["capabilities"]
+        if ctx.method == "initialize":
+            pushes = sdk.has_session(ctx)
+            capabilities["tools"] = capabilities["prompts"] = {"listChanged": pushes}
+            capabilities["resources"] = {"listChanged": pushes, "subscribe": pushes}
+        for section in view.sections():
+            if APPS_EXTENSION in section.listing.extensions:
+                capabilities["extensions"] = {APPS_EXTENSION: section.listing.extensions[APPS_EXTENSION]}
 
 
 def _completed(ctx: Context, result: Result) -> Result:
@@ -104,43 +141,3 @@ def _completed(ctx: Context, result: Result) -> Result:
 async def _set_log_level(ctx: Context, params: types.SetLevelRequestParams) -> Result:
     sdk.set_log_level(ctx, params.level)
     return {}
-
-
-def schema_with_headers(gateway: Gateway, name: str) -> Any:
-    """Through the agent's view, or a refused `Mcp-Param-*` header would reveal a hidden tool."""
-    matches = gateway.view(current_agent()).find(Kind.TOOL, name)
-    if len(matches) == 1 and matches[0].own_name in matches[0].section.listing.header_arguments:
-        return matches[0].definition["inputSchema"]
-    return None
-
-
-async def _as_agent(gateway: Gateway, name: str, ctx: Context, call_next: CallNext) -> HandlerResult:
-    with acting_as(gateway.directory.now(name)):
-        return await call_next(ctx)
-
-
-async def _finish(gateway: Gateway, ctx: Context, call_next: CallNext) -> HandlerResult:
-    """Completes the two answers that the SDK writes by itself: the greeting, and a refusal of params."""
-    try:
-        result = await call_next(ctx)
-    except ValidationError as error:
-        raise MCPError(
-            types.INVALID_PARAMS, f"Wrong {ctx.method} request. {sdk.first_problem(error)}"
-        ) from None
-    if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-        _introduce(gateway, ctx, result)
-    return result
-
-
-def _introduce(gateway: Gateway, ctx: Context, greeting: Result) -> None:
-    view = gateway.view(current_agent())
-    if instructions := view.instructions():
-        greeting["instructions"] = instructions
-    capabilities = greeting["capabilities"]
-    if ctx.method == "initialize":
-        pushes = sdk.has_session(ctx)
-        capabilities["tools"] = capabilities["prompts"] = {"listChanged": pushes}
-        capabilities["resources"] = {"listChanged": pushes, "subscribe": pushes}
-    for section in view.sections():
-        if APPS_EXTENSION in section.listing.extensions:
-            capabilities["extensions"] = {APPS_EXTENSION: section.listing.extensions[APPS_EXTENSION]}

@@ -12,9 +12,9 @@ from mcp.server.subscriptions import ListenHandler
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
 
 from regleta import sdk
-from regleta.calls import Agent, Result, current_agent
-from regleta.runtime.gateway import Gateway
-from regleta.runtime.notifications import Listener
+from regleta.calls import Caller, Result, current_agent, current_caller
+from regleta.runtime.notifications import Listener, Notifications, ResourceSubscriptions
+from regleta.runtime.registry import Registry
 
 MAX_STREAMS = 4096
 MAX_URIS = 10_000
@@ -26,22 +26,26 @@ Context = ServerRequestContext[Any, Any]
 
 
 @dataclass(frozen=True)
-class _AgentBus:
-    """The SDK's `SubscriptionBus`, carrying only what one agent may know."""
+class _CallerBus:
+    """The SDK's `SubscriptionBus`, carrying only what one caller may know."""
 
-    gateway: Gateway
-    agent: Agent
+    notifications: Notifications
+    caller: Caller
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
-        return self.gateway.changes.subscribe(self.agent, listener)
+        return self.notifications.subscribe(self.caller, listener)
 
     async def publish(self, event: ServerEvent) -> None:
         raise TypeError("Only mounts announce changes.")
 
 
 class Subscriptions:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(
+        self, registry: Registry, notifications: Notifications, resources: ResourceSubscriptions
+    ) -> None:
+        self._registry = registry
+        self._notifications = notifications
+        self._resources = resources
         self._streams: set[ListenHandler] = set()
         self._held: Counter[str] = Counter()
 
@@ -61,36 +65,36 @@ class Subscriptions:
     async def _listen(
         self, ctx: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        if self._gateway.closing:
+        if self._registry.closing:
             raise MCPError(types.INTERNAL_ERROR, "The gateway is stopping.")
         agent = current_agent().name
         if self._held[agent] >= MAX_STREAMS:
             raise MCPError(types.INTERNAL_ERROR, f"{agent} already has {MAX_STREAMS} open streams.")
         uris = params.notifications.resource_subscriptions or ()
         _check_count(len(uris))
-        stream = ListenHandler(_AgentBus(self._gateway, current_agent()))
+        stream = ListenHandler(_CallerBus(self._notifications, current_caller()))
         self._streams.add(stream)
         self._held[agent] += 1
         try:
-            await self._gateway.watches.hold(stream, current_agent(), uris)
+            await self._resources.hold(stream, current_caller(), uris)
             return await stream(ctx, params)
         finally:
-            self._gateway.watches.release(stream)
+            self._resources.release(stream)
             self._streams.discard(stream)
             self._held[agent] -= 1
 
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> Result:
         _check_count(len(_subscribed(ctx)) + 1)
         _subscribed(ctx).add(params.uri)
-        return await self._watch_for_session(ctx)
+        return await self._hold_for_session(ctx)
 
     async def _unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> Result:
         _subscribed(ctx).discard(params.uri)
-        return await self._watch_for_session(ctx)
+        return await self._hold_for_session(ctx)
 
-    async def _watch_for_session(self, ctx: Context) -> Result:
+    async def _hold_for_session(self, ctx: Context) -> Result:
         if holder := sdk.session_state(ctx).get(_PUSHING):
-            await self._gateway.watches.hold(holder, current_agent(), _subscribed(ctx))
+            await self._resources.hold(holder, current_caller(), _subscribed(ctx))
         return {}
 
     async def _push(self, ctx: Context, _: object) -> None:
@@ -108,7 +112,7 @@ class Subscriptions:
                 waiting[event] = None
                 arrived.set()
 
-        unsubscribe = self._gateway.changes.subscribe(current_agent(), enqueue)
+        unsubscribe = self._notifications.subscribe(current_caller(), enqueue)
         try:
             while await arrived.wait():
                 arrived.clear()
@@ -117,7 +121,7 @@ class Subscriptions:
                     await ctx.session.send_notification(event_to_notification(event, {}))
         finally:
             unsubscribe()
-            self._gateway.watches.release(holder)
+            self._resources.release(holder)
 
 
 def _subscribed(ctx: Context) -> set[str]:

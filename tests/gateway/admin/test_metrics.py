@@ -9,7 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from regleta.calls import ANONYMOUS, Call
 from regleta.masking import Secrets
-from regleta.pipeline.audit import MOST_LABEL_SETS, Ending, Labels, Meter
+from regleta.pipeline.audit import MOST_LABEL_SETS, CallMetrics, Labels
+from regleta.pipeline.steps import CallSummary
 from tests.support.processes import eventually
 
 ADMIN, ANALYST, HASTY = "the-key-of-the-admin", "the-key-of-the-analyst", "the-key-of-the-hasty"
@@ -120,11 +121,11 @@ def test_a_caller_with_no_key_is_asked_for_one_even_if_it_may_call(serve):
 
 
 def count(meter, tool):
-    meter.count(Call(ANONYMOUS, "tools/call", "shop", tool, {}), Ending(tool, "shop", "ok", 0.5))
+    meter.count(Call(ANONYMOUS, "tools/call", "shop", tool, {}), CallSummary(tool, "shop", "ok", 0.5))
 
 
 def test_tools_past_the_cap_are_counted_together():
-    meter = Meter(Secrets())
+    meter = CallMetrics(Secrets())
     for number in [*range(MOST_LABEL_SETS + 300), 0]:
         count(meter, f"tool{number}")
     calls = {labels.tool: sum(tally[:-1]) for labels, tally in meter.snapshot().items()}
@@ -132,7 +133,7 @@ def test_tools_past_the_cap_are_counted_together():
 
 
 def test_a_servers_own_names_are_masked_and_cut():
-    meter = Meter(Secrets(["open-sesame"]))
+    meter = CallMetrics(Secrets(["open-sesame"]))
     for tool in ("x" * 500, "x" * 600, "say open-sesame \ud800"):
         count(meter, tool)
     calls = {labels.tool: sum(tally[:-1]) for labels, tally in meter.snapshot().items()}

@@ -9,11 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from mcp import Client, MCPError, types
 
-from regleta.app.memory import in_memory_server
-from regleta.auth.agents import Directory
+from regleta.app.gateway import Gateway, in_memory_server
+from regleta.auth import Agents
 from regleta.masking import Secrets
 from regleta.mounts.listing import Kind
-from regleta.runtime.gateway import Gateway
 from regleta.settings import AgentConfig, load_settings
 from tests.support.clients import ERAS, over_http, over_stdio
 from tests.support.issuer import AUDIENCE, scripted_issuer
@@ -171,7 +170,7 @@ async def gateway(configure):
 @given(allow=PATTERNS, deny=PATTERNS)
 async def test_an_agent_can_use_exactly_what_it_is_listed(gateway, allow, deny):
     changed = gateway.settings.model_copy(update={"agents": {"bot": AgentConfig(allow=allow, deny=deny)}})
-    gateway.swap(changed, Directory(changed, gateway.data_folder, gateway.keyring), gateway.mounts)
+    gateway.registry.swap(changed, Agents(changed, gateway.data_folder, gateway.api_keys), gateway.mounts)
 
     async def reaches(request):
         try:

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from regleta.admin.administration import Administration
+from regleta.app.gateway import Gateway
 from regleta.masking import Secrets
-from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import StoreError
 from tests.support.processes import eventually
@@ -71,10 +70,10 @@ async def test_the_admin_is_told_when_not_even_an_empty_file_can_be_made(
 
     configure(CONFIG)
     async with Gateway(load_settings(), Secrets(), serving=serving) as gateway:
-        admin = Administration(gateway, gateway.directory.named("admin"))
-        record, key = await admin.issue_key("bot", None, None)
+        admin = gateway.administration()
+        record, key = await gateway.keys.issue(admin, "bot", None, None)
         monkeypatch.setattr(gateway.store, "write", fail)
         monkeypatch.setattr("pathlib.Path.touch", no_inode)
         with pytest.raises(StoreError, match=said):
-            await admin.revoke_key(record.id)
-        assert gateway.directory.authenticate(key) is None
+            await gateway.keys.revoke(admin, record.id)
+        assert gateway.agents.authenticate(key) is None

@@ -22,7 +22,7 @@ def test_outside_the_gateway_the_agent_is_anonymous():
 
 
 @pytest.mark.parametrize("sessions", ["false", "true"])
-async def test_each_key_is_its_agent_in_every_era(serve, probe, sessions):
+async def test_each_key_is_its_agent_in_every_protocol_version(serve, probe, sessions):
     served = serve(f"legacy_sessions = {sessions}\n{AGENTS}")
     for era in ERAS:
         async with (

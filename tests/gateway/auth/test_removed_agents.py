@@ -7,14 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from regleta.admin.administration import Administration
+from regleta.admin import key_owners as owners
 from regleta.admin.queries import Paging
-from regleta.app.reloads import join_the_others
-from regleta.auth import key_owners as owners
+from regleta.app.gateway import Gateway
+from regleta.features.approvals import records as approvals
 from regleta.masking import Secrets
-from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
-from regleta.store import StoreError, approvals
+from regleta.store import StoreError
 
 HEAD = 'plugins = []\nadmin_key = "admin-key"\n'
 ANA, BOB, EVE = (f'agents.{name}.allow = ["{name}_*"]\n' for name in ("ana", "bob", "eve"))
@@ -25,20 +24,20 @@ ALL = HEAD + ANA + BOB + EVE
 class Running:
     def __init__(self, gateway, file):
         self.gateway, self._file = gateway, file
-        self.admin = Administration(gateway, gateway.directory.named("admin"))
+        self.admin = gateway.administration()
 
     async def issue(self, *agents):
-        return [(await self.admin.issue_key(agent, None, None))[1] for agent in agents]
+        return [(await self.gateway.keys.issue(self.admin, agent))[1] for agent in agents]
 
     async def reload(self, text):
         write(self._file, text)
-        await self.admin.reload()
+        await self.gateway.operations.reload(self.admin)
 
     def works(self, *keys):
-        return [self.gateway.directory.authenticate(key) is not None for key in keys]
+        return [self.gateway.agents.authenticate(key) is not None for key in keys]
 
     async def states(self):
-        return [key.state for key in reversed((await self.admin.keys(Paging(100)))[0])]
+        return [key.state for key in reversed((await self.gateway.keys.page(self.admin, Paging(100)))[0])]
 
 
 def write(file, text):
@@ -50,7 +49,7 @@ async def started(text, file="regleta.toml", serving=True):
     write(file, text)
     async with Gateway(load_settings(Path(file)), Secrets(), serving=serving) as gateway:
         if serving:
-            await join_the_others(gateway)
+            await gateway.join_the_others()
         yield Running(gateway, file)
 
 
@@ -105,7 +104,9 @@ async def test_a_suspended_key_ends_with_a_new_table_or_a_revocation():
     keys = await issued("ana", "bob", "eve")
     async with started(ALL) as running:
         await running.reload(HEAD)
-        await running.admin.revoke_key((await running.admin.keys(Paging(1)))[0][0].id)
+        await running.gateway.keys.revoke(
+            running.admin, (await running.gateway.keys.page(running.admin, Paging(1)))[0][0].id
+        )
         await running.reload(HEAD + NEW_ANA + BOB + EVE)
         assert running.works(*keys) == [False, True, False]
         assert await running.states() == ["revoked", "active", "revoked"]
@@ -118,9 +119,9 @@ async def test_a_namesake_does_not_inherit_an_approval():
             asked = await running.gateway.store.write(
                 approvals.ask, agent, agent, call.copy, timedelta(hours=1)
             )
-            await running.admin.decide(asked.id, approve=True)
+            await approvals.decide_as(running.admin, asked.id, approve=True)
         await running.reload(HEAD + BOB + EVE)
-        requests, _ = await running.admin.approvals(Paging(10), pending=False)
+        requests, _ = await running.gateway.store.read(approvals.page, Paging(10), pending=False)
         assert {it.agent: it.state for it in requests} == {"ana": "expired", "bob": "approved"}
 
 
@@ -164,5 +165,5 @@ async def test_a_name_that_is_reused_before_the_store_can_be_written_gets_no_key
             await running.reload(HEAD + BOB + EVE)
             await running.reload(ALL)
             assert running.works(*keys) == [False, True]
-        await running.gateway.upkeep.saving.now()
+        await running.gateway.sync.writing.now()
         assert (running.works(*keys), await running.states()) == ([False, True], ["revoked", "active"])

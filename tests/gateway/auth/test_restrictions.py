@@ -9,8 +9,8 @@ import pytest
 
 from regleta.auth.policy import Policy
 from regleta.catalogue import Catalogue, Section, View
+from regleta.features.rule_review.review import Review
 from regleta.mounts.listing import Kind, Listing
-from regleta.runtime.review import Review
 from regleta.settings.sources import validate_settings
 from tests.support.clients import error_of, text_of
 from tests.support.processes import eventually

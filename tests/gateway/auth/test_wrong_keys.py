@@ -6,12 +6,11 @@ from collections import Counter
 import httpx2
 import pytest
 
-from regleta.auth import authentication as throttle
-from regleta.auth.authentication import Throttle
+from regleta.app.gateway import Gateway
+from regleta.auth import throttle
+from regleta.auth.throttle import Throttle
 from regleta.errors import ConfigError
 from regleta.masking import Secrets
-from regleta.runtime import reloading
-from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 
 LONG = "k" * 16
@@ -21,11 +20,11 @@ LONG = "k" * 16
 async def test_a_short_key_is_refused_by_a_start_and_a_reload(configure, regleta, exposed):
     configure(f'plugins = []\n{exposed}\nadmin_key = "{LONG}"')
     async with Gateway(load_settings(), Secrets()) as gateway:
-        gateway.directory.check_usable()
+        gateway.agents.check_usable()
         # Without `exposed`, which the running gateway keeps until it restarts.
         configure(f'plugins = []\nadmin_key = "{LONG}"\nagents.bot.key = "{"b" * 15}"')
         with pytest.raises(ConfigError, match=r"^agents\.bot\.key: a key needs at least 16 characters"):
-            await reloading.reload(gateway)
+            await gateway.reloader.reload()
     configure(f'plugins = []\n{exposed}\nadmin_key = "hunter2"')
     failed = await asyncio.to_thread(regleta, "serve", "--port", "0")
     assert (failed.returncode, "hunter2" in failed.stderr) == (1, False)

@@ -9,9 +9,9 @@ from mcp import types
 from mcp.types import methods
 
 from regleta.calls import ANONYMOUS, Call
-from regleta.pipeline.results import valid_result
+from regleta.pipeline.steps import valid_result
 from regleta.sdk import Peer
-from regleta.upstream import versions as eras
+from regleta.upstream import versions
 from tests.support.clients import over_http, text_of
 from tests.support.installing import install_plugin
 from tests.support.mounting import stdio_mount, when_ready
@@ -235,14 +235,14 @@ async def test_a_page_that_must_be_visited_becomes_a_question(served):
 
 
 async def test_only_rounds_with_a_question_are_counted(monkeypatch):
-    monkeypatch.setattr(eras, "POLL_PAUSE", 0)
+    monkeypatch.setattr(versions, "POLL_PAUSE", 0)
 
     async def send(params):
         turn = int(params["requestState"]) + 1
         return {"resultType": "input_required", "requestState": str(turn)} if turn < 100 else {"content": []}
 
     first = {"resultType": "input_required", "requestState": "0"}
-    assert await eras.answer_rounds(first, {}, Peer(OLD), send) == {"content": []}
+    assert await versions.answer_rounds(first, {}, Peer(OLD), send) == {"content": []}
 
 
 @pytest.mark.parametrize("version", [NEW, OLD])

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regleta.errors import LIMITED, Refused
+from regleta.features.rates import Window
 from regleta.mounts import base as places
-from regleta.pipeline.limits import Window
 from regleta.settings.tables import Rate
 from tests.support.clients import error_of, over_http, text_of, until
 
@@ -79,16 +79,16 @@ async def test_a_free_place_goes_to_the_agent_that_holds_the_fewest(monkeypatch)
     shared, served = places.FairSemaphore(2), []
 
     async def wait(agent):
-        await shared.take(agent)
+        await shared.acquire(agent)
         served.append(agent)
 
     waiting = [asyncio.create_task(wait(agent)) for agent in ["flood"] * 7 + ["gone", "other"]]
     await anyio.wait_all_tasks_blocked()
     with pytest.raises(Refused, match="5 of your calls already wait"):
-        await shared.take("flood")
+        await shared.acquire("flood")
     waiting[-2].cancel()
     for _ in range(2):
-        shared.give_back("flood")
+        shared.release("flood")
         await anyio.wait_all_tasks_blocked()
     assert served == ["flood", "flood", "other", "flood"]
     for task in waiting:

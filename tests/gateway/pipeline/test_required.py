@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from regleta.app.gateway import Gateway
 from regleta.masking import Secrets
-from regleta.runtime import reloading, required
-from regleta.runtime.gateway import Gateway
+from regleta.pipeline import required
 from regleta.sdk import Peer
 from regleta.settings import load_settings
 from tests.support.clients import text_of, until
@@ -68,7 +68,9 @@ def gateway_of(configure):
 
 async def greet(gateway, agent="admin"):
     params = {"name": "template_greet", "arguments": {"name": "Ana"}}
-    result = await gateway.call(gateway.directory.named(agent), "tools/call", params, Peer("2025-11-25"))
+    result = await gateway.pipeline.call(
+        gateway.agents.named(agent), "tools/call", params, Peer("2025-11-25")
+    )
     return result["content"][0]["text"]
 
 
@@ -139,7 +141,7 @@ async def test_a_removed_guard_stays_open_for_the_calls_inside_its_step(gateway_
         call = asyncio.create_task(greet(gateway))
         await until(Path("inside").exists)
         configure('plugins = ["template"]')
-        await reloading.reload(gateway)
+        await gateway.reloader.reload()
         assert (await greet(gateway)).startswith("Hello, Ana!")
         await asyncio.sleep(0.2)
         Path("held").unlink()
@@ -154,7 +156,7 @@ async def test_calls_that_wait_for_a_guard_go_on_when_a_reload_removes_it(gatewa
         await gateway.mounts["template"].settled()
         call = asyncio.create_task(greet(gateway))
         configure('plugins = ["template"]')
-        await reloading.reload(gateway)
+        await gateway.reloader.reload()
         assert (await call).startswith("Hello, Ana!")
 
 

@@ -1,7 +1,7 @@
 import asyncio
 
+from regleta.app.gateway import Gateway
 from regleta.masking import Secrets
-from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import kv as revisions
 

@@ -215,7 +215,7 @@ def answered_with(version, result):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_plain_call_takes_the_short_cut_and_the_other_does_not(gateway, version):
+def test_a_plain_call_takes_the_fast_path_and_the_other_does_not(gateway, version):
     plain = request(version, "probe_way")
     assert "StatelessRequest" in answer(gateway, *plain)[2]
     assert "DispatchContext" in answer(gateway, *plain, LONG_WAY)[2]

@@ -11,7 +11,7 @@ import anyio
 import psutil
 
 from regleta import Agent
-from regleta.calls import acting_as
+from regleta.calls import Caller, acting_as
 from regleta_sql.adapters.slots import Slots
 from regleta_sql.adapters.urls import open_database
 from regleta_sql.domain.results import Limits
@@ -22,7 +22,7 @@ NOTES = "CREATE TABLE notes (id INT); INSERT INTO notes VALUES (1)"
 
 
 def agent(name):
-    return acting_as(Agent(name))
+    return acting_as(Caller(Agent(name)))
 
 
 async def test_one_agents_slow_queries_hold_up_nobody_else(build, tmp_path):

@@ -1,7 +1,6 @@
 """Tells the other processes on the store of a reload or a restart made here, and hears of theirs."""
 
 import asyncio
-from collections.abc import Callable
 
 from sqlalchemy import Connection
 
@@ -14,25 +13,18 @@ RESTART = "restart:"
 
 class Announcements:
     def __init__(self, store: Store) -> None:
-        self.after_reload: Callable[[bool], None] = lambda untold: None
-        """`untold` says that it began here, and that the store is in no state to tell the others."""
-        self.relayed_reload = asyncio.Event()
-        """Set by a replica that has reloaded and could say so only through Redis."""
         self.seen: dict[str, int] = {}
         self._unsent: set[str] = set()
         self._store = store
-        self.joined = False
         # Or this process could read its own announcement before it had noted the number.
         self._turn = asyncio.Lock()
 
     async def join(self) -> None:
-        """Until then nothing is announced, and what was announced before is no news."""
+        """What was announced before is not reported as new."""
         self.seen = await self._store.read(kv.current)
-        self.joined = True
 
     def add(self, topic: str) -> None:
-        if self.joined:
-            self._unsent.add(topic)
+        self._unsent.add(topic)
 
     async def save(self) -> None:
         for topic in list(self._unsent):
@@ -43,11 +35,11 @@ class Announcements:
                 except BaseException:
                     self._unsent.add(topic)
                     raise
-                # Otherwise another process has announced it too, and that is still news.
+                # Otherwise another process has announced it too, and that is still to be reported.
                 if number == self.seen.get(topic, 0) + 1:
                     self.seen[topic] = number
 
-    async def news(self) -> list[str]:
+    async def new_topics(self) -> list[str]:
         """What others have announced since the last call, a reload first."""
         async with self._turn:
             before, self.seen = self.seen, await self._store.read(kv.current)

@@ -18,20 +18,20 @@ from regleta.tasks import background
 if TYPE_CHECKING:
     from redis.asyncio.connection import AbstractConnection
 
-# The hub keeps the time itself, and reads replies in the form that they have in RESP2.
+# `PubSub` keeps the time itself, and reads replies in the form that they have in RESP2.
 _FIXED = {"protocol": 2, "decode_responses": False, "socket_timeout": None, "health_check_interval": 0}
 _FORM = "redis://user:password@host:6379/0, with any special character in the password percent-encoded"
 
-PATIENCE = 2
+TIMEOUT = 2
 # By default, Redis drops a subscriber for whom 32 MB are waiting.
 LARGEST_MESSAGE = 16 * 1024 * 1024
 
 _BEAT = 0.5
 _RETRY = 0.25
 _EVERYONE = "all"
-# It needs what the real work needs, so a Redis that is read-only, full or short of rights counts as away.
-# So it has each command of the script in rates.py. RPUSH is the first write, as Redis checks its memory
-# only then.
+# It needs what the real work needs, so a Redis that is read-only, full or short of rights counts as
+# unavailable. So it has each command of the script in rates.py. RPUSH is the first write, as Redis checks its
+# memory only then.
 _PROBE = """
 local function try(command, ...)
   local reply = redis.pcall(command, ...)
@@ -77,12 +77,12 @@ def connection_to(url: str) -> AbstractConnection:
     return connection
 
 
-class Away(RegletaError):
+class RedisUnavailable(RegletaError):
     """Redis cannot be used."""
 
 
-class Unconfirmed(Away):
-    """It went away during a command, which may still run."""
+class Unconfirmed(RedisUnavailable):
+    """It became unavailable during a command, which may still run."""
 
 
 class TooLarge(RegletaError):
@@ -90,20 +90,26 @@ class TooLarge(RegletaError):
         super().__init__(f"At most {LARGEST_MESSAGE >> 20} MB can pass between processes at once.")
 
 
-class Hub:
+class PubSub:
     def __init__(self, url: str, hidden: Secrets) -> None:
         self.process = secrets.token_hex(8)
         self.problem: str | None = "Not connected yet."
-        self.handlers: dict[str, Handler] = {}
-        self.on_connected: list[Callable[[bool], None]] = []
-        """Each is told whether messages may have been missed."""
+        self._handlers: dict[str, Handler] = {}
+        self._on_connect: list[Callable[[bool], None]] = []
         self._hidden = hidden
-        self._commands, self._news = connection_to(url), connection_to(url)
+        self._commands, self._subscriber = connection_to(url), connection_to(url)
         # Channels, unlike keys, are common to all of a server's databases.
         self._prefix = f"regleta:{self._commands.db}:"
         self._turn = asyncio.Lock()
         self._tried = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+
+    def on(self, topic: str, handler: Handler) -> None:
+        self._handlers[topic] = handler
+
+    def on_connect(self, callback: Callable[[bool], None]) -> None:
+        """It is told whether messages may have been missed."""
+        self._on_connect.append(callback)
 
     def start(self) -> None:
         self._task = background(self._stay_connected(), name="redis")
@@ -111,19 +117,19 @@ class Hub:
     async def stop(self) -> None:
         if self._task:
             self._task.cancel()
-            await asyncio.wait([self._task], timeout=PATIENCE)
+            await asyncio.wait([self._task], timeout=TIMEOUT)
 
     def name(self, kind: str, of: str) -> str:
         """Of a key or a channel."""
         return f"{self._prefix}{kind}:{of}"
 
     async def run(self, *command: str | bytes | int) -> Any:
-        """Never sent twice, and not at all while Redis is known to be away."""
+        """Never sent twice, and not at all while Redis is known to be unavailable."""
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT):
                 await self._tried.wait()
                 return await self._exchange(*command)
-        except Away:
+        except RedisUnavailable:
             raise
         except Exception as error:
             raise Unconfirmed(self._describe(error)) from None
@@ -138,7 +144,7 @@ class Hub:
     async def _exchange(self, *command: str | bytes | int, probing: bool = False) -> Any:
         async with self._turn:
             if self.problem and not probing:
-                raise Away(self.problem)
+                raise RedisUnavailable(self.problem)
             # When either is cancelled the package closes the connection, so no reply is ever mistaken.
             await self._commands.send_command(*command)
             return await self._commands.read_response()
@@ -156,26 +162,26 @@ class Hub:
                 self.problem = self._describe(error)
                 self._tried.set()
             finally:
-                await self._news.disconnect(nowait=True)
+                await self._subscriber.disconnect(nowait=True)
                 await self._commands.disconnect(nowait=True)
             await asyncio.sleep(_RETRY)
 
     async def _subscribe(self) -> None:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             for listener in (_EVERYONE, self.process):
-                await self._news.send_command("SUBSCRIBE", self.name("to", listener))
-            while (await self._news.read_response())[::2] != [b"subscribe", 2]:
+                await self._subscriber.send_command("SUBSCRIBE", self.name("to", listener))
+            while (await self._subscriber.read_response())[::2] != [b"subscribe", 2]:
                 pass  # Either may be refused.
         await self._probe()
         if again := self._tried.is_set():
             logger.info("Can use Redis again.")
         self.problem = None
         self._tried.set()
-        for told in self.on_connected:
+        for told in self._on_connect:
             told(again)
 
     async def _probe(self) -> None:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             key, channel = self.name("rate", f"probe:{self.process}"), self.name("to", self.process)
             await self._exchange("EVAL", _PROBE, 1, key, channel, probing=True)
 
@@ -186,20 +192,20 @@ class Hub:
 
     async def _listen(self) -> None:
         while True:
-            async with asyncio.timeout(_BEAT + 2 * PATIENCE):  # Each probe is heard here.
-                kind, _, message = await self._news.read_response()
+            async with asyncio.timeout(_BEAT + 2 * TIMEOUT):  # Each probe is heard here.
+                kind, _, message = await self._subscriber.read_response()
             if kind == b"message" and message:
                 self._dispatch(message)
 
     def _dispatch(self, message: bytes) -> None:
         try:
             sender, topic, body = json.loads(message)
-            if sender != self.process and topic in self.handlers:
-                self.handlers[topic](sender, body)
+            if sender != self.process and topic in self._handlers:
+                self._handlers[topic](sender, body)
         except Exception as error:
             logger.warning("A message from Redis is ignored: %s.", type(error).__name__)
 
     def _describe(self, error: BaseException) -> str:
         if isinstance(sole(error), TimeoutError):
-            return f"It did not answer within {PATIENCE} s."
+            return f"It did not answer within {TIMEOUT} s."
         return self._hidden.mask(reason(error))

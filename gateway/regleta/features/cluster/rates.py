@@ -3,13 +3,13 @@
 import asyncio
 from itertools import islice
 
-from regleta.features.cluster.pubsub import Away, Hub
+from regleta.features.cluster.pubsub import PubSub, RedisUnavailable
 from regleta.settings.tables import Rate
 from regleta.tasks import background
 
 _AGENTS_PER_TRIP = 200
 
-# The same window as in pipeline/limits.py: a list of about 100 slots at most. A slot holds the times of its
+# The same window as in features/rates: a list of about 100 slots at most. A slot holds the times of its
 # first and last call, in microseconds, and the agent's running total before and after it.
 # It is sent whole each time, so a Redis that has restarted needs nothing loaded.
 _SPEND = """
@@ -58,8 +58,8 @@ _Waiting = dict[tuple[str, Rate], list[asyncio.Future[float | None]]]
 
 
 class SharedRates:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, pubsub: PubSub) -> None:
+        self._pubsub = pubsub
         self._waiting: _Waiting = {}
         self._asking: asyncio.Task[None] | None = None
 
@@ -75,15 +75,15 @@ class SharedRates:
         while self._waiting:
             trip = {whose: self._waiting.pop(whose) for whose in [*islice(self._waiting, _AGENTS_PER_TRIP)]}
             for calls, (granted, wait) in zip(trip.values(), await self._verdicts(trip), strict=True):
-                for place, call in enumerate(calls):
+                for index, call in enumerate(calls):
                     if not call.done():
-                        call.set_result(0 if place < granted else wait)
+                        call.set_result(0 if index < granted else wait)
 
     async def _verdicts(self, trip: _Waiting) -> list[tuple[int, float | None]]:
-        keys = [self._hub.name("rate", agent) for agent, _ in trip]
+        keys = [self._pubsub.name("rate", agent) for agent, _ in trip]
         numbers = [n for (_, rate), calls in trip.items() for n in (rate.calls, rate.seconds, len(calls))]
         try:
-            verdicts = await self._hub.run("EVAL", _SPEND, len(keys), *keys, *numbers)
-        except Away:
+            verdicts = await self._pubsub.run("EVAL", _SPEND, len(keys), *keys, *numbers)
+        except RedisUnavailable:
             return [(0, None)] * len(trip)
         return [(granted, microseconds / 1e6) for granted, microseconds in verdicts]

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from mcp import MCPError, types
 
 from regleta.calls import Result
+from regleta.catalogue import Section
 from regleta.errors import CallFailed, reason
-from regleta.features.cluster.pubsub import Away, Hub, TooLarge
+from regleta.extensions import Check, Event, Extension
+from regleta.features.cluster.pubsub import PubSub, RedisUnavailable, TooLarge
 from regleta.features.cluster.rates import SharedRates
-from regleta.features.cluster.rpc import Errands, Gone, Lost, Tell
+from regleta.features.cluster.rpc import Gone, Lost, Rpc, Tell
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Kind
-from regleta.runtime.notifications import Wanted
+from regleta.runtime.notifications import Notifications, ResourceSubscriptions, Wanted
+from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer, StatelessRequest
 from regleta.tasks import PeriodicTask, background
+from regleta.transports.exchange import Cancellations
 from regleta.upstream.pending_calls import PendingCalls, ended
-from regleta.upstream.transport import LinkError
-
-if TYPE_CHECKING:
-    from regleta.runtime.gateway import Gateway
+from regleta.upstream.transport import TransportError
 
 _REPEAT = 20
 _FORGET = 3 * _REPEAT
@@ -39,10 +40,12 @@ _MOST_CANCELLATIONS = 1000
 
 
 class Answers:
-    def __init__(self, hub: Hub, parking: PendingCalls) -> None:
-        self.errands = Errands(hub, self._go_on)
-        self._parking = parking
-        parking.share(hub.process, self._carry)
+    """Carries a caller's answer to the process in which its call is pending."""
+
+    def __init__(self, pubsub: PubSub, pending_calls: PendingCalls) -> None:
+        self.rpc = Rpc(pubsub, self._go_on)
+        self._pending_calls = pending_calls
+        pending_calls.share(pubsub.process, self._carry)
 
     async def _carry(self, owner: str, peer: Peer, params: Params) -> Result:
         capabilities = peer.capabilities or types.ClientCapabilities()
@@ -54,22 +57,22 @@ class Answers:
             "progress_token": peer.progress_token,
         }
         try:
-            reply = await self.errands.ask(owner, request, lambda news: peer.notify(*news))
+            reply = await self.rpc.ask(owner, request, lambda event: peer.notify(*event))
         except Gone:
             raise ended() from None
         except Lost as error:
-            raise LinkError(str(error)) from None
+            raise TransportError(str(error)) from None
         except TooLarge as error:
             raise CallFailed(f"The answer is too large. {error}") from None
-        except Away:
+        except RedisUnavailable:
             raise CallFailed(
-                "The call waits in another gateway process, which cannot be reached while Redis is away. "
-                "Send the answer again shortly."
+                "The call waits in another gateway process, which cannot be reached while Redis is "
+                "unavailable. Send the answer again shortly."
             ) from None
         if "error" in reply:
             raise MCPError(**reply["error"])
         if "broken" in reply:
-            raise LinkError(reply["broken"])
+            raise TransportError(reply["broken"])
         result: Result = reply["result"]
         return result
 
@@ -83,56 +86,54 @@ class Answers:
             lambda method, params: tell([method, params]),
         )
         try:
-            conversation = self._parking.take(request["params"]["requestState"])
+            upstream_call = self._pending_calls.take(request["params"]["requestState"])
             # The asker's own timeout comes first, unless the asker is stuck.
-            async with asyncio.timeout(conversation.patience + 1):
-                return {"result": await conversation.follow(peer, request["params"], self._parking)}
+            async with asyncio.timeout(upstream_call.timeout + 1):
+                return {"result": await upstream_call.follow(peer, request["params"], self._pending_calls)}
         except MCPError as error:
             return {"error": {"code": error.code, "message": error.message, "data": error.data}}
-        except LinkError as error:
+        except TransportError as error:
             return {"broken": str(error)}
         except Exception as error:
             return {"broken": reason(error)}
 
 
-class Interests:
-    def __init__(self, hub: Hub, gateway: Gateway) -> None:
-        self._hub = hub
-        self._gateway = gateway
+class SharedSubscriptions:
+    """Has each process's servers report the resources that any process's clients have subscribed to."""
+
+    def __init__(self, pubsub: PubSub, registry: Registry, subscriptions: ResourceSubscriptions) -> None:
+        self._pubsub = pubsub
+        self._registry = registry
+        self._subscriptions = subscriptions
         self._own: Wanted = {}
         self._due = 0.0
         self._new_here = False
         self._heard_at: dict[str, float] = {}
-        self._routine = PeriodicTask(
-            "share subscriptions", [self._forget_the_silent, self._announce_when_due]
-        )
-        # A command would start servers for agents that it does not serve.
-        if gateway.serving:
-            gateway.watches.share = self._share
-            hub.handlers["watching"] = self._on_watching
-            hub.on_connected.append(self._on_connected)
+        self._task = PeriodicTask("share subscriptions", [self._forget_the_silent, self._announce_when_due])
+        subscriptions.share_through(self._share)
+        pubsub.on("watching", self._on_watching)
+        pubsub.on_connect(self._on_connected)
 
     def start(self) -> None:
-        if self._gateway.serving:
-            self._routine.start()
+        self._task.start()
 
     def stop(self) -> None:
-        self._routine.abandon()
+        self._task.abandon()
 
     async def _share(self, wanted: Wanted) -> None:
-        mounts = self._gateway.mounts.values()
+        mounts = self._registry.mounts.values()
         asked = {m.name for m in mounts if m.config.plugin is None and not m.tells_every_process}
         if (own := {name: wanted[name] for name in wanted.keys() & asked}) != self._own:
             self._own, self._due = own, 0
-            await self._routine.now()
+            await self._task.now()
 
     async def _announce_when_due(self) -> None:
         if time.monotonic() < self._due:
             return
         self._due, new_here, self._new_here = time.monotonic() + _REPEAT, self._new_here, False
         own = [[name, agent, list(uris)] for name, by in self._own.items() for agent, uris in by.items()]
-        with suppress(Away):  # It is announced again on reconnecting.
-            await self._hub.send("watching", [new_here, own])
+        with suppress(RedisUnavailable):  # It is announced again on reconnecting.
+            await self._pubsub.send("watching", [new_here, own])
 
     def _on_connected(self, _: bool) -> None:
         self._due, self._new_here = 0, True
@@ -145,12 +146,12 @@ class Interests:
         for name, agent, uris in rows:
             wanted.setdefault(name, {})[agent] = frozenset(uris)
         self._heard_at[process] = time.monotonic()
-        self._gateway.watches.hold_for(process, wanted)
+        self._subscriptions.hold_for(process, wanted)
 
     async def _forget_the_silent(self) -> None:
         for process in [it for it, at in self._heard_at.items() if time.monotonic() - at > _FORGET]:
             del self._heard_at[process]
-            self._gateway.watches.hold_for(process, {})
+            self._subscriptions.hold_for(process, {})
 
 
 class Change(NamedTuple):
@@ -163,16 +164,26 @@ class Change(NamedTuple):
 _ANYTHING = Change("")
 
 
-class Relay:
-    def __init__(self, hub: Hub, gateway: Gateway) -> None:
-        self._hub = hub
-        self._gateway = gateway
+class NotificationRelay:
+    """Passes on the changes that a server has reported to this process alone."""
+
+    def __init__(
+        self,
+        pubsub: PubSub,
+        registry: Registry,
+        notifications: Notifications,
+        subscriptions: ResourceSubscriptions,
+    ) -> None:
+        self._pubsub = pubsub
+        self._registry = registry
+        self._notifications = notifications
+        self._subscriptions = subscriptions
         self._unsent: set[Change] = set()
         self._heard: set[Change] = set()
         self._sending: asyncio.Task[None] | None = None
         self._acting: asyncio.TimerHandle | None = None
-        hub.handlers["changes"] = self._on_changes
-        hub.on_connected.append(self._on_connected)
+        pubsub.on("changes", self._on_changes)
+        pubsub.on_connect(self._on_connected)
 
     def resource_updated(self, mount: Mount, uri: str, agent: str | None) -> None:
         change = Change(mount.name, None, uri, agent)
@@ -197,10 +208,10 @@ class Relay:
         while changes := self._unsent:
             self._unsent = set()
             try:
-                await self._hub.send("changes", list(changes))
+                await self._pubsub.send("changes", list(changes))
             except TooLarge:
                 self._unsent.add(_ANYTHING)
-            except Away:
+            except RedisUnavailable:
                 # The others may still have Redis, and would not know that they have missed something.
                 _gather(self._unsent, changes)
                 await asyncio.sleep(_RETRY)
@@ -214,19 +225,19 @@ class Relay:
         self._acting = self._acting or asyncio.get_running_loop().call_later(_GATHERING, self._act)
 
     def _act(self) -> None:
-        gateway, changes = self._gateway, self._heard
+        changes = self._heard
         self._heard, self._acting = set(), None
         for name, list_of, uri, agent in self._everything() if _ANYTHING in changes else changes:
-            if section := gateway.catalogue.sections.get(name):
+            if section := self._registry.catalogue.sections.get(name):
                 if uri is not None:
-                    gateway.changes.resource_updated(section, uri, agent)
+                    self._notifications.resource_updated(section, uri, agent)
                 elif list_of and section.mount.state == "ready":
                     # Listeners are told once the list is read, as for a change that was announced here.
                     section.mount.relist([Kind[list_of]])
 
     def _everything(self) -> list[Change]:
-        changes = [Change(name, kind.name) for name in self._gateway.mounts for kind in Kind]
-        for name, by_agent in self._gateway.watches.wanted().items():
+        changes = [Change(name, kind.name) for name in self._registry.mounts for kind in Kind]
+        for name, by_agent in self._subscriptions.wanted().items():
             changes += (Change(name, None, uri, agent) for agent, uris in by_agent.items() for uri in uris)
         return changes
 
@@ -238,45 +249,70 @@ def _gather(changes: set[Change], more: Iterable[Change]) -> None:
         changes.add(_ANYTHING)
 
 
-class Replicas:
-    def __init__(self, gateway: Gateway, url: str) -> None:
-        self._hub = hub = Hub(url, gateway.secrets)
-        self.relay = Relay(hub, gateway)
-        self._interests = Interests(hub, gateway)
-        self._answers = Answers(hub, gateway.new_mount.pending_calls)
-        gateway.steps.limits.shared = SharedRates(hub).spend
-        hub.handlers["revoked"] = lambda _, revoked: gateway.upkeep.revocations.add(revoked)
-        hub.handlers["reload"] = lambda *_: gateway.upkeep.announcements.relayed_reload.set()
-        cancellations = gateway.admission.cancellations
-        hub.handlers["cancelled"] = lambda _, request: cancellations.cancel_here(request)
-        cancellations.forwarders.append(self._forward_cancellation)
+class Replicas(Extension):
+    def __init__(
+        self,
+        url: str,
+        registry: Registry,
+        notifications: Notifications,
+        subscriptions: ResourceSubscriptions,
+        pending_calls: PendingCalls,
+        cancellations: Cancellations,
+        *,
+        on_revocation: Callable[[dict[str, str]], None],
+        on_reload: Callable[[], None],
+        serving: bool,
+    ) -> None:
+        self._pubsub = pubsub = PubSub(url, registry.secrets)
+        self.rates = SharedRates(pubsub)
+        self._relay = NotificationRelay(pubsub, registry, notifications, subscriptions)
+        # A command would start servers for agents that it does not serve.
+        self._subscriptions = SharedSubscriptions(pubsub, registry, subscriptions) if serving else None
+        self._answers = Answers(pubsub, pending_calls)
         self._forwarding: set[asyncio.Task[bool]] = set()
-
-    @property
-    def problem(self) -> str | None:
-        return self._hub.problem
+        pubsub.on("revoked", lambda _, revoked: on_revocation(revoked))
+        pubsub.on("reload", lambda *_: on_reload())
+        pubsub.on("cancelled", lambda _, request: cancellations.cancel_here(request))
+        cancellations.forward_through(self._forward_cancellation)
 
     def start(self) -> None:
-        self._hub.start()
-        self._interests.start()
+        self._pubsub.start()
+        if self._subscriptions:
+            self._subscriptions.start()
 
-    async def finish_calls(self, seconds: float) -> None:
-        """Those that go on here for a caller at another process, of which the HTTP server knows nothing."""
-        await self._answers.errands.wait(seconds)
+    def health(self) -> Iterable[Check]:
+        yield Check("redis", self._pubsub.problem)
 
-    async def stop(self) -> None:
-        self._interests.stop()
-        await asyncio.gather(self.relay.finish(_LAST_WORDS), self._answers.errands.finish(_LAST_WORDS))
-        await self._hub.stop()
+    def resource_updated(self, section: Section, own_uri: str, agent: str | None) -> None:
+        self._relay.resource_updated(section.mount, own_uri, agent)
 
-    async def broadcast(self, topic: str, body: object) -> bool:
+    def lists_announced(self, mount: Mount, kinds: Collection[Kind]) -> None:
+        self._relay.lists_announced(mount, kinds)
+
+    async def announce(self, event: Event, detail: Any = None) -> bool:
+        return event == "revocation" and await self._broadcast("revoked", detail)
+
+    async def tell_of_reload(self) -> bool:
+        return await self._broadcast("reload", None)
+
+    async def drain(self, seconds: float) -> None:
+        """Calls go on here for callers at other processes, of which the HTTP server knows nothing."""
+        await self._answers.rpc.wait(seconds)
+
+    async def stop(self, by: float) -> None:
+        if self._subscriptions:
+            self._subscriptions.stop()
+        await asyncio.gather(self._relay.finish(_LAST_WORDS), self._answers.rpc.finish(_LAST_WORDS))
+        await self._pubsub.stop()
+
+    async def _broadcast(self, topic: str, body: object) -> bool:
         try:
-            return await self._hub.send(topic, body)
-        except Away:
+            return await self._pubsub.send(topic, body)
+        except RedisUnavailable:
             return False
 
     def _forward_cancellation(self, request: str) -> None:
         if len(self._forwarding) < _MOST_CANCELLATIONS:
-            task = background(self.broadcast("cancelled", request))
+            task = background(self._broadcast("cancelled", request))
             self._forwarding.add(task)
             task.add_done_callback(self._forwarding.discard)

@@ -1,4 +1,4 @@
-"""Asks one other process to do something, hears its news meanwhile, and brings back its reply."""
+"""Request and response between processes over Redis pub/sub, with progress events."""
 
 import asyncio
 import secrets
@@ -10,13 +10,13 @@ from typing import Any
 import pydantic_core
 
 from regleta.errors import RegletaError
-from regleta.features.cluster.pubsub import PATIENCE, Away, Hub, TooLarge, Unconfirmed
+from regleta.features.cluster.pubsub import TIMEOUT, PubSub, RedisUnavailable, TooLarge, Unconfirmed
 from regleta.tasks import background
 
 _BEAT = 0.5
-_SILENCE = PATIENCE + 1
-_MOST_NEWS = 1000
-_MOST_NEWS_BYTES = 4 * 2**20
+_SILENCE = TIMEOUT + 1
+_MOST_EVENTS = 1000
+_MOST_EVENTS_BYTES = 4 * 2**20
 
 Tell = Callable[[Any], Awaitable[None]]
 
@@ -26,11 +26,11 @@ class Gone(RegletaError):
 
 
 class Lost(RegletaError):
-    """The errand may have been done, but its reply did not come."""
+    """The request may have been done, but its reply did not come."""
 
 
 class _Inbox:
-    """The reports of one errand. A caller that reads slowly loses news, but not its reply."""
+    """The reports of one request. A caller that reads slowly loses events, but not its reply."""
 
     def __init__(self) -> None:
         self._reports: asyncio.Queue[tuple[str, Any, int]] = asyncio.Queue()
@@ -39,7 +39,7 @@ class _Inbox:
     def add(self, kind: str, body: Any) -> None:
         if kind in ("reply", "failure"):
             self._reports.put_nowait((kind, body, 0))
-        elif self._reports.qsize() < _MOST_NEWS and self._bytes < _MOST_NEWS_BYTES:
+        elif self._reports.qsize() < _MOST_EVENTS and self._bytes < _MOST_EVENTS_BYTES:
             size = len(pydantic_core.to_json(body))
             self._bytes += size
             self._reports.put_nowait((kind, body, size))
@@ -53,21 +53,24 @@ class _Inbox:
         return kind, body
 
 
-class Errands:
-    def __init__(self, hub: Hub, do: Callable[[Any, Tell], Awaitable[object]]) -> None:
-        """`do` runs the errands that others send here. It must bound its own time."""
-        self._hub = hub
+class Rpc:
+    def __init__(self, pubsub: PubSub, do: Callable[[Any, Tell], Awaitable[object]]) -> None:
+        """`do` runs the requests that others send here. It must bound its own time."""
+        self._pubsub = pubsub
         self._do = do
         self._inboxes: dict[str, _Inbox] = {}
-        self._doing: dict[str, asyncio.Task[None]] = {}
-        self._calling_off: set[asyncio.Task[None]] = set()
-        hub.handlers |= {"errand": self._on_errand, "report": self._on_report, "cancel": self._on_cancel}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._cancelling: set[asyncio.Task[None]] = set()
+        # The topics' names are shared with replicas that run an earlier release.
+        pubsub.on("errand", self._on_request)
+        pubsub.on("report", self._on_report)
+        pubsub.on("cancel", self._on_cancel)
 
-    async def ask(self, process: str, request: object, on_news: Tell) -> Any:
-        errand = secrets.token_hex(16)
-        inbox = self._inboxes[errand] = _Inbox()
+    async def ask(self, process: str, request: object, on_event: Tell) -> Any:
+        request_id = secrets.token_hex(16)
+        inbox = self._inboxes[request_id] = _Inbox()
         try:
-            await self._hand_over(process, errand, request)
+            await self._send(process, request_id, request)
             while True:
                 kind, body = await inbox.next()
                 if kind == "reply":
@@ -75,17 +78,17 @@ class Errands:
                 if kind == "failure":
                     raise Lost(body)
                 if kind == "news":
-                    await on_news(body)
+                    await on_event(body)
         except (asyncio.CancelledError, Lost):
-            task = background(self._call_off(process, errand))
-            self._calling_off.add(task)
-            task.add_done_callback(self._calling_off.discard)
+            task = background(self._cancel(process, request_id))
+            self._cancelling.add(task)
+            task.add_done_callback(self._cancelling.discard)
             raise
         finally:
-            del self._inboxes[errand]
+            del self._inboxes[request_id]
 
     async def wait(self, seconds: float) -> None:
-        """Until no errand is under way, counting those that arrive meanwhile."""
+        """Until no request is under way, counting those that arrive meanwhile."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while tasks := self._tasks():
@@ -98,41 +101,41 @@ class Errands:
             task.cancel()
 
     def _tasks(self) -> list[asyncio.Task[None]]:
-        return [task for task in (*self._doing.values(), *self._calling_off) if not task.done()]
+        return [task for task in (*self._running.values(), *self._cancelling) if not task.done()]
 
-    async def _hand_over(self, process: str, errand: str, request: object) -> None:
+    async def _send(self, process: str, request_id: str, request: object) -> None:
         try:
-            if not await self._hub.send("errand", [errand, request], process):
+            if not await self._pubsub.send("errand", [request_id, request], process):
                 raise Gone
         except Unconfirmed:
-            raise Lost("Redis went away while the answer was being passed on.") from None
+            raise Lost("Redis became unavailable while the answer was being passed on.") from None
 
-    async def _call_off(self, process: str, errand: str) -> None:
-        with suppress(Away):
-            await self._hub.send("cancel", errand, process)
+    async def _cancel(self, process: str, request_id: str) -> None:
+        with suppress(RedisUnavailable):
+            await self._pubsub.send("cancel", request_id, process)
 
     def _on_report(self, _: str, report: Any) -> None:
-        errand, kind, body = report
-        if inbox := self._inboxes.get(errand):
+        request_id, kind, body = report
+        if inbox := self._inboxes.get(request_id):
             inbox.add(kind, body)
 
-    def _on_cancel(self, _: str, errand: str) -> None:
-        if task := self._doing.get(errand):
+    def _on_cancel(self, _: str, request_id: str) -> None:
+        if task := self._running.get(request_id):
             task.cancel()
 
-    def _on_errand(self, asker: str, message: Any) -> None:
-        errand, request = message
-        self._doing[errand] = background(self._serve(asker, errand, request))
-        self._doing[errand].add_done_callback(lambda _: self._doing.pop(errand, None))
+    def _on_request(self, asker: str, message: Any) -> None:
+        request_id, request = message
+        self._running[request_id] = background(self._serve(asker, request_id, request))
+        self._running[request_id].add_done_callback(lambda _: self._running.pop(request_id, None))
 
-    async def _serve(self, asker: str, errand: str, request: object) -> None:
+    async def _serve(self, asker: str, request_id: str, request: object) -> None:
         async def report(kind: str, body: object = None) -> None:
-            if not await self._hub.send("report", [errand, kind, body], asker):
+            if not await self._pubsub.send("report", [request_id, kind, body], asker):
                 raise Gone
 
         work = asyncio.ensure_future(self._do(request, partial(report, "news")))
         try:
-            with suppress(Away, Gone):
+            with suppress(RedisUnavailable, Gone):
                 while not (await asyncio.wait([work], timeout=_BEAT))[0]:
                     await report("alive")
                 try:

@@ -2,32 +2,38 @@
 
 import asyncio
 import signal
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from multiprocessing.connection import Connection
 
 import anyio
 
-from regleta.admin.metrics import own_figures
-from regleta.app.reloads import follow_reload
-from regleta.features.cluster.announcements import RELOAD
+from regleta.features.cluster.reloads import SharedReloads
 from regleta.features.cluster.workers import Channel, InForce
-from regleta.runtime.gateway import Gateway
+from regleta.settings import Settings
+from regleta.transports.exchange import Cancellations
 
 
 class Worker:
-    def __init__(self, gateway: Gateway, pipe: Connection, last_reload: int | None) -> None:
+    def __init__(self, pipe: Connection, last_reload: int | None) -> None:
         self.last_reload = last_reload
-        self._gateway = gateway
         self._channel = Channel(pipe)
         self._gathered: asyncio.Future[dict[int, bytes]] | None = None
 
-    async def obey(self, print_banner: Callable[[], None], reload_wanted: asyncio.Event) -> None:
+    async def obey(
+        self,
+        reloads: SharedReloads,
+        cancellations: Cancellations,
+        own_metrics: Callable[[], Awaitable[bytes]],
+        print_banner: Callable[[], None],
+        reload_wanted: asyncio.Event,
+    ) -> None:
+        async def report_metrics() -> None:
+            self._channel.send("own metrics", await own_metrics())
+
         async with anyio.create_task_group() as tasks:
-            self._gateway.upkeep.announcements.after_reload = self._report_settings
             if self.last_reload is None:  # A replacement's settings may be older than the parent's by now.
-                self._report_settings(untold=False)
-            cancellations = self._gateway.admission.cancellations
-            cancellations.forwarders.append(self._channel.send_cancellation)
+                reloads.report()
+            cancellations.forward_through(self._channel.send_cancellation)
             self._channel.send("ready")
             async for subject, content in self._channel.messages():
                 match subject:
@@ -36,10 +42,10 @@ class Worker:
                     case "reload and announce":
                         reload_wanted.set()
                     case "reload":
-                        tasks.start_soon(follow_reload, self._gateway)
-                    case "report figures":
-                        tasks.start_soon(self._report_figures)
-                    case "all figures" if self._gathered:
+                        tasks.start_soon(reloads.follow_reload)
+                    case "report metrics":
+                        tasks.start_soon(report_metrics)
+                    case "all metrics" if self._gathered:
                         self._gathered.set_result(content)
                         self._gathered = None
                     case "cancel":
@@ -50,17 +56,13 @@ class Worker:
                         signal.raise_signal(signal.SIGTERM)
             signal.raise_signal(signal.SIGTERM)
 
-    async def figures_of_all(self) -> dict[int, bytes]:
+    async def metrics_of_all(self) -> dict[int, bytes]:
         if self._gathered is None:
             self._gathered = asyncio.get_running_loop().create_future()
-            self._channel.send("gather figures")
+            self._channel.send("gather metrics")
         return await asyncio.shield(self._gathered)
 
-    async def _report_figures(self) -> None:
-        self._channel.send("own figures", await own_figures(self._gateway))
-
-    def _report_settings(self, untold: bool) -> None:
-        last_reload = self._gateway.upkeep.announcements.seen.get(RELOAD, 0)
-        self._channel.send("settings in force", InForce(self._gateway.settings, last_reload))
-        if untold:
+    def report(self, settings: Settings, last_reload: int, pass_on: bool) -> None:
+        self._channel.send("settings in force", InForce(settings, last_reload))
+        if pass_on:
             self._channel.send("pass the reload on")

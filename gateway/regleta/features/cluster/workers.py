@@ -9,16 +9,13 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, Literal
 
-from regleta.app import gc_tuning
-from regleta.app.signals import on_signal
-from regleta.cli.local import new_gateway, run
 from regleta.errors import RegletaError, sole
 from regleta.settings import Settings
 from regleta.settings.sources import watch_files
@@ -28,8 +25,8 @@ Subject = Literal[
     "print the banner",
     "reload and announce",
     "reload",
-    "report figures",
-    "all figures",
+    "report metrics",
+    "all metrics",
     "ping",
     "stop",
     # To the parent.
@@ -37,23 +34,20 @@ Subject = Literal[
     "ready",
     "settings in force",
     "pass the reload on",
-    "gather figures",
-    "own figures",
+    "gather metrics",
+    "own metrics",
     "pong",
     # Either way.
     "cancel",
 ]
 Message = tuple[Subject, Any]
-
-_MOST_QUEUED = 1000
+OnSignal = Callable[[str, Callable[[], None]], None]
 
 STOP_WAIT = 9.8
-
-
-_PATIENCE = 5
-
 FROZEN_AFTER = 48.0
 
+_MOST_QUEUED = 1000
+_PATIENCE = 5
 _PINGS, _PINGS_WHILE_STARTING = 12, 60
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10
 _STEADY_AFTER = 30
@@ -64,7 +58,7 @@ logger = logging.getLogger(__name__)
 class Channel:
     """Threads do the waiting, as no event loop can watch a pipe on every system.
 
-    Few messages are ever queued: each side has one request for figures open at most, a worker that leaves
+    Few messages are ever queued: each side has one request for metrics open at most, a worker that leaves
     a dozen pings unanswered is replaced, cancellations are dropped past a limit, and the rest are rare.
     """
 
@@ -111,8 +105,11 @@ class InForce:
     last_reload: int | None = None
 
 
-def work(config: InForce, listener: socket.socket, pipe: Connection) -> None:
-    gc_tuning.pause_until_serving()
+Serve = Callable[[InForce, socket.socket, Connection], None]
+"""Serves as a worker until the end. A new process imports it by name."""
+
+
+def _work(serve: Serve, config: InForce, listener: socket.socket, pipe: Connection) -> None:
     # A terminal signals the whole group, and the parent answers for a worker that is still starting.
     for name in ("SIGINT", "SIGHUP"):
         if number := getattr(signal, name, None):
@@ -122,14 +119,8 @@ def work(config: InForce, listener: socket.socket, pipe: Connection) -> None:
         for descriptor in (listener.fileno(), pipe.fileno()):
             os.set_inheritable(descriptor, False)
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    from regleta.app.serving import serve_http
-    from regleta.features.cluster.worker import Worker
-
     try:
-        gateway = new_gateway(config.settings, config.settings.log_level, serving=True)
-        gateway.directory.check_usable()
-        gateway.directory.remember_keys()
-        run(serve_http(gateway, listener, sys.stdout, False, Worker(gateway, pipe, config.last_reload)))
+        serve(config, listener, pipe)
     except* RegletaError as errors:
         pipe.send(("cannot start", str(sole(errors))))
         raise SystemExit(1) from None
@@ -143,12 +134,12 @@ def _end_with_the_parent() -> None:
         os._exit(1)
 
 
-class Gathering:
+class MetricsGatherer:
     def __init__(self, workers: Mapping[int, Channel]) -> None:
         self._workers = workers
         self._askers: list[Channel] = []
         self._owing: set[int] = set()
-        self._figures: dict[int, bytes] = {}
+        self._metrics: dict[int, bytes] = {}
         self._deadline: asyncio.TimerHandle | None = None
 
     def gather_for(self, asker: Channel) -> None:
@@ -157,13 +148,13 @@ class Gathering:
             self._deadline = asyncio.get_running_loop().call_later(_PATIENCE, self._answer)
             for number in self._workers.keys() - self._owing:
                 self._owing.add(number)
-                self._workers[number].send("report figures")
+                self._workers[number].send("report metrics")
 
-    def add(self, worker: int, figures: bytes | None) -> None:
+    def add(self, worker: int, metrics: bytes | None) -> None:
         """None says that the worker has ended."""
         self._owing.discard(worker)
-        if self._deadline and figures:
-            self._figures[worker] = figures
+        if self._deadline and metrics:
+            self._metrics[worker] = metrics
         if not self._owing:
             self._answer()
 
@@ -171,8 +162,8 @@ class Gathering:
         if self._deadline:
             self._deadline.cancel()
         for asker in self._askers:
-            asker.send("all figures", self._figures)
-        self._askers, self._figures, self._deadline = [], {}, None
+            asker.send("all metrics", self._metrics)
+        self._askers, self._metrics, self._deadline = [], {}, None
 
 
 class SharedPort:
@@ -211,7 +202,8 @@ class SharedPort:
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+    def __init__(self, settings: Settings, listener: socket.socket, serve: Serve) -> None:
+        self._serve = serve
         self._config = InForce(settings)
         self._count = settings.workers
         self._port = SharedPort(listener)
@@ -219,16 +211,16 @@ class Supervisor:
         self._ready: dict[int, Channel] = {}
         self._unanswered_pings: dict[int, int] = {}
         self._missed_a_reload: set[int] = set()
-        self._figures = Gathering(self._ready)
+        self._metrics = MetricsGatherer(self._ready)
         self._started, self._stopping, self._reload_wanted = (asyncio.Event() for _ in range(3))
         self._failure: str | None = None
 
-    async def run(self, reload_when_saved: bool) -> None:
-        self._handle_signals()
-        keepers = [asyncio.create_task(self._keep(number + 1)) for number in range(self._count)]
-        chores = [asyncio.create_task(self._pass_reloads_on())]
+    async def run(self, on_signal: OnSignal, reload_when_saved: bool) -> None:
+        self._handle_signals(on_signal)
+        supervising = [asyncio.create_task(self._supervise(number + 1)) for number in range(self._count)]
+        others = [asyncio.create_task(self._pass_reloads_on())]
         if reload_when_saved:
-            chores.append(asyncio.create_task(watch_files(self._config.settings, self._reload_wanted)))
+            others.append(asyncio.create_task(watch_files(self._config.settings, self._reload_wanted)))
         await self._stopping.wait()
         self._port.close()
         for number, process in self._processes.items():
@@ -236,14 +228,14 @@ class Supervisor:
                 self._ready[number].send("stop")
             else:
                 process.terminate()
-        await asyncio.wait(keepers, timeout=STOP_WAIT)
+        await asyncio.wait(supervising, timeout=STOP_WAIT)
         self._kill_all()
-        for task in (*keepers, *chores):
+        for task in (*supervising, *others):
             task.cancel()
         if self._failure:
             raise RegletaError(self._failure)
 
-    async def _keep(self, number: int) -> None:
+    async def _supervise(self, number: int) -> None:
         pause = _FIRST_PAUSE
         while not self._stopping.is_set():
             began = time.monotonic()
@@ -269,12 +261,12 @@ class Supervisor:
         ours, theirs = spawning.Pipe()
         # Our copies close, so that the pipe and the socket end with the worker.
         with theirs, self._port.socket_for_a_worker(listening=not self._started.is_set()) as listener:
-            process = spawning.Process(target=work, args=(self._config, listener, theirs))
+            process = spawning.Process(target=_work, args=(self._serve, self._config, listener, theirs))
             process.start()
         self._processes[number] = process
         complaint = await self._listen_until_frozen(number, Channel(ours))
         self._ready.pop(number, None)
-        self._figures.add(number, None)
+        self._metrics.add(number, None)
         if complaint:
             process.kill()  # A plugin's thread could keep it alive.
         while process.is_alive():  # noqa: ASYNC110 - its pipe has closed, so this is brief
@@ -321,10 +313,10 @@ class Supervisor:
                 case "cancel":
                     for other in set(self._ready.values()) - {channel}:
                         other.send_cancellation(content)
-                case "gather figures":
-                    self._figures.gather_for(channel)
-                case "own figures":
-                    self._figures.add(number, content)
+                case "gather metrics":
+                    self._metrics.gather_for(channel)
+                case "own metrics":
+                    self._metrics.add(number, content)
         return None
 
     def _welcome(self, number: int, channel: Channel) -> None:
@@ -344,7 +336,7 @@ class Supervisor:
                 oldest.send("reload and announce")
             await asyncio.sleep(_FIRST_PAUSE)
 
-    def _handle_signals(self) -> None:
+    def _handle_signals(self, on_signal: OnSignal) -> None:
         on_signal("SIGTERM", self._stopping.set)
         on_signal("SIGINT", lambda: self._kill_all() if self._stopping.is_set() else self._stopping.set())
         on_signal("SIGHUP", self._reload_wanted.set)

@@ -1,1 +1,115 @@
-"""Callers who bring an identity provider's token in place of a key."""
+"""`[oidc]`: callers who bring an issuer's token, and how an OAuth client learns of that issuer (RFC 9728)."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import request_response
+from starlette.types import ASGIApp
+
+from regleta.auth.authentication import InvalidToken, Login, UnknownAgent
+from regleta.calls import Caller
+from regleta.errors import quoted
+from regleta.extensions import Extension
+from regleta.masking import is_jwt
+from regleta.settings.tables import OidcConfig
+from regleta.system import is_loopback
+from regleta.tasks import PeriodicTask
+from regleta.transports.http import METADATA_PATHS, WELL_KNOWN, refusal
+
+if TYPE_CHECKING:
+    from regleta.features.oidc.tokens import Tokens
+
+# Neither lets through a character that could end a quoted string in a header.
+_MCP_URL = re.compile(r"(https?://[\w.:\[\]/%~-]+)/mcp/?", re.ASCII)
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?", re.ASCII)
+
+
+class Oidc(Extension):
+    def __init__(
+        self, config: Callable[[], OidcConfig | None], vouched_for: Callable[[str], Caller | None]
+    ) -> None:
+        """Both answer for the config that is in force."""
+        self._config = config
+        self._vouched_for = vouched_for
+        self._tokens: Tokens | None = None
+        self._refreshing = PeriodicTask("refresh the issuer's keys", [self._keep_fresh])
+
+    def start(self) -> None:
+        self._refreshing.start()
+
+    async def stop(self, by: float) -> None:
+        self._refreshing.abandon()
+
+    async def identify(self, token: str) -> Login | None:
+        if (config := self._config()) is None or not is_jwt(token):
+            return None
+        if (tokens := self._tokens_in_force()) is None:
+            from regleta.features.oidc.tokens import Tokens  # PyJWT is slow to import.
+
+            tokens = self._tokens = Tokens(config)
+        verified = await tokens.verify(token)
+        if tokens is not self._tokens_in_force():
+            raise InvalidToken("The [oidc] table changed while the token was checked.")
+        if caller := self._vouched_for(verified.agent):
+            return Login(
+                caller, None, lambda: tokens is self._tokens_in_force() and tokens.still_holds(verified)
+            )
+        raise UnknownAgent(
+            f"The token is valid, but its {quoted(config.claim)} claim, {quoted(verified.agent)}, is not the "
+            "name of an [agents.NAME] table. It cannot be admin or anonymous."
+        )
+
+    def challenge(self, host: str, path: str, *, had_token: bool) -> Iterable[str]:
+        if config := self._config():
+            if had_token:
+                yield 'error="invalid_token"'
+            if path in METADATA_PATHS and (address := _public_address(config, host)):
+                yield f'resource_metadata="{address}{METADATA_PATHS[path]}"'
+
+    def keyless_route(self, path: str) -> ASGIApp | None:
+        config = self._config()
+        return (
+            request_response(partial(_metadata, config))
+            if config and path in METADATA_PATHS.values()
+            else None
+        )
+
+    async def _keep_fresh(self) -> None:
+        if tokens := self._tokens_in_force():
+            tokens.issuer.keep_fresh()
+
+    def _tokens_in_force(self) -> "Tokens | None":
+        """What is known of keys and tokens outlives a reload, unless that changes `[oidc]`."""
+        config = self._config()
+        if self._tokens and self._tokens.config is not config and self._tokens.config != config:
+            self._tokens = None
+        return self._tokens
+
+
+async def _metadata(config: OidcConfig, request: Request) -> JSONResponse:
+    host = request.headers.get("host", "").lower()
+    if request.method not in ("GET", "HEAD"):
+        return refusal(405, "Read this document with GET.", {"Allow": "GET, HEAD"})
+    if (address := _public_address(config, host)) is None:
+        return refusal(400, f"The Host {quoted(host)} is not a host's name.")
+    return JSONResponse(
+        {
+            "resource": address + request.scope["path"].removeprefix(WELL_KNOWN),
+            "authorization_servers": [config.issuer],
+            "bearer_methods_supported": ["header"],
+        }
+    )
+
+
+def _public_address(config: OidcConfig, host: str) -> str | None:
+    """The gateway's URL as its clients know it, without /mcp. None if `host` is needed, and is not one."""
+    if url := _MCP_URL.fullmatch(config.audience):
+        return url[1]
+    if name := _HOST.fullmatch(host):
+        # A proxy hides the scheme, but OAuth allows only https between machines.
+        return f"{'http' if is_loopback(name[1]) else 'https'}://{host}"
+    return None

@@ -8,8 +8,7 @@ from typing import Any
 
 import jwt
 
-from regleta.auth.authentication import InvalidToken, IssuerUnavailable
-from regleta.auth.keys import digest_of
+from regleta.auth.authentication import CannotCheck, InvalidToken, digest_of
 from regleta.errors import quoted
 from regleta.features.oidc.issuer import Issuer, PublicKey
 from regleta.settings.tables import OidcConfig
@@ -42,6 +41,10 @@ class Verified:
     expires: int
     key: PublicKey
     config: OidcConfig
+
+
+class IssuerUnavailable(CannotCheck):
+    """The issuer's keys cannot be fetched."""
 
 
 class Tokens:

@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import anyio
 
-from regleta.calls import Agent
+from regleta.admin.direct_calls import Method, call_directly
+from regleta.calls import Caller
 from regleta.catalogue import View
 from regleta.errors import CallFailed
 from regleta.mounts.listing import Kind
@@ -15,8 +16,7 @@ from regleta.openai.forms import WrongArguments
 from regleta.openai.function import Function
 from regleta.openai.items import Request
 from regleta.openai.toolbox import Json, Toolbox, run
-from regleta.runtime.gateway import START_WAIT, Gateway
-from regleta.runtime.trials import Method, run_trial
+from regleta.pipeline.steps import START_WAIT, Pipeline
 from regleta.transports.messages import MAX_DEPTH, nests_too_deep
 
 
@@ -24,23 +24,23 @@ class Functions:
     request = staticmethod(Request.of)
     """Here, so that the routes need import nothing of the adapter until they are used."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         # Both last only as long as a view does, so the catalogue bounds them.
         self._toolboxes: WeakKeyDictionary[View, Toolbox] = WeakKeyDictionary()
         self._shared: WeakValueDictionary[tuple[str, int], Function] = WeakValueDictionary()
 
-    def toolbox(self, agent: Agent) -> Toolbox:
-        view = self._gateway.view(agent)
+    def toolbox(self, caller: Caller) -> Toolbox:
+        view = self._pipeline.view(caller)
         if view not in self._toolboxes:
-            tools = self._gateway.tool_definitions(agent)
+            tools = [entry.definition for entry in view.for_model.shown(Kind.TOOL)]
             self._toolboxes[view] = Toolbox(
                 tools, has_resources=bool(_resources(view)), function=self._function
             )
         return self._toolboxes[view]
 
-    async def answer(self, agent: Agent, request: Request) -> dict[str, Any]:
-        return await self.toolbox(agent).answer(request, _AgentSource(self._gateway, agent))
+    async def answer(self, caller: Caller, request: Request) -> dict[str, Any]:
+        return await self.toolbox(caller).answer(request, _CallerSource(self._pipeline, caller))
 
     def _function(self, name: str, tool: Json) -> Function:
         """The agents that have a tool share its conversion."""
@@ -48,9 +48,9 @@ class Functions:
 
 
 @dataclass
-class _AgentSource:
-    gateway: Gateway
-    agent: Agent
+class _CallerSource:
+    pipeline: Pipeline
+    caller: Caller
 
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> Json:
         # They came as text, so the limit on the request's body has not seen into them.
@@ -61,7 +61,7 @@ class _AgentSource:
     async def call_unlisted(self, request: Request) -> Json:
         """A bare name, a tool that search found, or one whose server is starting."""
         await self._wait_for_start(request.name)
-        found = self.gateway.view(self.agent).for_model.find(Kind.TOOL, request.name)
+        found = self.pipeline.view(self.caller).for_model.find(Kind.TOOL, request.name)
         # The pipeline refuses, counts and audits a name that is unknown, denied or ambiguous.
         tool = found[0].definition if len(found) == 1 else {"name": request.name}
         return await run(Function(request.name, tool), request, self)
@@ -70,19 +70,19 @@ class _AgentSource:
         return await self._call("resources/read", uri, {})
 
     async def list_resources(self) -> Sequence[Json]:
-        return _resources(self.gateway.view(self.agent))
+        return _resources(self.pipeline.view(self.caller))
 
     async def _call(self, method: Method, name: str, arguments: dict[str, Any]) -> Json:
-        trial = await run_trial(self.gateway, self.agent, method, name, arguments, "", by_model=True)
-        if trial.error:
-            raise CallFailed(trial.error.message, trial.error.code)
-        if trial.result is None or trial.result.get("resultType") == "input_required":
+        answer = await call_directly(self.pipeline, self.caller, method, name, arguments, "", by_model=True)
+        if answer.error:
+            raise CallFailed(answer.error.message, answer.error.code)
+        if answer.result is None or answer.result.get("resultType") == "input_required":
             raise CallFailed("The server asked for more input, which a function call cannot give.")
-        return trial.result
+        return answer.result
 
     async def _wait_for_start(self, tool: str) -> None:
         """The gateway would wait too, but too late: restoring the arguments takes the schema."""
-        if mount := self.gateway.starting_mount(self.agent, tool):
+        if mount := self.pipeline.starting_mount(self.caller, tool):
             with anyio.move_on_after(START_WAIT) as patience:
                 await mount.settled()
             if patience.cancelled_caught:

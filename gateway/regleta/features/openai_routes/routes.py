@@ -8,27 +8,27 @@ import pydantic_core
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
-from regleta.calls import current_agent
-from regleta.runtime.gateway import Gateway
-from regleta.runtime.trials import cancel_on_hang_up
+from regleta.admin.direct_calls import cancel_on_hang_up
+from regleta.calls import current_caller
+from regleta.pipeline.steps import Pipeline
 from regleta.transports.messages import BadMessage, json_of, read_body
 
 if TYPE_CHECKING:
     from regleta.features.openai_routes.functions import Functions
 
 
-def openai_router(gateway: Gateway) -> APIRouter:
+def openai_router(pipeline: Pipeline) -> APIRouter:
     router = APIRouter(prefix="/openai", include_in_schema=False)
 
     @cache
     def functions() -> "Functions":
         from regleta.features.openai_routes.functions import Functions
 
-        return Functions(gateway)
+        return Functions(pipeline)
 
     @router.get("/tools")
     async def tools(api: Literal["responses", "chat"] = "responses") -> Response:
-        toolbox = functions().toolbox(current_agent())
+        toolbox = functions().toolbox(current_caller())
         definitions, not_strict = await anyio.to_thread.run_sync(toolbox.export, api)
         return await anyio.to_thread.run_sync(_response, {"tools": definitions, "not_strict": not_strict})
 
@@ -45,7 +45,7 @@ def openai_router(gateway: Gateway) -> APIRouter:
         wanted = functions().request(item)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(cancel_on_hang_up, request.receive, tasks.cancel_scope)
-            answer = await functions().answer(current_agent(), wanted)
+            answer = await functions().answer(current_caller(), wanted)
             tasks.cancel_scope.cancel()
         return _response(answer)
 

@@ -9,8 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, RowMapping, select
 
+from regleta.admin.administration import Administration
 from regleta.errors import Conflict, NotFound, quoted
 from regleta.logs import visible
+from regleta.mounts.base import Mount
 from regleta.store import kv
 from regleta.store.tables import by_code_point, now, pinned_mounts, pins
 
@@ -90,6 +92,26 @@ def accept(connection: Connection, mounts: list[str], name: str, digest: str | N
     _change(connection, row["mount"], row["tool"], now_accepted | _NO_PROPOSAL)
     kv.advance(connection, "pins")
     return _pin(row)
+
+
+async def withheld_for(admin: Administration) -> list[Pin]:
+    await admin.saved()
+    return await admin.store.read(withheld, _pinned(admin.registry.mounts))
+
+
+async def accept_as(admin: Administration, tool: str, digest: str | None) -> Pin:
+    admin.require_admin("pins/accept", tool)
+    await admin.saved()
+    mounts = _pinned(admin.registry.mounts)
+    return await admin.change(
+        "pins/accept",
+        lambda connection: accept(connection, mounts, admin.storable(tool), digest),
+        lambda accepted: (accepted.name, f"Digest {accepted.digest}."),
+    )
+
+
+def _pinned(mounts: Mapping[str, Mount]) -> list[str]:
+    return [name for name, mount in mounts.items() if mount.config.pin]
 
 
 def _accept_all(connection: Connection, mount: str, tools: Mapping[str, Sighting]) -> None:

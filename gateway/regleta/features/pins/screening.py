@@ -3,17 +3,19 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from regleta.catalogue import public_name
+from regleta.extensions import Extension, Jobs
 from regleta.features.pins import records
 from regleta.features.pins.records import Sighting
-from regleta.masking import Secrets, keepable, masked_data
+from regleta.masking import keepable, masked_data
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.runtime.registry import Registry
 from regleta.store import Store
 
 _LONGEST_KEY = 500
@@ -29,14 +31,11 @@ class _Screened:
     served: Listing
 
 
-class Pins:
-    def __init__(
-        self, store: Store, secrets: Secrets, on_change: Callable[[], None], *, withdraws: bool
-    ) -> None:
+class Pins(Extension):
+    def __init__(self, store: Store, registry: Registry, *, withdraws: bool) -> None:
         """A command's own copy of a server may differ from the served one, so it `withdraws` no proposal."""
         self._store = store
-        self._secrets = secrets
-        self._on_change = on_change
+        self._registry = registry
         self._accepted = store.read_now(records.accepted)
         self._screened: dict[str, _Screened] = {}
         # By mount: whether its list is new, and not just looked at again.
@@ -44,20 +43,22 @@ class Pins:
         self._first_lists: dict[str, dict[str, Sighting]] = {}
         self._withdraws = withdraws
 
-    def screen(self, mount: Mount, max_name_length: int) -> Listing:
-        if not mount.config.pin or not (mount.listing.tools or mount.state == "ready"):
-            return mount.listing
-        served = self._served(mount, max_name_length)
+    def jobs(self) -> Jobs:
+        return Jobs(follow={"pins": self._refresh}, write=[self._save])
+
+    def screen(self, mount: Mount, listing: Listing) -> Listing:
+        if not mount.config.pin or not (listing.tools or mount.state == "ready"):
+            return listing
+        served = self._served(mount, listing)
         mount.withheld.clear()
-        mount.withheld.update(mount.listing.tools.keys() - served.tools.keys())
+        mount.withheld.update(listing.tools.keys() - served.tools.keys())
         return served
 
-    def _served(self, mount: Mount, max_name_length: int) -> Listing:
-        offer = mount.listing
-        tools = offer.lists[Kind.TOOL]
+    def _served(self, mount: Mount, listing: Listing) -> Listing:
+        tools = listing.lists[Kind.TOOL]
         known = self._screened.get(mount.name)
         same_tools = known is not None and known.listing.lists[Kind.TOOL] is tools
-        sightings = known.sightings if known and same_tools else self._sight(mount, max_name_length)
+        sightings = known.sightings if known and same_tools else self._sight(mount, listing)
         if mount.name not in self._accepted:
             # Trusted here at once. If another process recorded its list first, the next refresh brings that.
             self._accepted[mount.name] = {tool: seen.digest for tool, seen in sightings.items()}
@@ -65,7 +66,7 @@ class Pins:
         accepted = self._accepted[mount.name]
         served: Sequence[Definition]
         if known and same_tools and known.accepted is accepted:
-            if known.listing is offer:
+            if known.listing is listing:
                 return known.served
             served = known.served.lists[Kind.TOOL]
         else:
@@ -79,17 +80,17 @@ class Pins:
                     mount.name,
                     withheld,
                 )
-        screened = replace(offer, lists={**offer.lists, Kind.TOOL: served})
-        self._screened[mount.name] = _Screened(offer, sightings, accepted, screened)
+        screened = replace(listing, lists={**listing.lists, Kind.TOOL: served})
+        self._screened[mount.name] = _Screened(listing, sightings, accepted, screened)
         return screened
 
-    async def refresh(self) -> None:
+    async def _refresh(self) -> None:
         stored = await self._store.read(records.accepted)
         if changed := {mount: tools for mount, tools in stored.items() if tools != self._accepted.get(mount)}:
             self._accepted |= changed
-            self._on_change()
+            self._registry.rebuild()
 
-    async def save(self) -> None:
+    async def _save(self) -> None:
         for mount, is_new in list(self._unsaved.items()):
             # The list that was trusted, although the server may have changed it since.
             if mount in self._first_lists:
@@ -103,18 +104,17 @@ class Pins:
     def _record(self, connection: Connection, mount: str, tools: dict[str, Sighting], withdraw: bool) -> None:
         # A server may repeat its credentials in a description.
         masked = {
-            tool: seen._replace(definition=masked_data(seen.definition, self._secrets.mask_known))
+            tool: seen._replace(definition=masked_data(seen.definition, self._registry.secrets.mask_known))
             for tool, seen in tools.items()
         }
         records.record(connection, mount, masked, withdraw=withdraw)
 
-    def _sight(self, mount: Mount, max_name_length: int) -> dict[str, Sighting]:
+    def _sight(self, mount: Mount, listing: Listing) -> dict[str, Sighting]:
+        longest = self._registry.settings.max_name_length
         # The server's own: a repair may differ between releases, and may hide a change that the server made.
-        tools = {name: mount.listing.originals.get(name, tool) for name, tool in mount.listing.tools.items()}
+        tools = {name: listing.originals.get(name, tool) for name, tool in listing.tools.items()}
         return {
-            _key(own): Sighting(
-                keepable(public_name(mount, own, max_name_length)), definition, _digest(definition)
-            )
+            _key(own): Sighting(keepable(public_name(mount, own, longest)), definition, _digest(definition))
             for own, definition in tools.items()
         }
 

@@ -1,6 +1,6 @@
 """`/plugins/<mount>/...`: the routes that a plugin adds, under the agent's policy and rate, and the audit."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
@@ -8,15 +8,15 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from regleta.auth.policy import Rules
-from regleta.calls import Agent, Call, Outcome, current_agent
+from regleta.auth.policy import RateLimited, Rules
+from regleta.calls import Call, Caller, Outcome, current_agent, current_caller
 from regleta.errors import CallFailed
 from regleta.masking import Secrets
 from regleta.mounts.listing import Kind
 from regleta.pipeline.access import covers
-from regleta.pipeline.audit import RouteAnswer
-from regleta.pipeline.limits import RateLimited
-from regleta.runtime.gateway import Gateway
+from regleta.pipeline.audit import Recorder, RouteAnswer
+from regleta.runtime.registry import Registry
+from regleta.settings.tables import Rate
 from regleta.store.journal import CannotAudit
 
 METHOD = "plugins/request"
@@ -32,42 +32,76 @@ class _NotAllowed(HTTPException):
         super().__init__(404)
 
 
-def plugin_routes(gateway: Gateway) -> Mount:
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+class PluginRoutes:
+    def __init__(
+        self, registry: Registry, recorder: Recorder, spend: Callable[[str, Rate], Awaitable[None]]
+    ) -> None:
+        """`spend` counts a request against an agent's rate, or raises."""
+        self._registry = registry
+        self._recorder = recorder
+        self._spend = spend
+        self.route = Mount("/plugins/{regleta_mount}", self._dispatch)
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         name = scope["path_params"].pop("regleta_mount")
-        mount = name if name in gateway.mounts else ""
+        mount = name if name in self._registry.mounts else ""
         query = QueryParams(scope["query_string"])
         call = Call(current_agent(), METHOD, mount, f"{scope['method']} {scope['path']}", query)
         try:
-            with gateway.steps.recording.request(call) as answer:
-                await _serve(gateway, name, answer, scope, receive, _masking(send, gateway.secrets))
+            with self._recorder.request(call) as answer:
+                await self._serve(name, answer, scope, receive, _masking(send, self._registry.secrets))
         except CannotAudit as error:
             raise HTTPException(503, str(error), _RETRY_SOON) from error
 
-    return Mount("/plugins/{regleta_mount}", dispatch)
+    async def _serve(
+        self, name: str, answer: RouteAnswer, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        def noting_status(message: Message) -> Awaitable[None]:
+            if message["type"] == "http.response.start":
+                _note(answer, message["status"])
+            return send(message)
 
+        try:
+            router = await self._router(current_caller(), name)
+            await router(scope, receive, noting_status)
+        except HTTPException as error:
+            _note(answer, error.status_code)
+            if isinstance(error, _NotAllowed):
+                answer.outcome = "denied"
+            raise
+        except ClientDisconnect:
+            answer.outcome = "cancelled"
+        except Exception:
+            answer.outcome = "error"  # Even after a status that promised better.
+            raise
 
-async def _serve(
-    gateway: Gateway, name: str, answer: RouteAnswer, scope: Scope, receive: Receive, send: Send
-) -> None:
-    def noting_status(message: Message) -> Awaitable[None]:
-        if message["type"] == "http.response.start":
-            _note(answer, message["status"])
-        return send(message)
+    async def _router(self, caller: Caller, name: str) -> ASGIApp:
+        """The mount's router, after the checks that a call would meet."""
+        agent, policy = caller.agent, self._registry.policy(caller)
+        if not policy.allows_mount(name) or self._covers_all(policy.deny, name):
+            raise _NotAllowed
+        mount = self._registry.mounts.get(name)
+        if not (router := mount and mount.router):
+            raise HTTPException(404)
+        try:
+            if rate := caller.grants.rate:
+                await self._spend(agent.name, rate)
+        except RateLimited as error:
+            raise HTTPException(429, str(error), {"Retry-After": str(error.retry_after)}) from error
+        except CallFailed as error:
+            raise HTTPException(503, str(error), _RETRY_SOON) from error
+        if self._covers_all(policy.approve, name):
+            raise HTTPException(
+                403, f"{agent}'s use of {name} needs approval, which a route cannot wait for. Call its tools."
+            )
+        return router
 
-    try:
-        router = await _admit(gateway, current_agent(), name)
-        await router(scope, receive, noting_status)
-    except HTTPException as error:
-        _note(answer, error.status_code)
-        if isinstance(error, _NotAllowed):
-            answer.outcome = "denied"
-        raise
-    except ClientDisconnect:
-        answer.outcome = "cancelled"
-    except Exception:
-        answer.outcome = "error"  # Even after a status that promised better.
-        raise
+    def _covers_all(self, rules: Rules, name: str) -> bool:
+        """Whether the rules name the mount, or every one of its tools, as `hr_*` does."""
+        section = self._registry.catalogue.sections.get(name)
+        tools = section.entries[Kind.TOOL] if section and rules.patterns else ()
+        every_tool = bool(tools) and all(covers(rules, tool) for tool in tools)
+        return every_tool or rules.cover(name, f"{name}_*")
 
 
 def _masking(send: Send, secrets: Secrets) -> Send:
@@ -90,36 +124,6 @@ def _masking(send: Send, secrets: Secrets) -> Send:
         await send(message)
 
     return masked if secrets.longest_spelling else send
-
-
-async def _admit(gateway: Gateway, agent: Agent, name: str) -> ASGIApp:
-    """The mount's router, after the checks that a call would meet."""
-    policy = gateway.policy(agent)
-    if not policy.allows_mount(name) or _covers_all(gateway, policy.deny, name):
-        raise _NotAllowed
-    mount = gateway.mounts.get(name)
-    if not (router := mount and mount.router):
-        raise HTTPException(404)
-    try:
-        if policy.rate:
-            await gateway.steps.limits.spend(agent.name, policy.rate)
-    except RateLimited as error:
-        raise HTTPException(429, str(error), {"Retry-After": str(error.retry_after)}) from error
-    except CallFailed as error:
-        raise HTTPException(503, str(error), _RETRY_SOON) from error
-    if _covers_all(gateway, policy.approve, name):
-        raise HTTPException(
-            403, f"{agent}'s use of {name} needs approval, which a route cannot wait for. Call its tools."
-        )
-    return router
-
-
-def _covers_all(gateway: Gateway, rules: Rules, name: str) -> bool:
-    """Whether the rules name the mount, or every one of its tools, as `hr_*` does."""
-    section = gateway.catalogue.sections.get(name)
-    tools = section.entries[Kind.TOOL] if section and rules.patterns else ()
-    every_tool = bool(tools) and all(covers(rules, tool) for tool in tools)
-    return every_tool or rules.cover(name, f"{name}_*")
 
 
 def _note(answer: RouteAnswer, status: int) -> None:

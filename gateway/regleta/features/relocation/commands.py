@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from regleta.cli import options
-from regleta.cli.local import start_logs
+from regleta.cli.local import command_settings
 
 if TYPE_CHECKING:
     from regleta.features.relocation.detection import Relocation
@@ -40,8 +40,5 @@ def start_afresh(data_dir: DataDir = None, config: options.Config = None) -> Non
 
 def _relocation(config: Path | None, data_dir: Path | None) -> "Relocation":
     from regleta.features.relocation.detection import Relocation
-    from regleta.settings import load_settings
 
-    settings = load_settings(config, data_dir=data_dir and data_dir.absolute())
-    start_logs(settings, "warn", serving=False)
-    return Relocation(settings)
+    return Relocation(command_settings(config, data_dir))

@@ -1,8 +1,9 @@
-"""Serves `discovery = "search"`. The gateway's own tools are a mount, so their calls take the one road."""
+"""Serves `discovery = "search"`. The gateway's own tools are a mount, so they take the usual steps."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,18 +11,19 @@ import pydantic_core
 from mcp import MCPError, types
 
 from regleta import naming, sdk
-from regleta.calls import Call, Next, Result, tool_error
+from regleta.calls import Call, Grants, Next, Result, current_caller, tool_error
 from regleta.catalogue import Entry, Section, View
 from regleta.errors import CallFailed, quoted
+from regleta.extensions import Extension, Stage, Steps
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
-from regleta.pipeline.steps import delivery_of
+from regleta.pipeline.steps import Pipeline, delivery_of
+from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer
-from regleta.settings import MountConfig
+from regleta.settings import MountConfig, Settings
 
 if TYPE_CHECKING:
     from regleta.features.tool_search.index import Finder
-    from regleta.runtime.gateway import Gateway
 
 SEARCH, CALL = "search_tools", "call_tool"
 PUBLIC_SEARCH, PUBLIC_CALL = (naming.full_name(naming.RESERVED_MOUNT, own) for own in (SEARCH, CALL))
@@ -100,40 +102,54 @@ def _refuse_others(given: Mapping[str, Any], tool: str, first: str, second: str)
         raise CallFailed(f"{tool} takes only `{first}` and `{second}`, not {quoted(min(others))}.")
 
 
-class Discovery(Mount):
-    """It is in no catalogue and is never started: only the views of agents that search lead to it."""
+class ToolSearch(Extension):
+    def __init__(self, registry: Registry, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._mount = _OwnTools(registry)
 
-    def __init__(self, gateway: "Gateway") -> None:
-        super().__init__(naming.RESERVED_MOUNT, MountConfig(plugin=naming.RESERVED_MOUNT), gateway)
-        self._gateway = gateway
-        # One thread, so searches need no lock, and those that wait for an index hold up nothing else.
-        self._thread = ThreadPoolExecutor(1, "regleta-search")
-
-    def tools_for(self, view: View) -> list[Entry]:
+    def own_tools(self, view: View, grants: Grants) -> list[Entry]:
+        if not grants.searches:
+            return []
         sections = view.catalogue.sections.items()
         mounts = [name for name, section in sections if any(view.for_model.part_of(section, Kind.TOOL))]
-        offer = Listing({**Listing().lists, Kind.TOOL: definitions(mounts)})
-        return Section(self, offer, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
+        listing = Listing({**Listing().lists, Kind.TOOL: definitions(mounts)})
+        return Section(self._mount, listing, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
 
-    async def serve(self, call: Call, pipeline: Next) -> Result:
-        """A call that is passed on enters the pipeline only as the real tool's."""
-        if call.name != PUBLIC_CALL:
-            return await pipeline(call)
-        try:
-            meant = call_request(call.arguments)
-        except CallFailed:
-            return await pipeline(call)  # To be refused again there, where it is counted and audited.
+    def steps(self, settings: Settings) -> Steps:
+        yield Stage.REDIRECT, self._redirect
+
+    async def stop(self, by: float) -> None:
+        self._mount.close()
+
+    def _redirect(self, call: Call, next: Next) -> Awaitable[Result]:
+        """A call that is passed on takes the other steps only as the real tool's."""
+        if call.name == PUBLIC_CALL and call.mount == naming.RESERVED_MOUNT:
+            with suppress(CallFailed):  # It is refused again further on, where it is counted and audited.
+                return self._call_as_meant(call, call_request(call.arguments))
+        return next(call)
+
+    async def _call_as_meant(self, call: Call, meant: dict[str, Any]) -> Result:
         delivery = delivery_of(call)
         params, remark = {**delivery.params, **meant}, " ".join(delivery.remarks)
         try:
-            return await self._gateway.call(
-                call.agent, call.method, params, delivery.peer, remark, by_model=True
+            return await self._pipeline.call(
+                delivery.caller, call.method, params, delivery.peer, remark, by_model=True
             )
         except MCPError as error:
             if error.code != types.INVALID_PARAMS:
                 raise
             # The request was sound. What is wrong is the model's choice of arguments, which it can correct.
             return tool_error(error.message)
+
+
+class _OwnTools(Mount):
+    """It is in no catalogue and is never started: only the views of agents that search lead to it."""
+
+    def __init__(self, registry: Registry) -> None:
+        super().__init__(naming.RESERVED_MOUNT, MountConfig(plugin=naming.RESERVED_MOUNT), registry)
+        self._registry = registry
+        # One thread, so searches need no lock, and those that wait for an index hold up nothing else.
+        self._thread = ThreadPoolExecutor(1, "regleta-search")
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
@@ -143,7 +159,7 @@ class Discovery(Mount):
         if params["name"] == CALL:
             call_request(arguments)
         query, limit = search_request(arguments)
-        view = self._gateway.view(self._gateway.directory.now(agent)).for_model
+        view = self._registry.view(current_caller()).for_model
         found = await asyncio.get_running_loop().run_in_executor(
             self._thread, lambda: self._finder.search(view, query, limit)
         )

@@ -5,6 +5,7 @@ A span holds no argument, and no error's message, which may repeat one.
 
 import asyncio
 import threading
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,10 +15,12 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from regleta import __version__
 from regleta.calls import Call, Next, Result
+from regleta.extensions import Extension, Stage, Steps
 from regleta.masking import Secrets
-from regleta.mounts import trace_context
-from regleta.pipeline.audit import Ending
 from regleta.pipeline.steps import delivery_of
+from regleta.settings import Settings
+from regleta.tasks import background
+from regleta.upstream import trace_context
 
 FLUSH_WAIT = 2
 
@@ -25,14 +28,26 @@ _LONGEST_TEXT = 500
 _NAME_ATTRIBUTES = {"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}
 
 
-class Tracing:
+class Tracing(Extension):
     def __init__(self, provider: trace.TracerProvider, secrets: Secrets) -> None:
         self._provider = provider
         self._secrets = secrets
         self._tracer = provider.get_tracer("regleta", __version__)
         self._propagator = TraceContextTextMapPropagator()
+        self._flushing: asyncio.Task[None] | None = None
 
-    async def step(self, call: Call, next: Next) -> Result:
+    def steps(self, settings: Settings) -> Steps:
+        yield Stage.TRACE, self._step
+
+    async def drain(self, seconds: float) -> None:
+        """The export goes on while the mounts stop, as one of them may take all the time that is left."""
+        self._flushing = background(self._flush())
+
+    async def stop(self, by: float) -> None:
+        if self._flushing:
+            await asyncio.wait([self._flushing], timeout=min(FLUSH_WAIT, max(by - time.monotonic(), 0.1)))
+
+    async def _step(self, call: Call, next: Next) -> Result:
         delivery = delivery_of(call)
         carried = trace_context.in_meta(delivery.params) or trace_context.in_headers(delivery.peer)
         with self._tracer.start_as_current_span(
@@ -43,8 +58,9 @@ class Tracing:
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
+            call = self._with_current_context(call)
             try:
-                result = await next(self._with_current_context(call))
+                result = await next(call)
             except MCPError as error:
                 span.set_attribute("rpc.response.status_code", str(error.code))
                 _fail(span, str(error.code))
@@ -52,35 +68,36 @@ class Tracing:
             except Exception as error:
                 _fail(span, type(error).__qualname__)
                 raise
+            finally:
+                self._describe(span, call)
             if result.get("isError"):
                 _fail(span, "tool_error")
             return result
 
-    def describe(self, call: Call, ending: Ending) -> None:
-        """Add to the current span what is known once its call has ended."""
-        span = trace.get_current_span()
-        if not span.is_recording():
-            return
-        span.set_attribute("regleta.outcome", ending.outcome)
-        if ending.mount:
-            span.set_attribute("regleta.mount", ending.mount)
+    def _describe(self, span: trace.Span, call: Call) -> None:
+        """Add what is known once the call has ended."""
         delivery = delivery_of(call)
-        if ending.exists and (attribute := _NAME_ATTRIBUTES.get(call.method)):
-            name = self._text(ending.name)
+        if not (span.is_recording() and (summary := delivery.summary)):
+            return
+        span.set_attribute("regleta.outcome", summary.outcome)
+        if summary.mount:
+            span.set_attribute("regleta.mount", summary.mount)
+        if summary.exists and (attribute := _NAME_ATTRIBUTES.get(call.method)):
+            name = self._text(summary.name)
             span.update_name(f"{call.method} {name}")
             span.set_attribute(attribute, name)
         # The variables in a template's URI are arguments.
-        elif delivery.kind.is_uri and ending.name in delivery.view.catalogue.entries[delivery.kind]:
-            span.set_attribute("mcp.resource.uri", self._text(ending.name))
+        elif delivery.kind.is_uri and summary.name in delivery.view.catalogue.entries[delivery.kind]:
+            span.set_attribute("mcp.resource.uri", self._text(summary.name))
 
-    async def flush(self, seconds: float) -> None:
+    async def _flush(self) -> None:
         """Export the spans that wait. The provider stays, as the rest of the process may share it."""
         if force_flush := getattr(self._provider, "force_flush", None):
             # The SDK ignores its own time limit, and Python would wait for a pool's thread at exit.
             flushing = threading.Thread(target=force_flush, daemon=True)
             flushing.start()
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(seconds, FLUSH_WAIT)):
+                async with asyncio.timeout(FLUSH_WAIT):
                     while flushing.is_alive():  # noqa: ASYNC110 - the thread may outlive the loop
                         await asyncio.sleep(0.005)
 

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta.auth.changes import Access, ConfigFile, Reload, Start
+from regleta.admin.config_rules import ConfigFile
+from regleta.features.cluster.withdrawals import Access, Reload, Start
 from regleta.settings import AgentConfig, MountConfig, Settings
 from tests.support.installing import install_plugin
 from tests.support.probe import PLUGIN

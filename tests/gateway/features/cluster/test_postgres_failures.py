@@ -10,17 +10,17 @@ import httpx2
 import pytest
 
 from regleta.admin import queries
-from regleta.admin.administration import Administration
 from regleta.admin.queries import Paging
+from regleta.app.gateway import Gateway
 from regleta.auth.authentication import CannotCheck
 from regleta.errors import RegletaError
 from regleta.masking import Secrets
-from regleta.runtime import sync as upkeep
-from regleta.runtime.gateway import Gateway
+from regleta.mounts.listing import Kind
+from regleta.runtime import sync
 from regleta.settings import load_settings
 from regleta.store import audit
 from regleta.store import kv as revisions
-from regleta.transports.middleware import Guard
+from regleta.transports.http import AuthMiddleware
 from tests.support.clients import until
 
 ODD_NAMES = """
@@ -79,13 +79,16 @@ async def test_tools_with_names_that_postgresql_refuses_are_pinned(postgres, ins
     for _ in range(2):
         async with gateway_on(url, mounts={"odd": {"plugin": "odd", "pin": True}}) as gateway:
             await gateway.start()
-            await gateway.upkeep.save()
-            served = gateway.tool_definitions(gateway.directory.named("admin"))
-            assert (len(served), gateway.upkeep.problem) == (2, None)
+            await gateway.sync.save()
+            served = gateway.registry.view(gateway.agents.named("admin")).shown(Kind.TOOL)
+            assert (len(served), gateway.sync.problem) == (2, None)
 
 
 async def request_that_stays_open(gateway, key):
-    guarded = Guard(lambda *_: asyncio.Event().wait(), gateway)
+    def hang(*_):
+        return asyncio.Event().wait()
+
+    guarded = AuthMiddleware(hang, hang, gateway.registry, gateway.authenticator, gateway.extensions)
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(guarded)) as http:
         return await http.post("http://127.0.0.1/mcp", headers={"Authorization": f"Bearer {key}"})
 
@@ -108,33 +111,32 @@ def held_up(monkeypatch, module, name):
 
 
 async def test_a_sleep_in_the_middle_of_a_read_is_no_outage(monkeypatch):
-    monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.25)
+    monkeypatch.setattr(sync, "KEYS_TRUSTED_FOR", 0.25)
     async with gateway_on(None) as gateway:
         with held_up(monkeypatch, revisions, "current") as began:
             await until(lambda: began)
             time.sleep(0.3)  # The whole process stands still.
             await asyncio.sleep(0.01)
-            assert not gateway.keyring.in_doubt
+            assert not gateway.api_keys.in_doubt
 
 
 async def test_slow_searches_of_the_audit_do_not_hold_up_keys(monkeypatch):
     async with gateway_on(None) as gateway:
-        admin = Administration(gateway, gateway.directory.named("admin"))
+        admin = gateway.administration()
         with held_up(monkeypatch, audit, "page") as began:
             searches = asyncio.gather(*(admin.audit(queries.Filter(), Paging(10, None)) for _ in range(8)))
             await until(lambda: began)
-            assert await gateway.admission.identify("rgl_unknown") is None
+            assert await gateway.authenticator.identify("rgl_unknown") is None
         await searches
 
 
 async def test_a_reload_is_passed_on_without_a_store_that_hangs(monkeypatch):
-    monkeypatch.setattr(upkeep, "_LONGEST_DELAY", 0.2)
+    monkeypatch.setattr(sync, "_LONGEST_DELAY", 0.2)
     async with gateway_on(None) as gateway:
-        untold, announcements = [], gateway.upkeep.announcements
-        announcements.after_reload = untold.append
-        await announcements.join()
+        untold = []
+        await gateway.join_the_others(report=lambda _settings, _reload, pass_on: untold.append(pass_on))
         with held_up(monkeypatch, revisions, "advance"):
-            await asyncio.wait_for(Administration(gateway, gateway.directory.named("admin")).reload(), 5)
+            await asyncio.wait_for(gateway.operations.reload(gateway.administration()), 5)
         assert untold == [True]
 
 
@@ -142,19 +144,19 @@ async def test_issued_keys_stop_while_a_revocation_may_have_been_missed(postgres
     url = postgres.create()
     async with gateway_on(url) as gateway:
         identify, admin = (
-            gateway.admission.identify,
-            Administration(gateway, gateway.directory.named("admin")),
+            gateway.authenticator.identify,
+            gateway.administration(),
         )
-        (_, kept), (record, revoked) = [await admin.issue_key("admin", None, None) for _ in range(2)]
+        (_, kept), (record, revoked) = [await gateway.keys.issue(admin, "admin") for _ in range(2)]
         # Only the gateway loses the store, so another replica can still revoke.
         postgres.run(url, "ALTER TABLE regleta_revisions RENAME TO hidden")
         postgres.run(url, f"UPDATE regleta_keys SET revoked_at = 1 WHERE id = '{record.id}'")
         postgres.run(url, "UPDATE hidden SET number = number + 1")
-        await until(lambda: gateway.upkeep.problem)
+        await until(lambda: gateway.sync.problem)
         assert await identify(kept)
         held = asyncio.create_task(request_that_stays_open(gateway, kept))
-        await until(lambda: gateway.admission.open_requests)
-        monkeypatch.setattr(upkeep, "KEYS_TRUSTED_FOR", 0.1)
+        await until(lambda: gateway.authenticator.open_requests)
+        monkeypatch.setattr(sync, "KEYS_TRUSTED_FOR", 0.1)
         answer = await asyncio.wait_for(held, 30)
         assert (answer.status_code, "may have had its effect" in answer.text) == (503, True)
         for key in (kept, revoked):
@@ -162,5 +164,5 @@ async def test_issued_keys_stop_while_a_revocation_may_have_been_missed(postgres
                 await identify(key)
         assert await identify("admin-key")
         postgres.run(url, "ALTER TABLE hidden RENAME TO regleta_revisions")
-        await until(lambda: not gateway.upkeep.problem)
+        await until(lambda: not gateway.sync.problem)
         assert (bool(await identify(kept)), await identify(revoked)) == (True, None)

@@ -12,11 +12,13 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
-from regleta.admin import queries
+from regleta.admin import queries, retention
 from regleta.admin.queries import Filter, Paging
-from regleta.cli.administering import EVERY_ROW
+from regleta.cli.local import EVERY_ROW
+from regleta.features import rates
+from regleta.features.approvals import records as approvals
 from regleta.features.pins import records as pins
-from regleta.store import Store, StoreError, approvals, audit, keys, usage
+from regleta.store import Store, StoreError, audit, keys
 from regleta.store.audit import Entry
 from regleta.store.journal import AuditLog
 from regleta.store.tables import now
@@ -110,7 +112,7 @@ def test_keys_approvals_and_pins_go_through_their_lives_alike(both):
         asked = approvals.ask(connection, "print", "bot", lambda: call, timedelta(1))
         approvals.decide(connection, asked.id, "admin", timedelta(1), approve=True)
         taken = [approvals.take(connection, asked.id)[1] for _ in range(2)]
-        approvals.prune(connection, now())
+        retention.prune_approvals(connection, now())
         left, _ = queries.approval_page(connection, Paging(EVERY_ROW), pending=False)
 
         for tools in ({}, {name: pins.Sighting(name, {"name": name}, name) for name in NAMES}):
@@ -135,7 +137,7 @@ def test_stores_that_open_together_migrate_once_and_write_side_by_side(open_stor
         store = open_store()
         for batch in range(5):
             asyncio.run(store.append(audit.add_once, str(seed), batch, entries(seed + batch, 60)))
-            store.write_now(usage.add, str(seed), [usage.Spent("bot", 0, 1, time.time() + 600)])
+            store.write_now(rates.add_usage, str(seed), [rates.Spent("bot", 0, 1, time.time() + 600)])
 
     seen, last = [], 0
     with ThreadPoolExecutor(4) as threads:
@@ -143,7 +145,7 @@ def test_stores_that_open_together_migrate_once_and_write_side_by_side(open_stor
         reader, finished = open_store(), False
         while not finished:
             finished = all(writer.done() for writer in writers)
-            spent, last = reader.read_now(usage.of_others, "reader", last)
+            spent, last = reader.read_now(rates.usage_of_others, "reader", last)
             seen += spent
         for writer in writers:
             writer.result()

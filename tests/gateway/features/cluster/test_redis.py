@@ -1,4 +1,4 @@
-"""Two gateway processes on one Redis: what their users see, also while it is away."""
+"""Two gateway processes on one Redis: what their users see, also while it is unavailable."""
 
 import asyncio
 import re
@@ -74,14 +74,14 @@ async def test_a_listener_hears_what_a_call_at_the_other_changed(replicas):
 
 
 @pytest.mark.parametrize("how", ["stopped", "frozen"])
-async def test_while_redis_is_away_only_agents_without_a_rate_go_on(replicas, redis_server, how):
+async def test_while_redis_is_unavailable_only_agents_without_a_rate_go_on(replicas, redis_server, how):
     a, _ = replicas
     failed_before = outcomes(a, "busy").count("error")
     async with over_http(a, "free-key") as free, free.listen(tools_list_changed=True) as events:
         with getattr(redis_server, how)():
             refused = a.call("probe_echo", key="busy-key")["result"]
             assert refused["isError"]
-            assert "cannot be checked while Redis is away" in refused["content"][0]["text"]
+            assert "cannot be checked while Redis is unavailable" in refused["content"][0]["text"]
             assert not (await free.call_tool("probe_echo")).is_error
             eventually(lambda: all(each.get("/ready").status_code == 503 for each in replicas))
             assert a.get("/ready").json() == {"status": "failed"}

@@ -9,11 +9,9 @@ import pytest
 from mcp import Client, MCPError, types
 from mcp.shared.subscriptions import ResourceUpdated, ToolsListChanged
 
-from regleta.app.memory import in_memory_server
-from regleta.features.cluster import pubsub as hub
-from regleta.features.cluster import rpc as errands
+from regleta.app.gateway import Gateway, in_memory_server
+from regleta.features.cluster import pubsub, rpc
 from regleta.masking import Secrets
-from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from tests.support import probe
 from tests.support.clients import choose_green, text_of, until
@@ -104,7 +102,16 @@ def gateways(configure, install, redis_server):
                 gateway = Gateway(load_settings(), Secrets(), serving=True)
                 started.append(await stack.enter_async_context(gateway))
                 await gateway.start()
-            await until(lambda: not any(gateway.replicas.problem for gateway in started))
+            await until(
+                lambda: (
+                    not any(
+                        check.problem
+                        for gateway in started
+                        for it in gateway.extensions
+                        for check in it.health()
+                    )
+                )
+            )
             yield started
 
     return running
@@ -116,7 +123,7 @@ def client(gateway, agent="one"):
 
 def listen(gateway, agent="one"):
     heard = []
-    gateway.changes.subscribe(gateway.directory.named(agent), heard.append)
+    gateway.notifications.subscribe(gateway.agents.named(agent), heard.append)
     return heard
 
 
@@ -146,7 +153,7 @@ async def test_a_change_that_every_process_reports_is_not_heard_from_each(gatewa
     async with gateways(PLUGIN, *[0] * 5) as all_five:
         heard = listen(all_five[0])
         for gateway in all_five:
-            gateway.resource_updated(gateway.mounts["p"], "note://first")
+            gateway.registry.resource_updated(gateway.mounts["p"], "note://first")
         await settle()
     assert heard.count(ResourceUpdated(URI)) == 2
 
@@ -157,7 +164,7 @@ async def test_an_http_server_that_tells_every_process_is_not_repeated(gateways)
         async with gateways(http_mount("p", f"http://127.0.0.1:{port}/mcp"), 0, 0) as (a, b):
             heard = [listen(a), listen(b)]
             for gateway in (a, b):
-                await gateway.watches.hold("test", gateway.directory.named("one"), [URI])
+                await gateway.subscriptions.hold("test", gateway.agents.named("one"), [URI])
             await call(b, "p_touch", uri="note://first")
             await until(lambda: all(heard))
             await settle()
@@ -234,8 +241,8 @@ async def test_a_carried_call_keeps_its_progress_questions_and_errors(gateways, 
 @pytest.mark.parametrize("ending", ["cancelled", "timed out", "unheard"])
 async def test_a_carried_call_that_ends_early_is_cancelled_at_its_server(gateways, monkeypatch, ending):
     if ending == "unheard":
-        monkeypatch.setattr(errands, "_BEAT", 600)
-        monkeypatch.setattr(errands, "_SILENCE", 0.5)
+        monkeypatch.setattr(rpc, "_BEAT", 600)
+        monkeypatch.setattr(rpc, "_SILENCE", 0.5)
     async with gateways(older("timeout = 1" if ending == "timed out" else ""), 0, 0) as (a, b):
         answering = asyncio.create_task(ask(b, await ask(a), "hang"))
         await until(Path("hanging").exists)
@@ -262,19 +269,19 @@ async def test_an_answer_that_redis_may_yet_deliver_is_not_asked_for_again(
     async with gateways(older(), 0, 0) as (a, b):
         asked = await ask(a)
         with redis_server.frozen(), monkeypatch.context() as patch:
-            patch.setattr(hub, "PATIENCE", 0.3)
+            patch.setattr(pubsub, "TIMEOUT", 0.3)
             assert "may have had its effect" in text_of(await ask(b, asked, "x"))
 
 
 async def test_what_is_too_large_to_carry_says_so(gateways, monkeypatch):
-    monkeypatch.setattr(hub, "LARGEST_MESSAGE", 2000)
+    monkeypatch.setattr(pubsub, "LARGEST_MESSAGE", 2000)
     async with gateways(older(), 0, 0) as (a, b):
         asked = await ask(a)
         assert "The answer is too large" in text_of(await ask(b, asked, "x" * 2000))
         assert "can pass between processes" in text_of(await ask(b, asked, "x" * 100))
 
 
-async def test_an_answer_that_comes_while_redis_is_away_can_be_sent_again(gateways, redis_server):
+async def test_an_answer_that_comes_while_redis_is_unavailable_can_be_sent_again(gateways, redis_server):
     async with gateways(older(), 0, 0) as (a, b):
         asked = await ask(a)
         with redis_server.stopped():

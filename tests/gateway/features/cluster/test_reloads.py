@@ -5,10 +5,9 @@ import time
 
 import pytest
 
-from regleta.app.reloads import join_the_others
+from regleta.app.gateway import Gateway
 from regleta.features.cluster.announcements import RELOAD, Announcements
 from regleta.masking import Secrets
-from regleta.runtime.gateway import Gateway
 from regleta.settings import load_settings
 from regleta.store import kv as revisions
 from tests.support.mounting import alive, unruly, value_of, when_ready
@@ -85,8 +84,8 @@ async def test_a_process_that_starts_follows_only_a_reload_that_it_missed(
         if saved_since:
             configure("plugins = []\naudit = false")
         await gateway.store.write(revisions.advance, RELOAD)
-        await join_the_others(gateway, last_reload)
-        assert await gateway.upkeep.announcements.news() == news
+        reloads = await gateway.join_the_others(last_reload)
+        assert await reloads.announcements.new_topics() == news
 
 
 @pytest.mark.anyio
@@ -99,4 +98,4 @@ async def test_two_that_announce_together_each_hear_the_other(configure):
             each.add(RELOAD)
         for each in both:
             await each.save()
-        assert [await each.news() for each in both * 2] == [[RELOAD], [RELOAD], [], []]
+        assert [await each.new_topics() for each in both * 2] == [[RELOAD], [RELOAD], [], []]

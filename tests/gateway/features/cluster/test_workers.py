@@ -127,7 +127,7 @@ def test_a_saved_file_reaches_all_with_the_store_locked_and_nothing_outlives_the
 
 def test_a_frozen_worker_is_replaced_and_one_that_waits_for_a_call_is_not(serve, install):
     install("heavy", heavy.PLUGIN)
-    impatient = "from regleta.cli import main; from regleta.cli.workers import supervisor as it; "
+    impatient = "from regleta.cli import main; from regleta.features.cluster import workers as it; "
     impatient += "it.FROZEN_AFTER = 2; main()"
     served = serve('plugins = ["heavy"]\nworkers = 2', command=[REGLETA[0], "-c", impatient])
     workers = [it for it in psutil.Process(served.process.pid).children() if it.net_connections()]

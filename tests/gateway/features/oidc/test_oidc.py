@@ -9,11 +9,11 @@ import pytest
 from mcp import Client
 from mcp.client.oauth import BrowserAuth, ClientCredentialsAuth
 
-from regleta.auth.authentication import InvalidToken, IssuerUnavailable
+from regleta.auth.authentication import InvalidToken
 from regleta.errors import ConfigError
 from regleta.features.oidc import issuer as issuer_module
 from regleta.features.oidc import tokens as tokens_module
-from regleta.features.oidc.tokens import LEEWAY, Tokens
+from regleta.features.oidc.tokens import LEEWAY, IssuerUnavailable, Tokens
 from regleta.masking import Secrets
 from regleta.settings import load_settings
 from regleta.settings.tables import OidcConfig
@@ -26,7 +26,7 @@ WELL_KNOWN = "/.well-known/oauth-protected-resource"
 HURRIED = (
     sys.executable,
     "-c",
-    "from regleta.identity import issuer; issuer.COOL_DOWN = issuer.MAX_AGE = 0.1\n"
+    "from regleta.features.oidc import issuer; issuer.COOL_DOWN = issuer.MAX_AGE = 0.1\n"
     "from regleta.cli import main; main()",
 )
 

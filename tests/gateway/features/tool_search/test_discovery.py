@@ -6,10 +6,9 @@ import pytest
 from mcp import Client, MCPError, types
 from mcp.shared.subscriptions import ToolsListChanged
 
-from regleta.app.memory import in_memory_server
+from regleta.app.gateway import Gateway, in_memory_server
 from regleta.masking import Secrets
-from regleta.runtime import reloading
-from regleta.runtime.gateway import Gateway
+from regleta.mounts.listing import Kind
 from regleta.settings import load_settings
 
 pytestmark = pytest.mark.anyio
@@ -132,20 +131,20 @@ async def test_a_reload_changes_what_is_found_and_how(configure):
     configure(CONFIG)
     async with Gateway(load_settings(), Secrets([])) as gateway:
         await gateway.start()
-        agent, events = gateway.directory.named("anonymous"), []
-        gateway.changes.subscribe(agent, events.append)
+        agent, events = gateway.agents.named("anonymous"), []
+        gateway.notifications.subscribe(agent, events.append)
         async with Client(in_memory_server(gateway, "anonymous")) as client:
-            assert [tool["name"] for tool in gateway.tool_definitions(agent)] == [SEARCH, CALL]
+            assert [tool.name for tool in gateway.registry.view(agent).shown(Kind.TOOL)] == [SEARCH, CALL]
             assert (await found(client, "greet"))[0] == "template_greet"
             configure(CONFIG.replace("template_calculate", "template_greet"))
-            await reloading.reload(gateway)
+            await gateway.reloader.reload()
             assert "template_greet" not in await found(client, "greet")
             assert ToolsListChanged() not in events
 
             configure(CONFIG.replace('"search"', '"list"'))
-            await reloading.reload(gateway)
+            await gateway.reloader.reload()
             assert ToolsListChanged() in events
-            assert "template_greet" in [tool["name"] for tool in gateway.tool_definitions(agent)]
+            assert "template_greet" in [tool.name for tool in gateway.registry.view(agent).shown(Kind.TOOL)]
             with pytest.raises(MCPError, match="Unknown tool"):
                 await found(client, "greet")
 

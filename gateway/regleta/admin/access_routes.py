@@ -1,0 +1,149 @@
+"""The admin API on access: agents, their keys, and the audit of what they did."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from regleta import __version__
+from regleta.admin.api import Admin, Asked, Page, change_errors, page
+from regleta.admin.keys import IssuedKeys
+from regleta.admin.queries import Activity, AuditRow, By, Filter, Span, parse_moment
+from regleta.calls import Outcome
+from regleta.settings.tables import AgentConfig
+from regleta.store.keys import Key
+
+JSON_LINES = "application/x-ndjson"
+_Text = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
+
+RuleWarnings = Callable[[], Awaitable[Mapping[str, list[str]]]]
+"""Gives the warnings on each agent's `deny` and `approve`."""
+
+
+class KeyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    agent: str
+    expires: str | None = Field(None, description="An ISO date or time, or a span such as `30d`")
+    label: str | None = Field(None, max_length=200)
+
+
+@dataclass(frozen=True)
+class IssuedKey(Key):
+    """The only answer that ever holds the key."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class Session:
+    agent: str
+    admin: bool
+    open: bool
+    version: str
+
+
+@dataclass(frozen=True)
+class AgentReport:
+    name: str
+    admin: bool
+    key_in_config: bool
+    allow: list[str]
+    deny: list[str]
+    approve: list[str]
+    scopes: list[str]
+    rate: str | None
+    discovery: Literal["list", "search"]
+    warnings: list[str]
+
+
+def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
+    router = APIRouter(tags=["access"])
+
+    @router.get("/session")
+    async def get_session(admin: Admin) -> Session:
+        """Who is asking, whether they may make changes, and whether the gateway is open."""
+        return Session(admin.name, admin.grants.admin, admin.registry.agents.is_open, __version__)
+
+    @router.get("/agents", response_model=Page[AgentReport])
+    async def list_agents(admin: Admin, asked: Asked) -> Any:
+        """Each agent, with its table's settings and the warnings on its `deny` and `approve`."""
+        tables, with_keys = admin.registry.agents.tables, admin.registry.settings.keys()
+        warnings = await rule_warnings()
+        return asked.of(
+            [_report(name, it, name in with_keys, warnings.get(name, [])) for name, it in tables.items()]
+        )
+
+    @router.get("/keys", response_model=Page[Key])
+    async def list_keys(admin: Admin, asked: Asked) -> Any:
+        """The issued keys, newest first. Those in the config are not here."""
+        return page(*await keys.page(admin, asked.rows))
+
+    @router.post("/keys", status_code=201, responses=change_errors())
+    async def issue_key(admin: Admin, wanted: KeyRequest) -> IssuedKey:
+        """Issue a key for an agent that has a table, or for `admin`."""
+        record, key = await keys.issue(admin, wanted.agent, wanted.expires, wanted.label)
+        return IssuedKey(**asdict(record), key=key)
+
+    @router.delete("/keys/{id}", responses=change_errors(404))
+    async def revoke_key(admin: Admin, id: str) -> Key:
+        """Turn the key away from now on, and end its open requests."""
+        return await keys.revoke(admin, id)
+
+    return router
+
+
+def _report(name: str, it: AgentConfig, has_key: bool, warnings: list[str]) -> AgentReport:
+    rate = str(it.rate) if it.rate else None
+    return AgentReport(
+        name, it.admin, has_key, it.allow, it.deny, it.approve, it.scopes, rate, it.discovery, warnings
+    )
+
+
+async def _filter(
+    agent: _Text = None,
+    name: Annotated[_Text, Query(description="A public name or URI, in which `*` is any text")] = None,
+    mount: _Text = None,
+    outcome: Outcome | None = None,
+    since: Annotated[str | None, Query(description="An ISO date or time, or a span such as `12h`")] = None,
+) -> Filter:
+    return Filter(agent, name, mount, outcome, parse_moment(since, ahead=False) if since else None)
+
+
+Wanted = Annotated[Filter, Depends(_filter)]
+
+
+def audit_router() -> APIRouter:
+    router = APIRouter(tags=["audit"])
+
+    @router.get("/audit", response_model=Page[AuditRow])
+    async def list_audit(admin: Admin, asked: Asked, wanted: Wanted) -> Any:
+        """Calls and admin changes, newest first."""
+        return page(*await admin.audit(wanted, asked.rows))
+
+    @router.get("/activity")
+    async def get_activity(admin: Admin, span: Span = "1h", by: By = "mount") -> Activity:
+        """Calls, errors and latency over time: in all, for the eight busiest, and the rest as `(other)`."""
+        return await admin.activity(span, by)
+
+    @router.get(
+        "/audit/export", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}}
+    )
+    async def export_audit(admin: Admin, wanted: Wanted) -> StreamingResponse:
+        """Every matching row, oldest first, as JSON Lines."""
+        pieces = admin.audit_lines(wanted)
+        # Read before the status is sent, so that a store that is down is an error and not an empty file.
+        first = await anext(pieces)
+
+        async def whole() -> AsyncIterator[bytes]:
+            yield first
+            async for piece in pieces:
+                yield piece
+
+        headers = {"Content-Disposition": 'attachment; filename="audit.jsonl"'}
+        return StreamingResponse(whole(), media_type=JSON_LINES, headers=headers)
+
+    return router

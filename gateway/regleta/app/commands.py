@@ -1,0 +1,19 @@
+"""The commands that features add."""
+
+import typer
+
+
+def add_feature_commands(cli: typer.Typer) -> None:
+    from regleta.features.approvals.commands import approvals_commands
+    from regleta.features.chat import chat
+    from regleta.features.clients.commands import connect, import_servers
+    from regleta.features.pins.commands import pins_commands
+    from regleta.features.relocation.commands import data_commands
+    from regleta.features.scaffold import new_plugin
+
+    cli.command()(chat)
+    cli.command()(new_plugin)
+    cli.command("import")(import_servers)
+    cli.command()(connect)
+    for group in (approvals_commands(), pins_commands(), data_commands()):
+        cli.add_typer(group)

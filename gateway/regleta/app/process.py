@@ -1,0 +1,62 @@
+"""Sets up the process that a gateway runs in: its logs, its event loop and its signals. Quick to import."""
+
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from regleta.masking import Secrets
+    from regleta.settings import Settings
+
+T = TypeVar("T")
+
+
+def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Secrets":
+    from regleta.app.stderr import unblock_stderr
+    from regleta.logs import configure_logs
+    from regleta.masking import Secrets
+
+    secrets = Secrets(settings.secrets())
+    if serving:
+        unblock_stderr()
+    configure_logs(level, as_json=settings.env == "production", secrets=secrets)
+    return secrets
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    """Run `main` on the fastest event loop, with what plugins print kept out of the command's output."""
+    import asyncio
+
+    with redirect_stdout(sys.stderr):
+        if sys.platform == "win32":
+            return asyncio.run(main)
+        import uvloop
+
+        return uvloop.run(main)
+
+
+def on_signal(name: str, handle: Callable[[], None]) -> None:
+    """Handle it in the event loop. Windows lacks `loop.add_signal_handler`, and some signals."""
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    if number := getattr(signal, name, None):
+        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(handle))
+
+
+def check_settings(settings: "Settings") -> None:
+    """Raises `ConfigError` for settings that cannot work when several processes serve."""
+    if settings.workers > 1 or settings.redis_url:
+        from regleta.features.cluster.scaling import check_scaling
+
+        check_scaling(settings)
+
+
+def scaling_warnings(settings: "Settings") -> list[str]:
+    if settings.workers > 1 or settings.redis_url:
+        from regleta.features.cluster import scaling
+
+        return list(scaling.scaling_warnings(settings))
+    return []

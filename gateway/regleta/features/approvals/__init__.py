@@ -1,0 +1,1 @@
+"""`approve`: a call that matches it waits for an admin's decision."""

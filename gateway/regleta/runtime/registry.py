@@ -1,0 +1,147 @@
+"""What is in force: the settings, the agents, the mounts, and the catalogue of what they list."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+
+from regleta.auth.authentication import Agents, Suspended
+from regleta.auth.policy import Policy
+from regleta.calls import Caller, Grants
+from regleta.catalogue import Catalogue, Section, View
+from regleta.extensions import Config, Extensions
+from regleta.hookspecs import MountStatus
+from regleta.masking import Secrets
+from regleta.mounts.base import STOP_GRACE, Mount
+from regleta.mounts.listing import Kind, Schema
+from regleta.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+class Views(dict[Grants, View]):
+    """One catalogue's views, each made when it is first asked for."""
+
+    def __init__(self, make: Callable[[Grants], View]) -> None:
+        self._make = make
+
+    def __missing__(self, grants: Grants) -> View:
+        view = self[grants] = self._make(grants)
+        return view
+
+
+class Registry:
+    """The mounts' `Observer`. Each change replaces the catalogue and its views whole."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        agents: Agents,
+        secrets: Secrets,
+        extensions: Extensions,
+        repair_schema: Callable[[Schema], Schema],
+    ) -> None:
+        """It has no mounts until the first `swap`."""
+        self.settings = settings
+        self.agents = agents
+        self.secrets = secrets
+        self.repair_schema = repair_schema
+        self.mounts: dict[str, Mount] = {}
+        self.catalogue = Catalogue()
+        self.views = Views(self._new_view)
+        self.closing = False
+        self._extensions = extensions
+        self._sections: dict[Mount, Section] = {}
+        self._retiring: dict[Mount, asyncio.Task[None]] = {}
+
+    @property
+    def config(self) -> Config:
+        return Config(self.settings, self.agents, self.mounts)
+
+    def view(self, caller: Caller) -> View:
+        return self.views[self.agents.renewed(caller).grants]
+
+    def policy(self, caller: Caller) -> Policy:
+        """Any thread may ask."""
+        return self._policy(self.agents.renewed(caller).grants)
+
+    def statuses(self) -> list[MountStatus]:
+        failed = self.catalogue.conflicts
+        return [MountStatus(name, "failed" if name in failed else m.state) for name, m in self.mounts.items()]
+
+    def swap(self, settings: Settings, agents: Agents, mounts: dict[str, Mount]) -> None:
+        """From the next call on, serve these. What was suspended stays so."""
+        for name in mounts.keys() & self.mounts.keys():
+            mounts[name].last_error = mounts[name].last_error or self.mounts[name].last_error
+        self.settings, self.agents, self.mounts = settings, agents.current(self.agents.suspended), mounts
+        self.rebuild()
+
+    def suspend(self, suspended: Suspended) -> None:
+        """Refuse this access, and no other, from the next call on."""
+        if suspended != self.agents.suspended:
+            self.agents = self.agents.current(suspended)
+            self.rebuild()
+
+    def rebuild(self) -> None:
+        old = self.catalogue
+        self._sections = {mount: self._section(mount) for mount in self.mounts.values()}
+        self.catalogue, self.views = Catalogue(self._sections.values()), Views(self._new_view)
+        for name in self.catalogue.conflicts.keys() - old.conflicts.keys():
+            logger.error("Mount %s failed: %s", name, self.catalogue.conflicts[name])
+        for extension in self._extensions:
+            extension.catalogue_replaced(old, self.catalogue)
+
+    def retire(self, mount: Mount) -> asyncio.Task[None]:
+        """Stop a mount that is no longer served, once its calls have ended. Their timeouts bound that."""
+
+        async def drain_and_stop() -> None:
+            while mount.busy:  # noqa: ASYNC110 - an event would cost every call, and this is rare
+                await asyncio.sleep(0.05)
+            await mount.stop(STOP_GRACE)
+            del self._retiring[mount]
+
+        self._retiring[mount] = asyncio.create_task(drain_and_stop())
+        return self._retiring[mount]
+
+    def begin_closing(self) -> None:
+        self.closing = True
+
+    async def stop_mounts(self, grace: float) -> None:
+        await asyncio.gather(*(mount.stop(grace) for mount in (*self.mounts.values(), *self._retiring)))
+
+    def mount_changed(self, mount: Mount) -> None:
+        if self.mounts.get(mount.name) is mount:
+            self.rebuild()
+
+    def resource_updated(self, mount: Mount, uri: str, agent: str | None = None) -> None:
+        if (section := self.catalogue.sections.get(mount.name)) and section.mount is mount:
+            for extension in self._extensions:
+                extension.resource_updated(section, uri, agent)
+
+    def lists_announced(self, mount: Mount, kinds: Iterable[Kind]) -> None:
+        announced = list(kinds)
+        for extension in self._extensions:
+            extension.lists_announced(mount, announced)
+
+    def _section(self, mount: Mount) -> Section:
+        listing = mount.listing
+        for extension in self._extensions:
+            listing = extension.screen(mount, listing)
+        known, listing, length = (
+            self._sections.get(mount),
+            mount.masked(listing),
+            self.settings.max_name_length,
+        )
+        unchanged = known and known.listing is listing and known.max_name_length == length
+        return known if known and unchanged else Section(mount, listing, length)
+
+    def _policy(self, grants: Grants) -> Policy:
+        policy, catalogue = self.agents.policy(grants), self.catalogue
+        for extension in self._extensions:
+            policy = extension.amend_policy(policy, catalogue)
+        return policy
+
+    def _new_view(self, grants: Grants) -> View:
+        view = View(self.catalogue, self._policy(grants))
+        if tools := [tool for extension in self._extensions for tool in extension.own_tools(view, grants)]:
+            view.stand_in(tools)
+        return view
