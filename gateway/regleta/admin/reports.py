@@ -16,7 +16,7 @@ from regleta.masking import MASK, Secrets, keepable, masked_data
 from regleta.mounts.base import Failure, Mount
 from regleta.mounts.listing import Kind, LeftOut
 from regleta.mounts.loading import Contested, InstalledPlugin, Plugins
-from regleta.settings import MountConfig, Settings
+from regleta.settings import MountConfig
 from regleta.settings.credentials import (
     names_a_secret,
     shown_arguments,
@@ -80,40 +80,6 @@ class MountReport:
         listed = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
         left_out = [f"{len(self.left_out)} left out"] if self.left_out else []
         return self.error or ", ".join([*listed, *left_out])
-
-
-@dataclass(frozen=True)
-class AgentReport:
-    name: str
-    admin: bool
-    key_in_config: bool
-    allow: list[str]
-    deny: list[str]
-    approve: list[str]
-    scopes: list[str]
-    rate: str | None
-    discovery: Literal["list", "search"]
-    warnings: list[str]
-
-
-def agent_reports(settings: Settings, directory: Any, review: Any) -> list[AgentReport]:
-    """It may search every name of the catalogue, so call it in a thread."""
-    keys, warnings = settings.keys(), review.restriction_warnings(settings)
-    return [
-        AgentReport(
-            name,
-            it.admin,
-            name in keys,
-            it.allow,
-            it.deny,
-            it.approve,
-            it.scopes,
-            str(it.rate) if it.rate else None,
-            it.discovery,
-            warnings.get(name, []),
-        )
-        for name, it in directory.tables.items()
-    ]
 
 
 def error_of(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> str | None:

@@ -24,8 +24,15 @@ from regleta.calls import Middleware, Result
 from regleta.errors import DENIED, LIMITED, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
 from regleta.masking import Secrets
-from regleta.mounts.listing import Kind, Listing, MaskedListings, check_lists, read_list, updated_listing
-from regleta.mounts.schemas import repaired
+from regleta.mounts.listing import (
+    Kind,
+    Listing,
+    MaskedListings,
+    RepairSchema,
+    check_lists,
+    read_list,
+    updated_listing,
+)
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
@@ -60,6 +67,7 @@ class Observer(Protocol):
     """All that a mount knows of the gateway."""
 
     secrets: Secrets
+    repair_schema: RepairSchema
 
     def mount_changed(self, mount: "Mount") -> None: ...
 
@@ -207,7 +215,7 @@ class Mount(ABC):
     async def _read_lists(self, kinds: Iterable[Kind], *, announced: bool = True) -> None:
         async with self._reading:  # Or a slow reading could overwrite a later one.
             lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
-            checked = await asyncio.to_thread(check_lists, lists, repaired)
+            checked = await asyncio.to_thread(check_lists, lists, self._observer.repair_schema)
         self.listing = updated_listing(self.name, self.listing, checked, keep_equal=not announced)
 
     async def _read_again(self, kinds: Iterable[Kind], *, announced: bool) -> bool:
@@ -327,8 +335,6 @@ class FairSemaphore:
                 turn.set_result(None)
                 return
         self._free += 1
-
-    take, give_back = acquire, release
 
     def _leave(self, agent: str, turn: asyncio.Future[None]) -> None:
         queue = self._waiting.get(agent, {})

@@ -1,7 +1,6 @@
 """The store's transactions, the threads that wait for them, and bulk inserts."""
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,16 +25,6 @@ POSTGRESQL_JOURNALS = "journal-postgresql"
 _TURN_WAIT = 15
 _READERS = _SEARCHERS = 2
 _VALUES_PER_STATEMENT = 10_000
-
-
-def is_in_use(path: Path) -> bool:
-    """In WAL mode every open connection holds a shared lock, even while it is idle."""
-    with closing(sqlite3.connect(path, timeout=1, isolation_level=None)) as connection:
-        try:
-            connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-        except sqlite3.Error as error:
-            return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-    return False
 
 
 class Store:
