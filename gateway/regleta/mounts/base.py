@@ -137,6 +137,10 @@ class Mount(ABC):
         """Its listing, or what its pin leaves of it, without the config's secrets."""
         return self._masked_listings.of(listing, self._observer.secrets)
 
+    def become_instance_of(self, mount: "Mount", lister: "Mount") -> None:
+        """Serve one agent for `mount`, under its concurrency limit and its pin."""
+        self.slots, self.withheld, self.lister = mount.slots, mount.withheld, lister
+
     def start(self) -> None:
         if self.config.enabled and self._task is None:
             self._task = background(self._run(), name=f"mount {self.name}")

@@ -41,7 +41,7 @@ BIN_ENDS = (*(2.0**power for power in range(-2, len(LATENCY_BINS) - 3)), math.in
 COUNTS = ("calls", "errors", "refused", *LATENCY_BINS)
 
 # In seconds: the time that a row of totals covers, and the longest chart that reads such rows.
-_KEPT_FOR = {MINUTE: 6 * HOUR, 15 * MINUTE: DAY, 2 * HOUR: 30 * DAY}
+KEPT_FOR = {MINUTE: 6 * HOUR, 15 * MINUTE: DAY, 2 * HOUR: 30 * DAY}
 _KEY = ("grain", "dimension", "start", "name")
 _OR_ADD_TO_IT = (
     f"ON CONFLICT ({','.join(_KEY)}) DO UPDATE SET "
@@ -145,7 +145,7 @@ def prune(connection: Connection, before: datetime) -> bool:
 def prune_activity(connection: Connection, before: datetime | None) -> None:
     """Delete the totals that no chart shows, and those that ended before the audit's oldest rows."""
     audit_begins = microseconds(before) // 10**6 if before else 0
-    for grain, kept_for in _KEPT_FOR.items():
+    for grain, kept_for in KEPT_FOR.items():
         last = max(int(time.time()) - kept_for, audit_begins) - grain
         connection.execute(activity.delete().where(activity.c.grain == grain, activity.c.start <= last))
 
@@ -168,7 +168,7 @@ def _totals(entries: Iterable[Entry]) -> dict[tuple[int, str, int, str], _Totals
     current = time.time()
     for (minute, dimension, name), calls in by_minute.items():
         sums = _sum_up(calls)
-        for grain, kept_for in _KEPT_FOR.items():
+        for grain, kept_for in KEPT_FOR.items():
             if (start := minute * MINUTE // grain * grain) > current - kept_for:
                 key = grain, dimension, start, name
                 totals[key] = _combined(totals[key], sums) if key in totals else sums
