@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import given
@@ -215,7 +216,8 @@ def test_the_bridge_outlives_a_restart_and_repeats_no_call(shared, start_gateway
 
 
 def test_the_bridge_loads_neither_the_sdk_nor_the_gateway():
-    heavy = "{'mcp', 'sqlalchemy', 'regleta.runtime'}"
+    heavy = {"mcp", "sqlalchemy", "regleta.runtime"}
+    assert all(map(find_spec, heavy))  # A module that had moved would pass in silence.
     bridge = "regleta.features.clients.bridge.relaying"
     code = f"import sys, regleta.cli, {bridge}; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
