@@ -50,7 +50,7 @@ class UpstreamCall:
         on_end: Callable[[], None],
     ) -> None:
         """`timeout` is how long it may stay pending."""
-        self.timeout = self.patience = timeout
+        self.timeout = timeout
         self._transport = transport
         self._messages = messages
         self._on_end = on_end

@@ -42,9 +42,6 @@ class TransportError(RegletaError):
     """A request got no answer. The server may have run it."""
 
 
-LinkError = TransportError
-
-
 class NotRun(TransportError):
     """The server is known not to have run the request, and a new connection may do better."""
 

@@ -12,8 +12,7 @@ from regleta.errors import LIMITED, UNAVAILABLE, CallFailed, reason
 from regleta.features.clients.bridge.endpoint import Endpoint, Message
 from regleta.features.clients.bridge.versions import Legacy, Modern, is_modern
 from regleta.logs import printable
-from regleta.transports.messages import BadMessage
-from regleta.transports.stdio import Wire, lines_of, message_in, write_line
+from regleta.transports.messages import BadMessage, Wire, lines_of, message_in, write_line
 
 MAX_IN_FLIGHT = 1000
 _GRACE = 10

@@ -3,8 +3,3 @@
 `servers` finds them, `blocking` says which the client has switched off, `entries` translates each with the
 help of `launching` and `values`, and `merging` adds them to the config.
 """
-
-import regleta.cli  # noqa: F401 - it imports `commands`, which needs it
-from regleta.features.clients.commands import import_servers
-
-__all__ = ["import_servers"]

@@ -1,5 +1,0 @@
-"""See `commands`."""
-
-from regleta.features.clients.commands import connect
-
-__all__ = ["connect"]
