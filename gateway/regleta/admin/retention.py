@@ -8,16 +8,19 @@ import time
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from regleta.extensions import Extension
-from regleta.store import Store, audit, kv
-from regleta.store.tables import approvals, now, usage
+from regleta.store import Store, kv
+from regleta.store.audit import KEPT_FOR
+from regleta.store.tables import activity, approvals, audit, audit_writers, microseconds, now, usage
 from regleta.tasks import PeriodicTask
 
 OPEN_APPROVALS = ("pending", "approved")
 
 _EVERY = 60
+_ROWS_PER_PRUNING = 5_000
+_WRITERS_KEPT_FOR = timedelta(days=30)
 _EXPIRED = {"state": "expired", "fingerprint": None, "arguments": None}
 
 
@@ -37,12 +40,12 @@ class Retention(Extension):
         store, days = self._store, self._audit_days()
         await store.write(prune_usage)
         await store.write(expire_approvals)
-        await store.write(audit.forget_writers)
+        await store.write(forget_writers)
         before = now() - timedelta(days=days) if days else None
-        await store.write(audit.prune_activity, before)
+        await store.write(prune_activity, before)
         if before:
             await store.write(prune_approvals, before)
-            while await store.write(audit.prune, before):  # noqa: ASYNC110 - a pause, not a poll
+            while await store.write(prune_audit, before):  # noqa: ASYNC110 - a pause, not a poll
                 await asyncio.sleep(0.05)  # Other processes wait for the lock too.
 
 
@@ -67,3 +70,24 @@ def prune_approvals(connection: Connection, before: datetime) -> None:
 
 def prune_usage(connection: Connection) -> None:
     connection.execute(usage.delete().where(usage.c.expires <= time.time()))
+
+
+def prune_audit(connection: Connection, before: datetime) -> bool:
+    """Delete some of the old rows, so that the lock is soon free again. Says whether more may be left."""
+    oldest = select(audit.c.id).where(audit.c.time < before).limit(_ROWS_PER_PRUNING)
+    return connection.execute(audit.delete().where(audit.c.id.in_(oldest))).rowcount == _ROWS_PER_PRUNING
+
+
+def prune_activity(connection: Connection, before: datetime | None) -> None:
+    """Delete the totals that no chart shows, and those that ended before the audit's oldest rows."""
+    audit_begins = microseconds(before) // 10**6 if before else 0
+    for grain, kept_for in KEPT_FOR.items():
+        last = max(int(time.time()) - kept_for, audit_begins) - grain
+        connection.execute(activity.delete().where(activity.c.grain == grain, activity.c.start <= last))
+
+
+def forget_writers(connection: Connection) -> None:
+    """Not while any of a writer's rows is kept, as its journal may yet turn up."""
+    before = now() - _WRITERS_KEPT_FOR
+    oldest = connection.scalar(select(func.min(audit.c.time))) or before
+    connection.execute(audit_writers.delete().where(audit_writers.c.time < min(before, oldest)))

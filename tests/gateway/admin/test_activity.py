@@ -9,7 +9,7 @@ from statistics import mean
 import pytest
 from sqlalchemy import create_engine, func, select
 
-from regleta.admin import queries
+from regleta.admin import queries, retention
 from regleta.store import audit, migrations, tables
 from regleta.store.audit import Entry
 from regleta.store.tables import now
@@ -70,7 +70,7 @@ def test_the_totals_of_several_writers_agree_with_the_rows(engine):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(write, range(0, len(calls), 250)))
     with engine.begin() as connection:
-        audit.prune_activity(connection, None)
+        retention.prune_activity(connection, None)
         for span, length in SPANS.items():
             for by, count in (("agent", 3), ("mount", 9)):
                 found = queries.activity_over(connection, span, by)
@@ -86,7 +86,7 @@ def test_the_totals_of_several_writers_agree_with_the_rows(engine):
                     own = [c for name, c in named if series.name == (name if name in busiest else "(other)")]
                     check(series, own, starts, step)
 
-        audit.prune_activity(connection, now() - timedelta(days=2))
+        retention.prune_activity(connection, now() - timedelta(days=2))
         oldest = connection.scalar(select(func.min(tables.activity.c.start)))
         assert 2 * DAY - 7200 < time.time() - oldest < 2 * DAY + 7260
 

@@ -94,7 +94,7 @@ def test_the_audit_is_filtered_paged_charted_and_pruned_alike(both, monkeypatch)
     for span in ("15m", "6h", "24h", "30d"):
         for by in ("agent", "mount"):
             assert sum(both(queries.activity_over, span, by).total.calls)
-    for prune in (audit.prune, audit.prune_activity):
+    for prune in (retention.prune_audit, retention.prune_activity):
         both(prune, now() - timedelta(days=1))
     left = len(both(queries.audit_page, Filter(), Paging(EVERY_ROW))[0])
     assert 0 < left == sum(both(queries.activity_over, "30d", "agent").total.calls) < 1200
