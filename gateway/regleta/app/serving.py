@@ -163,7 +163,7 @@ async def serve_http(
         await gateway.start(only=plugins, wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway, close)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, when_saved)
-        tasks.start_soon(reloads.follow, gateway.relayed_reload)
+        tasks.start_soon(reloads.follow, gateway.features.relayed_reload)
         tasks.start_soon(connections.drop_stalled)
         url = _url(gateway.settings.host, listener)
         print_banner = partial(_announce, gateway, f"{url}/mcp", banner, console=f"{url}/admin")
@@ -190,7 +190,7 @@ async def serve_stdio(gateway: Gateway, caller: Caller, wire: Wire, when_saved: 
         # On SQLite it is a client's own process, which an admin's reload elsewhere should not disturb.
         if gateway.settings.database_url:
             reloads = await gateway.join_the_others(owns_keys=False)
-            tasks.start_soon(reloads.follow, gateway.relayed_reload)
+            tasks.start_soon(reloads.follow, gateway.features.relayed_reload)
         await gateway.start(wait=START_WAIT)
         tasks.start_soon(close_when, stopping, gateway)
         tasks.start_soon(keep_reloading, gateway, reload_wanted, when_saved)

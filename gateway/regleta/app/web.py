@@ -74,7 +74,7 @@ def build_api(gateway: Gateway) -> FastAPI:
         pin_routes.router,
         mount_routes.catalogue_router(),
         mount_routes.trials_router(gateway.operations, gateway.authenticator),
-        access_routes.access_router(gateway.keys, gateway.rule_warnings),
+        access_routes.access_router(gateway.keys, gateway.features.rule_warnings),
         approval_routes.router,
         access_routes.audit_router(),
     ]
@@ -90,7 +90,9 @@ def _api_without_admin(gateway: Gateway, gather: Gather | None = None) -> FastAP
     api.include_router(metrics_router(metrics_of(gateway), gather))
     api.include_router(console_router())
     api.include_router(openai_router(gateway.pipeline))
-    api.router.routes.append(PluginRoutes(gateway.registry, gateway.recorder, gateway.spend_rate).route)
+    api.router.routes.append(
+        PluginRoutes(gateway.registry, gateway.recorder, gateway.features.spend_rate).route
+    )
     api.exception_handler(HTTPException)(_http_error)
     api.exception_handler(RegletaError)(partial(_expected_failure, gateway.secrets))
     api.exception_handler(RequestValidationError)(_wrong_request)

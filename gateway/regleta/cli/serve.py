@@ -98,7 +98,7 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
             print(f"Warning: {printable(warning)}", file=sys.stderr)
     for name in (mount.name for mount in gateway.required.unready):
         print(f"Warning: The mount {name!r} is required, so every call would be refused.", file=sys.stderr)
-    for warning in gateway.warnings():
+    for warning in gateway.features.warnings():
         print(f"Warning: {warning}", file=sys.stderr)
     if any(report.state == "failed" for report in reports):
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ from regleta.extensions import Config, Extensions
 from regleta.hookspecs import MountStatus
 from regleta.masking import Secrets
 from regleta.mounts.base import STOP_GRACE, Mount
-from regleta.mounts.listing import Kind, Schema
+from regleta.mounts.listing import Kind, RepairSchema
 from regleta.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Registry:
         agents: Agents,
         secrets: Secrets,
         extensions: Extensions,
-        repair_schema: Callable[[Schema], Schema],
+        repair_schema: RepairSchema,
     ) -> None:
         """It has no mounts until the first `swap`."""
         self.settings = settings

@@ -19,8 +19,6 @@ from regleta.mounts.plugin import sendable
 from regleta.transports.messages import BadMessage, Wire, lines_of, message_in, write_line
 from regleta.transports.server import Handlers
 
-__all__ = ["Stdio", "Wire", "lines_of", "message_in", "write_line"]
-
 
 class Stdio:
     def __init__(

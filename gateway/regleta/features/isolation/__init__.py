@@ -10,7 +10,7 @@ from typing import Any
 from regleta.calls import Result
 from regleta.errors import CallFailed
 from regleta.mounts.base import STOP_GRACE, Mount, Observer
-from regleta.mounts.listing import Kind, Schema
+from regleta.mounts.listing import Kind
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 
@@ -31,11 +31,10 @@ class IsolatedMount(Mount):
         config: MountConfig,
         observer: Observer,
         build: Callable[[Observer], Mount],
-        repair_schema: Callable[[Schema], Schema],
     ) -> None:
         super().__init__(name, config, observer)
         self.secrets = observer.secrets
-        self.repair_schema = repair_schema
+        self.repair_schema = observer.repair_schema
         self._build = build
         # Serves no call, so nothing that one agent does can show in what another is listed.
         self._listing = build(self)
@@ -121,7 +120,7 @@ class IsolatedMount(Mount):
             if len(self._instances) >= MAX_INSTANCES or self._stopping.is_set():
                 raise CallFailed(f"The mount {self.name!r} cannot serve another agent now. Try again later.")
             mount = self._build(self)
-            mount.slots, mount.withheld, mount.lister = self.slots, self.withheld, self._listing
+            mount.become_instance_of(self, self._listing)
             mount.start()
             self._instances[agent] = _Instance(mount)
         return self._instances[agent]

@@ -18,7 +18,6 @@ from regleta.masking import Secrets
 from regleta.mounts.listing import Kind
 from regleta.runtime import sync
 from regleta.settings import load_settings
-from regleta.store import audit
 from regleta.store import kv as revisions
 from regleta.transports.http import AuthMiddleware
 from tests.support.clients import until
@@ -123,7 +122,7 @@ async def test_a_sleep_in_the_middle_of_a_read_is_no_outage(monkeypatch):
 async def test_slow_searches_of_the_audit_do_not_hold_up_keys(monkeypatch):
     async with gateway_on(None) as gateway:
         admin = gateway.administration()
-        with held_up(monkeypatch, audit, "page") as began:
+        with held_up(monkeypatch, queries, "audit_page") as began:
             searches = asyncio.gather(*(admin.audit(queries.Filter(), Paging(10, None)) for _ in range(8)))
             await until(lambda: began)
             assert await gateway.authenticator.identify("rgl_unknown") is None

@@ -113,7 +113,7 @@ def test_keys_approvals_and_pins_go_through_their_lives_alike(both):
         approvals.decide(connection, asked.id, "admin", timedelta(1), approve=True)
         taken = [approvals.take(connection, asked.id)[1] for _ in range(2)]
         retention.prune_approvals(connection, now())
-        left, _ = queries.approval_page(connection, Paging(EVERY_ROW), pending=False)
+        left, _ = approvals.page(connection, Paging(EVERY_ROW), pending=False)
 
         for tools in ({}, {name: pins.Sighting(name, {"name": name}, name) for name in NAMES}):
             pins.record(connection, "till", tools, withdraw=True)

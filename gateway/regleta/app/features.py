@@ -1,0 +1,170 @@
+"""Turns features on: each is imported once the settings call for it, and handed only the parts it uses."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from opentelemetry import trace
+
+from regleta.admin.config_rules import config_file
+from regleta.app.kernel import Kernel
+from regleta.app.process import scaling_warnings
+from regleta.extensions import Extension
+from regleta.runtime.reloading import Reloader
+from regleta.settings import Settings
+from regleta.settings.tables import Rate
+
+if TYPE_CHECKING:
+    from regleta.features.cluster.reloads import Report, SharedReloads
+    from regleta.features.cluster.replicas import Replicas
+    from regleta.features.rates import RateLimits
+    from regleta.features.rule_review import RuleReview
+    from regleta.upstream.pending_calls import PendingCalls
+
+
+class Features:
+    def __init__(self, kernel: Kernel) -> None:
+        self.relayed_reload = asyncio.Event()
+        """Set for a reload that only Redis has told of."""
+        self._kernel = kernel
+        self._replicas: Replicas | None = None
+        self._rates: RateLimits | None = None
+        self._review: RuleReview | None = None
+        self._turned_on: set[Callable[[], Extension]] = set()
+
+    def turn_on(self, settings: Settings) -> None:
+        """Those that a reload can turn on. One that a later config has no use for stays, and does nothing."""
+        agents = settings.agents.values()
+        wanted: dict[Callable[[], Extension], bool] = {
+            self._new_approvals: any(agent.approve for agent in agents),
+            self._new_oidc: settings.oidc is not None,
+            self._new_pins: any(mount.pin for mount in settings.mounts.values()),
+            self._new_rates: any(agent.rate for agent in agents),
+            self._new_rule_review: any(agent.deny or agent.approve for agent in agents),
+            self._new_tool_search: any(agent.discovery == "search" for agent in agents),
+        }
+        for new, is_on in wanted.items():
+            if is_on and new not in self._turned_on:
+                self._kernel.extensions.add(new())
+                self._turned_on.add(new)
+
+    def turn_on_at_start(self, settings: Settings, on_revocation: Callable[[dict[str, str]], None]) -> None:
+        """Those that only a restart turns on."""
+        host_traces = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+        if host_traces or any(name.startswith("OTEL_") for name in settings.variables):
+            from regleta.features.tracing.provider import tracer_provider
+            from regleta.features.tracing.spans import Tracing
+
+            if provider := tracer_provider(settings.variables, self._kernel.secrets):
+                self._kernel.extensions.add(Tracing(provider, self._kernel.secrets))
+        if settings.redis_url:
+            from regleta.features.cluster.replicas import Replicas
+
+            self._replicas = Replicas(
+                settings.redis_url.get_secret_value(),
+                self._kernel.registry,
+                self._kernel.notifications,
+                self._kernel.subscriptions,
+                self.pending_calls,
+                self._kernel.cancellations,
+                on_revocation=on_revocation,
+                on_reload=self.relayed_reload.set,
+                serving=self._kernel.serving,
+            )
+            self._kernel.extensions.add(self._replicas)
+
+    async def join_the_others(
+        self,
+        reloader: Reloader,
+        note_failure: Callable[[str], None],
+        last_reload: int | None,
+        report: "Report | None",
+        *,
+        owns_keys: bool,
+    ) -> "SharedReloads":
+        """From now on, share reloads and restarts with the other processes on the store."""
+        from regleta.features.cluster.announcements import Announcements
+        from regleta.features.cluster.missed_reloads import MissedReloads
+        from regleta.features.cluster.reloads import SharedReloads
+
+        kernel = self._kernel
+        store, announcements = kernel.store, Announcements(kernel.store)
+        missed = MissedReloads(
+            kernel.registry,
+            store,
+            announcements,
+            kernel.api_keys,
+            kernel.audit_log,
+            kernel.state_key,
+            owns_keys=owns_keys,
+        )
+        reloads = SharedReloads(
+            kernel.registry,
+            reloader,
+            kernel.sync,
+            announcements,
+            missed,
+            config_file=lambda: config_file(
+                kernel.settings, kernel.data_folder.path, is_copy=store.outlives_data_folder
+            ),
+            note_failure=note_failure,
+            tell_replicas=self._replicas.tell_of_reload if self._replicas else None,
+            report=report,
+        )
+        kernel.extensions.add(reloads)
+        kernel.extensions.start()
+        await reloads.join(last_reload)
+        return reloads
+
+    async def spend_rate(self, agent: str, rate: Rate) -> None:
+        assert self._rates, "An agent has a rate, so the feature is on."
+        await self._rates.spend(agent, rate)
+
+    async def rule_warnings(self) -> dict[str, list[str]]:
+        """By agent, on its `deny` and `approve`."""
+        return await self._review.warnings_by_agent() if self._review else {}
+
+    def warnings(self) -> list[str]:
+        """All that `regleta check` has to say of the config."""
+        review = self._review or self._new_rule_review()
+        return [*self._kernel.settings.warnings, *scaling_warnings(self._kernel.settings), *review.warnings()]
+
+    @cached_property
+    def pending_calls(self) -> "PendingCalls":
+        """One for all mounts, so that a question asked before a reload can be answered after it."""
+        from regleta.upstream.pending_calls import PendingCalls
+
+        return PendingCalls()
+
+    def _new_approvals(self) -> Extension:
+        from regleta.features.approvals.step import Approvals
+
+        return Approvals(self._kernel.store, self._kernel.registry)
+
+    def _new_oidc(self) -> Extension:
+        from regleta.features.oidc import Oidc
+
+        return Oidc(lambda: self._kernel.settings.oidc, lambda name: self._kernel.agents.vouched_for(name))
+
+    def _new_pins(self) -> Extension:
+        from regleta.features.pins.screening import Pins
+
+        return Pins(self._kernel.store, self._kernel.registry, withdraws=self._kernel.serving)
+
+    def _new_rates(self) -> Extension:
+        from regleta.features.rates import RateLimits
+
+        self._rates = RateLimits(self._kernel.store, self._replicas.rates.spend if self._replicas else None)
+        return self._rates
+
+    def _new_rule_review(self) -> "RuleReview":
+        from regleta.features.rule_review import RuleReview
+
+        self._review = RuleReview(self._kernel.registry, logs=self._kernel.serving)
+        return self._review
+
+    def _new_tool_search(self) -> Extension:
+        from regleta.features.tool_search.tools import ToolSearch
+
+        return ToolSearch(self._kernel.registry, self._kernel.pipeline)
