@@ -75,7 +75,7 @@ class Extension:
 
     # Calls and callers.
 
-    def steps(self, settings: Settings) -> Steps:
+    def steps(self, config: Config) -> Steps:
         """Asked whenever the catalogue is replaced. Leave out a step that has nothing to do."""
         return ()
 

@@ -1,7 +1,7 @@
 """Turns features on: each is imported once the settings call for it, and handed only the parts it uses."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from opentelemetry import trace
 from regleta.admin.config_rules import config_file
 from regleta.app.kernel import Kernel
 from regleta.app.process import scaling_warnings
+from regleta.calls import Grants
 from regleta.extensions import Extension
 from regleta.runtime.reloading import Reloader
 from regleta.settings import Settings
@@ -33,16 +34,15 @@ class Features:
         self._review: RuleReview | None = None
         self._turned_on: set[Callable[[], Extension]] = set()
 
-    def turn_on(self, settings: Settings) -> None:
+    def turn_on(self, settings: Settings, grants: Collection[Grants]) -> None:
         """Those that a reload can turn on. One that a later config has no use for stays, and does nothing."""
-        agents = settings.agents.values()
         wanted: dict[Callable[[], Extension], bool] = {
-            self._new_approvals: any(agent.approve for agent in agents),
+            self._new_approvals: any(it.approve for it in grants),
             self._new_oidc: settings.oidc is not None,
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
-            self._new_rates: any(agent.rate for agent in agents),
-            self._new_rule_review: any(agent.deny or agent.approve for agent in agents),
-            self._new_tool_search: any(agent.discovery == "search" for agent in agents),
+            self._new_rates: any(it.rate for it in grants),
+            self._new_rule_review: any(it.deny or it.approve for it in grants),
+            self._new_tool_search: any(it.searches for it in grants),
         }
         for new, is_on in wanted.items():
             if is_on and new not in self._turned_on:

@@ -53,7 +53,7 @@ class Gateway(Kernel):
 
         self.features = Features(self)
         self.features.turn_on_at_start(settings, on_revocation=self.keys.refuse)
-        self.features.turn_on(settings)
+        self.features.turn_on(settings, self.agents.all_grants)
 
         access = CallerAccess(lambda: registry.catalogue, registry.policy)
         self.surroundings = Surroundings(
@@ -92,7 +92,7 @@ class Gateway(Kernel):
         agents = Agents(settings, self.data_folder, self.api_keys)
         agents.check_usable()
         self.plugins.rescan()
-        self.features.turn_on(settings)
+        self.features.turn_on(settings, agents.all_grants)
         return agents, self.plugins.plan(settings, self.surroundings)
 
     def new_mount(self, name: str, config: MountConfig) -> Mount:

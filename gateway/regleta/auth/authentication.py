@@ -158,6 +158,11 @@ class Agents:
         """Whether it is open only because it was made before there was a key."""
         return self.is_open and self._api_keys.ever_used
 
+    @property
+    def all_grants(self) -> set[Grants]:
+        """They decide which features are on, and which steps a call takes."""
+        return {caller.grants for caller in self._callers.values()}
+
     def current(self, suspended: Suspended) -> "Agents":
         """These agents less what is `suspended`, and closed if a first key has come since."""
         if self.predates_first_key:

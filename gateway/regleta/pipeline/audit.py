@@ -17,11 +17,10 @@ from regleta.auth.policy import Policy, Rules
 from regleta.calls import Call, Next, Outcome, Result
 from regleta.catalogue import View
 from regleta.errors import DENIED, LIMITED, PENDING, Refused
-from regleta.extensions import Extension, Stage, Steps
+from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.masking import LONGEST_SECRET, MASK, Secrets, masked_data
 from regleta.mounts.listing import Kind
 from regleta.pipeline.steps import COMPLETE, CallSummary, Delivery, delivery_of
-from regleta.settings import Settings
 from regleta.settings.credentials import names_a_secret
 from regleta.store.audit import Entry
 from regleta.store.journal import AuditLog, CannotAudit
@@ -189,7 +188,8 @@ class Recorder(Extension):
         self._secrets = secrets
         self._audit: Audit | None = None
 
-    def steps(self, settings: Settings) -> Steps:
+    def steps(self, config: Config) -> Steps:
+        settings = config.settings
         self._audit = Audit(self._log, self._secrets, settings.audit_arguments) if settings.audit else None
         yield Stage.AUDIT, self._step
 

@@ -11,12 +11,11 @@ from sqlalchemy import Connection, select
 from regleta.calls import Call, Caller, Next, Result, chain
 from regleta.catalogue import Catalogue
 from regleta.errors import CallFailed
-from regleta.extensions import Extension, Stage, Steps
+from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount, masked_answer
 from regleta.mounts.loading import Plugins
 from regleta.pipeline.steps import START_WAIT, InForce, delivery_of, valid_result
-from regleta.settings import Settings
 from regleta.store import Store, StoreError
 from regleta.store.tables import key_values
 from regleta.tasks import background
@@ -47,8 +46,8 @@ class RequiredMounts(Extension):
         """What must be started before any call."""
         return {*self.required, *self._with_middleware}
 
-    def steps(self, settings: Settings) -> Steps:
-        approves = any(agent.approve for agent in settings.agents.values())
+    def steps(self, config: Config) -> Steps:
+        approves = any(grants.approve for grants in config.agents.all_grants)
         if approves:
             yield Stage.REQUIRED, self._check
         # A reload may bring the first middleware while a call waits for its approval.

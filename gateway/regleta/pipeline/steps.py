@@ -21,14 +21,13 @@ from regleta.auth.authentication import Agents
 from regleta.calls import Call, Caller, Grants, Next, Outcome, Result, chain, tool_error
 from regleta.catalogue import Catalogue, Entry, View, with_public_links
 from regleta.errors import TIMED_OUT, UNAVAILABLE, CallFailed, RegletaError, quoted, reason
-from regleta.extensions import Extension, Extensions, Stage, Steps
+from regleta.extensions import Config, Extension, Extensions, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Kind
 from regleta.mounts.plugin import refuse_undeclared
 from regleta.pipeline.results import conformed_result
 from regleta.sdk import Params, Peer
-from regleta.settings import Settings
 
 COMPLETE = "completion/complete"
 START_WAIT = 5
@@ -80,9 +79,11 @@ def delivery_of(call: Call) -> Delivery:
 class InForce(Protocol):
     """What the pipeline reads of the registry."""
 
-    settings: Settings
     agents: Agents
     mounts: dict[str, Mount]
+
+    @property
+    def config(self) -> Config: ...
 
     @property
     def views(self) -> Mapping[Grants, View]: ...
@@ -103,7 +104,7 @@ class Pipeline(Extension):
         self._waiting = waiting
         self._timeouts = Timeouts()
 
-    def steps(self, settings: Settings) -> Steps:
+    def steps(self, config: Config) -> Steps:
         yield Stage.ERRORS, partial(report_failures, self._secrets)
         yield Stage.POLICY, enforce_policy
         yield Stage.ARGUMENTS, check_arguments
@@ -111,7 +112,7 @@ class Pipeline(Extension):
         yield Stage.VERSION, replace_retired_errors
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
-        staged = [step for it in self._extensions for step in it.steps(self._in_force.settings)]
+        staged = [step for it in self._extensions for step in it.steps(self._in_force.config)]
         self._chain = chain([step for _, step in sorted(staged, key=itemgetter(0))], deliver)
 
     async def call(

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 import grimp
 import httpx2
 import pytest
-from mcp import MCPError
+from mcp import MCPError, types
 
 from regleta.app.gateway import Gateway
 from regleta.masking import Secrets
@@ -72,6 +72,12 @@ def answer_of(served, tool, key=ADMIN):
     return served.call(tool, key=key)["result"]["structuredContent"]["result"]
 
 
+async def add(gateway, caller):
+    params = {"name": "template_sumar", "arguments": {"a": 1, "b": 2}}
+    result = await gateway.pipeline.call(caller, "tools/call", params, Peer("2025-11-25"))
+    return result["content"][0]["text"]
+
+
 def test_no_modules_import_each_other_in_a_circle(imports):
     TopologicalSorter({it: imports.find_modules_directly_imported_by(it) for it in imports.modules}).prepare()
 
@@ -87,12 +93,35 @@ def test_a_feature_is_imported_only_once_it_is_on(imports, install, serve, confi
     assert OPTIONAL.keys() - set(answer_of(served, "observer_modules")) == set()
 
 
-def test_a_call_runs_through_the_few_files_that_the_docs_walk_through(install, serve):
+async def test_a_feature_that_a_reload_turns_on_applies_to_the_next_call(configure):
+    head = 'plugins = ["template"]\napproval_wait = 0\nagents.bot.allow = ["template"]\n'
+    configure(head)
+    async with Gateway(load_settings(), Secrets()) as gateway:
+        await gateway.start()
+
+        async def answer_with(line):
+            configure(head + line)
+            await gateway.reloader.reload()
+            return await add(gateway, gateway.agents.named("bot"))
+
+        assert "is pending" in await answer_with('agents.bot.approve = ["template"]')
+        assert "3" in await answer_with('agents.bot.rate = "1/day"')
+        assert "Rate limit reached" in await answer_with('agents.bot.rate = "1/day"')
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+def test_a_call_runs_through_the_few_files_that_the_docs_walk_through(install, serve, version):
     install("observer", OBSERVER)
     served = serve(PLAIN + 'agents.bot = { allow = ["observer"], deny = ["template"], rate = "99/minute" }')
     key = served.change("keys", ADMIN, {"agent": "bot"}).json()["key"]
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "observer_files"}}
-    with httpx2.Client(headers={"Authorization": f"Bearer {key}"}, trust_env=False, timeout=30) as http:
+    call["params"]["_meta"] = {
+        types.PROTOCOL_VERSION_META_KEY: version,
+        types.CLIENT_CAPABILITIES_META_KEY: {},
+    }
+    headers = {"Authorization": f"Bearer {key}", "Mcp-Protocol-Version": version}
+    headers |= {"Mcp-Method": "tools/call", "Mcp-Name": "observer_files"}
+    with httpx2.Client(headers=headers, trust_env=False, timeout=30) as http:
         answers = [http.post(served.url, json=call).json()["result"] for _ in range(20)]
     # Periodic tasks run between some calls, and a call's own files are in every answer but the first.
     files = set.intersection(*(set(answer["structuredContent"]["result"]) for answer in answers[1:]))
@@ -115,14 +144,11 @@ async def test_callers_with_equal_grants_share_a_view(configure):
 async def test_grants_from_before_a_reload_are_not_used_after_it(configure):
     """A request is authenticated when its headers arrive, and its body may come a minute later."""
     configure('plugins = ["template"]\nagents.bot.allow = ["template"]')
-    params = {"name": "template_sumar", "arguments": {"a": 1, "b": 2}}
     async with Gateway(load_settings(), Secrets()) as gateway:
         await gateway.start()
         caller = gateway.agents.named("bot")
-        assert not (await gateway.pipeline.call(caller, "tools/call", params, Peer("2025-11-25"))).get(
-            "isError"
-        )
+        assert "3" in await add(gateway, caller)
         configure('plugins = ["template"]\nagents.bot.allow = []')
         await gateway.reloader.reload()
         with pytest.raises(MCPError, match="Unknown tool"):
-            await gateway.pipeline.call(caller, "tools/call", params, Peer("2025-11-25"))
+            await add(gateway, caller)

@@ -13,7 +13,7 @@ from typing import Any
 
 from regleta.calls import Call, Next, Result
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
-from regleta.extensions import Extension, Jobs, Stage, Steps
+from regleta.extensions import Config, Extension, Jobs, Stage, Steps
 from regleta.features.approvals import records
 from regleta.features.approvals.records import Approval
 from regleta.masking import masked_data
@@ -38,9 +38,9 @@ class Approvals(Extension):
         # An agent has one job at a time before the store, so its flood delays no audit row or revocation.
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def steps(self, settings: Settings) -> Steps:
-        if any(agent.approve for agent in settings.agents.values()):
-            yield Stage.APPROVAL, partial(self._hold, settings)
+    def steps(self, config: Config) -> Steps:
+        if any(grants.approve for grants in config.agents.all_grants):
+            yield Stage.APPROVAL, partial(self._hold, config.settings)
 
     def jobs(self) -> Jobs:
         return Jobs(follow={"approvals": self._refresh})

@@ -13,9 +13,8 @@ from sqlalchemy import Connection, func, select
 from regleta.auth.policy import RateLimited
 from regleta.calls import Call, Next, Result
 from regleta.errors import CallFailed
-from regleta.extensions import Extension, Jobs, Stage, Steps
+from regleta.extensions import Config, Extension, Jobs, Stage, Steps
 from regleta.pipeline.steps import delivery_of
-from regleta.settings import Settings
 from regleta.settings.tables import Rate
 from regleta.store import Store
 from regleta.store.database import copy_rows
@@ -48,8 +47,8 @@ class RateLimits(Extension):
         self._unsaved: dict[str, Spent] = {}
         self._count(*store.read_now(usage_of_others, self._process, 0))
 
-    def steps(self, settings: Settings) -> Steps:
-        if any(agent.rate for agent in settings.agents.values()):
+    def steps(self, config: Config) -> Steps:
+        if any(grants.rate for grants in config.agents.all_grants):
             yield Stage.RATE, self._enforce
 
     def jobs(self) -> Jobs:

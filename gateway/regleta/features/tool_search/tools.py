@@ -14,13 +14,13 @@ from regleta import naming, sdk
 from regleta.calls import Call, Grants, Next, Result, current_caller, tool_error
 from regleta.catalogue import Entry, Section, View
 from regleta.errors import CallFailed, quoted
-from regleta.extensions import Extension, Stage, Steps
+from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
 from regleta.pipeline.steps import Pipeline, delivery_of
 from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer
-from regleta.settings import MountConfig, Settings
+from regleta.settings import MountConfig
 
 if TYPE_CHECKING:
     from regleta.features.tool_search.index import Finder
@@ -115,7 +115,7 @@ class ToolSearch(Extension):
         listing = Listing({**Listing().lists, Kind.TOOL: definitions(mounts)})
         return Section(self._mount, listing, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
 
-    def steps(self, settings: Settings) -> Steps:
+    def steps(self, config: Config) -> Steps:
         yield Stage.REDIRECT, self._redirect
 
     async def stop(self, by: float) -> None:

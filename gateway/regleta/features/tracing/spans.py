@@ -15,10 +15,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from regleta import __version__
 from regleta.calls import Call, Next, Result
-from regleta.extensions import Extension, Stage, Steps
+from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.masking import Secrets
 from regleta.pipeline.steps import delivery_of
-from regleta.settings import Settings
 from regleta.tasks import background
 from regleta.upstream import trace_context
 
@@ -36,7 +35,7 @@ class Tracing(Extension):
         self._propagator = TraceContextTextMapPropagator()
         self._flushing: asyncio.Task[None] | None = None
 
-    def steps(self, settings: Settings) -> Steps:
+    def steps(self, config: Config) -> Steps:
         yield Stage.TRACE, self._step
 
     async def drain(self, seconds: float) -> None:
