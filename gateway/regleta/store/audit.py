@@ -1,4 +1,4 @@
-"""Writes and prunes the audit's rows, and the running totals that spare a chart from reading them."""
+"""Writes the audit's rows, and the running totals that spare a chart from reading them."""
 
 import math
 import operator
@@ -7,11 +7,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from regleta.calls import Outcome
 from regleta.store.database import copy_rows, insert_rows
@@ -20,16 +19,12 @@ from regleta.store.tables import (
     activity,
     audit,
     audit_writers,
-    microseconds,
     moment,
-    now,
 )
 
 ROWS_PER_TRANSACTION = 10_000
 INTERRUPTED = "The gateway stopped before this call ended. It may have had its effect."
 
-_ROWS_PER_PRUNING = 5_000
-_WRITERS_KEPT_FOR = timedelta(days=30)
 _IF_IT_IS_LATER = (
     "ON CONFLICT (writer) DO UPDATE SET batch = excluded.batch, time = excluded.time "
     f"WHERE {audit_writers.name}.batch < excluded.batch"
@@ -127,27 +122,6 @@ def add_leftovers(connection: Connection, left: Leftovers) -> bool:
 def _has_row(connection: Connection, entry: Entry) -> bool:
     same = audit.c.time == moment(entry.time), audit.c.agent == entry.agent, audit.c.name == entry.name
     return connection.scalar(select(audit.c.id).where(*same).limit(1)) is not None
-
-
-def forget_writers(connection: Connection) -> None:
-    """Not while any of a writer's rows is kept, as its journal may yet turn up."""
-    before = now() - _WRITERS_KEPT_FOR
-    oldest = connection.scalar(select(func.min(audit.c.time))) or before
-    connection.execute(audit_writers.delete().where(audit_writers.c.time < min(before, oldest)))
-
-
-def prune(connection: Connection, before: datetime) -> bool:
-    """Delete some of the old rows, so that the lock is soon free again. Says whether more may be left."""
-    oldest = select(audit.c.id).where(audit.c.time < before).limit(_ROWS_PER_PRUNING)
-    return connection.execute(audit.delete().where(audit.c.id.in_(oldest))).rowcount == _ROWS_PER_PRUNING
-
-
-def prune_activity(connection: Connection, before: datetime | None) -> None:
-    """Delete the totals that no chart shows, and those that ended before the audit's oldest rows."""
-    audit_begins = microseconds(before) // 10**6 if before else 0
-    for grain, kept_for in KEPT_FOR.items():
-        last = max(int(time.time()) - kept_for, audit_begins) - grain
-        connection.execute(activity.delete().where(activity.c.grain == grain, activity.c.start <= last))
 
 
 def _add_activity(connection: Connection, entries: Iterable[Entry]) -> None:

@@ -14,7 +14,7 @@ import httpx2
 import pytest
 from pydantic import SecretStr
 
-from regleta.admin import queries
+from regleta.admin import queries, retention
 from regleta.admin.queries import Filter, Paging
 from regleta.store import Store, StoreError, audit, journal
 from regleta.store import journal as audit_log
@@ -257,6 +257,6 @@ async def test_a_journal_that_turns_up_months_later_adds_no_row_twice(store):
     for table in ("regleta_audit", "regleta_audit_writers"):
         aged = f"UPDATE {table} SET time = time - {60 * 86_400 * 10**6}"
         store.write_now(lambda connection, sql: connection.exec_driver_sql(sql), aged)
-    store.write_now(audit.forget_writers)
+    store.write_now(retention.forget_writers)
     recover(store)
     assert stored(store) == {("old", "ok"): 1}
