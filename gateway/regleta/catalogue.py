@@ -159,7 +159,7 @@ class Catalogue:
         """The mount that withholds a tool of this public or bare name."""
         for section in self.sections.values():
             for own in section.mount.withheld:
-                if name in (own, public_name(section.mount, own, section.max_name_length)):
+                if name in (own, naming.public_name(section.mount.name, own, section.max_name_length)):
                     return section.mount.name
         return None
 
