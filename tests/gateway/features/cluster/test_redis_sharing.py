@@ -117,6 +117,10 @@ def gateways(configure, install, redis_server):
     return running
 
 
+def has_problem(gateway):
+    return any(check.problem for it in gateway.extensions for check in it.health())
+
+
 def client(gateway, agent="one"):
     return Client(in_memory_server(gateway, agent), cache=None, elicitation_callback=choose_green)
 
@@ -192,7 +196,7 @@ async def test_a_subscription_reaches_the_server_of_a_process_that_starts_later(
 async def test_an_isolated_servers_update_stays_with_its_agent(gateways):
     async with gateways(older('isolation = "agent"'), 0, 0) as (a, b):
         one, two = listen(a, "one"), listen(a, "two")
-        await a.watches.hold("test", a.directory.named("one"), [URI])
+        await a.subscriptions.hold("test", a.agents.named("one"), [URI])
         await watched_at(b, 1)
         await until(lambda: ResourceUpdated(URI) in one)
         assert await call(b, "p_touch", "two") == "0"
@@ -202,9 +206,9 @@ async def test_an_isolated_servers_update_stays_with_its_agent(gateways):
 async def test_after_an_outage_subscribers_are_told_of_all_that_they_may_have_missed(gateways, redis_server):
     async with gateways(PLUGIN, 0) as (a,):
         heard = listen(a)
-        await a.watches.hold("test", a.directory.named("one"), [URI])
+        await a.subscriptions.hold("test", a.agents.named("one"), [URI])
         with redis_server.stopped():
-            await until(lambda: a.replicas.problem)
+            await until(lambda: has_problem(a))
         await until(lambda: {ResourceUpdated(URI), ToolsListChanged()} <= set(heard))
 
 
@@ -285,7 +289,7 @@ async def test_an_answer_that_comes_while_redis_is_unavailable_can_be_sent_again
     async with gateways(older(), 0, 0) as (a, b):
         asked = await ask(a)
         with redis_server.stopped():
-            await until(lambda: a.replicas.problem and b.replicas.problem)
+            await until(lambda: has_problem(a) and has_problem(b))
             assert "Send the answer again" in text_of(await ask(b, asked, "x"))
-        await until(lambda: not (a.replicas.problem or b.replicas.problem))
+        await until(lambda: not (has_problem(a) or has_problem(b)))
         assert text_of(await ask(b, asked, "x")) == "x" * 100
