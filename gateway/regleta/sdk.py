@@ -1,10 +1,13 @@
 """Every use of the SDK's less public parts. Its tests fail when an upgrade moves one."""
 
+import dis
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
 from typing import Any, get_args
 
 import anyio
@@ -270,6 +273,11 @@ class _Runner(ServerRunner[Any]):
         return super()._serialize(method, version, result)
 
 
+@lru_cache(maxsize=16_384)
+def _suspends(code: CodeType) -> bool:
+    return any(instruction.opname == "YIELD_VALUE" for instruction in dis.get_instructions(code))
+
+
 class EmbeddedServer:
     """An `MCPServer` that is called directly, with no transport or client in between."""
 
@@ -323,6 +331,12 @@ class EmbeddedServer:
         typed = types.CallToolRequestParams.model_validate(params, by_name=False)
         ctx = runner._make_context(peer, method, params, typed.meta, peer.version)
         return dump_result(await entry.handler(ctx, typed))
+
+    def answers_at_once(self, method: str, params: Params, version: str) -> bool:
+        """Whether this calls an `async` tool with no `await`, which ends before anything could cancel it."""
+        tool = self._whole._tool_manager.get_tool(params["name"]) if method == "tools/call" else None
+        code = getattr(tool.fn, "__code__", None) if tool and tool.is_async else None
+        return code is not None and not _suspends(code) and self._takes_no_context(params["name"], version)
 
     def _takes_no_context(self, name: str, version: str) -> bool:
         """Whether nothing could look at a call's context, which costs more to make than most tools to run."""

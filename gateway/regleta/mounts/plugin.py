@@ -173,8 +173,14 @@ class PluginMount(Mount):
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()
         await self.slots.acquire(agent)
+        if self._server and self._server.answers_at_once(method, params, peer.version):
+            try:
+                self._check_pin(method, params)
+                return await self._ask_server(method, params, peer)
+            finally:
+                self.slots.release(agent)
         # A thread cannot be stopped. In a task of its own, a handler keeps its slot until its thread ends,
-        # and its caller need not wait for that.
+        # and its caller need not wait for that. The task is a sixth of a small call's cost.
         scope = anyio.CancelScope()
         self._handlers[scope] = asyncio.create_task(self._handle(scope, method, params, peer, agent))
         try:
