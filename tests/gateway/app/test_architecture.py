@@ -4,7 +4,7 @@ import json
 import re
 from graphlib import TopologicalSorter
 
-import grimp
+import grimp  # It comes with import-linter.
 import httpx2
 import pytest
 from mcp import MCPError, types
