@@ -92,8 +92,9 @@ class Gateway(Kernel):
         agents = Agents(settings, self.data_folder, self.api_keys)
         agents.check_usable()
         self.plugins.rescan()
-        self.features.turn_on(settings, agents.all_grants)
-        return agents, self.plugins.plan(settings, self.surroundings)
+        plan = self.plugins.plan(settings, self.surroundings)
+        self.features.turn_on(settings, agents.all_grants)  # Last, so that no failure leaves one unstarted.
+        return agents, plan
 
     def new_mount(self, name: str, config: MountConfig) -> Mount:
         build = partial(self._plugin_mounts if config.plugin else self._upstream_mount, name, config)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
@@ -16,7 +17,7 @@ from regleta.masking import keepable, masked_data
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
 from regleta.runtime.registry import Registry
-from regleta.store import Store
+from regleta.store import Store, StoreError
 
 _LONGEST_KEY = 500
 
@@ -36,7 +37,11 @@ class Pins(Extension):
         """A command's own copy of a server may differ from the served one, so it `withdraws` no proposal."""
         self._store = store
         self._registry = registry
-        self._accepted = store.read_now(records.accepted)
+        self._accepted: dict[str, dict[str, str]] = {}
+        self._loaded = False
+        # The reload that turns this on may also take a key away, so it must not fail with the store.
+        with suppress(StoreError):
+            self._accepted, self._loaded = store.read_now(records.accepted), True
         self._screened: dict[str, _Screened] = {}
         # By mount: whether its list is new, and not just looked at again.
         self._unsaved: dict[str, bool] = {}
@@ -44,7 +49,7 @@ class Pins(Extension):
         self._withdraws = withdraws
 
     def jobs(self) -> Jobs:
-        return Jobs(follow={"pins": self._refresh}, write=[self._save])
+        return Jobs(follow={"pins": self._refresh}, read=[self._load], write=[self._save])
 
     def screen(self, mount: Mount, listing: Listing) -> Listing:
         if not mount.config.pin or not (listing.tools or mount.state == "ready"):
@@ -55,6 +60,8 @@ class Pins(Extension):
         return served
 
     def _served(self, mount: Mount, listing: Listing) -> Listing:
+        if not self._loaded:
+            return replace(listing, lists={**listing.lists, Kind.TOOL: ()})
         tools = listing.lists[Kind.TOOL]
         known = self._screened.get(mount.name)
         same_tools = known is not None and known.listing.lists[Kind.TOOL] is tools
@@ -83,6 +90,11 @@ class Pins(Extension):
         screened = replace(listing, lists={**listing.lists, Kind.TOOL: served})
         self._screened[mount.name] = _Screened(listing, sightings, accepted, screened)
         return screened
+
+    async def _load(self) -> None:
+        if not self._loaded:
+            self._accepted, self._loaded = await self._store.read(records.accepted), True
+            self._registry.rebuild()
 
     async def _refresh(self) -> None:
         stored = await self._store.read(records.accepted)

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from regleta.errors import CallFailed
 from regleta.extensions import Config, Extension, Jobs, Stage, Steps
 from regleta.pipeline.steps import delivery_of
 from regleta.settings.tables import Rate
-from regleta.store import Store
+from regleta.store import Store, StoreError
 from regleta.store.database import copy_rows
 from regleta.store.tables import usage
 
@@ -45,7 +46,10 @@ class RateLimits(Extension):
         self._process = secrets.token_hex(8)
         self._windows: dict[str, Window] = defaultdict(Window)
         self._unsaved: dict[str, Spent] = {}
-        self._count(*store.read_now(usage_of_others, self._process, 0))
+        self._last_id = 0
+        # The reload that turns this on may also take a key away, so it must not fail with the store.
+        with suppress(StoreError):
+            self._count(*store.read_now(usage_of_others, self._process, 0))
 
     def steps(self, config: Config) -> Steps:
         if any(grants.rate for grants in config.agents.all_grants):
