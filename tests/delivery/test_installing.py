@@ -18,7 +18,7 @@ SAMPLES = ["template", "personnel", "docs", "sql"]
 DISTRIBUTIONS = [PROJECT, PROJECT / "plugins/openapi"]
 SENSITIVE_TO_LIBRARIES = [
     *("testing", "mounts/test_threads.py", "transports/test_exchanges.py"),
-    *("pipeline/test_required.py", "pipeline/test_limits.py", "test_sdk.py"),
+    *("pipeline/test_required.py", "features/rates/test_limits.py", "test_sdk.py"),
 ]
 
 
