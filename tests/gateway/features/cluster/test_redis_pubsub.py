@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
 import pytest
 
@@ -58,9 +59,10 @@ async def test_the_script_decides_as_the_window_in_memory_does(redis_server, mon
 async def test_calls_that_come_together_share_a_round_trip_and_an_expiring_key(redis_server):
     async with pubsub_at(redis_server.url(6)) as pubsub, pubsub_at(redis_server.url(7)) as other_deployment:
         shared, rate = SharedRates(pubsub), Rate(999_999_999_999, "day", 86400)
-        await pubsub.run("CONFIG", "RESETSTAT")
-        assert await asyncio.gather(*(shared.spend(f"a{n % 10}", rate) for n in range(1000))) == [0] * 1000
-        assert redis_server.run("INFO", "commandstats")["cmdstat_time"]["calls"] == 1
+        # Counted here, as Redis's own figures include the health probes.
+        with patch.object(pubsub, "run", wraps=pubsub.run) as round_trips:
+            waits = await asyncio.gather(*(shared.spend(f"a{n % 10}", rate) for n in range(1000)))
+        assert (waits, round_trips.call_count) == ([0] * 1000, 1)
         assert 86000 < await pubsub.run("TTL", "regleta:6:rate:a0") <= 86400
         assert await shared.spend("a0", Rate(100, "day", 86400)) > 86000
         assert await SharedRates(other_deployment).spend("a0", Rate(100, "day", 86400)) == 0
