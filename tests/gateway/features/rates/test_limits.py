@@ -21,7 +21,7 @@ agents.flood = { key = "flood-key", allow = ["probe"] }
 """
 
 
-async def test_past_its_rate_an_agent_is_told_when_to_retry_and_others_go_on(serve, regleta, probe):
+async def test_past_its_rate_an_agent_is_told_when_to_retry_and_others_go_on(serve, regleta, probe, in_store):
     served = serve(CONFIG)
     async with over_http(served, "slow-key") as slow, over_http(served, "other-key") as other:
         for _ in range(5):
@@ -35,6 +35,8 @@ async def test_past_its_rate_an_agent_is_told_when_to_retry_and_others_go_on(ser
         assert (await error_of(slow.read_resource("note://first"))).code == LIMITED
         assert (await slow.list_tools()).tools
         assert not (await other.call_tool("echo")).is_error
+    # Another process learns of the calls from the store, which is written a moment after them.
+    await until(lambda: in_store("SELECT sum(calls) FROM regleta_usage WHERE agent = 'slow'") == [(3,)])
     assert "Rate limit reached" in regleta("call", "probe_echo", "--agent", "slow").stderr
 
 
