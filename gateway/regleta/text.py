@@ -1,10 +1,10 @@
-"""Text that compares equal whatever its case or accents. Public: plugins may import it."""
+"""Comparing text whatever its case or accents, or past one typo. Public: plugins may import it."""
 
 import re
 import unicodedata
 from itertools import filterfalse
 
-__all__ = ["fold", "unaccented"]
+__all__ = ["fold", "one_edit_apart", "unaccented"]
 
 # Latin, Greek and Cyrillic accents, and the optional vowels of Hebrew and Arabic. Short i is a letter.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f](?<![\u0418\u0438]\u0306)")
@@ -51,3 +51,17 @@ def _without_marks(decomposed: str, all_marks: bool) -> str:
         "".join(filterfalse(unicodedata.combining, decomposed)) if all_marks else _ACCENT.sub("", decomposed)
     )
     return unicodedata.normalize("NFC", bare)
+
+
+def one_edit_apart(typed: str, meant: str) -> bool:
+    """One letter is wrong, missing or extra, or two neighbours have changed places."""
+    if typed == meant or abs(len(typed) - len(meant)) > 1:
+        return False
+    shortest = min(len(typed), len(meant))
+    at = next((n for n in range(shortest) if typed[n] != meant[n]), shortest)
+    ours, theirs = typed[at:], meant[at:]
+    return (
+        ours[1:] in (theirs[1:], theirs)
+        or ours == theirs[1:]
+        or (ours[:2] == theirs[1::-1] and ours[2:] == theirs[2:])
+    )

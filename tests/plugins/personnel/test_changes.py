@@ -6,7 +6,7 @@ import anyio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta_personnel.domain.search import one_edit_apart
+from regleta.text import one_edit_apart
 from tests.plugins.personnel.calling import CONFIG, call, found, refusal
 
 STAFF = """id,name,job title,manager id,hire date,exit date,Union

@@ -17,6 +17,7 @@ from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.errors import suggestion
 from regleta.mounts.listing import Kind
 from regleta.settings import Settings
+from regleta.text import one_edit_apart
 
 _WORD = re.compile(r"[a-z0-9]+")
 _DIGITS = re.compile(r"\d+")
@@ -131,7 +132,7 @@ class Review:
         is_glob = WILDCARD.search(pattern)
         if not is_glob:
             names = (*self._entries, *self._owners)
-            yield from (glob.escape(name) for name in names if _one_typo_apart(pattern, name))
+            yield from (glob.escape(name) for name in names if one_edit_apart(pattern, name))
         nearby = [_WRONG_SEPARATOR.sub(r"\1_", pattern), *self._respelt(pattern)]
         yield from (near for near in nearby if _mount_named(near) in self._owners)
 
@@ -151,7 +152,7 @@ class Review:
     def _respelt(self, pattern: str) -> Iterator[str]:
         for written in _WORD.finditer(pattern):
             for word in self._words:
-                if _one_typo_apart(written[0], word) and _is_no_chance(written[0], word):
+                if one_edit_apart(written[0], word) and _is_no_chance(written[0], word):
                     yield pattern[: written.start()] + word + pattern[written.end() :]
 
     def _awaits_its_mount(self, pattern: str) -> bool:
@@ -222,17 +223,6 @@ def _example(pattern: str) -> tuple[Kind, str]:
 def _listed(names: Collection[str]) -> str:
     shown = ", ".join(map(repr, sorted(names)[:3]))
     return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
-
-
-def _one_typo_apart(one: str, other: str) -> bool:
-    """A character added, left out or replaced, or two that changed places."""
-    if abs(len(one) - len(other)) > 1 or one == other:
-        return False
-    pairs = enumerate(zip(one, other, strict=False))
-    first = next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
-    one, other = one[first:], other[first:]
-    swapped = one[1::-1] + one[2:]
-    return one[1:] in (other, other[1:]) or other in (swapped, other[:1] + one)
 
 
 def _is_no_chance(written: str, word: str) -> bool:

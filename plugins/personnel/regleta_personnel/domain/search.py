@@ -119,7 +119,7 @@ class Search:
         return (
             self.fuzzy
             and may_be_mistyped(typed)
-            and any(one_edit_apart(typed, word) for word in text.split() if word.isalpha())
+            and any(regleta.text.one_edit_apart(typed, word) for word in text.split() if word.isalpha())
         )
 
     def _rank(self, person: Employee) -> tuple[bool, bool]:
@@ -141,20 +141,6 @@ def words(text: str) -> list[str]:
 def may_be_mistyped(word: str) -> bool:
     """A number with one other digit is another number, and a short word is one edit from too many."""
     return len(word) >= _MIN_FUZZY_LENGTH and word.isalpha()
-
-
-def one_edit_apart(typed: str, meant: str) -> bool:
-    """One letter is wrong, missing or extra, or two neighbours have changed places."""
-    if typed == meant or abs(len(typed) - len(meant)) > 1:
-        return False
-    shortest = min(len(typed), len(meant))
-    at = next((n for n in range(shortest) if typed[n] != meant[n]), shortest)
-    ours, theirs = typed[at:], meant[at:]
-    return (
-        ours[1:] in (theirs[1:], theirs)
-        or ours == theirs[1:]
-        or (ours[:2] == theirs[1::-1] and ours[2:] == theirs[2:])
-    )
 
 
 def department_key(department: str) -> str:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select, union
 from sqlalchemy.dialects import postgresql, sqlite
 
+from regleta.text import one_edit_apart
 from regleta_personnel.adapters.store.schema import known_words
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.search import Search, SearchKeys, may_be_mistyped, one_edit_apart, words
+from regleta_personnel.domain.search import Search, SearchKeys, may_be_mistyped, words
 
 _NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
 # PostgreSQL refuses a term of 2 kB.
