@@ -42,6 +42,8 @@ class Grants(NamedTuple):
     rate: "Rate | None" = None
     searches: bool = False
     admin: bool = False
+    redact: frozenset[str] = frozenset()
+    max_result: int | None = None
 
 
 class Caller(NamedTuple):

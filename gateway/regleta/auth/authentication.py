@@ -241,7 +241,8 @@ class Agents:
     def _caller(self, name: str, table: AgentConfig) -> Caller:
         scopes = _EveryScope(table.scopes) if name == "admin" else frozenset(table.scopes)
         allow, deny, approve = map(frozenset, (table.allow, table.deny, table.approve))
-        grants = Grants(allow, deny, approve, table.rate, table.discovery == "search", table.admin)
+        searches, redact = table.discovery == "search", frozenset(table.redact)
+        grants = Grants(allow, deny, approve, table.rate, searches, table.admin, redact, table.max_result)
         if self.suspended.mounts or name in self.suspended.narrowed:
             grants = Grants(approve=approve, admin=table.admin)
         return Caller(Agent(name, scopes), grants, self._revision)

@@ -7,13 +7,23 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainValidator,
+    SecretStr,
+    model_validator,
+)
 
 from regleta.settings.credentials import secrets_in, with_flags
 
 _OWN_KEYS = {
     "plugin": {"settings"},
-    "command": {"args", "env", "inherit_env", "cwd", "protocol"},
+    "command": {"args", "env", "inherit_env", "cwd", "sandbox", "protocol"},
     "url": {"transport", "headers", "oauth", "protocol"},
 }
 
@@ -41,6 +51,8 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Url = Annotated[str, AfterValidator(_check_url)]
+Sensitive = Literal["secrets", "cards", "ibans", "ssns", "emails", "phones"]
+ResultSize = Annotated[ByteSize, Field(ge=1000)]
 
 
 class Table(BaseModel):
@@ -56,6 +68,20 @@ class OAuthConfig(Table):
     allow_insecure_http: bool = False
 
 
+class SandboxConfig(Table):
+    read: list[Path] = []
+    write: list[Path] = []
+    network: bool = False
+
+
+class ToolOverride(Table):
+    name: str | None = None
+    description: str | None = None
+    hidden: bool = False
+    read_only: bool | None = None
+    fixed: dict[str, JsonValue] = Field({}, repr=False)
+
+
 class MountConfig(Table):
     plugin: str | None = None
     settings: dict[str, Any] = Field(default_factory=dict, repr=False)
@@ -65,6 +91,7 @@ class MountConfig(Table):
     env: dict[str, str] = Field({}, repr=False)
     inherit_env: list[str] = []
     cwd: Path | None = None
+    sandbox: SandboxConfig | None = None
 
     url: Url | None = Field(None, repr=False)
     transport: Literal["http", "sse"] | None = None
@@ -80,6 +107,11 @@ class MountConfig(Table):
     max_concurrency: int = Field(256, ge=1)
     isolation: Literal["shared", "agent"] = "shared"
     idle_timeout: Seconds = 600
+
+    description: str | None = None
+    tools: dict[str, ToolOverride] = {}
+    redact: list[Sensitive] = []
+    max_result: ResultSize | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -152,6 +184,10 @@ class AgentConfig(Table):
     scopes: list[str] = Field([])
     admin: bool = False
     discovery: Literal["list", "search"] = "list"
+    arguments: dict[str, dict[str, list[str]]] = {}
+    read_only: bool = False
+    redact: list[Sensitive] = []
+    max_result: ResultSize | None = None
 
 
 def _check_issuer(issuer: str) -> str:
