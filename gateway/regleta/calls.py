@@ -33,10 +33,27 @@ class Agent:
 ANONYMOUS = Agent("anonymous")
 
 
+class ArgumentRule(NamedTuple):
+    """In each tool that the glob `tools` covers, this argument must match one of the patterns."""
+
+    tools: str
+    argument: str
+    patterns: tuple[str, ...]
+
+
+class Grant(NamedTuple):
+    """What one table allows. Its limits do not bind what another grant allows."""
+
+    allow: frozenset[str]
+    arguments: tuple[ArgumentRule, ...] = ()
+    read_only: bool = False
+
+
 class Grants(NamedTuple):
     """What a caller may do. Callers with equal grants share one view of the catalogue."""
 
-    allow: frozenset[str] = frozenset()
+    parts: tuple[Grant, ...] = ()
+    """A call needs one that allows both its name and its arguments."""
     deny: frozenset[str] = frozenset()
     approve: frozenset[str] = frozenset()
     rate: "Rate | None" = None

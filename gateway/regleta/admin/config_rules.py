@@ -66,7 +66,9 @@ class AgentRules(NamedTuple):
     def of(cls, name: str, table: AgentConfig) -> Self:
         return cls(
             _rules(name, allow=table.allow, scopes=table.scopes, admin=[table.admin]),
-            _rules(name, deny=table.deny, approve=table.approve, rate=[table.rate]),
+            _rules(name, deny=table.deny, approve=table.approve, rate=[table.rate])
+            | _rules(name, arguments=list(table.arguments.items()), read_only=[table.read_only])
+            | _rules(name, redact=table.redact),
         )
 
     @property

@@ -12,7 +12,7 @@ import anyio
 from sqlalchemy import Connection
 
 from regleta.auth.policy import Policy
-from regleta.calls import ANONYMOUS, Agent, Caller, Grants
+from regleta.calls import ANONYMOUS, Agent, ArgumentRule, Caller, Grant, Grants
 from regleta.errors import ConfigError, RegletaError, suggestion
 from regleta.masking import KEY_PREFIX
 from regleta.settings import Settings
@@ -132,6 +132,15 @@ class _EveryScope(frozenset[str]):
         return True
 
 
+def _grant_of(table: AgentConfig) -> Grant:
+    rules = (
+        ArgumentRule(tools, argument, tuple(patterns))
+        for tools, arguments in table.arguments.items()
+        for argument, patterns in arguments.items()
+    )
+    return Grant(frozenset(table.allow), tuple(rules), table.read_only)
+
+
 class Agents:
     """The agents of one config, and the rule for callers with no key. It never changes."""
 
@@ -210,7 +219,7 @@ class Agents:
     def policy(self, grants: Grants) -> Policy:
         """The grants' patterns, compiled once."""
         if grants not in self._policies:
-            self._policies[grants] = Policy(sorted(grants.allow), sorted(grants.deny), sorted(grants.approve))
+            self._policies[grants] = Policy.of(grants)
         return self._policies[grants]
 
     def may_inspect(self, caller: Caller) -> bool:
@@ -240,9 +249,9 @@ class Agents:
 
     def _caller(self, name: str, table: AgentConfig) -> Caller:
         scopes = _EveryScope(table.scopes) if name == "admin" else frozenset(table.scopes)
-        allow, deny, approve = map(frozenset, (table.allow, table.deny, table.approve))
+        parts, deny, approve = (_grant_of(table),), frozenset(table.deny), frozenset(table.approve)
         searches, redact = table.discovery == "search", frozenset(table.redact)
-        grants = Grants(allow, deny, approve, table.rate, searches, table.admin, redact, table.max_result)
+        grants = Grants(parts, deny, approve, table.rate, searches, table.admin, redact, table.max_result)
         if self.suspended.mounts or name in self.suspended.narrowed:
             grants = Grants(approve=approve, admin=table.admin)
         return Caller(Agent(name, scopes), grants, self._revision)

@@ -3,9 +3,10 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from urllib.parse import unquote
 
+from regleta.calls import ArgumentRule, Grant, Grants
 from regleta.errors import LIMITED, Refused
 from regleta.naming import MOUNT_NAME, split_scheme
 from regleta.settings.tables import Rate
@@ -49,6 +50,18 @@ class Rules:
         return self.cover(mount, *{spelling for uri in names for spelling in _spellings(uri)[0]})
 
 
+class Part:
+    """A grant, with its globs compiled."""
+
+    def __init__(self, grant: Grant) -> None:
+        self.grant = grant
+        self.allow = Rules(sorted(grant.allow))
+        self.arguments = [(Rules([rule.tools], any_case=True), rule) for rule in grant.arguments]
+
+    def allows_name(self, mount: str, name: str, full_name: str, *, writes: bool) -> bool:
+        return not (writes and self.grant.read_only) and self.allow.cover(mount, name, full_name)
+
+
 class Policy:
     """`allow` grants just what it spells out. `deny` and `approve` also match `others`, in any letter case.
 
@@ -56,17 +69,39 @@ class Policy:
     """
 
     def __init__(
-        self, allow: Sequence[str] = (), deny: Sequence[str] = (), approve: Sequence[str] = ()
+        self,
+        allow: Sequence[str] = (),
+        deny: Sequence[str] = (),
+        approve: Sequence[str] = (),
+        grants: Sequence[Grant] = (),
     ) -> None:
-        self._allow = Rules(allow)
+        """`allow` is short for one more grant, with no limits."""
+        self.grants = (*grants, Grant(frozenset(allow))) if allow else tuple(grants)
+        self.parts = tuple(map(Part, self.grants))
+        self._allow = Rules([pattern for part in self.parts for pattern in part.allow.patterns])
+        self._allow_writing = Rules([glob for it in self.grants if not it.read_only for glob in it.allow])
         self.deny = Rules(deny, any_case=True)
         self.approve = Rules(approve, any_case=True)
+
+    @classmethod
+    def of(cls, grants: Grants) -> "Policy":
+        return cls((), sorted(grants.deny), sorted(grants.approve), grants.parts)
 
     def restricted_by(self, deny: Sequence[str], approve: Sequence[str]) -> "Policy":
         """This policy, with other `deny` and `approve` lists."""
         if (tuple(deny), tuple(approve)) == (self.deny.patterns, self.approve.patterns):
             return self
-        return Policy(self._allow.patterns, deny, approve)
+        return Policy((), deny, approve, self.grants)
+
+    def with_rules(self, amend: Callable[[ArgumentRule], Iterable[ArgumentRule]]) -> "Policy":
+        """This policy, with what `amend` gives in place of each argument rule."""
+        grants = tuple(
+            grant._replace(arguments=tuple(new for rule in grant.arguments for new in amend(rule)))
+            for grant in self.grants
+        )
+        if grants == self.grants:
+            return self
+        return Policy((), self.deny.patterns, self.approve.patterns, grants)
 
     def allows_mount(self, mount: str) -> bool:
         return self._allow.cover_mount(mount) and not self.deny.cover_mount(mount)
@@ -74,8 +109,8 @@ class Policy:
     def may_allow(self, mount: str, beginning: str) -> bool:
         return self._allow.may_cover(mount, beginning) and not self.deny.cover_mount(mount)
 
-    def allows_name(self, mount: str, name: str, full_name: str, *others: str) -> bool:
-        allowed = self._allow.cover(mount, name, full_name)
+    def allows_name(self, mount: str, name: str, full_name: str, *others: str, writes: bool = False) -> bool:
+        allowed = (self._allow_writing if writes else self._allow).cover(mount, name, full_name)
         return allowed and not self.deny.cover(mount, name, full_name, *others)
 
     def allows_uri(self, mount: str, uri: str, *others: str) -> bool:
