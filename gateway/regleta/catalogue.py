@@ -14,6 +14,7 @@ from regleta.calls import Result
 from regleta.errors import InvalidCursor, nearest, quoted
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.settings.tables import ToolOverride
 
 Rename = Callable[[str], str]
 
@@ -43,6 +44,12 @@ class Entry:
     full_name: str
     """The name as it was before cleaning and shortening."""
     definition: Definition = field(repr=False)
+    override: ToolOverride | None = None
+
+    @property
+    def bare_name(self) -> str:
+        """What callers may call it without its mount's prefix."""
+        return (self.override and self.override.name) or self.own_name
 
     @property
     def mount(self) -> str:
@@ -50,9 +57,13 @@ class Entry:
 
     @property
     def other_names(self) -> tuple[str, ...]:
-        """What else a rule may call it: bare or prefixed, and by each of its aliases."""
+        """What else a rule may call it: bare or prefixed, as before a rename, and by each alias."""
         if not self.kind.is_uri:
-            return self.own_name, naming.full_name(self.mount, self.own_name)
+            names = self.own_name, naming.full_name(self.mount, self.own_name)
+            if (new := self.bare_name) == self.own_name:
+                return names
+            former = public_name(self.section.mount, self.own_name, self.section.max_name_length)
+            return *names, former, new, naming.full_name(self.mount, new)
         own = self.section.aliases.get(self.own_name, (self.own_name,))
         return *own, *(naming.public_uri(self.mount, uri) for uri in own)
 
@@ -79,6 +90,10 @@ class Section:
             with suppress(InvalidUriTemplate):
                 self._templates.append(UriTemplate.parse(template["uriTemplate"]))
         self.entries = {kind: [self._entry(kind, item) for item in self.listing.lists[kind]] for kind in Kind}
+        tools = self.entries[Kind.TOOL]
+        self.hidden = {it.own_name: it for it in tools if it.override and it.override.hidden}
+        """The tools that the config hides from everyone, by their own names."""
+        self.entries[Kind.TOOL] = [it for it in tools if it.own_name not in self.hidden]
         self.app_only = {it.name: it for it in self.entries[Kind.TOOL] if naming.is_app_only(it.definition)}
         self.beginnings = {kind: _common_prefix(kind, entries) for kind, entries in self.entries.items()}
 
@@ -104,12 +119,14 @@ class Section:
 
     def _entry(self, kind: Kind, definition: Definition) -> Entry:
         own = definition[kind.id_field]
-        name = self.public_uri(own) if kind.is_uri else public_name(self.mount, own, self.max_name_length)
+        override = self.listing.overrides.get(own) if kind is Kind.TOOL else None
+        bare = (override and override.name) or own
+        name = self.public_uri(own) if kind.is_uri else public_name(self.mount, bare, self.max_name_length)
         public = _with_public_app({**definition, kind.id_field: name}, self.public_link)
         if ALIASES in (public.get("_meta") or ()):
             meta = {key: value for key, value in public.pop("_meta").items() if key != ALIASES}
             public |= {"_meta": meta} if meta else {}
-        return Entry(kind, self, name, own, self._full_name(own), public)
+        return Entry(kind, self, name, own, self._full_name(bare), public, override)
 
 
 def _all_uris(resource: Definition) -> tuple[str, ...]:
@@ -156,10 +173,11 @@ class Catalogue:
             yield self._bare.get((kind, name), [])
 
     def withholder(self, name: str) -> str | None:
-        """The mount that withholds a tool of this public or bare name."""
+        """The mount that withholds or hides a tool of this public or bare name."""
         for section in self.sections.values():
-            for own in section.mount.withheld:
-                if name in (own, naming.public_name(section.mount.name, own, section.max_name_length)):
+            for own in (*section.mount.withheld, *section.hidden):
+                bare = ((override := section.listing.overrides.get(own)) and override.name) or own
+                if name in (bare, naming.public_name(section.mount.name, bare, section.max_name_length)):
                     return section.mount.name
         return None
 
@@ -194,7 +212,7 @@ class Catalogue:
             for entry in entries:
                 self.entries[kind].setdefault(entry.name, entry)
                 if section.prefixed and kind is not Kind.RESOURCE:
-                    self._bare.setdefault((kind, entry.own_name), []).append(entry)
+                    self._bare.setdefault((kind, entry.bare_name), []).append(entry)
 
 
 class Permissions(Protocol):
@@ -284,7 +302,7 @@ class View:
     def suggestion(self, kind: Kind, name: str) -> str:
         # An agent that searches is spared a list of its own of every tool.
         entries = self.for_model._permitted(kind) if self.stand_ins else self.for_model.listed(kind)
-        spellings = {entry.own_name: entry.name for entry in entries} | {e.name: e.name for e in entries}
+        spellings = {entry.bare_name: entry.name for entry in entries} | {e.name: e.name for e in entries}
         match = nearest(name, spellings)
         return f" Did you mean {spellings[match]!r}?" if match else ""
 

@@ -17,6 +17,7 @@ from regleta.calls import Result
 from regleta.errors import RegletaError, quoted
 from regleta.masking import Secrets
 from regleta.sdk import for_older_clients
+from regleta.settings.tables import ToolOverride
 
 MAX_ITEMS = 100_000
 # The one extension that needs no methods of its own, and so works through the gateway.
@@ -69,6 +70,12 @@ class Listing:
     originals: Mapping[str, Definition] = field(default_factory=dict)
     """The server's own definitions of the tools that were repaired or left out."""
     left_out: Sequence[LeftOut] = ()
+    description: str | None = None
+    """What the config says that the mount is for."""
+    overrides: Mapping[str, ToolOverride] = field(default_factory=dict)
+    """Those in force, by the tools' own names. The catalogue renames and hides by them."""
+    warnings: Sequence[str] = ()
+    """Where the config's overrides do not fit these tools."""
 
     @cached_property
     def tools(self) -> Mapping[str, Definition]:
@@ -231,9 +238,9 @@ class MaskedListings:
             else secrets.mask_outgoing_now(items)
             for kind, items in listing.lists.items()
         }
-        rest = (listing.instructions, listing.extensions)
+        rest = {key: getattr(listing, key) for key in ("instructions", "extensions", "description")}
         shown_rest = secrets.mask_outgoing_now(rest)
         clean = shown_rest is rest and all(lists[kind] is listing.lists[kind] for kind in lists)
         self._given, self._secrets_count = listing, secrets.count
-        self._shown = listing if clean else Listing(lists, *shown_rest)
+        self._shown = listing if clean else replace(listing, lists=lists, **shown_rest)
         return self._shown

@@ -115,6 +115,8 @@ class Reloader:
             raise
 
         before = registry.config
+        for name, mount in mounts.items():
+            mount.config = plan[name]
         registry.swap(settings, agents, mounts)
         for extension in self._extensions:
             extension.after_reload(before, followed=followed)
@@ -144,7 +146,7 @@ class Reloader:
 
 def _is_due(running: Mount | None, config: MountConfig) -> bool:
     """A plugin that failed to start does not try again by itself, and what it lacked may be there now."""
-    return running is None or running.config != config or running.has_ended
+    return running is None or not running.config.runs_the_same_as(config) or running.has_ended
 
 
 async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:

@@ -1,5 +1,6 @@
 """The config's tables: `[mounts.NAME]`, `[agents.NAME]` and `[oidc]`."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
-    JsonValue,
     PlainValidator,
     SecretStr,
     model_validator,
@@ -74,12 +74,35 @@ class SandboxConfig(Table):
     network: bool = False
 
 
+def _check_tool_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,128}", name):
+        raise ValueError("a tool's name has 1 to 128 ASCII letters, digits, underscores and hyphens")
+    return name
+
+
+def _check_json(values: dict[str, Any]) -> dict[str, Any]:
+    for name, value in values.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError(f"JSON cannot carry the value of {name!r}; write it in quotes") from None
+    return values
+
+
 class ToolOverride(Table):
-    name: str | None = None
+    name: Annotated[str, AfterValidator(_check_tool_name)] | None = None
     description: str | None = None
     hidden: bool = False
     read_only: bool | None = None
-    fixed: dict[str, JsonValue] = Field({}, repr=False)
+    fixed: Annotated[dict[str, Any], AfterValidator(_check_json)] = Field({}, repr=False)
+
+
+def _check_new_names(tools: dict[str, ToolOverride]) -> dict[str, ToolOverride]:
+    owners: dict[str, str] = {}
+    for own, tool in tools.items():
+        if not tool.hidden and (first := owners.setdefault(tool.name or own, own)) != own:
+            raise ValueError(f"{first!r} and {own!r} would both be named {tool.name or own!r}; rename one")
+    return tools
 
 
 class MountConfig(Table):
@@ -109,7 +132,7 @@ class MountConfig(Table):
     idle_timeout: Seconds = 600
 
     description: str | None = None
-    tools: dict[str, ToolOverride] = {}
+    tools: Annotated[dict[str, ToolOverride], AfterValidator(_check_new_names)] = {}
     redact: list[Sensitive] = []
     max_result: ResultSize | None = None
 
@@ -138,10 +161,16 @@ class MountConfig(Table):
             return "stdio" if self.command else "plugin"
         return self.transport or ("sse" if urlsplit(self.url).path.rstrip("/").endswith("/sse") else "http")
 
+    def runs_the_same_as(self, other: "MountConfig") -> bool:
+        """Whether they differ only in what the gateway applies around the server."""
+        aside = dict.fromkeys(("description", "tools", "redact", "max_result"))
+        return self.model_copy(update=aside) == other.model_copy(update=aside)
+
     def secrets(self) -> Iterator[str]:
         named: list[tuple[object, str]] = [
             *((table, "") for table in (self.settings, self.env, self.headers, self.url)),
             *with_flags(self.args),
+            *((tool.fixed, "") for tool in self.tools.values()),
         ]
         found = (secret for value, name in named for secret in secrets_in(value, name))
         # A disabled mount's variables are not expanded, and a variable's name is no secret.
