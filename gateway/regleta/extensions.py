@@ -16,7 +16,7 @@ from regleta.calls import Grants, Middleware
 from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Kind, Listing
-from regleta.settings import Settings
+from regleta.settings import MountConfig, Settings
 from regleta.tasks import Job
 
 
@@ -99,6 +99,10 @@ class Extension:
 
     def screen(self, mount: Mount, listing: Listing) -> Listing:
         """What is served of a mount's listing. Return the same object while nothing has changed."""
+        return listing
+
+    def adapt(self, mount: Mount, config: MountConfig, listing: Listing) -> Listing:
+        """What `config` makes of a screened listing. Return the same object while nothing has changed."""
         return listing
 
     def amend_policy(self, policy: Policy, catalogue: Catalogue) -> Policy:
