@@ -39,6 +39,7 @@ class Stage(IntEnum):
     TIMEOUT = auto()
     VERSION = auto()
     MIDDLEWARE = auto()
+    RECHECK = auto()
 
 
 Steps = Iterable[tuple[Stage, Middleware]]
