@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from regleta.admin.administration import Operations
 from regleta.admin.api import Admin, Asked, Item, Page, change_errors, errors
 from regleta.admin.direct_calls import Method, Trial, cancel_on_hang_up
+from regleta.admin.guard_notes import guard_notes
 from regleta.admin.reports import MountReport, PluginReport, PluginReporter, report_on
 from regleta.auth.authentication import Authenticator
+from regleta.calls import NOBODY
 from regleta.catalogue import Entry
 from regleta.mounts.listing import Kind
 from regleta.runtime.registry import Registry
@@ -26,6 +28,7 @@ class Listed(BaseModel):
     mount: str
     title: str | None = None
     description: str | None = None
+    guard: list[str] = Field([], description="What the config does to it, if anything, in words")
 
 
 class Tool(Listed):
@@ -61,8 +64,9 @@ class _Search:
 
     def page(self, *kinds: Kind) -> dict[str, Any]:
         registry = self.admin.registry
+        caller = self.admin.agent(self.agent) if self.agent else NOBODY
         if self.agent:
-            view = registry.view(self.admin.agent(self.agent))
+            view = registry.view(caller)
             entries = [entry for kind in kinds for entry in view.listed(kind)]
         else:
             entries = [entry for kind in kinds for entry in registry.catalogue.entries[kind].values()]
@@ -70,8 +74,14 @@ class _Search:
             entries = [entry for entry in entries if entry.mount == self.mount]
         if self.words:
             entries = list(filter(self._has_every_word, entries))
-        found = self.asked.of(entries, lambda entry: entry.definition | {"mount": entry.mount})
-        return found | {"total": len(entries)}
+
+        def shown(entry: Entry) -> dict[str, Any]:
+            # A server's own field of that name must not pass for the gateway's word.
+            item = {key: value for key, value in entry.definition.items() if key != "guard"}
+            notes = list(guard_notes(entry, caller.grants))
+            return item | {"mount": entry.mount} | ({"guard": notes} if notes else {})
+
+        return self.asked.of(entries, shown) | {"total": len(entries)}
 
     def _has_every_word(self, entry: Entry) -> bool:
         described = (entry.definition.get(field) or "" for field in ("name", "title", "description"))

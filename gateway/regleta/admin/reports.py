@@ -40,6 +40,10 @@ def masked_config(config: MountConfig, secrets: Secrets) -> dict[str, Any]:
     for key, value in table.items():
         if key in ("env", "headers"):
             table[key] = dict.fromkeys(value, MASK)
+        elif key == "tools":
+            for tool in value.values():
+                if "fixed" in tool:
+                    tool["fixed"] = dict.fromkeys(tool["fixed"], MASK)
         elif key == "args":
             table[key] = list(shown_arguments(value))
         elif key in ("url", "settings", "oauth", "command"):
@@ -69,6 +73,8 @@ class MountReport:
     resources: int
     prompts: int
     left_out: list[LeftOut]
+    hidden: list[str]
+    warnings: list[str]
     stderr: list[str]
     last_error: Failure | None
     config: dict[str, Any]
@@ -77,6 +83,7 @@ class MountReport:
     def summary(self) -> str:
         counts = {"tool": self.tools, "resource": self.resources, "prompt": self.prompts}
         counts["withheld tool"] = self.withheld
+        counts["hidden tool"] = len(self.hidden)
         listed = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
         left_out = [f"{len(self.left_out)} left out"] if self.left_out else []
         return self.error or ", ".join([*listed, *left_out])
@@ -109,6 +116,8 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
             LeftOut(it.kind, shown(it.name), shown(it.reason))
             for it in mount.listing.left_out[:_MAX_LEFT_OUT]
         ],
+        hidden=list(map(shown, section.hidden)) if section else [],
+        warnings=list(map(shown, section.listing.warnings)) if section else [],
         stderr=secrets.mask("\n".join(mount.stderr())).splitlines(),
         last_error=last and Failure(last.time, secrets.mask(last.message)),
         config=masked_config(mount.config, secrets),

@@ -96,6 +96,8 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
         for it in report.left_out:
             warning = f"Mount {report.name}: the {it.kind} {quoted(it.name)} is left out. {it.reason}"
             print(f"Warning: {printable(warning)}", file=sys.stderr)
+        for warning in report.warnings:
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
     for name in (mount.name for mount in gateway.required.unready):
         print(f"Warning: The mount {name!r} is required, so every call would be refused.", file=sys.stderr)
     for warning in gateway.features.warnings():

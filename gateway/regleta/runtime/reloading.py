@@ -12,7 +12,6 @@ from regleta.auth.authentication import Agents
 from regleta.catalogue import Catalogue, Section
 from regleta.errors import ConfigError, RegletaError
 from regleta.extensions import Extensions
-from regleta.hookspecs import MountStatus
 from regleta.mounts.base import Mount
 from regleta.runtime.registry import Registry
 from regleta.settings import MountConfig, Settings, load_again
@@ -107,7 +106,7 @@ class Reloader:
         mounts = {name: new.get(name) or old[name] for name in plan}
         try:
             await _start(new, old)
-            _check_names(registry.statuses(), mounts, settings)
+            self._check_names(mounts, plan, settings)
             await asyncio.to_thread(agents.remember_keys)
         except BaseException:
             for mount in new.values():
@@ -129,6 +128,22 @@ class Reloader:
             removed=[name for name in old if name not in plan],
             need_a_restart=need_a_restart,
         )
+
+    def _check_names(
+        self, mounts: dict[str, Mount], plan: dict[str, MountConfig], settings: Settings
+    ) -> None:
+        if all(config.prefix for config in plan.values()):
+            return
+        sections = []
+        for name, mount in mounts.items():
+            listing = mount.listing
+            for extension in self._extensions:
+                listing = extension.adapt(mount, plan[name], listing)
+            sections.append(Section(mount, listing, settings.max_name_length))
+        conflicts = Catalogue(sections).conflicts
+        for name, state in self._registry.statuses():
+            if state == "ready" and name in conflicts:
+                raise _would_fail(name, conflicts[name])
 
     async def _read_settings(self) -> tuple[Settings, list[str]]:
         """The file's settings, less the changes that need a restart; and the names of those."""
@@ -161,17 +176,6 @@ async def _start(new: dict[str, Mount], old: dict[str, Mount]) -> None:
     with anyio.move_on_after(NEW_MOUNT_WAIT):
         for mount in new.values():
             await mount.settled()
-
-
-def _check_names(running: list[MountStatus], mounts: dict[str, Mount], settings: Settings) -> None:
-    if all(mount.config.prefix for mount in mounts.values()):
-        return
-    catalogue = Catalogue(
-        Section(mount, mount.listing, settings.max_name_length) for mount in mounts.values()
-    )
-    for name, state in running:
-        if state == "ready" and name in catalogue.conflicts:
-            raise _would_fail(name, catalogue.conflicts[name])
 
 
 def _would_fail(name: str, why: str | None) -> ConfigError:

@@ -42,6 +42,9 @@ class Access:
         self.mounts = {name for name, mount in mounts.items() if mount.enabled}
         for name in self.mounts:
             self._add_mount(name, mounts[name])
+            # From the settings, as a mount that a reload keeps has its new table by now.
+            if name in settings.mounts:
+                self._add_guards(name, settings.mounts[name])
         if settings.oidc:
             self.grants.add(Rule(OIDC, digest(settings.oidc.model_dump(), secret)))
         self.rules = self.grants | self.limits
@@ -62,6 +65,17 @@ class Access:
         if key:
             self.grants.add(Rule("key", digest(key, self._secret), name))
         return rules.digest
+
+    def _add_guards(self, name: str, mount: MountConfig) -> None:
+        self.limits |= {Rule("redact", digest(kind), mount=name) for kind in mount.redact}
+        for own, tool in mount.tools.items():
+            limits = {"hidden": tool.hidden, "read_only": tool.read_only is False}
+            limits |= {f"fixed.{argument}": True for argument in tool.fixed}
+            self.limits |= {
+                Rule(f"tools.{own}.{key}", mount=name) for key, is_set in limits.items() if is_set
+            }
+            if tool.read_only:
+                self.grants.add(Rule(f"tools.{own}.read_only", digest(True), mount=name))
 
     def _add_mount(self, name: str, mount: MountConfig) -> None:
         self.grants.add(Rule(f"mounts.{name}"))

@@ -82,7 +82,9 @@ class Review:
         }
         if pattern.lower() in self._plugins and pattern not in self._plugins:
             more = {pattern.lower()}
-        return f"covers {_listed(more)}, as bare names and any letter case match." if more else None
+        renamed = (it for name in more for it in self._entries.get(name.lower(), ()))
+        which = "former names" if any(it.bare_name != it.own_name for it in renamed) else "bare names"
+        return f"covers {_listed(more)}, as {which} and any letter case match." if more else None
 
     def _idle(self, setting: str, patterns: list[str]) -> Iterator[str]:
         for pattern in patterns:
@@ -91,6 +93,8 @@ class Review:
                 everything = View(self._catalogue, Policy(["*"]))
                 names = [*self._plugins, *(entry.name for kind in Kind for entry in everything.listed(kind))]
                 meant = [entry.name for kind in Kind for entry in everything.find(kind, pattern)]
+                tools = everything.listed(Kind.TOOL)
+                meant += [entry.name for entry in tools if pattern in entry.other_names]
                 hint = f" Did you mean {meant[0]!r}?" if meant else suggestion(pattern, names)
                 yield f"In {setting}, {pattern!r} matches nothing.{hint}"
             elif "{" in pattern:
@@ -185,7 +189,8 @@ class Review:
     def _entries(self) -> dict[str, list[Entry]]:
         """By each name that a restriction may use, decoded and in lower case."""
         found: dict[str, list[Entry]] = {}
-        for entries in self._catalogue.entries.values():
+        hidden = (section.hidden for section in self._catalogue.sections.values())
+        for entries in (*self._catalogue.entries.values(), *hidden):
             for entry in entries.values():
                 for name in {unquote(name).lower() for name in entry.all_names}:
                     found.setdefault(name, []).append(entry)

@@ -47,6 +47,7 @@ class _Field(NamedTuple):
 
 _NAME = _Field(3, 3)
 _MOUNT = _Field(1, 2)
+_ABOUT_MOUNT = _Field(1, 10)
 _SUMMARY = _Field(1.5, 10)
 _DETAILS = _Field(0.5, 30)
 _PARAMETERS = _Field(0.5, 30)
@@ -72,12 +73,13 @@ def document_of(entry: Entry, stems: Stems) -> Document:
     parameters = " ".join(islice(_schema_texts(tool.get("inputSchema")), MAX_SCHEMA_TEXTS))
     name, mount, summary, details, inputs = (
         words(text[:LONGEST_FIELD])
-        for text in (entry.own_name, entry.mount, f"{title} {sentence}", f"{more} {rest}", parameters)
+        for text in (entry.bare_name, entry.mount, f"{title} {sentence}", f"{more} {rest}", parameters)
     )
     language = language_of(summary + details + inputs)
     fields = ((_NAME, name), (_MOUNT, mount), (_SUMMARY, summary), (_DETAILS, details), (_PARAMETERS, inputs))
+    about = words((entry.section.listing.description or "")[:LONGEST_FIELD])
     counts: dict[str, float] = defaultdict(float)
-    for field, found in fields:
+    for field, found in (*fields, (_ABOUT_MOUNT, about)):
         kept = [word for word in found if not is_grammar(word, language)]
         # Names are mostly English, whatever the language of the description.
         terms = list(map(stems.of, kept))

@@ -1,10 +1,12 @@
 """Serves `discovery = "search"`. The gateway's own tools are a mount, so they take the usual steps."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import pydantic_core
@@ -31,10 +33,19 @@ LONGEST_QUERY = 20_000
 DEFAULT_LIMIT = 5
 MOST_RESULTS = 50
 MOST_NAMED_MOUNTS = 100
+LONGEST_LABEL = 160
 
 
-def definitions(mounts: Sequence[str]) -> list[Definition]:
-    named = ", ".join(mounts[:MOST_NAMED_MOUNTS]) + (" and more" if len(mounts) > MOST_NAMED_MOUNTS else "")
+def definitions(mounts: Mapping[str, str | None]) -> list[Definition]:
+    """`mounts` has each one's description, if any."""
+    labels = [
+        f"{name} ({shorten(about, LONGEST_LABEL, placeholder='…')})" if about else name
+        for name, about in islice(mounts.items(), MOST_NAMED_MOUNTS)
+    ]
+    named = ", ".join(labels) + (" and more" if len(mounts) > MOST_NAMED_MOUNTS else "")
+    found: dict[str, Any] = {"tools": {"type": "array", "items": {"type": "object"}}}
+    if any(mounts.values()):
+        found["mounts"] = {"type": "object", "description": "What these tools' mounts are for."}
     query = {
         "type": "string",
         "description": "One thing to do, in a few words, or a tool's exact name.",
@@ -56,7 +67,7 @@ def definitions(mounts: Sequence[str]) -> list[Definition]:
             + (f"There are tools from: {named}." if mounts else "There are no tools at present.")
         ),
         "inputSchema": _closed({"query": query, "limit": limit}, ["query"]),
-        "outputSchema": _closed({"tools": {"type": "array", "items": {"type": "object"}}}, ["tools"]),
+        "outputSchema": _closed(found, ["tools"]),
         "annotations": {"readOnlyHint": True, "openWorldHint": False},
     }
     call = {
@@ -111,7 +122,11 @@ class ToolSearch(Extension):
         if not grants.searches:
             return []
         sections = view.catalogue.sections.items()
-        mounts = [name for name, section in sections if any(view.for_model.part_of(section, Kind.TOOL))]
+        mounts = {
+            name: section.listing.description
+            for name, section in sections
+            if any(view.for_model.part_of(section, Kind.TOOL))
+        }
         listing = Listing({**Listing().lists, Kind.TOOL: definitions(mounts)})
         return Section(self._mount, listing, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
 
@@ -164,8 +179,11 @@ class _OwnTools(Mount):
             self._thread, lambda: self._finder.search(view, query, limit)
         )
         tools = [it.definition if peer.modern else sdk.for_older_clients(it.definition) for it in found]
-        text = pydantic_core.to_json({"tools": tools}).decode()
-        return {"content": [{"type": "text", "text": text}], "structuredContent": {"tools": tools}}
+        answer: dict[str, Any] = {"tools": tools}
+        if mounts := {it.mount: about for it in found if (about := it.section.listing.description)}:
+            answer["mounts"] = mounts
+        text = pydantic_core.to_json(answer).decode()
+        return {"content": [{"type": "text", "text": text}], "structuredContent": answer}
 
     @cached_property
     def _finder(self) -> "Finder":

@@ -1,8 +1,10 @@
+import { read } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { remember } from "../core/routes.js";
 import { testCallPanel } from "../test-calls/panel.js";
-import { empty, pageHead } from "../widgets/blocks.js";
+import { empty, notice, pageHead } from "../widgets/blocks.js";
 import { filters, labelled, nameSelect, segments } from "../widgets/controls.js";
+import { live } from "../widgets/live.js";
 import { paged } from "../widgets/paged.js";
 import { speltOut } from "../widgets/text.js";
 
@@ -21,6 +23,12 @@ export function catalogue({ session, params, signal }) {
   let chosen = null;
 
   const list = paged({ signal, request, draw });
+
+  const overrides = live({
+    signal,
+    load: (attempt) => read("mounts", { limit: 1000 }, attempt),
+    draw: ({ items }) => items.flatMap(overrideNotes),
+  });
 
   function request() {
     const { kind, ...query } = wanted.values();
@@ -57,6 +65,7 @@ export function catalogue({ session, params, signal }) {
       h("button", { onclick, "aria-current": chosen?.id === id && "true" },
         h("code", {}, speltOut(id)),
         h("span.muted", {}, (item.description || item.title || "").slice(0, LONGEST_SUMMARY)),
+        item.guard && h("small", {}, speltOut(item.guard.join(" · "))),
       ),
     );
   }
@@ -65,7 +74,14 @@ export function catalogue({ session, params, signal }) {
     pageHead("Catalogue", "Everything that the mounts offer, as each agent sees it."),
     wanted.node,
     h("div.catalogue", {}, h("section.card", { "aria-label": "Matches" }, list.node), panel),
+    overrides.node,
   ];
+}
+
+function overrideNotes({ name, hidden, warnings }) {
+  const notes = warnings.map((warning) => notice("warn", "Check this override.", speltOut(warning)));
+  if (hidden.length) notes.push(h("p.muted", {}, `Hidden in ${name}: `, speltOut(hidden.join(", "))));
+  return notes;
 }
 
 function invitation() {

@@ -20,7 +20,7 @@ export function mountList(mounts, session) {
   ));
 }
 
-function summary({ name, kind, plugin, state, error, tools, resources, prompts, withheld, left_out: leftOut }) {
+function summary({ name, kind, plugin, state, error, tools, resources, prompts, withheld, warnings, left_out: leftOut }) {
   const counts = Object.entries({ tool: tools, resource: resources, prompt: prompts })
     .filter(([, count]) => count)
     .map(([noun, count]) => plural(count, noun));
@@ -30,12 +30,13 @@ function summary({ name, kind, plugin, state, error, tools, resources, prompts, 
     h("span.row", {},
       withheld > 0 && badge(`${withheld} withheld`, "warn"),
       leftOut.length > 0 && badge(`${leftOut.length} left out`, "warn"),
+      warnings.length > 0 && badge(plural(warnings.length, "warning"), "warn"),
       stateBadge(state),
     ),
   );
 }
 
-function details({ name, state, error, last_error: last, stderr, config, withheld, left_out: leftOut }, session) {
+function details({ name, state, error, last_error: last, stderr, config, withheld, warnings, left_out: leftOut }, session) {
   const part = (key, title, block) => h("div", { "data-key": key }, h("h3", {}, title), block);
   const problem = error ?? last?.message;
   return h("div.mount-details.stack", {},
@@ -50,6 +51,7 @@ function details({ name, state, error, last_error: last, stderr, config, withhel
     leftOut.length > 0 && part("left-out", "Left out as invalid, until the server corrects them",
       codeBlock(speltOut(leftOut.map((it) => `${it.kind} ${it.name}: ${it.reason}`).join("\n"))),
     ),
+    warnings.length > 0 && part("warnings", "Overrides to check", codeBlock(speltOut(warnings.join("\n")))),
     stderr.length > 0 && part("stderr", "Latest stderr", codeBlock(speltOut(stderr.join("\n")))),
     part("config", "Config, with secrets masked", jsonBlock(config)),
   );

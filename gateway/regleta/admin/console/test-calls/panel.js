@@ -31,7 +31,7 @@ const TEST_CALLS = {
 };
 
 export function testCallPanel({ kind, id, item, agent, session, signal }) {
-  const { mount, ...definition } = item;
+  const { mount, guard = [], ...definition } = item;
   const { readOnlyHint, destructiveHint } = item.annotations ?? {};
   return h("div.padded.stack", {},
     h("div.row", {},
@@ -39,6 +39,7 @@ export function testCallPanel({ kind, id, item, agent, session, signal }) {
       badge(mount),
       readOnlyHint ? badge("says it only reads") : destructiveHint && badge("may destroy data", "warn"),
     ),
+    guard.length ? h("ul", { "aria-label": "Guard" }, guard.map((note) => h("li", {}, speltOut(note)))) : null,
     item.description ? h("p.prose", {}, speltOut(item.description)) : null,
     disclosure("Definition", jsonBlock(definition)),
     testCallForm(TEST_CALLS[kind](item), { agent, session, signal }, kind === "tools"),

@@ -1,0 +1,115 @@
+"""Takes fixed arguments out of a tool's input schema, wherever it declares them."""
+
+from collections.abc import Collection
+from copy import deepcopy
+from itertools import count
+from typing import Any
+from urllib.parse import unquote
+
+from regleta.mounts.listing import Schema
+
+_DEFINITIONS = ("$defs", "definitions")
+_DEPENDENCIES = ("dependentRequired", "dependentSchemas", "dependencies")
+# Not `if` or `not`: without their argument, these would say something else.
+_SAME_OBJECT = ("allOf", "anyOf", "oneOf", "then", "else")
+_NAMED = ("$id", "$anchor", "$dynamicAnchor")
+
+
+def declared_arguments(schema: Schema) -> set[str]:
+    return {name for part in _parts(schema) for name in _declared_by(part)}
+
+
+def without_arguments(schema: Schema, names: Collection[str]) -> Schema:
+    """A copy. A definition that also describes a nested object stays whole for that object."""
+    shown = deepcopy(schema)
+    for keyword in _DEFINITIONS:
+        # Those that are still pointed to come back below. One with a name may be referred to by that.
+        if kept := {key: it for key, it in shown.pop(keyword, {}).items() if _has_a_name(it)}:
+            shown[keyword] = kept
+    numbers = (n for n in count(1) if f"Part{n}" not in schema.get("$defs", ()))
+
+    def define(copy: object) -> str:
+        shown.setdefault("$defs", {})[key := f"Part{next(numbers)}"] = copy
+        return f"#/$defs/{key}"
+
+    parts, copies = [shown], dict[str, str]()
+    for part in parts:
+        if isinstance(target := _target(schema, ref := part.get("$ref", "")), dict):
+            if ref not in copies:
+                parts.append({key: deepcopy(it) for key, it in target.items() if key not in _NAMED})
+                copies[ref] = define(parts[-1])
+            part["$ref"] = copies[ref]
+        parts += _branches(part)
+        _remove(part, names)
+
+    nodes: list[Any] = [shown]
+    for node in nodes:
+        if isinstance(node, list):
+            nodes += node
+        elif isinstance(node, dict):
+            nodes += node.values()
+            ref = node.get("$ref")
+            if _target(shown, ref) is None and (target := _target(schema, ref)) is not None:
+                nodes.append(copy := deepcopy(target))
+                match _path(node["$ref"]):
+                    case ["$defs" | "definitions" as keyword, key]:
+                        shown.setdefault(keyword, {})[key] = copy
+                    case _:  # Such as a pointer to the argument that has gone.
+                        node["$ref"] = copies.get(f"moved {ref}") or define(copy)
+                        copies[f"moved {ref}"] = node["$ref"]
+    return shown
+
+
+def _remove(part: Schema, names: Collection[str]) -> None:
+    for name in names:
+        for keyword in ("properties", *_DEPENDENCIES):
+            part.get(keyword, {}).pop(name, None)
+    others = (it for keyword in _DEPENDENCIES for it in part.get(keyword, {}).values())
+    for required in (part.get("required"), *others):
+        if isinstance(required, list):
+            required[:] = [name for name in required if name not in names]
+    # A fixed argument may be all that told the choices apart.
+    if "oneOf" in part and "anyOf" not in part:
+        part["anyOf"] = part.pop("oneOf")
+
+
+def _parts(schema: Schema) -> list[Schema]:
+    """The schemas that describe the arguments' own object."""
+    parts, followed = [schema], {"#"}
+    for part in parts:
+        parts += _branches(part)
+        if (ref := part.get("$ref", "")) not in followed and isinstance(target := _target(schema, ref), dict):
+            followed.add(ref)
+            parts.append(target)
+    return parts
+
+
+def _branches(part: Schema) -> list[Schema]:
+    found = [part.get(keyword) for keyword in _SAME_OBJECT]
+    found += part.get("dependentSchemas", {}).values()
+    return [it for one in found for it in (one if isinstance(one, list) else [one]) if isinstance(it, dict)]
+
+
+def _declared_by(part: Schema) -> list[str]:
+    return [*part.get("properties", ()), *part.get("required", ())]
+
+
+def _has_a_name(definition: object) -> bool:
+    return isinstance(definition, dict) and any(key in definition for key in _NAMED)
+
+
+def _path(ref: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(ref).split("/")[1:]]
+
+
+def _target(schema: Schema, ref: object) -> Any:
+    """What a JSON pointer within the schema leads to, or None."""
+    if not (isinstance(ref, str) and ref.startswith("#/")):
+        return None
+    node: Any = schema
+    try:
+        for step in _path(ref):
+            node = node[int(step) if isinstance(node, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return node
