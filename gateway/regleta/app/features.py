@@ -39,6 +39,7 @@ class Features:
         wanted: dict[Callable[[], Extension], bool] = {
             self._new_approvals: any(it.approve for it in grants),
             self._new_oidc: settings.oidc is not None,
+            self._new_overrides: any(it.description or it.tools for it in settings.mounts.values()),
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
             self._new_rates: any(it.rate for it in grants),
             self._new_rule_review: any(it.deny or it.approve for it in grants),
@@ -146,6 +147,12 @@ class Features:
         from regleta.features.oidc import Oidc
 
         return Oidc(lambda: self._kernel.settings.oidc, lambda name: self._kernel.agents.vouched_for(name))
+
+    def _new_overrides(self) -> Extension:
+        from regleta.features.guard.overrides import Overrides
+
+        kernel = self._kernel
+        return Overrides(lambda: kernel.mounts, kernel.secrets, logs=kernel.serving)
 
     def _new_pins(self) -> Extension:
         from regleta.features.pins.screening import Pins
