@@ -56,6 +56,12 @@ class Entry:
         return self.section.mount.name
 
     @property
+    def writes(self) -> bool:
+        """Whether it is a tool that is not marked read-only."""
+        marks = self.definition.get("annotations") or {}
+        return self.kind is Kind.TOOL and marks.get("readOnlyHint") is not True
+
+    @property
     def other_names(self) -> tuple[str, ...]:
         """What else a rule may call it: bare or prefixed, as before a rename, and by each alias."""
         if not self.kind.is_uri:
@@ -220,7 +226,9 @@ class Permissions(Protocol):
 
     def may_allow(self, mount: str, beginning: str) -> bool: ...
 
-    def allows_name(self, mount: str, name: str, full_name: str, *others: str) -> bool: ...
+    def allows_name(
+        self, mount: str, name: str, full_name: str, *others: str, writes: bool = False
+    ) -> bool: ...
 
     def allows_uri(self, mount: str, uri: str, *others: str) -> bool: ...
 
@@ -263,7 +271,8 @@ class View:
     def permits(self, entry: Entry) -> bool:
         if entry.kind.is_uri:
             return self.permissions.allows_uri(entry.mount, entry.name, *entry.other_names)
-        return self.permissions.allows_name(entry.mount, entry.name, entry.full_name, *entry.other_names)
+        names = (entry.name, entry.full_name, *entry.other_names)
+        return self.permissions.allows_name(entry.mount, *names, writes=entry.writes)
 
     def listed(self, kind: Kind) -> list[Entry]:
         if kind not in self._listed:

@@ -202,7 +202,7 @@ class _Match:
 
     def _as_declared(self, own: str, fixed: Mapping[str, Any]) -> dict[str, Any]:
         """`dryRun` fixes `dry_run`, which would otherwise stay open to callers."""
-        declared, values = self._declared(own), {}
+        declared, values = self._declared(own), dict[str, Any]()
         for name, value in fixed.items():
             meant = (
                 [name] if name in declared else sorted(it for it in declared if _folded(it) == _folded(name))

@@ -36,7 +36,7 @@ MOST_NAMED_MOUNTS = 100
 LONGEST_LABEL = 160
 
 
-def definitions(mounts: Mapping[str, str | None]) -> list[Definition]:
+def definitions(mounts: Mapping[str, str | None], *, read_only: bool = False) -> list[Definition]:
     """`mounts` has each one's description, if any."""
     labels = [
         f"{name} ({shorten(about, LONGEST_LABEL, placeholder='…')})" if about else name
@@ -75,6 +75,7 @@ def definitions(mounts: Mapping[str, str | None]) -> list[Definition]:
         "title": "Call a tool",
         "description": f"Run a tool that {PUBLIC_SEARCH} found, and get its result.",
         "inputSchema": _closed({"name": name, "arguments": arguments}, ["name", "arguments"]),
+        "annotations": {"readOnlyHint": read_only, "destructiveHint": not read_only},
     }
     return [search, call]
 
@@ -127,7 +128,8 @@ class ToolSearch(Extension):
             for name, section in sections
             if any(view.for_model.part_of(section, Kind.TOOL))
         }
-        listing = Listing({**Listing().lists, Kind.TOOL: definitions(mounts)})
+        read_only = all(part.read_only for part in grants.parts)
+        listing = Listing({**Listing().lists, Kind.TOOL: definitions(mounts, read_only=read_only)})
         return Section(self._mount, listing, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
 
     def steps(self, config: Config) -> Steps:
