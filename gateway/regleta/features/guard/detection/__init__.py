@@ -1,0 +1,1 @@
+"""How each kind of sensitive value is recognised. `detectors` puts them together."""

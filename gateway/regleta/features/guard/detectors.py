@@ -1,0 +1,116 @@
+"""Finds secrets and personal data in plain text."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.util import find_spec
+from itertools import accumulate
+from typing import NamedTuple, get_args
+
+from regleta.errors import ConfigError
+from regleta.features.guard.detection.passage import Passage, Span
+from regleta.settings.tables import Sensitive
+
+# A regular expression holds the GIL while it searches, so a long text is read a piece at a time.
+_PIECE = 128 * 1024
+# Each piece is read with the words that lead up to it, and with the rest of a value that starts in it.
+_BEFORE = 512
+_AFTER = 16 * 1024
+
+_LIBRARIES = {
+    "secrets": "kingfisher_sdk",
+    "cards": "stdnum",
+    "ibans": "stdnum",
+    "ssns": "stdnum",
+    "phones": "phonenumbers",
+}
+
+_Detector = Callable[[Passage], Iterable[Span]]
+
+
+class Finding(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+class Detectors:
+    """Blocks while it loads the libraries that its kinds need. Any number of threads may then share it."""
+
+    def __init__(self, kinds: Iterable[str]) -> None:
+        ordered = sorted(set(kinds), key=get_args(Sensitive).index)
+        check_installed(ordered)
+        self._detectors = {kind: _load(kind) for kind in ordered}
+
+    def find(self, text: str, name: str = "") -> list[Finding]:
+        """In order, and not overlapping. `name` is the JSON key or the column that `text` is the value of."""
+        return self.find_all([(name, text)])[0] if name else _merged(self._scan(text))
+
+    def find_all(self, values: Sequence[tuple[str, str]]) -> list[list[Finding]]:
+        """As `find` for each (name, text), and much quicker for many short ones."""
+        # The semicolon keeps one value's last words from being read as the next one's label.
+        lines = [f"{name}: {text}\n;" for name, text in values]
+        starts = [0, *accumulate(map(len, lines))]
+        found: list[list[Finding]] = [[] for _ in values]
+        for start, end, kind in self.find("".join(lines)):
+            # A private key may be a list of lines: each of them is then a finding.
+            for index in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
+                name, text = values[index]
+                offset = starts[index] + len(name) + len(": ")
+                within = Finding(max(start - offset, 0), min(end - offset, len(text)), kind)
+                if within.start < within.end:
+                    found[index].append(within)
+        if "secrets" in self._detectors:
+            from regleta.features.guard.detection.secrets import secret_fields
+
+            for index in secret_fields(values):
+                found[index] = [Finding(0, len(values[index][1]), "secrets")]
+        return found
+
+    def _scan(self, text: str) -> Iterator[Finding]:
+        for at in range(0, len(text), _PIECE):
+            offset = max(at - _BEFORE, 0)
+            passage = Passage(text[offset : at + _PIECE + _AFTER])
+            for kind, detect in self._detectors.items():
+                for start, end in detect(passage):
+                    if at <= offset + start < at + _PIECE:
+                        yield Finding(offset + start, offset + end, kind)
+
+
+def check_installed(kinds: Iterable[str] = _LIBRARIES) -> None:
+    """Raises a `ConfigError` if a library that these kinds need is missing. It loads none."""
+    for kind in kinds:
+        if kind in _LIBRARIES and not find_spec(_LIBRARIES[kind]):
+            raise ConfigError(
+                f"Redacting {kind} needs a library. Install regleta's `redact` extra: regleta[redact]."
+            )
+
+
+def _load(kind: str) -> _Detector:
+    match kind:
+        case "secrets":
+            from regleta.features.guard.detection.secrets import Secrets
+
+            return Secrets().find
+        case "phones":
+            from regleta.features.guard.detection.phones import Phones
+
+            return Phones().find
+        case "emails":
+            from regleta.features.guard.detection.emails import emails
+
+            return emails
+        case _:
+            from regleta.features.guard.detection.numbers import cards, ibans, ssns
+
+            return {"cards": cards, "ibans": ibans, "ssns": ssns}[kind]
+
+
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Findings that overlap become one, of the kind that starts first, so that no part of either is left."""
+    merged: list[Finding] = []
+    for finding in sorted(findings, key=lambda each: each.start):
+        if not merged or finding.start >= merged[-1].end:
+            merged.append(finding)
+        elif finding.end > merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=finding.end)
+    return merged
