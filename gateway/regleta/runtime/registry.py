@@ -126,6 +126,8 @@ class Registry:
         listing = mount.listing
         for extension in self._extensions:
             listing = extension.screen(mount, listing)
+        for extension in self._extensions:
+            listing = extension.adapt(mount, mount.config, listing)
         known, listing, length = (
             self._sections.get(mount),
             mount.masked(listing),
