@@ -63,11 +63,11 @@ class MountContext(Generic[SettingsT]):
     _access: Access | None = field(default=None, repr=False, compare=False)
 
     def may_call(self, name: str) -> bool:
-        """Whether the caller could use this mount's tool or prompt now, with no further approval."""
+        """Whether the caller could use this mount's tool or prompt now, with no approval or argument rule."""
         return self._access is None or self._access.may_call(self.name, name)
 
     def forbids(self, name: str) -> bool:
-        """Whether `deny`, or an approval that this call does not have, covers this tool or prompt."""
+        """Whether `deny`, `read_only`, or an approval or argument rule not yet passed, covers it."""
         return self._access is not None and self._access.forbids(self.name, name)
 
     def may_read(self, uri: str) -> bool:

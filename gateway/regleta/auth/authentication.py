@@ -132,7 +132,7 @@ class _EveryScope(frozenset[str]):
         return True
 
 
-def _grant_of(table: AgentConfig) -> Grant:
+def grant_of(table: AgentConfig) -> Grant:
     rules = (
         ArgumentRule(tools, argument, tuple(patterns))
         for tools, arguments in table.arguments.items()
@@ -249,7 +249,7 @@ class Agents:
 
     def _caller(self, name: str, table: AgentConfig) -> Caller:
         scopes = _EveryScope(table.scopes) if name == "admin" else frozenset(table.scopes)
-        parts, deny, approve = (_grant_of(table),), frozenset(table.deny), frozenset(table.approve)
+        parts, deny, approve = (grant_of(table),), frozenset(table.deny), frozenset(table.approve)
         searches, redact = table.discovery == "search", frozenset(table.redact)
         grants = Grants(parts, deny, approve, table.rate, searches, table.admin, redact, table.max_result)
         if self.suspended.mounts or name in self.suspended.narrowed:

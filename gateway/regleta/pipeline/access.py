@@ -1,20 +1,83 @@
-"""Answers a plugin that asks what its caller may use, so that one tool is no way round a rule on another."""
+"""Which rules bind an entry. Plugins ask too, so that one tool is no way round a rule on another."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from typing import Any
 
-from regleta.auth.policy import Policy, Rules
-from regleta.calls import Caller, current_caller
+from regleta.auth.policy import Part, Policy, Rules
+from regleta.calls import ArgumentRule, Caller, current_caller
 from regleta.catalogue import Catalogue, Entry
 from regleta.mounts.listing import Kind
+from regleta.naming import RESERVED_MOUNT
 
 _approved: ContextVar[tuple[str, tuple[str, ...], bool] | None] = ContextVar("regleta.approved", default=None)
+_passed: ContextVar[str | None] = ContextVar("regleta.passed", default=None)
 
 
 def covers(rules: Rules, entry: Entry) -> bool:
     return rules.cover_any(entry.mount, entry.all_names, are_uris=entry.kind.is_uri)
+
+
+def argument_rules(policy: Policy, entry: Entry, sent: Iterable[str] = ()) -> list[list[ArgumentRule]]:
+    """For each grant that allows a tool, its rules on it. Empty if one of them allows any arguments."""
+    if entry.kind is not Kind.TOOL or entry.mount == RESERVED_MOUNT:
+        return []
+    choices = []
+    for part in policy.parts:
+        if part.allows_name(entry.mount, entry.name, entry.full_name, writes=entry.writes):
+            if not (rules := rules_on(part, entry, sent)):
+                return []
+            choices.append(rules)
+    return choices
+
+
+def rules_on(part: Part, tool: Entry, sent: Iterable[str] = ()) -> list[ArgumentRule]:
+    """Those whose argument is declared, fixed or `sent`: a server may heed what it does not declare."""
+    rules = [rule for tools, rule in part.arguments if covers(tools, tool)]
+    taken = set(map(folded, (*declared_arguments(tool), *fixed_arguments(tool), *sent))) if rules else ()
+    return [rule for rule in rules if folded(rule.argument) in taken]
+
+
+def declared_arguments(tool: Entry) -> dict[str, Any]:
+    """Each argument's schema by its name, also from the branches and references of the tool's schema."""
+    root = tool.definition["inputSchema"]
+    declared: dict[str, Any] = {}
+    waiting, seen = [root], set()
+    while waiting:
+        if not isinstance(schema := waiting.pop(), dict) or id(schema) in seen:
+            continue
+        seen.add(id(schema))
+        if isinstance(properties := schema.get("properties"), dict):
+            declared = properties | declared
+        for key in ("allOf", "anyOf", "oneOf", "then", "else"):
+            waiting += branch if isinstance(branch := schema.get(key), list) else [branch]
+        if isinstance(reference := schema.get("$ref"), str):
+            target = root
+            for step in reference.split("/")[1:]:
+                target = target.get(step) if isinstance(target, dict) else None
+            waiting.append(target)
+    return declared
+
+
+def fixed_arguments(tool: Entry) -> Mapping[str, Any]:
+    return tool.override.fixed if tool.override else {}
+
+
+def folded(argument: str) -> str:
+    """The same for `repo_path`, `repoPath` and `Repo-Path`."""
+    return argument.casefold().replace("_", "").replace("-", "")
+
+
+@contextmanager
+def rules_passed(entry: Entry) -> Iterator[None]:
+    """Within it, the argument rules on this tool have been satisfied."""
+    token = _passed.set(entry.name)
+    try:
+        yield
+    finally:
+        _passed.reset(token)
 
 
 @contextmanager
@@ -37,11 +100,14 @@ class CallerAccess:
 
     def may_call(self, mount: str, name: str) -> bool:
         policy, entry = self._policy(), self._named(mount, name)
-        return bool(entry and policy.allows_name(mount, entry.name, entry.full_name) and _free(policy, entry))
+        allowed = entry and policy.allows_name(mount, entry.name, entry.full_name, writes=entry.writes)
+        return bool(allowed and entry and _free(policy, entry) and not _limited(policy, entry))
 
     def forbids(self, mount: str, name: str) -> bool:
-        entry = self._named(mount, name)
-        return entry is not None and not _free(self._policy(), entry)
+        if (section := self._catalogue().sections.get(mount)) and name in section.hidden:
+            return True
+        policy, entry = self._policy(), self._named(mount, name)
+        return entry is not None and (not _free(policy, entry) or _limited(policy, entry))
 
     def may_read(self, mount: str, uri: str) -> bool:
         if not _limits_reading(policy := self._policy()):
@@ -65,6 +131,15 @@ class CallerAccess:
 
 def _free(policy: Policy, entry: Entry) -> bool:
     return not (covers(policy.deny, entry) or covers(policy.approve, entry))
+
+
+def _limited(policy: Policy, entry: Entry) -> bool:
+    """Whether `read_only` or an argument rule binds it, in each grant that names it, or else in all."""
+    if entry.kind is not Kind.TOOL or entry.name == _passed.get():
+        return False
+    naming = [it for it in policy.parts if it.allow.cover(entry.mount, entry.name, entry.full_name)]
+    parts = naming or policy.parts
+    return bool(parts) and all((it.grant.read_only and entry.writes) or rules_on(it, entry) for it in parts)
 
 
 def _unsatisfied(policy: Policy, mount: str, names: tuple[str, ...], are_uris: bool) -> Policy:

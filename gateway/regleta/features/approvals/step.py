@@ -11,6 +11,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from regleta.admin.reports import masked_value
 from regleta.calls import Call, Next, Result
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
 from regleta.extensions import Config, Extension, Jobs, Stage, Steps
@@ -18,7 +19,7 @@ from regleta.features.approvals import records
 from regleta.features.approvals.records import Approval
 from regleta.masking import masked_data
 from regleta.naming import RESERVED_MOUNT
-from regleta.pipeline.access import approved, covers
+from regleta.pipeline.access import approved, argument_rules, covers, fixed_arguments
 from regleta.pipeline.steps import COMPLETE, delivery_of
 from regleta.runtime.registry import Registry
 from regleta.settings import Settings
@@ -77,6 +78,7 @@ class Approvals(Extension):
         """The request that this call, and no other, has used up."""
         delivery = delivery_of(call)
         entry = delivery.matches[0]
+        checked = argument_rules(self._registry.policy(delivery.caller), entry, call.arguments)
         changed, turn = self._changed, self._turns[call.agent.name]
         async with turn:
             request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
@@ -93,6 +95,8 @@ class Approvals(Extension):
             matches = self._registry.view(delivery.caller).find(entry.kind, entry.name)
             if [found.name for found in matches] != [entry.name]:
                 raise Refused(f"{call.name} is no longer available.", DENIED)
+            if argument_rules(self._registry.policy(delivery.caller), matches[0], call.arguments) != checked:
+                raise Refused(f"The rules on {call.name} changed while it waited. Repeat the call.", DENIED)
             request, ours = await self._store.write(records.take, request.id)
         if not ours:
             raise _refusal(request)
@@ -102,9 +106,10 @@ class Approvals(Extension):
         fingerprint = _fingerprint(call, delivery_of(call).params.get("requestState"))
 
         def describe() -> dict[str, Any]:
-            name, arguments = masked_data(
-                [call.name, dict(call.arguments)], self._registry.secrets.mask_credentials
-            )
+            # A fixed value may be a secret that is too short to be masked as text.
+            fixed = fixed_arguments(delivery_of(call).matches[0])
+            sent = {it: masked_value(v, it) if it in fixed else v for it, v in call.arguments.items()}
+            name, arguments = masked_data([call.name, sent], self._registry.secrets.mask_credentials)
             return {"method": call.method, "mount": call.mount, "name": name, "arguments": arguments}
 
         request = await self._store.write(records.ask, fingerprint, call.agent.name, describe, lifetime)

@@ -8,12 +8,12 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from regleta.auth.policy import RateLimited, Rules
+from regleta.auth.policy import Policy, RateLimited, Rules
 from regleta.calls import Call, Caller, Outcome, current_agent, current_caller
 from regleta.errors import CallFailed
 from regleta.masking import Secrets
 from regleta.mounts.listing import Kind
-from regleta.pipeline.access import covers
+from regleta.pipeline.access import covers, rules_on
 from regleta.pipeline.audit import Recorder, RouteAnswer
 from regleta.runtime.registry import Registry
 from regleta.settings.tables import Rate
@@ -62,7 +62,7 @@ class PluginRoutes:
             return send(message)
 
         try:
-            router = await self._router(current_caller(), name)
+            router = await self._router(current_caller(), name, scope["method"])
             await router(scope, receive, noting_status)
         except HTTPException as error:
             _note(answer, error.status_code)
@@ -75,7 +75,7 @@ class PluginRoutes:
             answer.outcome = "error"  # Even after a status that promised better.
             raise
 
-    async def _router(self, caller: Caller, name: str) -> ASGIApp:
+    async def _router(self, caller: Caller, name: str, method: str) -> ASGIApp:
         """The mount's router, after the checks that a call would meet."""
         agent, policy = caller.agent, self._registry.policy(caller)
         if not policy.allows_mount(name) or self._covers_all(policy.deny, name):
@@ -94,7 +94,22 @@ class PluginRoutes:
             raise HTTPException(
                 403, f"{agent}'s use of {name} needs approval, which a route cannot wait for. Call its tools."
             )
+        if not self._is_unlimited(policy, name, reads=method in ("GET", "HEAD")):
+            raise HTTPException(
+                403, f"{agent}'s use of {name} is limited by read_only or by argument rules. Call its tools."
+            )
         return router
+
+    def _is_unlimited(self, policy: Policy, name: str, *, reads: bool) -> bool:
+        """Whether a grant of the whole mount admits the request. No rule can see a route's arguments."""
+        section = self._registry.catalogue.sections.get(name)
+        tools = section.entries[Kind.TOOL] if section else ()
+        return any(
+            part.allow.cover_mount(name)
+            and (reads or not part.grant.read_only)
+            and not (part.arguments and any(rules_on(part, tool) for tool in tools))
+            for part in policy.parts
+        )
 
     def _covers_all(self, rules: Rules, name: str) -> bool:
         """Whether the rules name the mount, or every one of its tools, as `hr_*` does."""
