@@ -4,7 +4,7 @@ Only `app`, `cli` and `testing` see a `Gateway`. Every other part is handed just
 """
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ from regleta.settings import MountConfig, Settings
 
 if TYPE_CHECKING:
     from regleta.features.cluster.reloads import Report, SharedReloads
+    from regleta.upstream.stdio import Confine
 
 
 class Gateway(Kernel):
@@ -107,7 +108,17 @@ class Gateway(Kernel):
     def _upstream_mount(self, name: str, config: MountConfig, observer: Observer) -> Mount:
         from regleta.upstream.mount import UpstreamMount
 
-        return UpstreamMount(name, config, observer, self.surroundings.base_dir, self.features.pending_calls)
+        base_dir, pending_calls = self.surroundings.base_dir, self.features.pending_calls
+        return UpstreamMount(name, config, observer, base_dir, pending_calls, self._confinement(config))
+
+    def _confinement(self, config: MountConfig) -> "Confine":
+        if config.sandbox is None:
+            return nullcontext
+        from regleta.features.guard.sandbox.confinement import Sandbox
+        from regleta.features.guard.sandbox.exposure import private_paths
+
+        private = private_paths(self.settings).values()
+        return Sandbox(config.sandbox, self.surroundings.base_dir, private).confine
 
 
 def in_memory_server(gateway: Gateway, agent: str) -> Server[Any]:

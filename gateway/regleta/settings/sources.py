@@ -22,7 +22,7 @@ _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 # At the start, or after `--flag=` or `NAME=`.
 _HOME = re.compile(r"(\A(?:[\w.-]+=)?)(?:~|\$HOME)(?=\Z|[/\\])")
 # Their arguments name paths on another system.
-_REMOTE_SHELL = re.compile(r"(?:.*[/\\])?(?:ssh|wsl)(?:\.exe)?", re.IGNORECASE)
+REMOTE_SHELL = re.compile(r"(?:.*[/\\])?(?:ssh|wsl)(?:\.exe)?", re.IGNORECASE)
 
 CONFIG_NAME = "regleta.toml"
 
@@ -158,8 +158,11 @@ def _as_a_shell_would(mount: dict[str, Any], variables: Mapping[str, str | None]
     """Fills in a stdio server's paths and inherited variables. Wrong types are left for validation."""
     args, env, names = mount.get("args"), mount.get("env", {}), mount.get("inherit_env")
     mount = mount | {key: _with_home(mount[key]) for key in ("command", "cwd") if key in mount}
-    if isinstance(args, list) and not _REMOTE_SHELL.fullmatch(str(mount["command"])):
+    if isinstance(args, list) and not REMOTE_SHELL.fullmatch(str(mount["command"])):
         mount["args"] = list(map(_with_home, args))
+    if isinstance(sandbox := mount.get("sandbox"), dict):
+        lists = {key: list(map(_with_home, it)) for key, it in sandbox.items() if isinstance(it, list)}
+        mount["sandbox"] = sandbox | lists
     if isinstance(env, dict):
         names = map(str, names if isinstance(names, list) else ())
         inherited = {name: variables[name] for name in names if variables.get(name) is not None}

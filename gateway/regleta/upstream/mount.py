@@ -24,6 +24,7 @@ from regleta.upstream import versions
 from regleta.upstream.notifications import Subscriptions
 from regleta.upstream.pending_calls import PendingCalls, UpstreamCall
 from regleta.upstream.session import Session
+from regleta.upstream.stdio import Confine
 from regleta.upstream.supervisor import Supervisor
 from regleta.upstream.transport import Message, NotRun, Refused, TransportError
 
@@ -34,11 +35,17 @@ logger = logging.getLogger(__name__)
 
 class UpstreamMount(Mount):
     def __init__(
-        self, name: str, config: MountConfig, observer: Observer, base_dir: Path, pending_calls: PendingCalls
+        self,
+        name: str,
+        config: MountConfig,
+        observer: Observer,
+        base_dir: Path,
+        pending_calls: PendingCalls,
+        confine: Confine,
     ) -> None:
         super().__init__(name, config, observer)
         self._pending_calls = pending_calls
-        self._supervisor = Supervisor(config, base_dir, self)
+        self._supervisor = Supervisor(config, base_dir, self, confine)
         self._subscriptions: Subscriptions | None = None
         self._watched: frozenset[str] = frozenset()
         self._watchers: list[str] = []

@@ -10,7 +10,8 @@ import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,26 @@ _TAIL_LINES = 50
 _FLOOD_BYTES = 4096
 
 
+@dataclass(frozen=True)
+class Command:
+    argv: list[str] = field(repr=False)
+    env: dict[str, str] = field(repr=False)
+    cwd: Path
+
+
+Confine = Callable[[Command], AbstractAsyncContextManager[Command]]
+"""Gives the command that runs a server in its sandbox."""
+
+
+class CannotStart(TransportError):
+    """No process was started."""
+
+
+def helper_environment() -> dict[str, str]:
+    """Nothing of the gateway's but what Python may need to start, as the server can read it."""
+    return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+
+
 if sys.platform == "win32":
     from mcp.os.win32 import utilities as windows
 
@@ -72,7 +93,7 @@ else:
                     [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), str(reapers_end)],
                     stderr=subprocess.PIPE,
                     cwd=cwd,
-                    env=_reapers_environment(),
+                    env=helper_environment(),
                     start_new_session=True,
                     pass_fds=[reapers_end],
                 )
@@ -88,10 +109,6 @@ else:
                     await _stop_gracefully(process)
                 finally:
                     _kill_what_is_left(process)
-
-    def _reapers_environment() -> dict[str, Any]:
-        """Nothing of the gateway's but what Python may need to start, as the server can read it."""
-        return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
 
     def _kill_what_is_left(process: Process) -> None:
         with suppress(OSError):
@@ -193,15 +210,19 @@ class _StdioTransport(DuplexTransport):
 
 @asynccontextmanager
 async def open_stdio(
-    config: MountConfig, base_dir: Path, tail: OutputTail, on_notification: Callable[[Message], None]
+    config: MountConfig,
+    base_dir: Path,
+    tail: OutputTail,
+    on_notification: Callable[[Message], None],
+    confine: Confine = nullcontext,
 ) -> AsyncIterator[Transport]:
     cwd = base_dir / (config.cwd or Path()).expanduser()
     if not await asyncio.to_thread(cwd.is_dir):
-        raise TransportError(f"Its working folder {cwd} does not exist.")
-    argv = _command_line(config)
+        raise CannotStart(f"Its working folder {cwd} does not exist.")
+    wanted = Command(_command_line(config), get_default_environment() | config.env, cwd)
     pumps: list[asyncio.Task[None]] = []
     try:
-        async with running(argv, get_default_environment() | config.env, cwd) as process:
+        async with confine(wanted) as command, running(command.argv, command.env, command.cwd) as process:
             assert process.stdin
             assert process.stdout
             assert process.stderr

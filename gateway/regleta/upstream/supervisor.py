@@ -15,7 +15,7 @@ from regleta.upstream.direct_client import build_client
 from regleta.upstream.http_client import HttpClient
 from regleta.upstream.session import Session
 from regleta.upstream.sse import open_sse
-from regleta.upstream.stdio import OutputTail, open_stdio
+from regleta.upstream.stdio import CannotStart, Confine, OutputTail, open_stdio
 from regleta.upstream.streamable import StreamableTransport
 from regleta.upstream.transport import Message, NotRun, Refused, Transport, TransportError
 
@@ -24,6 +24,7 @@ LONGEST_DELAY = 10
 PING_AFTER = 10
 RECONNECT_WAIT = 15
 _ENDPOINT_WAIT = 5
+_SANDBOX_HINT = "It runs in a sandbox, which may lack a path in `read` or `write`, or `network = true`."
 
 
 class Owner(Protocol):
@@ -42,12 +43,13 @@ class Owner(Protocol):
 
 
 class Supervisor:
-    def __init__(self, config: MountConfig, base_dir: Path, owner: Owner) -> None:
+    def __init__(self, config: MountConfig, base_dir: Path, owner: Owner, confine: Confine) -> None:
         self.tail = OutputTail(config.args)
         self.session: Session | None = None
         self._config = config
         self._base_dir = base_dir
         self._owner = owner
+        self._confine = confine
         self._why_down = "It is still starting."
         self._wanted = asyncio.Event()
         self._attempt_over = asyncio.Event()
@@ -103,7 +105,7 @@ class Supervisor:
             except Exception as error:
                 if self.session is None and not last_try:
                     return False
-                self._go_down(reason(error), printed_before)
+                self._go_down(reason(error), printed_before, ran=not isinstance(error, CannotStart))
                 self._end_attempt()
             else:
                 self._end_attempt()
@@ -133,7 +135,9 @@ class Supervisor:
 
     def _open_transport(self, http: HttpClient | None) -> AbstractAsyncContextManager[Transport]:
         if http is None:
-            return open_stdio(self._config, self._base_dir, self.tail, self._owner.on_notification)
+            return open_stdio(
+                self._config, self._base_dir, self.tail, self._owner.on_notification, self._confine
+            )
         if self._config.kind == "sse":
             return open_sse(http, self._owner.on_notification)
         return aclosing(StreamableTransport(self._owner.on_notification, http))
@@ -168,8 +172,10 @@ class Supervisor:
                 # As long as a call may take, because many servers answer nothing while they run one.
                 await asyncio.wait_for(session.ping_by_listing(), self._owner.start_timeout)
 
-    def _go_down(self, why: str, printed_before: int) -> None:
+    def _go_down(self, why: str, printed_before: int, *, ran: bool = True) -> None:
         self.session, self._why_down = None, why
+        if ran and self._config.sandbox:
+            why = f"{why} {_SANDBOX_HINT}"
         # Admins are told what the server printed last; agents are not.
         printed = self.tail.lines() if self.tail.written > printed_before else []
         self._owner.disconnected(f"{why} Its last line: {printed[-1]}" if printed else why)
