@@ -36,13 +36,15 @@ class Features:
 
     def turn_on(self, settings: Settings, grants: Collection[Grants]) -> None:
         """Those that a reload can turn on. One that a later config has no use for stays, and does nothing."""
+        has_rules = any(part.arguments for it in grants for part in it.parts)
         wanted: dict[Callable[[], Extension], bool] = {
             self._new_approvals: any(it.approve for it in grants),
+            self._new_argument_rules: has_rules,
             self._new_oidc: settings.oidc is not None,
             self._new_overrides: any(it.description or it.tools for it in settings.mounts.values()),
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
             self._new_rates: any(it.rate for it in grants),
-            self._new_rule_review: any(it.deny or it.approve for it in grants),
+            self._new_rule_review: has_rules or any(it.deny or it.approve for it in grants),
             self._new_tool_search: any(it.searches for it in grants),
         }
         for new, is_on in wanted.items():
@@ -142,6 +144,11 @@ class Features:
         from regleta.features.approvals.step import Approvals
 
         return Approvals(self._kernel.store, self._kernel.registry)
+
+    def _new_argument_rules(self) -> Extension:
+        from regleta.features.guard.arguments import ArgumentRules
+
+        return ArgumentRules(self._kernel.registry.policy)
 
     def _new_oidc(self) -> Extension:
         from regleta.features.oidc import Oidc
