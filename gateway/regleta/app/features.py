@@ -130,8 +130,15 @@ class Features:
 
     def warnings(self) -> list[str]:
         """All that `regleta check` has to say of the config."""
-        review = self._review or self._new_rule_review()
-        return [*self._kernel.settings.warnings, *scaling_warnings(self._kernel.settings), *review.warnings()]
+        from regleta.features.guard.sandbox.exposure import exposure_warnings
+
+        settings, review = self._kernel.settings, self._review or self._new_rule_review()
+        return [
+            *settings.warnings,
+            *scaling_warnings(settings),
+            *exposure_warnings(settings),
+            *review.warnings(),
+        ]
 
     @cached_property
     def pending_calls(self) -> "PendingCalls":
