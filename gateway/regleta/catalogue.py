@@ -242,8 +242,9 @@ class View:
         self._tools: dict[str, list[Entry]] = {}
         self._listed: dict[Kind, list[Entry]] = {}
         self._known: dict[str, bool] = {}
-        self.stand_ins: list[Entry] = []
-        """The gateway's own tools, if the agent is shown them in place of the mounts'."""
+        self.own_tools: list[Entry] = []
+        """The gateway's own."""
+        self._searches = False
         self._for_model: View | None = None
 
     @property
@@ -253,19 +254,22 @@ class View:
             return self
         if self._for_model is None:
             self._for_model = _ModelView(self.catalogue, self.permissions)
-            self._for_model.stand_in(self.stand_ins)
+            self._for_model.set_own_tools(self.own_tools, searches=self._searches)
         return self._for_model
 
-    def stand_in(self, tools: list[Entry]) -> None:
-        self.stand_ins = tools
+    def set_own_tools(self, tools: list[Entry], *, searches: bool) -> None:
+        """An agent that `searches` is shown them in place of the mounts' tools, and any other beside them."""
+        self.own_tools, self._searches = tools, searches
         self._tools |= {tool.name: [tool] for tool in tools}
         self._for_model = None
 
     def shown(self, kind: Kind) -> list[Entry]:
         """What the agent gets when it asks for a list."""
-        if self.stand_ins and kind is Kind.TOOL:
+        if self._searches and kind is Kind.TOOL:
             # Search does not find an app's tools, and a host lets an app call only those that are listed.
-            return [*self.stand_ins, *filter(self.permits, self.catalogue.app_only.values())]
+            return [*self.own_tools, *filter(self.permits, self.catalogue.app_only.values())]
+        if self.own_tools and kind is Kind.TOOL:
+            return [*self.listed(kind), *self.own_tools]
         return self.listed(kind)
 
     def permits(self, entry: Entry) -> bool:
@@ -310,7 +314,7 @@ class View:
 
     def suggestion(self, kind: Kind, name: str) -> str:
         # An agent that searches is spared a list of its own of every tool.
-        entries = self.for_model._permitted(kind) if self.stand_ins else self.for_model.listed(kind)
+        entries = self.for_model._permitted(kind) if self._searches else self.for_model.listed(kind)
         spellings = {entry.bare_name: entry.name for entry in entries} | {e.name: e.name for e in entries}
         match = nearest(name, spellings)
         return f" Did you mean {spellings[match]!r}?" if match else ""

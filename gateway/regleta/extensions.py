@@ -111,7 +111,7 @@ class Extension:
         return policy
 
     def own_tools(self, view: View, grants: Grants) -> list[Entry]:
-        """Tools of the gateway's own, which are listed in place of the mounts'."""
+        """Tools of the gateway's own. They are listed beside the mounts', unless the caller searches."""
         return []
 
     # Events.

@@ -40,6 +40,8 @@ class Features:
         wanted: dict[Callable[[], Extension], bool] = {
             self._new_approvals: any(it.approve for it in grants),
             self._new_argument_rules: has_rules,
+            self._new_long_results: any(it.max_result for it in grants)
+            or any(mount.max_result for mount in settings.mounts.values()),
             self._new_oidc: settings.oidc is not None,
             self._new_overrides: any(it.description or it.tools for it in settings.mounts.values()),
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
@@ -156,6 +158,11 @@ class Features:
         from regleta.features.guard.arguments import ArgumentRules
 
         return ArgumentRules(self._kernel.registry.policy)
+
+    def _new_long_results(self) -> Extension:
+        from regleta.features.guard.long_results import LongResults
+
+        return LongResults(self._kernel.store, self._kernel.registry)
 
     def _new_oidc(self) -> Extension:
         from regleta.features.oidc import Oidc

@@ -61,7 +61,7 @@ class Notifications(Extension):
 
 
 def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
-    if kind is Kind.TOOL and (before.stand_ins or now.stand_ins):
+    if kind is Kind.TOOL and (before.own_tools or now.own_tools):
         return [e.definition for e in before.shown(kind)] != [e.definition for e in now.shown(kind)]
     if any(map(now.permits, touched)):
         return True

@@ -145,5 +145,5 @@ class Registry:
     def _new_view(self, grants: Grants) -> View:
         view = View(self.catalogue, self._policy(grants))
         if tools := [tool for extension in self._extensions for tool in extension.own_tools(view, grants)]:
-            view.stand_in(tools)
+            view.set_own_tools(tools, searches=grants.searches)
         return view
