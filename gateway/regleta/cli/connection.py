@@ -72,7 +72,8 @@ async def find_tool(client: Client, name: str, *, may_search: bool) -> Definitio
     found = as_on_the_wire(await client.call_tool(_SEARCH_TOOL, {"query": name, "limit": 2}))
     if found.get("isError"):
         raise RegletaError(found["content"][0]["text"])
-    return _named(found["structuredContent"]["tools"], name)
+    # An answer past `max_result` has no structured content.
+    return _named(found.get("structuredContent", {}).get("tools", []), name)
 
 
 def as_on_the_wire(result: BaseModel) -> Result:

@@ -1,6 +1,6 @@
-"""What happens at run time: issued keys, audit, approvals, pins and the use of rates.
+"""What happens at run time: issued keys, audit, approvals, pins, long results and the use of rates.
 
-`audit`, `keys` and `kv` are plain functions on a connection, as are a feature's queries on its own tables.
+`audit`, `keys`, `kv` and `results` are plain functions on a connection, as are a feature's own queries.
 `Store` runs them in a transaction.
 """
 

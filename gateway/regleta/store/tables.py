@@ -11,6 +11,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -18,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -178,4 +179,28 @@ usage = Table(
     # Readers continue from the last id that they saw, so none may be used twice, and rows are added with
     # `Store.write`, which commits them in the order of their ids.
     sqlite_autoincrement=True,
+)
+
+results = Table(
+    "regleta_results",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("mount", Text, nullable=False),
+    Column("name", LargeBinary, nullable=False),
+    Column("redacted", Text, nullable=False),
+    Column("max_result", BigInteger, nullable=False),
+    Column("parts", Integer, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+    Index("regleta_results_by_owner", "owner", "expires_at"),
+)
+
+result_parts = Table(
+    "regleta_result_parts",
+    metadata,
+    Column("result", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("text", LargeBinary, nullable=False),
 )

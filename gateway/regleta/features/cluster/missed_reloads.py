@@ -20,7 +20,7 @@ from regleta.extensions import Config
 from regleta.features.cluster.announcements import RELOAD, Announcements
 from regleta.features.cluster.withdrawals import OIDC, Access, Reload, Start, Withdrawal
 from regleta.runtime.registry import Registry
-from regleta.store import Store, audit, kv
+from regleta.store import Store, audit, kv, results
 from regleta.store.journal import AuditLog
 
 _TOPIC = "withdrawals"
@@ -176,6 +176,7 @@ def _write(connection: Connection, unsaved: _Unsaved) -> None:
         kv.advance(connection, _TOPIC)
     if removed := unsaved.removed_agents:
         expire_approvals_of(connection, removed)
+        results.delete_those_of(connection, removed)
     if unsaved.owns_keys:
         outdated = {rule.agent for rule in access.violations(withdrawals)}
         Owners(connection).follow(change.file, access.tables, unsaved.previous_agents, outdated)

@@ -40,6 +40,8 @@ def copy_store(source: Store, target: Store) -> None:
     while found := source.read_now(_audit_after, after):
         after = max(found)
         target.append_now(_add_audit, writer, found)
+    for result_id in source.read_now(_unexpired_results):
+        target.write_now(_add_tables, source.read_now(_one_result, result_id))
 
 
 def _identity(connection: Connection) -> str:
@@ -82,6 +84,24 @@ def _add_missing(connection: Connection, table: Table, rows: Rows) -> None:
     if rows:
         dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
         connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+
+
+def _unexpired_results(connection: Connection) -> Sequence[str]:
+    it = tables.results.c
+    return connection.scalars(select(it.id).where(it.expires_at > tables.now())).all()
+
+
+def _one_result(connection: Connection, result_id: str) -> dict[Table, Rows]:
+    """Long results go one at a time, as together they may not fit in memory."""
+    return {
+        key.table: list(map(dict, connection.execute(select(key.table).where(key == result_id)).mappings()))
+        for key in (tables.results.c.id, tables.result_parts.c.result)
+    }
+
+
+def _add_tables(connection: Connection, rows: dict[Table, Rows]) -> None:
+    for table, its_rows in rows.items():
+        _add_missing(connection, table, its_rows)
 
 
 def _audit_after(connection: Connection, after: int) -> dict[int, Entry]:
