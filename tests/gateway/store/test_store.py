@@ -10,7 +10,6 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, inspect
 
 from regleta.store import Store, migrations, tables
-from tests.support.postgres import throwaway_postgres
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -18,10 +17,10 @@ def engine(request):
     if request.param == "sqlite":
         yield create_engine("sqlite://")
         return
-    with throwaway_postgres() as server:
-        engine = create_engine("postgresql+psycopg:" + server.create().partition(":")[2])
-        yield engine
-        engine.dispose()
+    url = request.getfixturevalue("postgres").create()
+    engine = create_engine("postgresql+psycopg:" + url.partition(":")[2])
+    yield engine
+    engine.dispose()
 
 
 def differences(connection):

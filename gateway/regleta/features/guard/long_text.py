@@ -1,0 +1,188 @@
+"""The text of a long result: what counts as such, where it is split, and how it is searched."""
+
+import codecs
+import json
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from regleta.calls import Result
+from regleta.mounts.listing import Kind
+from regleta.store.results import encoded
+
+Block = dict[str, Any]
+
+_JOINER = "\N{ZERO WIDTH JOINER}"
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+_SKIN_TONES = range(0x1F3FB, 0x1F400)
+_EMOJI_TAGS = range(0xE0020, 0xE0080)
+_LONGEST_CLUSTER = 32
+_APP_PAGE = "profile=mcp-app"
+_FIELDS = {Kind.TOOL: "content", Kind.RESOURCE: "contents", Kind.PROMPT: "messages"}
+
+
+def size_of(text: str) -> int:
+    return len(text) if text.isascii() else len(encoded(text))
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+class Body:
+    """The result of a tool, a resource read or a prompt, as texts that count and media that do not."""
+
+    def __init__(self, kind: Kind, result: Result) -> None:
+        self._kind = kind
+        self._result = result
+        self._structured = result.get("structuredContent")
+        self._items: list[Block] = result.get(_FIELDS[kind]) or []
+        self._texts = [_text_of(it["content"] if kind is Kind.PROMPT else it) for it in self._items]
+
+    def fits(self, limit: int, *, with_structured: bool = True) -> bool:
+        texts = list(filter(None, self._texts))
+        # No character is shorter than a byte, so a long text need not be encoded to be judged.
+        if sum(map(len, texts)) > limit:
+            return False
+        if with_structured and self._structured is not None:
+            texts.append(as_json(self._structured))
+        return sum(map(size_of, texts)) <= limit
+
+    def repeats_itself(self) -> bool:
+        """Whether the structured content is only the text again, perhaps wrapped in an object of one key."""
+        texts = [it["text"] for it in self._items if it.get("type") == "text"]
+        if self._structured is None or not texts:
+            return False
+        meant = [self._structured]
+        if isinstance(self._structured, dict) and len(self._structured) == 1:
+            meant += self._structured.values()
+        if any(it in (texts, *texts) for it in meant):
+            return True
+        try:
+            values = list(map(json.loads, texts))
+        except (ValueError, RecursionError):
+            return False
+        # Python holds 1 and true to be equal, and JSON does not.
+        return any(a == b and _canonical(a) == _canonical(b) for a in meant for b in (values, *values))
+
+    def text(self, *, with_structured: bool) -> str:
+        pairs = zip(self._items, self._texts, strict=True)
+        texts = [self._label(item) + text for item, text in pairs if text is not None]
+        if with_structured and self._structured is not None:
+            texts.append(as_json(self._structured))
+        return "\n".join(texts)
+
+    def without_structured(self) -> Result:
+        return {name: value for name, value in self._result.items() if name != "structuredContent"}
+
+    def replaced_by(self, *texts: str) -> Result:
+        """The result with these in place of all that counts."""
+        media = [item for item, text in zip(self._items, self._texts, strict=True) if text is None]
+        return self.without_structured() | {_FIELDS[self._kind]: [*map(self._item, texts), *media]}
+
+    def _label(self, item: Block) -> str:
+        """What tells an item from the others, once they are all one text."""
+        if len(self._items) == 1:
+            return ""
+        block = item["content"] if self._kind is Kind.PROMPT else item
+        uri = (block["resource"] if block.get("type") == "resource" else block).get("uri")
+        names = [item.get("role"), None if block.get("type") == "resource_link" else uri]
+        return "".join(f"[{name}]\n" for name in names if name)
+
+    def _item(self, text: str) -> Block:
+        if self._kind is Kind.RESOURCE:
+            # Half of a JSON or an HTML document is not one.
+            return {"uri": self._items[0]["uri"], "mimeType": "text/plain", "text": text}
+        block = {"type": "text", "text": text}
+        return {"role": "user", "content": block} if self._kind is Kind.PROMPT else block
+
+
+def _text_of(block: Block) -> str | None:
+    """None for media, and for an MCP App's page, which goes to a browser and not to the model."""
+    if block.get("type") == "resource_link":
+        return as_json(block)
+    holder = block["resource"] if block.get("type") == "resource" else block
+    if _APP_PAGE in (holder.get("mimeType") or "") and "ui://" in (holder.get("uri") or ""):
+        return None
+    text = holder.get("text")
+    return text if isinstance(text, str) else None
+
+
+def _canonical(value: object) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def split(text: str, room: int) -> Iterator[str]:
+    """Parts of at most `room` bytes, which join to give the text."""
+    start = 0
+    while start < len(text):
+        # An incremental decoder holds back the bytes of a character that is not complete.
+        decoder = codecs.getincrementaldecoder("utf-8")("surrogatepass")
+        end = start + len(decoder.decode(encoded(text[start : start + room])[:room]))
+        if end < len(text):
+            line_end = text.rfind("\n", end - (end - start) // 10, end) + 1
+            end = line_end or _boundary(text, start, end)
+        yield text[start:end]
+        start = end
+
+
+def _boundary(text: str, start: int, end: int) -> int:
+    """The last place up to `end` that is not inside what a reader sees as one character."""
+    places = range(end, max(start, end - _LONGEST_CLUSTER), -1)
+    return next((place for place in places if not _continues(text, start, place)), end)
+
+
+def _continues(text: str, start: int, place: int) -> bool:
+    before, character = text[place - 1], text[place]
+    if character in _FLAG_LETTERS:
+        letters_before = place - start - len(text[start:place].rstrip(_FLAG_LETTERS))
+        return letters_before % 2 == 1
+    return (
+        _JOINER in (before, character)
+        or before + character == "\r\n"
+        or unicodedata.category(character).startswith("M")
+        or ord(character) in _SKIN_TONES
+        or ord(character) in _EMOJI_TAGS
+    )
+
+
+class Passage(NamedTuple):
+    """A match with the text around it. The match itself lies in the parts at `first` to `last`, from 0."""
+
+    first: int
+    last: int
+    text: str
+
+
+def passages(parts: Sequence[str], wanted: str, context: int) -> Iterator[Passage]:
+    """Where `wanted` occurs, in any letter case. Matches that are close together share a passage."""
+    folded_parts = [part.casefold() for part in parts]
+    text, folded, wanted = "".join(parts), "".join(folded_parts), wanted.casefold()
+    starts = [0, *accumulate(map(len, parts))]
+    folded_starts = [0, *accumulate(map(len, folded_parts))]
+
+    @cache
+    def folded_ends(index: int) -> Sequence[int]:
+        """Of each character of a part. Folding makes some longer: ß becomes ss."""
+        if len(parts[index]) == len(folded_parts[index]):
+            return range(1, len(parts[index]) + 1)
+        return list(accumulate(len(character.casefold()) for character in parts[index]))
+
+    def locate(folded_place: int) -> tuple[int, int]:
+        index = bisect_right(folded_starts, folded_place) - 1
+        return index, starts[index] + bisect_right(folded_ends(index), folded_place - folded_starts[index])
+
+    found, shown_to, shown_part = folded.find(wanted), 0, 0
+    while found >= 0:
+        (first, begin), (last, end) = locate(found), locate(found + len(wanted) - 1)
+        if end >= shown_to or last != shown_part:
+            shown_to, shown_part = _boundary_or_end(text, end + 1 + context), last
+            yield Passage(first, last, text[_boundary_or_end(text, max(begin - context, 0)) : shown_to])
+        found = folded.find(wanted, found + len(wanted))
+
+
+def _boundary_or_end(text: str, place: int) -> int:
+    return _boundary(text, max(place - 2 * _LONGEST_CLUSTER, 0), place) if place < len(text) else len(text)
