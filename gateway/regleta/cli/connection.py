@@ -1,7 +1,7 @@
 """An MCP client of the gateway: of one in this process, or of a running one at `--url`."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,8 @@ class Target:
     agent: str | None
     url: str | None
     key: str | None
+    on_start: Callable[[Gateway, str], None] | None = None
+    """Is given a gateway in this process once it has started, and the agent's name."""
 
 
 @asynccontextmanager
@@ -96,6 +98,8 @@ async def _local(target: Target, needed: tuple[Kind, str] | None) -> AsyncIterat
             for name, state in gateway.registry.statuses():
                 if state == "starting":
                     logger.warning("Mount %s is left out: it has not started in %d s.", name, START_WAIT)
+        if target.on_start:
+            target.on_start(gateway, agent)
         async with Client(server, cache=None) as client:
             yield client
 
