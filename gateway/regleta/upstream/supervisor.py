@@ -24,7 +24,7 @@ LONGEST_DELAY = 10
 PING_AFTER = 10
 RECONNECT_WAIT = 15
 _ENDPOINT_WAIT = 5
-_SANDBOX_HINT = "It runs in a sandbox, which may lack a path in `read` or `write`, or `network = true`."
+_SANDBOX_HINT = "It runs in a sandbox, so it may need more in `read` or `write`, `network = true` or a `cwd`."
 
 
 class Owner(Protocol):
