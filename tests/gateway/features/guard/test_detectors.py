@@ -43,6 +43,8 @@ FOUND = {
         f"Authorization: Bearer «{RANDOM}»",
         "Authorization: Basic «YW5uOnNlc2FtZQ==»",
         f"/items?api_key=«{RANDOM}»&page=2 clientSecret: '«{RANDOM[:12]}»'",
+        "The password for the shop is «Tr0ub4dor&3», so pass 'verbose' too",
+        f"?sort_key=a&api_key=«{RANDOM * 40}»;password=«mysecretpassword»",
         "密码：«hunter22»，谢谢",
     ],
     "cards": [
@@ -63,6 +65,7 @@ FOUND = {
         "Write to «ann.o'neil+x@mail.example.co.uk». Or '«bo@example.com»'",
         "«josé.muñoz@correo.example» <«иван@пример.рф»> «用户@例子.中国»",
         "请联系«zhang@example.com»谢谢",
+        "https://example.com?to=«ann@example.com»",
         "mailto:«ann@example.com»?cc=«bo@example.com»",
     ],
     "phones": [
@@ -72,6 +75,9 @@ FOUND = {
         "London «020 7946 0958», Paris «01.99.00.12.34», Berlin «030/23125678»",
         "São Paulo «(11) 91234-5678», Madrid «612 34 56 78», Beijing «138 0013 8000»",
         "Tel: «5550132» or «555 0133»",
+        "notes.txt:12:«415-555-0132»,1700000000, or any time at «415-555-0133»",
+        "phone2: «4155550132»; «0044 20 7946 0958»",
+        "2024-01-05 «415-555-0132», 2024-01-05 10:30:00 «415-555-0133»",
         "Call me on «4155550132».",
         "电话«１３８００１３８０００»谢谢",
         '{"homePhone": «4155550132»}',
@@ -85,6 +91,8 @@ ORDINARY = [
     "ISBN 0-306-40615-2, INV-415-555-0132, order 415-555-0132, part no. 536-22-8145",
     '{"phone": null, "n": 4155550132, "phone_id": 4155550132, "order_id": 4111111111111111}',
     "4111 1111 1111 1112, DE89370400440532013001, 000-12-3456, 2016 2017 2018 2019",
+    '{"text": "22 338 618", "mobile_users": 1234567} The call took 123456789 ns [redacted: phones]',
+    "password: [redacted: secrets]",
     "logo@2x.png, react@18.2.0, git@example.com:team/repo.git, @app.get",
     "The password is required. Reset your password: click here. A bearer token is sent.",
     "def login(password: str, token: Token = None): return check(password=password, key=user.api_key)",
@@ -134,6 +142,7 @@ def test_rows_of_ids_times_and_amounts_are_left(detectors):
     columns = {
         "id": lambda: draw.randrange(10**15, 10**19),
         "customerId": lambda: draw.randrange(4 * 10**15, 6 * 10**15),
+        "customer": lambda: draw.randrange(4 * 10**15, 6 * 10**15),
         "a": lambda: draw.randrange(10**6, 10**13),
         "b": lambda: draw.randrange(10**12, 2 * 10**12),
         "c": lambda: uuid.UUID(int=draw.getrandbits(128)),

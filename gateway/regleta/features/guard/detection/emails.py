@@ -23,7 +23,7 @@ _LONGEST_MAILBOX = 64
 _NOT_A_DOMAIN = re.compile(r"@\d(?:\.\d)?x\.\w+|.*\.(?:png|jpe?g|gif|svg|webp|js|css|json|service)")
 _REMOTE_PATH = re.compile(r":[\w.~-]*/")
 # The user and password of a URL, backwards.
-_IN_URL = re.compile(r"""[^\s/"',]*//:""")
+_IN_URL = re.compile(r"[\w.:%+~!$*@-]*//:")
 
 
 def emails(passage: Passage) -> Iterator[Span]:

@@ -1,12 +1,14 @@
 """Payment cards, IBANs and US social security numbers: each has a shape, and a check that it must pass."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from stdnum import iban, luhn, numdb
 from stdnum.us import ssn
 
-from regleta.features.guard.detection.passage import Label, Passage, Span
+from regleta.features.guard.detection.passage import IDENTIFIERS, Label, Passage, Span
 
 _CARD = re.compile(
     r"(?<!\d)(?=(\d{12,19}|\d{4}([ .-]|  | - )(?:\d{6}\2\d{4,5}|\d{4}\2\d{4}(?:\2\d{1,4})?))(\2\d{3})?(?!\d))"
@@ -28,41 +30,50 @@ _NOT_DIGITS = str.maketrans("", "", " .-")
 _SSN = re.compile(r"(?<!\d)\d{3}([ .-]?)\d\d\1\d{4}(?!\d)")
 
 # Found by its check digits, as digits are rarer than letters.
-_IBAN = re.compile(
-    r"[0-9](?<=[A-Za-z]{2}.)(?<![A-Za-z0-9]...)(?=(\d(?:[ -]?[A-Za-z0-9]){11,30}))",
-)
+_IBAN = re.compile(r"[0-9](?<=[A-Za-z]{2}.)(?<![A-Za-z0-9]...)\d")
 
 
 def cards(passage: Passage) -> Iterator[Span]:
-    for at, run in passage.numbers:
-        if len(run) < 12:
+    id_fields = cache(partial(_id_fields, passage))
+    for at, run, label in passage.numbers:
+        if len(run) < 12 or (run.isdigit() and not _ISSUED.fullmatch(run) and label is not Label.CARD):
             continue
         taken = 0
         for match in _CARD.finditer(run):
             start = match.start()
             # Three more digits may end a long number, or be the security code.
             for end in (match.end(3), match.end(1)):
-                if taken <= start < end and _is_card(passage, at + start, run[start:end]):
+                if taken <= start < end and _is_card(passage, at + start, run[start:end], id_fields):
                     yield at + start, at + end
                     taken = end
 
 
-def _is_card(passage: Passage, start: int, written: str) -> bool:
+def _is_card(passage: Passage, start: int, written: str, id_fields: Callable[[], set[str]]) -> bool:
     digits = written.translate(_NOT_DIGITS)
     label = passage.label(start)
     if label is Label.CARD:
-        return digits[0] != "0" and luhn.is_valid(digits)
+        return luhn.is_valid(digits) and len(set(digits)) > 1
     if digits == written:
-        # One id in ten passes the Luhn check.
-        likely = label not in (Label.ID, Label.THING) and bool(_ISSUED.fullmatch(digits))
+        likely = label not in IDENTIFIERS and bool(_ISSUED.fullmatch(digits))
     else:
         likely = bool(_ISSUED.fullmatch(digits[:16])) or (len(digits) == 16 and digits[0] in "56")
-    return likely and passage.stands_alone(start, start + len(written)) and luhn.is_valid(digits)
+    if not (likely and passage.stands_alone(start, start + len(written)) and luhn.is_valid(digits)):
+        return False
+    return digits != written or passage.lead(start) not in id_fields()
+
+
+def _id_fields(passage: Passage) -> set[str]:
+    """What leads up to columns of ids: every card passes the Luhn check, but only one id in ten."""
+    checks = defaultdict(list)
+    for at, run, _ in passage.numbers:
+        if 14 <= len(run) <= 19 and run.isdigit():
+            checks[passage.lead(at)].append(luhn.is_valid(run))
+    return {lead for lead, passed in checks.items() if len(passed) >= 8 and sum(passed) < len(passed) / 3}
 
 
 def ssns(passage: Passage) -> Iterator[Span]:
-    for at, run in passage.numbers:
-        if len(run) < 9:
+    for at, run, _ in passage.numbers:
+        if len(run) < 9 or (len(run) > 9 and run.isdigit()):
             continue
         for match in _SSN.finditer(run):
             start, end = at + match.start(), at + match.end()
@@ -80,11 +91,16 @@ def ibans(passage: Passage) -> Iterator[Span]:
     text = passage.text
     for match in _IBAN.finditer(text):
         start = match.start() - 2
-        country = numdb.get("iban").info(text[start : start + 2].upper())[0][1]
-        if "bban" not in country:
-            continue
-        # The registry gives the account's parts, as in "4!a6!n8!n". Their length tells where it ends.
-        length = 4 + sum(map(int, re.findall(r"\d+", country["bban"])))
-        whole = re.compile(rf"(?:[ -]?[A-Za-z0-9]){{{length}}}(?![A-Za-z0-9])").match(text, start)
-        if whole and iban.is_valid(whole[0], check_country=False):
+        shape = _iban_shape(text[start : start + 2].upper())
+        if shape and (whole := shape.match(text, start)) and iban.is_valid(whole[0], check_country=False):
             yield whole.span()
+
+
+@cache
+def _iban_shape(country: str) -> re.Pattern[str] | None:
+    # The registry gives the account's parts, as in "4!a6!n8!n". Their length tells where an IBAN ends.
+    parts = numdb.get("iban").info(country)[0][1].get("bban")
+    if not parts:
+        return None
+    length = 4 + sum(map(int, re.findall(r"\d+", parts)))
+    return re.compile(rf"(?:[ -]?[A-Za-z0-9]){{{length}}}(?![A-Za-z0-9])")

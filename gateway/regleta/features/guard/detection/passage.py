@@ -19,7 +19,11 @@ _TYPESET = re.compile(f"[{''.join(_PLAIN)}]")
 # A pattern that opens with a set of characters is searched for much faster, so the look back comes second.
 _GROUP_END = r"(?:(?![A-Za-z_]|:\d\d\b)|(?=[xX]\d|ext))"
 _NUMBER = re.compile(
-    rf"[0-9](?=[0-9 ./()-]{{6}})(?<!\w.)(?<!\d:.)\d*+{_GROUP_END}"
+    r"[0-9](?=[0-9 ./()-]{6})(?<!\w.)(?!(?<=\d:.)\d\b)"
+    # Amounts, dates and UUIDs fill whole tables, so they are passed over here, where it costs least.
+    r"(?!\d*+\.\d\d?(?![\d ./()-])|(?<=[12])\d{3}-[01]\d-[0-3]\d(?:[^\d ./(-]| \d\d:))"
+    r"(?<!\d{4}-.)(?<!-[0-9a-f]{4}-.)"
+    rf"\d*+{_GROUP_END}"
     rf"(?:(?:[ ./-]| [/-] ?|- |  |[ -]?\(|\)[ .-]?\(?)\d++{_GROUP_END})*+",
     re.ASCII,
 )
@@ -28,7 +32,7 @@ _DATE = re.compile(rf"(?:{_YEAR}([./-]){_DAY}\1{_DAY}|{_DAY}([./-]){_DAY}\2{_YEA
 _SHORTEST = 7
 
 # Matched backwards from a number: opening marks, then the words of its own clause or field.
-_LEAD = re.compile(r"""[\s"'`*(\[+#\\]*+[:=>|]?([^\d\n,;:=!?{}<|，。]*)""")
+_LEAD = re.compile(r"""[\s"'`*(\[+#\\]*+(?:[:=>|]["']?\d?)?([^\d\n,;:=!?{}<|，。]*)""")
 _LEAD_LENGTH = 64
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
 
@@ -46,6 +50,9 @@ class Label(Enum):
     THING = auto()
 
 
+IDENTIFIERS = (Label.ID, Label.THING)
+
+
 def _words(spaced: str, unspaced: str = "(?!)") -> str:
     return rf"(?<![a-z])(?:{'|'.join(spaced.split())})(?![a-z])|{unspaced}"
 
@@ -61,19 +68,21 @@ _LABELS = {
         r"(?:tele|cell|home|work|mobile)?phones?(?:number|no)? tel tlf tfno ph mob mobile cell (?:tele)?fax"
         r" tel[eé]fono?s? telefon(?:e|nummer|u)? telefoon(?:nummer)? t[eé]l[eé]phone tél m[oó]vil celular"
         r" cellulare telemóvel portable handy mobil rufnummer puhelin whatsapp msisdn hotline helpline"
-        r" landline",
+        r" landline caller\sid",
         "电话|電話|手机|手機|传真|携帯|전화|휴대폰|телефон|тел |هاتف",
     ),
     Label.CALL: _words(
-        r"call(?:s|ed|ing|back)? dial(?:l?ed)? ring reach(?:ed|able)? contact(?:ed)? text(?:ed)? sms"
-        r" messages?"
-        r" answering voicemail office desk (?:my|his|her|your|our|their)\s(?:\w+\s)?number"
+        r"call(?:s|ed|ing|back)? dial(?:l?ed)? ring reach(?:ed|able)? contact(?:ed)? sms"
+        r" (?:text|message)s?(?=\s(?:me|us|to|on|at)\b) voicemail"
+        r" office desk (?:my|his|her|your|our|their)\s(?:\w+\s)?number"
         r" ll[aá]m[ae]\w* appel\w* anruf\w* rufen? erreich\w* chiam\w* lig(?:ue|ar) bel",
         "联系|致电|拨打|連絡|연락|звон",
     ),
     Label.ID: _words(
         r"ids? uid guid pk key ref reference seq sequence hash checksum nonce seed snowflake trace span"
-        r" time timestamp ts epoch date created updated modified millis(?:econds)? micros nanos ms ns"
+        r" time timestamp ts epoch date"
+        r" (?:created|updated|modified)(?:\sat)?"
+        r" millis(?:econds)? micros nanos ms ns"
         r" offset count size bytes amount total balance price costs? salary revenue population account code"
         r" zip postcode postal passport licen[cs]e"
     ),
@@ -84,8 +93,10 @@ _LABELS = {
     ),
 }
 _LABEL = re.compile("|".join(f"(?P<{label.name}>{words})" for label, words in _LABELS.items()))
-# An id or a thing names the number only if no more than this stands between them.
-_JOINING = re.compile(r"(?: (?:number|num|no|nr|is|was|of|at))* ?")
+# A word names a number if no more than this stands between them.
+_JOINING = re.compile(r"(?: (?:number|num|no|nr|is|was|of|home|work))* ?")
+# As in "call the shop on".
+_LEADING_TO = re.compile(r"(?:\b(?:at|on|to|is|me|us|him|her|them|al|au|unter|op|para)|[^ -~]) ?$")
 
 
 class Passage:
@@ -94,25 +105,32 @@ class Passage:
         self._labels: dict[str, Label] = {}
 
     @cached_property
-    def numbers(self) -> list[tuple[int, str]]:
-        """Where each long run of digits and separators starts, and the run, less a date at its head."""
+    def numbers(self) -> list[tuple[int, str, Label]]:
+        """Each long run of digits and separators that may be more than an id, with its start and label."""
         found = []
         for match in _NUMBER.finditer(self.text):
             start, run = match.start(), match[0]
-            if date := _DATE.match(run):
+            is_bare = run.isdigit()
+            if not is_bare and (date := _DATE.match(run)):
                 start, run = start + date.end(), run[date.end() :]
             if len(run) >= _SHORTEST:
-                found.append((start, run))
+                label = self.label(start)
+                if not (is_bare and label in IDENTIFIERS) or self.text[start - 1] == "+":
+                    found.append((start, run, label))
         return found
 
     def backwards(self, end: int, length: int) -> str:
         """What comes before `end`, last character first, as a pattern can only be matched forwards."""
         return self.text[end - length if end > length else 0 : end][::-1]
 
+    def lead(self, start: int) -> str:
+        """The words that lead up to `start`, backwards."""
+        match = _LEAD.match(self.backwards(start, _LEAD_LENGTH))
+        return match[1] if match else ""
+
     def label(self, start: int) -> Label:
         """What the nearest telling word before `start` says the value there is."""
-        match = _LEAD.match(self.backwards(start, _LEAD_LENGTH))
-        lead = match[1] if match else ""
+        lead = self.lead(start)
         if lead not in self._labels:
             self._labels[lead] = _label(lead[::-1])
         return self._labels[lead]
@@ -135,6 +153,10 @@ def _label(lead: str) -> Label:
     words = words_of(lead)
     for match in reversed(list(_LABEL.finditer(words))):
         label = Label[str(match.lastgroup)]
-        if label not in (Label.ID, Label.THING) or _JOINING.fullmatch(words, match.end()):
+        if label in (Label.CARD, Label.SSN) or _JOINING.fullmatch(words, match.end()):
             return label
+        if label in (Label.PHONE, Label.CALL) and _LEADING_TO.search(words):
+            return label
+        if label is Label.PHONE:
+            return Label.CALL
     return Label.NONE

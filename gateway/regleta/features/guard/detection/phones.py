@@ -7,12 +7,15 @@ from collections.abc import Iterator
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, PhoneNumberType
 
-from regleta.features.guard.detection.passage import Label, Passage, Span
+from regleta.features.guard.detection.passage import IDENTIFIERS, Label, Passage, Span
 
 _FEWEST_DIGITS, _MOST_DIGITS = 7, 15
 _LONGEST = 32
 # Large countries whose numbers are often written with no leading zero to tell them by.
 _REGIONS = ("US", "CN", "ES", "IT", "BR", "MX", "RU", "PL", "PT", "CO", "GR", "CL")
+
+_TELLING = (Label.PHONE, Label.CALL)
+_DECISIVE = (Label.PHONE, Label.THING)
 
 _GROUP = re.compile(r"\d+")
 _WORD = re.compile(r"\S{7,}")
@@ -42,6 +45,10 @@ _NATIONAL = re.compile(
     """,
     re.VERBOSE,
 )
+# A country's code with no plus.
+_WITH_COUNTRY = re.compile(
+    r"00[1-9]\d{0,2}[ .-][\d ()]+|00[1-9]\d{0,2}[.-][\d.-]+|[1-9]\d([ .])\d{2,4}\1(?:\d{6,8}|\d{3,4}\1\d{4})"
+)
 _THOUSANDS = re.compile(r"\d{1,3}(?:[ .]\d{3})+(?:\.\d\d)?")
 
 
@@ -55,21 +62,23 @@ class Phones:
                     self._regions_by_grouping[_grouping(written)].add(region)
 
     def find(self, passage: Passage) -> Iterator[Span]:
-        text, last = passage.text, 0
-        for at, run in passage.numbers:
-            label = passage.label(at)
+        text, last, listed = passage.text, 0, False
+        for at, run, label in passage.numbers:
             start, end = at, at + len(run)
-            if opening := _OPENING.match(passage.backwards(at, 4)):
+            if text[at - 1] in "(+ " and (opening := _OPENING.match(passage.backwards(at, 4))):
                 start -= opening.end()
                 if text[start] == "(" and ")" not in run:
                     start += 1
-            if label is Label.NONE and (
-                _LABEL_AFTER.match(text, end) or (last and _AND.fullmatch(text, last, start))
+            if label not in _DECISIVE and (
+                _LABEL_AFTER.match(text, end) or (listed and _AND.fullmatch(text, last, start))
             ):
                 label = Label.CALL
-            if label is not Label.PHONE and label is not Label.CALL and start == at and run.isdigit():
+            is_unmarked = run.isdigit() or (len(run) < 11 and run[0] != "0")
+            if is_unmarked and start == at and label not in _TELLING:
                 continue
             for first, last in self._within(passage, start, end, label):
+                # A label goes for a whole list, but in a row the next number is another column's.
+                listed = label in _TELLING
                 extension = _EXTENSION.match(text, last)
                 yield first, extension.end() if extension else last
 
@@ -106,18 +115,20 @@ class Phones:
         if _OTHER_NUMBER.fullmatch(written.lstrip("+")) or not passage.stands_alone(start, end):
             return False
         if label is Label.CALL:
-            return written != digits or 9 <= len(digits) <= 11
-        if label is not Label.NONE or written == digits or len(digits) < 8:
+            is_plain = written == digits or _THOUSANDS.fullmatch(written)
+            return not is_plain or 9 <= len(digits) <= 12
+        if (label in IDENTIFIERS and "(" not in written) or written == digits or len(digits) < 8:
             return False
-        if written.startswith("00") and _is_valid("+" + written[2:], None):
-            return True
         if _NORTH_AMERICAN.fullmatch(written):
             return True
         if _NATIONAL.fullmatch(written):
             return "(" in written or (9 <= len(digits) <= 12 and written.count(".") != 1)
-        return not _THOUSANDS.fullmatch(written) and any(
-            _is_valid(digits, region) for region in self._regions_by_grouping.get(_grouping(written), ())
-        )
+        if _THOUSANDS.fullmatch(written):
+            return False
+        if _WITH_COUNTRY.fullmatch(written) and len(digits) > 10:
+            return _is_possible("+" + written.removeprefix("00"))
+        regions = self._regions_by_grouping.get(_grouping(written), ())
+        return any(_is_valid(digits, region) for region in regions)
 
 
 def _is_international(written: str, digits: str) -> bool:
@@ -127,7 +138,14 @@ def _is_international(written: str, digits: str) -> bool:
         # Domain records write +1.4155550132, and a latitude is +40.712776.
         return len(digits) > 10 and _is_valid(written, None)
     # A long number counts even if it is not in service: numbering plans change, and people mistype.
-    return len(digits) > 10 or _is_valid(written, None) or len(_grouping(written)) > 3
+    if len(digits) > 10:
+        return True
+    is_amount = written[1:] == digits or _THOUSANDS.fullmatch(written[1:])
+    return _is_valid(written, None) if is_amount else len(digits) > 7
+
+
+def _is_possible(written: str) -> bool:
+    return phonenumbers.is_possible_number_string(written, "ZZ")
 
 
 def _is_valid(written: str, region: str | None) -> bool:

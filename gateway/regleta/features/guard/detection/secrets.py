@@ -1,7 +1,7 @@
 """Secrets: providers' keys by Kingfisher's rules, and the rest by their name or their place."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from kingfisher_sdk import Rules, Scanner
@@ -11,6 +11,8 @@ from regleta.features.guard.detection.passage import Passage, Span, words_of
 # Most of Kingfisher's rules want a space or a quote after a key, where prose has a comma or a bracket.
 # "?" is what a character outside ASCII has become, and a NUL could make it take the text for UTF-16.
 _TO_SPACES = bytes.maketrans(b",()[]{}<&?!|*\0", b" " * 14)
+# A full stop hides a key too, and its rule for private keys takes quadratic time over many BEGIN lines.
+_BLANKED = {b". ": b"  ", b".\n": b" \n", b"-----BEGIN": b"-----     "}
 # Its hidden rules find the other half of a credential, which is mostly a public id or a host.
 _HIDDEN_SECRET = re.compile(r"secret|passphrase|security-token")
 # These rules take placeholders, or run on to the end of the next key.
@@ -39,13 +41,19 @@ _ASSIGNMENTS = {
         word
         + r"""(?P<rest>[a-z]{0,6}+(?:[_-]?(?:hash|base|\d))?)
         (?: (?:\\?["'`]|\*\*)?\]?[ \t]{0,40}(?P<sign>:=|=>|=(?!=)|:(?!:)|>)(?:\*\*)?[ \t]{0,40}
-          | (?P<prose>\ (?:is|was|es|ist|est):?\ |是|为|\ (?=["'])) | (?P<space>\ ) )
-        (?=(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|.)){1,512}+)(?P=quote)
-          | (?P<bare>[^\s"'`<\u3000-\u9fff，]{1,512}+))""",
+          | (?P<prose>(?:\ for(?:\ [\w.@-]{1,40}){1,3}?)?
+              (?:\ (?:is|was|es|ist|est|to):?|:)\ |是|为|\ (?=["']))
+          | (?P<space>\ ) )""",
         re.VERBOSE,
     )
     for word in _PASSWORD_WORDS + _KEY_WORDS
 }
+# With no quotes, a value ends at a space or at the next field of a query or a connection string.
+_VALUE = re.compile(
+    r"""(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))++)(?P=quote)
+    | (?P<bare>(?:[^\s"'`<&;,\\\u3000-\u9fff，]++|[&;,](?!\ ?\w[\w ]{0,30}[=:])|\\(?![nr]))++)""",
+    re.VERBOSE,
+)
 _NAME = re.compile(r"[\w.-]*(?: \w+)?")
 _PASSWORD_NAME = re.compile(
     r"(?:pass(?:word|wd|phrase|wort|code)|\bpass|\bpasse|pwd|contraseña|senha|kennwort|密码|パスワード|пароль)"
@@ -61,17 +69,18 @@ _CURSOR_NAME = re.compile(r"(?:page|next|continuation|pagination|cursor|sync|res
 
 _PLACEHOLDER = re.compile(
     r"""\$\{.* | \$\(.* | \$[A-Z_]+ | \$[a-z_]+ | \{.*\} | \{\{.* | <.*>
-    | %\(?\w+\)?[s%]? | \[redacted.* | [*x•.…_\ -]+
+    | %\(?\w+\)?[s%]? | \[redacted.* | \[\w+\]+ | [*x•.…_\ -]+
     | (?i:null|none|nil|true|false|undefined|str|string|text|varchar|required|optional|hidden
         |redacted|missing|invalid|incorrect|expired|unknown|boolean|integer|password
-        |(?:your|my)[_\ -].*(?:password|key|token|secret|here)
+        |your[_\ -].*(?:password|key|token|secret|here)
         |.*\ password\b.*|password\ .*)""",
     re.VERBOSE,
 )
 # A call, an index, an attribute, a path or a link.
-_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)+|[(\[{].*|(?:~|\.*|https?:/)/.*")
+_CODE = re.compile(
+    r"[A-Za-z_.]+[(\[].*|[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)+|[(\[{].*|(?:~|\.*|https?:/)/[a-z.]+\b.*"
+)
 _VARIABLE = re.compile(r"[A-Za-z_-]+")
-_NEXT_FIELD = re.compile(r"[&;,][\w ]+=|\\[nr]")
 
 
 @cache
@@ -100,12 +109,14 @@ class Secrets:
                     yield match.start(1), match.start(1) + len(token)
         for word, pattern in _ASSIGNMENTS.items():
             if word in lower:
-                yield from filter(None, (_assigned(passage, match) for match in pattern.finditer(lower)))
+                yield from _assigned(passage, pattern.finditer(lower))
 
     def _providers_keys(self, text: str) -> Iterator[Span]:
         # One byte for each character, so that its offsets are the text's.
         data = (text.encode("ascii", "replace") + b"\n").translate(_TO_SPACES)
-        for finding in self._scanner.scan(data.replace(b". ", b"  ").replace(b".\n", b" \n")):
+        for old, new in _BLANKED.items():
+            data = data.replace(old, new)
+        for finding in self._scanner.scan(data):
             if finding.rule_id.endswith(_FOUND_HERE) and not finding.is_base64_encoded:
                 continue
             if finding.visible or _HIDDEN_SECRET.search(finding.rule_id.rpartition("/")[2]):
@@ -122,39 +133,49 @@ def secret_fields(values: Sequence[tuple[str, str]]) -> Iterator[int]:
             yield index
 
 
-def _assigned(passage: Passage, match: re.Match[str]) -> Span | None:
-    """The value, if the name and the value both fit a secret."""
-    before = _NAME.match(passage.backwards(match.end("rest"), 48))
-    name = before[0][::-1] if before else ""
-    words = words_of(name)
-    is_password = bool(_PASSWORD_NAME.search(words))
-    if not (is_password or _names_a_key(words)) or (match["space"] and "--" not in name):
-        return None
-    start, end = match.span("quoted" if match["quoted"] else "bare")
-    value = passage.text[start:end]
-    if match["bare"]:
-        value = _NEXT_FIELD.split(value, 1)[0].rstrip(",;.:)]}\\")
-        if _CODE.fullmatch(value) or (is_password and not _is_literal(passage, match, name, value)):
-            return None
-    elif match["prose"] and match["quote"] == "`" and _VARIABLE.fullmatch(value):
-        return None
-    return (start, start + len(value)) if (_is_password if is_password else _is_key)(value) else None
+def _assigned(passage: Passage, assignments: Iterable[re.Match[str]]) -> Iterator[Span]:
+    """The values whose name and look both fit a secret."""
+    read = 0
+    for assignment in assignments:
+        if assignment.start() < read:
+            continue
+        before = _NAME.match(passage.backwards(assignment.end("rest"), 48))
+        name = before[0][::-1] if before else ""
+        words = words_of(name)
+        # In prose, "pass" is a verb.
+        is_password = bool(_PASSWORD_NAME.search(words)) and not (
+            assignment["prose"] and words[-4:] == "pass"
+        )
+        if not (is_password or _names_a_key(words)) or (assignment["space"] and "--" not in name):
+            continue
+        if not (match := _VALUE.match(passage.text, assignment.end())):
+            continue
+        start, read = match.span("quoted" if match["quoted"] else "bare")
+        value = match["quoted"] or match["bare"].rstrip(",;.:)]}\\")
+        end = start + len(value)
+        if match["bare"]:
+            if _CODE.fullmatch(value) or (is_password and not _is_literal(assignment, value, end)):
+                continue
+        elif assignment["prose"] and match["quote"] == "`" and _VARIABLE.fullmatch(value):
+            continue
+        if _is_password(value) if is_password else _is_key(value):
+            yield start, end
 
 
-def _is_literal(passage: Passage, match: re.Match[str], name: str, value: str) -> bool:
+def _is_literal(assignment: re.Match[str], value: str, end: int) -> bool:
     """Whether a password with no quotes round it is more than a word of prose or the name of a variable."""
-    if not _VARIABLE.fullmatch(value.rstrip("?!")) and value.isascii():
-        return any(map(str.isalnum, value)) and (match["sign"] is not None or len(value) > 5)
-    if match["prose"] or (match["sign"] == ">" and not passage.text.startswith("</", match.end("bare"))):
-        return False
-    if re.search("pass|pwd|secret|hash", value, re.IGNORECASE) and not name.isupper():
-        return False
-    # As in an env file, a connection string, a command line or YAML.
-    after = passage.text[match.start("bare") + len(value) :][:1]
-    spaced = passage.text[match.start("bare") - 1] == " "
-    if match["sign"] == ":":
-        return after in "\r\n" and len(value) > 5
-    return bool(match["space"]) or (not spaced and after not in (",", ")"))
+    if value.isascii() and not _VARIABLE.fullmatch(value.strip("?!*")):
+        return any(map(str.isalnum, value)) and (not assignment["prose"] or len(value) > 5)
+    if assignment["prose"]:
+        return any(map(str.isdigit, value))
+    after = assignment.string[end : end + 2]
+    if assignment["sign"] == ">":
+        return after == "</"
+    if assignment["sign"] == ":":
+        # A line of YAML, unless it is a type annotation.
+        return after[:1] in "\r\n" and len(value) > 5 and not value.endswith("Str")
+    # As in an env file, a connection string or a command line.
+    return bool(assignment["space"]) or (assignment[0][-1] != " " and after[:1] not in (",", ")"))
 
 
 def _names_a_key(words: str) -> bool:
