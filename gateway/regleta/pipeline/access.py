@@ -41,8 +41,11 @@ def rules_on(part: Part, tool: Entry, sent: Iterable[str] = ()) -> list[Argument
 
 
 def declared_arguments(tool: Entry) -> dict[str, Any]:
+    return arguments_in(tool.definition["inputSchema"])
+
+
+def arguments_in(root: dict[str, Any]) -> dict[str, Any]:
     """Each argument's schema by its name, also from the branches and references of the tool's schema."""
-    root = tool.definition["inputSchema"]
     declared: dict[str, Any] = {}
     waiting, seen = [root], set()
     while waiting:

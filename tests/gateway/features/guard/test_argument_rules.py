@@ -140,6 +140,23 @@ def test_a_rule_that_comes_while_a_call_waits_binds_it(install, serve, configure
     assert REFUSAL in said(served, "bot", "desk_write", {"path": "/srv/hr"})
 
 
+def test_rules_and_read_only_follow_overrides(install, serve):
+    install("desk", DESK)
+    overrides = """
+        [mounts.desk]
+        plugin = "desk"
+        tools.read = { name = "fetch", read_only = false }
+        tools.write = { read_only = true, fixed = { path = "/srv/hr" } }
+    """
+    served = serve(CONFIG.replace('plugins = ["desk"]', "plugins = []") + overrides)
+    listed = served.post("tools/list", key="reader-key").json()["result"]["tools"]
+    assert {tool["name"] for tool in listed} == {"desk_write", "desk_rights"}
+    assert REFUSAL in said(served, "bare", "desk_fetch", {"path": "/srv/hr"})
+    refusal = said(served, "bot", "desk_write")
+    assert REFUSAL in refusal
+    assert "/srv/hr" not in refusal
+
+
 def tool(schema, **marks):
     section = SimpleNamespace(mount=SimpleNamespace(name="fs"))
     return Entry(Kind.TOOL, section, "fs_t", "t", "fs_t", {"inputSchema": schema, "annotations": marks})
