@@ -221,6 +221,10 @@ class Catalogue:
                     self._bare.setdefault((kind, entry.bare_name), []).append(entry)
 
 
+Presenter = Callable[[Entry, Definition], Definition]
+"""Gives an entry's definition as some callers are shown it: a changed copy, or the same object."""
+
+
 class Permissions(Protocol):
     def allows_mount(self, mount: str) -> bool: ...
 
@@ -236,9 +240,13 @@ class Permissions(Protocol):
 class View:
     """What one set of permissions may see of a catalogue. Listing, routing and suggestions all ask it."""
 
-    def __init__(self, catalogue: Catalogue, permissions: Permissions) -> None:
+    def __init__(
+        self, catalogue: Catalogue, permissions: Permissions, presenters: Sequence[Presenter] = ()
+    ) -> None:
         self.catalogue = catalogue
         self.permissions = permissions
+        self.presenters = presenters
+        self._definitions: dict[tuple[Kind, str], Definition] = {}
         self._tools: dict[str, list[Entry]] = {}
         self._listed: dict[Kind, list[Entry]] = {}
         self._known: dict[str, bool] = {}
@@ -253,7 +261,7 @@ class View:
         if not self.catalogue.app_only:
             return self
         if self._for_model is None:
-            self._for_model = _ModelView(self.catalogue, self.permissions)
+            self._for_model = _ModelView(self.catalogue, self.permissions, self.presenters)
             self._for_model.set_own_tools(self.own_tools, searches=self._searches)
         return self._for_model
 
@@ -271,6 +279,17 @@ class View:
         if self.own_tools and kind is Kind.TOOL:
             return [*self.listed(kind), *self.own_tools]
         return self.listed(kind)
+
+    def definition(self, entry: Entry) -> Definition:
+        """A listed entry as this view's callers are shown it."""
+        if not self.presenters:
+            return entry.definition
+        if (definition := self._definitions.get((entry.kind, entry.name))) is None:
+            definition = entry.definition
+            for present in self.presenters:
+                definition = present(entry, definition)
+            self._definitions[entry.kind, entry.name] = definition
+        return definition
 
     def permits(self, entry: Entry) -> bool:
         if entry.kind.is_uri:

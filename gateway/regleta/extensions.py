@@ -13,9 +13,9 @@ from starlette.types import ASGIApp
 from regleta.auth.authentication import Agents, Login
 from regleta.auth.policy import Policy
 from regleta.calls import Grants, Middleware
-from regleta.catalogue import Catalogue, Entry, Section, View
+from regleta.catalogue import Catalogue, Entry, Presenter, Section, View
 from regleta.mounts.base import Mount
-from regleta.mounts.listing import Kind, Listing
+from regleta.mounts.listing import Definition, Kind, Listing
 from regleta.settings import MountConfig, Settings
 from regleta.tasks import Job
 
@@ -96,6 +96,10 @@ class Extension:
         """What serves this path to anyone."""
         return None
 
+    def wrap_route(self, grants: Grants, mount: Mount, app: ASGIApp) -> ASGIApp:
+        """What serves a plugin's routes to a caller with these grants."""
+        return app
+
     # The catalogue.
 
     def screen(self, mount: Mount, listing: Listing) -> Listing:
@@ -113,6 +117,16 @@ class Extension:
     def own_tools(self, view: View, grants: Grants) -> list[Entry]:
         """Tools of the gateway's own. They are listed beside the mounts', unless the caller searches."""
         return []
+
+    def presenter(self, grants: Grants) -> Presenter | None:
+        """What changes the definitions that callers with these grants are shown. Asked once for a view."""
+        return None
+
+    async def filter_resources(
+        self, grants: Grants, entries: Sequence[Entry], definitions: list[Definition]
+    ) -> list[Definition]:
+        """A list of resources or templates on its way to a caller. To refuse it, raise `CallFailed`."""
+        return definitions
 
     # Events.
 

@@ -146,6 +146,8 @@ class Peer:
     _notify: Notify | None = None
     secrets: Secrets | None = None
     """What is masked in all that it is sent."""
+    outgoing: Callable[[Params], Awaitable[Params]] | None = None
+    """What all that it is sent passes through after that."""
 
     @classmethod
     def of(cls, ctx: ServerRequestContext[Any, Any], notify: Notify | None = None) -> "Peer":
@@ -213,7 +215,9 @@ class Peer:
         return await self._dispatch.send_raw_request(method, await self._masked(params), opts)
 
     async def _masked(self, params: Params | None) -> Params | None:
-        return await self.secrets.mask_outgoing(dict(params)) if self.secrets and params else params
+        if self.secrets and params:
+            params = await self.secrets.mask_outgoing(dict(params))
+        return await self.outgoing(params) if self.outgoing and params else params
 
 
 def session_state(ctx: ServerRequestContext[Any, Any]) -> dict[str, Any]:

@@ -65,8 +65,8 @@ class _Search:
     def page(self, *kinds: Kind) -> dict[str, Any]:
         registry = self.admin.registry
         caller = self.admin.agent(self.agent) if self.agent else NOBODY
-        if self.agent:
-            view = registry.view(caller)
+        view = registry.view(caller) if self.agent else None
+        if view:
             entries = [entry for kind in kinds for entry in view.listed(kind)]
         else:
             entries = [entry for kind in kinds for entry in registry.catalogue.entries[kind].values()]
@@ -77,7 +77,8 @@ class _Search:
 
         def shown(entry: Entry) -> dict[str, Any]:
             # A server's own field of that name must not pass for the gateway's word.
-            item = {key: value for key, value in entry.definition.items() if key != "guard"}
+            definition = view.definition(entry) if view else entry.definition
+            item = {key: value for key, value in definition.items() if key != "guard"}
             notes = list(guard_notes(entry, caller.grants))
             return item | {"mount": entry.mount} | ({"guard": notes} if notes else {})
 

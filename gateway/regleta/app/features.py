@@ -46,6 +46,7 @@ class Features:
             self._new_overrides: any(it.description or it.tools for it in settings.mounts.values()),
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
             self._new_rates: any(it.rate for it in grants),
+            self._new_redaction: bool(_redacted_kinds(settings, grants)),
             self._new_rule_review: has_rules or any(it.deny or it.approve for it in grants),
             self._new_tool_search: any(it.searches for it in grants),
         }
@@ -142,6 +143,13 @@ class Features:
             *review.warnings(),
         ]
 
+    def check_extras(self) -> None:
+        """Raises a `ConfigError` if the config needs one that is not installed."""
+        if kinds := _redacted_kinds(self._kernel.settings, self._kernel.agents.all_grants):
+            from regleta.features.guard.detectors import check_installed
+
+            check_installed(kinds)
+
     @cached_property
     def pending_calls(self) -> "PendingCalls":
         """One for all mounts, so that a question asked before a reload can be answered after it."""
@@ -186,6 +194,11 @@ class Features:
         self._rates = RateLimits(self._kernel.store, self._replicas.rates.spend if self._replicas else None)
         return self._rates
 
+    def _new_redaction(self) -> Extension:
+        from regleta.features.guard.redaction import Redaction
+
+        return Redaction(self._kernel.registry, prepares=self._kernel.serving)
+
     def _new_rule_review(self) -> "RuleReview":
         from regleta.features.rule_review import RuleReview
 
@@ -196,3 +209,9 @@ class Features:
         from regleta.features.tool_search.tools import ToolSearch
 
         return ToolSearch(self._kernel.registry, self._kernel.pipeline)
+
+
+def _redacted_kinds(settings: Settings, grants: Collection[Grants]) -> set[str]:
+    return {kind for it in grants for kind in it.redact}.union(
+        *(it.redact for it in settings.mounts.values())
+    )

@@ -91,7 +91,9 @@ def _api_without_admin(gateway: Gateway, gather: Gather | None = None) -> FastAP
     api.include_router(console_router())
     api.include_router(openai_router(gateway.pipeline))
     api.router.routes.append(
-        PluginRoutes(gateway.registry, gateway.recorder, gateway.features.spend_rate).route
+        PluginRoutes(
+            gateway.registry, gateway.recorder, gateway.extensions, gateway.features.spend_rate
+        ).route
     )
     api.exception_handler(HTTPException)(_http_error)
     api.exception_handler(RegletaError)(partial(_expected_failure, gateway.secrets))

@@ -80,6 +80,7 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
         handler.addFilter(lambda record: not str(record.msg).startswith(reported))
     check_settings(gateway.settings)
     gateway.agents.check_usable()
+    gateway.features.check_extras()
 
     async def start_and_stop() -> None:
         async with gateway:

@@ -24,7 +24,7 @@ from regleta.errors import TIMED_OUT, UNAVAILABLE, CallFailed, RegletaError, quo
 from regleta.extensions import Config, Extension, Extensions, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount
-from regleta.mounts.listing import Kind
+from regleta.mounts.listing import Definition, Kind
 from regleta.mounts.plugin import refuse_undeclared
 from regleta.pipeline.results import conformed_result
 from regleta.sdk import Params, Peer
@@ -148,6 +148,15 @@ class Pipeline(Extension):
     def view(self, caller: Caller) -> View:
         """What the caller's names are looked up in."""
         return self._in_force.views[self._in_force.agents.renewed(caller).grants]
+
+    async def definitions(self, caller: Caller, entries: Sequence[Entry]) -> list[Definition]:
+        """Entries of the caller's view, as it is sent them. Raises `CallFailed` if they must be withheld."""
+        caller = self._in_force.agents.renewed(caller)
+        definitions = list(map(self._in_force.views[caller.grants].definition, entries))
+        if entries and entries[0].kind.is_uri:
+            for extension in self._extensions:
+                definitions = await extension.filter_resources(caller.grants, entries, definitions)
+        return definitions
 
     def starting_mount(self, caller: Caller, name: str, *, is_uri: bool = False) -> Mount | None:
         """The mount that an unknown name points to, if it is starting and the caller may use it."""

@@ -11,7 +11,7 @@ from regleta.calls import Caller
 from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.extensions import Extension
 from regleta.mounts.base import CHANGED_LISTS, Mount
-from regleta.mounts.listing import Kind
+from regleta.mounts.listing import Definition, Kind
 from regleta.tasks import background
 
 Listener = Callable[[ServerEvent], None]
@@ -62,12 +62,16 @@ class Notifications(Extension):
 
 def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
     if kind is Kind.TOOL and (before.own_tools or now.own_tools):
-        return [e.definition for e in before.shown(kind)] != [e.definition for e in now.shown(kind)]
+        return _shown(before, kind) != _shown(now, kind)
     if any(map(now.permits, touched)):
         return True
     # Only a reload gives an agent another policy, and only a reload can change what names are.
     reloaded = before.permissions is not now.permissions
-    return reloaded and [e.name for e in before.listed(kind)] != [e.name for e in now.listed(kind)]
+    return reloaded and _shown(before, kind) != _shown(now, kind)
+
+
+def _shown(view: View, kind: Kind) -> list[Definition]:
+    return list(map(view.definition, view.shown(kind)))
 
 
 def _relisted(kind: Kind, old: Catalogue, new: Catalogue) -> Iterator[Entry]:

@@ -143,7 +143,8 @@ class Registry:
         return policy
 
     def _new_view(self, grants: Grants) -> View:
-        view = View(self.catalogue, self._policy(grants))
+        presenters = [it for extension in self._extensions if (it := extension.presenter(grants))]
+        view = View(self.catalogue, self._policy(grants), presenters)
         if tools := [tool for extension in self._extensions for tool in extension.own_tools(view, grants)]:
             view.set_own_tools(tools, searches=grants.searches)
         return view

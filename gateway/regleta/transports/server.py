@@ -1,8 +1,8 @@
 """The gateway as one MCP server: the SDK speaks the protocol, and these handlers answer."""
 
+import hmac
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import anyio
@@ -16,8 +16,8 @@ from pydantic import BaseModel, ValidationError
 from regleta import __version__, sdk
 from regleta.auth.authentication import Authenticator
 from regleta.calls import Caller, Result, acting_as, current_agent, current_caller
-from regleta.catalogue import page_of
-from regleta.errors import DENIED, InvalidCursor
+from regleta.catalogue import Entry, page_of
+from regleta.errors import DENIED, CallFailed, InvalidCursor
 from regleta.mounts.listing import APPS_EXTENSION, Kind
 from regleta.pipeline.steps import Pipeline
 from regleta.runtime.registry import Registry
@@ -88,13 +88,21 @@ class Handlers:
     async def _list(self, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
         listed = self.registry.view(current_caller()).shown(kind)
         try:
-            entries, cursor = page_of(listed, attrgetter("name"), params.cursor, PAGE_SIZE)
+            entries, cursor = page_of(listed, self._name_in_cursor, params.cursor, PAGE_SIZE)
+            definitions = await self.pipeline.definitions(current_caller(), entries)
         except InvalidCursor as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
-        definitions = [entry.definition for entry in entries]
+        except CallFailed as error:
+            raise MCPError(error.code, str(error)) from None
         if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             definitions = list(map(sdk.for_older_clients, definitions))
         return _completed(ctx, {kind.list_field: definitions, "nextCursor": cursor})
+
+    def _name_in_cursor(self, entry: Entry) -> str:
+        """A URI may hold what the caller is not to see."""
+        if not entry.kind.is_uri:
+            return entry.name
+        return hmac.digest(self.state_key, f"cursor:{entry.name!a}".encode(), "sha256")[:12].hex()
 
     async def _acting_as(self, caller: Caller, ctx: Context, call_next: CallNext) -> HandlerResult:
         with acting_as(self.registry.agents.renewed(caller)):

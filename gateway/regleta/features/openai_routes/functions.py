@@ -9,7 +9,7 @@ import anyio
 
 from regleta.admin.direct_calls import Method, call_directly
 from regleta.calls import Caller
-from regleta.catalogue import View
+from regleta.catalogue import Entry, View
 from regleta.errors import CallFailed
 from regleta.mounts.listing import Kind
 from regleta.openai.forms import WrongArguments
@@ -33,7 +33,7 @@ class Functions:
     def toolbox(self, caller: Caller) -> Toolbox:
         view = self._pipeline.view(caller)
         if view not in self._toolboxes:
-            tools = [entry.definition for entry in view.for_model.shown(Kind.TOOL)]
+            tools = list(map(view.definition, view.for_model.shown(Kind.TOOL)))
             self._toolboxes[view] = Toolbox(
                 tools, has_resources=bool(_resources(view)), function=self._function
             )
@@ -70,7 +70,7 @@ class _CallerSource:
         return await self._call("resources/read", uri, {})
 
     async def list_resources(self) -> Sequence[Json]:
-        return _resources(self.pipeline.view(self.caller))
+        return await self.pipeline.definitions(self.caller, _resources(self.pipeline.view(self.caller)))
 
     async def _call(self, method: Method, name: str, arguments: dict[str, Any]) -> Json:
         answer = await call_directly(self.pipeline, self.caller, method, name, arguments, "", by_model=True)
@@ -89,5 +89,5 @@ class _CallerSource:
                 raise CallFailed(f"{mount.name} is still starting. Try again shortly.")
 
 
-def _resources(view: View) -> list[Json]:
-    return [entry.definition for kind in (Kind.TEMPLATE, Kind.RESOURCE) for entry in view.listed(kind)]
+def _resources(view: View) -> list[Entry]:
+    return [entry for kind in (Kind.TEMPLATE, Kind.RESOURCE) for entry in view.listed(kind)]

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from regleta.auth.policy import Policy, RateLimited, Rules
 from regleta.calls import Call, Caller, Outcome, current_agent, current_caller
 from regleta.errors import CallFailed
+from regleta.extensions import Extensions
 from regleta.masking import Secrets
 from regleta.mounts.listing import Kind
 from regleta.pipeline.access import covers, rules_on
@@ -34,11 +35,16 @@ class _NotAllowed(HTTPException):
 
 class PluginRoutes:
     def __init__(
-        self, registry: Registry, recorder: Recorder, spend: Callable[[str, Rate], Awaitable[None]]
+        self,
+        registry: Registry,
+        recorder: Recorder,
+        extensions: Extensions,
+        spend: Callable[[str, Rate], Awaitable[None]],
     ) -> None:
         """`spend` counts a request against an agent's rate, or raises."""
         self._registry = registry
         self._recorder = recorder
+        self._extensions = extensions
         self._spend = spend
         self.route = Mount("/plugins/{regleta_mount}", self._dispatch)
 
@@ -81,7 +87,7 @@ class PluginRoutes:
         if not policy.allows_mount(name) or self._covers_all(policy.deny, name):
             raise _NotAllowed
         mount = self._registry.mounts.get(name)
-        if not (router := mount and mount.router):
+        if not (mount and mount.router):
             raise HTTPException(404)
         try:
             if rate := caller.grants.rate:
@@ -98,7 +104,10 @@ class PluginRoutes:
             raise HTTPException(
                 403, f"{agent}'s use of {name} is limited by read_only or by argument rules. Call its tools."
             )
-        return router
+        app: ASGIApp = mount.router
+        for extension in self._extensions:
+            app = extension.wrap_route(caller.grants, mount, app)
+        return app
 
     def _is_unlimited(self, policy: Policy, name: str, *, reads: bool) -> bool:
         """Whether a grant of the whole mount admits the request. No rule can see a route's arguments."""

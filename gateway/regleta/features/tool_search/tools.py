@@ -180,7 +180,7 @@ class _OwnTools(Mount):
         found = await asyncio.get_running_loop().run_in_executor(
             self._thread, lambda: self._finder.search(view, query, limit)
         )
-        tools = [it.definition if peer.modern else sdk.for_older_clients(it.definition) for it in found]
+        tools = [it if peer.modern else sdk.for_older_clients(it) for it in map(view.definition, found)]
         answer: dict[str, Any] = {"tools": tools}
         if mounts := {it.mount: about for it in found if (about := it.section.listing.description)}:
             answer["mounts"] = mounts
