@@ -47,7 +47,8 @@ def declared_arguments(tool: Entry) -> dict[str, Any]:
 def arguments_in(root: dict[str, Any]) -> dict[str, Any]:
     """Each argument's schema by its name, also from the branches and references of the tool's schema."""
     declared: dict[str, Any] = {}
-    waiting, seen = [root], set()
+    waiting: list[Any] = [root]
+    seen = set()
     while waiting:
         if not isinstance(schema := waiting.pop(), dict) or id(schema) in seen:
             continue
@@ -57,7 +58,7 @@ def arguments_in(root: dict[str, Any]) -> dict[str, Any]:
         for key in ("allOf", "anyOf", "oneOf", "then", "else"):
             waiting += branch if isinstance(branch := schema.get(key), list) else [branch]
         if isinstance(reference := schema.get("$ref"), str):
-            target = root
+            target: Any = root
             for step in reference.split("/")[1:]:
                 target = target.get(step) if isinstance(target, dict) else None
             waiting.append(target)
