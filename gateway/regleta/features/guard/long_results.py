@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager
 from itertools import islice
 from typing import Any
@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from regleta import naming
 from regleta.calls import Call, Grants, Next, Result, current_caller
-from regleta.catalogue import Entry, Section, View
+from regleta.catalogue import Entry, Presenter, Section, View
 from regleta.errors import CallFailed
 from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.features.guard.long_text import Body, as_json, passages, size_of, split
@@ -80,6 +80,7 @@ def _redacted_kinds(grants: Grants, section: Section) -> frozenset[str]:
 class LongResults(Extension):
     def __init__(self, store: Store, registry: Registry, quota: Quota = _QUOTA) -> None:
         self._store = store
+        self._registry = registry
         self._quota = quota
         self._turns = _Turns()
         listing = Listing({**Listing().lists, Kind.TOOL: [DEFINITION]})
@@ -89,8 +90,10 @@ class LongResults(Extension):
         is_limited = any(limit_for(grants, section) for section in view.sections())
         return self._tools[Kind.TOOL] if is_limited else []
 
-    def presenter(self, grants: Grants) -> Callable[[Entry, Definition], Definition]:
+    def presenter(self, grants: Grants) -> Presenter | None:
         """A client would refuse a first part, which does not fit the tool's output schema."""
+        if not (grants.max_result or self._limits_a_mount):
+            return None
 
         def present(entry: Entry, definition: Definition) -> Definition:
             if "outputSchema" in definition and limit_for(grants, entry.section):
@@ -100,9 +103,12 @@ class LongResults(Extension):
         return present
 
     def steps(self, config: Config) -> Steps:
-        limits = [grants.max_result for grants in config.agents.all_grants]
-        if any(limits) or any(mount.config.max_result for mount in config.mounts.values()):
+        if self._limits_a_mount or any(grants.max_result for grants in config.agents.all_grants):
             yield Stage.TRUNCATE, self._step
+
+    @property
+    def _limits_a_mount(self) -> bool:
+        return any(mount.config.max_result for mount in self._registry.mounts.values())
 
     def _step(self, call: Call, next: Next) -> Awaitable[Result]:
         delivery = delivery_of(call)

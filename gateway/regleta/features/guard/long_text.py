@@ -5,7 +5,7 @@ import json
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Body:
         if sum(map(len, texts)) > limit:
             return False
         if with_structured and self._structured is not None:
-            texts.append(as_json(self._structured))
+            texts.append(self._structured_json)
         return sum(map(size_of, texts)) <= limit
 
     def repeats_itself(self) -> bool:
@@ -72,7 +72,7 @@ class Body:
         pairs = zip(self._items, self._texts, strict=True)
         texts = [self._label(item) + text for item, text in pairs if text is not None]
         if with_structured and self._structured is not None:
-            texts.append(as_json(self._structured))
+            texts.append(self._structured_json)
         return "\n".join(texts)
 
     def without_structured(self) -> Result:
@@ -82,6 +82,10 @@ class Body:
         """The result with these in place of all that counts."""
         media = [item for item, text in zip(self._items, self._texts, strict=True) if text is None]
         return self.without_structured() | {_FIELDS[self._kind]: [*map(self._item, texts), *media]}
+
+    @cached_property
+    def _structured_json(self) -> str:
+        return as_json(self._structured)
 
     def _label(self, item: Block) -> str:
         """What tells an item from the others, once they are all one text."""
