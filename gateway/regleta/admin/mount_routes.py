@@ -13,6 +13,7 @@ from regleta.admin.direct_calls import Method, Trial, cancel_on_hang_up
 from regleta.admin.guard_notes import guard_notes
 from regleta.admin.reports import MountReport, PluginReport, PluginReporter, report_on
 from regleta.auth.authentication import Authenticator
+from regleta.auth.policy import Policy
 from regleta.calls import NOBODY
 from regleta.catalogue import Entry
 from regleta.mounts.listing import Kind
@@ -75,11 +76,13 @@ class _Search:
         if self.words:
             entries = list(filter(self._has_every_word, entries))
 
+        policy = registry.policy(caller) if self.agent else Policy()
+
         def shown(entry: Entry) -> dict[str, Any]:
             # A server's own field of that name must not pass for the gateway's word.
             definition = view.definition(entry) if view else entry.definition
             item = {key: value for key, value in definition.items() if key != "guard"}
-            notes = list(guard_notes(entry, caller.grants))
+            notes = list(guard_notes(entry, caller.grants, policy))
             return item | {"mount": entry.mount} | ({"guard": notes} if notes else {})
 
         return self.asked.of(entries, shown) | {"total": len(entries)}

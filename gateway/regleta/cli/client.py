@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,10 @@ from regleta.cli import options
 from regleta.cli.local import run_call
 from regleta.cli.output import print_json, print_table
 from regleta.errors import RegletaError, quoted, suggestion
+from regleta.logs import printable
+
+if TYPE_CHECKING:
+    from regleta.app.gateway import Gateway
 
 
 def parse_arguments(words: Sequence[str], schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,6 +81,7 @@ def list_definitions(
     as_json: options.AsJson = False,
 ) -> None:
     """List the tools, resources and prompts."""
+    from regleta.admin.guard_notes import guard_notes
     from regleta.cli.connection import Target, connect, list_all
     from regleta.mounts.listing import Kind
 
@@ -87,16 +92,36 @@ def list_definitions(
     }
     kinds = [kind for listing, group in groups.items() if only in (None, listing) for kind in group]
 
+    notes: dict[tuple[Kind, str], list[str]] = {}
+    hidden: list[str] = []
+
+    def note_guards(gateway: "Gateway", name: str) -> None:
+        """Only the config can tell these, so there are none with --url."""
+        caller = gateway.agents.named(name)
+        view, policy = gateway.registry.view(caller), gateway.registry.policy(caller)
+        for entry in (entry for kind in kinds for entry in view.listed(kind)):
+            if found := list(guard_notes(entry, caller.grants, policy)):
+                notes[entry.kind, entry.name] = found
+        for section in view.sections() if Kind.TOOL in kinds else ():
+            if section.hidden:
+                hidden.append(f"Hidden in {section.mount.name}: {', '.join(section.hidden)}")
+
     async def fetch() -> list[tuple[Kind, dict[str, Any]]]:
-        async with connect(Target(config, agent, url, key)) as client:
+        async with connect(Target(config, agent, url, key, note_guards)) as client:
             return [(kind, item) for kind in kinds for item in await list_all(client, kind)]
 
-    found = run(fetch())
+    items, rows = [], []
+    for kind, item in run(fetch()):
+        guard = notes.get((kind, name := item[kind.id_field]), [])
+        items.append({"kind": kind.name.lower(), **item} | ({"guard": guard} if guard else {}))
+        text = f"[{'; '.join(guard)}] {_first_line(item)}" if guard else _first_line(item)
+        rows.append([kind.name.lower(), name, text])
     if as_json:
-        print_json([{"kind": kind.name.lower(), **item} for kind, item in found])
+        print_json(items)
     else:
-        rows = ([kind.name.lower(), item[kind.id_field], _first_line(item)] for kind, item in found)
         print_table(["Kind", "Name", "Description"], rows)
+        for line in hidden:
+            print(printable(line), file=sys.stderr)
 
 
 def call(
