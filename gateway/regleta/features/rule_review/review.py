@@ -15,6 +15,7 @@ from regleta import naming
 from regleta.auth.policy import WILDCARD, Policy, Rules
 from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.errors import suggestion
+from regleta.features.rule_review.arguments import ArgumentReview
 from regleta.mounts.listing import Kind
 from regleta.settings import Settings
 from regleta.text import one_edit_apart
@@ -37,6 +38,7 @@ class Review:
         self.is_whole = all(section.mount.state != "starting" for section in catalogue.sections.values())
         self._meanings: dict[str, list[str]] = {}
         self._policies: dict[Policy, Policy] = {}
+        self._arguments = ArgumentReview(catalogue, self._meaning)
 
     def as_meant(self, policy: Policy) -> Policy:
         if policy not in self._policies:
@@ -44,7 +46,7 @@ class Review:
                 [meant for pattern in rules.patterns for meant in (pattern, *self._meaning(pattern))]
                 for rules in (policy.deny, policy.approve)
             )
-            self._policies[policy] = policy.restricted_by(deny, approve)
+            self._policies[policy] = policy.restricted_by(deny, approve).with_rules(self._arguments.as_meant)
         return self._policies[policy]
 
     def warnings(self, settings: Settings) -> Iterator[str]:
@@ -54,15 +56,20 @@ class Review:
         yield from self._idle("audit_arguments", settings.audit_arguments)
 
     def restriction_warnings(self, settings: Settings) -> dict[str, list[str]]:
-        """By agent: each entry of `deny` and `approve` that covers nothing, or more than it spells out."""
+        """By agent: each entry of `deny`, `approve` and `arguments` that covers less or more than it says."""
         remark_on = cache(self._remark)
         return {
             agent: [
                 f"In agents.{agent}.{key}, {pattern!r} {remark}"
-                for key, patterns in (("deny", table.deny), ("approve", table.approve))
+                for key, patterns in (
+                    ("deny", table.deny),
+                    ("approve", table.approve),
+                    ("arguments", table.arguments),
+                )
                 for pattern in patterns
                 if (remark := remark_on(pattern))
             ]
+            + list(self._arguments.warnings(agent, table))
             for agent, table in settings.agents.items()
         }
 

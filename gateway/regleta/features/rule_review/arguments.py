@@ -1,0 +1,75 @@
+"""Reads argument rules against the tools' schemas. A slip in one would leave a tool with no limit."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from regleta.auth.authentication import grant_of
+from regleta.auth.policy import Policy, Rules
+from regleta.calls import ArgumentRule
+from regleta.catalogue import Catalogue, Entry, View
+from regleta.errors import suggestion
+from regleta.mounts.listing import Kind
+from regleta.pipeline.access import argument_rules, covers, declared_arguments, fixed_arguments, folded
+from regleta.settings.tables import AgentConfig
+from regleta.text import one_edit_apart
+
+_WORD = re.compile(r"[A-Z]?[a-z0-9]+")
+
+
+class ArgumentReview:
+    def __init__(self, catalogue: Catalogue, meaning: Callable[[str], Sequence[str]]) -> None:
+        """`meaning` gives the globs that a misspelt one was meant as."""
+        self._catalogue = catalogue
+        self._meaning = meaning
+        self._covered: dict[str, list[Entry]] = {}
+
+    def as_meant(self, rule: ArgumentRule) -> Iterator[ArgumentRule]:
+        names = (rule.argument, *self._names_meant(rule.tools, rule.argument))
+        for tools in (rule.tools, *self._meaning(rule.tools)):
+            yield from (ArgumentRule(tools, name, rule.patterns) for name in names)
+
+    def warnings(self, agent: str, table: AgentConfig) -> Iterator[str]:
+        """On the arguments' names, and on the tools that a glob covers but no rule limits."""
+        for tools, arguments in table.arguments.items():
+            if not self._tools(tools):
+                continue
+            where, taken = f"In agents.{agent}.arguments,", self._taken(tools)
+            for name in arguments:
+                if name not in taken:
+                    meant = ", ".join(map(repr, self._names_meant(tools, name)))
+                    effect = f"limits {meant}. Write that instead." if meant else "limits nothing."
+                    hint = "" if meant else suggestion(name, taken)
+                    yield f"{where} no tool of {tools!r} takes {name!r}, so the rule {effect}{hint}"
+            if free := self._unlimited(tools, table):
+                yield f"{where} {tools!r} does not limit {', '.join(free)}. Add rules, or deny those tools."
+
+    def _unlimited(self, tools: str, table: AgentConfig) -> list[str]:
+        policy = Policy((), table.deny, (), [grant_of(table)]).with_rules(self.as_meant)
+        view = View(self._catalogue, policy)
+        return [
+            f"{tool.name}({', '.join(declared)})"
+            for tool in filter(view.permits, self._tools(tools))
+            if (declared := declared_arguments(tool)) and not argument_rules(policy, tool)
+        ]
+
+    def _names_meant(self, tools: str, written: str) -> list[str]:
+        """If no tool takes it: the names a typo away, or with it as a word, as `repo_path` has `path`."""
+        if written in (taken := self._taken(tools)):
+            return []
+        name = folded(written)
+        return sorted(
+            it
+            for it in taken
+            if name in (folded(it), *map(str.lower, _WORD.findall(it)))
+            or (len(name) > 2 and one_edit_apart(name, folded(it)))
+        )
+
+    def _taken(self, tools: str) -> set[str]:
+        return {name for it in self._tools(tools) for name in (*declared_arguments(it), *fixed_arguments(it))}
+
+    def _tools(self, glob: str) -> list[Entry]:
+        if glob not in self._covered:
+            rules = Rules([glob, *self._meaning(glob)], any_case=True)
+            every = self._catalogue.entries[Kind.TOOL].values()
+            self._covered[glob] = [tool for tool in every if covers(rules, tool)]
+        return self._covered[glob]
