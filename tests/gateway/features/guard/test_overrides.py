@@ -57,7 +57,7 @@ def regleta_server(context):
 
 from mcp.server.mcpserver.exceptions import ToolError
 '''
-MOUNT = '[mounts.crm]\nplugin = "crm"\n'
+MOUNT = 'plugins = []\n[mounts.crm]\nplugin = "crm"\n'
 RENAMED = (
     MOUNT + 'tools.q2 = { name = "find_deals", description = "Find deals.", fixed = { env = "prod" } }\n'
 )
