@@ -5,9 +5,10 @@ import json
 import pytest
 
 from regleta.errors import ConfigError
+from regleta.features.cluster.withdrawals import Access
 from regleta.settings import load_settings
-from tests.support.clients import ERAS, error_of, over_http, text_of, tool_names, until
-from tests.support.mounting import unruly, value_of, when_ready
+from tests.support.clients import ERAS, choose_green, error_of, over_http, text_of, tool_names, until
+from tests.support.mounting import http_mount, unruly, value_of, when_ready
 
 pytestmark = pytest.mark.anyio
 
@@ -15,9 +16,19 @@ CRM = '''
 from typing import Annotated
 
 from mcp.server import MCPServer
-from pydantic import Field
+from mcp.server.mcpserver import Elicit, Resolve
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel, Field
 
 from regleta import hookimpl
+
+
+class Colour(BaseModel):
+    colour: str
+
+
+def ask() -> Elicit[Colour]:
+    return Elicit("Which colour?", Colour)
 
 
 @hookimpl
@@ -40,6 +51,12 @@ def regleta_server(context):
     async def left() -> str:
         return "left"
 
+    if context.name == "painter":
+
+        @server.tool()
+        async def paint(wall: str, answer: Annotated[Colour, Resolve(ask)]) -> str:
+            return f"{answer.colour} {wall}"
+
     @server.tool()
     async def right() -> str:
         return "right"
@@ -53,9 +70,6 @@ def regleta_server(context):
         return f"{context.may_call('delete_deal')} {context.forbids('delete_deal')}"
 
     return server
-
-
-from mcp.server.mcpserver.exceptions import ToolError
 '''
 MOUNT = 'plugins = []\n[mounts.crm]\nplugin = "crm"\n'
 RENAMED = (
@@ -137,6 +151,22 @@ async def test_a_callers_value_for_a_fixed_argument_never_reaches_a_server(conne
         assert [value_of(await client.call_tool("odd_remember")) for _ in range(2)] == [None, "ours"]
 
 
+async def test_a_fixed_argument_holds_on_each_leg_of_a_round_trip(connect):
+    config = 'plugins = []\n[mounts.painter]\nplugin = "crm"\ntools.paint = { name = "tint", fixed.wall = "north" }'
+    async with connect(config, elicitation_callback=choose_green) as client:
+        assert text_of(await client.call_tool("painter_tint")) == "green north"
+
+
+@pytest.mark.parametrize("added", ["tools.q2.hidden = true", 'tools.q2.fixed.env = "a"', 'redact = ["cards"]'])
+def test_a_new_restriction_is_one_that_replicas_must_not_miss(configure, added):
+    def limits(config):
+        configure(config)
+        settings = load_settings()
+        return Access(settings, {}, settings.mounts, (), b"secret").limits
+
+    assert limits(MOUNT + added) > limits(MOUNT)
+
+
 @pytest.mark.parametrize("secret", [SECRET, "hunter2"])
 async def test_no_error_quotes_a_fixed_secret_or_a_part_of_it(connect, secret):
     async with connect(f'{MOUNT}tools.q2.fixed = {{ env = "prod", api_key = "{secret}" }}') as client:
@@ -206,7 +236,7 @@ def test_the_commands_show_the_outcome_and_what_does_not_fit(configure, regleta)
     assert SECRET not in listed.stdout
 
 
-async def test_a_fixed_secret_reaches_no_admin_page_and_an_old_approve_still_holds(serve):
+async def test_a_fixed_secret_reaches_no_admin_page_and_an_old_approve_still_holds(serve, connect):
     served = serve(f"""
         admin_key = "{ADMIN}"
         approval_wait = 0
@@ -214,6 +244,8 @@ async def test_a_fixed_secret_reaches_no_admin_page_and_an_old_approve_still_hol
         {MOUNT}
         tools.q2 = {{ name = "find", fixed = {{ env = "prod", api_key = "{SECRET}" }} }}
         tools.absent.description = "None."
+        [mounts.old]
+        plugin = "crm"
         [agents.bot]
         key = "a-bots-key"
         allow = ["*"]
@@ -226,11 +258,15 @@ async def test_a_fixed_secret_reaches_no_admin_page_and_an_old_approve_still_hol
         async with over_http(served, ADMIN, mode=era) as client:
             await client.list_tools()
             assert text_of(await client.call_tool("crm_find", {"customer": "A"})) == "A prod False 40"
+    # The first gateway is the server here: it refuses a call whose headers lack the argument.
+    relay = f'headers.Authorization = "Bearer {ADMIN}"\ntools.old_q2.fixed.env = "relayed"'
+    async with connect("plugins = []" + http_mount("far", served.url, relay), agent="admin") as client:
+        assert text_of(await client.call_tool("far_old_q2", {"customer": "A"})) == "A relayed False 0"
     await until(lambda: served.items("audit", ADMIN))
     pages = {path: served.items(path, ADMIN) for path in ("tools", "mounts", "audit")}
     assert SECRET not in json.dumps(pages) + served.output
     assert pages["tools"][0]["guard"] == ["renamed from q2", "fixed: env, api_key"]
-    [warning] = pages["mounts"][0]["warnings"]
+    [warning] = served.mounts(ADMIN)["crm"]["warnings"]
     assert served.output.count(warning) == 1
 
 
