@@ -15,10 +15,6 @@ _SAME_OBJECT = ("allOf", "anyOf", "oneOf", "then", "else")
 _NAMED = ("$id", "$anchor", "$dynamicAnchor")
 
 
-def declared_arguments(schema: Schema) -> set[str]:
-    return {name for part in _parts(schema) for name in _declared_by(part)}
-
-
 def without_arguments(schema: Schema, names: Collection[str]) -> Schema:
     """A copy. A definition that also describes a nested object stays whole for that object."""
     shown = deepcopy(schema)
@@ -73,25 +69,10 @@ def _remove(part: Schema, names: Collection[str]) -> None:
         part["anyOf"] = part.pop("oneOf")
 
 
-def _parts(schema: Schema) -> list[Schema]:
-    """The schemas that describe the arguments' own object."""
-    parts, followed = [schema], {"#"}
-    for part in parts:
-        parts += _branches(part)
-        if (ref := part.get("$ref", "")) not in followed and isinstance(target := _target(schema, ref), dict):
-            followed.add(ref)
-            parts.append(target)
-    return parts
-
-
 def _branches(part: Schema) -> list[Schema]:
     found = [part.get(keyword) for keyword in _SAME_OBJECT]
     found += part.get("dependentSchemas", {}).values()
     return [it for one in found for it in (one if isinstance(one, list) else [one]) if isinstance(it, dict)]
-
-
-def _declared_by(part: Schema) -> list[str]:
-    return [*part.get("properties", ()), *part.get("required", ())]
 
 
 def _has_a_name(definition: object) -> bool:

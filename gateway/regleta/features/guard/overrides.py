@@ -19,10 +19,11 @@ from regleta.calls import Call, Next, Result
 from regleta.catalogue import Catalogue
 from regleta.errors import DENIED, Refused, quoted, suggestion
 from regleta.extensions import Config, Extension, Stage, Steps
-from regleta.features.guard.fixed_schema import declared_arguments, without_arguments
+from regleta.features.guard.fixed_schema import without_arguments
 from regleta.masking import MASK, Secrets, masked_data
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.pipeline.access import arguments_in
 from regleta.pipeline.steps import delivery_of
 from regleta.settings.credentials import secrets_in
 from regleta.settings.tables import MountConfig, ToolOverride
@@ -125,7 +126,7 @@ def _refuse_own_values(call: Call, fixed: Collection[str], tool: Definition) -> 
     """Some servers read `ENV` as `env`, or `dryRun` as `dry_run`, and take whichever comes first."""
     taken = set(map(_folded, fixed))
     if suspects := [name for name in call.arguments if _folded(name) in taken]:
-        open_to_callers = declared_arguments(tool["inputSchema"])
+        open_to_callers = arguments_in(tool["inputSchema"])
         for name in suspects:
             if name not in open_to_callers:
                 message = f"{call.name} has not run: the argument {quoted(name)} is not yours to set."
@@ -198,7 +199,7 @@ class _Match:
         self.warnings.append(f"In mounts.{self._mount}.tools, {table!r} {problem}")
 
     def _declared(self, own: str) -> set[str]:
-        return declared_arguments(self._tools[own]["inputSchema"]) if own in self._tools else set()
+        return set(arguments_in(self._tools[own]["inputSchema"])) if own in self._tools else set()
 
     def _as_declared(self, own: str, fixed: Mapping[str, Any]) -> dict[str, Any]:
         """`dryRun` fixes `dry_run`, which would otherwise stay open to callers."""

@@ -6,7 +6,8 @@ from copy import deepcopy
 import pytest
 from jsonschema import Draft202012Validator
 
-from regleta.features.guard.fixed_schema import declared_arguments, without_arguments
+from regleta.features.guard.fixed_schema import without_arguments
+from regleta.pipeline.access import arguments_in
 
 ENV = {"enum": ["prod", "dev"]}
 PLAIN = {"properties": {"env": ENV, "n": {"type": "integer"}}, "required": ["env", "n"]}
@@ -28,7 +29,7 @@ def test_no_trace_of_the_argument_is_left(schema):
     before = deepcopy(schema)
     shown = without_arguments(schema, ["env"])
     assert schema == before
-    assert (declared_arguments(schema), declared_arguments(shown)) == ({"env", "n"}, {"n"})
+    assert (set(arguments_in(schema)), set(arguments_in(shown))) == ({"env", "n"}, {"n"})
     assert "env" not in json.dumps(shown)
     assert "prod" not in json.dumps(shown)
     valid = Draft202012Validator(shown).is_valid

@@ -157,7 +157,9 @@ async def test_a_fixed_argument_holds_on_each_leg_of_a_round_trip(connect):
         assert text_of(await client.call_tool("painter_tint")) == "green north"
 
 
-@pytest.mark.parametrize("added", ["tools.q2.hidden = true", 'tools.q2.fixed.env = "a"', 'redact = ["cards"]'])
+@pytest.mark.parametrize(
+    "added", ["tools.q2.hidden = true", 'tools.q2.fixed.env = "a"', 'redact = ["cards"]']
+)
 def test_a_new_restriction_is_one_that_replicas_must_not_miss(configure, added):
     def limits(config):
         configure(config)
