@@ -152,7 +152,8 @@ async def test_a_callers_value_for_a_fixed_argument_never_reaches_a_server(conne
 
 
 async def test_a_fixed_argument_holds_on_each_leg_of_a_round_trip(connect):
-    config = 'plugins = []\n[mounts.painter]\nplugin = "crm"\ntools.paint = { name = "tint", fixed.wall = "north" }'
+    config = MOUNT.replace("mounts.crm", "mounts.painter")
+    config += 'tools.paint = { name = "tint", fixed.wall = "north" }'
     async with connect(config, elicitation_callback=choose_green) as client:
         assert text_of(await client.call_tool("painter_tint")) == "green north"
 
