@@ -57,9 +57,12 @@ def _is_card(passage: Passage, start: int, written: str, id_fields: Callable[[],
         likely = label not in IDENTIFIERS and bool(_ISSUED.fullmatch(digits))
     else:
         likely = bool(_ISSUED.fullmatch(digits[:16])) or (len(digits) == 16 and digits[0] in "56")
-    if not (likely and passage.stands_alone(start, start + len(written)) and luhn.is_valid(digits)):
+    if not (likely and luhn.is_valid(digits)):
         return False
-    return digits != written or passage.lead(start) not in id_fields()
+    if digits != written:
+        # Only its start is looked at, as a security code may be joined to its end.
+        return passage.stands_alone(start, start)
+    return passage.stands_alone(start, start + len(written)) and passage.lead(start) not in id_fields()
 
 
 def _id_fields(passage: Passage) -> set[str]:

@@ -47,7 +47,8 @@ _NATIONAL = re.compile(
 )
 # A country's code with no plus.
 _WITH_COUNTRY = re.compile(
-    r"00[1-9]\d{0,2}[ .-][\d ()]+|00[1-9]\d{0,2}[.-][\d.-]+|[1-9]\d([ .])\d{2,4}\1(?:\d{6,8}|\d{3,4}\1\d{4})"
+    r"00[1-9]\d{0,2}(?:[ .-][\d ()]+|[.-][\d.-]+)|[17] \d{3} \d{3} \d{4}"
+    r"|[1-9]\d([ .])\d{2,4}\1(?:\d{6,8}|\d{3,4}\1\d{4})"
 )
 _THOUSANDS = re.compile(r"\d{1,3}(?:[ .]\d{3})+(?:\.\d\d)?")
 
@@ -107,6 +108,8 @@ class Phones:
         digits = "".join(_GROUP.findall(written.replace("(0)", "")))
         if not _FEWEST_DIGITS <= len(digits.removeprefix("00")) <= _MOST_DIGITS:
             return False
+        if written == f"+ {digits}" or written.count("/") > 1:  # A sum, or a list.
+            return label is Label.PHONE
         if "+" in written and _is_international(written, digits):
             return not passage.text[start - 1 : start].isdigit()
         if label is Label.PHONE:

@@ -78,7 +78,8 @@ _PLACEHOLDER = re.compile(
 )
 # A call, an index, an attribute, a path or a link.
 _CODE = re.compile(
-    r"[A-Za-z_.]+[(\[].*|[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)+|[(\[{].*|(?:~|\.*|https?:/)/[a-z.]+\b.*"
+    r"(?:[A-Za-z_.]+|[a-z0-9_.]+)[(\[].*"
+    r"|[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)+|[(\[{].*|(?:~|\.*|https?:/)/[a-z.]+\b.*"
 )
 _VARIABLE = re.compile(r"[A-Za-z_-]+")
 
@@ -168,6 +169,8 @@ def _is_literal(assignment: re.Match[str], value: str, end: int) -> bool:
         return any(map(str.isalnum, value)) and (not assignment["prose"] or len(value) > 5)
     if assignment["prose"]:
         return any(map(str.isdigit, value))
+    if assignment.string.endswith(value, 0, assignment.end("rest")):  # new_password=new_password
+        return False
     after = assignment.string[end : end + 2]
     if assignment["sign"] == ">":
         return after == "</"
