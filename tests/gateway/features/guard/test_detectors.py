@@ -30,6 +30,7 @@ FOUND = {
         f"用«{STRIPE}»吧",
         f"\ud800\0a\0 «{GITHUB}»",
         f"aws_secret_access_key = «{AWS_SECRET}»",
+        f"aws_secret_prod = «{AWS_SECRET}»",
         f"«{AWS_ID}» and «{AWS_ID},{AWS_SECRET}»",
         f"«{PEM}» between «{PEM}»",
         f"«{BEGIN}\n{RANDOM}»\nand the rest was cut",
