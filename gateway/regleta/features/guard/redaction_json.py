@@ -1,8 +1,8 @@
 """Redacts texts, and the JSON inside them at any depth, so that it stays valid and keeps its layout.
 
-JSON is read token by token and not parsed, as it may stand in prose or be cut short. Its keys and values are
-unescaped and redacted like any other text, each under the name of its key or column. So a result takes one
-round of detection for each level of escaping, however many values it has.
+Keys and values are unescaped and redacted like any other text, each under the name of its key or column. So a
+result takes a few rounds of detection for each level of escaping, however many values it has. JSON that is no
+whole `Document` is read token by token, as it may stand in prose or be cut short.
 """
 
 import json
@@ -10,7 +10,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import repeat
 from operator import itemgetter
+
+from regleta.features.guard.redaction_tables import (
+    COLUMN_LISTS,
+    GENERIC_KEYS,
+    LONGEST_NAME,
+    NAMING_KEYS,
+    SHORTEST_NUMBER,
+    Document,
+    distinct_keys,
+)
 
 Field = tuple[str, str]
 """The name that a text stands under, or "", and the text."""
@@ -22,11 +33,6 @@ MAX_NESTING = 16
 """Of JSON in a string of JSON. Objects and arrays may nest to any depth."""
 
 _BATCH = 2048
-_LONGEST_NAME = 100
-_SHORTEST_NUMBER = 4
-_COLUMN_LISTS = {"columns", "column_names", "columnNames", "cols", "fields", "headers"}
-_NAMING_KEYS = {"name", "Name", "key", "Key"}
-_GENERIC_KEYS = {"value", "Value", "values", "number", "default"}
 _MARK = re.compile(r"\[redacted: \w+\]")
 
 _CHARACTERS = r'[^"\\\n]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\n]*+)*+'
@@ -42,6 +48,7 @@ _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?+'
 _ITEM = re.compile(rf"({_GAP})(?:({_STRING})(\s*+:\s*+))?({_STRING}|[\w.+-]*+)", re.ASCII)
 # A bracket that is no subscript, or a string with an escape.
 _START = re.compile(rf'[\[{{"](?:(?<=")(?<!\\")(?=[^"\\\n]*+\\)|(?<!")(?<![\w\])].){_GAP})', re.ASCII)
+_MAY_START = re.compile(r'[\[{"]').search
 _ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\]?\s*+[:=]\s*+\Z""")
 
 Item = tuple[str, str, str, str]
@@ -61,22 +68,52 @@ def redact_fields(fields: Set[Field], find_all: FindAll, depth: int = 0) -> dict
     """What each field becomes, for those that change."""
     if depth > MAX_NESTING:
         raise TooDeep
-    mixed = {it: parts for it in fields if _START.search(it[1]) and (parts := _split(*it))}
+    candidates = [it for it in fields if _MAY_START(it[1])]
+    documents = {it: document for it in candidates if (document := Document.of(it[1]))}
+    mixed = {it: parts for it in candidates if it not in documents and (parts := _split(*it))}
     runs = [part for parts in mixed.values() for part in parts if isinstance(part, _Run)]
     prose = {part for parts in mixed.values() for part in parts if not isinstance(part, _Run)}
     # Under a name such as "password" all of a text goes, whatever it holds. Its beginning tells.
-    beginnings = {it: (it[0], it[1][:_LONGEST_NAME]) for it in mixed if it[0]}
-    plain = [*(it for it in fields if it not in mixed), *prose, *beginnings.values()]
-    changed = dict(_redact_prose(plain, find_all))
+    beginnings = {it: (it[0], it[1][:LONGEST_NAME]) for it in (*documents, *mixed) if it[0]}
+    plain = [it for it in fields if it not in mixed and it not in documents]
+    found = dict(_redact_prose([*plain, *prose, *beginnings.values()], find_all))
+    changed = {
+        it: text for it, text in found.items() if it in fields and it not in mixed and it not in documents
+    }
+    if documents:
+        changed.update(_redact_documents(documents, find_all, depth))
     tokens = _redact_tokens(runs, find_all, depth) if runs else {}
-    for whole, parts in mixed.items() if changed or tokens else ():
-        text = changed.get(beginnings.get(whole, whole), "")
-        if not _MARK.fullmatch(text):
-            text = "".join(
-                it.written(tokens) if isinstance(it, _Run) else changed.get(it, it[1]) for it in parts
-            )
-        changed[whole] = text
-    return {it: text for it, text in changed.items() if it in fields and text != it[1]}
+    for whole, parts in mixed.items() if found or tokens else ():
+        text = "".join(it.written(tokens) if isinstance(it, _Run) else found.get(it, it[1]) for it in parts)
+        if text != whole[1]:
+            changed[whole] = text
+    return changed | {
+        it: found[start] for it, start in beginnings.items() if _MARK.fullmatch(found.get(start, ""))
+    }
+
+
+def _redact_documents(
+    documents: Mapping[Field, Document], find_all: FindAll, depth: int
+) -> Iterator[tuple[Field, str]]:
+    inner: set[Field] = set()
+
+    def gather(name: str, texts: Iterable[str]) -> dict[str, str]:
+        inner.update(zip(repeat(name), texts))
+        return {}
+
+    for (name, _), document in documents.items():
+        document.rewritten(name, gather)
+    changed: dict[str, dict[str, str]] = defaultdict(dict)
+    for (name, text), new in redact_fields(inner, find_all, depth + 1).items():
+        changed[name][text] = new
+
+    def change(name: str, texts: Iterable[str]) -> dict[str, str]:
+        known = changed.get(name)
+        return known if known and not known.keys().isdisjoint(texts) else {}
+
+    for field, document in documents.items() if changed else ():
+        if (rewritten := document.rewritten(field[0], change)) is not None:
+            yield field, rewritten
 
 
 def _redact_prose(fields: list[Field], find_all: FindAll) -> Iterator[tuple[Field, str]]:
@@ -117,7 +154,7 @@ def _text(token: str) -> str:
         return text
     # A data frame writes whole numbers with a fraction.
     digits = token.removesuffix(".0")
-    return digits if len(digits) >= _SHORTEST_NUMBER and digits.isdigit() else ""
+    return digits if len(digits) >= SHORTEST_NUMBER and digits.isdigit() else ""
 
 
 def _is_cut(string: str) -> bool:
@@ -142,9 +179,9 @@ def _split(name: str, text: str) -> "list[Field | _Run]":
             end = chunk.end()
         position = max(end, found.end())
         # A footnote such as [1] would only part a value from the words that announce it.
-        if end - start > _SHORTEST_NUMBER:
+        if end - start > SHORTEST_NUMBER:
             prose = text[prose_start:start]
-            assigned = _ASSIGNED.search(prose[-_LONGEST_NAME:])
+            assigned = _ASSIGNED.search(prose[-LONGEST_NAME:])
             parts += ("", prose), _Run(items, list(_names(items, assigned[1] if assigned else name)))
             prose_start = end
     return [*parts, ("", text[prose_start:])] if parts else []
@@ -164,13 +201,9 @@ class _Run:
         return tokens
 
     def written(self, changed: Mapping[Field, str]) -> str:
-        keys: dict[str, str] = {}
-        uses: dict[str, int] = defaultdict(int)
-        for key in dict.fromkeys(map(itemgetter(1), self.items)):
-            if new := changed.get(("", key)):
-                # Two keys that became alike would lose one of their values.
-                uses[new] += 1
-                keys[key] = new if uses[new] == 1 else f'{new[:-1]} ({uses[new]})"'
+        written = dict.fromkeys(map(itemgetter(1), self.items))
+        unquoted = distinct_keys({key: changed["", key][1:-1] for key in written if ("", key) in changed})
+        keys = {key: f'"{new}"' for key, new in unquoted.items()}
         return "".join(
             [
                 f"{gap}{keys.get(key, key)}{colon}{changed.get((name, value), value)}"
@@ -193,23 +226,23 @@ def _names(items: list[Item], name: str) -> Iterator[str]:
                     enclosing.append((outer, given, in_array, in_row, position))
                     in_row, in_array = in_array and bracket == "[", bracket == "["
                     outer, given, position = name, "", 0
-                    if in_array and name in _COLUMN_LISTS and not in_row:
+                    if in_array and name in COLUMN_LISTS and not in_row:
                         columns = []
                 elif bracket in "]}" and enclosing:
                     outer, given, in_array, in_row, position = enclosing.pop()
                     name, position = outer, position + 1
         if key:
-            name = (_text(key) if "\\" in key else key[1:-1])[-_LONGEST_NAME:]
-            if name in _GENERIC_KEYS:
+            name = (_text(key) if "\\" in key else key[1:-1])[-LONGEST_NAME:]
+            if name in GENERIC_KEYS:
                 name = given or outer
-            elif name in _NAMING_KEYS:
+            elif name in NAMING_KEYS:
                 # As in {"name": "DB_PASSWORD", "value": "..."}.
-                given = value[1:-1][-_LONGEST_NAME:]
-                if outer in _COLUMN_LISTS:
+                given = value[1:-1][-LONGEST_NAME:]
+                if outer in COLUMN_LISTS:
                     columns.append(given)
         elif value and in_row:
             name = columns[position] if position < len(columns) else outer
             position += 1
-        elif value and in_array and outer in _COLUMN_LISTS:
-            columns.append(value[1:-1][-_LONGEST_NAME:])
+        elif value and in_array and outer in COLUMN_LISTS:
+            columns.append(value[1:-1][-LONGEST_NAME:])
         yield name

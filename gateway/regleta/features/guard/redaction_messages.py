@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from regleta.features.guard.redaction_json import Field, FindAll, redact_fields
+from regleta.features.guard.redaction_tables import compact
 
 Json = dict[str, Any]
 Change = Callable[[Field], str]
@@ -115,7 +116,7 @@ class _Rewriter:
             return self._change(("", value))
         # In brackets, a bare number is JSON too.
         bare = not isinstance(value, dict | list)
-        text = json.dumps([value] if bare else value, ensure_ascii=False, separators=(",", ":"), default=str)
+        text = compact([value] if bare else value)
         if (changed := self._change(("", text))) is text:
             return value
         return json.loads(changed)[0] if bare else json.loads(changed)

@@ -32,6 +32,7 @@ def filled(text):
     ("text", "expected"),
     [
         (f'{{\n  "a" : {CARD},\t"b": 1.50, "b": 1e3\n}}', '{\n  "a" : "<C>",\t"b": 1.50, "b": 1e3\n}'),
+        (f'{{"a": {CARD}, "a": 1}}', '{"a": "<C>", "a": 1}'),
         (f"[{CARD}.0, 0.{CARD}]", f'["<C>", 0.{CARD}]'),
         (f'{{"a": {CARD}}}\n{{"a": "{EMAIL}"}}\n', '{"a": "<C>"}\n{"a": "<E>"}\n'),
         (f"To {EMAIL}:\n```json\n[{CARD}]\n```\n{CARD}", 'To <E>:\n```json\n["<C>"]\n```\n<C>'),
@@ -60,6 +61,8 @@ def filled(text):
 )
 def test_only_the_values_change(redact, text, expected):
     assert redact("text", text) == filled(expected)
+    # After prose it is no whole document, and is read in the other way.
+    assert redact("text", f"See {text}") == f"See {filled(expected)}"
 
 
 harmless = st.none() | st.booleans() | st.integers(-999, 999) | st.text('ab"\\\n[]{}:, é', max_size=8)
@@ -81,12 +84,16 @@ documents = st.recursive(
 def test_any_document_keeps_all_but_its_sensitive_values(redact, pair, indent):
     given, expected = pair
     assert redact("structuredContent", given) == expected
-    assert redact("text", json.dumps([given], indent=indent)) == json.dumps([expected], indent=indent)
+    for prose in ("", "See "):
+        text, redacted = (prose + json.dumps([it], indent=indent) for it in pair)
+        assert redact("text", text) == redacted
 
 
 def test_a_long_table_keeps_its_columns_to_the_end(redact):
     table = {"columns": ["id", "phone", "n"], "rows": [[2065550101, 2065550101, n] for n in range(3000)]}
-    assert redact("structuredContent", table)["rows"] == [[2065550101, filled("<P>"), n] for n in range(3000)]
+    redacted = table | {"rows": [[2065550101, filled("<P>"), n] for n in range(3000)]}
+    assert redact("structuredContent", table) == redacted
+    assert redact("text", f"See {json.dumps(table)}") == f"See {json.dumps(redacted)}"
 
 
 def test_json_that_is_escaped_too_often_is_refused(redact):
