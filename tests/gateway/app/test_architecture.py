@@ -48,6 +48,7 @@ PLAIN = f'admin_key = "{ADMIN}"\nplugins = ["observer", "template"]\n'
 # Each module, and what turns it on in a reload.
 OPTIONAL = {
     "regleta.features.approvals.step": 'agents.a.approve = ["template"]',
+    "regleta.features.guard.long_results": 'agents.long.max_result = "1KB"',
     "regleta.features.isolation": 'mounts.own = { plugin = "template", isolation = "agent" }',
     "regleta.features.oidc": 'oidc = { issuer = "http://127.0.0.1:1", audience = "regleta" }',
     "regleta.features.pins.screening": 'mounts.pinned = { plugin = "template", pin = true }',
