@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 from regleta.auth.policy import Part, Policy, Rules
 from regleta.calls import ArgumentRule, Caller, current_caller
@@ -57,12 +58,25 @@ def arguments_in(root: dict[str, Any]) -> dict[str, Any]:
             declared = properties | declared
         for key in ("allOf", "anyOf", "oneOf", "then", "else"):
             waiting += branch if isinstance(branch := schema.get(key), list) else [branch]
-        if isinstance(reference := schema.get("$ref"), str):
-            target: Any = root
-            for step in reference.split("/")[1:]:
-                target = target.get(step) if isinstance(target, dict) else None
-            waiting.append(target)
+        waiting.append(pointed_to(root, schema.get("$ref")))
     return declared
+
+
+def pointer_steps(ref: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(ref).split("/")[1:]]
+
+
+def pointed_to(schema: dict[str, Any], ref: object) -> Any:
+    """What a JSON pointer within the schema leads to, or None."""
+    if not (isinstance(ref, str) and ref.startswith("#/")):
+        return None
+    node: Any = schema
+    try:
+        for step in pointer_steps(ref):
+            node = node[int(step) if isinstance(node, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return node
 
 
 def fixed_arguments(tool: Entry) -> Mapping[str, Any]:
