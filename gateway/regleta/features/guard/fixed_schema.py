@@ -4,9 +4,9 @@ from collections.abc import Collection
 from copy import deepcopy
 from itertools import count
 from typing import Any
-from urllib.parse import unquote
 
 from regleta.mounts.listing import Schema
+from regleta.pipeline.access import pointed_to, pointer_steps
 
 _DEFINITIONS = ("$defs", "definitions")
 _DEPENDENCIES = ("dependentRequired", "dependentSchemas", "dependencies")
@@ -30,7 +30,7 @@ def without_arguments(schema: Schema, names: Collection[str]) -> Schema:
 
     parts, copies = [shown], dict[str, str]()
     for part in parts:
-        if isinstance(target := _target(schema, ref := part.get("$ref", "")), dict):
+        if isinstance(target := pointed_to(schema, ref := part.get("$ref", "")), dict):
             if ref not in copies:
                 parts.append({key: deepcopy(it) for key, it in target.items() if key not in _NAMED})
                 copies[ref] = define(parts[-1])
@@ -45,9 +45,9 @@ def without_arguments(schema: Schema, names: Collection[str]) -> Schema:
         elif isinstance(node, dict):
             nodes += node.values()
             ref = node.get("$ref")
-            if _target(shown, ref) is None and (target := _target(schema, ref)) is not None:
+            if pointed_to(shown, ref) is None and (target := pointed_to(schema, ref)) is not None:
                 nodes.append(copy := deepcopy(target))
-                match _path(node["$ref"]):
+                match pointer_steps(node["$ref"]):
                     case ["$defs" | "definitions" as keyword, key]:
                         shown.setdefault(keyword, {})[key] = copy
                     case _:  # Such as a pointer to the argument that has gone.
@@ -77,20 +77,3 @@ def _branches(part: Schema) -> list[Schema]:
 
 def _has_a_name(definition: object) -> bool:
     return isinstance(definition, dict) and any(key in definition for key in _NAMED)
-
-
-def _path(ref: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(ref).split("/")[1:]]
-
-
-def _target(schema: Schema, ref: object) -> Any:
-    """What a JSON pointer within the schema leads to, or None."""
-    if not (isinstance(ref, str) and ref.startswith("#/")):
-        return None
-    node: Any = schema
-    try:
-        for step in _path(ref):
-            node = node[int(step) if isinstance(node, list) else step]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return node
