@@ -43,6 +43,11 @@ def regleta_server(context):
         api_key: str = "",
     ) -> str:
         """Runs a report."""
+        if customer == "strict":
+            try:
+                Colour(customer=customer, api_key=api_key)
+            except ValueError as error:  # As servers that use pydantic pass it on.
+                raise ToolError(str(error)) from None
         if customer == "nobody":
             raise ToolError(f"No such customer for {api_key}.")
         return f"{customer} {env} {dry_run} {len(api_key)}"
@@ -174,10 +179,10 @@ def test_a_new_restriction_is_one_that_replicas_must_not_miss(configure, added):
 async def test_no_error_quotes_a_fixed_secret_or_a_part_of_it(connect, secret):
     async with connect(f'{MOUNT}tools.q2.fixed = {{ env = "prod", api_key = "{secret}" }}') as client:
         assert text_of(await client.call_tool("q2", {"customer": "A"})) == f"A prod False {len(secret)}"
-        for arguments in ({}, {"customer": "nobody"}):
+        for arguments in ({}, {"customer": "nobody"}, {"customer": "strict"}):
             failed = await client.call_tool("q2", arguments)
             assert failed.is_error
-            assert "customer" in text_of(failed)
+            assert "customer" in text_of(failed) or "colour" in text_of(failed)
             assert secret[-7:] not in failed.model_dump_json()
 
 
