@@ -8,10 +8,10 @@ whole `Document` is read token by token, as it may stand in prose or be cut shor
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from operator import itemgetter
+from itertools import chain, filterfalse, repeat
+from operator import contains, itemgetter
 
 from regleta.features.guard.redaction_tables import (
     COLUMN_LISTS,
@@ -64,22 +64,28 @@ def mark(kind: str) -> str:
     return f"[redacted: {kind}]"
 
 
-def redact_fields(fields: Set[Field], find_all: FindAll, depth: int = 0) -> dict[Field, str]:
+def redact_fields(all_fields: Sequence[Field], find_all: FindAll, depth: int = 0) -> dict[Field, str]:
     """What each field becomes, for those that change."""
     if depth > MAX_NESTING:
         raise TooDeep
+    fields = dict.fromkeys(all_fields)
     candidates = [it for it in fields if _MAY_START(it[1])]
     documents = {it: document for it in candidates if (document := Document.of(it[1]))}
     mixed = {it: parts for it in candidates if it not in documents and (parts := _split(*it))}
+    with_json = dict.fromkeys((*documents, *mixed))
     runs = [part for parts in mixed.values() for part in parts if isinstance(part, _Run)]
-    prose = {part for parts in mixed.values() for part in parts if not isinstance(part, _Run)}
+    prose = dict.fromkeys(part for parts in mixed.values() for part in parts if not isinstance(part, _Run))
     # Under a name such as "password" all of a text goes, whatever it holds. Its beginning tells.
-    beginnings = {it: (it[0], it[1][:LONGEST_NAME]) for it in (*documents, *mixed) if it[0]}
-    plain = [it for it in fields if it not in mixed and it not in documents]
-    found = dict(_redact_prose([*plain, *prose, *beginnings.values()], find_all))
-    changed = {
-        it: text for it, text in found.items() if it in fields and it not in mixed and it not in documents
-    }
+    beginnings = {it: (it[0], it[1][:LONGEST_NAME]) for it in with_json if it[0]}
+    # A private key may be a list of lines, which are only known together, and with those that repeat.
+    together = any(map(contains, map(itemgetter(1), fields), repeat("PRIVATE KEY")))
+    plain = [
+        *filterfalse(with_json.__contains__, all_fields if together else fields),
+        *prose,
+        *beginnings.values(),
+    ]
+    found = dict(_redact_prose(plain, find_all, len(plain) + 1 if together else _BATCH))
+    changed = {it: text for it, text in found.items() if it in fields and it not in with_json}
     if documents:
         changed.update(_redact_documents(documents, find_all, depth))
     tokens = _redact_tokens(runs, find_all, depth) if runs else {}
@@ -95,10 +101,10 @@ def redact_fields(fields: Set[Field], find_all: FindAll, depth: int = 0) -> dict
 def _redact_documents(
     documents: Mapping[Field, Document], find_all: FindAll, depth: int
 ) -> Iterator[tuple[Field, str]]:
-    inner: set[Field] = set()
+    inner: list[Field] = []
 
     def gather(name: str, texts: Iterable[str]) -> dict[str, str]:
-        inner.update(zip(repeat(name), texts))
+        inner.extend(zip(repeat(name), texts))
         return {}
 
     for (name, _), document in documents.items():
@@ -116,9 +122,9 @@ def _redact_documents(
             yield field, rewritten
 
 
-def _redact_prose(fields: list[Field], find_all: FindAll) -> Iterator[tuple[Field, str]]:
-    for first in range(0, len(fields), _BATCH):
-        batch = fields[first : first + _BATCH]
+def _redact_prose(fields: list[Field], find_all: FindAll, at_once: int) -> Iterator[tuple[Field, str]]:
+    for first in range(0, len(fields), at_once):
+        batch = fields[first : first + at_once]
         for (name, text), spans in zip(batch, find_all(batch), strict=True):
             if spans:
                 yield (name, text), _marked(text, spans)
@@ -135,13 +141,9 @@ def _marked(text: str, spans: Iterable[Span]) -> str:
 
 def _redact_tokens(runs: list["_Run"], find_all: FindAll, depth: int) -> dict[Field, str]:
     """The same for keys and values as JSON writes them. A redacted number becomes a string."""
-    texts = {
-        (name, token): (name, text)
-        for name, token in set().union(*(run.tokens() for run in runs))
-        if token
-        and (text := token[1:-1] if token[0] == '"' == token[-1] and "\\" not in token else _text(token))
-    }
-    changed = redact_fields(set(texts.values()), find_all, depth + 1)
+    tokens = [token for run in runs for token in run.tokens() if token[1]]
+    texts = {it: (it[0], text) for it in dict.fromkeys(tokens) if (text := _text(it[1]))}
+    changed = redact_fields(list(filter(None, map(texts.get, tokens))), find_all, depth + 1)
     if not changed:
         return {}
     return {token: _rewritten(token[1], changed[text]) for token, text in texts.items() if text in changed}
@@ -149,6 +151,8 @@ def _redact_tokens(runs: list["_Run"], find_all: FindAll, depth: int) -> dict[Fi
 
 def _text(token: str) -> str:
     """Empty for what cannot be sensitive."""
+    if token[0] == '"' == token[-1] and "\\" not in token:
+        return token[1:-1]
     if token[0] == '"':
         text: str = json.loads(token + '"' * _is_cut(token), strict=False)
         return text
@@ -195,10 +199,9 @@ class _Run:
     names: list[str]
     """What each item's value stands under."""
 
-    def tokens(self) -> set[Field]:
-        tokens = {("", key) for key in set(map(itemgetter(1), self.items))}
-        tokens.update(zip(self.names, map(itemgetter(3), self.items), strict=True))
-        return tokens
+    def tokens(self) -> Iterator[Field]:
+        keys = zip(repeat(""), dict.fromkeys(map(itemgetter(1), self.items)))
+        return chain(keys, zip(self.names, map(itemgetter(3), self.items), strict=True))
 
     def written(self, changed: Mapping[Field, str]) -> str:
         written = dict.fromkeys(map(itemgetter(1), self.items))
@@ -232,7 +235,7 @@ def _names(items: list[Item], name: str) -> Iterator[str]:
                     outer, given, in_array, in_row, position = enclosing.pop()
                     name, position = outer, position + 1
         if key:
-            name = (_text(key) if "\\" in key else key[1:-1])[-LONGEST_NAME:]
+            name = _text(key)[-LONGEST_NAME:]
             if name in GENERIC_KEYS:
                 name = given or outer
             elif name in NAMING_KEYS:

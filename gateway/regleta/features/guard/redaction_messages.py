@@ -61,10 +61,10 @@ def redact_bytes(data: bytes, content_type: str, find_all: FindAll) -> bytes:
 
 def _in_one_search(rewrite: Callable[[Change], T], find_all: FindAll) -> T:
     """A first rewrite changes nothing and gathers the texts, so that they are searched together."""
-    fields: set[Field] = set()
+    fields: list[Field] = []
 
     def gather(field: Field) -> str:
-        fields.add(field)
+        fields.append(field)
         return field[1]
 
     same = rewrite(gather)

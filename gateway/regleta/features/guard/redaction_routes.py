@@ -56,7 +56,7 @@ class _Response:
 
     async def _begin(self, message: Message) -> None:
         fields = MutableHeaders(raw=list(message.get("headers", ()))).items()
-        changed = await self._scanner.run(fields, partial(redact_fields, set(fields)))
+        changed = await self._scanner.run(fields, partial(redact_fields, fields))
         for name, value in fields:
             self._headers.append(name, changed.get((name, value), value))
         self._start = message

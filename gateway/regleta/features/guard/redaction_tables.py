@@ -75,7 +75,7 @@ def _column(name: str, values: Column, change: Change, header: Sequence[str] = (
         changed = change(name, values)
         return list(map(changed.get, values, values)) if changed else values
     if int in types or float in types:
-        digits = {it: str(int(it)) for it in set(values) if it >= _SMALLEST_NUMBER and it % 1 == 0}
+        digits = {it: str(int(it)) for it in dict.fromkeys(values) if it >= _SMALLEST_NUMBER and it % 1 == 0}
         changed = change(name, digits.values())
         return [changed.get(digits.get(it, ""), it) for it in values] if changed else values
     if dict in types:

@@ -96,6 +96,17 @@ def test_a_long_table_keeps_its_columns_to_the_end(redact):
     assert redact("text", f"See {json.dumps(table)}") == f"See {json.dumps(redacted)}"
 
 
+def test_private_keys_that_are_lists_of_lines_go_whole(redact):
+    def key(line):
+        return ["-----BEGIN " + "PRIVATE KEY-----", line * 16, line[::-1] * 16, "-----END PRIVATE KEY-----"]
+
+    lines = {"lines": ["before", *key("MIIe"), "between", *key("Qx7z"), "after"]}
+    gone = [filled("<S>")] * 4
+    expected = {"lines": ["before", *gone, "between", *gone, "after"]}
+    assert redact("structuredContent", lines) == expected
+    assert redact("text", f"See {json.dumps(lines)}") == f"See {json.dumps(expected)}"
+
+
 def test_json_that_is_escaped_too_often_is_refused(redact):
     text = EMAIL
     for _ in range(MAX_NESTING + 1):
