@@ -80,7 +80,7 @@ def regleta_server():
 
 
 def regleta_routes():
-    from fastapi import APIRouter
+    from fastapi import APIRouter, HTTPException
     from fastapi.responses import FileResponse, StreamingResponse
 
     router = APIRouter()
@@ -93,6 +93,10 @@ def regleta_routes():
     @router.get("/events")
     def events():
         return StreamingResponse(iter(f"data: {EMAIL}\n\ndata: end\n\n"), media_type="text/event-stream")
+
+    @router.get("/refuse")
+    def refuse():
+        raise HTTPException(409, f"taken by {EMAIL}")
 
     return router
 

@@ -104,6 +104,18 @@ def check_other_ways_in(served):
     trial = served.change("trials", "admin-key", {"method": "tools/call", "agent": "bot", "name": "crm_tell"})
     assert trial.json()["result"]["structuredContent"] == CUSTOMER
 
+    def function(name):
+        call = {"id": "1", "type": "function", "function": {"name": name, "arguments": "{}"}}
+        answer = served.http.post(
+            f"{served.base}/openai/call", json=call, headers={"Authorization": "Bearer bot-key"}
+        )
+        return answer.json()["content"]
+
+    assert json.loads(function("crm_tell")) == CUSTOMER
+    assert AN_EMAIL in (resources := function("regleta_list_resources"))
+    assert "ruiz" not in resources
+
+    assert f"taken by {AN_EMAIL}" in served.get("/plugins/crm/refuse", "bot-key").text
     file = served.get("/plugins/crm/file", "bot-key", {"Range": "bytes=0-16"})
     assert (file.json(), file.headers["X-Owner"]) == ({"card": A_CARD}, AN_EMAIL)
     assert served.get("/plugins/crm/events", "bot-key").text == f"data: {AN_EMAIL}\n\ndata: end\n\n"
