@@ -15,7 +15,7 @@ from typing import Any, get_args
 from benchmarks.bench import Bench
 from benchmarks.manuals import data_path
 from benchmarks.report import Floor, Report, Table, Target, spread
-from regleta.features.guard.detectors import Detectors
+from regleta.features.guard.redaction.detectors import Detectors
 from regleta.settings.tables import Sensitive
 
 Rows = list[dict[str, Any]]

@@ -146,7 +146,7 @@ class Features:
     def check_extras(self) -> None:
         """Raises a `ConfigError` if the config needs one that is not installed."""
         if kinds := _redacted_kinds(self._kernel.settings, self._kernel.agents.all_grants):
-            from regleta.features.guard.detectors import check_installed
+            from regleta.features.guard.redaction.detectors import check_installed
 
             check_installed(kinds)
 

@@ -10,8 +10,8 @@ from typing import get_args
 import pytest
 
 from regleta.errors import ConfigError
-from regleta.features.guard import detectors as module
-from regleta.features.guard.detectors import Detectors
+from regleta.features.guard.redaction import detectors as module
+from regleta.features.guard.redaction.detectors import Detectors
 from regleta.settings.tables import Sensitive
 
 # In parts, so that no scanner takes this file for a leak.
@@ -183,7 +183,7 @@ def test_pieces_and_threads_change_nothing(detectors, monkeypatch):
 
 def test_only_the_kinds_asked_for_are_loaded_and_found():
     script = (
-        "import sys; from regleta.features.guard.detectors import Detectors;"
+        "import sys; from regleta.features.guard.redaction.detectors import Detectors;"
         "print([it.kind for it in Detectors(['emails']).find('a@example.com +14155550132')],"
         " {'kingfisher_sdk', 'phonenumbers', 'stdnum'} & set(sys.modules))"
     )

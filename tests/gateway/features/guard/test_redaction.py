@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from mcp import types
 
-from regleta.features.guard import detectors, redaction
+from regleta.features.guard import redaction
+from regleta.features.guard.redaction import detectors
 from regleta.transports import server
 from tests.support import indiscreet
 from tests.support.clients import choose_green, error_of, over_http, text_of

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from regleta.features.guard.detectors import Detectors
-from regleta.features.guard.redaction_json import MAX_NESTING, TooDeep
-from regleta.features.guard.redaction_messages import redact_message, with_loose_output
+from regleta.features.guard.redaction.detectors import Detectors
+from regleta.features.guard.redaction.json import MAX_NESTING, TooDeep
+from regleta.features.guard.redaction.messages import redact_message, with_loose_output
 
 EMAIL, CARD = "ana.ruiz@fictional-shop.com", 4111111111111111
 MARKS = {"E": "emails", "C": "cards", "P": "phones", "S": "secrets"}

@@ -17,10 +17,10 @@ from regleta.calls import Call, Grants, Next, Result, tool_error
 from regleta.catalogue import Entry, Presenter
 from regleta.errors import DENIED, CallFailed, Refused, reason
 from regleta.extensions import Config, Extension, Stage, Steps
-from regleta.features.guard.detectors import Detectors
-from regleta.features.guard.redaction_json import FindAll, TooDeep
-from regleta.features.guard.redaction_messages import redact_message, with_loose_output
-from regleta.features.guard.redaction_routes import serve_redacted
+from regleta.features.guard.redaction.detectors import Detectors
+from regleta.features.guard.redaction.json import FindAll, TooDeep
+from regleta.features.guard.redaction.messages import redact_message, with_loose_output
+from regleta.features.guard.redaction.routes import serve_redacted
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition
 from regleta.pipeline.steps import COMPLETE, InForce, delivery_of

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, PhoneNumberType
 
-from regleta.features.guard.detection.passage import IDENTIFIERS, Label, Passage, Span
+from regleta.features.guard.redaction.detection.passage import IDENTIFIERS, Label, Passage, Span
 
 _FEWEST_DIGITS, _MOST_DIGITS = 7, 15
 _LONGEST = 32

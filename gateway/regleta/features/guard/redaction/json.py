@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import chain, filterfalse, repeat
 from operator import contains, itemgetter
 
-from regleta.features.guard.redaction_tables import (
+from regleta.features.guard.redaction.tables import (
     COLUMN_LISTS,
     GENERIC_KEYS,
     LONGEST_NAME,

@@ -8,7 +8,7 @@ from functools import cache, partial
 from stdnum import iban, luhn, numdb
 from stdnum.us import ssn
 
-from regleta.features.guard.detection.passage import IDENTIFIERS, Label, Passage, Span
+from regleta.features.guard.redaction.detection.passage import IDENTIFIERS, Label, Passage, Span
 
 _CARD = re.compile(
     r"(?<!\d)(?=(\d{12,19}|\d{4}([ .-]|  | - )(?:\d{6}\2\d{4,5}|\d{4}\2\d{4}(?:\2\d{1,4})?))(\2\d{3})?(?!\d))"

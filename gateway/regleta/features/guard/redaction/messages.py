@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
-from regleta.features.guard.redaction_json import Field, FindAll, redact_fields
-from regleta.features.guard.redaction_tables import compact
+from regleta.features.guard.redaction.json import Field, FindAll, redact_fields
+from regleta.features.guard.redaction.tables import compact
 
 Json = dict[str, Any]
 Change = Callable[[Field], str]

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple, get_args
 
 from regleta.errors import ConfigError
-from regleta.features.guard.detection.passage import Passage, Span
+from regleta.features.guard.redaction.detection.passage import Passage, Span
 from regleta.settings.tables import Sensitive
 
 # A regular expression holds the GIL while it searches, so a long text is read a piece at a time.
@@ -60,7 +60,7 @@ class Detectors:
                 if within.start < within.end:
                     found[index].append(within)
         if "secrets" in self._detectors:
-            from regleta.features.guard.detection.secrets import secret_fields
+            from regleta.features.guard.redaction.detection.secrets import secret_fields
 
             for index in secret_fields(values):
                 found[index] = [Finding(0, len(values[index][1]), "secrets")]
@@ -88,19 +88,19 @@ def check_installed(kinds: Iterable[str] = _LIBRARIES) -> None:
 def _load(kind: str) -> _Detector:
     match kind:
         case "secrets":
-            from regleta.features.guard.detection.secrets import Secrets
+            from regleta.features.guard.redaction.detection.secrets import Secrets
 
             return Secrets().find
         case "phones":
-            from regleta.features.guard.detection.phones import Phones
+            from regleta.features.guard.redaction.detection.phones import Phones
 
             return Phones().find
         case "emails":
-            from regleta.features.guard.detection.emails import emails
+            from regleta.features.guard.redaction.detection.emails import emails
 
             return emails
         case _:
-            from regleta.features.guard.detection.numbers import cards, ibans, ssns
+            from regleta.features.guard.redaction.detection.numbers import cards, ibans, ssns
 
             return {"cards": cards, "ibans": ibans, "ssns": ssns}[kind]
 

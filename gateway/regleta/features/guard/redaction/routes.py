@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.errors import CallFailed
-from regleta.features.guard.redaction_json import FindAll, redact_fields
-from regleta.features.guard.redaction_messages import is_text, media_type, redact_bytes
+from regleta.features.guard.redaction.json import FindAll, redact_fields
+from regleta.features.guard.redaction.messages import is_text, media_type, redact_bytes
 
 LARGEST_BODY = 64 * 1024 * 1024
 

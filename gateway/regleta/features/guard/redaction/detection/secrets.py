@@ -6,7 +6,7 @@ from functools import cache
 
 from kingfisher_sdk import Rules, Scanner
 
-from regleta.features.guard.detection.passage import Passage, Span, words_of
+from regleta.features.guard.redaction.detection.passage import Passage, Span, words_of
 
 # Most of Kingfisher's rules want a space or a quote after a key, where prose has a comma or a bracket.
 # "?" is what a character outside ASCII has become, and a NUL could make it take the text for UTF-16.

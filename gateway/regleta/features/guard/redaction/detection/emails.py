@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from regleta.features.guard.detection.passage import Passage, Span
+from regleta.features.guard.redaction.detection.passage import Passage, Span
 
 # Thai, Japanese, Chinese and Korean put no space after an address, so a change of script ends it.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
