@@ -9,6 +9,7 @@ import ctypes
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -103,6 +104,8 @@ def main() -> None:
     threading.Thread(target=reaper.watch, args=[lifeline], daemon=True).start()
     reaper.ending.wait()
     reaper.end_all()
+    if wanted["temporary"]:
+        shutil.rmtree(wanted["temporary"], ignore_errors=True)
     os._exit(reaper.exit_code)
 
 

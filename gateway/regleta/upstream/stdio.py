@@ -9,9 +9,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,8 @@ class Command:
     argv: list[str] = field(repr=False)
     env: dict[str, str] = field(repr=False)
     cwd: Path
+    temporary: Path | None = None  # A folder to delete after it, even if the gateway is killed.
+    advice: str = ""  # For an admin, should it fail.
 
 
 Confine = Callable[[Command], AbstractAsyncContextManager[Command]]
@@ -69,10 +71,12 @@ if sys.platform == "win32":
     from mcp.os.win32 import utilities as windows
 
     @asynccontextmanager
-    async def running(argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> AsyncIterator[Process]:
+    async def running(command: Command) -> AsyncIterator[Process]:
         """The SDK puts the server in a job, whose processes Windows ends when the job or the gateway does."""
-        command = await asyncio.to_thread(windows.get_windows_executable_command, argv[0])
-        process: Any = await windows.create_windows_process(command, argv[1:], env, subprocess.PIPE, cwd)
+        program = await asyncio.to_thread(windows.get_windows_executable_command, command.argv[0])
+        process: Any = await windows.create_windows_process(
+            program, command.argv[1:], command.env, subprocess.PIPE, command.cwd
+        )
         try:
             yield process
         finally:
@@ -84,7 +88,7 @@ if sys.platform == "win32":
 else:
 
     @asynccontextmanager
-    async def running(argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> AsyncIterator[Process]:
+    async def running(command: Command) -> AsyncIterator[Process]:
         """The process is the reaper, whose standard streams are the server's."""
         reapers_end, our_end = os.pipe()
         with os.fdopen(our_end, "w") as lifeline:
@@ -92,7 +96,7 @@ else:
                 process = await anyio.open_process(
                     [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), str(reapers_end)],
                     stderr=subprocess.PIPE,
-                    cwd=cwd,
+                    cwd=command.cwd,
                     env=helper_environment(),
                     start_new_session=True,
                     pass_fds=[reapers_end],
@@ -100,7 +104,7 @@ else:
             finally:
                 os.close(reapers_end)
             try:
-                wanted = json.dumps({"argv": list(argv), "env": dict(env), "file_limit": INHERITED_LIMIT})
+                wanted = json.dumps(asdict(command) | {"file_limit": INHERITED_LIMIT}, default=str)
                 await asyncio.to_thread(print, wanted, file=lifeline, flush=True)
                 yield process
             finally:
@@ -135,6 +139,7 @@ class OutputTail:
         self._hidden = {argument: shown for argument, shown in pairs if shown not in (argument, MASK)}
         self._bytes = b""
         self.written = 0
+        self.advice = ""
 
     def add(self, chunk: bytes) -> None:
         self.written += len(chunk)
@@ -222,7 +227,8 @@ async def open_stdio(
     wanted = Command(_command_line(config), get_default_environment() | config.env, cwd)
     pumps: list[asyncio.Task[None]] = []
     try:
-        async with confine(wanted) as command, running(command.argv, command.env, command.cwd) as process:
+        async with confine(wanted) as command, running(command) as process:
+            tail.advice = command.advice
             assert process.stdin
             assert process.stdout
             assert process.stderr

@@ -24,7 +24,6 @@ LONGEST_DELAY = 10
 PING_AFTER = 10
 RECONNECT_WAIT = 15
 _ENDPOINT_WAIT = 5
-_SANDBOX_HINT = "It runs in a sandbox, so it may need more in `read` or `write`, `network = true` or a `cwd`."
 
 
 class Owner(Protocol):
@@ -174,8 +173,8 @@ class Supervisor:
 
     def _go_down(self, why: str, printed_before: int, *, ran: bool = True) -> None:
         self.session, self._why_down = None, why
-        if ran and self._config.sandbox:
-            why = f"{why} {_SANDBOX_HINT}"
+        if ran and self.tail.advice:
+            why = f"{why} {self.tail.advice}"
         # Admins are told what the server printed last; agents are not.
         printed = self.tail.lines() if self.tail.written > printed_before else []
         self._owner.disconnected(f"{why} Its last line: {printed[-1]}" if printed else why)

@@ -4,25 +4,29 @@ import json
 import os
 import platform
 import re
+import shutil
 import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from regleta.app.gateway import Gateway
 from regleta.features.guard.sandbox import confinement, launcher
+from regleta.features.guard.sandbox.advice import advice
 from regleta.features.guard.sandbox.exposure import exposure_warnings
 from regleta.features.guard.sandbox.installations import installation, system_paths
 from regleta.masking import Secrets
 from regleta.sdk import Peer
 from regleta.settings import load_settings
+from regleta.upstream.stdio import Command
 from tests.reference.servers import filesystem, from_pypi
 from tests.support.clients import text_of, until
 from tests.support.mounting import alive, stdio_mount
-from tests.support.processes import PROJECT
+from tests.support.processes import PROJECT, REGLETA, eventually
 from tests.support.requirements import program, require
 
 SERVER = PROJECT / "tests/support/evaluating.py"
@@ -32,8 +36,16 @@ DENIED = "PermissionError"
 
 @pytest.fixture
 def landlock():
-    enough = sys.platform == "linux" and launcher.landlock_abi() >= launcher.OLDEST_ABI
-    require(enough, "the kernel has no recent Landlock")
+    enough = sys.platform == "linux" and launcher.landlock_abi() > 0
+    require(enough, "the kernel has no Landlock")
+
+
+@pytest.fixture
+def abi(request, landlock, monkeypatch):
+    """The launcher uses only the rights of this version."""
+    require(launcher.landlock_abi() >= request.param, f"Landlock is older than ABI {request.param}")
+    monkeypatch.setattr(launcher, "landlock_abi", lambda: request.param)
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +85,8 @@ async def assert_outcomes(gateway, expected):
     assert {code: await run(gateway, code) for code in expected} == expected
 
 
-async def test_a_server_and_its_children_reach_only_what_is_listed(start, tmp_path, monkeypatch):
+@pytest.mark.parametrize("abi", [1, 2, 3, 4, 5, 6], indirect=True)
+async def test_a_server_and_its_children_reach_only_what_is_listed(start, abi, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "other"))
     (tmp_path / "in/link").symlink_to(tmp_path / "other/a")
     async with start(boxed(["in", "~/listed"], ["out"])) as gateway:
@@ -82,7 +95,9 @@ async def test_a_server_and_its_children_reach_only_what_is_listed(start, tmp_pa
             "open('other/listed').read()": "other/listed",
             "open('out/a').read()": "out/a",
             "open('out/b', 'w').write('new')": 3,
-            "os.mkdir('out/sub') or os.rename('out/b', 'out/sub/b')": None,
+            "os.mkdir('out/sub') or os.rename('out/b', 'out/sub/b')": None if abi > 1 else "OSError",
+            "open('out/c', 'w').truncate(1)": 1,
+            "os.truncate('out/c', 0)": None if abi >= launcher.TRUNCATE_ABI else DENIED,
             "subprocess.getoutput('cat in/a')": "in/a",
             "subprocess.getstatusoutput('cat other/a')[0]": 1,
             "os.link('other/a', 'out/hard')": "OSError",
@@ -90,25 +105,25 @@ async def test_a_server_and_its_children_reach_only_what_is_listed(start, tmp_pa
         refused = [f"open({name!r})" for name in ("other/a", "in/link", "regleta.toml", ".env")]
         refused += ["open('.regleta/state.key')", "os.listdir('.')", "open('in/a', 'a')", "open('in/b', 'w')"]
         refused += ["os.truncate('in/a', 0)", "os.remove('in/a')", "os.mknod('out/null', 0o20600, 259)"]
+        refused += [f"os.open('in/a', os.O_TRUNC | {mode})" for mode in range(4)]
         await assert_outcomes(gateway, expected | dict.fromkeys(refused, DENIED))
+    assert (tmp_path / "in/a").read_text() == "in/a"
 
 
-async def test_the_gateway_is_out_of_reach_even_with_proc_listed(start):
+@pytest.mark.parametrize("abi", [1, launcher.SIGNALS_ABI], indirect=True)
+async def test_the_gateway_is_out_of_reach_even_with_proc_listed(start, abi):
     async with start(boxed(["/proc"])) as gateway:
         pid = os.getpid()
-        refused = [f"os.kill({pid}, 0)", f"open('/proc/{pid}/environ').read()"]
+        refused = [f"open('/proc/{pid}/environ').read()"]
         refused += [f"resource.prlimit({pid}, resource.RLIMIT_CPU)", f"open('/proc/{pid}/cwd/.env')"]
         own_child = {"(it := subprocess.Popen(['sleep', '9'])).kill() or it.wait()": -9}
-        await assert_outcomes(gateway, dict.fromkeys(refused, DENIED) | own_child)
+        signals = {f"os.kill({pid}, 0)": DENIED if abi >= launcher.SIGNALS_ABI else None}
+        await assert_outcomes(gateway, dict.fromkeys(refused, DENIED) | own_child | signals)
 
 
-@pytest.mark.parametrize("abi", [launcher.OLDEST_ABI, launcher.UNIX_SOCKETS_ABI])
+@pytest.mark.parametrize("abi", [1, launcher.SIGNALS_ABI, launcher.UNIX_SOCKETS_ABI], indirect=True)
 @pytest.mark.parametrize("network", [False, True])
-async def test_the_network_is_closed_unless_asked_for_and_unix_sockets_always(
-    start, monkeypatch, network, abi
-):
-    require(launcher.landlock_abi() >= abi, f"the kernel's Landlock is older than ABI {abi}")
-    monkeypatch.setattr(launcher, "landlock_abi", lambda: abi)
+async def test_the_network_is_closed_unless_asked_for_and_unix_sockets_always(start, network, abi):
     abstract = f"\0regleta-test-{os.getpid()}"
     with (
         socket.create_server(("127.0.0.1", 0)) as tcp,
@@ -167,6 +182,50 @@ async def test_each_agents_process_has_its_own_temporary_folder_and_leaves_nothi
     await until(lambda: not alive(child) and not Path(file).parent.exists())
 
 
+def test_a_killed_gateway_leaves_no_temporary_folder(configure, landlock, tmp_path):
+    configure(boxed())
+    (tmp_path / "tmp").mkdir()
+    env = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
+    with subprocess.Popen([*REGLETA, "serve", "--port", "0"], env=env) as gateway:
+        try:
+            eventually(
+                lambda: any(
+                    str(SERVER) in it.cmdline() for it in psutil.Process(gateway.pid).children(recursive=True)
+                )
+            )
+            assert list(tmp_path.glob("tmp/regleta-sandbox-*"))
+        finally:
+            gateway.kill()
+    eventually(lambda: not list(tmp_path.glob("tmp/regleta-sandbox-*")), seconds=10)
+
+
+@pytest.mark.parametrize("args", [["other/server.py"], ["server.py"], ["-m", "server"]])
+async def test_the_line_that_a_failure_names_makes_the_server_work(start, tmp_path, args):
+    for folder in (tmp_path, tmp_path / "other"):
+        shutil.copy(SERVER, folder / "server.py")
+    cwd = 'cwd = "other"' if "-m" in args else ""
+    config = NONE + stdio_mount("box", "-S", *args, more=cwd)
+    async with start(config + "sandbox = {}") as gateway:
+        (path,) = re.findall(r'add (".*") to `sandbox.read`', gateway.mounts["box"].error)
+    async with start(config + f"sandbox.read = [{path}]") as gateway:
+        await assert_outcomes(gateway, {"1 + 1": 2, "open('.env')" if not cwd else "open('../.env')": DENIED})
+
+
+@pytest.mark.parametrize(
+    ("argv", "said"),
+    [
+        (["npx", "-y", "server"], r'`sandbox.network = true` if npx.* add ".*/.npmrc"'),
+        (["uvx", "server"], "`sandbox.network = true` if uvx has to download it.$"),
+        (["python", "-m", "other.server"], "move its code from .*gateway's files"),
+        (["python", "-m", "absent"], "if absent is an editable install"),
+    ],
+)
+def test_advice_fits_the_kind_of_server(tmp_path, argv, said):
+    (tmp_path / ".npmrc").touch()
+    command = Command(argv, {"HOME": str(tmp_path)}, tmp_path)
+    assert re.search(said, advice(command, [], [tmp_path / ".env"], network=False))
+
+
 async def test_a_changed_sandbox_restarts_the_server(start, configure):
     async with start(boxed(["in"])) as gateway:
         assert await run(gateway, "open('in/a').read()") == "in/a"
@@ -179,7 +238,6 @@ async def test_a_changed_sandbox_restarts_the_server(start, configure):
     ("owner", "name", "value", "said"),
     [
         (launcher, "landlock_abi", 0, "has no Landlock"),
-        (launcher, "landlock_abi", 5, "has ABI 5"),
         (platform, "system", "Darwin", "this is Darwin"),
         (platform, "machine", "s390x", "x86 or ARM"),
     ],

@@ -2,5 +2,6 @@
 
     confinement (what it may reach) -> launcher (has the kernel enforce that, then becomes the server)
 
-`installations` finds what a program needs in order to run, and `exposure` has `regleta check`'s warnings.
+`installations` finds what a program needs in order to run, `advice` says what a failed one lacks,
+and `exposure` has `regleta check`'s warnings.
 """

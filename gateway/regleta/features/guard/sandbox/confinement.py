@@ -11,10 +11,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from regleta.features.guard.sandbox import launcher
+from regleta.features.guard.sandbox.advice import advice
 from regleta.features.guard.sandbox.exposure import real_path
 from regleta.features.guard.sandbox.installations import DEVICES, installation, system_paths
 from regleta.settings.tables import SandboxConfig
 from regleta.upstream.stdio import CannotStart, Command, helper_environment
+
+# They then use their caches, or fail at once instead of retrying for a minute.
+_OFFLINE = {"UV_OFFLINE": "1", "NPM_CONFIG_OFFLINE": "true"}
 
 
 class Sandbox:
@@ -38,19 +42,23 @@ class Sandbox:
 
     def _through_launcher(self, command: Command, temporary: Path, abi: int) -> Command:
         read, write = self._listed("read", self._config.read), self._listed("write", self._config.write)
+        system = [*system_paths(), *set(installation(command.argv[0], command.env, command.cwd))]
+        offline = {} if self._config.network else _OFFLINE
         plan = {
             "argv": command.argv,
-            "env": _stand_ins(command.env, read, write, temporary) | command.env,
+            "env": _stand_ins(command.env, read, write, temporary) | offline | command.env,
             "abi": abi,
             "network": self._config.network,
             "read": read,
             "write": [*write, temporary.resolve(), *filter(Path.is_char_device, DEVICES)],
-            "system": [*system_paths(), *set(installation(command.argv[0], command.env, command.cwd))],
+            "system": system,
             "private": self._private,
         }
         # The server's variables, such as LD_PRELOAD, must not act on the launcher, which starts unconfined.
         env = helper_environment() | {launcher.PLAN_VARIABLE: json.dumps(plan, default=str)}
-        return Command([sys.executable, "-I", "-S", launcher.__file__], env, command.cwd)
+        if_it_fails = advice(command, [*read, *write, *system], self._private, network=self._config.network)
+        argv = [sys.executable, "-I", "-S", launcher.__file__]
+        return Command(argv, env, command.cwd, temporary, if_it_fails)
 
     def _listed(self, key: str, paths: Sequence[Path]) -> list[Path]:
         writable = [real_path(self._base_dir, path) for path in self._config.write]
@@ -100,9 +108,7 @@ def _enforceable_abi() -> int:
     elif platform.machine() not in launcher.SYSCALLS or sys.maxsize < 2**32:
         lack = "it needs a 64-bit Python on x86 or ARM"
     elif not (abi := launcher.landlock_abi()):
-        lack = "this kernel has no Landlock, or it is switched off or blocked by a container"
-    elif abi < launcher.OLDEST_ABI:
-        lack = f"it needs Landlock ABI {launcher.OLDEST_ABI} (Linux 6.12), and this kernel has ABI {abi}"
+        lack = "this kernel has no Landlock (Linux 5.13), or it is switched off or blocked by a container"
     else:
         return abi
     raise CannotStart(f"Its sandbox cannot be enforced, so it was not started: {lack}.")

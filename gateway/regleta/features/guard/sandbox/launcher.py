@@ -19,14 +19,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PLAN_VARIABLE = "REGLETA_SANDBOX"
-OLDEST_ABI = 6  # Truncation came with 3, TCP with 4, devices with 5, and signals with 6.
-UNIX_SOCKETS_ABI = 9
+# The version of Landlock that brought each. Before it, the seccomp filter stands in, except for signals.
+MOVES_ABI, TRUNCATE_ABI, TCP_ABI, DEVICES_ABI, SIGNALS_ABI, UNIX_SOCKETS_ABI = 2, 3, 4, 5, 6, 9
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
-_MAKE_CHAR, _MAKE_BLOCK, _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = (1 << bit for bit in (6, 11, 14, 15, 16))
+_MAKE_CHAR, _MAKE_BLOCK = 1 << 6, 1 << 11
+_REFER, _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = (1 << bit for bit in range(13, 17))
+_FILE_RIGHTS = {
+    1: _REFER - 1,
+    MOVES_ABI: _REFER,
+    TRUNCATE_ABI: _TRUNCATE,
+    DEVICES_ABI: _IOCTL_DEV,
+    UNIX_SOCKETS_ABI: _RESOLVE_UNIX,
+}
+_BIND_AND_CONNECT = _ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 # A device node of its own making would be a way to the whole disk.
 _WRITE = (_RESOLVE_UNIX - 1) & ~(_MAKE_CHAR | _MAKE_BLOCK)
@@ -36,9 +45,9 @@ _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_FILTER = 22, 38, 2
 _CAPABILITIES_V3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
+_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT, _THIRD_ARGUMENT = 0, 4, 16, 24, 32
 _ALLOW, _DENY, _ABSENT = 0x7FFF0000, 0x50000 | errno.EACCES, 0x50000 | errno.ENOSYS
-_X32_CALLS, _SOCKET_TYPE, _IO_URING_SETUP = 0x40000000, 0xF, 425
+_X32_CALLS, _SOCKET_TYPE, _IO_URING_SETUP, _OPENAT2 = 0x40000000, 0xF, 425, 437
 
 
 class Syscalls(NamedTuple):
@@ -47,11 +56,15 @@ class Syscalls(NamedTuple):
     socketpair: int
     prlimit: int
     keyrings: tuple[int, ...]
+    truncate: int
+    opens: dict[int, int]  # Each with the argument that holds its flags.
 
 
 SYSCALLS = {
-    "x86_64": Syscalls(0xC000003E, 41, 53, 302, (248, 249, 250)),
-    "aarch64": Syscalls(0xC00000B7, 198, 199, 261, (217, 218, 219)),
+    "x86_64": Syscalls(
+        0xC000003E, 41, 53, 302, (248, 249, 250), 76, {2: _SECOND_ARGUMENT, 257: _THIRD_ARGUMENT}
+    ),
+    "aarch64": Syscalls(0xC00000B7, 198, 199, 261, (217, 218, 219), 45, {56: _THIRD_ARGUMENT}),
 }
 
 
@@ -71,24 +84,6 @@ def landlock_abi() -> int:
         return 0
 
 
-def _new_ruleset(files: int = 0, network: int = 0, scopes: int = 0) -> int:
-    handled = struct.pack("QQQ", files, network, scopes)
-    return _libc("syscall", _CREATE_RULESET, handled, len(handled), 0)
-
-
-def _known_rights(kind: str) -> int:
-    """Landlock allows what a ruleset does not name, so the kernel is asked for all that it can deny."""
-    known = 0
-    while True:
-        try:
-            os.close(_new_ruleset(**{kind: known << 1 | 1}))
-        except OSError as error:
-            if error.errno != errno.EINVAL:
-                raise
-            return known
-        known = known << 1 | 1
-
-
 def _around(path: Path, private: Sequence[Path]) -> Iterator[Path]:
     """Landlock has no exceptions, so a folder that holds something private is granted piece by piece."""
     if any(path.is_relative_to(it) for it in private):
@@ -102,28 +97,33 @@ def _around(path: Path, private: Sequence[Path]) -> Iterator[Path]:
                 yield from _around(entry, private)
 
 
-def _grant(ruleset: int, path: Path | str, rights: int) -> None:
+def _grant(ruleset: int, path: Path | str, rights: int, handled: int) -> None:
     descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     mode = os.fstat(descriptor).st_mode
-    if stat.S_ISSOCK(mode) and rights == _WRITE and landlock_abi() >= UNIX_SOCKETS_ABI:
+    if stat.S_ISSOCK(mode) and rights == _WRITE and handled & _RESOLVE_UNIX:
         rights = _RESOLVE_UNIX
     elif not stat.S_ISDIR(mode):
         rights &= _OF_A_FILE
-    _libc("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, descriptor), 0)
+    _libc("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights & handled, descriptor), 0)
     os.close(descriptor)
 
 
 def _restrict_access(plan: dict[str, Any]) -> None:
-    network = 0 if plan["network"] else _known_rights("network")
-    ruleset = _new_ruleset(_known_rights("files"), network, _known_rights("scopes"))
+    abi = plan["abi"]
+    files = sum(rights for since, rights in _FILE_RIGHTS.items() if abi >= since)
+    network = _BIND_AND_CONNECT if abi >= TCP_ABI and not plan["network"] else 0
+    scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if abi >= SIGNALS_ABI else 0
+    # An older kernel accepts the fields that it does not know, as long as they are zero.
+    handled = struct.pack("QQQ", files, network, scopes)
+    ruleset = _libc("syscall", _CREATE_RULESET, handled, len(handled), 0)
     private = [Path(it) for it in plan["private"]]
     for needed in plan["system"]:
         for path in _around(Path(os.path.realpath(needed)), private):
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                _grant(ruleset, path, _READ)
+                _grant(ruleset, path, _READ, files)
     for key, rights in (("read", _READ), ("write", _WRITE)):
         for path in plan[key]:
-            _grant(ruleset, path, rights)
+            _grant(ruleset, path, rights, files)
     _libc("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
@@ -150,6 +150,19 @@ def _deny_unless(argument: int, allowed: Sequence[int], mask: int = 0xFFFFFFFF) 
     return [_step(_LOAD, argument), _step(_AND, mask), *tests, _step(_RETURN, _DENY)]
 
 
+def _older_file_rules(abi: int, calls: Syscalls) -> Iterator[bytes]:
+    """Leaves no way to empty a file, or to control a device, but an open that Landlock checks."""
+    if abi < TRUNCATE_ABI:
+        yield from _when(calls.truncate, _step(_RETURN, _DENY))
+    if abi < DEVICES_ABI:
+        yield from _when(_OPENAT2, _step(_RETURN, _ABSENT))  # A filter cannot see its flags.
+        # Not O_RDONLY with O_TRUNC, nor the fourth access mode, which asks for no right at all.
+        modes = [os.O_RDONLY, os.O_WRONLY, os.O_RDWR, os.O_WRONLY | os.O_TRUNC, os.O_RDWR | os.O_TRUNC]
+        for number, flags in calls.opens.items():
+            checks = _deny_unless(flags, modes, os.O_ACCMODE | os.O_TRUNC)
+            yield from _when(number, *checks, _step(_RETURN, _ALLOW))
+
+
 def _filter_syscalls(abi: int, network: bool) -> None:
     """For what Landlock leaves open: other protocols, Unix sockets on an older kernel, and keyrings."""
     calls = SYSCALLS[os.uname().machine]
@@ -165,6 +178,7 @@ def _filter_syscalls(abi: int, network: bool) -> None:
         *(_step(_LOAD, _NUMBER), _step(_IF_AT_LEAST, _X32_CALLS, 0, 1), absent),
         # io_uring opens sockets with no call that a filter could see.
         *(step for number in (_IO_URING_SETUP, *calls.keyrings) for step in _when(number, absent)),
+        *_older_file_rules(abi, calls),
         *_when(calls.socket, *_deny_unless(_FIRST_ARGUMENT, families), allow),
         *_when(
             calls.socketpair,
