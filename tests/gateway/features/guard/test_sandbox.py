@@ -223,7 +223,11 @@ async def test_the_line_that_a_failure_names_makes_the_server_work(start, tmp_pa
 def test_advice_fits_the_kind_of_server(tmp_path, argv, said):
     (tmp_path / ".npmrc").touch()
     command = Command(argv, {"HOME": str(tmp_path)}, tmp_path)
-    assert re.search(said, advice(command, [], [tmp_path / ".env"], network=False))
+    assert re.search(said, advice(command, [], [tmp_path / ".env"], network=False, abi=2))
+
+
+def test_uvx_is_told_to_use_pip_where_it_cannot_move_files(tmp_path):
+    assert "with pip" in advice(Command(["uvx", "server"], {}, tmp_path), [], [], network=True, abi=1)
 
 
 async def test_a_changed_sandbox_restarts_the_server(start, configure):

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from regleta.features.guard.sandbox.exposure import real_path
+from regleta.features.guard.sandbox.launcher import MOVES_ABI
 from regleta.upstream.stdio import Command
 
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
@@ -14,8 +15,12 @@ _SETTINGS_OF_DOWNLOADERS = {"npx": ".npmrc", "uvx": ".config/uv", "uv": ".config
 _GENERAL = "it may need more in `read` or `write`, `network = true` or a `cwd`"
 
 
-def advice(command: Command, readable: Sequence[Path], private: Sequence[Path], *, network: bool) -> str:
+def advice(
+    command: Command, readable: Sequence[Path], private: Sequence[Path], *, network: bool, abi: int
+) -> str:
     program = Path(command.argv[0]).name
+    if program == "uvx" and abi < MOVES_ABI:
+        return "In a sandbox, uvx needs Linux 5.19 to download. Install the server with pip instead."
     needed = list(_script(command, private))
     fixes = []
     if module := _module(command):

@@ -56,7 +56,9 @@ class Sandbox:
         }
         # The server's variables, such as LD_PRELOAD, must not act on the launcher, which starts unconfined.
         env = helper_environment() | {launcher.PLAN_VARIABLE: json.dumps(plan, default=str)}
-        if_it_fails = advice(command, [*read, *write, *system], self._private, network=self._config.network)
+        if_it_fails = advice(
+            command, [*read, *write, *system], self._private, network=self._config.network, abi=abi
+        )
         argv = [sys.executable, "-I", "-S", launcher.__file__]
         return Command(argv, env, command.cwd, temporary, if_it_fails)
 
