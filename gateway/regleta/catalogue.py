@@ -52,6 +52,11 @@ class Entry:
         return (self.override and self.override.name) or self.own_name
 
     @property
+    def original_name(self) -> str:
+        """Its full name as it would be with no rename."""
+        return self.section.full_name(self.own_name) if self.override else self.full_name
+
+    @property
     def mount(self) -> str:
         return self.section.mount.name
 
@@ -110,7 +115,7 @@ class Section:
 
     def resource(self, own: str) -> Entry:
         """An entry for one of the mount's URIs, listed or not."""
-        return Entry(Kind.RESOURCE, self, self.public_uri(own), own, self._full_name(own), {})
+        return Entry(Kind.RESOURCE, self, self.public_uri(own), own, self.full_name(own), {})
 
     def public_uri(self, own: str) -> str:
         return naming.public_uri(self.mount.name, own) if self.prefixed else own
@@ -120,7 +125,7 @@ class Section:
         to_the_web = own[:8].lower().startswith(_WEB_SCHEMES) and not self.has_uri(own)
         return own if to_the_web else self.public_uri(own)
 
-    def _full_name(self, own: str) -> str:
+    def full_name(self, own: str) -> str:
         return naming.full_name(self.mount.name, own) if self.prefixed else own
 
     def _entry(self, kind: Kind, definition: Definition) -> Entry:
@@ -132,7 +137,7 @@ class Section:
         if ALIASES in (public.get("_meta") or ()):
             meta = {key: value for key, value in public.pop("_meta").items() if key != ALIASES}
             public |= {"_meta": meta} if meta else {}
-        return Entry(kind, self, name, own, self._full_name(bare), public, override)
+        return Entry(kind, self, name, own, self.full_name(bare), public, override)
 
 
 def _all_uris(resource: Definition) -> tuple[str, ...]:

@@ -53,6 +53,12 @@ def _without_marks(decomposed: str, all_marks: bool) -> str:
     return unicodedata.normalize("NFC", bare)
 
 
+def is_typo_of(typed: str, meant: str) -> bool:
+    """Another digit makes another name, as with `q2` and `q3`."""
+    differing = "".join(a + b for a, b in zip(typed, meant, strict=False) if a != b)
+    return one_edit_apart(typed, meant) and not (len(typed) == len(meant) and differing.isdigit())
+
+
 def one_edit_apart(typed: str, meant: str) -> bool:
     """One letter is wrong, missing or extra, or two neighbours have changed places."""
     if typed == meant or abs(len(typed) - len(meant)) > 1:

@@ -47,7 +47,7 @@ async def test_the_examples_work_with_every_line_switched_on(configure, connect,
     without_stores = re.sub(r"^(database|redis)_url = .*", "", uncommented(CONFIG), flags=re.MULTILINE)
 
     async with connect(without_stores, agent="analyst") as client:
-        assert await mounts_with_tools(client) == {"shop", "handbook", "personnel"}
+        assert await mounts_with_tools(client) == {"shop", "handbook", "personnel", "regleta"}
     assert load_settings().keys() == {"admin": "some-REGLETA_ADMIN_KEY", "analyst": "some-ANALYST_KEY"}
 
 

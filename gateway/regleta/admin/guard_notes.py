@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from regleta.auth.policy import Policy
-from regleta.calls import Grants
+from regleta.calls import ArgumentRule, Grants
 from regleta.catalogue import Entry
 from regleta.mounts.listing import Kind
 from regleta.pipeline.access import argument_rules
@@ -25,10 +25,7 @@ def guard_notes(entry: Entry, grants: Grants, policy: Policy) -> Iterator[str]:
     if override.fixed:
         yield f"fixed: {', '.join(override.fixed)}"
     if choices := argument_rules(policy, entry):
-        yield ", or else ".join(
-            " and ".join(f"{rule.argument} must match {' or '.join(rule.patterns)}" for rule in rules)
-            for rules in choices
-        )
+        yield ", or else ".join(" and ".join(map(_in_words, dict.fromkeys(rules))) for rules in choices)
     if kinds := grants.redact.union(config.redact):
         yield f"redacts {', '.join(sorted(kinds))}"
     if entry.kind is Kind.TOOL and (
@@ -37,3 +34,9 @@ def guard_notes(entry: Entry, grants: Grants, policy: Policy) -> Iterator[str]:
         yield f"results in parts past {min(limits):,} bytes"
     if config.sandbox:
         yield "sandboxed" if config.sandbox.network else "sandboxed, with no network"
+
+
+def _in_words(rule: ArgumentRule) -> str:
+    if not rule.patterns:
+        return f"no value of {rule.argument} is allowed"
+    return f"{rule.argument} must match {' or '.join(rule.patterns)}"

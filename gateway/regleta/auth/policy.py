@@ -93,12 +93,9 @@ class Policy:
             return self
         return Policy((), deny, approve, self.grants)
 
-    def with_rules(self, amend: Callable[[ArgumentRule], Iterable[ArgumentRule]]) -> "Policy":
-        """This policy, with what `amend` gives in place of each argument rule."""
-        grants = tuple(
-            grant._replace(arguments=tuple(new for rule in grant.arguments for new in amend(rule)))
-            for grant in self.grants
-        )
+    def with_rules(self, amend: Callable[[Sequence[ArgumentRule]], Iterable[ArgumentRule]]) -> "Policy":
+        """This policy, with what `amend` gives in place of each grant's argument rules."""
+        grants = tuple(grant._replace(arguments=tuple(amend(grant.arguments))) for grant in self.grants)
         if grants == self.grants:
             return self
         return Policy((), self.deny.patterns, self.approve.patterns, grants)

@@ -106,7 +106,7 @@ class Audit:
             name = self._secrets.storable(name, LONGEST_NAME)
         arguments = None
         if (rules := self._with_arguments) and rules.cover(
-            call.mount, call.name, *(entry.full_name for entry in matches)
+            call.mount, call.name, *(it for entry in matches for it in (entry.full_name, entry.original_name))
         ):
             arguments = self._kept(call.arguments)
         began = time.time_ns() // 1000 - int(ago * 10**6)

@@ -13,6 +13,7 @@ from typing import Any
 
 from regleta.admin.reports import masked_value
 from regleta.calls import Call, Next, Result
+from regleta.catalogue import Entry
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
 from regleta.extensions import Config, Extension, Jobs, Stage, Steps
 from regleta.features.approvals import records
@@ -78,7 +79,7 @@ class Approvals(Extension):
         """The request that this call, and no other, has used up."""
         delivery = delivery_of(call)
         entry = delivery.matches[0]
-        checked = argument_rules(self._registry.policy(delivery.caller), entry, call.arguments)
+        checked = self._terms(call, entry)
         changed, turn = self._changed, self._turns[call.agent.name]
         async with turn:
             request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
@@ -95,12 +96,17 @@ class Approvals(Extension):
             matches = self._registry.view(delivery.caller).find(entry.kind, entry.name)
             if [found.name for found in matches] != [entry.name]:
                 raise Refused(f"{call.name} is no longer available.", DENIED)
-            if argument_rules(self._registry.policy(delivery.caller), matches[0], call.arguments) != checked:
+            if self._terms(call, matches[0]) != checked:
                 raise Refused(f"The rules on {call.name} changed while it waited. Repeat the call.", DENIED)
             request, ours = await self._store.write(records.take, request.id)
         if not ours:
             raise _refusal(request)
         return request
+
+    def _terms(self, call: Call, entry: Entry) -> object:
+        """What the steps before this one went by."""
+        rules = argument_rules(self._registry.policy(delivery_of(call).caller), entry, call.arguments)
+        return entry.own_name, fixed_arguments(entry), rules
 
     async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
         fingerprint = _fingerprint(call, delivery_of(call).params.get("requestState"))

@@ -27,7 +27,7 @@ from regleta.pipeline.access import arguments_in
 from regleta.pipeline.steps import delivery_of
 from regleta.settings.credentials import secrets_in
 from regleta.settings.tables import MountConfig, ToolOverride
-from regleta.text import one_edit_apart
+from regleta.text import is_typo_of
 
 _SEPARATORS = re.compile(r"[\s_./:-]")
 # Pydantic quotes the input with its middle cut out, and the rest of a secret matches no known value.
@@ -202,26 +202,43 @@ class _Match:
         return set(arguments_in(self._tools[own]["inputSchema"])) if own in self._tools else set()
 
     def _as_declared(self, own: str, fixed: Mapping[str, Any]) -> dict[str, Any]:
-        """`dryRun` fixes `dry_run`, which would otherwise stay open to callers."""
-        declared, values = self._declared(own), dict[str, Any]()
+        values: dict[str, Any] = {}
         for name, value in fixed.items():
-            meant = (
-                [name] if name in declared else sorted(it for it in declared if _folded(it) == _folded(name))
-            )
+            meant = self._arguments_meant(own, name, fixed)
             values |= dict.fromkeys(meant or [name], value)
             if meant != [name]:
-                hint = f" It fixes {quoted(meant[0])} instead." if meant else suggestion(name, declared)
+                instead = f" It fixes {', '.join(map(quoted, meant))} instead."
+                hint = instead if meant else suggestion(name, self._declared(own))
                 self._warn(own, f"fixes {name!r}, which the tool does not declare.{hint}")
         return values
+
+    def _arguments_meant(self, own: str, written: str, fixed: Collection[str]) -> list[str]:
+        """`dryRun` fixes `dry_run` and `evn` fixes `env`, which would otherwise stay open to callers."""
+        if written in (declared := self._declared(own)):
+            return [written]
+        name, still_open = _folded(written), sorted(declared.difference(fixed))
+        same = [it for it in still_open if _folded(it) == name]
+        # Where a tool asks for further arguments, an undeclared name is no sign of a slip.
+        if (
+            same
+            or len(name) < 3
+            or not declared
+            or self._tools[own]["inputSchema"].get("additionalProperties")
+        ):
+            return same
+        return [it for it in still_open if is_typo_of(name, _folded(it))]
 
     def _apply_as_meant(self, written: str, table: ToolOverride) -> None:
         """What restricts a tool must not lapse by a slip. What renames or opens one is only reported."""
         covered = []
         for own in sorted(self._meant_by(written)):
             known = self.overrides.get(own, ToolOverride())
-            declared = self._declared(own)
             # A value may be a secret, so a guess sends it only to a tool that asks for it.
-            fixed = {name: value for name, value in table.fixed.items() if name in declared}
+            fixed = {
+                meant: value
+                for name, value in table.fixed.items()
+                for meant in self._arguments_meant(own, name, table.fixed)
+            }
             limits: dict[str, Any] = {"fixed": fixed | known.fixed} if fixed else {}
             limits |= {"hidden": True} if table.hidden else {}
             limits |= {"read_only": False} if table.read_only is False else {}
@@ -235,10 +252,14 @@ class _Match:
 
     def _meant_by(self, written: str) -> set[str]:
         """By its public or new name, in another case, as a glob, or else with one typo."""
+        spellings = [(it, own) for own in self._names for it in self._spellings(own)]
         wanted = _folded(written)
-        spellings = [(_folded(it), own) for own in self._names for it in self._spellings(own)]
-        meant = {own for it, own in spellings if fnmatchcase(it, wanted)}
-        return meant or {own for it, own in spellings if one_edit_apart(wanted, it)}
+        # The closest reading alone counts, or `delete_*` would hide `deleted_deals` too.
+        return (
+            {own for it, own in spellings if fnmatchcase(it.lower(), written.lower())}
+            or {own for it, own in spellings if fnmatchcase(_folded(it), wanted)}
+            or {own for it, own in spellings if is_typo_of(wanted, _folded(it))}
+        )
 
     def _spellings(self, own: str) -> Iterator[str]:
         for name in {own, (own in self.overrides and self.overrides[own].name) or own}:

@@ -53,7 +53,9 @@ class Review:
         for agent, warnings in self.restriction_warnings(settings).items():
             yield from self._idle(f"agents.{agent}.allow", settings.agents[agent].allow)
             yield from warnings
-        yield from self._idle("audit_arguments", settings.audit_arguments)
+        renamed = [it.original_name for it in self._catalogue.entries[Kind.TOOL].values() if it.override]
+        others = [it for it in settings.audit_arguments if not Rules([it]).cover("", *renamed)]
+        yield from self._idle("audit_arguments", others)
 
     def restriction_warnings(self, settings: Settings) -> dict[str, list[str]]:
         """By agent: each entry of `deny`, `approve` and `arguments` that covers less or more than it says."""

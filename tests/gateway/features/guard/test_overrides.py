@@ -224,22 +224,29 @@ def test_a_table_that_cannot_work_is_refused(configure, tools, problem):
 def test_the_commands_show_the_outcome_and_what_does_not_fit(configure, regleta):
     configure(f"""{MOUNT}
         max_result = "5KB"
-        tools.q2 = {{ name = "find", fixed = {{ evn = "prod", dryRun = true, api_key = "{SECRET}" }} }}
+        tools.q2.name = "find"
+        tools.q2.fixed = {{ zone = "a", evn = "prod", dryRun = true, api_key = "{SECRET}" }}
         tools.rihgt.name = "east"
         tools.delet_deal.hidden = true
         [agents.bot]
         allow = ["*"]
-        arguments = {{ crm_q2 = {{ customer = ["A*"] }} }}
+        arguments = {{ crm_q2 = {{ customer = ["A*"], zone = [] }} }}
     """)
     warnings = regleta("check").stderr
-    assert "'q2' fixes 'evn', which the tool does not declare." in warnings
+    assert "'q2' fixes 'evn', which the tool does not declare. It fixes 'env' instead." in warnings
     assert "It fixes 'dry_run' instead." in warnings
     assert "'rihgt' matches no tool. Did you mean 'right'?" in warnings
     assert "'delet_deal' matches no tool, so it restricts 'delete_deal'." in warnings
     listed = regleta("list", "--agent", "bot")
     [line] = [line for line in listed.stdout.splitlines() if "crm_find" in line]
-    for note in ("renamed from q2", "fixed: evn, dry_run, api_key", "customer must match A*", "5,000 bytes"):
+    for note in (
+        "renamed from q2",
+        "fixed: zone, env, dry_run, api_key",
+        "customer must match A*",
+        "5,000 bytes",
+    ):
         assert note in line
+    assert "no value of zone is allowed" in line
     assert "Hidden in crm: delete_deal" in listed.stderr
     assert SECRET not in listed.stdout
 
