@@ -21,6 +21,7 @@ from regleta.store.audit import Entry
 from tests.support.postgres import throwaway_postgres
 
 COPIED = (tables.keys, tables.approvals, tables.pinned_mounts, tables.pins, tables.audit)
+RELEASED_STORE = Path(__file__).parents[2] / "store/released/0002.sqlite.sql"
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def released_data(folder):
     """A data folder as the release of store revision 0002 wrote it."""
     DataFolder(folder).keys_marker.touch()
     with closing(sqlite3.connect(folder / "regleta.db")) as database:
-        database.executescript(Path(__file__).with_name("store_0002.sql").read_text())
+        database.executescript(RELEASED_STORE.read_text(encoding="utf-8"))
     (DataFolder(folder).of_mount("personnel") / "personnel.db").write_text("staff")
     return rows_in(folder)
 
