@@ -32,6 +32,8 @@ class Kept(NamedTuple):
     name: str
     redacted: str
     """The kinds of value, with spaces between them."""
+    rules: str
+    """Digests of the argument rules, one for each grant that allowed the tool. Empty if none bound it."""
     max_result: int
     parts: int
 

@@ -190,6 +190,7 @@ results = Table(
     Column("mount", Text, nullable=False),
     Column("name", LargeBinary, nullable=False),
     Column("redacted", Text, nullable=False),
+    Column("rules", Text, nullable=False),
     Column("max_result", BigInteger, nullable=False),
     Column("parts", Integer, nullable=False),
     Column("size", BigInteger, nullable=False),

@@ -24,7 +24,7 @@ def store(request, tmp_path):
 
 def keep(store, result_id, parts=("x",), quota=SMALL):
     """An id begins with its owner's name."""
-    kept = Kept(result_id, result_id[0], "RESOURCE", "m", "m://\0", "", 1000, len(parts))
+    kept = Kept(result_id, result_id[0], "RESOURCE", "m", "m://\0", "", "", 1000, len(parts))
     store.write_now(results.keep, kept, parts, quota)
     return kept
 

@@ -1,6 +1,8 @@
 """Serves `max_result`: a caller gets the first part of a long result, and a tool that reads the rest."""
 
 import asyncio
+import hashlib
+import json
 import logging
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Mapping
@@ -13,6 +15,7 @@ from mcp import MCPError, types
 from sqlalchemy import Connection
 
 from regleta import naming
+from regleta.auth.policy import Policy
 from regleta.calls import Call, Grants, Next, Result, current_caller
 from regleta.catalogue import Entry, Presenter, Section, View
 from regleta.errors import CallFailed
@@ -20,6 +23,7 @@ from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.features.guard.long_text import Body, as_json, passages, size_of, split
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.pipeline.access import argument_rules
 from regleta.pipeline.steps import COMPLETE, delivery_of
 from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer
@@ -75,6 +79,13 @@ def limit_for(grants: Grants, section: Section) -> int | None:
 
 def _redacted_kinds(grants: Grants, section: Section) -> frozenset[str]:
     return grants.redact.union(section.mount.config.redact)
+
+
+def _rule_digests(policy: Policy, entry: Entry) -> set[str]:
+    """A call's arguments are not kept, so its result lasts only as long as the rules that they passed."""
+    ruled = [rule.argument for grant in policy.grants for rule in grant.arguments]
+    choices = argument_rules(policy, entry, ruled)
+    return {hashlib.sha256(json.dumps(sorted(rules)).encode()).hexdigest() for rules in choices}
 
 
 class LongResults(Extension):
@@ -156,6 +167,7 @@ class LongResults(Extension):
             mount=call.mount,
             name=call.name,
             redacted=" ".join(_redacted_kinds(delivery.caller.grants, delivery.matches[0].section)),
+            rules=" ".join(_rule_digests(self._registry.policy(delivery.caller), delivery.matches[0])),
             max_result=limit,
             parts=len(parts),
         )
@@ -207,7 +219,7 @@ class _Reader(Mount):
             kept = await self._store.read(results.find, owner, result_id)
             if kept is None:
                 raise CallFailed(_UNKNOWN)
-            _check_access(kept, self._registry.view(caller), caller.grants)
+            _check_access(kept, self._registry.view(caller), self._registry.policy(caller), caller.grants)
             if part > kept.parts:
                 raise CallFailed(f"`part` must be from 1 to {kept.parts} for this result.")
             if search:
@@ -241,13 +253,15 @@ def _read_request(given: Mapping[str, Any]) -> tuple[str, int, str]:
     return result_id, part or 1, search or ""
 
 
-def _check_access(kept: Kept, view: View, grants: Grants) -> None:
+def _check_access(kept: Kept, view: View, policy: Policy, grants: Grants) -> None:
     found = view.find(Kind[kept.kind], kept.name)
     if [(entry.mount, entry.name) for entry in found] != [(kept.mount, kept.name)]:
         raise CallFailed("What gave this result is no longer available to you, so neither is the result.")
     section = found[0].section
     redacts_more = not _redacted_kinds(grants, section).issubset(kept.redacted.split())
-    if redacts_more or (limit_for(grants, section) or kept.max_result) < kept.max_result:
+    rules, passed = _rule_digests(policy, found[0]), kept.rules.split()
+    may_admit_less = bool(rules) and not (passed and rules.issuperset(passed))
+    if redacts_more or may_admit_less or (limit_for(grants, section) or kept.max_result) < kept.max_result:
         raise CallFailed("Stricter rules apply since this result was kept. Repeat the call that gave it.")
 
 

@@ -5,8 +5,8 @@ import json
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from regleta.calls import Result
@@ -20,6 +20,8 @@ _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 _SKIN_TONES = range(0x1F3FB, 0x1F400)
 _EMOJI_TAGS = range(0xE0020, 0xE0080)
 _LONGEST_CLUSTER = 32
+_ITEMS_AT_ONCE = 100
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _APP_PAGE = "profile=mcp-app"
 _FIELDS = {Kind.TOOL: "content", Kind.RESOURCE: "contents", Kind.PROMPT: "messages"}
 
@@ -29,7 +31,22 @@ def size_of(text: str) -> int:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _ENCODER.encode(value)
+
+
+def json_pieces(value: object, depth: int = 4) -> Iterator[str]:
+    """`as_json` a little at a time, as the encoder can neither stop at a limit nor let other threads run."""
+    if isinstance(value, list) and len(value) > _ITEMS_AT_ONCE:
+        for at in range(0, len(value), _ITEMS_AT_ONCE):
+            yield ("," if at else "[") + as_json(value[at : at + _ITEMS_AT_ONCE])[1:-1]
+        yield "]"
+    elif isinstance(value, dict) and value and depth:
+        for at, (key, item) in enumerate(value.items()):
+            yield f"{',' if at else '{'}{as_json(str(key))}:"
+            yield from json_pieces(item, depth - 1)
+        yield "}"
+    else:
+        yield as_json(value)
 
 
 class Body:
@@ -47,9 +64,8 @@ class Body:
         # No character is shorter than a byte, so a long text need not be encoded to be judged.
         if sum(map(len, texts)) > limit:
             return False
-        if with_structured and self._structured is not None:
-            texts.append(self._structured_json)
-        return sum(map(size_of, texts)) <= limit
+        pieces = json_pieces(self._structured) if with_structured and self._structured is not None else ()
+        return all(size <= limit for size in accumulate(map(size_of, chain(texts, pieces))))
 
     def repeats_itself(self) -> bool:
         """Whether the structured content is only the text again, perhaps wrapped in an object of one key."""
@@ -72,7 +88,7 @@ class Body:
         pairs = zip(self._items, self._texts, strict=True)
         texts = [self._label(item) + text for item, text in pairs if text is not None]
         if with_structured and self._structured is not None:
-            texts.append(self._structured_json)
+            texts.append("".join(json_pieces(self._structured)))
         return "\n".join(texts)
 
     def without_structured(self) -> Result:
@@ -82,10 +98,6 @@ class Body:
         """The result with these in place of all that counts."""
         media = [item for item, text in zip(self._items, self._texts, strict=True) if text is None]
         return self.without_structured() | {_FIELDS[self._kind]: [*map(self._item, texts), *media]}
-
-    @cached_property
-    def _structured_json(self) -> str:
-        return as_json(self._structured)
 
     def _label(self, item: Block) -> str:
         """What tells an item from the others, once they are all one text."""

@@ -197,6 +197,12 @@ def check_ways_in(served, ana):
     arguments = {"id": first["_meta"][META]["id"], "part": 1}
     assert seeker.call("regleta_call_tool", name=READ, arguments=arguments)["content"] == first["content"]
 
+    trial = {"method": "tools/call", "name": "flood_say", "arguments": {"text": LONG}, "agent": "ana"}
+    tried = served.http.post(
+        f"{served.base}/admin/api/trials", json=trial, headers={"Authorization": "Bearer admin"}
+    )
+    assert ana.whole(tried.json()["result"]) == LONG
+
     strict = json.dumps({"id": ana.long_id(), "part": None, "search": "LÍNEA 199"})
     item = {"type": "function_call", "call_id": "c", "name": READ, "arguments": strict}
     answer = served.http.post(
@@ -211,12 +217,17 @@ def check_reloads(served, ana, configure):
     mixed = Agent(served, "mixed", 2000)
     unredacted = mixed.long_id("capped_say")
     stricter = CONFIG.replace('"ana", allow', '"ana", deny = ["flood_say"], allow').replace("3KB", "2KB")
+    seeker = Agent(served, "seeker")
+    unruled = seeker.long_id()
+    stricter = stricter.replace('"seeker", allow', '"seeker", arguments.flood_say.text = ["l*", "é*"], allow')
     configure(stricter.replace('"mixed", allow', '"mixed", redact = ["emails"], allow'))
     assert served.change("reload", "admin").is_success
     assert LONG.startswith(ana.call(READ, id=kept)["content"][0]["text"])
     assert "no longer available" in ana.refusal(id=lost)
     assert "Stricter rules" in bo.refusal(id=looser)
     assert "Stricter rules" in mixed.refusal(id=unredacted)
+    assert "Stricter rules" in seeker.refusal(id=unruled)
+    assert seeker.whole(seeker.call("flood_say", text=LONG)) == LONG
     emails = mixed.call("capped_say", text="write to ana@example.com now. ", times=200)
     assert mixed.whole(emails) == "write to [redacted: emails] now. " * 200
 

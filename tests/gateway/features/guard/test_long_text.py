@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regleta.features.guard.long_text import Body, passages, size_of, split
+from regleta.features.guard.long_text import Body, as_json, json_pieces, passages, size_of, split
 from regleta.mounts.listing import Kind
 
 CLUSTERS = ["a", "\r\n", "e\u0301\u0323", "👩🏽‍🚀", "👨‍👩‍👧", "🇪🇸", "🇯🇵", "1️⃣", "कि", "\0", "\ud83d", "漢"]
@@ -52,3 +52,15 @@ def test_close_matches_share_a_passage_within_a_part():
 def test_only_structured_content_that_adds_nothing_is_a_repeat(texts, structured, repeats):
     result = {"content": [{"type": "text", "text": it} for it in texts], "structuredContent": structured}
     assert Body(Kind.TOOL, result).repeats_itself() is repeats
+
+
+def test_structured_content_is_encoded_only_up_to_the_limit():
+    value = {"a": {"rows": [[number, "é"] for number in range(250)], "b": {}}, '"': [None]}
+    assert "".join(json_pieces(value)) == as_json(value)
+    size = len(as_json(value).encode())
+    assert [Body(Kind.TOOL, {"structuredContent": value}).fits(it) for it in (size, size - 1)] == [
+        True,
+        False,
+    ]
+    value["a"]["rows"].append(object())  # It cannot be encoded.
+    assert not Body(Kind.TOOL, {"structuredContent": value}).fits(1000)

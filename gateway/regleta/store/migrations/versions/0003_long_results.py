@@ -16,6 +16,7 @@ def upgrade() -> None:
         Column("mount", Text, nullable=False),
         Column("name", LargeBinary, nullable=False),
         Column("redacted", Text, nullable=False),
+        Column("rules", Text, nullable=False),
         Column("max_result", BigInteger, nullable=False),
         Column("parts", Integer, nullable=False),
         Column("size", BigInteger, nullable=False),
