@@ -56,6 +56,7 @@ FOUND = {
         "«4111-1111-1111-1111»-123",
         "请用«4111111111111111»付款",
         "Card number: «4222222222222»",
+        'Charged to account «4111111111111111»: {"accountNumber": «378282246310005»}',
     ],
     "ibans": [
         "To «DE89370400440532013000» or «gb82 west 1234 5698 7654 32» today",
@@ -87,7 +88,16 @@ FOUND = {
         "«+1 415 555 0132» 20240105",
     ],
 }
+TABLES = [
+    'id,name,phone,ssn\r\n4155550131,"Ruiz, ""A""\nna",«4155550132»,"«536228145»"\r\n2,Bo,,«536228146»',
+    "Staff, all:\n| Id | Mobile |\n|---|--:|\n| 4155550131 \\| 2 | `«4155550132»` |\n\n| 1 | 4155550133 |",
+    "```\nuser;Password\nann;«opensesame»\n```\nlogin\tcard\nann\t«4222222222222»\n",
+    " id | phone\n----+------\n  1 | «612 345 678»\n(1 row)",
+]
 ORDINARY = [
+    "phone_id,calls,card_type\n4155550132,4155550133,visa\n",
+    "connect(\n    user, password,\n    hostname, database,\n)",
+    "account 4155550132, account 415-555-0132, account 4111111111111112, account_id: 4111111111111111",
     "2024-01-05 10:30:00.123456+01:00, 05.01.2024 10.30, 01/05/24, 1999-2004, 01-02-2024 - 03-04-2024",
     "1,234,567.89; 1 234 567,89; 612.345.678; 612 345 678; +1234567.89; -0.4111111111111111",
     "10.0.19045.3803, 192.168.100.200, 10.20.30.40/24, +40.7127753, 02134-1234, 01310-100",
@@ -136,6 +146,12 @@ def test_a_value_is_found_whole(detectors, kind, expected):
     assert {finding.kind for finding in findings} == {kind}
 
 
+@pytest.mark.parametrize("expected", TABLES)
+def test_a_header_speaks_for_its_column(detectors, expected):
+    text = unmarked(expected)
+    assert marked(text, detectors.find(text)) == marked(text, detectors.find(text, "text")) == expected
+
+
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_text_is_left(detectors, text):
     assert marked(text, detectors.find(text)) == text
@@ -147,6 +163,7 @@ def test_rows_of_ids_times_and_amounts_are_left(detectors):
         "id": lambda: draw.randrange(10**15, 10**19),
         "customerId": lambda: draw.randrange(4 * 10**15, 6 * 10**15),
         "customer": lambda: draw.randrange(4 * 10**15, 6 * 10**15),
+        "account": lambda: draw.randrange(4 * 10**15, 6 * 10**15),
         "a": lambda: draw.randrange(10**6, 10**13),
         "b": lambda: draw.randrange(10**12, 2 * 10**12),
         "c": lambda: uuid.UUID(int=draw.getrandbits(128)),

@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate
 from typing import NamedTuple, get_args
 
 from regleta.errors import ConfigError
-from regleta.features.guard.redaction.detection.passage import Passage, Span
+from regleta.features.guard.redaction.detection.passage import Passage, Span, names_a_number
+from regleta.features.guard.redaction.detection.text_tables import cells
 from regleta.settings.tables import Sensitive
 
 # A regular expression holds the GIL while it searches, so a long text is read a piece at a time.
@@ -43,15 +45,43 @@ class Detectors:
 
     def find(self, text: str, name: str = "") -> list[Finding]:
         """In order, and not overlapping. `name` is the JSON key or the column that `text` is the value of."""
-        return self.find_all([(name, text)])[0] if name else _merged(self._scan(text))
+        return (
+            self.find_all([(name, text)])[0] if name else self._with_tables(text, _merged(self._scan(text)))
+        )
 
     def find_all(self, values: Sequence[tuple[str, str]]) -> list[list[Finding]]:
         """As `find` for each (name, text), and much quicker for many short ones."""
+        found = self._find_named(values)
+        for index, (_, text) in enumerate(values):
+            if "\n" in text:
+                found[index] = self._with_tables(text, found[index])
+        return found
+
+    def _with_tables(self, text: str, found: list[Finding]) -> list[Finding]:
+        """Adds what only the header of a table in the text gives away."""
+        if not (telling := list(cells(text, cache(self._is_telling)))):
+            return found
+        in_cells = self._find_named([(it.column, text[it.start : it.end]) for it in telling])
+        more = (
+            Finding(cell.start + start, cell.start + end, kind)
+            for cell, findings in zip(telling, in_cells, strict=True)
+            for start, end, kind in findings
+        )
+        return _merged([*found, *more])
+
+    def _is_telling(self, column: str) -> bool:
+        if "secrets" not in self._detectors:
+            return names_a_number(column)
+        from regleta.features.guard.redaction.detection.secrets import names_a_secret
+
+        return names_a_number(column) or names_a_secret(column)
+
+    def _find_named(self, values: Sequence[tuple[str, str]]) -> list[list[Finding]]:
         # The semicolon keeps one value's last words from being read as the next one's label.
         lines = [f"{name}: {text}\n;" for name, text in values]
         starts = [0, *accumulate(map(len, lines))]
         found: list[list[Finding]] = [[] for _ in values]
-        for start, end, kind in self.find("".join(lines)):
+        for start, end, kind in _merged(self._scan("".join(lines))):
             # A private key may be a list of lines: each of them is then a finding.
             for index in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1)):
                 name, text = values[index]

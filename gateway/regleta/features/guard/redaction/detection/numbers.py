@@ -8,7 +8,7 @@ from functools import cache, partial
 from stdnum import iban, luhn, numdb
 from stdnum.us import ssn
 
-from regleta.features.guard.redaction.detection.passage import IDENTIFIERS, Label, Passage, Span
+from regleta.features.guard.redaction.detection.passage import SHORTEST_ISSUED_CARD, Label, Passage, Span
 
 _CARD = re.compile(
     r"(?<!\d)(?=(\d{12,19}|\d{4}([ .-]|  | - )(?:\d{6}\2\d{4,5}|\d{4}\2\d{4}(?:\2\d{1,4})?))(\2\d{3})?(?!\d))"
@@ -54,7 +54,7 @@ def _is_card(passage: Passage, start: int, written: str, id_fields: Callable[[],
     if label is Label.CARD:
         return luhn.is_valid(digits) and len(set(digits)) > 1
     if digits == written:
-        likely = label not in IDENTIFIERS and bool(_ISSUED.fullmatch(digits))
+        likely = label not in (Label.ID, Label.THING) and bool(_ISSUED.fullmatch(digits))
     else:
         likely = bool(_ISSUED.fullmatch(digits[:16])) or (len(digits) == 16 and digits[0] in "56")
     if not (likely and luhn.is_valid(digits)):
@@ -69,7 +69,7 @@ def _id_fields(passage: Passage) -> set[str]:
     """What leads up to columns of ids: every card passes the Luhn check, but only one id in ten."""
     checks = defaultdict(list)
     for at, run, _ in passage.numbers:
-        if 14 <= len(run) <= 19 and run.isdigit():
+        if SHORTEST_ISSUED_CARD <= len(run) <= 19 and run.isdigit():
             checks[passage.lead(at)].append(luhn.is_valid(run))
     return {lead for lead, passed in checks.items() if len(passed) >= 8 and sum(passed) < len(passed) / 3}
 

@@ -30,6 +30,7 @@ _NUMBER = re.compile(
 _DAY, _YEAR = r"(?:[0-2]?\d|3[01])", r"(?:19|20)\d\d"
 _DATE = re.compile(rf"(?:{_YEAR}([./-]){_DAY}\1{_DAY}|{_DAY}([./-]){_DAY}\2{_YEAR})(?![./-]?\d)[ ()/-]*")
 _SHORTEST = 7
+SHORTEST_ISSUED_CARD = 14
 
 # Matched backwards from a number: opening marks, then the words of its own clause or field.
 _LEAD = re.compile(r"""[\s"'`*(\[+#\\]*+(?:[:=>|]["']?\d?)?([^\d\n,;:=!?{}<|，。]*)""")
@@ -46,11 +47,13 @@ class Label(Enum):
     CALL = auto()
     # An id, a count or a time, which may be a person's.
     ID = auto()
+    # An id too, but a card's number is often filed as one.
+    ACCOUNT = auto()
     # The number of an order, a product or the like.
     THING = auto()
 
 
-IDENTIFIERS = (Label.ID, Label.THING)
+IDENTIFIERS = (Label.ID, Label.ACCOUNT, Label.THING)
 
 
 def _words(spaced: str, unspaced: str = "(?!)") -> str:
@@ -83,9 +86,10 @@ _LABELS = {
         r" time timestamp ts epoch date"
         r" (?:created|updated|modified)(?:\sat)?"
         r" millis(?:econds)? micros nanos ms ns"
-        r" offset count size bytes amount total balance price costs? salary revenue population account code"
+        r" offset count size bytes amount total balance price costs? salary revenue population code"
         r" zip postcode postal passport licen[cs]e"
     ),
+    Label.ACCOUNT: _words(r"accounts? acct"),
     Label.THING: _words(
         r"order invoice ticket case sku part item product model serial imei isbn issn ean upc gtin barcode"
         r" tracking transaction txn batch build version pedido factura",
@@ -115,7 +119,8 @@ class Passage:
                 start, run = start + date.end(), run[date.end() :]
             if len(run) >= _SHORTEST:
                 label = self.label(start)
-                if not (is_bare and label in IDENTIFIERS) or self.text[start - 1] == "+":
+                may_be_a_card = label is Label.ACCOUNT and len(run) >= SHORTEST_ISSUED_CARD
+                if may_be_a_card or not (is_bare and label in IDENTIFIERS) or self.text[start - 1] == "+":
                     found.append((start, run, label))
         return found
 
@@ -147,6 +152,11 @@ _JOINED = re.compile(r"-[0-9A-Za-z]|\.[0-9]")
 def words_of(name: str) -> str:
     """`homePhone` and `HOME_PHONE` both give "home phone"."""
     return _WORD_BREAK.sub(" ", name).lower()
+
+
+def names_a_number(name: str) -> bool:
+    """Whether bare digits under this name may be sensitive."""
+    return _label(name) in (Label.CARD, Label.SSN, Label.PHONE)
 
 
 def _label(lead: str) -> Label:

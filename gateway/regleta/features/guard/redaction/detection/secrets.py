@@ -124,6 +124,11 @@ class Secrets:
                 yield finding.location["start_offset"], min(finding.location["end_offset"], len(text))
 
 
+def names_a_secret(name: str) -> bool:
+    words = words_of(name).strip()
+    return bool(_PASSWORD_NAME.search(words) or _names_a_key(words))
+
+
 def secret_fields(values: Sequence[tuple[str, str]]) -> Iterator[int]:
     """The index of each (name, value) whose name makes all of its value a secret."""
     names = {name: words_of(name).strip() for name in {name for name, _ in values}}
