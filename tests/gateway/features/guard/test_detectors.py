@@ -93,6 +93,8 @@ TABLES = [
     "Staff, all:\n| Id | Mobile |\n|---|--:|\n| 4155550131 \\| 2 | `«4155550132»` |\n\n| 1 | 4155550133 |",
     "```\nuser;Password\nann;«opensesame»\n```\nlogin\tcard\nann\t«4222222222222»\n",
     " id | phone\n----+------\n  1 | «612 345 678»\n(1 row)",
+    "- [Staff] | Id | Note | SSN | |---|---|---| | 536228144 | | «536228145» | | 2 | x | «536228146» |",
+    'TABLE c (\n  "id" INT, -- e.g. 4155550131\n  "phone" TEXT -- e.g. "«4155550132»", «612345678»\n);',
 ]
 ORDINARY = [
     "phone_id,calls,card_type\n4155550132,4155550133,visa\n",

@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 from regleta.errors import ConfigError
 from regleta.features.guard.redaction.detection.passage import Passage, Span, names_a_number
-from regleta.features.guard.redaction.detection.text_tables import cells
+from regleta.features.guard.redaction.detection.text_tables import cells, may_hold_a_table
 from regleta.settings.tables import Sensitive
 
 # A regular expression holds the GIL while it searches, so a long text is read a piece at a time.
@@ -53,7 +53,7 @@ class Detectors:
         """As `find` for each (name, text), and much quicker for many short ones."""
         found = self._find_named(values)
         for index, (_, text) in enumerate(values):
-            if "\n" in text:
+            if may_hold_a_table(text):
                 found[index] = self._with_tables(text, found[index])
         return found
 

@@ -19,7 +19,7 @@ LONGEST_NAME = 100
 SHORTEST_NUMBER = 4
 COLUMN_LISTS = frozenset({"columns", "column_names", "columnNames", "cols", "fields", "headers"})
 NAMING_KEYS = frozenset({"name", "Name", "key", "Key"})
-GENERIC_KEYS = frozenset({"value", "Value", "values", "number", "default"})
+GENERIC_KEYS = frozenset({"value", "Value", "values", "number", "default", "samples", "examples", "enum"})
 """Such a key says less than the name beside it, or than the key of the object that holds it."""
 
 Change = Callable[[str, Iterable[str]], Mapping[str, str]]
