@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache
 from itertools import cycle, zip_longest
 from typing import NamedTuple
 
@@ -13,6 +13,11 @@ _NAME = r"(?:[^\n,;\t|={}\d]|\d(?!\d\d)){0,64}+"
 _HEADER = re.compile(
     rf"^{_NAME}([,;\t|]){_NAME}(?:\1{_NAME}){{0,{MOST_COLUMNS - 2}}}+(?<![.:,(])(?<![.:,(]\r)\n", re.MULTILINE
 )
+# Markdown escapes a separator within a cell, and the others quote the cell.
+_CELLS = {
+    "|": re.compile(r"(?:[^|\\\n]++|\\.?)*+"),
+    **{separator: re.compile(rf'(?: *+(?:"[^"]*+")++)?+[^{separator}\n]*+') for separator in ",;\t"},
+}
 _RULE = re.compile(r"[-+|: ]+\r?\n")
 _JOINED_RULE = re.compile(r"\| \|((?: ?:?-++:? ?\|)++)(?= \|)")
 _MARKDOWN_CELL = re.compile(r"((?:[^|\\\n]++|\\.)*+)\|")
@@ -47,13 +52,16 @@ def _in_lines(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
     position = 0
     while header := _HEADER.search(text, position):
         names = [name.strip(_PADDING) for name in header[0][:-1].split(header[1])]
-        wanted = [(group, name) for group, name in enumerate(names, 1) if is_wanted(name)]
+        wanted = {index for index, name in enumerate(names) if is_wanted(name)}
         position = (_RULE.match(text, header.end()) or header).end()
-        row_at = _row(header[1], len(names)).match
+        row_at, cell_at = _row(header[1], len(names)).match, _CELLS[header[1]].match
         while row := row_at(text, position):
+            for index in range(max(wanted, default=-1) + 1):
+                if cell := cell_at(text, position):
+                    position = cell.end() + 1
+                    if index in wanted:
+                        yield from _cell(names[index], cell, 0)
             position = row.end()
-            for group, name in wanted:
-                yield from _cell(name, row, group)
 
 
 def _in_one_line(text: str, is_wanted: Callable[[str], bool]) -> Iterator[Cell]:
@@ -79,8 +87,7 @@ def _cell(column: str, match: re.Match[str], group: int) -> Iterator[Cell]:
         yield Cell(column, start, start + len(value))
 
 
-@lru_cache(64)
+@cache
 def _row(separator: str, columns: int) -> re.Pattern[str]:
-    """Markdown escapes a separator within a cell, and the others quote the cell."""
-    cell = r"((?:[^|\\\n]++|\\.?)*+)" if separator == "|" else rf'((?: *+(?:"[^"]*+")++)?+[^{separator}\n]*+)'
-    return re.compile(re.escape(separator).join([cell] * columns) + r"(?:\n|\Z)")
+    cell = _CELLS[separator].pattern
+    return re.compile(rf"{cell}(?:[{separator}]{cell}){{{columns - 1}}}(?:\n|\Z)")
