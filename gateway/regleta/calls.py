@@ -25,6 +25,7 @@ class Agent:
 
     name: str
     scopes: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         return self.name
@@ -63,6 +64,16 @@ class Grants(NamedTuple):
     max_result: int | None = None
 
 
+class Person(NamedTuple):
+    """Whom an issuer vouches for."""
+
+    issuer: str
+    subject: str
+    name: str
+    groups: frozenset[str] = frozenset()
+    """As the issuer gave them, whether or not the config knows them."""
+
+
 class Caller(NamedTuple):
     """Who calls and with what grants, as authentication found them. A plugin sees only the `agent`."""
 
@@ -70,6 +81,15 @@ class Caller(NamedTuple):
     grants: Grants = Grants()
     revision: object = None
     """Stands for the config that gave the grants, so that those from before a reload are not used."""
+    person: Person | None = None
+    """None for the holder of a key."""
+
+    @property
+    def identity(self) -> str:
+        """Who owns what the caller stores or starts. An issuer may give a name to someone else."""
+        if self.person is None:
+            return f"agent:{self.agent.name}"
+        return f"person:{self.person.issuer}#{self.person.subject}"
 
 
 NOBODY = Caller(ANONYMOUS)

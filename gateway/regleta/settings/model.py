@@ -22,7 +22,7 @@ from regleta.naming import mount_name_problem
 from regleta.postgres import is_postgres_url
 from regleta.settings.credentials import secrets_in
 from regleta.settings.data_folder import shared_data_folder
-from regleta.settings.tables import AgentConfig, Key, MountConfig, OidcConfig
+from regleta.settings.tables import AgentConfig, GroupConfig, Key, MountConfig, OidcConfig, Url
 from regleta.system import is_loopback
 
 
@@ -93,6 +93,8 @@ class Settings(BaseSettings):
     database_url: DatabaseUrl | None = None
     redis_url: RedisUrl | None = None
     admin_key: Key | None = None
+    public_url: Url | None = None
+    secret_key: SecretStr | None = None
     allowed_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = []
     allowed_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
     legacy_sessions: bool = False
@@ -105,6 +107,7 @@ class Settings(BaseSettings):
     plugins: Annotated[list[str] | None, NoDecode, BeforeValidator(_split)] = None
     mounts: dict[MountName, MountConfig] = {}
     agents: dict[str, AgentConfig] = {}
+    groups: dict[str, GroupConfig] = {}
     oidc: Annotated[OidcConfig, AfterValidator(_check_issuer_is_safe)] | None = None
 
     _file: Path | None = PrivateAttr(None)
@@ -185,6 +188,8 @@ class Settings(BaseSettings):
     def secrets(self) -> Iterator[str]:
         yield from self.keys().values()
         yield from self._expanded_secrets
+        for secret in filter(None, (self.secret_key, self.oidc.client_secret if self.oidc else None)):
+            yield secret.get_secret_value()
         for url in filter(None, (self.database_url, self.redis_url)):
             yield from secrets_in(url.get_secret_value())
         for mount in self.mounts.values():

@@ -23,8 +23,8 @@ from regleta.settings.credentials import secrets_in, with_flags
 
 _OWN_KEYS = {
     "plugin": {"settings"},
-    "command": {"args", "env", "inherit_env", "cwd", "sandbox", "protocol"},
-    "url": {"transport", "headers", "oauth", "protocol"},
+    "command": {"args", "env", "inherit_env", "cwd", "sandbox", "account", "protocol"},
+    "url": {"transport", "headers", "oauth", "account", "forward_identity", "protocol"},
 }
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
@@ -120,6 +120,8 @@ class MountConfig(Table):
     transport: Literal["http", "sse"] | None = None
     headers: Annotated[dict[str, str], AfterValidator(_check_headers)] = Field({}, repr=False)
     oauth: OAuthConfig | None = None
+    forward_identity: bool = False
+    account: Literal["oauth", "token"] | None = None
 
     protocol: Literal["auto", "legacy"] = "auto"
     enabled: bool = True
@@ -204,8 +206,9 @@ def _check_key(key: SecretStr) -> SecretStr:
 Key = Annotated[SecretStr, AfterValidator(_check_key)]
 
 
-class AgentConfig(Table):
-    key: Key | None = None
+class GrantConfig(Table):
+    """The keys that an agent and a group share."""
+
     allow: list[str] = Field([])
     deny: list[str] = Field([])
     approve: list[str] = Field([])
@@ -219,6 +222,15 @@ class AgentConfig(Table):
     max_result: ResultSize | None = None
 
 
+class AgentConfig(GrantConfig):
+    key: Key | None = None
+    groups: list[str] = []
+
+
+class GroupConfig(GrantConfig):
+    members: list[str] = []
+
+
 def _check_issuer(issuer: str) -> str:
     parts = urlsplit(issuer)
     if "@" in parts.netloc or "?" in issuer or "#" in issuer or "/.well-known/" in parts.path:
@@ -230,3 +242,7 @@ class OidcConfig(Table):
     issuer: Annotated[Url, AfterValidator(_check_issuer)]
     audience: str = Field(min_length=1)
     claim: str = Field("sub", min_length=1)
+    groups_claim: str = Field("groups", min_length=1)
+    scopes: list[str] = []
+    client_id: str | None = Field(None, min_length=1)
+    client_secret: SecretStr | None = Field(None, min_length=1)

@@ -1,0 +1,1 @@
+"""What the pages for people share: their frame, their cookies, and who is at the browser."""
