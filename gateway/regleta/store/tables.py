@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -204,4 +204,47 @@ result_parts = Table(
     Column("result", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("text", LargeBinary, nullable=False),
+)
+
+clients = Table(
+    "regleta_clients",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("secret_digest", Text),
+    Column("details", JSON, nullable=False),
+    # The address that registered it, until someone signs in with it. From then on, that `owner`.
+    Column("address", Text),
+    Column("owner", Text),
+    Column("expires_at", Moment, nullable=False),
+    Index("regleta_clients_by_address", "address", "expires_at"),
+    Index("regleta_clients_by_owner", "owner", "expires_at"),
+)
+
+sign_ins = Table(
+    "regleta_sign_ins",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("client", Text, nullable=False),
+    Column("request", JSON, nullable=False),
+    Column("proof", JSON, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("refreshed_at", Moment),
+    Column("locked_until", Moment),
+    Column("expires_at", Moment, nullable=False),
+    Index("regleta_sign_ins_by_owner", "owner"),
+    Index("regleta_sign_ins_by_client", "client"),
+)
+
+tokens = Table(
+    "regleta_tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("sign_in", Text, nullable=False),
+    Column("used_at", Moment),
+    Column("expires_at", Moment, nullable=False),
+    Index("regleta_tokens_by_sign_in", "sign_in"),
+    Index("regleta_tokens_by_kind", "kind", "expires_at"),
 )
