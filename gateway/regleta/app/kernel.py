@@ -4,7 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Collection
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import anyio
 
@@ -29,6 +30,9 @@ from regleta.tasks import PeriodicTask
 from regleta.transports.exchange import Cancellations
 from regleta.transports.server import Handlers
 from regleta.transports.subscriptions import Subscriptions
+
+if TYPE_CHECKING:
+    from regleta.encryption import Vault
 
 
 class Kernel:
@@ -79,6 +83,13 @@ class Kernel:
     @property
     def catalogue(self) -> Catalogue:
         return self.registry.catalogue
+
+    @cached_property
+    def vault(self) -> "Vault":
+        from regleta.encryption import Vault
+
+        key = self.settings.secret_key
+        return Vault(self.data_folder.key_file, key.get_secret_value() if key else None)
 
     def handlers(self) -> Handlers:
         """For one transport."""

@@ -10,6 +10,7 @@ import platformdirs
 from regleta.errors import ConfigError
 
 KEYS_MARKER = "keys-were-set"
+KEY_FILE = "secret.key"
 STATE_KEY = "state.key"
 STORE_FILE = "regleta.db"
 
@@ -26,6 +27,7 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.keys_marker = path / KEYS_MARKER
+        self.key_file = path / KEY_FILE
         self.store_file = path / STORE_FILE
         try:
             path.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
