@@ -72,6 +72,10 @@ class Person(NamedTuple):
     name: str
     groups: frozenset[str] = frozenset()
     """As the issuer gave them, whether or not the config knows them."""
+    verified: bool = True
+    """False if the name is an email address that the issuer has not checked. No `members` match it."""
+    groups_problem: str | None = None
+    """Why the groups are not known. One of them might deny something, so a config with groups refuses."""
 
 
 class Caller(NamedTuple):
@@ -83,6 +87,8 @@ class Caller(NamedTuple):
     """Stands for the config that gave the grants, so that those from before a reload are not used."""
     person: Person | None = None
     """None for the holder of a key."""
+    has_table: bool = True
+    """False for a person who has only groups."""
 
     @property
     def identity(self) -> str:

@@ -6,21 +6,28 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 import anyio
 from sqlalchemy import Connection
 
+from regleta.auth.groups import BUILT_IN, Groups, combined
 from regleta.auth.policy import Policy
-from regleta.calls import ANONYMOUS, Agent, ArgumentRule, Caller, Grant, Grants
+from regleta.calls import ANONYMOUS, Agent, Caller, Grants, Person
 from regleta.errors import ConfigError, RegletaError, suggestion
 from regleta.masking import KEY_PREFIX
 from regleta.settings import Settings
 from regleta.settings.data_folder import DataFolder
-from regleta.settings.tables import AgentConfig
+from regleta.settings.tables import AgentConfig, GrantConfig, any_case
 from regleta.store import Store, keys, kv
+from regleta.system import is_loopback
 
 SHORTEST_KEY = 16
+MOST_PEOPLE = 20_000
+MOST_POLICIES = 8192
+"""Past these, the one that has gone unused the longest is worked out again when it is needed."""
 
 _MISSED_A_RELOAD = "This gateway process has missed a change to its config, and cannot serve you. Try again."
 
@@ -132,15 +139,6 @@ class _EveryScope(frozenset[str]):
         return True
 
 
-def grant_of(table: AgentConfig) -> Grant:
-    rules = (
-        ArgumentRule(tools, argument, tuple(patterns))
-        for tools, arguments in table.arguments.items()
-        for argument, patterns in arguments.items()
-    )
-    return Grant(frozenset(table.allow), tuple(rules), table.read_only)
-
-
 class Agents:
     """The agents of one config, and the rule for callers with no key. It never changes."""
 
@@ -155,7 +153,13 @@ class Agents:
         if self.is_open:
             built_in[ANONYMOUS.name] = AgentConfig(allow=["*"])
         self.tables = built_in | settings.agents
-        self._policies: dict[Grants, Policy] = {}
+        self.groups = Groups(settings.groups)
+        self._spellings: dict[str, list[str]] = {}
+        for name in settings.agents:
+            self._spellings.setdefault(any_case(name), []).append(name)
+        self.policy = lru_cache(MOST_POLICIES)(Policy.of)
+        """Gives the grants' patterns, compiled once."""
+        self._grants = lru_cache(MOST_POLICIES)(self._combine)
         self._grant(Suspended())
 
     @property
@@ -169,8 +173,11 @@ class Agents:
 
     @property
     def all_grants(self) -> set[Grants]:
-        """They decide which features are on, and which steps a call takes."""
-        return {caller.grants for caller in self._callers.values()}
+        """They decide which features are on, and which steps a call takes.
+
+        A person may be in any groups at once, but has no setting that none of these has.
+        """
+        return {combined([table]) for table in (*self.tables.values(), *self.groups.tables.values())}
 
     def current(self, suspended: Suspended) -> "Agents":
         """These agents less what is `suspended`, and closed if a first key has come since."""
@@ -184,43 +191,59 @@ class Agents:
 
     def authenticate(self, key: str | None, *, in_use: bool = True) -> Caller | None:
         """The holder of `key`, or None for someone who must be turned away."""
-        name: str | None = ANONYMOUS.name
-        if key is not None:
-            # Looked up by digest, so the time taken says nothing about the keys.
-            digest = digest_of(key)
-            name = self._names_by_key.get(digest) or self._api_keys.agent(digest, in_use=in_use)
-            if name in self.suspended.keys and digest in self._names_by_key:
-                return None
-        return None if name in self.suspended.removed else self._callers.get(name or "")
+        if key is None:
+            return self._unless_removed(ANONYMOUS.name)
+        # Looked up by digest, so the time taken says nothing about the keys.
+        return self.key_holder(digest_of(key), in_use=in_use)
 
-    def vouched_for(self, name: str) -> Caller | None:
-        """The caller that an issuer's token names. Anyone may be called admin there, so none is built in."""
-        barred = name in ("admin", ANONYMOUS.name) or name in self.suspended.removed
-        return None if barred else self._callers.get(name)
+    def key_holder(self, digest: str, *, in_use: bool = True) -> Caller | None:
+        """The holder of the key with this digest, while that key works."""
+        name = self._names_by_key.get(digest) or self._api_keys.agent(digest, in_use=in_use)
+        if name is None or (name in self.suspended.keys and digest in self._names_by_key):
+            return None
+        return self._unless_removed(name)
 
-    def named(self, name: str) -> Caller:
-        """The caller that a local user chose with `--agent`."""
-        if caller := self._callers.get(name):
+    def vouched_for(self, person: Person) -> Caller | None:
+        """The caller that an issuer vouches for, or None if the config gives them nothing."""
+        caller = self._people(person)
+        # Someone who signs up as `Bot` must not become the robot `bot`. An address is one in any case.
+        if caller and (name := caller.agent.name) != person.name and "@" not in name:
+            return None if self.tables[name].key or name in self._api_keys.agents() else caller
+        return caller
+
+    def named(self, name: str, groups: Iterable[str] = ()) -> Caller:
+        """The caller that a local user chose with `--agent`, as if a token gave it these groups."""
+        claimed = frozenset(groups)
+        if unknown := sorted(group for group in claimed if self.groups.named(group) is None):
+            raise ConfigError(
+                f"There is no [groups.{unknown[0]}] table.{suggestion(unknown[0], self.groups.tables)}"
+            )
+        own = None if claimed else self._callers.get(name)
+        if caller := own or self.vouched_for(Person("", name, name, claimed)):
             return caller
+        if claimed:
+            raise ConfigError(f"No token can name {name!r}, so it cannot be given groups.")
         if name == ANONYMOUS.name:
             raise ConfigError(
                 f"A caller with no key may use nothing, because {self._why_closed}. "
                 "Pass --agent NAME, or add an [agents.anonymous] table."
             )
-        raise ConfigError(f"There is no [agents.{name}] table.{suggestion(name, self._callers)}")
+        nor = ", and no group's members match that name" if self.groups.tables else ""
+        raise ConfigError(f"There is no [agents.{name}] table{nor}.{suggestion(name, self._callers)}")
+
+    def sources(self, caller: Caller) -> dict[str, GrantConfig]:
+        """The tables that the caller's grants come from, by heading, in the order of `Grants.parts`."""
+        agent = caller.agent
+        own: dict[str, GrantConfig] = {f"agents.{agent}": self.tables[agent.name]} if caller.has_table else {}
+        return own | {f"groups.{name}": it for name, it in self.groups.tables.items() if name in agent.groups}
 
     def renewed(self, caller: Caller) -> Caller:
         """The same caller, unless it dates from before a reload, which may have left it with nothing."""
         if caller.revision is self._revision:
             return caller
-        name = caller.agent.name
-        return self._callers.get(name) or Caller(Agent(name), Grants(), self._revision)
-
-    def policy(self, grants: Grants) -> Policy:
-        """The grants' patterns, compiled once."""
-        if grants not in self._policies:
-            self._policies[grants] = Policy.of(grants)
-        return self._policies[grants]
+        name, person = caller.agent.name, caller.person
+        found = self.vouched_for(person) if person else self._callers.get(name)
+        return found or Caller(Agent(name), Grants(), self._revision, person, has_table=False)
 
     def may_inspect(self, caller: Caller) -> bool:
         """Whether `caller` may read the admin listings."""
@@ -245,27 +268,61 @@ class Agents:
     def _grant(self, suspended: Suspended) -> None:
         self.suspended = suspended
         self._revision = object()
-        self._callers = {name: self._caller(name, table) for name, table in self.tables.items()}
+        self._callers = {
+            name: self._caller(name, self.groups.of(name, table)) for name, table in self.tables.items()
+        }
+        self._people = lru_cache(MOST_PEOPLE)(self._person)
 
-    def _caller(self, name: str, table: AgentConfig) -> Caller:
-        scopes = _EveryScope(table.scopes) if name == "admin" else frozenset(table.scopes)
-        parts, deny, approve = (grant_of(table),), frozenset(table.deny), frozenset(table.approve)
-        searches, redact = table.discovery == "search", frozenset(table.redact)
-        grants = Grants(parts, deny, approve, table.rate, searches, table.admin, redact, table.max_result)
+    def _unless_removed(self, name: str) -> Caller | None:
+        return None if name in self.suspended.removed else self._callers.get(name)
+
+    def _person(self, person: Person) -> Caller | None:
+        name = person.name
+        if name in BUILT_IN or name not in self.tables:
+            # Anyone may be called admin at an issuer.
+            spellings = self._spellings.get(any_case(name), [name])
+            if any_case(name) in BUILT_IN or len(spellings) > 1:
+                return None
+            name = spellings[0]
+        if name in self.suspended.removed or (person.groups_problem and self.groups.tables):
+            return None
+        if not person.verified and (name != person.name or self.groups.of(name, None)):
+            return None  # To leave out just the groups that the name matches would leave out their `deny`.
+        groups = self.groups.of(name, self.tables.get(name), person.groups)
+        return self._caller(name, groups, person) if groups or name in self.tables else None
+
+    def _caller(self, name: str, groups: tuple[str, ...], person: Person | None = None) -> Caller:
+        has_table = name in self.tables
+        grants, scopes = self._grants(name if has_table else None, groups)
         if self.suspended.mounts or name in self.suspended.narrowed:
-            grants = Grants(approve=approve, admin=table.admin)
-        return Caller(Agent(name, scopes), grants, self._revision)
+            grants = Grants(approve=grants.approve, admin=grants.admin)
+        return Caller(Agent(name, scopes, frozenset(groups)), grants, self._revision, person, has_table)
+
+    def _combine(self, own: str | None, groups: tuple[str, ...]) -> tuple[Grants, frozenset[str]]:
+        tables: list[GrantConfig] = [] if own is None else [self.tables[own]]
+        tables += [self.groups.tables[group] for group in groups]
+        scopes = [scope for table in tables for scope in table.scopes]
+        return combined(tables), _EveryScope(scopes) if own == "admin" else frozenset(scopes)
 
     def _check_key_lengths(self) -> None:
         settings = self._settings
         short = [name for name, key in settings.keys().items() if len(key) < SHORTEST_KEY]
-        if short and (settings.env == "production" or not settings.on_loopback):
+        if not settings.on_loopback:
+            why = f"the gateway listens on {settings.host}"
+        elif settings.env == "production":
+            why = "env is production"
+        elif settings.public_url and not is_loopback(urlsplit(settings.public_url).hostname or ""):
+            why = "public_url is set"
+        else:
+            return
+        needs = f"a key needs at least {SHORTEST_KEY} characters, because {why}. Make one with "
+        if short:
             named = ", ".join("admin_key" if name == "admin" else f"agents.{name}.key" for name in short)
-            why = "env is production" if settings.on_loopback else f"the gateway listens on {settings.host}"
             raise ConfigError(
-                f"{named}: a key needs at least {SHORTEST_KEY} characters, because {why}. Make one with "
-                "`openssl rand -hex 32`, or remove it and run `regleta keys create AGENT`."
+                f"{named}: {needs}`openssl rand -hex 32`, or remove it and run `regleta keys create AGENT`."
             )
+        if settings.secret_key and len(settings.secret_key.get_secret_value()) < SHORTEST_KEY:
+            raise ConfigError(f"secret_key: {needs}`openssl rand -hex 32`.")
 
     def _reason_to_close(self, settings: Settings) -> str | None:
         if self._names_by_key:
@@ -280,6 +337,8 @@ class Agents:
             return f"it listens on {settings.host}"
         if settings.env == "production":
             return "env is production"
+        if settings.public_url:
+            return "public_url is set"
         if settings.allowed_hosts:
             return "allowed_hosts is set"
         if (marker := self._data_folder.keys_marker).exists():
@@ -294,6 +353,10 @@ class Login(NamedTuple):
     key: str | None = None
     token_holds: Callable[[], bool] | None = None
     """For a token: whether it is still valid."""
+    key_digest: str | None = None
+    """For a token that stands for a key, and ends with it."""
+    delegated: bool = False
+    """Whether it is a token that the gateway gave to an MCP client."""
 
 
 class HasAgents(Protocol):
@@ -329,7 +392,7 @@ class Authenticator:
             and any(suspended := self._in_force.agents.suspended)
             and (
                 login.caller.agent.name in suspended.narrowed
-                or (suspended.tokens and login.token_holds)
+                or (suspended.tokens and login.caller.person)
                 or (suspended.mounts and not (administers and login.caller.grants.admin))
             )
         ):
@@ -346,23 +409,33 @@ class Authenticator:
             del self.open_requests[scope]
 
     async def sweep(self) -> None:
-        """A key or a token may have been revoked, have expired, or have left the config."""
-        agents = self._in_force.agents
+        """A key or a token may be revoked or expired, or its holder may have lost a table or a group."""
         for scope, login in list(self.open_requests.items()):
-            name = login.caller.agent.name
-            if login.token_holds is None:
-                holder = agents.authenticate(login.key, in_use=False)
-            else:
-                holder = (
-                    agents.vouched_for(name) if login.token_holds() and not agents.suspended.tokens else None
-                )
-            if holder is None or holder.agent.name != name or name in agents.suspended.narrowed:
+            was, now = login.caller, self._holder(login)
+            if (
+                now is None
+                or now.identity != was.identity
+                or now.has_table < was.has_table
+                or not now.agent.groups >= was.agent.groups
+                or now.agent.name in self._in_force.agents.suspended.narrowed
+            ):
                 scope.cancel()
 
     def key_may_be_good(self, login: Login) -> bool:
         """For a request that `sweep` has cancelled: whether the same key may work on a retry."""
         holder = self._in_force.agents.authenticate(login.key, in_use=False)
-        return self._api_keys.in_doubt or (holder is not None and holder.agent == login.caller.agent)
+        return self._api_keys.in_doubt or (holder is not None and holder.identity == login.caller.identity)
+
+    def _holder(self, login: Login) -> Caller | None:
+        """Whom the login's key or token stands for by now."""
+        agents = self._in_force.agents
+        if login.token_holds is None:
+            return agents.authenticate(login.key, in_use=False)
+        if not login.token_holds():
+            return None
+        if person := login.caller.person:
+            return None if agents.suspended.tokens else agents.vouched_for(person)
+        return agents.key_holder(login.key_digest or "", in_use=False)
 
     async def _identify_unknown(self, key: str) -> Login | None:
         if not key.startswith(KEY_PREFIX):

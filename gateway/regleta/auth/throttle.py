@@ -35,7 +35,7 @@ class Throttle:
 
     async def delay_refusal(self, host: str) -> bool:
         """Count a wrong key, and wait. False, at once, if too many refusals are waiting already."""
-        network = _network(host)
+        network = network_of(host)
         address = self._count(network)
         delay = min((address.failures - FREE_FAILURES) * _DELAY_STEP, LONGEST_DELAY)
         if delay <= 0:
@@ -66,7 +66,7 @@ class Throttle:
         return address
 
 
-def _network(host: str) -> str:
+def network_of(host: str) -> str:
     """One IPv6 machine has a whole /64 to send from."""
     if ":" not in host:
         return host

@@ -18,11 +18,21 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from regleta.errors import suggestion
 from regleta.naming import mount_name_problem
 from regleta.postgres import is_postgres_url
 from regleta.settings.credentials import secrets_in
 from regleta.settings.data_folder import shared_data_folder
-from regleta.settings.tables import AgentConfig, GroupConfig, Key, MountConfig, OidcConfig, Url
+from regleta.settings.tables import (
+    AgentConfig,
+    GrantConfig,
+    GroupConfig,
+    Key,
+    MountConfig,
+    OidcConfig,
+    Url,
+    group_key,
+)
 from regleta.system import is_loopback
 
 
@@ -74,6 +84,17 @@ def _check_issuer_is_safe(oidc: OidcConfig) -> OidcConfig:
     return oidc
 
 
+def _check_public_url(url: str) -> str:
+    """As a browser writes an origin. The address of the MCP endpoint is taken to mean the same."""
+    found = re.fullmatch(r"(https?)://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?(?:/mcp)?/?", url.lower())
+    if not found:
+        raise ValueError("it is a scheme and an ASCII host, with no path, such as https://mcp.example.com")
+    scheme, host, port = found.groups("")
+    if scheme != "https" and not is_loopback(host):
+        raise ValueError("it must start with https://, unless it is on this machine")
+    return f"{scheme}://{host}{'' if (scheme, port) in (('https', ':443'), ('http', ':80')) else port}"
+
+
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
 RedisUrl = Annotated[SecretStr, AfterValidator(_check_redis_url)]
 MountName = Annotated[str, AfterValidator(_check_mount_name)]
@@ -93,10 +114,13 @@ class Settings(BaseSettings):
     database_url: DatabaseUrl | None = None
     redis_url: RedisUrl | None = None
     admin_key: Key | None = None
-    public_url: Url | None = None
-    secret_key: SecretStr | None = None
+    public_url: Annotated[Url, AfterValidator(_check_public_url)] | None = None
+    secret_key: SecretStr | None = Field(None, min_length=1)
     allowed_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = []
     allowed_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
+    client_metadata_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = [
+        *("claude.ai", "claude.com", "chatgpt.com", "vscode.dev")
+    ]
     legacy_sessions: bool = False
     max_name_length: int = Field(50, ge=16, le=128)
     approval_wait: float = Field(25, ge=0, le=3600)
@@ -146,6 +170,31 @@ class Settings(BaseSettings):
         return self
 
     @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        names: dict[str, str] = {}
+        for name in self.groups:
+            if not group_key(name):
+                raise ValueError("groups: a group needs a name")
+            if (first := names.setdefault(group_key(name), name)) != name:
+                raise ValueError(f"groups: {first!r} and {name!r} are one group to a token; merge them")
+        for agent, table in self.agents.items():
+            for group in table.groups:
+                if (known := names.get(group_key(group))) is None:
+                    hint = suggestion(group, self.groups).rstrip(".")
+                    raise ValueError(f"agents.{agent}.groups: there is no [groups.{group}] table.{hint}")
+                if agent == "anonymous" and self.groups[known].admin:
+                    raise ValueError(f"agents.anonymous: the group {known!r} would make everyone an admin")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sign_in(self) -> Self:
+        if self.oidc and self.oidc.client_id and not self.public_url:
+            raise ValueError("oidc.client_id needs public_url, to which the provider sends people back")
+        if self.oidc and not (self.oidc.audience or self.oidc.client_id):
+            raise ValueError("oidc.audience is required, unless oidc.client_id is set to sign people in")
+        return self
+
+    @model_validator(mode="after")
     def _check_mounts(self) -> Self:
         for name in self.plugins or ():
             if name in self.mounts and self.mounts[name].plugin != name:
@@ -179,6 +228,16 @@ class Settings(BaseSettings):
     @property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
+
+    @property
+    def signs_in(self) -> bool:
+        """Whether the gateway is its clients' authorization server."""
+        return bool(self.public_url and (self.oidc is None or self.oidc.client_id))
+
+    def grant_tables(self) -> dict[str, GrantConfig]:
+        """Each agent's and each group's, by its heading, such as `groups.eng`."""
+        agents: dict[str, GrantConfig] = {f"agents.{name}": table for name, table in self.agents.items()}
+        return agents | {f"groups.{name}": table for name, table in self.groups.items()}
 
     def keys(self) -> dict[str, str]:
         """Each agent's key, by the agent's name."""

@@ -1,4 +1,4 @@
-"""The config's tables: `[mounts.NAME]`, `[agents.NAME]` and `[oidc]`."""
+"""The config's tables: `[mounts.NAME]`, `[agents.NAME]`, `[groups.NAME]` and `[oidc]`."""
 
 import json
 import re
@@ -155,6 +155,16 @@ class MountConfig(Table):
         foreign = self.model_fields_set & (set[str]().union(*_OWN_KEYS.values()) - _OWN_KEYS[kinds[0]])
         if foreign:
             raise ValueError(f"{min(foreign)} does not go with {kinds[0]}")
+        if self.command and self.account == "oauth":
+            raise ValueError('account = "oauth" needs a url; a command takes account = "token"')
+        if self.command and self.account and not any("{token}" in value for value in self.env.values()):
+            raise ValueError('account = "token" needs a place for it, such as env = { API_KEY = "{token}" }')
+        if self.account == "token" and self.oauth:
+            raise ValueError('oauth does not go with account = "token"; remove it, or set account = "oauth"')
+        if self.account == "oauth" and "authorization" in map(str.lower, self.headers):
+            raise ValueError(
+                'account = "oauth" sends the Authorization header itself; remove it from headers'
+            )
         return self
 
     @property
@@ -231,6 +241,24 @@ class GroupConfig(GrantConfig):
     members: list[str] = []
 
 
+def any_case(name: str) -> str:
+    """In lower case, but for look-alikes: `lower` and `casefold` would turn the Kelvin sign into a k."""
+    if name.isascii():
+        return name.lower()
+    return "".join(letter.lower() if letter.lower().upper() == letter else letter for letter in name)
+
+
+def group_key(name: str) -> str:
+    """What is the same in each spelling of a group. Keycloak sends `eng` as the path `/eng`."""
+    return any_case(name).removeprefix("/")
+
+
+def _check_scope(scope: str) -> str:
+    if not re.fullmatch(r"[!#-\[\]-~]+", scope):
+        raise ValueError('a scope has no spaces or quotes; list each by itself, as in ["openid", "email"]')
+    return scope
+
+
 def _check_issuer(issuer: str) -> str:
     parts = urlsplit(issuer)
     if "@" in parts.netloc or "?" in issuer or "#" in issuer or "/.well-known/" in parts.path:
@@ -240,9 +268,17 @@ def _check_issuer(issuer: str) -> str:
 
 class OidcConfig(Table):
     issuer: Annotated[Url, AfterValidator(_check_issuer)]
-    audience: str = Field(min_length=1)
+    audience: str | None = Field(None, min_length=1)
+    """Without it, no token of the issuer's is taken, and people only sign in."""
     claim: str = Field("sub", min_length=1)
     groups_claim: str = Field("groups", min_length=1)
-    scopes: list[str] = []
+    scopes: list[Annotated[str, AfterValidator(_check_scope)]] = []
+    hosted_domain: str | None = Field(None, min_length=1)
     client_id: str | None = Field(None, min_length=1)
     client_secret: SecretStr | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _check_use(self) -> Self:
+        if self.client_secret and not self.client_id:
+            raise ValueError("client_secret needs client_id")
+        return self

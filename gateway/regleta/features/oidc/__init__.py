@@ -11,9 +11,10 @@ from starlette.routing import request_response
 from starlette.types import ASGIApp
 
 from regleta.auth.authentication import InvalidToken, Login, UnknownAgent
-from regleta.calls import Caller
+from regleta.calls import Caller, Person
 from regleta.errors import quoted
 from regleta.extensions import Extension
+from regleta.features.oidc.claims import why_refused
 from regleta.masking import is_jwt
 from regleta.settings.tables import OidcConfig
 from regleta.system import is_loopback
@@ -30,7 +31,7 @@ _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?", re.ASCII)
 
 class Oidc(Extension):
     def __init__(
-        self, config: Callable[[], OidcConfig | None], vouched_for: Callable[[str], Caller | None]
+        self, config: Callable[[], OidcConfig | None], vouched_for: Callable[[Person], Caller | None]
     ) -> None:
         """Both answer for the config that is in force."""
         self._config = config
@@ -54,29 +55,30 @@ class Oidc(Extension):
         verified = await tokens.verify(token)
         if tokens is not self._tokens_in_force():
             raise InvalidToken("The [oidc] table changed while the token was checked.")
-        if caller := self._vouched_for(verified.agent):
+        if caller := self._vouched_for(verified.person):
             return Login(
                 caller, None, lambda: tokens is self._tokens_in_force() and tokens.still_holds(verified)
             )
-        raise UnknownAgent(
-            f"The token is valid, but its {quoted(config.claim)} claim, {quoted(verified.agent)}, is not the "
-            "name of an [agents.NAME] table. It cannot be admin or anonymous."
-        )
+        raise UnknownAgent(why_refused(config, verified.person))
 
     def challenge(self, host: str, path: str, *, had_token: bool) -> Iterable[str]:
-        if config := self._config():
+        if config := self._advertised():
             if had_token:
                 yield 'error="invalid_token"'
             if path in METADATA_PATHS and (address := _public_address(config, host)):
                 yield f'resource_metadata="{address}{METADATA_PATHS[path]}"'
+                if config.scopes:
+                    yield f'scope="{" ".join(config.scopes)}"'
 
     def keyless_route(self, path: str) -> ASGIApp | None:
+        if path in METADATA_PATHS.values() and (config := self._advertised()):
+            return request_response(partial(_metadata, config))
+        return None
+
+    def _advertised(self) -> OidcConfig | None:
+        """With a `client_id`, clients are sent to the gateway's own sign-in, and not to the issuer."""
         config = self._config()
-        return (
-            request_response(partial(_metadata, config))
-            if config and path in METADATA_PATHS.values()
-            else None
-        )
+        return None if config is None or config.client_id else config
 
     async def _keep_fresh(self) -> None:
         if tokens := self._tokens_in_force():
@@ -102,12 +104,13 @@ async def _metadata(config: OidcConfig, request: Request) -> JSONResponse:
             "authorization_servers": [config.issuer],
             "bearer_methods_supported": ["header"],
         }
+        | ({"scopes_supported": config.scopes} if config.scopes else {})
     )
 
 
 def _public_address(config: OidcConfig, host: str) -> str | None:
     """The gateway's URL as its clients know it, without /mcp. None if `host` is needed, and is not one."""
-    if url := _MCP_URL.fullmatch(config.audience):
+    if url := _MCP_URL.fullmatch(config.audience or ""):
         return url[1]
     if name := _HOST.fullmatch(host):
         # A proxy hides the scheme, but OAuth allows only https between machines.

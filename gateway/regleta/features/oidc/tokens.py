@@ -9,7 +9,9 @@ from typing import Any
 import jwt
 
 from regleta.auth.authentication import CannotCheck, InvalidToken, digest_of
+from regleta.calls import Person
 from regleta.errors import quoted
+from regleta.features.oidc.claims import person_of
 from regleta.features.oidc.issuer import Issuer, PublicKey
 from regleta.settings.tables import OidcConfig
 
@@ -17,7 +19,7 @@ from regleta.settings.tables import OidcConfig
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 LEEWAY = 30
 MAX_LENGTH = 16 * 1024
-REMEMBERED = 10_000
+REMEMBERED = 20_000
 
 # RFC 9068's media type, and Okta's variant of it.
 _ACCESS_TOKEN_TYPE = re.compile(r"(application/)?(.+-)?at\+jwt")
@@ -37,7 +39,7 @@ _OTHER_KINDS = {
 class Verified:
     """What a token said, and what that rests on."""
 
-    agent: str
+    person: Person
     expires: int
     key: PublicKey
     config: OidcConfig
@@ -69,6 +71,10 @@ class Tokens:
         return in_time and verified.config is self.config and verified.key in self.issuer.keys
 
     async def _check(self, token: str) -> Verified:
+        if self.config.audience is None:
+            raise InvalidToken(
+                "This gateway takes no tokens of the issuer's: it has no oidc.audience. Sign in."
+            )
         if len(token) > MAX_LENGTH:
             raise InvalidToken(f"The token is longer than {MAX_LENGTH} characters.")
         try:
@@ -103,21 +109,8 @@ class Tokens:
             except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue
             _require_bearer_access_token(header, claims)
-            return Verified(self._agent(claims), int(claims["exp"]) + LEEWAY, key, self.config)
+            return Verified(person_of(claims, self.config), int(claims["exp"]) + LEEWAY, key, self.config)
         return None
-
-    def _agent(self, claims: dict[str, Any]) -> str:
-        claim = self.config.claim
-        if not isinstance(agent := claims[claim], str):
-            raise InvalidToken(f"The token's {quoted(claim)} claim is not a string.")
-        # Many access tokens say nothing of it, and some providers send the flag as text.
-        verified = claims.get(f"{claim}_verified")
-        if verified is not None and str(verified).lower() != "true":
-            raise InvalidToken(
-                f"The token's {quoted(f'{claim}_verified')} claim is not true. "
-                f"Verify the {claim} with the identity provider, and sign in again."
-            )
-        return agent
 
     def _explain(self, error: jwt.PyJWTError) -> str:
         """In words of our own, since some of PyJWT's repeat a part of the token."""
@@ -129,7 +122,7 @@ class Tokens:
             case jwt.InvalidIssuerError():
                 return f"The token's issuer is not {quoted(self.config.issuer)}."
             case jwt.InvalidAudienceError():
-                return f"The token's audience is not {quoted(self.config.audience)}."
+                return f"The token's audience is not {quoted(self.config.audience or '')}."
             case jwt.MissingRequiredClaimError():
                 return f"The token has no {quoted(error.claim)} claim."
         return "The token is not a well-formed JWT."

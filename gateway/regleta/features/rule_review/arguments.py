@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from regleta.auth.authentication import grant_of
+from regleta.auth.groups import grant_of
 from regleta.auth.policy import Policy, Rules
 from regleta.calls import ArgumentRule
 from regleta.catalogue import Catalogue, Entry, View

@@ -244,7 +244,7 @@ async def test_a_token_finds_its_key_with_or_without_a_kid(issuer, tokens, algor
     issuer.published |= {"secret": {"kty": "oct", "k": "AAAA"}, "broken": {"kty": "RSA"}, "junk": 7}
     issuer.add_key("signer", algorithm)
     for headers in (None, {}):
-        assert (await tokens.verify(issuer.token("signer", headers))).agent == "reader"
+        assert (await tokens.verify(issuer.token("signer", headers))).person.name == "reader"
 
 
 @pytest.mark.parametrize("purpose", [{"use": "enc"}, {"alg": "ES384"}])
@@ -256,7 +256,7 @@ async def test_a_key_serves_only_its_stated_purpose(issuer, tokens, purpose):
 
 async def test_an_issuer_may_publish_only_oauth_metadata(issuer, tokens):
     issuer.metadata_path = "/.well-known/oauth-authorization-server/team"
-    assert (await tokens.verify(issuer.token())).agent == "reader"
+    assert (await tokens.verify(issuer.token())).person.name == "reader"
 
 
 async def test_a_crowd_and_unknown_kids_cost_the_issuer_one_fetch(issuer, tokens, monkeypatch):
@@ -287,7 +287,7 @@ async def test_the_last_keys_outlive_an_outage_for_a_while(issuer, tokens, monke
     monkeypatch.setattr(issuer_module, "MAX_AGE", -1)
     tokens.issuer.keep_fresh()
     await until(lambda: tokens.issuer.problem)
-    assert (await tokens.verify(issuer.token(jti="new"))).agent == "reader"
+    assert (await tokens.verify(issuer.token(jti="new"))).person.name == "reader"
     monkeypatch.setattr(issuer_module, "KEPT_IN_AN_OUTAGE", 0)
     with pytest.raises(IssuerUnavailable):
         await tokens.verify(known)
@@ -357,7 +357,7 @@ OTHER_TOKENS = [
 async def test_only_a_bearer_access_token_is_taken(issuer, tokens):
     for provider, (media_type, claims) in ACCESS_TOKENS.items():
         verified = await tokens.verify(issuer.token(headers={"typ": media_type}, **claims))
-        assert verified.agent == "reader", provider
+        assert verified.person.name == "reader", provider
     for media_type, claims, why in OTHER_TOKENS:
         with pytest.raises(InvalidToken, match=why):
             await tokens.verify(issuer.token(headers={"typ": media_type}, **claims))
@@ -367,9 +367,9 @@ async def test_an_unverified_email_names_no_agent(issuer, tokens):
     by_email = Tokens(OidcConfig(issuer=issuer.url, audience=AUDIENCE, claim="email"))
     for flag in (True, "true", None):
         verified = await by_email.verify(issuer.token(email="ana@example.com", email_verified=flag))
-        assert verified.agent == "ana@example.com"
+        assert verified.person.name == "ana@example.com"
     for flag in (False, "false", "False", 0):
         token = issuer.token(email="ana@example.com", email_verified=flag)
         with pytest.raises(InvalidToken, match="'email_verified' claim is not true"):
             await by_email.verify(token)
-        assert (await tokens.verify(token)).agent == "reader"
+        assert (await tokens.verify(token)).person.name == "reader"
