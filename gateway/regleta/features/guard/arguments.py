@@ -144,12 +144,12 @@ def _as_text(item: object) -> str | None:
 def _matches(pattern: str, text: str) -> bool:
     if pattern.startswith("/"):
         return len(text) <= LONGEST_PATH and all(
-            _matches_path(*reading) for reading in set(zip(_readings(pattern), _readings(text), strict=True))
+            _matches_path(*reading) for reading in set(zip(readings(pattern), readings(text), strict=True))
         )
     return text == pattern or _matches_text(pattern, text)
 
 
-def _readings(text: str) -> Iterator[str]:
+def readings(text: str) -> Iterator[str]:
     """As sent; trimmed; with Windows' separators; decoded once, and twice; and with plain dots."""
     yield text
     yield (text := text.strip().strip("'\""))
@@ -166,7 +166,7 @@ def _matches_text(pattern: str, text: str) -> bool:
     if not pattern.strip("*"):
         return True
     # Text may be a relative path or a URL, where a wildcard must not lead to another folder or host.
-    if any(_CLIMBS.search(it.translate(_IGNORED_IN_URLS)) for it in set(_readings(text))):
+    if any(_CLIMBS.search(it.translate(_IGNORED_IN_URLS)) for it in set(readings(text))):
         return False
     if (site := _AUTHORITY.match(pattern)) and WILDCARD.search(site[0]):
         given = _AUTHORITY.match(re.sub(r"[?#\\]", "/", text))

@@ -7,7 +7,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from regleta.calls import Call, Next, Result
 from regleta.catalogue import Catalogue
 from regleta.errors import DENIED, Refused, quoted, suggestion
 from regleta.extensions import Config, Extension, Stage, Steps
+from regleta.features.guard.arguments import readings
 from regleta.features.guard.fixed_schema import without_arguments
 from regleta.masking import MASK, Secrets, masked_data
 from regleta.mounts.base import Mount
@@ -32,6 +32,10 @@ from regleta.text import is_typo_of
 _SEPARATORS = re.compile(r"[\s_./:-]")
 # Pydantic quotes the input with its middle cut out, and the rest of a secret matches no known value.
 _ECHOED_INPUT = re.compile(r"(?<=input_value=)[^\n]{0,200}?\.\.\.[^\n]{0,200}?(?=, input_type=)")
+
+_CALLER = "{caller}"
+_PATH_ARGUMENT = re.compile(r"(?:path|file|filename|dir|directory|folder|url|uri)s?$")
+_NOT_ONE_NAME = re.compile(r"[/\\*?\x00-\x1f]|^[. ]*$|^~")
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +89,7 @@ class Overrides(Extension):
         entry = delivery_of(call).matches[0]
         if not (entry.override and entry.override.fixed):
             return await next(call)
-        fixed = _fixed_values(entry.override)
+        fixed = _filled(entry.override.fixed, call)
         _refuse_own_values(call, fixed, entry.definition)
         call = replace(call, arguments={**call.arguments, **fixed})
         try:
@@ -117,9 +121,31 @@ class Overrides(Extension):
         return {name for name in listing.tools if self._counted[1][name] > 1}
 
 
-def _fixed_values(override: ToolOverride) -> dict[str, Any]:
-    """For one call. A copy, as a middleware or a plugin may change what it is given."""
-    return deepcopy(override.fixed)
+def _filled(value: Any, call: Call, argument: str = "") -> Any:
+    """With the caller's name. Always a copy, as a middleware or a plugin may change what it is given."""
+    if isinstance(value, dict):
+        return {key: _filled(inner, call, key) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_filled(inner, call, argument) for inner in value]
+    if not (isinstance(value, str) and _CALLER in value):
+        return value
+    if _leaves_its_place(call.agent.name, value, argument):
+        raise Refused(
+            f"{call.name} has not run: your name, {quoted(call.agent.name)}, cannot be a part of the path "
+            f"in its fixed argument {quoted(argument)}. Ask an admin.",
+            DENIED,
+        )
+    return value.replace(_CALLER, call.agent.name)
+
+
+def _leaves_its_place(name: str, template: str, argument: str) -> bool:
+    """In `/home/{caller}`, the names `..` and `ana/private` would lead to the files of others."""
+    if "://" in template and "#" in name:
+        return True
+    if "/" in template or "\\" in template or _PATH_ARGUMENT.search(_folded(argument)):
+        return any(map(_NOT_ONE_NAME.search, readings(name)))
+    # Any other text may still be a relative path.
+    return any(it.startswith("/") or ".." in it.split("/") for it in readings(name))
 
 
 def _refuse_own_values(call: Call, fixed: Collection[str], tool: Definition) -> None:
