@@ -1,0 +1,1 @@
+"""`public_url`: the gateway as an OAuth 2.1 authorization server, for clients that know only its URL."""
