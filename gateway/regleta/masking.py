@@ -13,6 +13,8 @@ import pydantic_core
 
 MASK = "***"
 KEY_PREFIX = "rgl_"
+TOKEN_PREFIX = "rgt_"
+"""Of the codes and tokens that signing in gives."""
 LONGEST_SECRET = 16 * 1024
 """A text is masked this far past the place where it is cut, so that the cut splits no secret."""
 SHORTEST_IN_RESULTS = 12
@@ -20,8 +22,8 @@ SHORTEST_IN_RESULTS = 12
 
 _SHORTEST_SECRET = 4
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^\s/]{1,1024}(?=@)")
-# An issued key is kept nowhere, so it is known by its form.
-_ISSUED_KEY = re.compile(rf"{KEY_PREFIX}[A-Za-z0-9_-]{{43}}")
+# An issued key or token is kept nowhere, so it is known by its form.
+_ISSUED_KEY = re.compile(rf"{KEY_PREFIX}[A-Za-z0-9_-]{{43}}|{TOKEN_PREFIX}[A-Za-z0-9_-]{{64}}")
 # So is a JWT. The tail is optional so that a near miss is passed once, not again from each "eyJ" in it.
 _JWT = re.compile(r"eyJ[\w=-]*+(\.eyJ[\w=-]*+\.[\w=-]*+)?", re.ASCII)
 _UNSTORABLE = re.compile("[\\x00\\ud800-\\udfff]")

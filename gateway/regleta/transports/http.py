@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.auth.authentication import Authenticator, AuthError, CannotCheck, Login, UnknownAgent
 from regleta.auth.throttle import Throttle
-from regleta.calls import ANONYMOUS, NOBODY, acting_as, current_agent
+from regleta.calls import ANONYMOUS, NOBODY, acting_as, current_caller
 from regleta.errors import quoted
 from regleta.extensions import Extensions
 from regleta.runtime.registry import Registry
@@ -44,6 +44,7 @@ _ADMIN_PATHS = (ADMIN_API, _NEEDS_NO_KEY, "/metrics")
 _CONSOLE_PAGES = ("/admin", "/admin/")
 _CONSOLE_FILES = "/admin/console/"
 _CHALLENGE = 'Bearer realm="regleta"'
+_NOT_FOR_ADMIN = "A token from signing in is for tools alone. Administer the gateway with a key."
 _KNOWN_HOSTS = 64
 
 
@@ -113,6 +114,8 @@ class AuthMiddleware:
         name = host.rpartition(":")[0] if ":" in host and not host.endswith("]") else host
         if self._on_loopback and (name == settings.host or self._is_loopback(name)):
             return True
+        if host == settings.public_host:
+            return True
         if settings.allowed_hosts:
             return host in settings.allowed_hosts or name in settings.allowed_hosts
         return not self._on_loopback
@@ -122,14 +125,16 @@ class AuthMiddleware:
             if route := extension.keyless_route(path):
                 return route
         if path in METADATA_PATHS.values():
-            return refusal(404, "This gateway takes no OAuth tokens: it has no [oidc] table.")
+            return refusal(404, "This gateway takes no OAuth tokens: it has no public_url or [oidc] table.")
         return None
 
     async def _authenticate(self, key: str | None, host: str, scope: Scope) -> Login | JSONResponse:
         path = scope["path"]
         try:
-            if login := await self._authenticator.identify(key, administers=path.startswith(_ADMIN_PATHS)):
-                return login
+            administers = path.startswith(_ADMIN_PATHS)
+            if login := await self._authenticator.identify(key, administers=administers):
+                # Whoever lets a client use their tools does not mean it to issue keys or approve its calls.
+                return refusal(403, _NOT_FOR_ADMIN) if administers and login.delegated else login
             problem = "This gateway needs a key." if key is None else "The key is not valid."
             problem += " Send it as 'Authorization: Bearer <key>'."
             if key and self._registry.settings.oidc:
@@ -188,7 +193,7 @@ class AuthMiddleware:
 
 
 def _serves_origin(origin: str, settings: Settings) -> bool:
-    if origin in settings.allowed_origins:
+    if origin in settings.allowed_origins or origin == settings.public_url:
         return True
     try:
         parts = urlsplit(origin)
@@ -293,11 +298,15 @@ class StreamableHTTP:
         """The same in every process, and short. None if the request cannot be told from another client's."""
         if type(request_id) not in (int, str):
             return None
-        agent, client = current_agent().name, headers.get(b"mcp-session-id")
+        caller, client = current_caller(), headers.get(b"mcp-session-id")
         # A key will do if it has one such call, which only a lone process can know.
         if not client and not self._cancellations.are_forwarded and _is_older(headers):
-            client = scope[LOGIN].key if agent != ANONYMOUS.name else None
-        return hashlib.sha256(repr((agent, client, request_id)).encode()).hexdigest() if client else None
+            client = scope[LOGIN].key if caller.agent.name != ANONYMOUS.name else None
+        return (
+            hashlib.sha256(repr((caller.identity, client, request_id)).encode()).hexdigest()
+            if client
+            else None
+        )
 
     async def _was_cancelled(self, request: str, serving: Awaitable[None]) -> bool:
         with anyio.CancelScope() as running:
@@ -339,7 +348,7 @@ async def _in_session(
     sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
 ) -> None:
     # The SDK lets only the user who opened a session use it.
-    scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=current_agent().name, scopes=[]))
+    scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=current_caller().identity, scopes=[]))
     await sessions.handle_request(scope, receive, send)
 
 

@@ -40,7 +40,9 @@ _UNUSED_FOR = timedelta(days=7)
 _USED_FOR = timedelta(days=365)
 _CURSOR = "cursor://anysphere.cursor-mcp/oauth/callback"
 _REGISTERED_ID = re.compile(r"[0-9a-f-]{36}")
-_DOCUMENT_URL = re.compile(r"https://[\w.:\[\]-]+(/(?!\.\.?(/|$))[\w.~%@:+=,-]*)+(\?[\w.~%@:+=,&/-]*)?", re.ASCII)
+_DOCUMENT_URL = re.compile(
+    r"https://[\w.:\[\]-]+(/(?!\.\.?(/|$))[\w.~%@:+=,-]*)+(\?[\w.~%@:+=,&/-]*)?", re.ASCII
+)
 _HOST = re.compile(r"[a-z0-9_.-]+|\[[0-9a-f:]+\]")
 _KEPT = {"client_name", "redirect_uris", "grant_types"}
 _MOST_ADDRESSES = 10_000
@@ -77,7 +79,9 @@ class Client(OAuthClientInformationFull):
     def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
         # A program on the person's machine takes whatever port is free (RFC 8252).
         is_local = redirect_uri and is_loopback(redirect_uri.host or "")
-        if not (redirect_uri and is_local and _portless(redirect_uri) in map(_portless, self.redirect_uris or ())):
+        if not (
+            redirect_uri and is_local and _portless(redirect_uri) in map(_portless, self.redirect_uris or ())
+        ):
             redirect_uri = super().validate_redirect_uri(redirect_uri)
         if problem := _redirect_problem(redirect_uri):
             raise InvalidRedirectUriError(problem)
@@ -101,7 +105,7 @@ def _redirect_problem(uri: AnyUrl) -> str | None:
 
 
 class _Rate:
-    """A burst for each address, and then a steady rate. A refusal costs nothing, so a flood leaves no debt."""
+    """A burst for each address, then a steady rate. Refusals do not count, so a flood leaves no debt."""
 
     def __init__(self) -> None:
         self._left = OrderedDict[str, tuple[float, float]]()
@@ -189,7 +193,11 @@ class Clients:
 
 async def _fetch(url: str) -> bytes:
     """No redirect is followed, and TLS proves that whoever answers is the listed host."""
-    headers = {"User-Agent": f"regleta/{__version__}", "Accept": "application/json", "Accept-Encoding": "identity"}
+    headers = {
+        "User-Agent": f"regleta/{__version__}",
+        "Accept": "application/json",
+        "Accept-Encoding": "identity",
+    }
     # A new client reads the certificates from disk.
     http = await asyncio.to_thread(httpx2.AsyncClient, headers=headers)
     async with http, http.stream("GET", url) as response:
@@ -207,10 +215,14 @@ def _client_in(document: bytes, url: str) -> Client:
     try:
         said = OAuthClientInformationFull.model_validate_json(document)
     except ValidationError as error:
-        raise UnknownClient(f"The client's document is not valid. {stringify_pydantic_error(error)}") from None
+        raise UnknownClient(
+            f"The client's document is not valid. {stringify_pydantic_error(error)}"
+        ) from None
     if said.client_id != url:
         raise UnknownClient(f"The client's document at {quoted(url)} has another client_id.")
-    return Client(client_id=url, client_name=said.client_name or urlsplit(url).netloc, redirect_uris=said.redirect_uris)
+    return Client(
+        client_id=url, client_name=said.client_name or urlsplit(url).netloc, redirect_uris=said.redirect_uris
+    )
 
 
 def _get(connection: Connection, client_id: str) -> Client | None:
@@ -219,7 +231,7 @@ def _get(connection: Connection, client_id: str) -> Client | None:
 
 
 def _add(connection: Connection, row: dict[str, Any]) -> None:
-    """Past the limit, the address with the most unused clients loses its oldest: a flood pushes out itself."""
+    """Past the limit, the address with the most unused loses its oldest, so a flood hurts itself."""
     connection.execute(clients.insert().values(row))
     it, count = clients.c, func.count()
     unused = it.address.is_not(None)

@@ -21,7 +21,7 @@ from regleta.calls import Caller
 from regleta.encryption import VaultError
 from regleta.features.sign_in.clients import Client, Clients, TryLater, UnknownClient
 from regleta.features.sign_in.endpoints import address_of, resource_problem
-from regleta.features.sign_in.grants import TokenIssuer
+from regleta.features.sign_in.issuing import TokenIssuer
 from regleta.features.sign_in.records import Evidence, Request
 from regleta.features.sign_in.tokens import Signer, new_sign_in_id
 from regleta.runtime.registry import Registry
@@ -87,7 +87,12 @@ class _Asking:
 
 class Consent:
     def __init__(
-        self, registry: Registry, clients: Clients, issuer: TokenIssuer, signer: Signer, people: Identification
+        self,
+        registry: Registry,
+        clients: Clients,
+        issuer: TokenIssuer,
+        signer: Signer,
+        people: Identification,
     ) -> None:
         self._registry = registry
         self._clients = clients
@@ -114,7 +119,9 @@ class Consent:
             return self._page(browser, asking.ticket)
         if location := answer.headers.get("location"):
             return browser.redirect(construct_redirect_uri(location, iss=url))
-        raise PageError(f"The client's request is not valid. {parse_json(bytes(answer.body))['error_description']}")
+        raise PageError(
+            f"The client's request is not valid. {parse_json(bytes(answer.body))['error_description']}"
+        )
 
     async def decide(self, browser: Browser) -> Response:
         fields = await browser.submitted()
@@ -129,7 +136,9 @@ class Consent:
             login = await self._people.by_key(browser, key)
         except PageError as error:
             return self._page(browser, signed, error)
-        return await self._grant(browser, ticket, login.caller, Evidence(key_digest=digest_of(key), checked_at=now()))
+        return await self._grant(
+            browser, ticket, login.caller, Evidence(key_digest=digest_of(key), checked_at=now())
+        )
 
     async def _returned(self, browser: Browser, ticket_id: str, caller: Caller, proof: Proof) -> Response:
         ticket = self._from_cookie(browser, ticket_id)
@@ -170,10 +179,16 @@ class Consent:
             key="" if self._people.provider else KEY_FIELD,
             allow="Allow and sign in" if self._people.provider else "Allow",
         )
-        body = _description(ticket) + alert(problem and str(problem)) + browser.form(PATH, controls, {"ticket": signed})
+        body = (
+            _description(ticket)
+            + alert(str(problem or ''))
+            + browser.form(PATH, controls, {"ticket": signed})
+        )
         # A client's redirect URI may lead on, as may a provider, and Chrome checks every step.
         onward = {*ANY_SITE, f"{urlsplit(ticket.request.redirect_uri).scheme}:"}
-        return browser.page("Allow this client?", body, problem.status if problem else 200, leads_to=sorted(onward))
+        return browser.page(
+            "Allow this client?", body, problem.status if problem else 200, leads_to=sorted(onward)
+        )
 
 
 def _description(ticket: _Ticket) -> Markup:
@@ -189,7 +204,9 @@ def _description(ticket: _Ticket) -> Markup:
         name=request.client_name,
         issuer=request.issuer,
         source=f"Its name comes from {publisher}." if publisher else "It chose that name itself.",
-        scopes=html("<p>Scopes: <code>{it}</code></p>", it=" ".join(request.scopes)) if request.scopes else "",
+        scopes=html("<p>Scopes: <code>{it}</code></p>", it=" ".join(request.scopes))
+        if request.scopes
+        else "",
         destination="a program on this computer" if is_local else request.destination,
         redirect_uri=request.redirect_uri,
     )

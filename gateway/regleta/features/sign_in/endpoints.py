@@ -25,7 +25,7 @@ from regleta.auth.authentication import digest_of
 from regleta.auth.throttle import Throttle
 from regleta.browser.pages import small_body
 from regleta.features.sign_in.clients import MAX_BYTES, Client, Clients, TryLater
-from regleta.features.sign_in.grants import TokenIssuer
+from regleta.features.sign_in.issuing import TokenIssuer
 from regleta.store import StoreError
 from regleta.transports.http import METADATA_PATHS, WELL_KNOWN
 from regleta.transports.messages import BadMessage, replaying
@@ -105,7 +105,9 @@ class Endpoints:
     async def _register(self, request: Request) -> Response:
         if len(await request.body()) > MAX_BYTES:
             return _error(413, "invalid_client_metadata", f"It is larger than {MAX_BYTES // 1024} KB.")
-        provider = SimpleNamespace(register_client=partial(self._clients.register, address=address_of(request)))
+        provider = SimpleNamespace(
+            register_client=partial(self._clients.register, address=address_of(request))
+        )
         return await RegistrationHandler(cast(Any, provider), _REGISTRATION).handle(request)
 
     async def _token(self, request: Request) -> Response:
@@ -144,4 +146,6 @@ def _error(status: int, code: str, description: str, **headers: str) -> Response
 
 
 def _try_later(status: int, description: str) -> Response:
-    return _error(status, "temporarily_unavailable", description, **{"Retry-After": "1" if status == 429 else "5"})
+    return _error(
+        status, "temporarily_unavailable", description, **{"Retry-After": "1" if status == 429 else "5"}
+    )

@@ -98,7 +98,9 @@ def owned_by(connection: Connection, owner: str) -> list[SignIn]:
     return _where(connection, it.owner == owner, it.refreshed_at.is_not(None), it.expires_at > now())
 
 
-def find(connection: Connection, sign_in_id: str, digest: str, kind: Kind) -> tuple[SignIn | None, datetime | None]:
+def find(
+    connection: Connection, sign_in_id: str, digest: str, kind: Kind
+) -> tuple[SignIn | None, datetime | None]:
     """The sign-in, and until when this token of it works, if it still does."""
     it = tokens.c
     live = it.digest == digest, it.kind == kind, it.sign_in == sign_in_id, it.expires_at > now()
@@ -144,7 +146,7 @@ def unlock(connection: Connection, sign_in: SignIn, proof: Evidence) -> None:
 
 
 def rotate(connection: Connection, sign_in_id: str, used: str, new: list[NewToken]) -> bool:
-    """Add tokens, and leave the refresh token that was `used` only its grace. False if the sign-in is over."""
+    """Add tokens, and leave the `used` refresh token only its grace. False if the sign-in is over."""
     if not (sign_in := get(connection, sign_in_id)):
         return False
     it = tokens.c
@@ -152,7 +154,9 @@ def rotate(connection: Connection, sign_in_id: str, used: str, new: list[NewToke
     connection.execute(first_use.values(used_at=now(), expires_at=now() + GRACE))
     _extend(connection, sign_in, new)
     own = select(it.digest).where(it.sign_in == sign_in_id, it.kind == "refresh")
-    connection.execute(tokens.delete().where(it.digest.in_(own.order_by(it.expires_at.desc()).offset(MOST_TOKENS))))
+    connection.execute(
+        tokens.delete().where(it.digest.in_(own.order_by(it.expires_at.desc()).offset(MOST_TOKENS)))
+    )
     return True
 
 

@@ -16,7 +16,7 @@ from regleta.extensions import Extension, Jobs
 from regleta.features.sign_in import consent, records
 from regleta.features.sign_in.clients import Clients
 from regleta.features.sign_in.endpoints import Endpoints
-from regleta.features.sign_in.grants import TokenIssuer
+from regleta.features.sign_in.issuing import TokenIssuer
 from regleta.features.sign_in.tokens import AccessTokens, Signer, caller_of
 from regleta.masking import TOKEN_PREFIX
 from regleta.runtime.registry import Registry
@@ -84,7 +84,9 @@ class SignIn(Extension):
 
     async def clients_of(self, caller: Caller) -> list[SignedInClient]:
         return [
-            SignedInClient(it.id, it.request.client_name, it.request.destination, it.created_at, it.refreshed_at)
+            SignedInClient(
+                it.id, it.request.client_name, it.request.destination, it.created_at, it.refreshed_at
+            )
             for it in await self._store.read(records.owned_by, caller.identity)
             if it.refreshed_at and caller_of(self._registry, it.request.issuer, it.proof, in_use=False)
         ]

@@ -64,7 +64,7 @@ def caller_of(registry: Registry, issuer: str, proof: Evidence, *, in_use: bool 
     if issuer != settings.public_url or not settings.signs_in:
         return None
     if (person := proof.person) is None:
-        return registry.agents.holder_of(proof.key_digest or "", in_use=in_use)
+        return registry.agents.key_holder(proof.key_digest or "", in_use=in_use)
     is_trusted = settings.oidc and settings.oidc.issuer == person.issuer
     return registry.agents.vouched_for(person) if is_trusted else None
 
@@ -98,7 +98,7 @@ class AccessTokens:
         caller = caller_of(self._registry, cached.issuer, cached.proof)
         if caller is None or (caller.person is None and caller.identity != cached.owner):
             raise InvalidToken("The key or the group that this token rests on no longer gives access.")
-        return Login(caller, None, cached.holds)
+        return Login(caller, None, cached.holds, cached.proof.key_digest, delegated=True)
 
     async def read_revocations(self) -> None:
         self._revoked = await self._store.read(records.revoked)

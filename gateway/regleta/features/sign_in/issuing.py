@@ -1,4 +1,4 @@
-"""Gives codes, and trades them and refresh tokens for tokens. The SDK's handlers call it as their provider."""
+"""Gives codes, and trades codes and refresh tokens for tokens, as the provider of the SDK's handlers."""
 
 import asyncio
 import base64
@@ -62,7 +62,9 @@ class TokenIssuer:
     def evidence(self, sign_in_id: str, proof: Proof) -> Evidence:
         sealed = None
         if token := proof.refresh_token:
-            sealed = base64.b64encode(self._vault.seal(token.encode(), purpose=_PURPOSE, owner=sign_in_id)).decode()
+            sealed = base64.b64encode(
+                self._vault.seal(token.encode(), purpose=_PURPOSE, owner=sign_in_id)
+            ).decode()
         return Evidence(person=proof.person, sealed_token=sealed, checked_at=now(), asked_at=now())
 
     async def new_code(
@@ -122,13 +124,19 @@ class TokenIssuer:
         if not (sign_in := await self._find("refresh", token)):
             return None
         expires = int(sign_in.expires_at.timestamp())
-        return RefreshToken(token=token, client_id=sign_in.client, scopes=sign_in.request.scopes, expires_at=expires)
+        return RefreshToken(
+            token=token, client_id=sign_in.client, scopes=sign_in.request.scopes, expires_at=expires
+        )
 
-    async def exchange_refresh_token(self, client: Client, token: RefreshToken, scopes: list[str]) -> OAuthToken:
+    async def exchange_refresh_token(
+        self, client: Client, token: RefreshToken, scopes: list[str]
+    ) -> OAuthToken:
         sign_in_id, digest = sign_in_of(token.token) or "", digest_of(token.token)
         sign_in, works_until = await self._store.search(records.find, sign_in_id, digest, "refresh")
         if not (sign_in and works_until):
-            raise await self._ended(sign_in_id, "An old refresh token came back, so one may have been stolen.")
+            raise await self._ended(
+                sign_in_id, "An old refresh token came back, so one may have been stolen."
+            )
         if await self._store.search(records.count_access_tokens, sign_in_id) >= records.MOST_TOKENS:
             raise TryLater("This client refreshes too often. Use each access token until it expires.", 429)
         if sign_in.proof.sealed_token:
