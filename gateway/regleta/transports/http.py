@@ -114,7 +114,7 @@ class AuthMiddleware:
         name = host.rpartition(":")[0] if ":" in host and not host.endswith("]") else host
         if self._on_loopback and (name == settings.host or self._is_loopback(name)):
             return True
-        if host == settings.public_host:
+        if settings.public_url and host == settings.public_url.partition("://")[2]:
             return True
         if settings.allowed_hosts:
             return host in settings.allowed_hosts or name in settings.allowed_hosts

@@ -181,7 +181,7 @@ class Consent:
         )
         body = (
             _description(ticket)
-            + alert(str(problem or ''))
+            + alert(str(problem or ""))
             + browser.form(PATH, controls, {"ticket": signed})
         )
         # A client's redirect URI may lead on, as may a provider, and Chrome checks every step.
