@@ -104,7 +104,7 @@ def serving(
         # After one start, every program has all its bytecode, however it was installed.
         "PYTHONPYCACHEPREFIX": str(bench.scratch / "bytecode"),
     }
-    port = port or _free_port()
+    port = port or free_port()
     with program.log.open("ab") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -138,6 +138,6 @@ def _answers(server: Server, call: ToolCall, *, patient: bool) -> bool:
     return True
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])

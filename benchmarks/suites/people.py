@@ -1,0 +1,78 @@
+"""What a call costs when 5,000 people in groups are signed in and all of them call, beside a keyed one."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import median
+
+from benchmarks import programs
+from benchmarks.bench import Bench
+from benchmarks.load import loads_in_turns
+from benchmarks.report import Report, Table, Target, spread
+from benchmarks.servers import LOOPBACK, free_port, serving
+from benchmarks.signing_in import Claims, scripted_provider, sign_in
+from benchmarks.tool_calls import ToolCall, greet
+from benchmarks.usage import cpu_seconds, megabytes
+
+PEOPLE = 5000
+TEAMS = 50
+SITES = 7
+
+_KEY = "the-key-of-the-bench"
+_KEYED, _SIGNED_IN = "One key", f"{PEOPLE:,} people, signed in"
+_PLUGIN = 'plugins = ["template"]\n'
+
+
+def run(bench: Bench) -> Report:
+    people = list(map(_person, range(PEOPLE)))
+    with scripted_provider() as provider, serving(bench, programs.regleta(bench, _PLUGIN), greet()) as behind:
+        port = free_port()
+        url = f"http://{LOOPBACK}:{port}"
+        program = programs.guarded_regleta(bench, _config(url) + provider.table)
+        with serving(bench, program, greet(key=_KEY), patient=True, port=port) as gateway:
+            empty, cpu_before = megabytes(gateway.process), cpu_seconds(gateway.process)
+            tokens = sign_in(url, provider, people)
+            signing_in = (cpu_seconds(gateway.process) - cpu_before) * 1000 / PEOPLE
+            cases = {_KEYED: [_KEY], "One person, signed in": tokens[:1], _SIGNED_IN: tokens}
+            cases[f"{PEOPLE:,} people, with the issuer's JWTs"] = list(map(provider.token, people))
+            loads = loads_in_turns(bench, {name: (gateway, _calls(it)) for name, it in cases.items()})
+            full = megabytes(gateway.process)
+
+            mounts = f'mounts.plain.url = "{behind.url}"\n'
+            mounts += f'mounts.own = {{ url = "{behind.url}", forward_identity = true }}\n'
+            with (program.folder / "regleta.toml").open("a", encoding="utf-8") as config:
+                config.write(mounts)
+            gateway.command("/admin/api/reload")
+            relayed = {"Signed in, to an HTTP server": "plain_", "The same, with `forward_identity`": "own_"}
+            loads |= loads_in_turns(
+                bench, {name: (gateway, _calls(tokens, it)) for name, it in relayed.items()}
+            )
+
+    cpu = {name: [load.cpu_microseconds_per_call for load in taken] for name, taken in loads.items()}
+    multiples = {name: median(taken) / median(cpu[_KEYED]) for name, taken in cpu.items()}
+    rows = [(name, spread(taken), f"{multiples[name]:.2f}") for name, taken in cpu.items()]
+    costs = [
+        ("CPU for a whole sign-in, ms", f"{signing_in:.1f}"),
+        ("Memory before anyone signs in, MB", f"{empty:.0f}"),
+        ("Memory once all have called, with both kinds of token, MB", f"{full:.0f}"),
+    ]
+    target = Target(f"{_SIGNED_IN}: CPU, as a multiple of a key's", multiples[_SIGNED_IN], 1.1)
+    columns = ("Callers", "CPU for a call, µs", "As a multiple")
+    return Report("People", columns, rows, [target], [Table(("The gateway's", "Measured"), costs)])
+
+
+def _person(number: int) -> Claims:
+    groups = [f"team{number % TEAMS}", f"site{number % SITES}", "unknown-to-the-config"]
+    return {"sub": f"u{number}", "email": f"p{number}@example.com", "email_verified": True, "groups": groups}
+
+
+def _config(url: str) -> str:
+    """No two groups have equal grants, so that people share a view only if they share both groups."""
+    lines = [f'public_url = "{url}"', f'agents.bot = {{ key = "{_KEY}", groups = ["team0", "site0"] }}']
+    lines += (f'groups.team{it}.allow = ["*_greet", "*_team{it}"]' for it in range(TEAMS))
+    lines += (f'groups.site{it}.allow = ["*_site{it}"]' for it in range(SITES))
+    return _PLUGIN + "".join(f"{line}\n" for line in lines)
+
+
+def _calls(tokens: Iterable[str], prefix: str = "") -> list[ToolCall]:
+    call = greet()
+    return [replace(call, tool=prefix + call.tool, key=token) for token in tokens]
