@@ -29,7 +29,7 @@ async def test_the_examples_serve_the_samples_as_they_stand(connect, tmp_path):
 
 
 async def test_the_examples_work_with_every_line_switched_on(configure, connect, tmp_path):
-    (tmp_path / ".env").write_text(re.sub(r"(\w+_KEY)=", r"\1=some-\1", uncommented(DOTENV)))
+    (tmp_path / ".env").write_text(re.sub(r"(\w+_(?:KEY|SECRET))=", r"\1=some-\1", uncommented(DOTENV)))
     (tmp_path / "handbook").mkdir()
     (tmp_path / "handbook/leave.md").write_text("# Leave\n")
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
