@@ -1,7 +1,8 @@
 """Public names: an immutable snapshot of what the mounts list, and one caller's view of it."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from os.path import commonprefix
@@ -161,12 +162,17 @@ IsKnown = Callable[[Section], bool]
 class Catalogue:
     """All mounts' entries. A change makes a new catalogue, so a call in flight keeps its own."""
 
-    def __init__(self, sections: Iterable[Section] = ()) -> None:
-        self.sections: dict[str, Section] = {}
+    def __init__(self, sections: Iterable[Section] = (), base: "Catalogue | None" = None) -> None:
+        """Over a `base`, which is not copied, `sections` are some callers' own and replace its stand-ins."""
+        self.base = base
+        self.own: list[Section] = []
+        self.sections: dict[str, Section] = dict(base.sections) if base else {}
         self.conflicts: dict[str, str] = {}
         """Why a mount was left out."""
-        self.entries: dict[Kind, dict[str, Entry]] = {kind: {} for kind in Kind}
-        self.app_only: dict[str, Entry] = {}
+        self.entries: dict[Kind, MutableMapping[str, Entry]] = {
+            kind: ChainMap({}, base.entries[kind]) if base else {} for kind in Kind
+        }
+        self.app_only: dict[str, Entry] = dict(base.app_only) if base else {}
         self._bare: dict[tuple[Kind, str], list[Entry]] = {}
         for section in sections:
             if conflict := self._conflict(section):
@@ -181,7 +187,8 @@ class Catalogue:
         if kind is Kind.RESOURCE:
             yield from self._uri_candidates(name, is_known)
         else:
-            yield self._bare.get((kind, name), [])
+            shared = self.base._bare.get((kind, name), ()) if self.base else ()
+            yield [*shared, *self._bare.get((kind, name), ())]
 
     def withholder(self, name: str) -> str | None:
         """The mount that withholds or hides a tool of this public or bare name."""
@@ -209,7 +216,7 @@ class Catalogue:
             for entry in entries:
                 earlier = self.entries[kind].get(entry.name)
                 # A data: URI is never prefixed, and is the same resource whoever lists it.
-                if earlier and not entry.name.startswith("data:"):
+                if earlier and earlier.mount != entry.mount and not entry.name.startswith("data:"):
                     return (
                         f"Its {kind.noun} {quoted(entry.name)} is also offered by the mount "
                         f"{earlier.mount!r}. Remove `prefix = false` from one of them."
@@ -219,9 +226,12 @@ class Catalogue:
     def _add(self, section: Section) -> None:
         self.sections[section.mount.name] = section
         self.app_only |= section.app_only
+        if self.base:
+            self.own.append(section)
         for kind, entries in section.entries.items():
             for entry in entries:
-                self.entries[kind].setdefault(entry.name, entry)
+                if self.entries[kind].setdefault(entry.name, entry).section.mount.stands_in:
+                    self.entries[kind][entry.name] = entry
                 if section.prefixed and kind is not Kind.RESOURCE:
                     self._bare.setdefault((kind, entry.bare_name), []).append(entry)
 
@@ -230,7 +240,14 @@ Presenter = Callable[[Entry, Definition], Definition]
 """Gives an entry's definition as some callers are shown it: a changed copy, or the same object."""
 
 
+class Denials(Protocol):
+    def cover(self, mount: str, *spellings: str) -> bool: ...
+
+
 class Permissions(Protocol):
+    @property
+    def deny(self) -> Denials: ...
+
     def allows_mount(self, mount: str) -> bool: ...
 
     def may_allow(self, mount: str, beginning: str) -> bool: ...
@@ -300,7 +317,19 @@ class View:
         if entry.kind.is_uri:
             return self.permissions.allows_uri(entry.mount, entry.name, *entry.other_names)
         names = (entry.name, entry.full_name, *entry.other_names)
+        if entry.section.mount.stands_in:
+            current = self.catalogue.sections.get(entry.mount) is entry.section
+            return (
+                current and self.may_use(entry.mount) and not self.permissions.deny.cover(entry.mount, *names)
+            )
         return self.permissions.allows_name(entry.mount, *names, writes=entry.writes)
+
+    def may_use(self, mount: str) -> bool:
+        """Whether a rule could allow something of a mount, whatever it turns out to list."""
+        tools = naming.full_name(mount, "")
+        return self.permissions.may_allow(mount, tools) and not self.permissions.deny.cover(
+            mount, f"{tools}*"
+        )
 
     def listed(self, kind: Kind) -> list[Entry]:
         if kind not in self._listed:
@@ -315,7 +344,8 @@ class View:
 
     def part_of(self, section: Section, kind: Kind) -> Iterable[Entry]:
         """What the agent may use of a mount. One that no rule reaches costs nothing for its size."""
-        if section.prefixed and not self.permissions.may_allow(section.mount.name, section.beginnings[kind]):
+        by_prefix = section.prefixed and not section.mount.stands_in
+        if by_prefix and not self.permissions.may_allow(section.mount.name, section.beginnings[kind]):
             return ()
         return filter(self.permits, section.entries[kind])
 

@@ -30,6 +30,7 @@ from regleta.settings import MountConfig, Settings
 
 if TYPE_CHECKING:
     from regleta.features.cluster.reloads import Report, SharedReloads
+    from regleta.upstream.http_client import HttpClient, WrapHttp
     from regleta.upstream.stdio import Confine
 
 
@@ -98,6 +99,8 @@ class Gateway(Kernel):
         return agents, plan
 
     def new_mount(self, name: str, config: MountConfig) -> Mount:
+        if config.account:
+            return self._account_mount(name, config)
         build = partial(self._plugin_mounts if config.plugin else self._upstream_mount, name, config)
         if config.isolation != "agent":
             return build(self.registry)
@@ -105,11 +108,39 @@ class Gateway(Kernel):
 
         return IsolatedMount(name, config, self.registry, build)
 
-    def _upstream_mount(self, name: str, config: MountConfig, observer: Observer) -> Mount:
+    def _account_mount(self, name: str, config: MountConfig) -> Mount:
+        from regleta.features.accounts.mount import AccountMount
+
+        return AccountMount(
+            name,
+            config,
+            self.registry,
+            partial(self._upstream_mount, name),
+            self.features.credentials,
+            lambda: self.settings.public_url,
+            self._own_listing_changed,
+        )
+
+    def _own_listing_changed(self, identity: str, *, unknown: bool) -> None:
+        self.notifications.own_listing_changed(identity, unknown=unknown)
+        self.subscriptions.listing_changed()
+
+    def _upstream_mount(
+        self, name: str, config: MountConfig, observer: Observer, with_token: "WrapHttp | None" = None
+    ) -> Mount:
         from regleta.upstream.mount import UpstreamMount
 
         base_dir, pending_calls = self.surroundings.base_dir, self.features.pending_calls
-        return UpstreamMount(name, config, observer, base_dir, pending_calls, self._confinement(config))
+        with_identity = self.features.forward_identity.wrap if config.forward_identity else None
+
+        def wrap_http(http: "HttpClient") -> "HttpClient":
+            for wrap in filter(None, (with_identity, with_token)):
+                http = wrap(http)
+            return http
+
+        return UpstreamMount(
+            name, config, observer, base_dir, pending_calls, self._confinement(config), wrap_http
+        )
 
     def _confinement(self, config: MountConfig) -> "Confine":
         if config.sandbox is None:

@@ -21,10 +21,11 @@ from mcp.shared.subscriptions import (
 from mcp.types import INTERNAL_ERROR
 
 from regleta.calls import Middleware, Result
-from regleta.errors import DENIED, LIMITED, Refused, RegletaError, reason
+from regleta.errors import DENIED, LIMITED, CallFailed, Refused, RegletaError, reason
 from regleta.hookspecs import MountState
 from regleta.masking import Secrets
 from regleta.mounts.listing import (
+    Definition,
     Kind,
     Listing,
     MaskedListings,
@@ -72,7 +73,7 @@ class Observer(Protocol):
     def mount_changed(self, mount: "Mount") -> None: ...
 
     def resource_updated(self, mount: "Mount", uri: str, agent: str | None = None) -> None:
-        """With `agent`, the update is that agent's alone."""
+        """With `agent`, a `Caller.identity`, the update is that caller's alone."""
 
     def lists_announced(self, mount: "Mount", kinds: Iterable[Kind]) -> None:
         """The server itself said that these had changed, and they have been read again."""
@@ -80,6 +81,9 @@ class Observer(Protocol):
 
 class Mount(ABC):
     """A kind of mount implements `_serve`, `_request` and `_own_request`."""
+
+    stands_in = False
+    """Whether its listing only stands in for those that callers have of their own."""
 
     def __init__(self, name: str, config: MountConfig, observer: Observer) -> None:
         self.name = name
@@ -98,6 +102,8 @@ class Mount(ABC):
         """The tools, by their own names, that its pin keeps from agents."""
         self.lister = self
         """The mount whose lists agents are shown: another, if this is one agent's instance."""
+        self.secrets = observer.secrets
+        """What is masked in all that it brings: the config's, and in a person's instance their tokens."""
         self._observer = observer
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
@@ -166,9 +172,12 @@ class Mount(ABC):
         await asyncio.wait([self._task], timeout=0.2)
 
     async def request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
-        """Send a request under the mount's own names, and mask the config's secrets in all that it brings."""
+        """Send a request under the mount's own names, and mask the config's secrets in all that it brings.
+
+        `agent` is the caller's identity.
+        """
         before = self._relisting
-        secrets = peer.secrets = self._observer.secrets
+        secrets = peer.secrets = self.secrets
         shown = await masked_answer(self._request(method, params, peer, agent), secrets)
         if self._relisting is not before and self._relisting:
             # A caller whose call added a tool expects to find it in its next listing.
@@ -190,6 +199,15 @@ class Mount(ABC):
         """For after a call has waited, as the server may have come back with another tool by that name."""
         if method == "tools/call" and params["name"] in self.withheld:
             raise Refused("The tool is no longer available, so this call has not run.", DENIED)
+
+    def check_unchanged(self, name: str, allowed: Definition) -> None:
+        """`allowed` is the tool as it was when pins and policy let a call through."""
+        tool = self.listing.tools.get(name)
+        judged = {*allowed, *(tool or ())} if self.config.pin else ("annotations", "_meta")
+        if tool is None or any(tool.get(field) != allowed.get(field) for field in judged):
+            raise CallFailed(
+                f"The mount {self.name!r} has changed this tool, so the call has not run. List tools again."
+            )
 
     async def _run(self) -> None:
         try:
@@ -227,7 +245,9 @@ class Mount(ABC):
             async with asyncio.timeout(self.start_timeout):
                 await self._read_lists(kinds, announced=announced)
         except Exception as error:
-            logger.warning("Mount %s keeps its old lists: %s", self.name, reason(error))
+            logger.warning(
+                "Mount %s keeps its old lists: %s", self.name, self.secrets.mask_known(reason(error))
+            )
             return False
         return True
 
@@ -241,7 +261,7 @@ class Mount(ABC):
 
     def _on_change(self, event: ServerEvent) -> None:
         if isinstance(event, ResourceUpdated):
-            self._observer.resource_updated(self, self._observer.secrets.mask_outgoing_now(event.uri))
+            self._observer.resource_updated(self, self.secrets.mask_outgoing_now(event.uri))
         else:
             self._announced.update(CHANGED_LISTS[event])
             self.relist(CHANGED_LISTS[event])
@@ -329,6 +349,8 @@ class FairSemaphore:
 
     def release(self, agent: str) -> None:
         self._held[agent] -= 1
+        if not self._held[agent]:
+            del self._held[agent]
         while self._waiting:
             chosen = min(self._waiting, key=self._held.__getitem__)
             self._waiting[chosen] = self._waiting.pop(chosen)

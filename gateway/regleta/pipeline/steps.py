@@ -24,6 +24,7 @@ from regleta.errors import TIMED_OUT, UNAVAILABLE, CallFailed, RegletaError, quo
 from regleta.extensions import Config, Extension, Extensions, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount
+from regleta.mounts.instances import PersonalMount
 from regleta.mounts.listing import Definition, Kind
 from regleta.mounts.plugin import refuse_undeclared
 from regleta.pipeline.results import conformed_result
@@ -81,12 +82,17 @@ class InForce(Protocol):
 
     agents: Agents
     mounts: dict[str, Mount]
+    personal: dict[str, PersonalMount]
 
     @property
     def config(self) -> Config: ...
 
     @property
     def views(self) -> Mapping[Grants, View]: ...
+
+    def view_as_granted(self, caller: Caller) -> View: ...
+
+    async def prepare(self, caller: Caller) -> None: ...
 
 
 class Pipeline(Extension):
@@ -130,6 +136,10 @@ class Pipeline(Extension):
         A call that is known to be made `by_model` cannot reach a tool that is only for an MCP App.
         """
         call = self._resolve(caller, method, params, peer, remark, by_model)
+        if self._in_force.personal and self._may_need_own_listing(call):
+            with self._waiting(call, call.mount):
+                await self.prepare(caller)
+            call = self._resolve(caller, method, params, peer, remark, by_model)
         # A client that listed before a restart may call a tool before its server is up.
         if not call.mount and (
             starting := self.starting_mount(caller, call.name, is_uri=method == "resources/read")
@@ -147,12 +157,16 @@ class Pipeline(Extension):
 
     def view(self, caller: Caller) -> View:
         """What the caller's names are looked up in."""
-        return self._in_force.views[self._in_force.agents.renewed(caller).grants]
+        return self._in_force.view_as_granted(self._in_force.agents.renewed(caller))
+
+    async def prepare(self, caller: Caller) -> None:
+        """Before listing: wait, within a bound, until the view has what the caller's own servers list."""
+        await self._in_force.prepare(caller)
 
     async def definitions(self, caller: Caller, entries: Sequence[Entry]) -> list[Definition]:
         """Entries of the caller's view, as it is sent them. Raises `CallFailed` if they must be withheld."""
         caller = self._in_force.agents.renewed(caller)
-        definitions = list(map(self._in_force.views[caller.grants].definition, entries))
+        definitions = list(map(self._in_force.view_as_granted(caller).definition, entries))
         if entries and entries[0].kind.is_uri:
             for extension in self._extensions:
                 definitions = await extension.filter_resources(caller.grants, entries, definitions)
@@ -168,11 +182,17 @@ class Pipeline(Extension):
     def close_in(self, seconds: float) -> None:
         self._timeouts.close_in(seconds)
 
+    def _may_need_own_listing(self, call: Call) -> bool:
+        """A name that is unknown or stands in; or a tool of the gateway's, which may reach any other."""
+        return (
+            call.mount in ("", naming.RESERVED_MOUNT) or delivery_of(call).matches[0].section.mount.stands_in
+        )
+
     def _resolve(
         self, caller: Caller, method: str, params: Params, peer: Peer, remark: str, by_model: bool
     ) -> Call:
         caller = self._in_force.agents.renewed(caller)
-        view = self._in_force.views[caller.grants]
+        view = self._in_force.view_as_granted(caller)
         if by_model:
             view = view.for_model
         if method == COMPLETE:
@@ -218,8 +238,21 @@ async def enforce_policy(call: Call, next: Next) -> Result:
     delivery = delivery_of(call)
     if len(delivery.matches) == 1:
         return await next(call)
+    if not delivery.matches and (mount := _unlisted_mount(call.name, delivery)):
+        raise CallFailed(
+            f"{quoted(call.name)} has not run. {await mount.why_unlisted(delivery.caller.identity)}"
+        )
     data = {"uri": call.name[:_LONGEST_ECHOED_URI]} if delivery.kind.is_uri else None
     raise MCPError(INVALID_PARAMS, _refusal(call.name, delivery), data)
+
+
+def _unlisted_mount(name: str, delivery: Delivery) -> PersonalMount | None:
+    """The mount that a name points to, if the caller is listed only its stand-in."""
+    view = delivery.view
+    section = view.catalogue.sections.get(naming.apparent_mount(name, is_uri=delivery.kind.is_uri))
+    if section and isinstance(section.mount, PersonalMount) and any(view.part_of(section, Kind.TOOL)):
+        return section.mount
+    return None
 
 
 def _refusal(name: str, delivery: Delivery) -> str:
@@ -334,7 +367,7 @@ async def deliver(call: Call) -> Result:
     entry = delivery.matches[0]
     try:
         result = await entry.section.mount.request(
-            call.method, _own_params(call, entry), delivery.peer, call.agent.name
+            call.method, _own_params(call, entry), delivery.peer, delivery.caller.identity
         )
     except MCPError as error:
         # The gateway declares completions for all of its mounts, also for those that have none.

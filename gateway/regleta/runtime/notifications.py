@@ -19,7 +19,7 @@ Listener = Callable[[ServerEvent], None]
 _PATIENCE = 5
 
 Wanted = dict[str, dict[str, frozenset[str]]]
-"""The mounts' own URIs, by mount and then by agent."""
+"""The mounts' own URIs, by mount and then by the caller's identity."""
 
 
 @dataclass(eq=False)
@@ -51,23 +51,41 @@ class Notifications(Extension):
                 if any(_differs(kind, touched[kind], before, now) for kind in kinds):
                     subscriber.listener(event)
 
+    def own_listing_changed(self, identity: str, *, unknown: bool) -> None:
+        """While the new one is `unknown`, any list may have changed."""
+        for subscriber in [it for it in self._subscribers if it.caller.identity == identity]:
+            before, now = subscriber.view, self._view_of(subscriber.caller)
+            subscriber.view = now
+            for event, kinds in CHANGED_LISTS.items():
+                if unknown or any(_own(before, kind) != _own(now, kind) for kind in kinds):
+                    subscriber.listener(event)
+
     def resource_updated(self, section: Section, own_uri: str, agent: str | None) -> None:
-        for subscriber in [it for it in self._subscribers if agent in (None, it.caller.agent.name)]:
+        meant = [(section.mount.name, own_uri)]
+        for subscriber in [it for it in self._subscribers if agent in (None, it.caller.identity)]:
             view = subscriber.view
             # The agent may have subscribed by the public URI or by the bare one.
             for uri in {section.public_uri(own_uri), own_uri}:
-                if [(e.section, e.own_name) for e in view.find(Kind.RESOURCE, uri)] == [(section, own_uri)]:
+                if [(it.mount, it.own_name) for it in view.find(Kind.RESOURCE, uri)] == meant:
                     subscriber.listener(ResourceUpdated(uri))
 
 
 def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
     if kind is Kind.TOOL and (before.own_tools or now.own_tools):
         return _shown(before, kind) != _shown(now, kind)
-    if any(map(now.permits, touched)):
+    if any(map(now.permits, touched)) or _own(before, kind) != _own(now, kind):
         return True
     # Only a reload gives an agent another policy, and only a reload can change what names are.
     reloaded = before.permissions is not now.permissions
     return reloaded and _shown(before, kind) != _shown(now, kind)
+
+
+def _own(view: View, kind: Kind) -> dict[str, list[Definition]]:
+    """What the caller may use of the listings that are theirs alone. Even an empty one replaces a tool."""
+    parts = {
+        it.mount.name: [entry.definition for entry in view.part_of(it, kind)] for it in view.catalogue.own
+    }
+    return {name: part for name, part in parts.items() if part or kind is Kind.TOOL}
 
 
 def _shown(view: View, kind: Kind) -> list[Definition]:
@@ -117,6 +135,9 @@ class ResourceSubscriptions(Extension):
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
         """A URI may now mean another mount, or one that was not there."""
+        self.listing_changed()
+
+    def listing_changed(self) -> None:
         if self._holders or self._elsewhere:
             self._tell_soon()
 
@@ -147,7 +168,7 @@ class ResourceSubscriptions(Extension):
         for caller, uris in self._holders.values():
             for uri in uris:
                 if len(matches := self._view_of(caller).find(Kind.RESOURCE, uri)) == 1:
-                    found[matches[0].mount, caller.agent.name].add(matches[0].own_name)
+                    found[matches[0].mount, caller.identity].add(matches[0].own_name)
         wanted: Wanted = defaultdict(dict)
         for (mount, name), own_uris in found.items():
             wanted[mount][name] = frozenset(own_uris)

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from typing import cast
 
 from regleta.auth.authentication import Agents, Suspended
 from regleta.auth.policy import Policy
@@ -12,8 +14,15 @@ from regleta.extensions import Config, Extensions
 from regleta.hookspecs import MountStatus
 from regleta.masking import Secrets
 from regleta.mounts.base import STOP_GRACE, Mount
+from regleta.mounts.instances import PersonalMount
 from regleta.mounts.listing import Kind, RepairSchema
 from regleta.settings import Settings
+
+LISTING_WAIT = 15
+"""Seconds that a caller's own server has to list, before the caller is answered without it."""
+
+_SHARED_VIEWS = 8192
+_OWN_VIEWS = 1024
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +34,8 @@ class Views(dict[Grants, View]):
         self._make = make
 
     def __missing__(self, grants: Grants) -> View:
+        if len(self) >= _SHARED_VIEWS:
+            del self[next(iter(self))]
         view = self[grants] = self._make(grants)
         return view
 
@@ -47,7 +58,9 @@ class Registry:
         self.repair_schema = repair_schema
         self.mounts: dict[str, Mount] = {}
         self.catalogue = Catalogue()
-        self.views = Views(self._new_view)
+        self.personal: dict[str, PersonalMount] = {}
+        """The mounts whose definitions differ by caller."""
+        self._reset_views()
         self.closing = False
         self._extensions = extensions
         self._sections: dict[Mount, Section] = {}
@@ -58,11 +71,27 @@ class Registry:
         return Config(self.settings, self.agents, self.mounts)
 
     def view(self, caller: Caller) -> View:
-        return self.views[self.agents.renewed(caller).grants]
+        return self.view_as_granted(self.agents.renewed(caller))
+
+    def view_as_granted(self, caller: Caller) -> View:
+        """For a caller who has just been renewed."""
+        if self.personal and (own := self._listed_to(caller)):
+            return self._own_view(caller.grants, own)
+        return self.views[caller.grants]
+
+    async def prepare(self, caller: Caller, seconds: float = LISTING_WAIT) -> None:
+        """Learn what the caller's own servers list, so that their view has it."""
+        if self.personal:
+            view, identity = self.view(caller), caller.identity
+            usable = [mount for name, mount in self.personal.items() if view.may_use(name)]
+            await asyncio.gather(*(mount.prepare(identity, seconds) for mount in usable))
 
     def policy(self, caller: Caller) -> Policy:
         """Any thread may ask."""
-        return self._policy(self.agents.renewed(caller).grants)
+        caller = self.agents.renewed(caller)
+        if self.personal and (own := self._listed_to(caller)):
+            return cast(Policy, self._own_view(caller.grants, own).permissions)
+        return self._policy(self.catalogue, caller.grants)
 
     def statuses(self) -> list[MountStatus]:
         failed = self.catalogue.conflicts
@@ -84,7 +113,9 @@ class Registry:
     def rebuild(self) -> None:
         old = self.catalogue
         self._sections = {mount: self._section(mount) for mount in self.mounts.values()}
-        self.catalogue, self.views = Catalogue(self._sections.values()), Views(self._new_view)
+        self.catalogue = Catalogue(self._sections.values())
+        self.personal = {name: it for name, it in self.mounts.items() if isinstance(it, PersonalMount)}
+        self._reset_views()
         for name in self.catalogue.conflicts.keys() - old.conflicts.keys():
             logger.error("Mount %s failed: %s", name, self.catalogue.conflicts[name])
         for extension in self._extensions:
@@ -122,12 +153,36 @@ class Registry:
         for extension in self._extensions:
             extension.lists_announced(mount, announced)
 
+    def _reset_views(self) -> None:
+        """Callers with equal listings share a section, and with equal grants too, a view."""
+        shared, own_section = self.catalogue, lru_cache(_OWN_VIEWS)(self._section)
+
+        @lru_cache(_OWN_VIEWS)
+        def own_catalogue(mounts: tuple[Mount, ...]) -> Catalogue:
+            catalogue = Catalogue(map(own_section, mounts), shared)
+            for name, conflict in catalogue.conflicts.items():
+                logger.error("Mount %s is left out for some callers: %s", name, conflict)
+            return catalogue
+
+        @lru_cache(_OWN_VIEWS)
+        def own_view(grants: Grants, mounts: tuple[Mount, ...]) -> View:
+            return self._new_view(own_catalogue(mounts), grants)
+
+        self.views, self._own_view = Views(partial(self._new_view, shared)), own_view
+
+    def _listed_to(self, caller: Caller) -> tuple[Mount, ...]:
+        identity = caller.identity
+        return tuple(own for mount in self.personal.values() if (own := mount.listed_to(identity)))
+
     def _section(self, mount: Mount) -> Section:
-        listing = mount.listing
+        listing, config = mount.listing, mount.config
+        if mount.stands_in:  # Pins and the tools' tables are about what the server lists.
+            config = config.model_copy(update={"tools": {}})
+        else:
+            for extension in self._extensions:
+                listing = extension.screen(mount, listing)
         for extension in self._extensions:
-            listing = extension.screen(mount, listing)
-        for extension in self._extensions:
-            listing = extension.adapt(mount, mount.config, listing)
+            listing = extension.adapt(mount, config, listing)
         known, listing, length = (
             self._sections.get(mount),
             mount.masked(listing),
@@ -136,15 +191,15 @@ class Registry:
         unchanged = known and known.listing is listing and known.max_name_length == length
         return known if known and unchanged else Section(mount, listing, length)
 
-    def _policy(self, grants: Grants) -> Policy:
-        policy, catalogue = self.agents.policy(grants), self.catalogue
+    def _policy(self, catalogue: Catalogue, grants: Grants) -> Policy:
+        policy = self.agents.policy(grants)
         for extension in self._extensions:
             policy = extension.amend_policy(policy, catalogue)
         return policy
 
-    def _new_view(self, grants: Grants) -> View:
+    def _new_view(self, catalogue: Catalogue, grants: Grants) -> View:
         presenters = [it for extension in self._extensions if (it := extension.presenter(grants))]
-        view = View(self.catalogue, self._policy(grants), presenters)
+        view = View(catalogue, self._policy(catalogue, grants), presenters)
         if tools := [tool for extension in self._extensions for tool in extension.own_tools(view, grants)]:
             view.set_own_tools(tools, searches=grants.searches)
         return view

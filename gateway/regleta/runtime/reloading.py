@@ -19,7 +19,7 @@ from regleta.settings import MountConfig, Settings, load_again
 # The listener, the logs, the data folder and what replicas share are set up once.
 NEED_A_RESTART = (
     *("host", "port", "env", "log_level", "data_dir", "legacy_sessions", "allowed_origins"),
-    *("workers", "database_url", "redis_url"),
+    *("workers", "database_url", "redis_url", "secret_key"),
 )
 NEW_MOUNT_WAIT = 5
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import httpx2
@@ -100,6 +100,10 @@ class HttpClient(ABC):
         # A redirect or an SSE endpoint would otherwise take the mount's credentials elsewhere.
         if (url.scheme, url.netloc) != (self.url.scheme, self.url.netloc):
             raise TransportError(f"It points to another origin, {url.scheme}://{url.host}.")
+
+
+WrapHttp = Callable[[HttpClient], HttpClient]
+"""Adds to a mount's requests. In each, `current_caller()` says whose it is: `NOBODY` for the gateway."""
 
 
 # These name only the host, since a URL's path or query may be the secret.

@@ -21,6 +21,7 @@ from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
 from regleta.upstream import versions
+from regleta.upstream.http_client import WrapHttp
 from regleta.upstream.notifications import Subscriptions
 from regleta.upstream.pending_calls import PendingCalls, UpstreamCall
 from regleta.upstream.session import Session
@@ -42,10 +43,11 @@ class UpstreamMount(Mount):
         base_dir: Path,
         pending_calls: PendingCalls,
         confine: Confine,
+        wrap_http: WrapHttp | None = None,
     ) -> None:
         super().__init__(name, config, observer)
         self._pending_calls = pending_calls
-        self._supervisor = Supervisor(config, base_dir, self, confine)
+        self._supervisor = Supervisor(config, base_dir, self, confine, wrap_http)
         self._subscriptions: Subscriptions | None = None
         self._watched: frozenset[str] = frozenset()
         self._watchers: list[str] = []
@@ -57,7 +59,7 @@ class UpstreamMount(Mount):
         return bool(self.config.url and session and session.modern)
 
     def stderr(self) -> list[str]:
-        return self._supervisor.tail.lines()
+        return list(map(self.secrets.mask_known, self._supervisor.tail.lines()))
 
     async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:
         self._watched = frozenset[str]().union(*uris_by_agent.values())
@@ -84,14 +86,14 @@ class UpstreamMount(Mount):
     def disconnected(self, why: str) -> None:
         # The listing stays: clients that list only once would lose these tools for good.
         self._subscriptions = None
-        self._report("failed", why)
+        self._report("failed", self.secrets.mask_known(why))
 
     def on_notification(self, message: Message) -> None:
         method, params = message["method"], message.get("params")
         if event := event_from_wire(method, params):
             self._on_change(event)
         elif method == "notifications/message":
-            logger.debug("Mount %s: %.500s", self.name, params)
+            logger.debug("Mount %s: %.500s", self.name, self.secrets.mask_outgoing_now(params))
 
     async def _serve(self) -> None:
         supervising = background(self._supervisor.run())
@@ -153,12 +155,7 @@ class UpstreamMount(Mount):
         for mount in dict.fromkeys((self.lister, self)):
             await mount.refresh([Kind.TOOL])
         self._check_pin("tools/call", params)
-        tool = self.listing.tools.get(params["name"])
-        judged = {*allowed, *(tool or ())} if self.config.pin else ("annotations", "_meta")
-        if tool is None or any(tool.get(field) != allowed.get(field) for field in judged):
-            raise CallFailed(
-                f"The mount {self.name!r} has changed this tool, so the call has not run. List tools again."
-            )
+        self.check_unchanged(params["name"], allowed)
         try:
             return await self._start_call("tools/call", params, peer, agent)
         except MCPError as error:
@@ -200,7 +197,7 @@ class UpstreamMount(Mount):
         except MCPError as error:
             if kind is Kind.TOOL or error.code == METHOD_NOT_FOUND or kind in subscriptions.ttls:
                 raise
-            logger.warning("Mount %s refused %s: %s", self.name, method, error)
+            logger.warning("Mount %s refused %s: %s", self.name, method, self.secrets.mask_known(str(error)))
             page = {}
         subscriptions.note_ttl(kind, page, first="cursor" not in params)
         return page

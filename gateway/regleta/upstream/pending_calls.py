@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST
 
-from regleta.calls import Result
+from regleta.calls import Result, acting_as, current_caller
 from regleta.sdk import Params, Peer
 from regleta.tasks import background
 from regleta.upstream.session import result_of
@@ -51,6 +51,7 @@ class UpstreamCall:
     ) -> None:
         """`timeout` is how long it may stay pending."""
         self.timeout = timeout
+        self._caller = current_caller()  # An answer from another replica, or an expiry, comes with none.
         self._transport = transport
         self._messages = messages
         self._on_end = on_end
@@ -59,6 +60,10 @@ class UpstreamCall:
 
     async def follow(self, peer: Peer, params: Params, pending_calls: "PendingCalls") -> Result:
         """Go on until the result, or until a question that `peer` must come back to answer."""
+        with acting_as(self._caller):
+            return await self._follow(peer, params, pending_calls)
+
+    async def _follow(self, peer: Peer, params: Params, pending_calls: "PendingCalls") -> Result:
         try:
             if self._question and (answer := (params.get("inputResponses") or {}).get(_QUESTION)) is not None:
                 question, self._question = self._question, None
@@ -88,9 +93,10 @@ class UpstreamCall:
 
     async def end(self) -> None:
         self._on_end()
-        if self._question:
-            self._refuse(self._question, "The caller did not answer in time.")
-        await self._messages.aclose()
+        with acting_as(self._caller):
+            if self._question:
+                self._refuse(self._question, "The caller did not answer in time.")
+            await self._messages.aclose()
 
     async def _relay_notification(self, message: Message, peer: Peer) -> None:
         method, params = message["method"], message.get("params") or {}

@@ -11,7 +11,7 @@ from mcp.shared import inbound
 from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, MODERN_PROTOCOL_VERSIONS
 
 from regleta import __version__
-from regleta.calls import Result
+from regleta.calls import NOBODY, Result, acting_as
 from regleta.mounts.listing import APPS_EXTENSION
 from regleta.sdk import Params, Peer
 from regleta.upstream import trace_context
@@ -64,8 +64,9 @@ class Session:
         return isinstance(declared, dict) and bool(declared.get(feature))
 
     async def request(self, method: str, params: Params) -> Result:
-        """A request that the gateway makes for itself."""
-        return await self._result(self.start(method, params))
+        """A request that the gateway makes for itself, even if some caller's call led to it."""
+        with acting_as(NOBODY):
+            return await self._result(self.start(method, params))
 
     async def ping(self) -> None:
         if self.modern:

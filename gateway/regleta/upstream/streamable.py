@@ -65,7 +65,7 @@ class StreamableTransport(SharedStreamTransport):
         self, request: Message, headers: Headers, agent: str | None
     ) -> AsyncGenerator[Message, None]:
         in_flight = self._begin(request, agent)
-        reading = background(self._read_into(in_flight, request, headers))
+        reading = asyncio.create_task(self._read_into(in_flight, request, headers))
         try:
             while True:
                 yield await in_flight.next_message()

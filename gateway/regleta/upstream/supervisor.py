@@ -12,7 +12,7 @@ from mcp import MCPError
 from regleta.errors import CallFailed, reason
 from regleta.settings import MountConfig
 from regleta.upstream.direct_client import build_client
-from regleta.upstream.http_client import HttpClient
+from regleta.upstream.http_client import HttpClient, WrapHttp
 from regleta.upstream.session import Session
 from regleta.upstream.sse import open_sse
 from regleta.upstream.stdio import CannotStart, Confine, OutputTail, open_stdio
@@ -42,13 +42,16 @@ class Owner(Protocol):
 
 
 class Supervisor:
-    def __init__(self, config: MountConfig, base_dir: Path, owner: Owner, confine: Confine) -> None:
+    def __init__(
+        self, config: MountConfig, base_dir: Path, owner: Owner, confine: Confine, wrap_http: WrapHttp | None
+    ) -> None:
         self.tail = OutputTail(config.args)
         self.session: Session | None = None
         self._config = config
         self._base_dir = base_dir
         self._owner = owner
         self._confine = confine
+        self._wrap_http = wrap_http
         self._why_down = "It is still starting."
         self._wanted = asyncio.Event()
         self._attempt_over = asyncio.Event()
@@ -69,7 +72,7 @@ class Supervisor:
         else:
             # The client outlasts each session, so that losing one cuts off no call that is still answered.
             async with aclosing(await asyncio.to_thread(build_client, self._config)) as http:
-                await self._stay_connected(http)
+                await self._stay_connected(self._wrap_http(http) if self._wrap_http else http)
 
     async def _stay_connected(self, http: HttpClient | None) -> None:
         probe = self._config.protocol == "auto" and self._config.kind != "sse"

@@ -13,7 +13,6 @@ from mcp.types import INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND
 
 from regleta.errors import RegletaError, reason
 from regleta.mounts.plugin import sendable
-from regleta.tasks import background
 
 MAX_MESSAGE_BYTES = 128 * 1024 * 1024
 TOO_LARGE = f"It sent a message larger than {MAX_MESSAGE_BYTES // 2**20} MB."
@@ -111,7 +110,7 @@ class Transport(ABC):
     def send_soon(self, message: Message) -> None:
         """Send without waiting, as a task that is being cancelled must."""
         if not self.lost.done() and len(self._sending) < _MAX_UNSENT:
-            task = background(self._try_to_send(message))
+            task = asyncio.create_task(self._try_to_send(message))  # Still for the same caller.
             self._sending.add(task)
             task.add_done_callback(self._sending.discard)
 

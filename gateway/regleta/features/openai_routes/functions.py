@@ -40,7 +40,15 @@ class Functions:
         return self._toolboxes[view]
 
     async def answer(self, caller: Caller, request: Request) -> dict[str, Any]:
+        if not self._is_mounted(caller, request.name):
+            await self._pipeline.prepare(caller)
         return await self.toolbox(caller).answer(request, _CallerSource(self._pipeline, caller))
+
+    def _is_mounted(self, caller: Caller, name: str) -> bool:
+        """A call to a tool that the caller has already need not wait for their other servers."""
+        return any(
+            not it.section.mount.stands_in for it in self._pipeline.view(caller).find_mounted(Kind.TOOL, name)
+        )
 
     def _function(self, name: str, tool: Json) -> Function:
         """The agents that have a tool share its conversion."""

@@ -28,6 +28,7 @@ def openai_router(pipeline: Pipeline) -> APIRouter:
 
     @router.get("/tools")
     async def tools(api: Literal["responses", "chat"] = "responses") -> Response:
+        await pipeline.prepare(current_caller())
         toolbox = functions().toolbox(current_caller())
         definitions, not_strict = await anyio.to_thread.run_sync(toolbox.export, api)
         return await anyio.to_thread.run_sync(_response, {"tools": definitions, "not_strict": not_strict})

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection
 
@@ -42,9 +43,10 @@ class Pins(Extension):
         # The reload that turns this on may also take a key away, so it must not fail with the store.
         with suppress(StoreError):
             self._accepted, self._loaded = store.read_now(records.accepted), True
-        self._screened: dict[str, _Screened] = {}
+        # Not by name: where people have accounts of their own, each of their listings has a mount.
+        self._screened: WeakKeyDictionary[Mount, _Screened] = WeakKeyDictionary()
         # By mount: whether its list is new, and not just looked at again.
-        self._unsaved: dict[str, bool] = {}
+        self._unsaved: dict[Mount, bool] = {}
         self._first_lists: dict[str, dict[str, Sighting]] = {}
         self._withdraws = withdraws
 
@@ -63,7 +65,7 @@ class Pins(Extension):
         if not self._loaded:
             return replace(listing, lists={**listing.lists, Kind.TOOL: ()})
         tools = listing.lists[Kind.TOOL]
-        known = self._screened.get(mount.name)
+        known = self._screened.get(mount)
         same_tools = known is not None and known.listing.lists[Kind.TOOL] is tools
         sightings = known.sightings if known and same_tools else self._sight(mount, listing)
         if mount.name not in self._accepted:
@@ -80,7 +82,7 @@ class Pins(Extension):
             served = [
                 tool for tool in tools if accepted.get(key := _key(tool["name"])) == sightings[key].digest
             ]
-            self._unsaved[mount.name] = not same_tools or self._unsaved.get(mount.name, False)
+            self._unsaved[mount] = not same_tools or self._unsaved.get(mount, False)
             if (withheld := len(tools) - len(served)) and not same_tools:
                 logger.warning(
                     "Mount %s: new or changed tools are withheld (%d). See `regleta pins`.",
@@ -88,7 +90,7 @@ class Pins(Extension):
                     withheld,
                 )
         screened = replace(listing, lists={**listing.lists, Kind.TOOL: served})
-        self._screened[mount.name] = _Screened(listing, sightings, accepted, screened)
+        self._screened[mount] = _Screened(listing, sightings, accepted, screened)
         return screened
 
     async def _load(self) -> None:
@@ -105,11 +107,13 @@ class Pins(Extension):
     async def _save(self) -> None:
         for mount, is_new in list(self._unsaved.items()):
             # The list that was trusted, although the server may have changed it since.
-            if mount in self._first_lists:
-                await self._store.write(self._record, mount, self._first_lists[mount], False)
-                del self._first_lists[mount]
+            if mount.name in self._first_lists:
+                await self._store.write(self._record, mount.name, self._first_lists[mount.name], False)
+                del self._first_lists[mount.name]
             screened = self._screened[mount]
-            await self._store.write(self._record, mount, screened.sightings, is_new and self._withdraws)
+            # One person's list says nothing of the tools that others are listed.
+            withdraw = is_new and self._withdraws and not mount.config.account
+            await self._store.write(self._record, mount.name, screened.sightings, withdraw)
             if self._screened[mount] is screened:
                 del self._unsaved[mount]
 

@@ -36,6 +36,7 @@ _WHOLE_NAME = 0.5
 _SHORTLIST = 100
 _MAX_CONCEPTS = 32
 
+_MOST_OWN_TOOLS = 20_000
 REMEMBERED_VIEWS = 10_000
 
 
@@ -199,28 +200,58 @@ class Finder:
         self._entries: list[Entry] = []
         self._index = Index([])
         self._read: dict[str, tuple[Sequence[Definition], list[Document]]] = {}
+        self._own: dict[str, list[tuple[Entry, Document]]] = {}
+        """By name, each different tool of callers' own listings. One index serves them all."""
         self._visible = lru_cache(REMEMBERED_VIEWS)(self._visible_to)
 
     def search(self, view: View, query: str, limit: int) -> list[Entry]:
-        if view.catalogue is not self._catalogue:
-            self._update(view.catalogue)
+        shared = view.catalogue.base or view.catalogue
+        if shared is not self._catalogue or sum(map(len, self._own.values())) > _MOST_OWN_TOOLS:
+            self._update(shared)
+        self._add_own(view.catalogue.own)
         concepts = self._parser.concepts(query, self._index.languages)
         visible = zlib.decompress(self._visible(view))
-        ranked = [self._entries[number] for number in self._index.best(concepts, visible, limit)]
+        tools = view.catalogue.entries[Kind.TOOL]
+        ranked = [tools[self._entries[number].name] for number in self._index.best(concepts, visible, limit)]
         named = view.find_mounted(Kind.TOOL, query.strip("\"'` \t\r\n"))
         return [*named, *(entry for entry in ranked if entry not in named)][:limit]
 
     def _visible_to(self, view: View) -> bytes:
         """Policies go by mounts and prefixes, so a byte for each tool packs into a few dozen in all."""
-        return zlib.compress(bytes(map(view.permits, self._entries)))
+        tools = view.catalogue.entries[Kind.TOOL]
+
+        def sees(indexed: Entry) -> bool:
+            entry = tools.get(indexed.name)
+            same = entry is indexed or (entry is not None and entry.definition == indexed.definition)
+            return entry is not None and same and view.permits(entry)
+
+        return zlib.compress(bytes(map(sees, self._entries)))
+
+    def _add_own(self, sections: list[Section]) -> None:
+        new = [
+            entry
+            for section in sections
+            for entry in section.entries[Kind.TOOL]
+            if all(entry.definition != known.definition for known, _ in self._own.get(entry.name, ()))
+        ]
+        if not new:
+            return
+        for entry in new:
+            self._own.setdefault(entry.name, []).append((entry, document_of(entry, self._stems)))
+        own = [pair for pairs in self._own.values() for pair in pairs]
+        shared = [document for _, documents in self._read.values() for document in documents]
+        self._index = Index([*shared, *(document for _, document in own)])
+        self._entries[len(shared) :] = [entry for entry, _ in own]
+        self._visible.cache_clear()
 
     def _update(self, catalogue: Catalogue) -> None:
         sections = catalogue.sections
         read = {name: (it.listing.lists[Kind.TOOL], self._documents(it)) for name, it in sections.items()}
-        if list(read) != list(self._read) or any(read[name][1] is not self._read[name][1] for name in read):
+        same = list(read) == list(self._read) and all(read[name][1] is self._read[name][1] for name in read)
+        if self._own or not same:
             self._index = Index([document for _, documents in read.values() for document in documents])
         self._entries = [entry for section in sections.values() for entry in section.entries[Kind.TOOL]]
-        self._catalogue, self._read = catalogue, read
+        self._catalogue, self._read, self._own = catalogue, read, {}
         self._visible.cache_clear()
 
     def _documents(self, section: Section) -> list[Document]:
