@@ -17,6 +17,9 @@ class LoginRefused(RegletaError):
 class ProviderUnavailable(RegletaError):
     """An outage, or a fault in the gateway's settings. It says nothing about the person."""
 
+    refresh_token: str | None = None
+    """To keep, if the provider had replaced the old one before it failed."""
+
 
 class Proof(NamedTuple):
     person: Person
