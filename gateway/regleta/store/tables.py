@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     ColumnElement,
     Dialect,
@@ -19,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -247,4 +248,31 @@ tokens = Table(
     Column("expires_at", Moment, nullable=False),
     Index("regleta_tokens_by_sign_in", "sign_in"),
     Index("regleta_tokens_by_kind", "kind", "expires_at"),
+)
+
+credentials = Table(
+    "regleta_credentials",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("mount", Text, primary_key=True),
+    # So that what is stored under a wrong key overwrites nothing that the right one opens.
+    Column("key_id", Text, primary_key=True),
+    Column("destination", Text, nullable=False),
+    # Emptied at a disconnection. The row stays, for the other processes to learn of that.
+    Column("sealed", LargeBinary),
+    Column("saved_at", Moment, nullable=False),
+    Column("connected_at", Moment),
+    Column("refused", Boolean, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Index("regleta_credentials_by_revision", "revision"),
+)
+
+oauth_flows = Table(
+    "regleta_oauth_flows",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+    Index("regleta_oauth_flows_by_owner", "owner", "expires_at"),
 )
