@@ -18,7 +18,7 @@ from regleta.errors import RegletaError
 
 _ID_BYTES = 8
 _NONCE_BYTES = 12
-_SHORTEST_IN_FILE = 32
+_SHORTEST_IN_FILE = 16
 _LOG_INTERVAL = 60
 
 logger = logging.getLogger(__name__)
@@ -82,10 +82,7 @@ class Vault:
     def open(self, sealed: bytes, *, purpose: str, owner: str = "") -> bytes:
         """Raises `WrongKey`, which is also logged, or `VaultError` for a value that has been altered."""
         if not self.has_key(key_id(sealed)):
-            if time.monotonic() >= self._quiet_until:
-                self._quiet_until = time.monotonic() + _LOG_INTERVAL
-                logger.error("Stored secrets (%s) were encrypted with another key. %s", purpose, self.advice)
-            raise WrongKey
+            raise self.wrong_key(purpose)
         cipher, start = self._keys[sealed[:_ID_BYTES]].cipher, _ID_BYTES + _NONCE_BYTES
         try:
             return cipher.decrypt(
@@ -94,13 +91,20 @@ class Vault:
         except (InvalidTag, ValueError):
             raise VaultError("A stored secret is damaged, or was stored for something else.") from None
 
+    def wrong_key(self, purpose: str) -> WrongKey:
+        """The error for a value whose key is not at hand. The log gets the admin's side of it."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _LOG_INTERVAL
+            logger.error("Stored secrets (%s) were encrypted with another key. %s", purpose, self.advice)
+        return WrongKey()
+
     def has_key(self, wanted: str) -> bool:
         if wanted not in self.key_ids:
             self._load()  # Another worker may have made the file since, or an admin put it back.
         return wanted in self.key_ids
 
     def _load(self, *, create: bool = False) -> None:
-        given = [self._secret_key] if self._secret_key else []
+        given = [self._secret_key.strip()] if self._secret_key else []
         self._use(given)
         try:
             if create and not self._file.exists():
@@ -137,9 +141,10 @@ def _derive(text: str) -> _Key:
 
 def _keys_in(file: Path) -> list[str]:
     try:
-        keys = file.read_text("utf-8-sig", errors="replace").split()
+        lines = file.read_text("utf-8-sig", errors="replace").splitlines()
     except FileNotFoundError:
         return []
+    keys = list(filter(None, map(str.strip, lines)))
     if not keys or min(map(len, keys)) < _SHORTEST_IN_FILE:
         raise OSError(0, "it is damaged; restore it from a backup, or move it away to start with a new key")
     return keys
@@ -147,7 +152,10 @@ def _keys_in(file: Path) -> list[str]:
 
 def _create(file: Path, keys: list[str]) -> None:
     """Private, and linked into place so that processes which race all read one whole file."""
-    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+    with (
+        tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=file.parent) as draft,
+        suppress(FileExistsError),
+    ):
         draft.write("".join(f"{key}\n" for key in keys))
         draft.flush()
         os.fsync(draft.fileno())

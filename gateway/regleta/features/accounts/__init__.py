@@ -1,0 +1,1 @@
+"""Mounts that each caller reaches with an account of their own."""
