@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, func, select
 
 from regleta.extensions import Extension
-from regleta.store import Store, kv, results
+from regleta.store import Store, credentials, kv, results
 from regleta.store.audit import KEPT_FOR
 from regleta.store.tables import activity, approvals, audit, audit_writers, microseconds, now, usage
 from regleta.tasks import PeriodicTask
@@ -41,6 +41,7 @@ class Retention(Extension):
         await store.write(prune_usage)
         await store.write(expire_approvals)
         await store.write(results.delete_expired)
+        await store.write(credentials.delete_expired_flows)
         await store.write(forget_writers)
         before = now() - timedelta(days=days) if days else None
         await store.write(prune_activity, before)

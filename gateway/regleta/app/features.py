@@ -17,6 +17,7 @@ from regleta.settings import Settings
 from regleta.settings.tables import Rate
 
 if TYPE_CHECKING:
+    from regleta.features.accounts.credentials import Credentials
     from regleta.features.cluster.reloads import Report, SharedReloads
     from regleta.features.cluster.replicas import Replicas
     from regleta.features.rates import RateLimits
@@ -40,6 +41,7 @@ class Features:
         wanted: dict[Callable[[], Extension], bool] = {
             self._new_approvals: any(it.approve for it in grants),
             self._new_argument_rules: has_rules,
+            self._new_credentials: any(mount.account for mount in settings.mounts.values()),
             self._new_long_results: any(it.max_result for it in grants)
             or any(mount.max_result for mount in settings.mounts.values()),
             self._new_oidc: settings.oidc is not None,
@@ -141,6 +143,7 @@ class Features:
             *scaling_warnings(settings),
             *exposure_warnings(settings),
             *review.warnings(),
+            *(self.credentials.warnings() if self._new_credentials in self._turned_on else ()),
         ]
 
     def check_extras(self) -> None:
@@ -157,6 +160,14 @@ class Features:
 
         return PendingCalls()
 
+    @cached_property
+    def credentials(self) -> "Credentials":
+        """One for the mounts that use them and the page that connects them."""
+        from regleta.features.accounts.credentials import Credentials
+
+        kernel = self._kernel
+        return Credentials(kernel.store, kernel.vault, kernel.registry, kernel.sync.catch_up)
+
     def _new_approvals(self) -> Extension:
         from regleta.features.approvals.step import Approvals
 
@@ -166,6 +177,9 @@ class Features:
         from regleta.features.guard.arguments import ArgumentRules
 
         return ArgumentRules(self._kernel.registry.policy)
+
+    def _new_credentials(self) -> Extension:
+        return self.credentials
 
     def _new_long_results(self) -> Extension:
         from regleta.features.guard.long_results import LongResults

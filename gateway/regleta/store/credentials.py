@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, select
 
+from regleta.calls import Agent, Caller
 from regleta.store import kv
 from regleta.store.tables import credentials, now, oauth_flows
 
@@ -84,19 +85,25 @@ def erase_disconnected(connection: Connection, slot: Slot) -> None:
     )
 
 
+def erase_those_of(connection: Connection, agents: Collection[str]) -> None:
+    """The agents have been removed, and a namesake must not use their accounts."""
+    theirs = credentials.c.owner.in_([Caller(Agent(name)).identity for name in agents])
+    if connection.scalar(select(1).where(theirs).limit(1)):
+        _announce(connection, theirs, _ERASED)
+
+
 def follow_agents(connection: Connection, file: str, saved_at: float | None, agents: Iterable[str]) -> None:
-    """Erase the credentials of the agents that have left a config file, so that no namesake gets them.
+    """Erase the credentials of the agents that have left a config file, even while no gateway ran.
 
     `saved_at` is for a file that replicas may hold in several versions, of which only the newest counts.
     """
     files = kv.read(connection, _AGENTS) or {}
     known_at, known = files.pop(file, (0, []))
-    owners = sorted(f"agent:{name}" for name in agents)
-    if owners == known or (saved_at is not None and saved_at < known_at):
+    names = sorted(agents)
+    if names == known or (saved_at is not None and saved_at < known_at):
         return
-    if gone := {*known} - {*owners}:
-        _announce(connection, credentials.c.owner.in_(gone), _ERASED)
-    kv.write(connection, _AGENTS, dict([*files.items(), (file, (saved_at or 0, owners))][-_MOST_FILES:]))
+    erase_those_of(connection, {*known} - {*names})
+    kv.write(connection, _AGENTS, dict([*files.items(), (file, (saved_at or 0, names))][-_MOST_FILES:]))
 
 
 def announce_all(connection: Connection) -> None:

@@ -20,7 +20,7 @@ from regleta.extensions import Config
 from regleta.features.cluster.announcements import RELOAD, Announcements
 from regleta.features.cluster.withdrawals import OIDC, Access, Reload, Start, Withdrawal
 from regleta.runtime.registry import Registry
-from regleta.store import Store, audit, kv, results
+from regleta.store import Store, audit, credentials, kv, results
 from regleta.store.journal import AuditLog
 
 _TOPIC = "withdrawals"
@@ -177,6 +177,11 @@ def _write(connection: Connection, unsaved: _Unsaved) -> None:
     if removed := unsaved.removed_agents:
         expire_approvals_of(connection, removed)
         results.delete_those_of(connection, removed)
+        credentials.erase_those_of(connection, removed)
     if unsaved.owns_keys:
         outdated = {rule.agent for rule in access.violations(withdrawals)}
         Owners(connection).follow(change.file, access.tables, unsaved.previous_agents, outdated)
+        file = change.file
+        credentials.follow_agents(
+            connection, file.path, file.saved_at if file.is_copy else None, access.tables
+        )
