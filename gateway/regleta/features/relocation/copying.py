@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from regleta.store import audit, kv, tables
+from regleta.store import audit, credentials, kv, tables
 from regleta.store.audit import Entry
 from regleta.store.database import Store
 
@@ -20,6 +20,7 @@ _COUNTED = {
     "keys": tables.keys,
     "pins": tables.pinned_mounts,
     "approvals": tables.approvals,
+    "connected accounts": tables.credentials,
     "audit rows": tables.audit,
 }
 _SMALL = (tables.keys, tables.approvals, tables.pinned_mounts, tables.pins, tables.usage)
@@ -36,6 +37,7 @@ def copy_store(source: Store, target: Store) -> None:
     """Blocks. The keys go first, so that a copy that is cut short leaves no gateway open."""
     writer = f"copy of {source.write_now(_identity)}"
     target.write_now(_merge, writer, *source.read_now(_small_tables))
+    target.write_now(_merge_credentials, source.read_now(_all_rows, tables.credentials))
     after = target.append_now(audit.last_stored, writer)
     while found := source.read_now(_audit_after, after):
         after = max(found)
@@ -50,10 +52,12 @@ def _identity(connection: Connection) -> str:
     return str(kv.read(connection, _STORE_ID))
 
 
+def _all_rows(connection: Connection, table: Table) -> Rows:
+    return list(map(dict, connection.execute(select(table)).mappings()))
+
+
 def _small_tables(connection: Connection) -> tuple[dict[Table, Rows], dict[str, Any]]:
-    rows: dict[Table, Rows] = {
-        table: list(map(dict, connection.execute(select(table)).mappings())) for table in _SMALL
-    }
+    rows: dict[Table, Rows] = {table: _all_rows(connection, table) for table in _SMALL}
     return rows, kv.read(connection, _KEY_OWNERS) or {}
 
 
@@ -78,6 +82,15 @@ def _merge(connection: Connection, writer: str, rows: dict[Table, Rows], owners:
         _add_missing(connection, tables.usage, spent)
     for topic in ("keys", "approvals", "pins"):
         kv.advance(connection, topic)
+
+
+def _merge_credentials(connection: Connection, rows: Rows) -> None:
+    """An account that was connected or ended in the target stays as it is there."""
+    it = tables.credentials.c
+    known = set(connection.execute(select(it.owner, it.mount)).tuples())
+    if new := [row for row in rows if (row["owner"], row["mount"]) not in known]:
+        _add_missing(connection, tables.credentials, new)
+        credentials.announce_all(connection)
 
 
 def _add_missing(connection: Connection, table: Table, rows: Rows) -> None:

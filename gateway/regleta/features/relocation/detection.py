@@ -22,7 +22,14 @@ from regleta import system
 from regleta.errors import ConfigError, RegletaError
 from regleta.features.relocation.copying import contents, copy_store
 from regleta.settings import Settings
-from regleta.settings.data_folder import KEYS_MARKER, STATE_KEY, STORE_FILE, DataFolder, shared_data_folder
+from regleta.settings.data_folder import (
+    KEY_FILE,
+    KEYS_MARKER,
+    STATE_KEY,
+    STORE_FILE,
+    DataFolder,
+    shared_data_folder,
+)
 from regleta.settings.sources import CONFIG_NAME
 from regleta.store import Store, journal, kv
 from regleta.store.database import POSTGRESQL_JOURNALS
@@ -240,6 +247,10 @@ class Relocation:
         try:
             folder = DataFolder(self._here.folder)
             unfinished.touch()
+            if _exists(source.folder / KEY_FILE):
+                from regleta.encryption import merge_key_files  # Every start imports this file.
+
+                merge_key_files(source.folder / KEY_FILE, folder.key_file)
             with closing(Store(folder.store_file, self._settings.database_url)) as store:
                 if _exists(source.folder / KEYS_MARKER):
                     folder.keys_marker.touch()
