@@ -12,6 +12,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from regleta.calls import ANONYMOUS, Caller
@@ -98,9 +99,13 @@ class Credentials(Extension):
 
     # For the mounts.
 
-    def on_change(self, listener: Callable[[str, str], None]) -> None:
-        """It gets the identity and the mount at each connection, disconnection or refusal, in any process."""
+    def on_change(self, listener: Callable[[str, str], None]) -> Callable[[], None]:
+        """It gets the identity and the mount at each connection, disconnection or refusal, in any process.
+
+        Gives the function that removes it.
+        """
         self._listeners.append(listener)
+        return partial(self._listeners.remove, listener)
 
     def connected(self, identity: str, mount: str) -> bool:
         return self._account(Slot(identity, mount)).connected
@@ -246,9 +251,7 @@ class Credentials(Extension):
         return config if config and config.account and config.enabled else None
 
     def _is_offered(self, caller: Caller, mount: str) -> bool:
-        if (config := self._config(mount)) is None:
-            return False
-        return self._registry.policy(caller).may_allow(mount, f"{mount}_" if config.prefix else "")
+        return bool(self._config(mount)) and self._registry.view(caller).may_use(mount)
 
     def _offered(self, caller: Caller, mount: str, kind: str | None = None) -> tuple[Slot, MountConfig]:
         if caller.person is None and caller.agent.name == ANONYMOUS.name:
