@@ -1,9 +1,11 @@
-"""An issuer's public keys: where it publishes them, and how long a copy is trusted."""
+"""An issuer's metadata and public keys: where it publishes them, and how long a copy is trusted."""
 
 import asyncio
 import logging
 import math
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import anyio
@@ -45,18 +47,37 @@ class _KeySet(BaseModel):
     keys: list[OnErrorOmit[PublicKey]] = Field(max_length=MAX_KEYS)
 
 
-class _Metadata(BaseModel):
+class Metadata(BaseModel):
     issuer: str
     jwks_uri: str
+    authorization_endpoint: str | None = None
+    token_endpoint: str | None = None
+    userinfo_endpoint: str | None = None
+    scopes_supported: list[str] | None = None
+    token_endpoint_auth_methods_supported: list[str] | None = None
+    authorization_response_iss_parameter_supported: bool | None = None
+    cloud_instance_name: str | None = None
+    """Only Entra has it."""
+
+    def url(self, name: str) -> httpx2.URL:
+        """The member `name`, if it is safe to use."""
+        if (given := getattr(self, name)) is None:
+            raise WrongAnswer(f"Its metadata has no {name}.")
+        url = httpx2.URL(given)
+        is_local = is_loopback(httpx2.URL(self.issuer).host) and is_loopback(url.host)
+        if url.scheme != "https" and not is_local:
+            raise WrongAnswer(f"Its {name}, {quoted(given)}, is not https.")
+        return url
 
 
-class _WrongAnswer(RegletaError):
-    """The issuer answered, but not with what was asked for."""
+class WrongAnswer(RegletaError):
+    """The issuer did not answer with what was asked for."""
 
 
 class Issuer:
     def __init__(self, url: str) -> None:
         self.problem: str | None = None
+        self.metadata: Metadata | None = None
         self._url = url
         self._keys: frozenset[PublicKey] = frozenset()
         self._fetched = self._tried = -math.inf
@@ -83,9 +104,9 @@ class Issuer:
 
     async def _fetch(self) -> None:
         try:
-            self._keys = await _published_keys(self._url)
+            self.metadata, self._keys = await _published(self._url)
         except Exception as error:  # Whatever it was, the last keys serve, and it is tried again.
-            problem = f"No answer in {FETCH_TIMEOUT} s." if isinstance(error, TimeoutError) else reason(error)
+            problem = reason(error)
             if problem != self.problem:
                 logger.error("Cannot fetch the keys of the issuer %s. %s", self._url, problem)
             self.problem = problem
@@ -97,27 +118,31 @@ class Issuer:
             self._fetching, self._tried = None, time.monotonic()
 
 
-async def _published_keys(issuer: str) -> frozenset[PublicKey]:
+@asynccontextmanager
+async def connected(issuer: str) -> AsyncIterator[httpx2.AsyncClient]:
+    """A client for a few requests, which have `FETCH_TIMEOUT` together. It follows no redirect."""
     is_local = is_loopback(httpx2.URL(issuer).host)
     # Uncompressed, what is counted against the limit is what is kept.
     headers = {"User-Agent": f"regleta/{__version__}", "Accept-Encoding": "identity"}
     # A new client reads the certificates from disk.
     http = await asyncio.to_thread(httpx2.AsyncClient, headers=headers, timeout=None, trust_env=not is_local)
     async with http:
-        with anyio.fail_after(FETCH_TIMEOUT):
-            metadata = await _discover(http, issuer)
-            if metadata.issuer != issuer:
-                raise _WrongAnswer(
-                    f"It calls itself {quoted(metadata.issuer)}; oidc.issuer must be the same."
-                )
-            url = httpx2.URL(metadata.jwks_uri)
-            if url.scheme != "https" and not (is_local and is_loopback(url.host)):
-                raise _WrongAnswer(f"Its jwks_uri, {quoted(metadata.jwks_uri)}, is not https.")
-            published = await _get(http, url, _KeySet)
-    return frozenset(key for key in published.keys if key.use == "sig")
+        with anyio.move_on_after(FETCH_TIMEOUT) as limit:
+            yield http
+    if limit.cancelled_caught:
+        raise WrongAnswer(f"No answer in {FETCH_TIMEOUT} s.")
 
 
-async def _discover(http: httpx2.AsyncClient, issuer: str) -> _Metadata:
+async def _published(issuer: str) -> tuple[Metadata, frozenset[PublicKey]]:
+    async with connected(issuer) as http:
+        metadata = await _discover(http, issuer)
+        if metadata.issuer != issuer:
+            raise WrongAnswer(f"It calls itself {quoted(metadata.issuer)}; oidc.issuer must be the same.")
+        published = await _get(http, metadata.url("jwks_uri"), _KeySet)
+    return metadata, frozenset(key for key in published.keys if key.use == "sig")
+
+
+async def _discover(http: httpx2.AsyncClient, issuer: str) -> Metadata:
     """OpenID Connect puts its well-known name after the issuer's path, and RFC 8414 before it."""
     url = httpx2.URL(issuer)
     path = url.raw_path.decode().rstrip("/")
@@ -127,24 +152,31 @@ async def _discover(http: httpx2.AsyncClient, issuer: str) -> _Metadata:
         f"/.well-known/oauth-authorization-server{path}",
     ):
         try:
-            return await _get(http, url.copy_with(raw_path=place.encode()), _Metadata)
-        except _WrongAnswer as problem:
+            return await _get(http, url.copy_with(raw_path=place.encode()), Metadata)
+        except WrongAnswer as problem:
             problems.append(str(problem))
-    raise _WrongAnswer(" ".join(problems))
+    raise WrongAnswer(" ".join(problems))
 
 
 async def _get(http: httpx2.AsyncClient, url: httpx2.URL, model: type[_Document]) -> _Document:
-    body = bytearray()
     async with http.stream("GET", url) as response:
-        if not response.is_success:
-            raise _WrongAnswer(f"{url} answered HTTP {response.status_code}.")
-        async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > MAX_BYTES:
-                raise _WrongAnswer(f"{url} answered with more than {MAX_BYTES} bytes.")
+        return await document(response, model)
+
+
+async def document(
+    response: httpx2.Response, model: type[_Document], *, any_status: bool = False
+) -> _Document:
+    """The body of a streamed answer. No message repeats it, as it may hold tokens."""
+    url, body = response.url, bytearray()
+    if not (response.is_success or any_status):
+        raise WrongAnswer(f"{url} answered HTTP {response.status_code}.")
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > MAX_BYTES:
+            raise WrongAnswer(f"{url} answered with more than {MAX_BYTES} bytes.")
     try:
         return model.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         problem = ": ".join([*map(str, first["loc"]), first["msg"]])
-        raise _WrongAnswer(f"{url} answered with something else ({problem}).") from None
+        raise WrongAnswer(f"{url} answered with something else ({problem}).") from None

@@ -18,7 +18,7 @@ from regleta.settings.tables import OidcConfig
 # With a symmetric one, whoever can check a token can make one.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 LEEWAY = 30
-MAX_LENGTH = 16 * 1024
+MAX_LENGTH = 24 * 1024
 REMEMBERED = 20_000
 
 # RFC 9068's media type, and Okta's variant of it.
@@ -33,6 +33,9 @@ _OTHER_KINDS = {
     "offline": "a refresh token",
     "logout": "a logout token",
 }
+
+_Signed = tuple[dict[str, Any], dict[str, Any], PublicKey]
+"""A token's header and claims, and the key that signed them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,24 +78,38 @@ class Tokens:
             raise InvalidToken(
                 "This gateway takes no tokens of the issuer's: it has no oidc.audience. Sign in."
             )
+        header, claims, key = await self._signed(token, self.config.audience, self.config.claim)
+        _require_bearer_access_token(header, claims)
+        return Verified(person_of(claims, self.config), int(claims["exp"]) + LEEWAY, key, self.config)
+
+    async def id_claims(self, token: str, client_id: str) -> dict[str, Any]:
+        """Of an ID token that the issuer has just handed to this client. Raises as `verify` does."""
+        _, claims, _ = await self._signed(token, client_id, "sub")
+        if claims.get("azp", client_id) != client_id:
+            raise InvalidToken("The ID token was issued to another client.")
+        return claims
+
+    async def _signed(self, token: str, audience: str, required: str) -> _Signed:
         if len(token) > MAX_LENGTH:
             raise InvalidToken(f"The token is longer than {MAX_LENGTH} characters.")
         try:
             header = jwt.get_unverified_header(token)
             if header.get("alg") not in ALGORITHMS:
                 raise InvalidToken(f"The token's algorithm is not one of {', '.join(ALGORITHMS)}.")
-            if verified := self._with_known_keys(token, header):
-                return verified
+            if signed := self._with_known_keys(token, header, audience, required):
+                return signed
             await self.issuer.refresh()
-            if verified := self._with_known_keys(token, header):
-                return verified
+            if signed := self._with_known_keys(token, header, audience, required):
+                return signed
         except jwt.PyJWTError as error:
-            raise InvalidToken(self._explain(error)) from None
+            raise InvalidToken(self._explain(error, audience)) from None
         if self.issuer.problem:
             raise IssuerUnavailable("The token cannot be checked, as the issuer's keys cannot be fetched.")
         raise InvalidToken("The token is not signed with any of the issuer's keys.")
 
-    def _with_known_keys(self, token: str, header: dict[str, Any]) -> Verified | None:
+    def _with_known_keys(
+        self, token: str, header: dict[str, Any], audience: str, required: str
+    ) -> _Signed | None:
         for key in self.issuer.keys:
             if header.get("kid") not in (None, key.kid) or key.alg not in (None, header["alg"]):
                 continue
@@ -101,18 +118,17 @@ class Tokens:
                     token,
                     jwt.PyJWK(key.model_dump(exclude_none=True), header["alg"]),
                     ALGORITHMS,
-                    options={"require": ["exp", self.config.claim], "enforce_minimum_key_length": True},
+                    options={"require": ["exp", required], "enforce_minimum_key_length": True},
                     issuer=self.config.issuer,
-                    audience=self.config.audience,
+                    audience=audience,
                     leeway=LEEWAY,
                 )
             except (jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 continue
-            _require_bearer_access_token(header, claims)
-            return Verified(person_of(claims, self.config), int(claims["exp"]) + LEEWAY, key, self.config)
+            return header, claims, key
         return None
 
-    def _explain(self, error: jwt.PyJWTError) -> str:
+    def _explain(self, error: jwt.PyJWTError, audience: str) -> str:
         """In words of our own, since some of PyJWT's repeat a part of the token."""
         match error:
             case jwt.ExpiredSignatureError():
@@ -122,7 +138,7 @@ class Tokens:
             case jwt.InvalidIssuerError():
                 return f"The token's issuer is not {quoted(self.config.issuer)}."
             case jwt.InvalidAudienceError():
-                return f"The token's audience is not {quoted(self.config.audience or '')}."
+                return f"The token's audience is not {quoted(audience)}."
             case jwt.MissingRequiredClaimError():
                 return f"The token has no {quoted(error.claim)} claim."
         return "The token is not a well-formed JWT."
