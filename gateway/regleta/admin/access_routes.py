@@ -12,15 +12,16 @@ from regleta import __version__
 from regleta.admin.api import Admin, Asked, Page, change_errors, page
 from regleta.admin.keys import IssuedKeys
 from regleta.admin.queries import Activity, AuditRow, By, Filter, Span, parse_moment
-from regleta.calls import Outcome
-from regleta.settings.tables import AgentConfig
+from regleta.auth.groups import combined
+from regleta.calls import Grants, Outcome
+from regleta.settings.tables import GrantConfig
 from regleta.store.keys import Key
 
 JSON_LINES = "application/x-ndjson"
 _Text = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
 
 RuleWarnings = Callable[[], Awaitable[Mapping[str, list[str]]]]
-"""Gives the warnings on each agent's `deny` and `approve`."""
+"""Gives the warnings on each table's rules, by its heading."""
 
 
 class KeyRequest(BaseModel):
@@ -47,10 +48,9 @@ class Session:
 
 
 @dataclass(frozen=True)
-class AgentReport:
+class _TableReport:
     name: str
     admin: bool
-    key_in_config: bool
     allow: list[str]
     deny: list[str]
     approve: list[str]
@@ -58,6 +58,20 @@ class AgentReport:
     rate: str | None
     discovery: Literal["list", "search"]
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class AgentReport(_TableReport):
+    """The lists are those of its own table. `admin`, `rate` and `discovery` may come from a group."""
+
+    key_in_config: bool
+    groups: list[str]
+
+
+@dataclass(frozen=True)
+class GroupReport(_TableReport):
+    members: list[str]
+    read_only: bool
 
 
 def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
@@ -71,11 +85,29 @@ def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
     @router.get("/agents", response_model=Page[AgentReport])
     async def list_agents(admin: Admin, asked: Asked) -> Any:
         """Each agent, with its table's settings and the warnings on its `deny` and `approve`."""
-        tables, with_keys = admin.registry.agents.tables, admin.registry.settings.keys()
+        agents, with_keys = admin.registry.agents, admin.registry.settings.keys()
         warnings = await rule_warnings()
-        return asked.of(
-            [_report(name, it, name in with_keys, warnings.get(name, [])) for name, it in tables.items()]
-        )
+
+        def report(name: str) -> AgentReport:
+            table = agents.tables[name]
+            groups = agents.groups.of(name, table)
+            grants = combined([table, *(agents.groups.tables[group] for group in groups)])
+            shared = _shared(name, table, grants, warnings.get(f"agents.{name}", []))
+            return AgentReport(**shared, key_in_config=name in with_keys, groups=list(groups))
+
+        return asked.of(list(map(report, agents.tables)))
+
+    @router.get("/groups", response_model=Page[GroupReport])
+    async def list_groups(admin: Admin, asked: Asked) -> Any:
+        """Each group, in the order of the file, with its table's settings and the warnings on its rules."""
+        tables, warnings = admin.registry.settings.groups, await rule_warnings()
+
+        def report(name: str) -> GroupReport:
+            table = tables[name]
+            shared = _shared(name, table, combined([table]), warnings.get(f"groups.{name}", []))
+            return GroupReport(**shared, members=table.members, read_only=table.read_only)
+
+        return asked.of(list(map(report, tables)))
 
     @router.get("/keys", response_model=Page[Key])
     async def list_keys(admin: Admin, asked: Asked) -> Any:
@@ -96,11 +128,14 @@ def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
     return router
 
 
-def _report(name: str, it: AgentConfig, has_key: bool, warnings: list[str]) -> AgentReport:
-    rate = str(it.rate) if it.rate else None
-    return AgentReport(
-        name, it.admin, has_key, it.allow, it.deny, it.approve, it.scopes, rate, it.discovery, warnings
-    )
+def _shared(name: str, table: GrantConfig, grants: Grants, warnings: list[str]) -> dict[str, Any]:
+    return table.model_dump(include={"allow", "deny", "approve", "scopes"}) | {
+        "name": name,
+        "admin": grants.admin,
+        "rate": str(grants.rate) if grants.rate else None,
+        "discovery": "search" if grants.searches else "list",
+        "warnings": warnings,
+    }
 
 
 async def _filter(

@@ -1,6 +1,7 @@
 """An admin at work: who may change what, and the audit row that each change leaves."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
@@ -13,6 +14,7 @@ from regleta.admin.reports import MountReport, report_on
 from regleta.calls import Caller, Grants, Outcome
 from regleta.errors import ConfigError, Forbidden, NotFound, quoted, suggestion
 from regleta.extensions import Extensions
+from regleta.mounts.instances import impersonating
 from regleta.pipeline.steps import Pipeline
 from regleta.runtime.registry import Registry
 from regleta.runtime.reloading import Reloaded, Reloader
@@ -89,6 +91,15 @@ class Administration:
             raise NotFound(f"There is no agent {quoted(name)}.{suggestion(name, agents.tables)}")
         return agents.named(name)
 
+    def previewed(self, name: str, groups: Sequence[str]) -> Caller:
+        """For a listing, which may be that of a person with no table. No call is made in such a name."""
+        if not (groups or self.registry.settings.groups):
+            return self.agent(name)
+        try:
+            return self.registry.agents.named(name, groups)
+        except ConfigError as error:
+            raise NotFound(str(error)) from None
+
     async def audit(self, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
         await self.saved()
         return await self.store.search(queries.audit_page, wanted, paging)
@@ -158,6 +169,7 @@ class Operations:
         """`caller` comes from `caller_to_try`."""
         if not self._registry.settings.audit:
             admin.note("trials", name, f"As {caller.agent}.")  # The call itself will leave no row.
-        return await call_directly(
-            self._pipeline, caller, method, name, arguments, f"A trial by {admin.name}."
-        )
+        with nullcontext() if caller.identity == admin.caller.identity else impersonating():
+            return await call_directly(
+                self._pipeline, caller, method, name, arguments, f"A trial by {admin.name}."
+            )

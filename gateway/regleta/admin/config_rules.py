@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from regleta.settings import Settings
-from regleta.settings.tables import AgentConfig
+from regleta.settings.tables import AgentConfig, GrantConfig
 
 MOST_FILES = 20
 
@@ -63,9 +63,10 @@ class AgentRules(NamedTuple):
     limits: set[Rule]
 
     @classmethod
-    def of(cls, name: str, table: AgentConfig) -> Self:
+    def of(cls, name: str, table: GrantConfig) -> Self:
+        groups = table.groups if isinstance(table, AgentConfig) else ()
         return cls(
-            _rules(name, allow=table.allow, scopes=table.scopes, admin=[table.admin]),
+            _rules(name, allow=table.allow, scopes=table.scopes, admin=[table.admin], groups=groups),
             _rules(name, deny=table.deny, approve=table.approve, rate=[table.rate])
             | _rules(name, arguments=list(table.arguments.items()), read_only=[table.read_only])
             | _rules(name, redact=table.redact),

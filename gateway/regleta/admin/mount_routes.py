@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from regleta.admin.administration import Operations
 from regleta.admin.api import Admin, Asked, Item, Page, change_errors, errors
 from regleta.admin.direct_calls import Method, Trial, cancel_on_hang_up
-from regleta.admin.guard_notes import guard_notes
+from regleta.admin.guard_notes import SOMEONE, Origins, guard_notes
 from regleta.admin.reports import MountReport, PluginReport, PluginReporter, report_on
 from regleta.auth.authentication import Authenticator
 from regleta.auth.policy import Policy
-from regleta.calls import NOBODY
+from regleta.calls import NOBODY, Caller
 from regleta.catalogue import Entry
 from regleta.mounts.listing import Kind
 from regleta.runtime.registry import Registry
@@ -59,14 +59,14 @@ class Matches(Page[Item], Generic[Item]):
 class _Search:
     admin: Admin
     asked: Asked
-    agent: str | None
+    caller: Caller | None
     mount: str | None
     words: set[str]
 
     def page(self, *kinds: Kind) -> dict[str, Any]:
         registry = self.admin.registry
-        caller = self.admin.agent(self.agent) if self.agent else NOBODY
-        view = registry.view(caller) if self.agent else None
+        caller = self.caller or NOBODY
+        view = registry.view(caller) if self.caller else None
         if view:
             entries = [entry for kind in kinds for entry in view.listed(kind)]
         else:
@@ -76,13 +76,14 @@ class _Search:
         if self.words:
             entries = list(filter(self._has_every_word, entries))
 
-        policy = registry.policy(caller) if self.agent else Policy()
+        policy = registry.policy(caller) if self.caller else Policy()
+        origins = Origins(registry, caller)
 
         def shown(entry: Entry) -> dict[str, Any]:
             # A server's own field of that name must not pass for the gateway's word.
             definition = view.definition(entry) if view else entry.definition
             item = {key: value for key, value in definition.items() if key != "guard"}
-            notes = list(guard_notes(entry, caller.grants, policy))
+            notes = [*origins.notes(entry), *guard_notes(entry, caller.grants, policy)]
             return item | {"mount": entry.mount} | ({"guard": notes} if notes else {})
 
         return self.asked.of(entries, shown) | {"total": len(entries)}
@@ -96,13 +97,15 @@ class _Search:
 async def _search(
     admin: Admin,
     asked: Asked,
-    agent: Annotated[str | None, Query(description="Only what this agent may use")] = None,
+    agent: Annotated[str | None, Query(description="Only what this agent or person may use")] = None,
+    group: Annotated[list[str] | None, Query(description="As if a token named these groups")] = None,
     mount: str | None = None,
     search: Annotated[
         str, Query(max_length=200, description="Words, each in the name, title, URI or description")
     ] = "",
 ) -> _Search:
-    return _Search(admin, asked, agent, mount, set(search.casefold().split()))
+    caller = admin.previewed(agent or SOMEONE, group or ()) if agent or group else None
+    return _Search(admin, asked, caller, mount, set(search.casefold().split()))
 
 
 Search = Annotated[_Search, Depends(_search)]

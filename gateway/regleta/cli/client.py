@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from regleta.app.process import run
-from regleta.calls import Result
+from regleta.calls import Caller, Result
 from regleta.cli import options
 from regleta.cli.local import run_call
 from regleta.cli.output import print_json, print_table
@@ -75,13 +75,16 @@ class Listing(StrEnum):
 def list_definitions(
     only: Annotated[Listing | None, typer.Argument(help="Just one kind.")] = None,
     agent: options.AsAgent = None,
+    token_groups: Annotated[
+        list[str] | None, typer.Option("--group", help="As if a token named this group. May be repeated.")
+    ] = None,
     url: options.Url = None,
     key: options.Key = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
     """List the tools, resources and prompts."""
-    from regleta.admin.guard_notes import guard_notes
+    from regleta.admin.guard_notes import SOMEONE, Origins, guard_notes
     from regleta.cli.connection import Target, connect, list_all
     from regleta.mounts.listing import Kind
 
@@ -93,21 +96,25 @@ def list_definitions(
     kinds = [kind for listing, group in groups.items() if only in (None, listing) for kind in group]
 
     notes: dict[tuple[Kind, str], list[str]] = {}
-    hidden: list[str] = []
+    remarks: list[str] = []
+    if token_groups and url:
+        raise RegletaError("--group does not go with --url: there, --key says who you are.")
+    agent = agent or (SOMEONE if token_groups else None)
 
-    def note_guards(gateway: "Gateway", name: str) -> None:
+    def note_guards(gateway: "Gateway", caller: Caller) -> None:
         """Only the config can tell these, so there are none with --url."""
-        caller = gateway.agents.named(name)
+        origins = Origins(gateway.registry, caller)
+        remarks.extend(origins.summary())
         view, policy = gateway.registry.view(caller), gateway.registry.policy(caller)
         for entry in (entry for kind in kinds for entry in view.listed(kind)):
-            if found := list(guard_notes(entry, caller.grants, policy)):
+            if found := [*origins.notes(entry), *guard_notes(entry, caller.grants, policy)]:
                 notes[entry.kind, entry.name] = found
         for section in view.sections() if Kind.TOOL in kinds else ():
             if section.hidden:
-                hidden.append(f"Hidden in {section.mount.name}: {', '.join(section.hidden)}")
+                remarks.append(f"Hidden in {section.mount.name}: {', '.join(section.hidden)}")
 
     async def fetch() -> list[tuple[Kind, dict[str, Any]]]:
-        async with connect(Target(config, agent, url, key, note_guards)) as client:
+        async with connect(Target(config, agent, url, key, note_guards, token_groups or ())) as client:
             return [(kind, item) for kind in kinds for item in await list_all(client, kind)]
 
     items, rows = [], []
@@ -120,7 +127,7 @@ def list_definitions(
         print_json(items)
     else:
         print_table(["Kind", "Name", "Description"], rows)
-        for line in hidden:
+        for line in remarks:
             print(printable(line), file=sys.stderr)
 
 

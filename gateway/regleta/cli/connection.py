@@ -1,7 +1,7 @@
 """An MCP client of the gateway: of one in this process, or of a running one at `--url`."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +12,8 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import BaseModel
 
 from regleta import naming
-from regleta.app.gateway import Gateway, in_memory_server
-from regleta.calls import Result
+from regleta.app.gateway import Gateway
+from regleta.calls import Caller, Result
 from regleta.cli.local import START_WAIT, local_gateway
 from regleta.cli.options import checked_url
 from regleta.errors import RegletaError, reason, sole
@@ -33,8 +33,9 @@ class Target:
     agent: str | None
     url: str | None
     key: str | None
-    on_start: Callable[[Gateway, str], None] | None = None
-    """Is given a gateway in this process once it has started, and the agent's name."""
+    on_start: Callable[[Gateway, Caller], None] | None = None
+    """Is given a gateway in this process once it has started, and the caller."""
+    groups: Sequence[str] = ()
 
 
 @asynccontextmanager
@@ -91,24 +92,28 @@ def _named(tools: list[Definition], name: str) -> Definition | None:
 @asynccontextmanager
 async def _local(target: Target, needed: tuple[Kind, str] | None) -> AsyncIterator[Client]:
     async with local_gateway(target.config) as gateway:
-        agent = target.agent or "admin"
-        server = in_memory_server(gateway, agent)
-        if not (needed and await _start_owner(gateway, agent, *needed)):
+        caller = gateway.agents.named(target.agent or "admin", target.groups)
+        server = gateway.handlers().server(caller)
+        if not (needed and await _start_owner(gateway, caller, *needed)):
             await gateway.start(wait=START_WAIT)
             for name, state in gateway.registry.statuses():
                 if state == "starting":
                     logger.warning("Mount %s is left out: it has not started in %d s.", name, START_WAIT)
+        if not needed:
+            await gateway.registry.prepare(caller)
         if target.on_start:
-            target.on_start(gateway, agent)
+            target.on_start(gateway, caller)
         async with Client(server, cache=None) as client:
             yield client
 
 
-async def _start_owner(gateway: Gateway, agent: str, kind: Kind, name: str) -> bool:
+async def _start_owner(gateway: Gateway, caller: Caller, kind: Kind, name: str) -> bool:
     """Start the mount that a public name points to, and say whether it has that name."""
     mount = naming.apparent_mount(name, is_uri=kind.is_uri)
     await gateway.start(only=[mount])
-    matches = gateway.registry.view(gateway.agents.named(agent)).find_mounted(kind, name)
+    if mount in gateway.registry.personal:
+        await gateway.registry.prepare(caller)
+    matches = gateway.registry.view(caller).find_mounted(kind, name)
     return any(
         entry.name == name and (not kind.is_uri or entry.section.has_uri(entry.own_name)) for entry in matches
     )

@@ -14,7 +14,7 @@ import pydantic_core
 
 from regleta import naming
 from regleta.auth.policy import Policy, Rules
-from regleta.calls import Call, Next, Outcome, Result
+from regleta.calls import Call, Next, Outcome, Result, current_caller
 from regleta.catalogue import View
 from regleta.errors import DENIED, LIMITED, PENDING, Refused
 from regleta.extensions import Config, Extension, Stage, Steps
@@ -38,6 +38,8 @@ MOST_LABEL_SETS = 5_000
 LONGEST_LABEL = 128
 UNKNOWN = "(unknown)"
 OTHER = "(other)"
+PEOPLE = "(people)"
+"""Stands for all who have no table, as there is no end to their names."""
 
 _NAMED = ("tools/call", "prompts/get")
 
@@ -151,8 +153,10 @@ class CallMetrics:
 
     def count(self, call: Call, summary: CallSummary) -> None:
         tool = (summary.name if summary.exists else UNKNOWN) if call.method in _NAMED else ""
+        caller = delivery.caller if (delivery := delivery_of(call)) else current_caller()
+        agent = call.agent.name if caller.has_table else PEOPLE
         # A plain tuple, which finds the same `Labels` and is much quicker to make.
-        labels = (summary.mount or "", call.method, tool, call.agent.name, summary.outcome)
+        labels = (summary.mount or "", call.method, tool, agent, summary.outcome)
         tally = self._tallies.get(labels) or self._admit(labels)
         tally[bisect_left(BOUNDS, summary.seconds)] += 1
         tally[-1] += summary.seconds

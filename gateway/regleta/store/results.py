@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from regleta.calls import Agent
+from regleta.calls import Agent, Caller
 from regleta.store.database import copy_rows
 from regleta.store.tables import now, result_parts, results
 
@@ -27,6 +27,7 @@ class Kept(NamedTuple):
 
     id: str
     owner: str
+    """A `Caller.identity`. Callers with no key share one, so only the random id keeps theirs apart."""
     kind: str
     mount: str
     name: str
@@ -40,11 +41,6 @@ class Kept(NamedTuple):
 
 class NoRoom(Exception):
     """The store is full of the results of callers who each hold less than this one result."""
-
-
-def owner_of(agent: Agent) -> str:
-    """Callers with no key are all one agent, so only a result's random id keeps them apart."""
-    return agent.name
 
 
 def keep(connection: Connection, kept: Kept, parts: Sequence[str], quota: Quota) -> None:
@@ -78,7 +74,7 @@ def delete_expired(connection: Connection) -> None:
 
 def delete_those_of(connection: Connection, agents: Collection[str]) -> None:
     """The agents have been removed, and a namesake must not read their results."""
-    _delete(connection, results.c.owner.in_([owner_of(Agent(name)) for name in agents]))
+    _delete(connection, results.c.owner.in_([Caller(Agent(name)).identity for name in agents]))
 
 
 def encoded(text: str) -> bytes:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from regleta import __version__, sdk
 from regleta.auth.authentication import Authenticator
-from regleta.calls import Caller, Result, acting_as, current_agent, current_caller
+from regleta.calls import Caller, Result, acting_as, current_caller
 from regleta.catalogue import Entry, page_of
 from regleta.errors import DENIED, CallFailed, InvalidCursor
 from regleta.mounts.listing import APPS_EXTENSION, Kind
@@ -29,6 +29,8 @@ PAGE_SIZE = 1000
 LOGIN = "regleta.login"
 """Where an HTTP request's scope holds its `Login`."""
 
+_GREETING_WAIT = 2
+"""For the instructions of a caller's own servers. Clients give up on a greeting sooner than on a list."""
 _CALLS = ("tools/call", "prompts/get", "resources/read", "completion/complete")
 
 Context = ServerRequestContext[Any, Any]
@@ -64,7 +66,9 @@ class Handlers:
         sdk.remove_default_middleware(server)
         if caller is not None:
             server.middleware.append(partial(self._acting_as, caller))
-        security = RequestStateSecurity(keys=[self.state_key], bind_principal=lambda _: current_agent().name)
+        security = RequestStateSecurity(
+            keys=[self.state_key], bind_principal=lambda _: current_caller().identity
+        )
         server.middleware += [RequestStateBoundary(security, default_audience="regleta"), self._finish]
         return server
 
@@ -86,6 +90,7 @@ class Handlers:
         )
 
     async def _list(self, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
+        await self.registry.prepare(current_caller())
         listed = self.registry.view(current_caller()).shown(kind)
         try:
             entries, cursor = page_of(listed, self._name_in_cursor, params.cursor, PAGE_SIZE)
@@ -117,6 +122,7 @@ class Handlers:
                 types.INVALID_PARAMS, f"Wrong {ctx.method} request. {sdk.first_problem(error)}"
             ) from None
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            await self.registry.prepare(current_caller(), _GREETING_WAIT)
             self._introduce(ctx, result)
         return result
 

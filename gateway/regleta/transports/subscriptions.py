@@ -67,25 +67,30 @@ class Subscriptions:
     ) -> types.SubscriptionsListenResult:
         if self._registry.closing:
             raise MCPError(types.INTERNAL_ERROR, "The gateway is stopping.")
-        agent = current_agent().name
-        if self._held[agent] >= MAX_STREAMS:
+        agent, owner = current_agent(), current_caller().identity
+        if self._held[owner] >= MAX_STREAMS:
             raise MCPError(types.INTERNAL_ERROR, f"{agent} already has {MAX_STREAMS} open streams.")
         uris = params.notifications.resource_subscriptions or ()
         _check_count(len(uris))
         stream = ListenHandler(_CallerBus(self._notifications, current_caller()))
         self._streams.add(stream)
-        self._held[agent] += 1
+        self._held[owner] += 1
         try:
+            if uris:
+                await self._registry.prepare(current_caller())
             await self._resources.hold(stream, current_caller(), uris)
             return await stream(ctx, params)
         finally:
             self._resources.release(stream)
             self._streams.discard(stream)
-            self._held[agent] -= 1
+            self._held[owner] -= 1
+            if not self._held[owner]:
+                del self._held[owner]
 
     async def _subscribe(self, ctx: Context, params: types.SubscribeRequestParams) -> Result:
         _check_count(len(_subscribed(ctx)) + 1)
         _subscribed(ctx).add(params.uri)
+        await self._registry.prepare(current_caller())
         return await self._hold_for_session(ctx)
 
     async def _unsubscribe(self, ctx: Context, params: types.UnsubscribeRequestParams) -> Result:

@@ -1,7 +1,7 @@
 """Requests for approval. Each moves from pending to denied or approved, and then to used; or it expires."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from regleta.admin.administration import LONGEST_NAME, Administration
 from regleta.admin.queries import Paging
 from regleta.admin.retention import OPEN_APPROVALS, expire_approvals
 from regleta.errors import LIMITED, Conflict, NotFound, Refused, quoted
+from regleta.settings.tables import any_case
 from regleta.store import kv
 from regleta.store.tables import approvals, now
 
@@ -39,14 +40,14 @@ class Approval:
 
 def ask(
     connection: Connection,
-    fingerprint: str,
+    fingerprints: Sequence[str],
     agent: str,
     describe: Callable[[], dict[str, Any]],
     lifetime: timedelta,
 ) -> Approval:
     """The request that this very call already has, or a new one. Only a new one costs a description."""
     expire_approvals(connection)
-    if known := connection.scalar(select(approvals.c.id).where(approvals.c.fingerprint == fingerprint)):
+    if known := connection.scalar(select(approvals.c.id).where(approvals.c.fingerprint.in_(fingerprints))):
         return get(connection, known)
     pending = select(func.count()).where(approvals.c.state == "pending", approvals.c.agent == agent)
     if connection.execute(pending).scalar_one() >= MOST_PENDING:
@@ -56,7 +57,7 @@ def ask(
     times = {"requested_at": now(), "expires_at": now() + lifetime}
     connection.execute(
         approvals.insert().values(
-            id=request_id, fingerprint=fingerprint, agent=agent, state="pending", **describe(), **times
+            id=request_id, fingerprint=fingerprints[0], agent=agent, state="pending", **describe(), **times
         )
     )
     return get(connection, request_id)
@@ -79,7 +80,7 @@ async def decide_as(admin: Administration, request_id: str, *, approve: bool) ->
     change = "approvals/approve" if approve else "approvals/deny"
     admin.require_admin(change, request_id)
     request = await admin.store.read(get, admin.storable(request_id))
-    if approve and request.agent == admin.name:
+    if approve and any_case(request.agent) == any_case(admin.name):
         admin.forbid(change, request_id, "Nobody approves their own call. Ask another admin.")
     lifetime = timedelta(seconds=admin.registry.settings.approval_expiry)
     return await admin.change(

@@ -4,12 +4,12 @@ import asyncio
 import hashlib
 import json
 import logging
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from regleta.admin.reports import masked_value
 from regleta.calls import Call, Next, Result
@@ -38,7 +38,7 @@ class Approvals(Extension):
         self._changed = asyncio.Event()
         self._closing = False
         # An agent has one job at a time before the store, so its flood delays no audit row or revocation.
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
     def steps(self, config: Config) -> Steps:
         if any(grants.approve for grants in config.agents.all_grants):
@@ -66,7 +66,7 @@ class Approvals(Extension):
             result = await next(call)
         if result.get("resultType") == "input_required":
             with _unless_the_store_fails():
-                fingerprint = _fingerprint(call, result.get("requestState"))
+                fingerprint = _fingerprints(call, result.get("requestState"))[0]
                 await self._store.write(records.extend, request.id, fingerprint)
         return result
 
@@ -80,7 +80,7 @@ class Approvals(Extension):
         delivery = delivery_of(call)
         entry = delivery.matches[0]
         checked = self._terms(call, entry)
-        changed, turn = self._changed, self._turns[call.agent.name]
+        changed, turn = self._changed, self._turns.setdefault(delivery.caller.identity, asyncio.Lock())
         async with turn:
             request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
         delivery.remarks.append(f"Approval {request.id}.")
@@ -109,7 +109,7 @@ class Approvals(Extension):
         return entry.own_name, fixed_arguments(entry), rules
 
     async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
-        fingerprint = _fingerprint(call, delivery_of(call).params.get("requestState"))
+        fingerprints = _fingerprints(call, delivery_of(call).params.get("requestState"))
 
         def describe() -> dict[str, Any]:
             # A fixed value may be a secret that is too short to be masked as text.
@@ -118,7 +118,7 @@ class Approvals(Extension):
             name, arguments = masked_data([call.name, sent], self._registry.secrets.mask_credentials)
             return {"method": call.method, "mount": call.mount, "name": name, "arguments": arguments}
 
-        request = await self._store.write(records.ask, fingerprint, call.agent.name, describe, lifetime)
+        request = await self._store.write(records.ask, fingerprints, call.agent.name, describe, lifetime)
         if request.state == "pending":
             logger.warning(
                 "%s waits to use %.200s. To allow it: regleta approvals approve %s",
@@ -139,11 +139,14 @@ def _unless_the_store_fails() -> Iterator[None]:
         ) from error
 
 
-def _fingerprint(call: Call, state: str | None) -> str:
+def _fingerprints(call: Call, state: str | None) -> list[str]:
+    """The one that a new request gets, and the one of a request stored under a table's name alone."""
+    caller = delivery_of(call).caller
     text = json.dumps([call.agent.name, call.method, call.name, dict(call.arguments)], sort_keys=True)
     if len(text) > LARGEST_CALL:
         raise CallFailed("This call needs an approval, and is too large for an admin to read: over 1 MB.")
-    return hashlib.sha256(f"{text}{json.dumps(state)}".encode()).hexdigest()
+    owners = (json.dumps(caller.identity), "") if caller.has_table else (json.dumps(caller.identity),)
+    return [hashlib.sha256(f"{owner}{text}{json.dumps(state)}".encode()).hexdigest() for owner in owners]
 
 
 def _refusal(request: Approval) -> Refused:

@@ -18,7 +18,7 @@ from regleta.admin.retention import expire_approvals_of
 from regleta.auth.authentication import ApiKeys, Suspended
 from regleta.extensions import Config
 from regleta.features.cluster.announcements import RELOAD, Announcements
-from regleta.features.cluster.withdrawals import OIDC, Access, Reload, Start, Withdrawal
+from regleta.features.cluster.withdrawals import GROUPS, OIDC, Access, Reload, Start, Withdrawal
 from regleta.runtime.registry import Registry
 from regleta.store import Store, audit, credentials, kv, results
 from regleta.store.journal import AuditLog
@@ -119,15 +119,16 @@ class MissedReloads:
     def _enforce(self) -> None:
         registry = self._registry
         missed = list(self._access(registry.config).violations(self._known)) if self._known else []
+        on_tokens = {it for it in missed if not it.agent and it.setting.startswith((OIDC, GROUPS))}
         suspended = Suspended(
             removed=frozenset(rule.agent for rule in missed if not rule.setting),
             keys=frozenset(rule.agent for rule in missed if rule.setting == "key"),
             narrowed=frozenset(rule.agent for rule in missed if rule.agent and rule.setting != "key"),
-            tokens=any(rule.setting == OIDC for rule in missed),
-            mounts=any(not rule.agent and rule.setting != OIDC for rule in missed),
+            tokens=bool(on_tokens),
+            mounts=any(not rule.agent and rule not in on_tokens for rule in missed),
         )
         if self._uninformed:
-            suspended = suspended._replace(narrowed=frozenset(registry.agents.tables))
+            suspended = suspended._replace(narrowed=frozenset(registry.agents.tables), tokens=True)
         registry.suspend(suspended)
         self._was_open = registry.agents.is_open
         was, self.problem = self.problem, self._describe(missed)

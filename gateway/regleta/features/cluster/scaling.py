@@ -43,10 +43,10 @@ def _problems(settings: Settings) -> Iterator[str]:
         )
     if settings.workers == 1:
         return
-    for name, agent in settings.agents.items():
-        if agent.rate and not settings.redis_url:
+    for heading, table in settings.grant_tables().items():
+        if table.rate and not settings.redis_url:
             yield (
-                f"agents.{name}.rate cannot go with {workers} and no redis_url: each worker would let "
+                f"{heading}.rate cannot go with {workers} and no redis_url: each worker would let "
                 "a whole burst through before it heard of the others. Set redis_url, or workers = 1."
             )
     for name in _isolated(settings):

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from regleta.admin.config_rules import MOST_FILES, AgentRules, ConfigFile, Rule, digest
+from regleta.auth.groups import Groups
 from regleta.settings import MountConfig, Settings
-from regleta.settings.tables import AgentConfig
+from regleta.settings.tables import AgentConfig, GroupConfig
 
 OIDC = "oidc"
+GROUPS = "groups."
+"""A rule on a group that names no agent concerns all who come from the issuer."""
 # A file saved this long after a withdrawal is a new decision, and not a copy that was left behind.
 _STALE_FILES_LAST = 86_400
 _MOST_WITHDRAWALS = 50_000
@@ -39,6 +42,8 @@ class Access:
         keys = settings.keys()
         self.tables = {name: self._add_agent(name, table, keys.get(name)) for name, table in agents.items()}
         """A digest of each agent's rights."""
+        self._has_issuer = settings.oidc is not None
+        self._add_groups(Groups(settings.groups), agents)
         self.mounts = {name for name, mount in mounts.items() if mount.enabled}
         for name in self.mounts:
             self._add_mount(name, mounts[name])
@@ -55,6 +60,8 @@ class Access:
             binds = (not rule.agent or rule.agent in self.tables) and (
                 not rule.mount or rule.mount in self.mounts
             )
+            if rule.setting.startswith(GROUPS) and not rule.agent:
+                binds = self._has_issuer
             if binds and (rule in self.rules) == withdrawal.removed:
                 yield rule
 
@@ -65,6 +72,18 @@ class Access:
         if key:
             self.grants.add(Rule("key", digest(key, self._secret), name))
         return rules.digest
+
+    def _add_groups(self, groups: Groups, agents: Mapping[str, AgentConfig]) -> None:
+        rules = {name: _group_rules(name, table) for name, table in groups.tables.items()}
+        for agent, table in agents.items():
+            for group in groups.of(agent, table):
+                self.grants |= {rule._replace(agent=agent) for rule in rules[group].grants}
+                self.limits |= {rule._replace(agent=agent) for rule in rules[group].limits}
+        for name, group_table in groups.tables.items() if self._has_issuer else ():
+            members = {Rule(f"{GROUPS}{name}.members", digest(glob)) for glob in group_table.members}
+            self.grants |= rules[name].grants | members
+            # Whoever joins a group takes on its limits.
+            self.limits |= rules[name].limits and rules[name].limits | members
 
     def _add_guards(self, name: str, mount: MountConfig) -> None:
         self.limits |= {Rule("redact", digest(kind), mount=name) for kind in mount.redact}
@@ -86,6 +105,14 @@ class Access:
             if isinstance(value, bool | list):
                 self.limits.add(Rule(f"settings.{key}", mount=name))
                 self.grants.add(Rule(f"settings.{key}", digest(value, self._secret), mount=name))
+
+
+def _group_rules(name: str, table: GroupConfig) -> AgentRules:
+    grants, limits = (
+        {rule._replace(setting=f"{GROUPS}{name}.{rule.setting}") for rule in rules}
+        for rules in AgentRules.of("", table)
+    )
+    return AgentRules({Rule(f"{GROUPS}{name}"), *grants}, limits)
 
 
 @dataclass(frozen=True)

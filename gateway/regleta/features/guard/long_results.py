@@ -29,7 +29,7 @@ from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.store import Store, StoreError, results
-from regleta.store.results import Kept, NoRoom, Quota, owner_of
+from regleta.store.results import Kept, NoRoom, Quota
 
 READ = "read_result"
 PUBLIC_READ = naming.full_name(naming.RESERVED_MOUNT, READ)
@@ -162,7 +162,7 @@ class LongResults(Extension):
         delivery = delivery_of(call)
         kept = Kept(
             id=secrets.token_hex(_ID_BYTES),
-            owner=owner_of(call.agent),
+            owner=delivery.caller.identity,
             kind=delivery.kind.name,
             mount=call.mount,
             name=call.name,
@@ -214,7 +214,7 @@ class _Reader(Mount):
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         result_id, part, search = _read_request(params.get("arguments") or {})
         caller = self._registry.agents.renewed(current_caller())
-        owner = owner_of(caller.agent)
+        owner = caller.identity
         async with self._turns.of(owner):
             kept = await self._store.read(results.find, owner, result_id)
             if kept is None:

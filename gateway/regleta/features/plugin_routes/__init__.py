@@ -39,7 +39,7 @@ class PluginRoutes:
         registry: Registry,
         recorder: Recorder,
         extensions: Extensions,
-        spend: Callable[[str, Rate], Awaitable[None]],
+        spend: Callable[[Caller, Rate], Awaitable[None]],
     ) -> None:
         """`spend` counts a request against an agent's rate, or raises."""
         self._registry = registry
@@ -91,7 +91,7 @@ class PluginRoutes:
             raise HTTPException(404)
         try:
             if rate := caller.grants.rate:
-                await self._spend(agent.name, rate)
+                await self._spend(caller, rate)
         except RateLimited as error:
             raise HTTPException(429, str(error), {"Retry-After": str(error.retry_after)}) from error
         except CallFailed as error:

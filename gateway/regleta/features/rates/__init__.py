@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from regleta.auth.policy import RateLimited
-from regleta.calls import Call, Next, Result
+from regleta.calls import Call, Caller, Next, Result
 from regleta.errors import CallFailed
 from regleta.extensions import Config, Extension, Jobs, Stage, Steps
 from regleta.pipeline.steps import delivery_of
@@ -25,6 +25,7 @@ SharedCount = Callable[[str, Rate], Awaitable[float | None]]
 """Counts an agent's call for all processes. Gives 0, or the seconds until one fits; None if it cannot say."""
 
 _SLOTS = 100
+_TIDY_FROM = 1000
 
 
 class Spent(NamedTuple):
@@ -47,6 +48,7 @@ class RateLimits(Extension):
         self._windows: dict[str, Window] = defaultdict(Window)
         self._unsaved: dict[str, Spent] = {}
         self._last_id = 0
+        self._tidy_at = _TIDY_FROM
         # The reload that turns this on may also take a key away, so it must not fail with the store.
         with suppress(StoreError):
             self._count(*store.read_now(usage_of_others, self._process, 0))
@@ -58,9 +60,11 @@ class RateLimits(Extension):
     def jobs(self) -> Jobs:
         return Jobs(read=[self._refresh], write=[self._save])
 
-    async def spend(self, agent: str, rate: Rate) -> None:
-        """Count one call, or raise `CallFailed`."""
-        wait = await self._shared(agent, rate) if self._shared else self._spend(agent, rate)
+    async def spend(self, caller: Caller, rate: Rate) -> None:
+        """Count one call, or raise `CallFailed`. A table's keys and tokens share one count."""
+        agent = caller.agent.name
+        whose = agent if caller.has_table else caller.identity
+        wait = await self._shared(whose, rate) if self._shared else self._spend(whose, rate)
         if wait is None:
             raise CallFailed(
                 f"{agent} has a rate limit, which cannot be checked while Redis is unavailable. "
@@ -72,7 +76,7 @@ class RateLimits(Extension):
     async def _enforce(self, call: Call, next: Next) -> Result:
         caller = delivery_of(call).caller
         if rate := caller.grants.rate:
-            await self.spend(caller.agent.name, rate)
+            await self.spend(caller, rate)
         return await next(call)
 
     async def _refresh(self) -> None:
@@ -80,9 +84,18 @@ class RateLimits(Extension):
 
     async def _save(self) -> None:
         """What cannot be saved still counts here, and is not worth keeping for the others."""
+        self._tidy()
         if spent := list(self._unsaved.values()):
             self._unsaved = {}
             await self._store.write(add_usage, self._process, spent)
+
+    def _tidy(self) -> None:
+        """Forget those whose calls have all left the window. To forget others would reset their count."""
+        if len(self._windows) >= self._tidy_at:
+            now = time.time()
+            for whose in [whose for whose, window in self._windows.items() if window.empty_at <= now]:
+                del self._windows[whose]
+            self._tidy_at = max(2 * len(self._windows), _TIDY_FROM)
 
     def _spend(self, agent: str, rate: Rate) -> float:
         """Count the call, or give the seconds until one fits."""
@@ -113,6 +126,7 @@ class Window:
     def __init__(self) -> None:
         self._slots: deque[_Slot] = deque()
         self._calls = 0
+        self.empty_at = 0.0
 
     def wait(self, rate: Rate, now: float) -> float:
         """The seconds until one more call fits."""
@@ -126,6 +140,7 @@ class Window:
 
     def add(self, at: float, calls: int, seconds: float) -> None:
         self._calls += calls
+        self.empty_at = max(self.empty_at, at + seconds)
         if self._slots and at - (newest := self._slots[-1]).first < seconds / _SLOTS:
             newest.last = max(newest.last, at)
             newest.calls += calls

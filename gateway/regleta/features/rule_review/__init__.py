@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from functools import lru_cache
 
 from regleta.auth.policy import Policy
 from regleta.catalogue import Catalogue
@@ -13,6 +14,8 @@ from regleta.settings import Settings
 from regleta.tasks import background
 
 _LOG_AFTER = 0.2
+_REVIEWS = 8
+"""Of the shared catalogue, and of some with callers' own listings."""
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +26,7 @@ class RuleReview(Extension):
         self._registry = registry
         self._logs = logs
         self._started = False
-        self._latest: tuple[Catalogue, Review] | None = None
+        self._review_of = lru_cache(_REVIEWS)(self._new_review)
         self._logged: tuple[Settings | None, list[str]] = (None, [])
         self._logging: asyncio.Task[None] | None = None
 
@@ -34,7 +37,7 @@ class RuleReview(Extension):
         return self._review_of(catalogue).as_meant(policy)
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
-        self._latest = None
+        self._review_of.cache_clear()
         if self._logs and self._started and (self._logging is None or self._logging.done()):
             self._logging = background(self._log())
 
@@ -52,11 +55,8 @@ class RuleReview(Extension):
         """Also those on the entries of `allow` and `audit_arguments` that match nothing."""
         return self._review_of(self._registry.catalogue).warnings(self._registry.settings)
 
-    def _review_of(self, catalogue: Catalogue) -> Review:
-        if (latest := self._latest) is None or latest[0] is not catalogue:
-            plugins = {name: mount.config.plugin for name, mount in self._registry.mounts.items()}
-            latest = self._latest = catalogue, Review(catalogue, plugins)
-        return latest[1]
+    def _new_review(self, catalogue: Catalogue) -> Review:
+        return Review(catalogue, {name: mount.config.plugin for name, mount in self._registry.mounts.items()})
 
     async def _log(self) -> None:
         catalogue = None

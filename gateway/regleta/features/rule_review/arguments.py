@@ -10,7 +10,7 @@ from regleta.catalogue import Catalogue, Entry, View
 from regleta.errors import suggestion
 from regleta.mounts.listing import Kind
 from regleta.pipeline.access import argument_rules, covers, declared_arguments, fixed_arguments, folded
-from regleta.settings.tables import AgentConfig
+from regleta.settings.tables import GrantConfig
 from regleta.text import is_typo_of
 
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+")
@@ -30,12 +30,14 @@ class ArgumentReview:
             for tools in (rule.tools, *self._meaning(rule.tools)):
                 yield from (ArgumentRule(tools, name, rule.patterns) for name in names)
 
-    def warnings(self, agent: str, table: AgentConfig) -> Iterator[str]:
+    def warnings(self, heading: str, table: GrantConfig) -> Iterator[str]:
         """On the arguments' names, and on the tools that a glob covers but no rule limits."""
+        if table.arguments and not table.allow:
+            yield f"{heading}.arguments limits nothing: it binds only what its own table allows."
         for tools, arguments in table.arguments.items():
             if not self._tools(tools):
                 continue
-            where, taken = f"In agents.{agent}.arguments,", self._taken(tools)
+            where, taken = f"In {heading}.arguments,", self._taken(tools)
             for name in arguments:
                 if name not in taken:
                     meant = ", ".join(map(repr, self._names_meant(tools, name, arguments)))
@@ -45,7 +47,7 @@ class ArgumentReview:
             if free := self._unlimited(tools, table):
                 yield f"{where} {tools!r} does not limit {', '.join(free)}. Add rules, or deny those tools."
 
-    def _unlimited(self, tools: str, table: AgentConfig) -> list[str]:
+    def _unlimited(self, tools: str, table: GrantConfig) -> list[str]:
         policy = Policy((), table.deny, (), [grant_of(table)]).with_rules(self.as_meant)
         view = View(self._catalogue, policy)
         return [
@@ -76,7 +78,8 @@ class ArgumentReview:
     def _awaits_a_mount(self, glob: str) -> bool:
         rules = Rules([glob], any_case=True)
         return any(
-            rules.may_cover(name, f"{name}_") and section.mount.state != "ready" and not section.listing.tools
+            rules.may_cover(name, f"{name}_")
+            and (section.mount.stands_in or (section.mount.state != "ready" and not section.listing.tools))
             for name, section in self._catalogue.sections.items()
             if section.mount.config.enabled
         )

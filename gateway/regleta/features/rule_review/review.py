@@ -8,10 +8,11 @@ import glob
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from urllib.parse import unquote
 
 from regleta import naming
+from regleta.auth.authentication import MOST_POLICIES
 from regleta.auth.policy import WILDCARD, Policy, Rules
 from regleta.catalogue import Catalogue, Entry, Section, View
 from regleta.errors import suggestion
@@ -37,32 +38,31 @@ class Review:
         self._plugins = plugins
         self.is_whole = all(section.mount.state != "starting" for section in catalogue.sections.values())
         self._meanings: dict[str, list[str]] = {}
-        self._policies: dict[Policy, Policy] = {}
+        self.as_meant = lru_cache(MOST_POLICIES)(self._as_meant)
         self._arguments = ArgumentReview(catalogue, self._meaning)
 
-    def as_meant(self, policy: Policy) -> Policy:
-        if policy not in self._policies:
-            deny, approve = (
-                [meant for pattern in rules.patterns for meant in (pattern, *self._meaning(pattern))]
-                for rules in (policy.deny, policy.approve)
-            )
-            self._policies[policy] = policy.restricted_by(deny, approve).with_rules(self._arguments.as_meant)
-        return self._policies[policy]
+    def _as_meant(self, policy: Policy) -> Policy:
+        deny, approve = (
+            [meant for pattern in rules.patterns for meant in (pattern, *self._meaning(pattern))]
+            for rules in (policy.deny, policy.approve)
+        )
+        return policy.restricted_by(deny, approve).with_rules(self._arguments.as_meant)
 
     def warnings(self, settings: Settings) -> Iterator[str]:
-        for agent, warnings in self.restriction_warnings(settings).items():
-            yield from self._idle(f"agents.{agent}.allow", settings.agents[agent].allow)
+        tables = settings.grant_tables()
+        for heading, warnings in self.restriction_warnings(settings).items():
+            yield from self._idle(f"{heading}.allow", tables[heading].allow)
             yield from warnings
         renamed = [it.original_name for it in self._catalogue.entries[Kind.TOOL].values() if it.override]
         others = [it for it in settings.audit_arguments if not Rules([it]).cover("", *renamed)]
         yield from self._idle("audit_arguments", others)
 
     def restriction_warnings(self, settings: Settings) -> dict[str, list[str]]:
-        """By agent: each entry of `deny`, `approve` and `arguments` that covers less or more than it says."""
+        """By table: each entry of `deny`, `approve` and `arguments` that covers less or more than it says."""
         remark_on = cache(self._remark)
         return {
-            agent: [
-                f"In agents.{agent}.{key}, {pattern!r} {remark}"
+            heading: [
+                f"In {heading}.{key}, {pattern!r} {remark}"
                 for key, patterns in (
                     ("deny", table.deny),
                     ("approve", table.approve),
@@ -71,8 +71,8 @@ class Review:
                 for pattern in patterns
                 if (remark := remark_on(pattern))
             ]
-            + list(self._arguments.warnings(agent, table))
-            for agent, table in settings.agents.items()
+            + list(self._arguments.warnings(heading, table))
+            for heading, table in settings.grant_tables().items()
         }
 
     def _remark(self, pattern: str) -> str | None:
@@ -172,7 +172,9 @@ class Review:
         """Whether it names a mount that lists nothing yet, so that there is nothing to guess from."""
         mount = _mount_named(pattern)
         section = self._catalogue.sections.get(mount)
-        return mount in self._plugins and not (section and any(section.entries.values()))
+        return mount in self._plugins and not (
+            section and not section.mount.stands_in and any(section.entries.values())
+        )
 
     def _matches(self, pattern: str) -> bool:
         if pattern in self._plugins or pattern == "*" or next(self._matching(pattern), None):

@@ -37,7 +37,9 @@ def section(mount, tools):
     if mount == "wiki":
         lists[Kind.TEMPLATE] = [{"uriTemplate": "wiki://page/{+path}"}]
         lists[Kind.RESOURCE] = [{"uri": f"wiki://page/{it}.md"} for it in ("private/pay", "plan2024")]
-    owner = SimpleNamespace(name=mount, state="ready", config=SimpleNamespace(prefix=mount != "plain"))
+    owner = SimpleNamespace(
+        name=mount, state="ready", stands_in=False, config=SimpleNamespace(prefix=mount != "plain")
+    )
     return Section(owner, Listing(lists), 50)
 
 
@@ -55,7 +57,7 @@ def denied_by(pattern):
 
 def warnings_on(pattern):
     settings = validate_settings({"test": {"agents": {"bot": {"deny": [pattern]}}}})
-    return Review(CATALOGUE, PLUGINS).restriction_warnings(settings)["bot"]
+    return Review(CATALOGUE, PLUGINS).restriction_warnings(settings)["agents.bot"]
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,19 @@ const LONGEST_SUMMARY = 200;
 
 export function catalogue({ session, params, signal }) {
   const firstKind = KINDS.some(([kind]) => kind === params.kind) ? params.kind : "tools";
+  const forGroups = [
+    labelled("Or a person", h("input", { type: "search", name: "person", value: params.person, placeholder: "Name in their token" })),
+    labelled("In group", nameSelect("groups", "No other", params.group, { name: "group" })),
+  ];
+  const showForGroups = (shown) => forGroups.forEach((control) => { control.style.display = shown ? "" : "none"; });
+  showForGroups(params.person || params.group);
+  read("groups", { limit: 1 }).then(({ items }) => items.length && showForGroups(true), () => {});
   const wanted = filters(applyFilters,
     segments("Kind", "kind", KINDS, firstKind),
     labelled("Search", h("input", { type: "search", name: "search", value: params.search, placeholder: "Name or description" })),
     labelled("Mount", nameSelect("mounts", "Every mount", params.mount, { name: "mount" })),
     labelled("View as", nameSelect("agents", "Everything", params.agent, { name: "agent" })),
+    ...forGroups,
   );
   const panel = h("section.card", { "aria-label": "Details", tabindex: -1 }, invitation());
   let chosen = null;
@@ -31,14 +39,14 @@ export function catalogue({ session, params, signal }) {
   });
 
   function request() {
-    const { kind, ...query } = wanted.values();
-    return [kind, query];
+    const { kind, person, ...query } = wanted.values();
+    return [kind, { ...query, agent: person || query.agent }];
   }
 
   function applyFilters() {
     const values = wanted.values();
     // A search leaves a half-filled form alone, but a test call must never run as an agent that is no longer shown.
-    if (chosen && (chosen.kind !== values.kind || chosen.agent !== values.agent)) {
+    if (chosen && (chosen.kind !== values.kind || chosen.viewer !== viewer(values))) {
       chosen = null;
       panel.replaceChildren(invitation());
     }
@@ -55,10 +63,12 @@ export function catalogue({ session, params, signal }) {
   function entry(item, kind, agent) {
     const id = item.uri ?? item.uriTemplate ?? item.name;
     const onclick = ({ currentTarget }) => {
-      chosen = { id, kind, agent };
+      const values = wanted.values();
+      chosen = { id, kind, viewer: viewer(values) };
+      const preview = Boolean(values.person || values.group);
       list.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
       currentTarget.ariaCurrent = "true";
-      panel.replaceChildren(testCallPanel({ kind, id, item, agent, session, signal }));
+      panel.replaceChildren(testCallPanel({ kind, id, item, agent, preview, session, signal }));
       panel.focus();
     };
     return h("li", { "data-key": `${kind} ${id}` },
@@ -78,6 +88,10 @@ export function catalogue({ session, params, signal }) {
   ];
 }
 
+function viewer({ agent, person, group }) {
+  return JSON.stringify([agent, person, group]);
+}
+
 function overrideNotes({ name, hidden, warnings }) {
   const notes = warnings.map((warning) => notice("warn", "Check this override.", speltOut(warning)));
   if (hidden.length) notes.push(h("p.muted", {}, `Hidden in ${name}: `, speltOut(hidden.join(", "))));
@@ -88,8 +102,9 @@ function invitation() {
   return empty("catalogue", "Choose something from the list", "You can read its definition and try it here.");
 }
 
-function nothingFound({ kind, search, mount, agent }) {
+function nothingFound({ kind, search, mount, agent, person, group }) {
   if (search || mount) return empty("catalogue", `No ${kind} match`, "Try fewer words, or another mount.");
-  if (agent) return empty("agents", `${agent} may use no ${kind}`, "Add a mount or a glob to its allow list.");
+  const who = person || agent || group;
+  if (who) return empty("agents", `${who} may use no ${kind}`, "Add a mount or a glob to its allow list.");
   return empty("catalogue", `No mount offers ${kind}`, "The overview shows whether one has failed.");
 }

@@ -30,7 +30,7 @@ const TEST_CALLS = {
   }),
 };
 
-export function testCallPanel({ kind, id, item, agent, session, signal }) {
+export function testCallPanel({ kind, id, item, agent, preview, session, signal }) {
   const { mount, guard = [], ...definition } = item;
   const { readOnlyHint, destructiveHint } = item.annotations ?? {};
   return h("div.padded.stack", {},
@@ -42,7 +42,9 @@ export function testCallPanel({ kind, id, item, agent, session, signal }) {
     guard.length ? h("ul", { "aria-label": "Guard" }, guard.map((note) => h("li", {}, speltOut(note)))) : null,
     item.description ? h("p.prose", {}, speltOut(item.description)) : null,
     disclosure("Definition", jsonBlock(definition)),
-    testCallForm(TEST_CALLS[kind](item), { agent, session, signal }, kind === "tools"),
+    preview
+      ? h("p.muted", {}, "A test call is made as an agent, never in a person's name. Clear the person and the group to try it.")
+      : testCallForm(TEST_CALLS[kind](item), { agent, session, signal }, kind === "tools"),
   );
 }
 
