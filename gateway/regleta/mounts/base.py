@@ -105,6 +105,7 @@ class Mount(ABC):
         self.secrets = observer.secrets
         """What is masked in all that it brings: the config's, and in a person's instance their tokens."""
         self._observer = observer
+        self._for_whom = ""
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._stopping = asyncio.Event()
@@ -146,6 +147,7 @@ class Mount(ABC):
     def become_instance_of(self, mount: "Mount", lister: "Mount") -> None:
         """Serve one agent for `mount`, under its concurrency limit and its pin."""
         self.slots, self.withheld, self.lister = mount.slots, mount.withheld, lister
+        self._for_whom = " for one caller"
 
     def start(self) -> None:
         if self.config.enabled and self._task is None:
@@ -222,9 +224,9 @@ class Mount(ABC):
 
     def _report(self, state: MountState, error: str | None = None) -> None:
         if state == "failed" and error != self.error:
-            logger.error("Mount %s failed: %s", self.name, error)
+            logger.error("Mount %s failed%s: %s", self.name, self._for_whom, error)
         elif state == "ready" and (self.state == "failed" or self.config.plugin is None):
-            logger.info("Mount %s is ready.", self.name)
+            logger.info("Mount %s is ready%s.", self.name, self._for_whom)
         self._publish(state, error)
 
     def _publish(self, state: MountState, error: str | None) -> None:

@@ -61,6 +61,7 @@ class InstancedMount(Mount):
         self.repair_schema = observer.repair_schema
         self._instances: dict[str, Instance] = {}
         self._ending: dict[asyncio.Task[None], Mount] = {}
+        self._queue_for_room = asyncio.Lock()
 
     @property
     def busy(self) -> bool:
@@ -99,14 +100,27 @@ class InstancedMount(Mount):
         """The caller's own, started if need be. Raises `CallFailed` if there can be none."""
 
     def _add(self, identity: str, build: Callable[[], Mount], lister: Mount | None = None) -> Instance:
-        full = len(self._instances) >= (MAX_REMOTE if self.config.url else MAX_LOCAL)
-        if self._stopping.is_set() or (full and not self._evict()):
+        if self._stopping.is_set() or (self._is_full() and not self._evict()):
             raise CallFailed(f"The mount {self.name!r} cannot serve another caller now. Try again later.")
         mount = build()
         mount.become_instance_of(self, lister or mount)
         mount.start()
         self._instances[identity] = Instance(mount)
         return self._instances[identity]
+
+    def _is_full(self) -> bool:
+        return len(self._instances) >= (MAX_REMOTE if self.config.url else MAX_LOCAL)
+
+    async def _wait_for_room(self, identity: str) -> bool:
+        """For as long as the caller's own timeout allows. Says whether there was a queue."""
+        if identity in self._instances or not self._is_full():
+            return False
+        async with self._queue_for_room:  # Only the first in the queue keeps looking.
+            while self._is_full() and identity not in self._instances:
+                if not all(it.mount.busy for it in self._instances.values()):
+                    break
+                await asyncio.sleep(0.02)
+        return True
 
     def _evict(self) -> bool:
         """End the instance that has been idle longest, sparing those with subscriptions if it can."""

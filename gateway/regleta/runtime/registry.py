@@ -63,6 +63,7 @@ class Registry:
         self._reset_views()
         self.closing = False
         self._extensions = extensions
+        self._warned: set[str] = set()
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
 
@@ -142,6 +143,12 @@ class Registry:
     def mount_changed(self, mount: Mount) -> None:
         if self.mounts.get(mount.name) is mount:
             self.rebuild()
+        elif mount.name in self.personal and not mount.stands_in:
+            # Some callers' new listing. It is screened at once, as their waiting calls ask what is withheld.
+            for warning in self._own_section(mount).listing.warnings:
+                if warning not in self._warned:
+                    self._warned.add(warning)
+                    logger.warning("%s", warning)
 
     def resource_updated(self, mount: Mount, uri: str, agent: str | None = None) -> None:
         if (section := self.catalogue.sections.get(mount.name)) and section.mount is mount:
@@ -155,7 +162,8 @@ class Registry:
 
     def _reset_views(self) -> None:
         """Callers with equal listings share a section, and with equal grants too, a view."""
-        shared, own_section = self.catalogue, lru_cache(_OWN_VIEWS)(self._section)
+        shared = self.catalogue
+        own_section = self._own_section = lru_cache(_OWN_VIEWS)(self._section)
 
         @lru_cache(_OWN_VIEWS)
         def own_catalogue(mounts: tuple[Mount, ...]) -> Catalogue:

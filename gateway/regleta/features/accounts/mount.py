@@ -105,7 +105,9 @@ class AccountMount(PersonalMount):
         if mount.state != "ready" or (identity := self._owner_of(mount)) is None:
             return
         listing = MaskedListings().of(mount.listing, mount.secrets)
-        listed = self._listings.setdefault(_digest(listing), _Listed(self, listing))
+        if (listed := self._listings.get(digest := _digest(listing))) is None:
+            listed = self._listings[digest] = _Listed(self, listing)
+            self._observer.mount_changed(listed)
         mount.listing, mount.withheld = listed.listing, listed.withheld
         before = self._known.pop(identity, None)
         self._known[identity] = _Known(listed, time.monotonic())
@@ -143,7 +145,10 @@ class AccountMount(PersonalMount):
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         """The one tool that stands in for the server's."""
-        return {"content": [{"type": "text", "text": await self.why_unlisted(agent)}]}
+        advice = await self.why_unlisted(agent)
+        if method != "tools/call":
+            raise CallFailed(advice)
+        return {"content": [{"type": "text", "text": advice}]}
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
         raise CallFailed(f"The mount {self.name!r} is reached only with someone's own account.")
@@ -154,7 +159,9 @@ class AccountMount(PersonalMount):
                 f"The mount {self.name!r} takes each caller's own account: try it as yourself.", DENIED
             )
         token_of = partial(self._token, identity)
-        if (token := await token_of()) is None:
+        if (token := await token_of()) and await self._wait_for_room(identity):
+            token = await token_of()
+        if token is None:
             if identity in self._known or identity in self._instances:
                 self._forget(identity)
             raise CallFailed(await self.why_unlisted(identity))

@@ -59,4 +59,5 @@ class IsolatedMount(InstancedMount):
         return await self._listing._own_request(method, params)
 
     async def _instance(self, identity: str) -> Instance:
+        await self._wait_for_room(identity)
         return self._instances.get(identity) or self._add(identity, self._build, self._listing)
