@@ -64,10 +64,10 @@ class Identification:
         """Without `declined`, a refusal is shown as a page."""
         self._purposes[purpose] = returned, declined
 
-    async def provider_url(self, browser: Browser, purpose: str, carry: str) -> str:
+    async def provider_url(self, browser: Browser, purpose: str, carry: str, *, offline: bool = True) -> str:
         """Where to send the browser. The page with the form needs `leads_to=ANY_SITE`."""
         try:
-            return await self._required_provider().begin(browser.id, f"{purpose}:{carry}")
+            return await self._required_provider().begin(browser.id, f"{purpose}:{carry}", offline=offline)
         except ProviderUnavailable as error:
             raise PageError(str(error), 503) from None
 

@@ -28,8 +28,11 @@ class Proof(NamedTuple):
 
 
 class Provider(Protocol):
-    async def begin(self, browser: str, carry: str) -> str:
-        """The URL of a login that only this browser can finish. `carry` is short, and anyone may read it."""
+    async def begin(self, browser: str, carry: str, *, offline: bool = True) -> str:
+        """The URL of a login that only this browser can finish. `carry` is short, and anyone may read it.
+
+        `offline` asks for a refresh token.
+        """
 
     def carried(self, browser: str, query: Mapping[str, str]) -> str:
         """What the login that has come back with `query` was begun with."""

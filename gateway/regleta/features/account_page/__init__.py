@@ -95,7 +95,8 @@ class AccountPage(Extension):
         fields = await browser.submitted()
         try:
             if "key" not in fields:
-                return browser.redirect(await self._identification.provider_url(browser, "account", ""))
+                url = await self._identification.provider_url(browser, "account", "", offline=False)
+                return browser.redirect(url)
             login = await self._identification.by_key(browser, fields["key"])
         except PageError as error:
             return self._sign_in_page(browser, str(error), error.status)

@@ -6,9 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from regleta.auth.authentication import HasAgents, digest_of
+from regleta.auth.authentication import digest_of
 from regleta.browser.pages import Browser
 from regleta.calls import Caller, Person
+from regleta.runtime.registry import Registry
 from regleta.store import Store
 from regleta.store.tables import browser_sessions, now
 
@@ -21,9 +22,9 @@ _column = browser_sessions.c
 
 
 class Sessions:
-    def __init__(self, store: Store, in_force: HasAgents) -> None:
+    def __init__(self, store: Store, registry: Registry) -> None:
         self._store = store
-        self._in_force = in_force
+        self._registry = registry
 
     async def start(self, browser: Browser, caller: Caller, key: str | None = None) -> None:
         """With the `key` that was pasted, or else for the person whom the provider named."""
@@ -42,17 +43,22 @@ class Sessions:
         secret = browser.cookie(_COOKIE)
         if not secret or not (found := await self._store.read(_find, digest_of(secret))):
             return None
-        (owner, proof), agents = found, self._in_force.agents
-        if person := proof.get("person"):
-            caller = agents.vouched_for(Person(**person | {"groups": frozenset(person["groups"])}))
-        else:
-            caller = agents.holder_of(proof["key"])
+        owner, proof = found
+        caller = self._proven_by(proof)
         return caller if caller and caller.identity == owner else None
 
     async def end(self, browser: Browser) -> None:
         if secret := browser.cookie(_COOKIE):
             await self._store.write(_remove, digest_of(secret))
             browser.delete_cookie(_COOKIE)
+
+    def _proven_by(self, proof: dict[str, Any]) -> Caller | None:
+        agents, oidc = self._registry.agents, self._registry.settings.oidc
+        if not (person := proof.get("person")):
+            return agents.holder_of(proof["key"])
+        if not oidc or oidc.issuer != person["issuer"] or agents.suspended.tokens:
+            return None
+        return agents.vouched_for(Person(**person | {"groups": frozenset(person["groups"])}))
 
 
 def _add(connection: Connection, digest: str, owner: str, proof: dict[str, Any]) -> None:
