@@ -95,7 +95,8 @@ class Identification:
         if caller := self._in_force.agents.vouched_for(proof.person):
             return caller
         raise LoginRefused(
-            f"You signed in as {proof.person.name}, who has no access to this gateway. "
+            proof.person.groups_problem
+            or f"You signed in as {proof.person.name}, who has no access to this gateway. "
             "Ask its admin to add you to a group."
         )
 

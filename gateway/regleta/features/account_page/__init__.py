@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from regleta.auth.authentication import Login
 from regleta.browser.identification import Identification
 from regleta.browser.pages import Browser, Handler, PageError, page_route, small_body
 from regleta.browser.provider import CALLBACK, Proof
@@ -113,14 +114,15 @@ class AccountPage(Extension):
         return browser.redirect(PAGE)
 
     async def _visitor(self, browser: Browser) -> Caller | None:
-        return await self._bearer(browser) or await self._sessions.caller(browser)
+        login = await self._bearer(browser)
+        return login.caller if login else await self._sessions.caller(browser)
 
-    async def _bearer(self, browser: Browser) -> Caller | None:
+    async def _bearer(self, browser: Browser) -> Login | None:
         """Other schemes are left to a proxy that asks for a password of its own."""
         scheme, _, key = browser.request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        return (await self._identification.by_bearer(browser, key.strip())).caller
+        return await self._identification.by_bearer(browser, key.strip())
 
     def _sign_in_page(self, browser: Browser, problem: str | None = None, status: int = 200) -> Response:
         return sign_in_page(browser, problem, status, has_provider=self._identification.provider is not None)
@@ -179,7 +181,9 @@ class AccountPage(Extension):
     async def _disconnect(self, _: Browser, caller: Caller, fields: dict[str, str]) -> None:
         await self._required_accounts().disconnect(caller, fields.get("mount", ""))
 
-    async def _end_client(self, _: Browser, caller: Caller, fields: dict[str, str]) -> None:
+    async def _end_client(self, browser: Browser, caller: Caller, fields: dict[str, str]) -> None:
+        if (login := await self._bearer(browser)) and login.delegated:
+            raise Forbidden("One client cannot end another's access. Sign in to this page yourself.")
         if clients := self._clients():
             await clients.sign_out(caller, fields.get("client", ""))
 
@@ -207,9 +211,9 @@ class AccountPage(Extension):
         request = browser.request
         # Read first, so that a slow body does not outlast a revoked key.
         body = await small_body(request)
-        if not (caller := await self._bearer(browser)):
+        if not (login := await self._bearer(browser)):
             return refusal(401, "This needs your key or token. Send it as 'Authorization: Bearer <key>'.")
-        mount = request.scope["path"].removeprefix(_API)
+        caller, mount = login.caller, request.scope["path"].removeprefix(_API)
         if request.method == "PUT":
             given = json_of(body, request.headers.get("content-type", ""))
             if not isinstance(given, dict) or not isinstance(token := given.get("token"), str):

@@ -55,7 +55,7 @@ class Sessions:
     def _proven_by(self, proof: dict[str, Any]) -> Caller | None:
         agents, oidc = self._registry.agents, self._registry.settings.oidc
         if not (person := proof.get("person")):
-            return agents.holder_of(proof["key"])
+            return agents.key_holder(proof["key"])
         if not oidc or oidc.issuer != person["issuer"] or agents.suspended.tokens:
             return None
         return agents.vouched_for(Person(**person | {"groups": frozenset(person["groups"])}))
