@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -275,4 +275,13 @@ oauth_flows = Table(
     Column("sealed", LargeBinary, nullable=False),
     Column("expires_at", Moment, nullable=False),
     Index("regleta_oauth_flows_by_owner", "owner", "expires_at"),
+)
+
+browser_sessions = Table(
+    "regleta_browser_sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("proof", JSON, nullable=False),
+    Column("expires_at", Moment, nullable=False),
 )
