@@ -38,7 +38,10 @@ async def test_a_page_shows_text_as_text_and_is_neither_kept_nor_framed():
 
 @pytest.mark.parametrize(
     ("url", "name", "more"),
-    [("https://mcp.example.com", "__Host-regleta-browser", {"Secure"}), ("http://localhost", "regleta-browser", set())],
+    [
+        ("https://mcp.example.com", "__Host-regleta-browser", {"Secure"}),
+        ("http://localhost", "regleta-browser", set()),
+    ],
 )
 async def test_a_cookie_is_for_this_host_alone_and_not_for_scripts(url, name, more):
     cookie, *attributes = (await visitor(url).get("/")).headers["set-cookie"].split("; ")

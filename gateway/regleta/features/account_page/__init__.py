@@ -33,7 +33,7 @@ _STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, CallFailed: 503, Vaul
 
 
 class Accounts(Protocol):
-    """People's credentials for the mounts with `account`. Each call checks that the caller may use the mount."""
+    """People's own credentials. Each call checks that the caller may use the mount."""
 
     def accounts(self, caller: Caller) -> Sequence[Account]: ...
     async def store_token(self, caller: Caller, mount: str, token: str) -> None: ...
@@ -136,7 +136,9 @@ class AccountPage(Extension):
         caller = await self._visitor(browser)
         return await self._overview(browser, caller) if caller else self._sign_in_page(browser)
 
-    async def _overview(self, browser: Browser, caller: Caller, error: RegletaError | None = None) -> Response:
+    async def _overview(
+        self, browser: Browser, caller: Caller, error: RegletaError | None = None
+    ) -> Response:
         accounts, clients = self._accounts(), self._clients()
         status, problem = _explained(error) if error else (200, None)
         return Overview(browser, caller).page(

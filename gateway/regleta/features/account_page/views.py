@@ -94,7 +94,8 @@ class Overview:
 
     def _who(self) -> Markup:
         return html(
-            '<div class="row"><p class="grows">Signed in as <strong><bdi>{name}</bdi></strong></p>{out}</div>',
+            '<div class="row"><p class="grows">Signed in as <strong><bdi>{name}</bdi></strong></p>'
+            "{out}</div>",
             name=self._caller.agent.name,
             out=self._browser.form("/account/sign-out", html("<button>Sign out</button>")),
         )
@@ -116,8 +117,8 @@ class Overview:
             return _card(mount, "", state + self._form("connect", connect, mount=mount), below)
         field = html(
             '<label for="token-{mount}">Your token for {mount}</label><div class="row">'
-            '<input class="grows" id="token-{mount}" name="token" type="password" autocomplete="off" required>'
-            "{connect}</div><small>It is stored encrypted, and never shown again.</small>",
+            '<input class="grows" id="token-{mount}" name="token" type="password" required '
+            'autocomplete="off">{connect}</div><small>It is stored encrypted, and never shown again.</small>',
             mount=mount,
             connect=connect,
         )
