@@ -14,14 +14,17 @@ from regleta.calls import Grants
 from regleta.extensions import Extension
 from regleta.runtime.reloading import Reloader
 from regleta.settings import Settings
-from regleta.settings.tables import Rate
+from regleta.settings.tables import OidcConfig, Rate
 
 if TYPE_CHECKING:
+    from regleta.browser.identification import Identification
+    from regleta.browser.provider import Provider
     from regleta.features.accounts.credentials import Credentials
     from regleta.features.cluster.reloads import Report, SharedReloads
     from regleta.features.cluster.replicas import Replicas
     from regleta.features.rates import RateLimits
     from regleta.features.rule_review import RuleReview
+    from regleta.features.sign_in.server import SignIn
     from regleta.upstream.pending_calls import PendingCalls
 
 
@@ -33,15 +36,19 @@ class Features:
         self._replicas: Replicas | None = None
         self._rates: RateLimits | None = None
         self._review: RuleReview | None = None
+        self._sign_in: SignIn | None = None
+        self._last_provider: tuple[OidcConfig, str, Provider] | None = None
         self._turned_on: set[Callable[[], Extension]] = set()
 
     def turn_on(self, settings: Settings, grants: Collection[Grants]) -> None:
         """Those that a reload can turn on. One that a later config has no use for stays, and does nothing."""
         has_rules = any(part.arguments for it in grants for part in it.parts)
+        has_accounts = any(mount.account for mount in settings.mounts.values())
         wanted: dict[Callable[[], Extension], bool] = {
+            self._new_account_page: has_accounts or settings.signs_in,
             self._new_approvals: any(it.approve for it in grants),
             self._new_argument_rules: has_rules,
-            self._new_credentials: any(mount.account for mount in settings.mounts.values()),
+            self._new_credentials: has_accounts,
             self._new_long_results: any(it.max_result for it in grants)
             or any(mount.max_result for mount in settings.mounts.values()),
             self._new_oidc: settings.oidc is not None,
@@ -50,6 +57,7 @@ class Features:
             self._new_rates: any(it.rate for it in grants),
             self._new_redaction: bool(_redacted_kinds(settings, grants)),
             self._new_rule_review: has_rules or any(it.deny or it.approve for it in grants),
+            self._new_sign_in: settings.signs_in,
             self._new_tool_search: any(it.searches for it in grants),
         }
         for new, is_on in wanted.items():
@@ -168,6 +176,35 @@ class Features:
         kernel = self._kernel
         return Credentials(kernel.store, kernel.vault, kernel.registry, kernel.sync.catch_up)
 
+    @cached_property
+    def _identification(self) -> "Identification":
+        from regleta.browser.identification import Identification
+
+        return Identification(self._kernel.registry, self._kernel.authenticator, self._provider)
+
+    def _provider(self) -> "Provider | None":
+        """The same one while its settings are, as it holds the provider's keys."""
+        kernel = self._kernel
+        oidc, url = kernel.settings.oidc, kernel.settings.public_url
+        if not (oidc and oidc.client_id and url):
+            return None
+        if not self._last_provider or self._last_provider[:2] != (oidc, url):
+            from regleta.features.oidc.login import ProviderLogin
+
+            self._last_provider = oidc, url, ProviderLogin(oidc, url, kernel.store, kernel.state_key)
+        return self._last_provider[2]
+
+    def _new_account_page(self) -> Extension:
+        from regleta.features.account_page import AccountPage
+
+        return AccountPage(
+            self._kernel.store,
+            self._kernel.registry,
+            self._identification,
+            accounts=lambda: self.credentials if self._new_credentials in self._turned_on else None,
+            clients=lambda: self._sign_in,
+        )
+
     def _new_approvals(self) -> Extension:
         from regleta.features.approvals.step import Approvals
 
@@ -218,6 +255,21 @@ class Features:
 
         self._review = RuleReview(self._kernel.registry, logs=self._kernel.serving)
         return self._review
+
+    def _new_sign_in(self) -> Extension:
+        from regleta.features.sign_in.server import SignIn
+
+        kernel = self._kernel
+        self._sign_in = SignIn(
+            kernel.store,
+            kernel.registry,
+            kernel.api_keys,
+            self._identification,
+            kernel.vault,
+            kernel.state_key,
+            kernel.sync.catch_up,
+        )
+        return self._sign_in
 
     def _new_tool_search(self) -> Extension:
         from regleta.features.tool_search.tools import ToolSearch
