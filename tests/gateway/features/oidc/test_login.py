@@ -286,7 +286,7 @@ async def test_the_habits_of_google(script, store, monkeypatch):
     )
     with pytest.raises(LoginRefused, match="private Google account"):
         await signed_in(script, login)
-    with pytest.raises(LoginRefused, match="not one of example.com"):
+    with pytest.raises(LoginRefused, match=r"not one of example\.com"):
         await signed_in(script, login_at(script, store, hosted_domain="example.com"), hd="example.org")
     assert script.asked["hd"] == "example.com"
 
