@@ -10,7 +10,7 @@ from opentelemetry import trace
 from regleta.admin.config_rules import config_file
 from regleta.app.kernel import Kernel
 from regleta.app.process import scaling_warnings
-from regleta.calls import Grants
+from regleta.calls import Caller, Grants
 from regleta.extensions import Extension
 from regleta.runtime.reloading import Reloader
 from regleta.settings import Settings
@@ -133,12 +133,12 @@ class Features:
         await reloads.join(last_reload)
         return reloads
 
-    async def spend_rate(self, agent: str, rate: Rate) -> None:
+    async def spend_rate(self, caller: Caller, rate: Rate) -> None:
         assert self._rates, "An agent has a rate, so the feature is on."
-        await self._rates.spend(agent, rate)
+        await self._rates.spend(caller, rate)
 
     async def rule_warnings(self) -> dict[str, list[str]]:
-        """By agent, on its `deny` and `approve`."""
+        """By the heading of each agent's or group's table, on its `deny` and `approve`."""
         return await self._review.warnings_by_agent() if self._review else {}
 
     def warnings(self) -> list[str]:
@@ -226,7 +226,7 @@ class Features:
     def _new_oidc(self) -> Extension:
         from regleta.features.oidc import Oidc
 
-        return Oidc(lambda: self._kernel.settings.oidc, lambda name: self._kernel.agents.vouched_for(name))
+        return Oidc(lambda: self._kernel.settings, lambda person: self._kernel.agents.vouched_for(person))
 
     def _new_overrides(self) -> Extension:
         from regleta.features.guard.overrides import Overrides

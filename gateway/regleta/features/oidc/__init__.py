@@ -16,6 +16,7 @@ from regleta.errors import quoted
 from regleta.extensions import Extension
 from regleta.features.oidc.claims import why_refused
 from regleta.masking import is_jwt
+from regleta.settings import Settings
 from regleta.settings.tables import OidcConfig
 from regleta.system import is_loopback
 from regleta.tasks import PeriodicTask
@@ -31,10 +32,10 @@ _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?", re.ASCII)
 
 class Oidc(Extension):
     def __init__(
-        self, config: Callable[[], OidcConfig | None], vouched_for: Callable[[Person], Caller | None]
+        self, settings: Callable[[], Settings], vouched_for: Callable[[Person], Caller | None]
     ) -> None:
         """Both answer for the config that is in force."""
-        self._config = config
+        self._settings = settings
         self._vouched_for = vouched_for
         self._tokens: Tokens | None = None
         self._refreshing = PeriodicTask("refresh the issuer's keys", [self._keep_fresh])
@@ -46,7 +47,7 @@ class Oidc(Extension):
         self._refreshing.abandon()
 
     async def identify(self, token: str) -> Login | None:
-        if (config := self._config()) is None or not is_jwt(token):
+        if (config := self._settings().oidc) is None or not is_jwt(token):
             return None
         if (tokens := self._tokens_in_force()) is None:
             from regleta.features.oidc.tokens import Tokens  # PyJWT is slow to import.
@@ -65,19 +66,21 @@ class Oidc(Extension):
         if config := self._advertised():
             if had_token:
                 yield 'error="invalid_token"'
-            if path in METADATA_PATHS and (address := _public_address(config, host)):
+            if path in METADATA_PATHS and (
+                address := _public_address(config, self._settings().public_url, host)
+            ):
                 yield f'resource_metadata="{address}{METADATA_PATHS[path]}"'
                 if config.scopes:
                     yield f'scope="{" ".join(config.scopes)}"'
 
     def keyless_route(self, path: str) -> ASGIApp | None:
         if path in METADATA_PATHS.values() and (config := self._advertised()):
-            return request_response(partial(_metadata, config))
+            return request_response(partial(_metadata, config, self._settings().public_url))
         return None
 
     def _advertised(self) -> OidcConfig | None:
         """With a `client_id`, clients are sent to the gateway's own sign-in, and not to the issuer."""
-        config = self._config()
+        config = self._settings().oidc
         return None if config is None or config.client_id else config
 
     async def _keep_fresh(self) -> None:
@@ -86,17 +89,17 @@ class Oidc(Extension):
 
     def _tokens_in_force(self) -> "Tokens | None":
         """What is known of keys and tokens outlives a reload, unless that changes `[oidc]`."""
-        config = self._config()
+        config = self._settings().oidc
         if self._tokens and self._tokens.config is not config and self._tokens.config != config:
             self._tokens = None
         return self._tokens
 
 
-async def _metadata(config: OidcConfig, request: Request) -> JSONResponse:
+async def _metadata(config: OidcConfig, public_url: str | None, request: Request) -> JSONResponse:
     host = request.headers.get("host", "").lower()
     if request.method not in ("GET", "HEAD"):
         return refusal(405, "Read this document with GET.", {"Allow": "GET, HEAD"})
-    if (address := _public_address(config, host)) is None:
+    if (address := _public_address(config, public_url, host)) is None:
         return refusal(400, f"The Host {quoted(host)} is not a host's name.")
     return JSONResponse(
         {
@@ -108,8 +111,10 @@ async def _metadata(config: OidcConfig, request: Request) -> JSONResponse:
     )
 
 
-def _public_address(config: OidcConfig, host: str) -> str | None:
+def _public_address(config: OidcConfig, public_url: str | None, host: str) -> str | None:
     """The gateway's URL as its clients know it, without /mcp. None if `host` is needed, and is not one."""
+    if public_url:
+        return public_url
     if url := _MCP_URL.fullmatch(config.audience or ""):
         return url[1]
     if name := _HOST.fullmatch(host):
