@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from regleta.features.accounts.credentials import Credentials
     from regleta.features.cluster.reloads import Report, SharedReloads
     from regleta.features.cluster.replicas import Replicas
+    from regleta.features.forward_identity import ForwardIdentity
     from regleta.features.rates import RateLimits
     from regleta.features.rule_review import RuleReview
     from regleta.features.sign_in.server import SignIn
@@ -49,6 +50,7 @@ class Features:
             self._new_approvals: any(it.approve for it in grants),
             self._new_argument_rules: has_rules,
             self._new_credentials: has_accounts,
+            self._new_forward_identity: any(it.forward_identity for it in settings.mounts.values()),
             self._new_long_results: any(it.max_result for it in grants)
             or any(mount.max_result for mount in settings.mounts.values()),
             self._new_oidc: settings.oidc is not None,
@@ -205,6 +207,13 @@ class Features:
             clients=lambda: self._sign_in,
         )
 
+    @cached_property
+    def forward_identity(self) -> "ForwardIdentity":
+        from regleta.features.forward_identity import ForwardIdentity
+
+        kernel = self._kernel
+        return ForwardIdentity(lambda: kernel.settings, kernel.store, kernel.vault, kernel.secrets)
+
     def _new_approvals(self) -> Extension:
         from regleta.features.approvals.step import Approvals
 
@@ -217,6 +226,10 @@ class Features:
 
     def _new_credentials(self) -> Extension:
         return self.credentials
+
+    @cached_property
+    def _new_forward_identity(self) -> Extension:
+        return self.forward_identity
 
     def _new_long_results(self) -> Extension:
         from regleta.features.guard.long_results import LongResults
