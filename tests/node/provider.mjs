@@ -37,8 +37,11 @@ provider.use(async (context, next) => {
   if (typeof context.body === "string") context.body = context.body.replace(/@import url\(.*?\);/, "");
 });
 
+let userinfoIsDown = false;
 const serve = provider.callback();
 server.on("request", async (request, response) => {
+  if (request.url === "/userinfo-is-down") return response.end(String((userinfoIsDown = request.method === "PUT")));
+  if (request.url === "/me" && userinfoIsDown) return response.writeHead(503).end();
   if (request.method !== "PUT") return serve(request, response);
   people.set(request.url.split("/").pop(), (await json(request)) ?? undefined);
   response.end();

@@ -38,6 +38,14 @@ client_secret = "{CLIENT_SECRET}"
     def remove(self, login):
         self._put(login, None)
 
+    @contextmanager
+    def userinfo_down(self):
+        self._http.put(f"{self.url}/userinfo-is-down")
+        try:
+            yield
+        finally:
+            self._http.delete(f"{self.url}/userinfo-is-down")
+
     def sign_in(self, http, url, login):
         """Fill in the provider's forms, from `url` on. Gives the URL that it sends the browser back to."""
         url = str(url)

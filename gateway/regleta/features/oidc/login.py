@@ -114,6 +114,7 @@ class ProviderLogin:
             if metadata.cloud_instance_name:
                 grant["scope"] = self._scope(metadata, offline=True)  # Or Entra may give no ID token.
             answer = await self._exchange(metadata, **grant)
+        with self._explained(answer.refresh_token):
             claims = await self._tokens.id_claims(answer.id_token, self._client_id) if answer.id_token else {}
             person = await self._person(metadata, claims, answer.access_token)
         if person.subject != proof.person.subject:
@@ -211,7 +212,7 @@ class ProviderLogin:
             return (await document(response, RootModel[dict[str, Any]])).root
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, new_refresh_token: str | None = None) -> Iterator[None]:
         """The person learns why they are refused. What is wrong with the provider is for the log."""
         try:
             yield
@@ -219,9 +220,11 @@ class ProviderLogin:
             raise LoginRefused(str(error)) from None
         except (WrongAnswer, CannotCheck, httpx2.HTTPError, httpx2.InvalidURL) as error:
             logger.warning("Cannot sign in at %s. %s", self.config.issuer, reason(error))
-            raise ProviderUnavailable(
+            outage = ProviderUnavailable(
                 "The gateway cannot use the identity provider. Try again in a moment; its log says why."
-            ) from None
+            )
+            outage.refresh_token = new_refresh_token
+            raise outage from None
 
 
 def _code_in(query: Mapping[str, str], metadata: Metadata) -> str:
