@@ -15,7 +15,7 @@ from regleta.masking import Secrets
 from regleta.mounts import instances
 from regleta.mounts.listing import Kind
 from regleta.settings import load_settings
-from tests.support.clients import error_of, text_of, tool_names, until
+from tests.support.clients import error_of, over_http, text_of, tool_names, until
 from tests.support.mounting import alive, http_mount, stdio_mount
 from tests.support.oauth_upstream import oauth_upstream
 from tests.support.processes import PROJECT
@@ -270,3 +270,17 @@ async def test_a_refused_oauth_token_is_refreshed_once_and_a_refused_refresh_giv
             upstream.refresh_tokens.clear()
             assert LINK in text_of(await it.call("ann", "crm_whoami"))
             assert await it.tools("ann") == ["crm_connect"]
+
+
+async def test_a_served_gateway_and_the_commands_follow_what_another_process_stores(company, serve, regleta):
+    key = "a-key-of-dees-that-is-long-enough-for-anyone"
+    async with company(f'dee = {{ allow = ["crm"], key = "{key}" }}\n{personal()}') as it:
+        served = await asyncio.to_thread(serve, None)
+        async with over_http(served, key) as client, client.listen(tools_list_changed=True) as changes:
+            assert await tool_names(client) == ["crm_connect"]
+            await it.connect("dee")
+            assert await asyncio.wait_for(anext(aiter(changes)), 30) == ToolsListChanged()
+            assert await tool_names(client) == ["crm_whoami"]
+            assert "dee" in text_of(await client.call_tool("crm_whoami"))
+        assert "crm_whoami" in served.get("/openai/tools", key).text
+        assert '"dee"' in (await asyncio.to_thread(regleta, "call", "crm_whoami", "--agent", "dee")).stdout
