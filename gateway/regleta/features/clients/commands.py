@@ -18,6 +18,9 @@ def connect(
     stdio: Annotated[
         bool, typer.Option("--stdio", help="Have the client start Regleta, as Claude Desktop always does.")
     ] = False,
+    sign_in: Annotated[
+        bool, typer.Option("--sign-in", help="Store no key. The default where the config has public_url.")
+    ] = False,
     write: Annotated[bool, typer.Option("--write", help="Merge it into the client's file.")] = False,
     config: options.Config = None,
 ) -> None:
@@ -29,7 +32,7 @@ def connect(
 
     chosen = CLIENTS[client]
     planner = Planner(chosen, load_settings(config), agent)
-    entry = planner.entry(None if url is None else options.checked_url(url), stdio)
+    entry = planner.entry(None if url is None else options.checked_url(url), stdio, sign_in)
     file = chosen.file()
     outcome = merge_into(file, chosen, entry) if write else f"Add this to {file}, or pass --write."
     print(rendered(chosen, entry), end="", flush=True)

@@ -48,20 +48,37 @@ class Planner:
         self._keys = settings.keys()
         self._agent = agent
 
-    def entry(self, url: str | None, stdio: bool) -> Entry:
+    def entry(self, url: str | None, stdio: bool, sign_in: bool = False) -> Entry:
         if url and urlsplit(url).password:
             raise RegletaError(f"--url holds a password. Leave it out: the key goes in {KEY_VARIABLE}.")
         # Without its config, nothing here knows the agents of a shared gateway.
         if self._agent and (self._settings.file or not url):
             self._agents.named(self._agent)
-        if stdio or not self._client.url_key:
+        public = f"{self._settings.public_url}/mcp" if self._settings.signs_in else None
+        over_stdio = stdio or not self._client.url_key
+        if sign_in or (public and url in (None, public) and not (self._agent or over_stdio)):
+            return self._signing_in(url or public, over_stdio)
+        if public:
+            self.hints.append(f"A client that is given only the URL {public} signs in, and stores no key.")
+        if over_stdio:
             return self._bridge(url) if url else self._own_gateway()
-        if not url:
+        if not (url := url or public):
             url = self._own_url()
             self.hints.append(
                 "The gateway must be running: `regleta serve`. With --stdio the client starts one."
             )
         return self._client.over_http(url, self._ask_for_key(url))
+
+    def _signing_in(self, url: str | None, over_stdio: bool) -> Entry:
+        title = self._client.title
+        if self._agent:
+            raise RegletaError("--sign-in does not go with --agent: whoever signs in is the caller.")
+        if not url:
+            raise RegletaError("This config signs nobody in. Set public_url, or pass the gateway's --url.")
+        if over_stdio:
+            raise RegletaError(f"Nobody can sign in over stdio. Add {url} in {title} as a remote connector.")
+        self.hints.append(f"{title} needs no key: it opens a browser for you to sign in.")
+        return self._client.over_http(url, False)
 
     def _own_gateway(self) -> Entry:
         self._agents.named(self._agent or ANONYMOUS.name)

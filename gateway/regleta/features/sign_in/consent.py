@@ -10,12 +10,11 @@ from markupsafe import Markup
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
 from mcp.server.auth.provider import AuthorizationParams, AuthorizeError, construct_redirect_uri
 from pydantic import BaseModel
-from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
 from regleta.auth.authentication import digest_of
 from regleta.browser.identification import KEY_FIELD, Identification
-from regleta.browser.pages import ANY_SITE, Browser, PageError, alert, html, small_body
+from regleta.browser.pages import ANY_SITE, Browser, PageError, alert, html
 from regleta.browser.provider import Proof
 from regleta.calls import Caller
 from regleta.encryption import VaultError
@@ -27,7 +26,7 @@ from regleta.features.sign_in.tokens import Signer, new_sign_in_id
 from regleta.runtime.registry import Registry
 from regleta.store.tables import now
 from regleta.system import is_loopback
-from regleta.transports.messages import parse_json, replaying
+from regleta.transports.messages import parse_json
 
 PATH = "/consent"
 SECONDS_TO_DECIDE = 900
@@ -104,11 +103,10 @@ class Consent:
     async def authorize(self, browser: Browser) -> Response:
         """The authorization endpoint, whose answer is the consent page."""
         request, url = browser.request, self._registry.settings.public_url or ""
-        if request.method == "POST":
-            request = HttpRequest(request.scope, replaying(await small_body(request), request.receive))
-        asked = await request.form() if request.method == "POST" else request.query_params
         try:
-            client = await self._clients.described(str(asked.get("client_id", "")), address_of(request))
+            client = await self._clients.described(
+                request.query_params.get("client_id", ""), address_of(request)
+            )
         except UnknownClient as error:
             raise PageError(str(error)) from None
         except TryLater as error:

@@ -55,7 +55,7 @@ class SignIn(Extension):
         self._issuer = TokenIssuer(store, registry, signer, vault, lambda: people.provider, catch_up)
         pages = consent.Consent(registry, clients, self._issuer, signer, people)
         self._routes = Endpoints(self._url, clients, self._issuer).routes | {
-            AUTHORIZATION_PATH: page_route(self._url, GET=pages.authorize, POST=pages.authorize),
+            AUTHORIZATION_PATH: page_route(self._url, GET=pages.authorize),
             consent.PATH: page_route(self._url, POST=pages.decide),
         }
         self._cleaning = PeriodicTask("delete expired sign-ins", [self._clean], _CLEANING_INTERVAL)
