@@ -30,10 +30,11 @@ MAX_BYTES = 16 * 1024
 LONGEST_NAME = 200
 LONGEST_URI = 1000
 MOST_REDIRECTS = 20
-MOST_UNUSED = 2000
+MOST_UNUSED = 5000
 MOST_IDLE_PER_OWNER = 100
 BURST = 100
-PER_SECOND = 2
+PER_SECOND = 5
+"""At this rate a flood from the same address, as behind a proxy, leaves a person time to consent."""
 DOCUMENT_MAX_AGE = 300
 
 _UNUSED_FOR = timedelta(days=7)
