@@ -60,11 +60,7 @@ class TokenIssuer:
         self._catch_up = catch_up
 
     def evidence(self, sign_in_id: str, proof: Proof) -> Evidence:
-        sealed = None
-        if token := proof.refresh_token:
-            sealed = base64.b64encode(
-                self._vault.seal(token.encode(), purpose=_PURPOSE, owner=sign_in_id)
-            ).decode()
+        sealed = self._sealed(sign_in_id, proof.refresh_token)
         return Evidence(person=proof.person, sealed_token=sealed, checked_at=now(), asked_at=now())
 
     async def new_code(
@@ -160,6 +156,11 @@ class TokenIssuer:
     async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
         await self.end(sign_in_of(token.token) or "", "The client revoked its token.")
 
+    def _sealed(self, sign_in_id: str, token: str | None) -> str | None:
+        if not token:
+            return None
+        return base64.b64encode(self._vault.seal(token.encode(), purpose=_PURPOSE, owner=sign_in_id)).decode()
+
     async def _find(self, kind: Kind, token: str) -> SignIn | None:
         """The sign-in that this token was given for, even if the token is spent."""
         if not (sign_in_id := sign_in_of(token)):
@@ -198,7 +199,10 @@ class TokenIssuer:
             raise await self._ended(sign_in.id, f"The provider refused it. {error}") from None
         except (ProviderUnavailable, VaultError) as error:
             logger.warning("Cannot check the sign-in of %s at the provider. %s", sign_in.agent, error)
-            proof = proof.model_copy(update={"asked_at": now()})
+            # The provider may have replaced its refresh token before it failed.
+            newer = error.refresh_token if isinstance(error, ProviderUnavailable) else None
+            sealed = self._sealed(sign_in.id, newer) or proof.sealed_token
+            proof = proof.model_copy(update={"asked_at": now(), "sealed_token": sealed})
         finally:
             await self._store.write(records.unlock, locked, proof)
         if proof.person != locked.proof.person:

@@ -14,9 +14,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from mcp.shared.auth import OAuthClientInformationFull
 from pydantic import AnyUrl
 
+from regleta.features.clients.connect import Planner
+from regleta.features.clients.known import CLIENTS
 from regleta.features.sign_in import clients as module
 from regleta.features.sign_in import records
 from regleta.features.sign_in.clients import Clients, TryLater, UnknownClient
+from regleta.settings import load_settings
 from regleta.store import Store
 from tests.support.oauth_client import REDIRECT
 from tests.support.threaded import HeldServer
@@ -128,13 +131,13 @@ async def test_a_document_is_read_once_from_a_listed_host_and_checked(store, pub
     assert publisher.asked == ["/client.json", "/other", "/large", "/moved"]
 
 
-def test_connect_stores_no_key_where_people_sign_in(configure, regleta):
+def test_connect_stores_no_key_where_people_sign_in(configure):
     url = "https://mcp.example.com/mcp"
 
-    def entry(*flags):
-        return json.loads(regleta("connect", "cursor", *flags).stdout)["mcpServers"]["regleta"]
+    def entry(given=None, agent=None, sign_in=False):
+        return Planner(CLIENTS["cursor"], load_settings(), agent).entry(given, False, sign_in)
 
-    assert entry("--url", url, "--sign-in") == {"url": url}
+    assert entry(url, sign_in=True) == {"url": url}
     configure('public_url = "https://mcp.example.com"\nagents.ana.allow = ["*"]')
     assert entry() == {"url": url}
-    assert entry("--agent", "ana").keys() == {"url", "headers"}
+    assert entry(agent="ana").keys() == {"url", "headers"}

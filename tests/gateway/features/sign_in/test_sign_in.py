@@ -15,7 +15,7 @@ from tests.support.oauth_client import REDIRECT, OAuthClient, hidden_fields, reg
 from tests.support.processes import Served, eventually, serving
 
 URL = "https://mcp.example.com"
-LOCAL = "http://localhost:8765"
+LOCAL = "http://127.0.0.1:8765"
 ADMIN, ANA = "fictional-admin-key", "fictional-key-of-ana"
 CONFIG = f"""
 plugins = []
@@ -40,7 +40,8 @@ class Site:
 
     def reload(self, config):
         (self.folder / "regleta.toml").write_text(config)
-        self.one.change("reload", ADMIN).raise_for_status()
+        for served in (self.one, self.other):
+            served.change("reload", ADMIN).raise_for_status()
 
     def audit(self, method):
         return [
@@ -191,7 +192,7 @@ def test_the_page_shows_what_a_client_says_as_text(site):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"resource": f"{LOCAL}.example/mcp"}, "invalid_target"),
+        ({"resource": f"{LOCAL}0/mcp"}, "invalid_target"),
         ({"code_challenge": None}, "invalid_request"),
         ({"code_challenge": ""}, "invalid_request"),
         ({"code_challenge_method": "plain"}, "invalid_request"),
