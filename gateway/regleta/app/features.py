@@ -227,7 +227,6 @@ class Features:
     def _new_credentials(self) -> Extension:
         return self.credentials
 
-    @cached_property
     def _new_forward_identity(self) -> Extension:
         return self.forward_identity
 
