@@ -28,6 +28,7 @@ from regleta.transports.messages import BadMessage, json_of
 
 PAGE = "/account"
 _API = "/account/api/mounts/"
+_CONNECT_LINK = "/account/connect/"
 _OAUTH_CALLBACK = "/account/callback/"
 _STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, CallFailed: 503, VaultError: 503}
 
@@ -88,6 +89,8 @@ class AccountPage(Extension):
     def keyless_route(self, path: str) -> ASGIApp | None:
         if path.startswith(_API):
             return self._serve_api
+        if path.startswith(_CONNECT_LINK):
+            return self._routes[PAGE]
         return self._oauth_callback if path.startswith(_OAUTH_CALLBACK) else self._routes.get(path)
 
     # Signing in and out.

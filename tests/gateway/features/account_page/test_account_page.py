@@ -19,7 +19,7 @@ CONFIG = f"""
 plugins = []
 data_dir = "data"
 admin_key = "{ADMIN}"
-agents.ana = {{ key = "{ANA}", allow = ["notes", "wiki", "common"] }}
+agents.ana = {{ key = "{ANA}", allow = ["notes", "wiki"] }}
 agents.bo = {{ key = "{BO}", allow = ["notes"] }}
 agents.cy = {{ allow = ["notes"] }}
 agents.anonymous = {{ allow = ["notes"] }}
@@ -39,6 +39,13 @@ def folder(tmp_path_factory):
 def served(folder):
     with serving(folder) as served:
         yield served
+
+
+@pytest.fixture(scope="module")
+def other(served, folder):
+    """A second process on the same store. Off loopback, it answers to any name."""
+    with serving(folder, "--host", "0.0.0.0") as other:
+        yield other
 
 
 class Visitor:
@@ -111,6 +118,14 @@ def test_the_api_takes_no_cookie(served):
     assert Visitor(served, ANA).http.delete("/account/api/mounts/notes").status_code == 401
 
 
+def test_a_connect_link_shows_each_visitor_their_own_page(served):
+    said = served.call("wiki_connect", key=ANA)["result"]["content"][0]["text"]
+    link = re.search(r"/account\S*", said)[0]
+    assert "Your token for wiki" in Visitor(served, ANA).http.get(link).text
+    assert "wiki" not in Visitor(served, BO).http.get(link).text
+    assert 'name="key"' in Visitor(served).http.get(link).text
+
+
 def test_anonymous_has_no_account_though_it_may_use_the_mount(served):
     visitor = Visitor(served)
     assert visitor.submit("sign-in", key="").status_code == 401
@@ -129,14 +144,13 @@ def test_a_session_holds_no_key_and_a_copy_ends_at_sign_out(served, folder):
     assert (ana.name(), copy.name()) == (None, None)
 
 
-def test_a_session_works_in_another_process_and_ends_with_its_key(served, folder):
+def test_a_session_works_in_another_process_and_ends_with_its_key(served, other):
     issued = served.change("keys", ADMIN, {"agent": "cy"}).json()
     cy = Visitor(served, issued["key"])
-    with serving(folder) as other:
-        cy.http.base_url = other.base
-        assert cy.name() == "cy"
-        assert served.change(f"keys/{issued['id']}", ADMIN, method="DELETE").is_success
-        eventually(lambda: cy.name() is None)
+    cy.http.base_url = other.base
+    eventually(lambda: cy.name() == "cy")
+    assert served.change(f"keys/{issued['id']}", ADMIN, method="DELETE").is_success
+    eventually(lambda: cy.name() is None)
 
 
 def test_sessions_expire_and_are_bounded(served, folder):
