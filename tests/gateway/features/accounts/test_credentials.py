@@ -4,18 +4,23 @@ import asyncio
 import shutil
 from contextlib import AsyncExitStack
 
+import httpx2
 import pytest
+from mcp import Client
 from mcp.client.oauth import issuer_hash
 from mcp.shared.auth import OAuthClientInformationFull
 
-from regleta.app.gateway import Gateway
+from regleta.app.gateway import Gateway, in_memory_server
 from regleta.encryption import WrongKey
 from regleta.errors import CallFailed, Forbidden, NotFound
 from regleta.features.accounts import credentials as module
 from regleta.features.accounts.credentials import BadCredential
 from regleta.masking import Secrets
 from regleta.settings import load_settings
+from tests.conformance.node import MODULES, node_script
+from tests.support.mounting import free_port
 from tests.support.oauth_upstream import oauth_upstream
+from tests.support.requirements import program
 
 pytestmark = pytest.mark.anyio
 
@@ -289,3 +294,24 @@ async def test_a_server_that_registers_no_clients_takes_the_one_in_the_config(st
         one = await start(config(upstream.url, "oauth", table))
         await one.connect(upstream)
         assert upstream.holder(await one.token(refused=await one.token())) == "ann"
+
+
+async def test_the_typescript_sdks_example_is_connected_and_called_until_it_refuses(start):
+    node_script("@modelcontextprotocol/sdk", "node")
+    example = MODULES / "@modelcontextprotocol/sdk/dist/esm/examples/server/simpleStreamableHttp.js"
+    port, command = free_port(), [program("node"), example, "--oauth", "--oauth-strict"]
+    ports = {"MCP_PORT": str(port), "MCP_AUTH_PORT": str(free_port())}
+    server = await asyncio.create_subprocess_exec(*command, env=ports, stdout=asyncio.subprocess.PIPE)
+    try:
+        async with asyncio.timeout(60):
+            await server.stdout.readuntil(b"HTTP Server listening")
+        one = await start(config(f"http://localhost:{port}/mcp", "oauth"))
+        await one.gateway.start()
+        async with httpx2.AsyncClient(trust_env=False) as browser:
+            await one.finish((await browser.get(await one.begin())).headers["location"])
+        async with Client(in_memory_server(one.gateway, "ann")) as client:
+            assert (await client.call_tool("crm_greet", {"name": "Ann"})).content[0].text == "Hello, Ann!"
+        assert await one.token(refused=await one.token()) is None  # It gives no refresh token.
+    finally:
+        server.kill()
+        await server.wait()
