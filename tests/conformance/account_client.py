@@ -17,15 +17,17 @@ from regleta.masking import Secrets
 from regleta.settings.sources import validate_settings
 
 
-async def connect_and_call(url, folder):
+async def connect_and_call(url, given, folder):
     mount = {"url": url, "account": "oauth"}
-    given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
     async with httpx2.AsyncClient(trust_env=False) as browser:
         if "client_id" in given:
-            metadata = await browser.get(httpx2.URL(url).join("/.well-known/oauth-protected-resource/mcp"))
-            mount["oauth"] = {key: given[key] for key in ("client_id", "client_secret")}
-            mount["oauth"]["issuer"] = metadata.json()["authorization_servers"][0]
-        config = {"plugins": [], "data_dir": folder, "mounts": {"it": mount}, "agents": {"ann": {"allow": ["*"]}}}
+            mount["oauth"] = {key: given[key] for key in ("issuer", "client_id", "client_secret")}
+        config = {
+            "plugins": [],
+            "data_dir": folder,
+            "mounts": {"it": mount},
+            "agents": {"ann": {"allow": ["*"]}},
+        }
         async with Gateway(validate_settings({"the scenario": config}), Secrets()) as gateway:
             await gateway.start()
             credentials, ann = gateway.features.credentials, gateway.agents.named("ann")
@@ -38,4 +40,5 @@ async def connect_and_call(url, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data_dir:
-        asyncio.run(connect_and_call(sys.argv[-1], data_dir))
+        context = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+        asyncio.run(connect_and_call(sys.argv[-1], context, data_dir))

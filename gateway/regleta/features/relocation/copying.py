@@ -15,15 +15,19 @@ Rows = Sequence[dict[str, Any]]
 
 _STORE_ID = "store-id"
 _KEY_OWNERS = "key-owners"
+_SIGNING_KEYS = "identity-signing-keys"
+_SIGN_INS_COPIED = "sign-ins-copied"
 _AUDIT_ROWS_PER_TRANSACTION = 2_000
 _COUNTED = {
     "keys": tables.keys,
     "pins": tables.pinned_mounts,
     "approvals": tables.approvals,
+    "sign-ins": tables.sign_ins,
     "connected accounts": tables.credentials,
     "audit rows": tables.audit,
 }
 _SMALL = (tables.keys, tables.approvals, tables.pinned_mounts, tables.pins, tables.usage)
+_SIGN_INS = (tables.clients, tables.sign_ins, tables.tokens)
 
 
 def contents(connection: Connection) -> list[str]:
@@ -38,6 +42,9 @@ def copy_store(source: Store, target: Store) -> None:
     writer = f"copy of {source.write_now(_identity)}"
     target.write_now(_merge, writer, *source.read_now(_small_tables))
     target.write_now(_merge_credentials, source.read_now(_all_rows, tables.credentials))
+    sign_ins = source.read_now(lambda it: {table: _all_rows(it, table) for table in _SIGN_INS})
+    target.write_now(_merge_sign_ins, writer, sign_ins)
+    target.write_now(_merge_signing_keys, source.read_now(kv.read, _SIGNING_KEYS) or [])
     after = target.append_now(audit.last_stored, writer)
     while found := source.read_now(_audit_after, after):
         after = max(found)
@@ -87,10 +94,23 @@ def _merge(connection: Connection, writer: str, rows: dict[Table, Rows], owners:
 def _merge_credentials(connection: Connection, rows: Rows) -> None:
     """An account that was connected or ended in the target stays as it is there."""
     it = tables.credentials.c
-    known = set(connection.execute(select(it.owner, it.mount)).tuples())
+    known = set(map(tuple, connection.execute(select(it.owner, it.mount))))
     if new := [row for row in rows if (row["owner"], row["mount"]) not in known]:
         _add_missing(connection, tables.credentials, new)
         credentials.announce_all(connection)
+
+
+def _merge_sign_ins(connection: Connection, writer: str, rows: dict[Table, Rows]) -> None:
+    """Only once, as a sign-in that has been ended since leaves no row, and would come back."""
+    if writer not in (copied := kv.read(connection, _SIGN_INS_COPIED) or []):
+        _add_tables(connection, rows)
+        kv.write(connection, _SIGN_INS_COPIED, [*copied, writer])
+
+
+def _merge_signing_keys(connection: Connection, keys: list[str]) -> None:
+    """A target with one of its own goes on signing with that."""
+    if keys and not kv.read(connection, _SIGNING_KEYS):
+        kv.write(connection, _SIGNING_KEYS, keys)
 
 
 def _add_missing(connection: Connection, table: Table, rows: Rows) -> None:
