@@ -321,8 +321,6 @@ class Agents:
             raise ConfigError(
                 f"{named}: {needs}`openssl rand -hex 32`, or remove it and run `regleta keys create AGENT`."
             )
-        if settings.secret_key and len(settings.secret_key.get_secret_value()) < SHORTEST_KEY:
-            raise ConfigError(f"secret_key: {needs}`openssl rand -hex 32`.")
 
     def _reason_to_close(self, settings: Settings) -> str | None:
         if self._names_by_key:

@@ -84,6 +84,14 @@ def _check_issuer_is_safe(oidc: OidcConfig) -> OidcConfig:
     return oidc
 
 
+def _check_secret_key(key: SecretStr) -> SecretStr:
+    """On loopback too: whoever gets a copy of the store can guess at leisure."""
+    text = key.get_secret_value().strip()
+    if len(text) < 16 or len(set(text)) < 5:
+        raise ValueError("use 16 or more random characters, such as those of `openssl rand -hex 32`")
+    return key
+
+
 def _check_public_url(url: str) -> str:
     """As a browser writes an origin. The address of the MCP endpoint is taken to mean the same."""
     found = re.fullmatch(r"(https?)://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d+)?(?:/mcp)?/?", url.lower())
@@ -115,7 +123,7 @@ class Settings(BaseSettings):
     redis_url: RedisUrl | None = None
     admin_key: Key | None = None
     public_url: Annotated[Url, AfterValidator(_check_public_url)] | None = None
-    secret_key: SecretStr | None = Field(None, min_length=1)
+    secret_key: Annotated[SecretStr, AfterValidator(_check_secret_key)] | None = None
     allowed_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = []
     allowed_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
     client_metadata_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = [

@@ -231,5 +231,9 @@ def test_a_public_url_is_an_origin_and_closes_the_gateway(agents):
     assert Settings(public_url="https://MCP.example.com:443/mcp/").public_url == "https://mcp.example.com"
     assert agents().is_open
     assert agents(public_url="http://localhost:3001").authenticate(None) is None
-    with pytest.raises(ConfigError, match="secret_key: a key needs at least 16"):
-        agents(public_url="https://mcp.example.com", secret_key="short").check_usable()
+
+
+@pytest.mark.parametrize("weak", ["", "changeme", "x" * 64, "changeme" + " " * 20])
+def test_a_weak_secret_key_is_refused_on_loopback_too(weak):
+    with pytest.raises(ValueError, match="16 or more random characters"):
+        Settings(secret_key=weak)
