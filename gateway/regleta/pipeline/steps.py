@@ -157,7 +157,7 @@ class Pipeline(Extension):
 
     def view(self, caller: Caller) -> View:
         """What the caller's names are looked up in."""
-        return self._in_force.view_as_granted(self._in_force.agents.renewed(caller))
+        return self._view(self._in_force.agents.renewed(caller))
 
     async def prepare(self, caller: Caller) -> None:
         """Before listing: wait, within a bound, until the view has what the caller's own servers list."""
@@ -166,7 +166,7 @@ class Pipeline(Extension):
     async def definitions(self, caller: Caller, entries: Sequence[Entry]) -> list[Definition]:
         """Entries of the caller's view, as it is sent them. Raises `CallFailed` if they must be withheld."""
         caller = self._in_force.agents.renewed(caller)
-        definitions = list(map(self._in_force.view_as_granted(caller).definition, entries))
+        definitions = list(map(self._view(caller).definition, entries))
         if entries and entries[0].kind.is_uri:
             for extension in self._extensions:
                 definitions = await extension.filter_resources(caller.grants, entries, definitions)
@@ -182,6 +182,10 @@ class Pipeline(Extension):
     def close_in(self, seconds: float) -> None:
         self._timeouts.close_in(seconds)
 
+    def _view(self, renewed: Caller) -> View:
+        in_force = self._in_force
+        return in_force.view_as_granted(renewed) if in_force.personal else in_force.views[renewed.grants]
+
     def _may_need_own_listing(self, call: Call) -> bool:
         """A name that is unknown or stands in; or a tool of the gateway's, which may reach any other."""
         return (
@@ -192,7 +196,7 @@ class Pipeline(Extension):
         self, caller: Caller, method: str, params: Params, peer: Peer, remark: str, by_model: bool
     ) -> Call:
         caller = self._in_force.agents.renewed(caller)
-        view = self._in_force.view_as_granted(caller)
+        view = self._view(caller)
         if by_model:
             view = view.for_model
         if method == COMPLETE:
