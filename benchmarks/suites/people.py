@@ -27,25 +27,21 @@ def run(bench: Bench) -> Report:
     with scripted_provider() as provider, serving(bench, programs.regleta(bench, _PLUGIN), greet()) as behind:
         port = free_port()
         url = f"http://{LOOPBACK}:{port}"
-        program = programs.guarded_regleta(bench, _config(url) + provider.table)
-        with serving(bench, program, greet(key=_KEY), patient=True, port=port) as gateway:
+        program = programs.guarded_regleta(bench, _config(url, behind.url) + provider.table)
+        with serving(bench, program, _calls([_KEY], "own_")[0], patient=True, port=port) as gateway:
             empty, cpu_before = megabytes(gateway.process), cpu_seconds(gateway.process)
             tokens = sign_in(url, provider, people)
             signing_in = (cpu_seconds(gateway.process) - cpu_before) * 1000 / PEOPLE
-            cases = {_KEYED: [_KEY], "One person, signed in": tokens[:1], _SIGNED_IN: tokens}
-            cases[f"{PEOPLE:,} people, with the issuer's JWTs"] = list(map(provider.token, people))
-            loads = loads_in_turns(bench, {name: (gateway, _calls(it)) for name, it in cases.items()})
+            cases = {
+                _KEYED: _calls([_KEY]),
+                "One person, signed in": _calls(tokens[:1]),
+                _SIGNED_IN: _calls(tokens),
+                f"{PEOPLE:,} people, with the issuer's JWTs": _calls(map(provider.token, people)),
+                "Signed in, to an HTTP server": _calls(tokens, "plain_"),
+                "The same, with `forward_identity`": _calls(tokens, "own_"),
+            }
+            loads = loads_in_turns(bench, {name: (gateway, calls) for name, calls in cases.items()})
             full = megabytes(gateway.process)
-
-            mounts = f'mounts.plain.url = "{behind.url}"\n'
-            mounts += f'mounts.own = {{ url = "{behind.url}", forward_identity = true }}\n'
-            with (program.folder / "regleta.toml").open("a", encoding="utf-8") as config:
-                config.write(mounts)
-            gateway.command("/admin/api/reload")
-            relayed = {"Signed in, to an HTTP server": "plain_", "The same, with `forward_identity`": "own_"}
-            loads |= loads_in_turns(
-                bench, {name: (gateway, _calls(tokens, it)) for name, it in relayed.items()}
-            )
 
     cpu = {name: [load.cpu_microseconds_per_call for load in taken] for name, taken in loads.items()}
     multiples = {name: median(taken) / median(cpu[_KEYED]) for name, taken in cpu.items()}
@@ -53,7 +49,7 @@ def run(bench: Bench) -> Report:
     costs = [
         ("CPU for a whole sign-in, ms", f"{signing_in:.1f}"),
         ("Memory before anyone signs in, MB", f"{empty:.0f}"),
-        ("Memory once all have called, with both kinds of token, MB", f"{full:.0f}"),
+        ("Memory once all have called, in every way above, MB", f"{full:.0f}"),
     ]
     target = Target(f"{_SIGNED_IN}: CPU, as a multiple of a key's", multiples[_SIGNED_IN], 1.1)
     columns = ("Callers", "CPU for a call, µs", "As a multiple")
@@ -65,9 +61,13 @@ def _person(number: int) -> Claims:
     return {"sub": f"u{number}", "email": f"p{number}@example.com", "email_verified": True, "groups": groups}
 
 
-def _config(url: str) -> str:
+def _config(url: str, server: str) -> str:
     """No two groups have equal grants, so that people share a view only if they share both groups."""
     lines = [f'public_url = "{url}"', f'agents.bot = {{ key = "{_KEY}", groups = ["team0", "site0"] }}']
+    lines += [
+        f'mounts.plain.url = "{server}"',
+        f'mounts.own = {{ url = "{server}", forward_identity = true }}',
+    ]
     lines += (f'groups.team{it}.allow = ["*_greet", "*_team{it}"]' for it in range(TEAMS))
     lines += (f'groups.site{it}.allow = ["*_site{it}"]' for it in range(SITES))
     return _PLUGIN + "".join(f"{line}\n" for line in lines)
