@@ -171,7 +171,7 @@ def claims_of(token):
 
 async def test_the_key_outlives_a_restart_and_a_wrong_secret_key_destroys_nothing(signer, caplog, tmp_path):
     async def key_id(secret=None):
-        [token] = await signer(f'secret_key = "{secret * 32}"' if secret else "", Caller(Agent("ana")))
+        [token] = await signer(f'secret_key = "{TOKEN}{secret}"' if secret else "", Caller(Agent("ana")))
         return jwt.get_unverified_header(token)["kid"]
 
     first = await key_id()
