@@ -233,7 +233,7 @@ def check_reloads(served, ana, configure):
 
 
 def check_removal(served, configure, in_store):
-    theirs = "SELECT id FROM regleta_results WHERE owner = 'bo'"
+    theirs = "SELECT id FROM regleta_results WHERE owner = 'agent:bo'"
     assert in_store(theirs)
     configure(re.sub("agents.bo .*", "", CONFIG))
     assert served.change("reload", "admin").is_success
