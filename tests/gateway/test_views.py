@@ -34,7 +34,7 @@ def section(mount):
         Kind.RESOURCE: [{"uri": "note://x"}, {"uri": "data:,x"}],
         Kind.TEMPLATE: [{"uriTemplate": "note://{x}"}],
     }
-    owner = SimpleNamespace(name=mount, config=SimpleNamespace(prefix=mount != "bare"))
+    owner = SimpleNamespace(name=mount, stands_in=False, config=SimpleNamespace(prefix=mount != "bare"))
     return Section(owner, Listing(lists), 20)
 
 

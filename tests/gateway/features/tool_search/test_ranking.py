@@ -18,7 +18,7 @@ def section(mount, tools):
         {"name": name, "inputSchema": {}} | (it if isinstance(it, dict) else {"description": it})
         for name, it in tools.items()
     ]
-    owner = SimpleNamespace(name=mount, config=SimpleNamespace(prefix=True))
+    owner = SimpleNamespace(name=mount, stands_in=False, config=SimpleNamespace(prefix=True))
     return Section(owner, Listing({**Listing().lists, Kind.TOOL: listed}), 50)
 
 
