@@ -1,7 +1,7 @@
 """Requests for approval. Each moves from pending to denied or approved, and then to used; or it expires."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -40,14 +40,16 @@ class Approval:
 
 def ask(
     connection: Connection,
-    fingerprints: Sequence[str],
+    fingerprint: str,
     agent: str,
     describe: Callable[[], dict[str, Any]],
     lifetime: timedelta,
+    *former_fingerprints: str,
 ) -> Approval:
     """The request that this very call already has, or a new one. Only a new one costs a description."""
     expire_approvals(connection)
-    if known := connection.scalar(select(approvals.c.id).where(approvals.c.fingerprint.in_(fingerprints))):
+    same = approvals.c.fingerprint.in_([fingerprint, *former_fingerprints])
+    if known := connection.scalar(select(approvals.c.id).where(same)):
         return get(connection, known)
     pending = select(func.count()).where(approvals.c.state == "pending", approvals.c.agent == agent)
     if connection.execute(pending).scalar_one() >= MOST_PENDING:
@@ -57,7 +59,7 @@ def ask(
     times = {"requested_at": now(), "expires_at": now() + lifetime}
     connection.execute(
         approvals.insert().values(
-            id=request_id, fingerprint=fingerprints[0], agent=agent, state="pending", **describe(), **times
+            id=request_id, fingerprint=fingerprint, agent=agent, state="pending", **describe(), **times
         )
     )
     return get(connection, request_id)

@@ -109,7 +109,7 @@ class Approvals(Extension):
         return entry.own_name, fixed_arguments(entry), rules
 
     async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
-        fingerprints = _fingerprints(call, delivery_of(call).params.get("requestState"))
+        fingerprint, *former = _fingerprints(call, delivery_of(call).params.get("requestState"))
 
         def describe() -> dict[str, Any]:
             # A fixed value may be a secret that is too short to be masked as text.
@@ -118,7 +118,9 @@ class Approvals(Extension):
             name, arguments = masked_data([call.name, sent], self._registry.secrets.mask_credentials)
             return {"method": call.method, "mount": call.mount, "name": name, "arguments": arguments}
 
-        request = await self._store.write(records.ask, fingerprints, call.agent.name, describe, lifetime)
+        request = await self._store.write(
+            records.ask, fingerprint, call.agent.name, describe, lifetime, *former
+        )
         if request.state == "pending":
             logger.warning(
                 "%s waits to use %.200s. To allow it: regleta approvals approve %s",
