@@ -43,6 +43,7 @@ _NEEDS_NO_KEY = "/ready"
 _ADMIN_PATHS = (ADMIN_API, _NEEDS_NO_KEY, "/metrics")
 _CONSOLE_PAGES = ("/admin", "/admin/")
 _CONSOLE_FILES = "/admin/console/"
+_ACCOUNT_FORMS = "/account/"
 _CHALLENGE = 'Bearer realm="regleta"'
 _NOT_FOR_ADMIN = "A token from signing in is for tools alone. Administer the gateway with a key."
 _KNOWN_HOSTS = 64
@@ -89,12 +90,16 @@ class AuthMiddleware:
         key = _bearer_key(headers.get(b"authorization"))
         is_console = path in _CONSOLE_PAGES or path.startswith(_CONSOLE_FILES)
         # A page that DNS rebinding has brought here is of the same origin too. But it has no key, a wrong one
-        # is refused below, and the console's files are no secret.
-        from_console = origin and (is_console or key) and origin in (f"http://{host}", f"https://{host}")
+        # is refused below, the console's files are no secret, and the account page asks for a key itself.
+        from_own_page = (
+            origin
+            and (is_console or key or path.startswith(_ACCOUNT_FORMS))
+            and origin in (f"http://{host}", f"https://{host}")
+        )
         answer: ASGIApp
         if not self._serves_host(host, settings):
             answer = refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
-        elif origin and not from_console and not _serves_origin(origin, settings):
+        elif origin and not from_own_page and not _serves_origin(origin, settings):
             answer = refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
         elif is_console:
             answer = self._others
