@@ -153,6 +153,14 @@ def test_a_session_works_in_another_process_and_ends_with_its_key(served, other)
     eventually(lambda: cy.name() is None)
 
 
+def test_forms_work_under_any_name_that_the_gateway_answers_to(other):
+    visitor = Visitor(other)
+    opened, visitor.http.follow_redirects = visitor.page(), False
+    for origin, status in [("http://elsewhere.example.com", 403), ("http://mcp.example.com", 303)]:
+        visitor.http.headers.update({"Host": "mcp.example.com", "Origin": origin})
+        assert visitor.submit("sign-in", opened, key=ANA).status_code == status
+
+
 def test_sessions_expire_and_are_bounded(served, folder):
     visitors = [Visitor(served, BO) for _ in range(MOST_PER_OWNER + 1)]
     assert [visitor.name() for visitor in visitors[:2]] == [None, "bo"]
