@@ -205,11 +205,7 @@ class Agents:
 
     def vouched_for(self, person: Person) -> Caller | None:
         """The caller that an issuer vouches for, or None if the config gives them nothing."""
-        caller = self._people(person)
-        # Someone who signs up as `Bot` must not become the robot `bot`. An address is one in any case.
-        if caller and (name := caller.agent.name) != person.name and "@" not in name:
-            return None if self.tables[name].key or name in self._api_keys.agents() else caller
-        return caller
+        return self._people(person)
 
     def named(self, name: str, groups: Iterable[str] = ()) -> Caller:
         """The caller that a local user chose with `--agent`, as if a token gave it these groups."""

@@ -47,16 +47,25 @@ PLAIN = f'admin_key = "{ADMIN}"\nplugins = ["observer", "template"]\n'
 
 # Each module, and what turns it on in a reload.
 OPTIONAL = {
+    "regleta.features.accounts": (
+        'mounts.theirs = { command = "none", account = "token", env.KEY = "{token}" }'
+    ),
     "regleta.features.approvals.step": 'agents.a.approve = ["template"]',
+    "regleta.features.forward_identity": (
+        'mounts.ours = { url = "https://crm.example.com", forward_identity = true, enabled = false }'
+    ),
     "regleta.features.guard.long_results": 'agents.long.max_result = "1KB"',
     "regleta.features.isolation": 'mounts.own = { plugin = "template", isolation = "agent" }',
-    "regleta.features.oidc": 'oidc = { issuer = "http://127.0.0.1:1", audience = "regleta" }',
+    "regleta.features.oidc": 'oidc = { issuer = "http://127.0.0.1:1", client_id = "regleta" }',
     "regleta.features.pins.screening": 'mounts.pinned = { plugin = "template", pin = true }',
     "regleta.features.rates": 'agents.b.rate = "5/minute"',
     "regleta.features.rule_review": 'agents.c.deny = ["template"]',
+    "regleta.features.sign_in": 'public_url = "http://localhost"',
+    "regleta.features.account_page": "",  # Either of accounts and sign-in.
     "regleta.features.tool_search": 'agents.d.discovery = "search"',
 }
 OFF = [
+    *("regleta.browser", "regleta.features.oidc.login"),
     *("regleta.features.approvals", "regleta.features.pins", "regleta.features.tracing", "regleta.upstream"),
     *("regleta.features.chat", "regleta.features.clients", "regleta.features.scaffold", "regleta.openai"),
     *("regleta.features.cluster.replicas", "regleta.features.cluster.workers", *OPTIONAL),

@@ -173,14 +173,14 @@ def test_no_name_leads_where_it_should_not(agents):
     assert not found.authenticate(None).agent.groups | found.named("admin").agent.groups
     kelvin = "\N{KELVIN SIGN}"
     for refused in (
-        *(person(name, "eng") for name in ("admin", "ADMIN", "Anonymous", "Bot", "Twin")),
+        *(person(name, "eng") for name in ("admin", "ADMIN", "Anonymous", "Twin")),
         *map(person, (f"{kelvin}im", f"x@{kelvin}ö.example", "x@kö.example.evil")),
         person("x", kelvin, "/other/eng", "eng/sub"),
         person("x@kö.example", verified=False),
         person("x@kö.example", groups_problem="Too many."),
     ):
         assert found.vouched_for(refused) is None, refused
-    names = {"bot": "bot", "kIM": "Kim", "Jo@Example.com": "jo@example.com", "x@KÖ.example": "x@KÖ.example"}
+    names = {"Bot": "bot", "kIM": "Kim", "Jo@Example.com": "jo@example.com", "x@KÖ.example": "x@KÖ.example"}
     assert {name: found.vouched_for(person(name)).agent.name for name in names} == names
     assert agents(agents=tables).vouched_for(person("Kim", groups_problem="Too many."))
 

@@ -40,8 +40,7 @@ def why_refused(config: OidcConfig, person: Person) -> str:
     return person.groups_problem or (
         f"The token is valid, but its {quoted(config.claim)} claim, {quoted(person.name)}, is not the name "
         f"of an [agents.NAME] table, and neither it nor the {quoted(config.groups_claim)} claim leads to a "
-        "[groups.NAME] table. The name cannot be admin or anonymous, or another spelling of an agent with "
-        "a key. Ask the gateway's admin for access."
+        "[groups.NAME] table. The name cannot be admin or anonymous. Ask the gateway's admin for access."
     )
 
 
