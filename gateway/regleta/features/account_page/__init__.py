@@ -6,6 +6,7 @@ No link to it names anyone. Whoever opens one signs in as themselves, so a forwa
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Protocol
+from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
@@ -136,8 +137,15 @@ class AccountPage(Extension):
         return browser.redirect(PAGE)
 
     async def _show(self, browser: Browser) -> Response:
-        caller = await self._visitor(browser)
-        return await self._overview(browser, caller) if caller else self._sign_in_page(browser)
+        if caller := await self._visitor(browser):
+            return await self._overview(browser, caller)
+        # The provider sends people back to public_url, so their cookies must be that host's.
+        # The mark ends the loop behind a proxy that replaces the Host header.
+        request, home = browser.request, self._base_url(browser)
+        is_elsewhere = request.url.hostname != urlsplit(home).hostname
+        if self._identification.provider and is_elsewhere and "moved" not in request.query_params:
+            return browser.redirect(f"{home}{PAGE}?moved")
+        return self._sign_in_page(browser)
 
     async def _overview(
         self, browser: Browser, caller: Caller, error: RegletaError | None = None

@@ -68,11 +68,11 @@ class ProviderLogin:
                 "code_challenge": attempt.challenge,
                 "code_challenge_method": "S256",
             }
-            # The standard and Google give a refresh token only with this. Entra would ask for an admin.
-            if offline and not metadata.cloud_instance_name:
+            # The standard ignores offline_access without this prompt. Entra would ask for an admin.
+            if offline and "offline_access" in query["scope"].split() and not metadata.cloud_instance_name:
                 query["prompt"] = "consent"
             if offline and metadata.issuer == GOOGLE:
-                query["access_type"] = "offline"
+                query |= {"access_type": "offline", "prompt": "consent"}
             if self.config.hosted_domain:
                 query["hd"] = self.config.hosted_domain
             return str(metadata.url("authorization_endpoint").copy_merge_params(query))

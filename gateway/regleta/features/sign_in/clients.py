@@ -132,8 +132,8 @@ class Clients:
 
     async def register(self, client: OAuthClientInformationFull, address: str) -> None:
         uris = client.redirect_uris or []
-        if len(uris) > MOST_REDIRECTS:
-            raise RegistrationError("invalid_redirect_uri", f"A client may have {MOST_REDIRECTS} of them.")
+        if not 0 < len(uris) <= MOST_REDIRECTS:
+            raise RegistrationError("invalid_redirect_uri", f"Give 1 to {MOST_REDIRECTS} redirect_uris.")
         if problem := next(filter(None, map(_redirect_problem, uris)), None):
             raise RegistrationError("invalid_redirect_uri", problem)
         if len(client.client_name or "") > LONGEST_NAME:

@@ -4,7 +4,7 @@ import base64
 import re
 import time
 from typing import Any, cast
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from markupsafe import Markup
 from mcp.server.auth.handlers.authorize import AuthorizationHandler
@@ -34,6 +34,7 @@ SECONDS_TO_DECIDE = 900
 _LONGEST_TICKET = 3900
 """It waits in a cookie while the person is at the provider."""
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+_NOT_VALID = "The client's request is not valid."
 _START_AGAIN = "Start again from your client."
 
 
@@ -115,11 +116,14 @@ class Consent:
         answer = await AuthorizationHandler(cast(Any, asking)).handle(request)
         if asking.ticket:
             return self._page(browser, asking.ticket)
-        if location := answer.headers.get("location"):
-            return browser.redirect(construct_redirect_uri(location, iss=url))
-        raise PageError(
-            f"The client's request is not valid. {parse_json(bytes(answer.body))['error_description']}"
-        )
+        if not (location := answer.headers.get("location")):
+            raise PageError(f"{_NOT_VALID} {parse_json(bytes(answer.body))['error_description']}")
+        back = construct_redirect_uri(location, iss=url)
+        if _is_local(back):
+            return browser.redirect(back)
+        # Anyone can register any site, so a redirect would lend it the gateway's good name (RFC 9700).
+        why = dict(parse_qsl(urlsplit(back).query)).get("error_description", "")
+        return _not_signed_in(browser, f"{_NOT_VALID} {why}", back, 400)
 
     async def decide(self, browser: Browser) -> Response:
         fields = await browser.submitted()
@@ -149,8 +153,7 @@ class Consent:
     async def _declined(self, browser: Browser, ticket_id: str, why: str) -> Response:
         """A page, as few clients show an error's description."""
         link = _answer_url(self._from_cookie(browser, ticket_id), error="access_denied")
-        body = html('{why}<p><a href="{link}">Go back to your client</a></p>', why=alert(why), link=link)
-        return browser.page("You are not signed in", body, 403)
+        return _not_signed_in(browser, why, link, 403)
 
     async def _grant(self, browser: Browser, ticket: _Ticket, caller: Caller, proof: Evidence) -> Response:
         if code := await self._issuer.new_code(ticket.id, ticket.client, ticket.request, caller, proof):
@@ -189,9 +192,22 @@ class Consent:
         )
 
 
+def _is_local(uri: str) -> bool:
+    return uri.startswith("cursor:") or is_loopback(urlsplit(uri).hostname or "")
+
+
+def _not_signed_in(browser: Browser, why: str, link: str, status: int) -> Response:
+    body = html(
+        '{why}<p><a href="{link}">Go back to your client</a>, at {host}</p>',
+        why=alert(why),
+        link=link,
+        host=urlsplit(link).hostname,
+    )
+    return browser.page("You are not signed in", body, status)
+
+
 def _description(ticket: _Ticket) -> Markup:
     request = ticket.request
-    is_local = request.redirect_uri.startswith("cursor:") or is_loopback(request.destination)
     publisher = urlsplit(ticket.client).hostname
     return html(
         "<p><strong><bdi>{name}</bdi></strong> asks to act as you at {issuer}. "
@@ -205,7 +221,7 @@ def _description(ticket: _Ticket) -> Markup:
         scopes=html("<p>Scopes: <code>{it}</code></p>", it=" ".join(request.scopes))
         if request.scopes
         else "",
-        destination="a program on this computer" if is_local else request.destination,
+        destination="a program on this computer" if _is_local(request.redirect_uri) else request.destination,
         redirect_uri=request.redirect_uri,
     )
 

@@ -66,6 +66,8 @@ class _ClientSecrets(ClientAuthenticator):
                 client_id, secret = map(unquote, base64.b64decode(credentials).decode().split(":", 1))
             except ValueError:
                 raise AuthenticationError("The Basic credentials cannot be read.") from None
+        if not client_id:
+            raise AuthenticationError("Send client_id in an application/x-www-form-urlencoded body.")
         if not (client := await self._clients.known(client_id)):
             raise AuthenticationError("This client is not registered. Register it again.")
         if client.secret_digest and not hmac.compare_digest(client.secret_digest, digest_of(secret)):

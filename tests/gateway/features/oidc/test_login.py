@@ -255,6 +255,13 @@ async def test_a_state_expires_and_is_then_forgotten(script, store, monkeypatch)
     assert "login:old" not in names
 
 
+@pytest.mark.parametrize(("scope", "prompt"), [("offline_access", "consent"), ("profile", None)])
+async def test_the_provider_asks_again_only_for_offline_access(script, store, scope, prompt):
+    script.metadata["scopes_supported"] = ["openid", "email", scope]
+    await signed_in(script, login_at(script, store))
+    assert script.asked.get("prompt") == prompt
+
+
 async def test_the_habits_of_entra(script, store):
     del script.metadata["code_challenge_methods_supported"]
     script.metadata |= {

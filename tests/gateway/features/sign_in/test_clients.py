@@ -2,7 +2,7 @@
 
 import json
 import ssl
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler
 from uuid import uuid4
@@ -85,9 +85,9 @@ class Documents(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(document).encode())
 
 
-@pytest.fixture
-def publisher(tmp_path, monkeypatch):
-    """An https server on loopback, whose certificate this process trusts."""
+@contextmanager
+def publishing(folder):
+    """An https server on loopback. A process with its `env` trusts its certificate."""
     key, name, today = (
         ec.generate_private_key(ec.SECP256R1()),
         x509.Name.from_rfc4514_string("CN=test"),
@@ -98,16 +98,23 @@ def publisher(tmp_path, monkeypatch):
         .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
         .sign(key, hashes.SHA256())
     )
-    pem, file = serialization.Encoding.PEM, tmp_path / "tls.pem"
+    pem, file = serialization.Encoding.PEM, folder / "tls.pem"
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     file.write_bytes(certificate.public_bytes(pem) + private)
-    monkeypatch.setenv("SSL_CERT_FILE", str(file))
-    monkeypatch.setenv("no_proxy", "*")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(file)
     server = HeldServer(Documents)
     server.socket, server.asked = context.wrap_socket(server.socket, server_side=True), []
+    server.env = {"SSL_CERT_FILE": str(file), "no_proxy": "*"}
     with server.running():
+        yield server
+
+
+@pytest.fixture
+def publisher(tmp_path, monkeypatch):
+    with publishing(tmp_path) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
         yield server
 
 

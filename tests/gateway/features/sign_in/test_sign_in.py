@@ -204,6 +204,19 @@ def test_a_wrong_request_goes_back_with_the_issuer(client, change, expected):
     assert (back["error"], back["iss"]) == (expected, LOCAL)
 
 
+def test_a_wrong_request_sends_nobody_to_another_site_unasked(site):
+    away = "https://elsewhere.example/callback"
+    page = OAuthClient(site.one, redirect_uris=[away]).authorize(redirect_uri=away, code_challenge="short")
+    assert page.status_code == 400
+    assert "code_challenge must be" in page.text
+    assert f'href="{away}?error=invalid_request' in page.text
+
+
+def test_a_client_is_told_what_it_left_out(site, client):
+    assert error(register(site.one, redirect_uris=None)) == (400, "invalid_redirect_uri")
+    assert "x-www-form-urlencoded" in client.http.post(f"{client.base}/token", json=client.credentials).text
+
+
 def test_redirects_match_exactly_but_for_a_loopback_port(site):
     cursor, web = "cursor://anysphere.cursor-mcp/oauth/callback", "https://app.example/back"
     grants = ["authorization_code", "refresh_token", "urn:ietf:params:oauth:grant-type:device_code"]
