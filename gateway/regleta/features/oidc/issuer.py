@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -79,6 +80,7 @@ class Issuer:
         self.problem: str | None = None
         self.metadata: Metadata | None = None
         self._url = url
+        self._tls: ssl.SSLContext | None = None
         self._keys: frozenset[PublicKey] = frozenset()
         self._fetched = self._tried = -math.inf
         self._fetching: asyncio.Task[None] | None = None
@@ -104,7 +106,7 @@ class Issuer:
 
     async def _fetch(self) -> None:
         try:
-            self.metadata, self._keys = await _published(self._url)
+            self.metadata, self._keys = await self._published()
         except Exception as error:  # Whatever it was, the last keys serve, and it is tried again.
             problem = reason(error)
             if problem != self.problem:
@@ -117,29 +119,30 @@ class Issuer:
         finally:
             self._fetching, self._tried = None, time.monotonic()
 
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[httpx2.AsyncClient]:
+        """A client for a few requests, which have `FETCH_TIMEOUT` together. It follows no redirect."""
+        trust_env = not is_loopback(httpx2.URL(self._url).host)
+        # Reading the certificates costs more CPU than the rest of a refresh.
+        self._tls = self._tls or await asyncio.to_thread(httpx2.create_ssl_context, trust_env=trust_env)
+        # Uncompressed, what is counted against the limit is what is kept.
+        headers = {"User-Agent": f"regleta/{__version__}", "Accept-Encoding": "identity"}
+        http = await asyncio.to_thread(
+            httpx2.AsyncClient, headers=headers, timeout=None, verify=self._tls, trust_env=trust_env
+        )
+        async with http:
+            with anyio.move_on_after(FETCH_TIMEOUT) as limit:
+                yield http
+        if limit.cancelled_caught:
+            raise WrongAnswer(f"No answer in {FETCH_TIMEOUT} s.")
 
-@asynccontextmanager
-async def connected(issuer: str) -> AsyncIterator[httpx2.AsyncClient]:
-    """A client for a few requests, which have `FETCH_TIMEOUT` together. It follows no redirect."""
-    is_local = is_loopback(httpx2.URL(issuer).host)
-    # Uncompressed, what is counted against the limit is what is kept.
-    headers = {"User-Agent": f"regleta/{__version__}", "Accept-Encoding": "identity"}
-    # A new client reads the certificates from disk.
-    http = await asyncio.to_thread(httpx2.AsyncClient, headers=headers, timeout=None, trust_env=not is_local)
-    async with http:
-        with anyio.move_on_after(FETCH_TIMEOUT) as limit:
-            yield http
-    if limit.cancelled_caught:
-        raise WrongAnswer(f"No answer in {FETCH_TIMEOUT} s.")
-
-
-async def _published(issuer: str) -> tuple[Metadata, frozenset[PublicKey]]:
-    async with connected(issuer) as http:
-        metadata = await _discover(http, issuer)
-        if metadata.issuer != issuer:
-            raise WrongAnswer(f"It calls itself {quoted(metadata.issuer)}; oidc.issuer must be the same.")
-        published = await _get(http, metadata.url("jwks_uri"), _KeySet)
-    return metadata, frozenset(key for key in published.keys if key.use == "sig")
+    async def _published(self) -> tuple[Metadata, frozenset[PublicKey]]:
+        async with self.connected() as http:
+            metadata = await _discover(http, self._url)
+            if metadata.issuer != self._url:
+                raise WrongAnswer(f"It calls itself {quoted(metadata.issuer)}; oidc.issuer must be the same.")
+            published = await _get(http, metadata.url("jwks_uri"), _KeySet)
+        return metadata, frozenset(key for key in published.keys if key.use == "sig")
 
 
 async def _discover(http: httpx2.AsyncClient, issuer: str) -> Metadata:

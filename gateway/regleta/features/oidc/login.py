@@ -16,7 +16,7 @@ from regleta.browser.provider import CALLBACK, LoginRefused, Proof, ProviderUnav
 from regleta.calls import Person
 from regleta.errors import quoted, reason
 from regleta.features.oidc.claims import person_of
-from regleta.features.oidc.issuer import Metadata, WrongAnswer, connected, document
+from regleta.features.oidc.issuer import Metadata, WrongAnswer, document
 from regleta.features.oidc.login_state import Attempt
 from regleta.features.oidc.tokens import Tokens
 from regleta.settings.tables import OidcConfig
@@ -157,7 +157,7 @@ class ProviderLogin:
             raise WrongAnswer(f"{MAX_EXCHANGES} requests are waiting for it.")
         async with (
             self._exchanges,
-            connected(metadata.issuer) as http,
+            self._tokens.issuer.connected() as http,
             http.stream("POST", metadata.url("token_endpoint"), data=form, auth=auth) as response,
         ):
             may_explain = response.status_code in (400, 401, 403)
@@ -203,7 +203,7 @@ class ProviderLogin:
             return {}
         headers = {"Authorization": f"Bearer {access_token}"}
         async with (
-            connected(metadata.issuer) as http,
+            self._tokens.issuer.connected() as http,
             http.stream("GET", metadata.url("userinfo_endpoint"), headers=headers) as response,
         ):
             # Entra's refuses a token whose scopes are another API's.
