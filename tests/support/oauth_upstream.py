@@ -27,6 +27,7 @@ class OAuthUpstream:
         self.clients, self.codes, self.access_tokens, self.refresh_tokens = {}, {}, {}, {}
         self.lifetime = 3600
         self.refreshes = 0
+        self.missing_scope = None
         self.token_endpoint_is_down = False
 
     def approve(self, authorization_url, person):
@@ -126,8 +127,13 @@ def _app(upstream, registers):
     routes = server.streamable_http_app()
 
     async def app(scope, receive, send):
+        if upstream.missing_scope and scope.get("path") == "/mcp":
+            challenge = f'Bearer error="insufficient_scope", scope="{upstream.missing_scope}"'
+            return await Response(status_code=403, headers={"WWW-Authenticate": challenge})(
+                scope, receive, send
+            )
         is_down = upstream.token_endpoint_is_down and scope.get("path") == "/token"
-        await (Response(status_code=503) if is_down else routes)(scope, receive, send)
+        return await (Response(status_code=503) if is_down else routes)(scope, receive, send)
 
     return app
 

@@ -3,7 +3,7 @@
 Only `app`, `cli` and `testing` see a `Gateway`. Every other part is handed just those that it needs.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ from regleta.settings import MountConfig, Settings
 
 if TYPE_CHECKING:
     from regleta.features.cluster.reloads import Report, SharedReloads
-    from regleta.upstream.http_client import HttpClient, WrapHttp
+    from regleta.upstream.http_client import HttpClient, SharedTls, WrapHttp
     from regleta.upstream.stdio import Confine
 
 
@@ -101,7 +101,11 @@ class Gateway(Kernel):
     def new_mount(self, name: str, config: MountConfig) -> Mount:
         if config.account:
             return self._account_mount(name, config)
-        build = partial(self._plugin_mounts if config.plugin else self._upstream_mount, name, config)
+        build = (
+            partial(self._plugin_mounts, name, config)
+            if config.plugin
+            else partial(self._upstream_mounts(name), config)
+        )
         if config.isolation != "agent":
             return build(self.registry)
         from regleta.features.isolation import IsolatedMount
@@ -115,7 +119,7 @@ class Gateway(Kernel):
             name,
             config,
             self.registry,
-            partial(self._upstream_mount, name),
+            self._upstream_mounts(name),
             self.features.credentials,
             lambda: self.settings.public_url,
             self._own_listing_changed,
@@ -124,9 +128,22 @@ class Gateway(Kernel):
     def _own_listing_changed(self, identity: str, *, unknown: bool) -> None:
         self.notifications.own_listing_changed(identity, unknown=unknown)
         self.subscriptions.listing_changed()
+        if unknown:
+            self.subscriptions.learn_listings(identity)
+
+    def _upstream_mounts(self, name: str) -> Callable[..., Mount]:
+        """Makes one mount's instances."""
+        from regleta.upstream.http_client import SharedTls
+
+        return partial(self._upstream_mount, name, SharedTls())
 
     def _upstream_mount(
-        self, name: str, config: MountConfig, observer: Observer, with_token: "WrapHttp | None" = None
+        self,
+        name: str,
+        tls: "SharedTls",
+        config: MountConfig,
+        observer: Observer,
+        with_token: "WrapHttp | None" = None,
     ) -> Mount:
         from regleta.upstream.mount import UpstreamMount
 
@@ -139,7 +156,7 @@ class Gateway(Kernel):
             return http
 
         return UpstreamMount(
-            name, config, observer, base_dir, pending_calls, self._confinement(config), wrap_http
+            name, config, observer, base_dir, pending_calls, self._confinement(config), tls, wrap_http
         )
 
     def _confinement(self, config: MountConfig) -> "Confine":

@@ -60,7 +60,9 @@ class Kernel:
         self.required = RequiredMounts(registry, store, self.plugins, secrets)
         self.pipeline = Pipeline(registry, extensions, secrets, self.recorder.waiting)
         self.notifications = Notifications(registry.view)
-        self.subscriptions = ResourceSubscriptions(registry.view, lambda: registry.mounts.values())
+        self.subscriptions = ResourceSubscriptions(
+            registry.view, lambda: registry.mounts.values(), registry.prepare
+        )
         self.cancellations = Cancellations()
         self._sweeping = PeriodicTask(
             "end revoked requests", [self.sync.doubt_keys, self.authenticator.sweep]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator
 from dataclasses import dataclass
 
 from mcp.shared.subscriptions import ResourceUpdated, ServerEvent
@@ -102,7 +102,14 @@ def _relisted(kind: Kind, old: Catalogue, new: Catalogue) -> Iterator[Entry]:
 
 
 class ResourceSubscriptions(Extension):
-    def __init__(self, view_of: Callable[[Caller], View], mounts: Callable[[], Iterable[Mount]]) -> None:
+    def __init__(
+        self,
+        view_of: Callable[[Caller], View],
+        mounts: Callable[[], Iterable[Mount]],
+        prepare: Callable[[Caller], Coroutine[None, None, None]],
+    ) -> None:
+        """`prepare` learns what a caller's own servers list."""
+        self._prepare = prepare
         self._share: Callable[[Wanted], Awaitable[None]] | None = None
         self._view_of = view_of
         self._mounts = mounts
@@ -136,6 +143,16 @@ class ResourceSubscriptions(Extension):
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
         """A URI may now mean another mount, or one that was not there."""
         self.listing_changed()
+        known = {section.mount for section in old.sections.values()}
+        if any(it.mount.stands_in and it.mount not in known for it in new.sections.values()):
+            self.learn_listings()
+
+    def learn_listings(self, identity: str | None = None) -> None:
+        """A URI of a caller's own server means nothing until that has listed, and a subscriber only waits."""
+        waiting = {caller.identity: caller for caller, uris in self._holders.values() if uris}
+        for caller in waiting.values():
+            if identity in (None, caller.identity):
+                background(self._prepare(caller))
 
     def listing_changed(self) -> None:
         if self._holders or self._elsewhere:

@@ -29,6 +29,7 @@ from regleta.upstream.http_client import (
     HttpClient,
     HttpxClient,
     Response,
+    SharedTls,
     decompressed,
     failed_as_a_get,
     unreachable,
@@ -44,7 +45,7 @@ _CONTROL = re.compile(rb"[\0-\x08\n-\x1f\x7f]")
 _FRAMING_HEADERS = ("accept-encoding", "connection", "content-length", "transfer-encoding")
 
 
-def build_client(config: MountConfig) -> HttpClient:
+def build_client(config: MountConfig, tls: SharedTls) -> HttpClient:
     """It reads certificates, so call it in a thread."""
     url = httpx2.URL(config.url or "")
     headers = httpx2.Headers({"User-Agent": f"regleta/{__version__}"})
@@ -52,16 +53,16 @@ def build_client(config: MountConfig) -> HttpClient:
     trust_env = not is_loopback(url.host)
     proxied = trust_env and not getproxies().keys().isdisjoint((url.scheme, "all"))
     if config.oauth or proxied or any(name in headers for name in _FRAMING_HEADERS):
-        return HttpxClient(url, headers, config.oauth, trust_env=trust_env)
-    return DirectClient(url, headers, config.max_concurrency, trust_env=trust_env)
+        return HttpxClient(url, headers, config.oauth, tls.context(trust_env=trust_env), trust_env=trust_env)
+    context = tls.context(trust_env=trust_env) if url.scheme == "https" else None
+    return DirectClient(url, headers, config.max_concurrency, context)
 
 
 class DirectClient(HttpClient):
-    def __init__(self, url: httpx2.URL, headers: httpx2.Headers, max_idle: int, *, trust_env: bool) -> None:
+    def __init__(
+        self, url: httpx2.URL, headers: httpx2.Headers, max_idle: int, tls: ssl.SSLContext | None
+    ) -> None:
         self.url = url
-        tls = httpx2.create_ssl_context(trust_env=trust_env) if url.scheme == "https" else None
-        if tls:
-            tls.set_alpn_protocols(["http/1.1"])
         self._pool = Pool(url, tls, max_idle)
         self._own_lines = _own_lines(url, headers)
         self._own_head = "".join(self._own_lines.values())

@@ -1,6 +1,8 @@
 """What the transports need of an HTTP client, what its failures mean, and the client on httpx2."""
 
 import asyncio
+import ssl
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,10 +22,10 @@ MAX_REDIRECTS = 3
 
 _DRAIN_WAIT = 0.05
 _HINTS = {
-    401: " Check the mount's headers or oauth.",
-    403: " Check the mount's headers or oauth.",
-    404: " Check the mount's url.",
-    405: " Check the mount's url and transport.",
+    401: "Check the mount's headers or oauth.",
+    403: "Check the mount's headers or oauth.",
+    404: "Check the mount's url.",
+    405: "Check the mount's url and transport.",
 }
 
 _FIRST_METHOD = "regleta.first_method"
@@ -37,6 +39,8 @@ class Response(ABC):
     headers: dict[bytes, bytes]
     """By their names in lower case."""
     all_read = False
+    advice = ""
+    """What to do about a failure, in place of the usual hint."""
 
     @abstractmethod
     async def read(self) -> bytes:
@@ -57,7 +61,7 @@ class Response(ABC):
 
     def describe_status(self) -> str:
         status = f"{self.status} {httpx2.codes.get_reason_phrase(self.status)}".rstrip()
-        return f"It answered HTTP {status}.{_HINTS.get(self.status, '')}"
+        return f"It answered HTTP {status}. {self.advice or _HINTS.get(self.status, '')}".rstrip()
 
     def resolve(self, address: bytes) -> httpx2.URL:
         """An address that this response gives."""
@@ -120,11 +124,33 @@ def broken(url: httpx2.URL, why: str) -> TransportError:
     return TransportError(f"The connection to {url.netloc.decode()} broke: {why}")
 
 
+class SharedTls:
+    """One context for all of a mount's instances, as each would hold its own copy of the certificates."""
+
+    def __init__(self) -> None:
+        self._contexts: dict[bool, ssl.SSLContext] = {}
+        self._loading = threading.Lock()
+
+    def context(self, *, trust_env: bool) -> ssl.SSLContext:
+        """It reads certificates, so call it in a thread."""
+        with self._loading:
+            if trust_env not in self._contexts:
+                self._contexts[trust_env] = httpx2.create_ssl_context(trust_env=trust_env)
+                self._contexts[trust_env].set_alpn_protocols(["http/1.1"])
+            return self._contexts[trust_env]
+
+
 class HttpxClient(HttpClient):
     """For a mount with OAuth, a proxy or compression."""
 
     def __init__(
-        self, url: httpx2.URL, headers: httpx2.Headers, oauth: OAuthConfig | None, *, trust_env: bool
+        self,
+        url: httpx2.URL,
+        headers: httpx2.Headers,
+        oauth: OAuthConfig | None,
+        tls: ssl.SSLContext,
+        *,
+        trust_env: bool,
     ) -> None:
         self.url = url
         self._oauth_errors: tuple[type[Exception], ...] = ()
@@ -144,6 +170,7 @@ class HttpxClient(HttpClient):
             )
         self._http = httpx2.AsyncClient(
             auth=auth,
+            verify=tls,
             headers=headers,
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
             limits=httpx2.Limits(

@@ -21,7 +21,7 @@ from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
 from regleta.upstream import versions
-from regleta.upstream.http_client import WrapHttp
+from regleta.upstream.http_client import SharedTls, WrapHttp
 from regleta.upstream.notifications import Subscriptions
 from regleta.upstream.pending_calls import PendingCalls, UpstreamCall
 from regleta.upstream.session import Session
@@ -43,11 +43,12 @@ class UpstreamMount(Mount):
         base_dir: Path,
         pending_calls: PendingCalls,
         confine: Confine,
+        tls: SharedTls,
         wrap_http: WrapHttp | None = None,
     ) -> None:
         super().__init__(name, config, observer)
         self._pending_calls = pending_calls
-        self._supervisor = Supervisor(config, base_dir, self, confine, wrap_http)
+        self._supervisor = Supervisor(config, base_dir, self, confine, tls, wrap_http)
         self._subscriptions: Subscriptions | None = None
         self._watched: frozenset[str] = frozenset()
         self._watchers: list[str] = []

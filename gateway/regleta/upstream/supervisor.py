@@ -12,7 +12,7 @@ from mcp import MCPError
 from regleta.errors import CallFailed, reason
 from regleta.settings import MountConfig
 from regleta.upstream.direct_client import build_client
-from regleta.upstream.http_client import HttpClient, WrapHttp
+from regleta.upstream.http_client import HttpClient, SharedTls, WrapHttp
 from regleta.upstream.session import Session
 from regleta.upstream.sse import open_sse
 from regleta.upstream.stdio import CannotStart, Confine, OutputTail, open_stdio
@@ -43,7 +43,13 @@ class Owner(Protocol):
 
 class Supervisor:
     def __init__(
-        self, config: MountConfig, base_dir: Path, owner: Owner, confine: Confine, wrap_http: WrapHttp | None
+        self,
+        config: MountConfig,
+        base_dir: Path,
+        owner: Owner,
+        confine: Confine,
+        tls: SharedTls,
+        wrap_http: WrapHttp | None,
     ) -> None:
         self.tail = OutputTail(config.args)
         self.session: Session | None = None
@@ -51,6 +57,7 @@ class Supervisor:
         self._base_dir = base_dir
         self._owner = owner
         self._confine = confine
+        self._tls = tls
         self._wrap_http = wrap_http
         self._why_down = "It is still starting."
         self._wanted = asyncio.Event()
@@ -71,7 +78,7 @@ class Supervisor:
             await self._stay_connected(None)
         else:
             # The client outlasts each session, so that losing one cuts off no call that is still answered.
-            async with aclosing(await asyncio.to_thread(build_client, self._config)) as http:
+            async with aclosing(await asyncio.to_thread(build_client, self._config, self._tls)) as http:
                 await self._stay_connected(self._wrap_http(http) if self._wrap_http else http)
 
     async def _stay_connected(self, http: HttpClient | None) -> None:

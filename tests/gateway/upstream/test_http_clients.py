@@ -17,6 +17,7 @@ import uvicorn
 from regleta.settings import MountConfig
 from regleta.upstream import direct_client, http_client, sse
 from regleta.upstream.direct_client import DirectClient, build_client
+from regleta.upstream.http_client import SharedTls
 from regleta.upstream.sse import Events
 from regleta.upstream.transport import NotRun, Refused, TransportError
 from tests.support.mounting import free_port
@@ -88,7 +89,9 @@ async def scripted(*answers, host="127.0.0.1", url="http://127.0.0.1:{}/mcp", **
     async with asyncio.timeout(20), await asyncio.start_server(script.serve, host, 0) as script.server:
         port = script.server.sockets[0].getsockname()[1]
         try:
-            async with aclosing(build_client(MountConfig(url=url.format(port), **config))) as script.http:
+            async with aclosing(
+                build_client(MountConfig(url=url.format(port), **config), SharedTls())
+            ) as script.http:
                 yield script
         finally:
             for writer in script.writers:
@@ -321,7 +324,9 @@ async def test_a_proxy_in_the_environment_carries_the_requests(monkeypatch):
     async with scripted(answer()) as proxy:
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.http.url.port}")
         monkeypatch.setenv("no_proxy", "")
-        async with aclosing(build_client(MountConfig(url="http://server.invalid/mcp"))) as proxy.http:
+        async with aclosing(
+            build_client(MountConfig(url="http://server.invalid/mcp"), SharedTls())
+        ) as proxy.http:
             assert await proxy.body() == b"ok"
     assert proxy.targets == ["POST http://server.invalid/mcp"]
 
@@ -431,7 +436,9 @@ async def test_tls_trusts_the_named_authority_for_the_named_host_only(tmp_path, 
 
     async def two_answers(host):
         url = httpx2.URL(f"https://{host}:{port}/")
-        async with aclosing(DirectClient(url, httpx2.Headers(), 1, trust_env=True)) as http:
+        async with aclosing(
+            DirectClient(url, httpx2.Headers(), 1, SharedTls().context(trust_env=True))
+        ) as http:
             return {await (await http.request("POST", url, {}, b"{}")).body() for _ in range(2)}
 
     port = free_port()

@@ -10,6 +10,7 @@ import re
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -170,6 +171,7 @@ class Credentials(Extension):
 
     async def _load(self, slot: Slot, config: MountConfig, refused: str | None) -> str | None:
         destination = destination_of(config)
+        await self._find_keys(self._states.get(slot, ()))
         if not _is_usable(self._state(slot, destination)):
             await self._catch_up()  # The caller may have connected through another process just now.
         if not _is_usable(state := self._state(slot, destination)):
@@ -203,7 +205,9 @@ class Credentials(Extension):
 
     async def _follow(self) -> None:
         async with self._reading:
-            self._revision, changed = await self._store.read(credentials.changed_since, self._revision)
+            revision, changed = await self._store.read(credentials.changed_since, self._revision)
+            await self._find_keys(state for states in changed.values() for state in states)
+            self._revision = revision
             for slot, states in changed.items():
                 before = self._states.pop(slot, [])
                 if states:
@@ -213,6 +217,12 @@ class Credentials(Extension):
                     for listener in self._listeners:
                         listener(*slot)
 
+    async def _find_keys(self, states: Iterable[State]) -> None:
+        """In a thread, as the vault reads its file for a key that it lacks, and deriving one is slow."""
+        for missing in {it.key_id for it in states}.difference(self._vault.key_ids):
+            with suppress(VaultError):  # It is logged, and the account says that its key is missing.
+                await asyncio.to_thread(self._vault.has_key, missing)
+
     async def _seal_some_again(self) -> None:
         if batch := self._to_seal_again[-_SEALED_PER_ROUND:]:
             del self._to_seal_again[-len(batch) :]
@@ -221,7 +231,7 @@ class Credentials(Extension):
     def _state(self, slot: Slot, destination: str) -> State | None:
         """Raises `WrongKey` if there is a credential, and no key for it."""
         states = self._states.get(slot, ())
-        state = credentials.newest(states, [it.key_id for it in states if self._vault.has_key(it.key_id)])
+        state = credentials.newest(states, self._vault.key_ids)
         if state is None and any(it.destination == destination for it in states):
             raise self._vault.wrong_key("account credentials")
         return state if state and state.destination == destination else None

@@ -84,9 +84,10 @@ class AccountMount(PersonalMount):
         if not self._public_url():
             link += " on this gateway"
         if self._credentials.connected(identity, self.name):
+            why = (instance := self._instances.get(identity)) and instance.mount.error
             return (
                 f"Your account for {self.name} is connected, but its server has not listed its tools to you. "
-                f"Try again shortly. To connect anew, open {link}"
+                f"{why or 'Try again shortly.'} To connect anew, open {link}"
             )
         problem = self._credentials.problem(identity, self.name) or f"{self.name} needs your own account."
         return f"{problem} To connect it, open {link} in a browser, then list the tools again."

@@ -1,5 +1,6 @@
 """How a person's token reaches their server, in headers or the environment, and goes no further."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol, TypeVar
 
@@ -12,6 +13,8 @@ from regleta.upstream.http_client import HttpClient, Response
 from regleta.upstream.transport import Headers, Refused
 
 PLACEHOLDER = "{token}"
+
+_SCOPES = re.compile(rb'\bscope="?([\w:./ -]{1,200})')
 
 T = TypeVar("T")
 
@@ -42,6 +45,12 @@ class OwnSecrets(Secrets):
     async def mask_outgoing(self, data: T) -> T:
         return await self._shared.mask_outgoing(await super().mask_outgoing(data))
 
+    def mask_outgoing_now(self, data: T) -> T:
+        return self._shared.mask_outgoing_now(super().mask_outgoing_now(data))
+
+    def mask_known(self, text: str) -> str:
+        return self._shared.mask_known(super().mask_known(text))
+
 
 def config_for(config: MountConfig, token: str) -> MountConfig:
     """What one person's server runs with. Here `oauth` names the client that people connect through."""
@@ -57,6 +66,7 @@ class WithToken(HttpClient):
         self.url = http.url
         named = {name.lower(): value for name, value in config.headers.items() if PLACEHOLDER in value}
         self._templates = named or {"authorization": f"Bearer {PLACEHOLDER}"}
+        self._is_pasted = config.account == "token"
         self._token_of = token_of
         self._secrets = secrets
         self._http = http
@@ -64,17 +74,36 @@ class WithToken(HttpClient):
 
     async def request(self, method: str, url: httpx2.URL, headers: Headers, body: bytes = b"") -> Response:
         token = await self._token()
-        response = await self._http.request(method, url, {**headers, **_filled(self._templates, token)}, body)
+        response = await self._send(token, method, url, headers, body)
         # Some servers refuse a session's optional stream, or its end, whatever the token.
         optional = method != "POST" and "mcp-protocol-version" in headers
         if response.status != 401 or optional:
             return response
         await response.aclose()
-        token = await self._token(refused=token)
-        return await self._http.request(method, url, {**headers, **_filled(self._templates, token)}, body)
+        return await self._send(await self._token(refused=token), method, url, headers, body)
 
     async def aclose(self) -> None:
         await self._http.aclose()
+
+    async def _send(
+        self, token: str, method: str, url: httpx2.URL, headers: Headers, body: bytes
+    ) -> Response:
+        response = await self._http.request(method, url, {**headers, **_filled(self._templates, token)}, body)
+        if response.status in (401, 403):
+            response.advice = self._advice(response.headers.get(b"www-authenticate", b""))
+        return response
+
+    def _advice(self, challenge: bytes) -> str:
+        """For the person, who cannot mend the mount's settings."""
+        if b"insufficient_scope" not in challenge:
+            return (
+                "Your account there may not do this. Ask that server's admin, or connect another at /account."
+            )
+        scopes = _SCOPES.search(challenge)
+        lacks = f"Your account lacks a scope{f' (it needs {scopes[1].decode()})' if scopes else ''}."
+        if self._is_pasted:
+            return f"{lacks} Make a token that has it, and connect that at /account."
+        return f"{lacks} Grant it by connecting again at /account, or have an admin add it to oauth.scopes."
 
     async def _token(self, refused: str | None = None) -> str:
         try:

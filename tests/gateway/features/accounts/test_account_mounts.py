@@ -2,14 +2,18 @@
 
 import asyncio
 import json
+import threading
 from contextlib import asynccontextmanager
 
+import httpx2
 import pytest
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
-from mcp.shared.subscriptions import ToolsListChanged
+from mcp.shared.subscriptions import ResourceUpdated, ToolsListChanged
 
+from regleta import encryption
 from regleta.app.gateway import Gateway, in_memory_server
+from regleta.calls import Person
 from regleta.features.openai_routes.functions import Functions
 from regleta.masking import Secrets
 from regleta.mounts import instances
@@ -23,6 +27,7 @@ from tests.support.processes import PROJECT
 pytestmark = pytest.mark.anyio
 
 LINK = "https://mcp.example.com/account/connect/crm"
+KEYED = 'dee.key = "a-key-of-dees-that-is-long-enough-for-anyone"\ndee.allow = ["crm"]\n'
 AGENTS = """
 public_url = "https://mcp.example.com"
 secret_key = "a key that is long enough to be taken"
@@ -77,8 +82,8 @@ class Company:
 @pytest.fixture
 def company(configure):
     @asynccontextmanager
-    async def started(mount):
-        configure(AGENTS + mount)
+    async def started(mount, agents=AGENTS):
+        configure(agents + mount)
         settings = load_settings()
         async with Gateway(settings, Secrets(settings.secrets()), serving=True) as gateway:
             await gateway.start()
@@ -284,3 +289,101 @@ async def test_a_served_gateway_and_the_commands_follow_what_another_process_sto
             assert "dee" in text_of(await client.call_tool("crm_whoami"))
         assert "crm_whoami" in served.get("/openai/tools", key).text
         assert '"dee"' in (await asyncio.to_thread(regleta, "call", "crm_whoami", "--agent", "dee")).stdout
+
+
+async def test_progress_holds_neither_the_persons_token_nor_the_configs_secrets(company):
+    async with company(personal('env.API_SECRET = "shared-Zq3v8Kp1Lw9xT5bN"')) as it:
+        await it.connect("ann")
+        told = []
+
+        async def note(progress, total, message):
+            told.append(message)
+
+        async with it.client("ann") as client:
+            await client.call_tool("crm_whoami", progress_callback=note)
+        assert await until(lambda: told) == ["*** ***"]
+
+
+async def test_a_subscription_is_its_owners_and_outlasts_a_new_token_and_a_reload(company, configure):
+    async with company(personal()) as it:
+        told, gateway = {"ann": [], "bob": []}, it.gateway
+        for name, events in told.items():
+            await it.connect(name)
+            await it.tools(name)
+            gateway.notifications.subscribe(it.caller(name), events.append)
+        uri = "deals://crm/mine"
+        await gateway.subscriptions.hold(object(), it.caller("ann"), [uri])
+        await until(lambda: told["ann"].count(ResourceUpdated(uri)) == 1)
+        await it.connect("ann", "boss")
+        await until(lambda: told["ann"].count(ResourceUpdated(uri)) == 2)
+        configure(AGENTS + KEYED + personal('timeout = 77\nredact = ["secrets"]'))
+        assert (await gateway.reloader.reload()).replaced == ["crm"]
+        await until(lambda: told["ann"].count(ResourceUpdated(uri)) == 3)
+        assert ResourceUpdated(uri) not in told["bob"]
+        assert (await it.whoami("bob"))["name"] == "bob"
+
+
+async def test_a_missing_scope_tells_the_person_what_to_do(company):
+    with oauth_upstream() as upstream:
+        async with company(http_mount("crm", upstream.url, 'account = "token"')) as it:
+            for name in ("ann", "bob"):
+                await it.connect(name, token=upstream.issue(name))
+            await it.tools("ann")
+            upstream.missing_scope = "deals:write"
+            for name in ("ann", "bob"):  # In a call, and before the server has listed.
+                assert "it needs deals:write). Make a token" in text_of(await it.call(name, "crm_whoami"))
+
+
+async def test_people_never_cross_while_others_are_refreshed_and_disconnect(company, monkeypatch):
+    monkeypatch.setattr(instances, "MAX_REMOTE", 2)
+    with oauth_upstream() as upstream:
+        # This header takes the mount through httpx2, which has a TLS context even for http.
+        table = 'account = "oauth"\nforward_identity = true\nheaders.Accept-Encoding = "gzip"'
+        async with company(http_mount("crm", upstream.url, table)) as it:
+            for name in (names := ["ann", "bob", "cat"]):
+                caller = it.caller(name)
+                url = await it.credentials.begin(
+                    caller, "crm", session="s" * 32, base_url="https://mcp.example.com"
+                )
+                await it.credentials.finish(caller, upstream.approve(url, name), session="s" * 32)
+            made, make = [], httpx2.create_ssl_context
+            monkeypatch.setattr(httpx2, "create_ssl_context", lambda **how: made.append(how) or make(**how))
+            for name in names:
+                await it.tools(name)
+            upstream.access_tokens.clear()
+            calls = asyncio.gather(*(it.call(name, "crm_whoami") for name in names * 3))
+            await it.credentials.disconnect(it.caller("cat"), "crm")
+            for name, said in zip(names * 3, map(text_of, await calls), strict=True):
+                assert said == name or (name == "cat" and LINK in said)
+            assert len(made) == 1
+
+
+async def test_two_people_of_one_name_have_their_own_accounts(company):
+    provider = (
+        '[oidc]\nissuer = "https://id.example.com"\naudience = "regleta"\n[groups.sales]\nallow = ["crm"]\n'
+    )
+    async with company(provider + personal()) as it:
+        first, second = (
+            it.gateway.agents.vouched_for(
+                Person("https://id.example.com", subject, "sam", frozenset({"sales"}))
+            )
+            for subject in "12"
+        )
+        await it.credentials.store_token(first, "crm", "staff-first-0123456789abcdef")
+        functions = Functions(it.gateway.pipeline)
+        call = {"type": "function_call", "call_id": "1", "name": "crm_whoami", "arguments": "{}"}
+        assert "first" in (await functions.answer(first, functions.request(call)))["output"]
+        assert LINK in (await functions.answer(second, functions.request(call)))["output"]
+
+
+async def test_a_key_that_another_process_made_is_derived_off_the_event_loop(company, monkeypatch):
+    threads, derive = [], encryption._derive
+    monkeypatch.setattr(
+        encryption, "_derive", lambda key: threads.append(threading.current_thread()) or derive(key)
+    )
+    with_key_file = AGENTS.replace("secret_key", "# secret_key")
+    async with company(personal(), with_key_file) as first, company(personal(), with_key_file) as second:
+        await first.connect("ann")
+        assert (await second.whoami("ann"))["name"] == "ann"
+    assert len(threads) >= 2
+    assert threading.current_thread() not in threads
