@@ -9,9 +9,10 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from html import unescape
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -19,8 +20,15 @@ import httpx2
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
+from sqlalchemy import Connection
 
 from benchmarks.bench import BenchError
+from regleta.auth.authentication import digest_of
+from regleta.calls import NOBODY
+from regleta.features.sign_in import records
+from regleta.features.sign_in.tokens import Signer, new_sign_in_id, sign_in_of
+from regleta.settings.data_folder import DataFolder
+from regleta.store import Store
 from tests.support.threaded import HeldServer
 
 Claims = dict[str, Any]
@@ -92,6 +100,34 @@ def sign_in(gateway: str, provider: Provider, people: Sequence[Claims]) -> list[
         client = _checked(http.post("/register", json=described)).json()["client_id"]
     with ThreadPoolExecutor(4) as threads:
         return list(threads.map(token_of, people))
+
+
+def stored_like(token: str, data_folder: Path, people: Sequence[Claims]) -> list[str]:
+    """Each person's access token, for a copy of this token's sign-in. It spares minutes of whole ones."""
+    folder = DataFolder(data_folder)
+    signer = Signer(folder.state_key)
+
+    def store_one(connection: Connection, claims: Claims) -> str:
+        model, expires_at = records.find(connection, sign_in_of(token) or "", digest_of(token), "access")
+        if not (model and expires_at and model.proof.person):
+            raise BenchError("The sign-in to copy is not in the store.")
+        person = model.proof.person._replace(
+            subject=claims["sub"], name=claims["email"], groups=frozenset(claims["groups"])
+        )
+        own = {
+            "id": (sign_in_id := new_sign_in_id()),
+            "owner": NOBODY._replace(person=person).identity,
+            "agent": person.name,
+            "proof": model.proof.model_copy(update={"person": person}),
+        }
+        new = signer.new_token("access", sign_in_id)
+        records.begin(
+            connection, model.model_copy(update=own), records.NewToken(digest_of(new), "access", expires_at)
+        )
+        return new
+
+    with closing(Store(folder.store_file)) as store:
+        return [store.write_now(store_one, person) for person in people]
 
 
 def _journey(http: httpx2.Client, provider: Provider, client: str, person: Claims) -> str:

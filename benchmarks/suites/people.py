@@ -9,16 +9,18 @@ from benchmarks.bench import Bench
 from benchmarks.load import loads_in_turns
 from benchmarks.report import Report, Table, Target, spread
 from benchmarks.servers import LOOPBACK, free_port, serving
-from benchmarks.signing_in import Claims, scripted_provider, sign_in
+from benchmarks.signing_in import Claims, scripted_provider, sign_in, stored_like
 from benchmarks.tool_calls import ToolCall, greet
 from benchmarks.usage import cpu_seconds, megabytes
 
 PEOPLE = 5000
 TEAMS = 50
 SITES = 7
+WHOLE_SIGN_INS = 200
 
-_KEY = "the-key-of-the-bench"
+_KEYS = [f"the-key-of-bot-{number:03}" for number in range(TEAMS * SITES)]
 _KEYED, _SIGNED_IN = "One key", f"{PEOPLE:,} people, signed in"
+_ALL_KEYS = f"{len(_KEYS)} keys, one for each set of grants"
 _PLUGIN = 'plugins = ["template"]\n'
 
 
@@ -28,13 +30,15 @@ def run(bench: Bench) -> Report:
         port = free_port()
         url = f"http://{LOOPBACK}:{port}"
         program = programs.guarded_regleta(bench, _config(url, behind.url) + provider.table)
-        with serving(bench, program, _calls([_KEY], "own_")[0], patient=True, port=port) as gateway:
+        with serving(bench, program, _calls(_KEYS, "own_")[0], patient=True, port=port) as gateway:
             empty, cpu_before = megabytes(gateway.process), cpu_seconds(gateway.process)
-            tokens = sign_in(url, provider, people)
-            signing_in = (cpu_seconds(gateway.process) - cpu_before) * 1000 / PEOPLE
+            tokens = sign_in(url, provider, people[:WHOLE_SIGN_INS])
+            signing_in = (cpu_seconds(gateway.process) - cpu_before) * 1000 / WHOLE_SIGN_INS
+            tokens += stored_like(tokens[0], program.folder / ".regleta", people[WHOLE_SIGN_INS:])
             cases = {
-                _KEYED: _calls([_KEY]),
+                _KEYED: _calls(_KEYS[:1]),
                 "One person, signed in": _calls(tokens[:1]),
+                _ALL_KEYS: _calls(_KEYS),
                 _SIGNED_IN: _calls(tokens),
                 f"{PEOPLE:,} people, with the issuer's JWTs": _calls(map(provider.token, people)),
                 "Signed in, to an HTTP server": _calls(tokens, "plain_"),
@@ -51,9 +55,12 @@ def run(bench: Bench) -> Report:
         ("Memory before anyone signs in, MB", f"{empty:.0f}"),
         ("Memory once all have called, in every way above, MB", f"{full:.0f}"),
     ]
-    target = Target(f"{_SIGNED_IN}: CPU, as a multiple of a key's", multiples[_SIGNED_IN], 1.1)
+    targets = [
+        Target(f"{_SIGNED_IN}: CPU, as a multiple of {whose}", multiples[_SIGNED_IN] / multiples[keyed], 1.1)
+        for whose, keyed in (("one key's", _KEYED), ("keys' with the same grants", _ALL_KEYS))
+    ]
     columns = ("Callers", "CPU for a call, µs", "As a multiple")
-    return Report("People", columns, rows, [target], [Table(("The gateway's", "Measured"), costs)])
+    return Report("People", columns, rows, targets, [Table(("The gateway's", "Measured"), costs)])
 
 
 def _person(number: int) -> Claims:
@@ -63,7 +70,11 @@ def _person(number: int) -> Claims:
 
 def _config(url: str, server: str) -> str:
     """No two groups have equal grants, so that people share a view only if they share both groups."""
-    lines = [f'public_url = "{url}"', f'agents.bot = {{ key = "{_KEY}", groups = ["team0", "site0"] }}']
+    lines = [f'public_url = "{url}"']
+    lines += (
+        f'agents.bot{it} = {{ key = "{key}", groups = ["team{it % TEAMS}", "site{it % SITES}"] }}'
+        for it, key in enumerate(_KEYS)
+    )
     lines += [
         f'mounts.plain.url = "{server}"',
         f'mounts.own = {{ url = "{server}", forward_identity = true }}',
