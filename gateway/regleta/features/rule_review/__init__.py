@@ -56,7 +56,8 @@ class RuleReview(Extension):
         return self._review_of(self._registry.catalogue).warnings(self._registry.settings)
 
     def _new_review(self, catalogue: Catalogue) -> Review:
-        return Review(catalogue, {name: mount.config.plugin for name, mount in self._registry.mounts.items()})
+        plugins = {name: mount.config.plugin for name, mount in self._registry.mounts.items()}
+        return Review(catalogue, plugins, self._review_of(catalogue.base) if catalogue.base else None)
 
     async def _log(self) -> None:
         catalogue = None

@@ -9,6 +9,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property, lru_cache
+from itertools import chain
 from urllib.parse import unquote
 
 from regleta import naming
@@ -32,8 +33,14 @@ _SHORTEST_MISSPELT_WORD = 4
 class Review:
     """Of one catalogue, whose names it indexes when first asked. Any thread may ask."""
 
-    def __init__(self, catalogue: Catalogue, plugins: Mapping[str, str | None]) -> None:
-        """`plugins` has every mount, with its plugin's name if it has one."""
+    def __init__(
+        self, catalogue: Catalogue, plugins: Mapping[str, str | None], base: "Review | None" = None
+    ) -> None:
+        """`plugins` has every mount, with its plugin's name if it has one.
+
+        `base` is of the catalogue's base, whose names are then not indexed again.
+        """
+        self._base = base
         self._catalogue = catalogue
         self._plugins = plugins
         self.is_whole = all(section.mount.state != "starting" for section in catalogue.sections.values())
@@ -144,7 +151,7 @@ class Review:
         """What is one typo away. A glob must name a mount, or `*kill*` would come to cover `*bill*`."""
         is_glob = WILDCARD.search(pattern)
         if not is_glob:
-            names = (*self._entries, *self._owners)
+            names = (*(self._base._entries if self._base else ()), *self._entries, *self._owners)
             yield from (glob.escape(name) for name in names if one_edit_apart(pattern, name))
         nearby = [_WRONG_SEPARATOR.sub(r"\1_", pattern), *self._respelt(pattern)]
         yield from (near for near in nearby if _mount_named(near) in self._owners)
@@ -189,6 +196,8 @@ class Review:
         return [it for name, it in sections if it.has_uri(uri) or (name == mount and it.has_uri(own))]
 
     def _matching(self, pattern: str) -> Iterator[str]:
+        if self._base:
+            yield from self._base._matching(pattern)
         head, rules = WILDCARD.split(unquote(pattern), 1)[0], Rules([pattern], any_case=True)
         for index in range(bisect_left(self._sorted, head), len(self._sorted)):
             if not (name := self._sorted[index]).startswith(head):
@@ -200,9 +209,8 @@ class Review:
     def _entries(self) -> dict[str, list[Entry]]:
         """By each name that a restriction may use, decoded and in lower case."""
         found: dict[str, list[Entry]] = {}
-        hidden = (section.hidden for section in self._catalogue.sections.values())
-        for entries in (*self._catalogue.entries.values(), *hidden):
-            for entry in entries.values():
+        for section in self._catalogue.own if self._base else self._catalogue.sections.values():
+            for entry in chain(*section.entries.values(), section.hidden.values()):
                 for name in {unquote(name).lower() for name in entry.all_names}:
                     found.setdefault(name, []).append(entry)
         return found
@@ -218,7 +226,8 @@ class Review:
 
     @cached_property
     def _words(self) -> set[str]:
-        return {word for name in (*self._entries, *self._owners) for word in _WORD.findall(name)}
+        words = {word for name in (*self._entries, *self._owners) for word in _WORD.findall(name)}
+        return words | self._base._words if self._base else words
 
 
 def _public_names(entry: Entry) -> Iterator[str]:
