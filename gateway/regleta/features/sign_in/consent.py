@@ -145,7 +145,7 @@ class Consent:
     async def _returned(self, browser: Browser, ticket_id: str, caller: Caller, proof: Proof) -> Response:
         ticket = self._from_cookie(browser, ticket_id)
         try:
-            evidence = self._issuer.evidence(ticket.id, proof)
+            evidence = await self._issuer.evidence(ticket.id, proof)
         except VaultError as error:
             raise PageError(str(error), 503) from None
         return await self._grant(browser, ticket, caller, evidence)

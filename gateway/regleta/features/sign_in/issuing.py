@@ -59,8 +59,8 @@ class TokenIssuer:
         self._provider = provider
         self._catch_up = catch_up
 
-    def evidence(self, sign_in_id: str, proof: Proof) -> Evidence:
-        sealed = self._sealed(sign_in_id, proof.refresh_token)
+    async def evidence(self, sign_in_id: str, proof: Proof) -> Evidence:
+        sealed = await self._sealed(sign_in_id, proof.refresh_token)
         return Evidence(person=proof.person, sealed_token=sealed, checked_at=now(), asked_at=now())
 
     async def new_code(
@@ -156,10 +156,12 @@ class TokenIssuer:
     async def revoke_token(self, token: AccessToken | RefreshToken) -> None:
         await self.end(sign_in_of(token.token) or "", "The client revoked its token.")
 
-    def _sealed(self, sign_in_id: str, token: str | None) -> str | None:
+    async def _sealed(self, sign_in_id: str, token: str | None) -> str | None:
         if not token:
             return None
-        return base64.b64encode(self._vault.seal(token.encode(), purpose=_PURPOSE, owner=sign_in_id)).decode()
+        # The vault may first have to read or derive its key.
+        sealed = await asyncio.to_thread(self._vault.seal, token.encode(), purpose=_PURPOSE, owner=sign_in_id)
+        return base64.b64encode(sealed).decode()
 
     async def _find(self, kind: Kind, token: str) -> SignIn | None:
         """The sign-in that this token was given for, even if the token is spent."""
@@ -201,7 +203,7 @@ class TokenIssuer:
             logger.warning("Cannot check the sign-in of %s at the provider. %s", sign_in.agent, error)
             # The provider may have replaced its refresh token before it failed.
             newer = error.refresh_token if isinstance(error, ProviderUnavailable) else None
-            sealed = self._sealed(sign_in.id, newer) or proof.sealed_token
+            sealed = await self._sealed(sign_in.id, newer) or proof.sealed_token
             proof = proof.model_copy(update={"asked_at": now(), "sealed_token": sealed})
         finally:
             await self._store.write(records.unlock, locked, proof)
@@ -226,9 +228,11 @@ class TokenIssuer:
         if not (person and provider and oidc and oidc.issuer == person.issuer):
             raise LoginRefused("The gateway no longer uses that provider.")
         sealed = base64.b64decode(sign_in.proof.sealed_token or "")
-        token = self._vault.open(sealed, purpose=_PURPOSE, owner=sign_in.id).decode()
+        token = (
+            await asyncio.to_thread(self._vault.open, sealed, purpose=_PURPOSE, owner=sign_in.id)
+        ).decode()
         fresh = await provider.refresh(Proof(person, token))
-        return self.evidence(sign_in.id, Proof(fresh.person, fresh.refresh_token or token))
+        return await self.evidence(sign_in.id, Proof(fresh.person, fresh.refresh_token or token))
 
     def _new_tokens(self, client: Client, sign_in: SignIn) -> tuple[OAuthToken, list[NewToken]]:
         moment, proof = now(), sign_in.proof
