@@ -56,3 +56,6 @@ def test_processes_that_start_together_upgrade_a_released_store(released, config
     with engine.connect() as connection:
         assert differences(connection) == []
         assert keys.holders(connection)[digest_of(key)].agent == "bot"
+        assert connection.scalars(
+            select(tables.keys.c.agent).where(tables.keys.c.revoked_at.is_not(None))
+        ).all() == ["admin"]

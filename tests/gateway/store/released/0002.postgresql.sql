@@ -133,21 +133,24 @@ INSERT INTO public.regleta_approvals VALUES ('c202ecbdd1c6', 'f5bce7545e2d3d8065
 INSERT INTO public.regleta_audit VALUES (1, 1798707626720587, 'admin', 'admin/keys/create', '0921bbdd4680', NULL, 'ok', 0, 'For bot.', NULL);
 INSERT INTO public.regleta_audit VALUES (2, 1798707629026289, 'bot', 'tools/call', 'template_greet', 'template', 'ok', 0.493, NULL, '{"name": "Zo\u00eb"}');
 INSERT INTO public.regleta_audit VALUES (3, 1798707631091450, 'bot', 'tools/call', 'template_sumar', 'template', 'pending', 121.786, 'Approval c202ecbdd1c6.', '{"a": 1, "b": 2}');
+INSERT INTO public.regleta_audit VALUES (4, 1798710457781293, 'admin', 'admin/keys/create', 'ee350b878d84', NULL, 'ok', 0, 'For admin.', NULL);
+INSERT INTO public.regleta_audit VALUES (5, 1798710459417440, 'admin', 'admin/keys/revoke', 'ee350b878d84', NULL, 'ok', 0, 'Of admin.', NULL);
 INSERT INTO public.regleta_audit_writers VALUES ('0e8d87150f04672d', 0, 1798707629062496);
 INSERT INTO public.regleta_audit_writers VALUES ('e12310106d91067b', 0, 1798707631217931);
 INSERT INTO public.regleta_facts VALUES ('state-key', '6e3319d83d5eee2727385f5f5e9a7614e495e19c1581ba49ebfb1dfec540d2de');
 INSERT INTO public.regleta_keys VALUES ('0921bbdd4680', '9419db8b48414eabcbabd7de58ba3d380cbab4778dedebbd4a9016d638ba0294', 'bot', NULL, 1798707626689549, 'admin', NULL, NULL, NULL);
+INSERT INTO public.regleta_keys VALUES ('ee350b878d84', '7e34640445ba92a04280e6855282ece33214411d1aafb3d0540bea194c0a5455', 'admin', NULL, 1798710457773465, 'admin', NULL, NULL, 1798710459403640);
 INSERT INTO public.regleta_pinned_mounts VALUES ('template');
 INSERT INTO public.regleta_pins VALUES ('template', 'greet', 'template_greet', '{"annotations": {"openWorldHint": false, "readOnlyHint": true}, "description": "Greet someone by name.", "inputSchema": {"type": "object", "properties": {"name": {"description": "Who to greet", "minLength": 1, "type": "string"}}, "required": ["name"]}, "name": "greet", "outputSchema": {"properties": {"result": {"type": "string"}}, "required": ["result"], "type": "object"}}', 'aae4bef9ebd35bc66b0c0232f950d815', NULL, NULL, 1798707629068906);
 INSERT INTO public.regleta_pins VALUES ('template', 'calculate', 'template_calculate', '{"annotations": {"openWorldHint": false, "readOnlyHint": true}, "description": "Add, subtract, multiply or divide two numbers.", "inputSchema": {"type": "object", "properties": {"operation": {"enum": ["add", "subtract", "multiply", "divide"], "type": "string"}, "a": {"type": "number"}, "b": {"type": "number"}}, "required": ["operation", "a", "b"]}, "name": "calculate", "outputSchema": {"properties": {"result": {"type": "string"}}, "required": ["result"], "type": "object"}}', 'c5b07a76b9de560c64a1f93dce690ad1', NULL, NULL, 1798707629068906);
 INSERT INTO public.regleta_pins VALUES ('template', 'health_check', 'template_health_check', '{"annotations": {"openWorldHint": false, "readOnlyHint": true}, "description": "Say whether the gateway is healthy, or degraded because a mount has failed.", "inputSchema": {"type": "object", "properties": {}}, "name": "health_check", "outputSchema": {"properties": {"result": {"type": "string"}}, "required": ["result"], "type": "object"}}', '8735ea8e0ac3658f14ca067cc58f8ea7', NULL, NULL, 1798707629068906);
 INSERT INTO public.regleta_pins VALUES ('template', 'sumar', 'template_sumar', '{"annotations": {"openWorldHint": false, "readOnlyHint": true}, "description": "Suma dos n\u00fameros.", "inputSchema": {"type": "object", "properties": {"a": {"type": "number"}, "b": {"type": "number"}}, "required": ["a", "b"]}, "name": "sumar", "outputSchema": {"properties": {"result": {"type": "number"}}, "required": ["result"], "type": "object"}}', '99c2bfb3f698644e98575caafd07ce13', NULL, NULL, 1798707629068906);
-INSERT INTO public.regleta_revisions VALUES ('keys', 1);
 INSERT INTO public.regleta_revisions VALUES ('pins', 1);
+INSERT INTO public.regleta_revisions VALUES ('keys', 3);
 INSERT INTO public.regleta_usage VALUES (1, '993a2dd0c2d1f580', 'bot', 1798707629.0263014, 1, 1798711229.0263014);
 INSERT INTO public.regleta_usage VALUES (2, '2ba3248836950d71', 'bot', 1798707631.091455, 1, 1798711231.091455);
 INSERT INTO public.regleta_version VALUES ('0002');
-SELECT pg_catalog.setval('public.regleta_audit_id_seq', 3, true);
+SELECT pg_catalog.setval('public.regleta_audit_id_seq', 5, true);
 SELECT pg_catalog.setval('public.regleta_usage_id_seq', 2, true);
 ALTER TABLE ONLY public.regleta_activity
     ADD CONSTRAINT regleta_activity_pkey PRIMARY KEY (grain, dimension, start, name);

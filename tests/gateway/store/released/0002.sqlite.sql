@@ -77,6 +77,8 @@ CREATE TABLE regleta_audit (
 INSERT INTO "regleta_audit" VALUES(1,1798707612893362,'admin','admin/keys/create','8287e2a90ef7',NULL,'ok',0.0,'For bot.',NULL);
 INSERT INTO "regleta_audit" VALUES(2,1798707617778744,'bot','tools/call','template_greet','template','ok',0.338,NULL,'{"name": "Zo\u00eb"}');
 INSERT INTO "regleta_audit" VALUES(3,1798707622826762,'bot','tools/call','template_sumar','template','pending',145.625,'Approval f795d6685add.','{"a": 1, "b": 2}');
+INSERT INTO "regleta_audit" VALUES(4,1798710454742638,'admin','admin/keys/create','960d0f371d54',NULL,'ok',0.0,'For admin.',NULL);
+INSERT INTO "regleta_audit" VALUES(5,1798710455783645,'admin','admin/keys/revoke','960d0f371d54',NULL,'ok',0.0,'Of admin.',NULL);
 CREATE TABLE regleta_audit_writers (
 	writer TEXT NOT NULL, 
 	batch BIGINT NOT NULL, 
@@ -104,6 +106,7 @@ CREATE TABLE regleta_keys (
 	UNIQUE (digest)
 );
 INSERT INTO "regleta_keys" VALUES('8287e2a90ef7','38250ef56f6f2e5e122af4ab92b9af371e99835a680436ede8e7c3f7ede9094a','bot',NULL,1798707612869225,'admin',NULL,NULL,NULL);
+INSERT INTO "regleta_keys" VALUES('960d0f371d54','d69fd548d54df63a18a60e3264477d4b8cc5a9ab78838f250b1825a799505b95','admin',NULL,1798710454740733,'admin',NULL,NULL,1798710455781986);
 CREATE TABLE regleta_pinned_mounts (
 	mount TEXT NOT NULL, 
 	PRIMARY KEY (mount)
@@ -129,7 +132,7 @@ CREATE TABLE regleta_revisions (
 	number BIGINT NOT NULL, 
 	PRIMARY KEY (topic)
 );
-INSERT INTO "regleta_revisions" VALUES('keys',1);
+INSERT INTO "regleta_revisions" VALUES('keys',3);
 INSERT INTO "regleta_revisions" VALUES('pins',1);
 CREATE TABLE regleta_usage (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
