@@ -1,13 +1,14 @@
 """The gateway serves, and stops, whether or not its stderr is read."""
 
+import os
 import re
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx2
 import pytest
 
-from tests.support.processes import REGLETA
+from tests.support.processes import MARKING_ITS_EXIT, exits_within
 
 LOUD = """
 import logging
@@ -28,20 +29,35 @@ def regleta_server():
 
 
 @pytest.fixture
-def loud(install, configure):
+def full_pipe():
+    """Full from the start, so that what is dropped does not depend on when the writing thread runs."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(writing, b"\n" * 4096)
+    os.set_blocking(writing, True)
+    with os.fdopen(reading, encoding="utf-8") as reader, os.fdopen(writing, "wb") as writer:
+        yield reader, writer
+
+
+@pytest.fixture
+def loud(install, configure, full_pipe):
     install("loud", LOUD)
     configure('plugins = ["loud"]')
 
     @contextmanager
     def having_written(lines):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([*REGLETA, "serve", "--port", "0"], **pipes) as process:
+        unread, stderr = full_pipe
+        pipes = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
+        with subprocess.Popen([*MARKING_ITS_EXIT, "serve", "--port", "0"], **pipes) as process:
+            stderr.close()
             try:
                 url = re.search(r"http://\S+/mcp", process.stdout.readline())[0]
                 params = {"name": "talk", "arguments": {"lines": lines}}
                 call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
                 assert "done" in httpx2.post(url, json=call, timeout=20, trust_env=False).text
-                yield process
+                yield process, unread
             finally:
                 process.kill()
 
@@ -49,9 +65,10 @@ def loud(install, configure):
 
 
 def test_each_line_is_written_by_the_exit_or_counted_as_dropped(loud):
-    with loud(2000) as process:
+    with loud(2000) as (process, stderr):
         process.terminate()
-        log = process.communicate(timeout=20)[1]
+        log = stderr.read()
+        process.wait(20)
     kept = list(map(int, re.findall(r"line (\d+) x{4000}$", log, re.MULTILINE)))
     dropped = sum(map(int, re.findall(r"(\d+) lines of this log were dropped", log)))
     assert kept == list(range(len(kept)))
@@ -61,6 +78,6 @@ def test_each_line_is_written_by_the_exit_or_counted_as_dropped(loud):
 
 
 def test_sigterm_stops_it_though_nobody_ever_reads(loud):
-    with loud(100) as process:
+    with loud(100) as (process, _):
         process.terminate()
-        assert process.wait(9) == 0
+        assert exits_within(process, 9) == 0

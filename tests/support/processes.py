@@ -15,12 +15,19 @@ import httpx2
 from tests.support.forked import Forked, can_fork
 
 REGLETA = (sys.executable, "-m", "regleta")
+MARKING_ITS_EXIT = (
+    *(sys.executable, "-c"),
+    "import atexit, pathlib; atexit.register(pathlib.Path('exited').touch); import regleta.__main__",
+)
+"""The command, for `exits_within`."""
 PROJECT = Path(__file__).parents[2]
 
 
-def run_regleta(*arguments, cwd, env=None, input=None, timeout=120):
+def run_regleta(*arguments, cwd, env=None, input=None, timeout=120, one_output=False):
+    """With `one_output`, stderr goes to stdout, as on a terminal."""
     with tempfile.TemporaryDirectory() as folder:
-        stdin, *outputs = streams = [Path(folder, name) for name in ("in", "out", "err")]
+        names = ("in", "out", "out" if one_output else "err")
+        stdin, *outputs = streams = [Path(folder, name) for name in names]
         stdin.write_text(input or "", encoding="utf-8")
         with _start(None, list(map(str, arguments)), cwd, env or {}, streams) as process:
             try:
@@ -49,6 +56,12 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def exits_within(process, seconds):
+    """The exit code. Python's own teardown is not timed: a busy machine stretches it to many seconds."""
+    eventually(Path("exited").exists, seconds)
+    return process.wait(60)
 
 
 @dataclass

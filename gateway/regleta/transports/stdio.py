@@ -71,7 +71,9 @@ class Stdio:
         async for line in lines_of(self._wire.input):
             try:
                 if message := _parse(line):
-                    await to_server.send(SessionMessage(self._noted(message, len(line))))
+                    # A stop waits for each noted request, so the server must get it.
+                    with anyio.CancelScope(shield=True):
+                        await to_server.send(SessionMessage(self._noted(message, len(line))))
             except BadMessage as error:
                 await to_client.send(SessionMessage(types.JSONRPCError.model_validate(error.reply())))
         self._stopping.set()

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from regleta.transports.messages import MAX_BYTES
-from tests.support.processes import REGLETA, eventually
+from tests.support.processes import MARKING_ITS_EXIT, eventually, exits_within
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
 
@@ -55,11 +55,25 @@ def test_bad_lines_get_their_cause_and_the_next_is_served(configure, regleta):
 def test_sigterm_finishes_the_call_in_flight_though_stdin_stays_open(configure, probe):
     configure(probe)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*REGLETA, "serve", "--stdio"], **pipes) as process:
+    with subprocess.Popen([*MARKING_ITS_EXIT, "serve", "--stdio"], **pipes) as process:
         call = {"name": "wait", "arguments": {"seconds": 1, "marker": "marker"}}
         process.stdin.write(request(1, "initialize", HELLO) + request(2, "tools/call", call))
         process.stdin.flush()
         eventually(Path("marker").exists)
         process.send_signal(signal.SIGTERM)
-        assert process.wait(8) == 0
+        assert exits_within(process, 8) == 0
         assert "waited" in process.stdout.read()
+
+
+def test_sigterm_waits_for_no_request_that_it_kept_from_the_server(configure):
+    configure("plugins = []")
+    pings, answers = Path("pings"), Path("answers")
+    pings.write_text("".join(request(number, "ping", {}) for number in range(100_000)))
+    with (
+        pings.open() as stdin,
+        answers.open("w") as stdout,
+        subprocess.Popen([*MARKING_ITS_EXIT, "serve", "--stdio"], stdin=stdin, stdout=stdout) as process,
+    ):
+        eventually(answers.read_text, 60)
+        process.send_signal(signal.SIGTERM)
+        assert exits_within(process, 8) == 0
