@@ -311,7 +311,7 @@ async def test_a_subscription_is_its_owners_and_outlasts_a_new_token_and_a_reloa
             await it.connect(name)
             await it.tools(name)
             gateway.notifications.subscribe(it.caller(name), events.append)
-        uri = "deals://crm/mine"
+        uri = "deals://mine"  # Bare, so that only the listing tells its mount.
         await gateway.subscriptions.hold(object(), it.caller("ann"), [uri])
         await until(lambda: told["ann"].count(ResourceUpdated(uri)) == 1)
         await it.connect("ann", "boss")
@@ -387,3 +387,10 @@ async def test_a_key_that_another_process_made_is_derived_off_the_event_loop(com
         assert (await second.whoami("ann"))["name"] == "ann"
     assert len(threads) >= 2
     assert threading.current_thread() not in threads
+
+
+async def test_a_misspelt_deny_of_a_shared_tool_holds_for_someone_with_their_own_listing(company):
+    async with company('typist = { allow = ["*"], deny = ["temlpate_*"] }\n' + personal()) as it:
+        await it.connect("typist")
+        async with it.client("typist") as client:
+            assert await tool_names(client) == ["crm_whoami"]
