@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    IPvAnyNetwork,
     PrivateAttr,
     SecretStr,
     field_validator,
@@ -129,6 +130,8 @@ class Settings(BaseSettings):
     client_metadata_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = [
         *("claude.ai", "claude.com", "chatgpt.com", "vscode.dev")
     ]
+    trusted_proxies: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_split)] = []
+    webhook: SecretStr | None = None
     legacy_sessions: bool = False
     max_name_length: int = Field(50, ge=16, le=128)
     approval_wait: float = Field(25, ge=0, le=3600)

@@ -222,6 +222,8 @@ class GrantConfig(Table):
     allow: list[str] = Field([])
     deny: list[str] = Field([])
     approve: list[str] = Field([])
+    approves: list[str] = Field([])
+    approval_wait: float | None = Field(None, ge=0, le=3600)
     rate: Annotated[Rate, PlainValidator(_parse_rate)] | None = None
     scopes: list[str] = Field([])
     admin: bool = False
