@@ -35,6 +35,8 @@ setup: $(VENV)/.dev-installed ## Install Regleta and the development tools
 
 # A file's tests stay in one worker, so that a costly fixture is built once. The tests start hundreds of
 # gateways, each of which would compile the source again where Python is told to write no bytecode.
+# Schemathesis is used as a command, and its plugin would add seconds to each start of pytest, nested ones too.
+test: export PYTEST_ADDOPTS += -p no:schemathesis
 test: setup ## Run the tests
 	@$(BIN)/python -m compileall -q gateway plugins
 	PATH="$(abspath $(BIN)):$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n $(TEST_WORKERS) \

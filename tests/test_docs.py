@@ -17,12 +17,14 @@ import pytest
 
 from regleta.settings import Settings
 from regleta.settings.sources import expand
-from tests.support.processes import PROJECT, REGLETA
+from tests.support.processes import PROJECT, REGLETA, run_regleta
 from tests.support.requirements import program
 
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+# One command with nothing in it for a shell to do but to split the words.
+PLAIN_REGLETA = re.compile(r"""regleta (?:[\w =:/.@-]|"[^"$`\\]*"|'[^']*')+""")
 DEFAULT_ADDRESS = "http://127.0.0.1:3001"
 
 
@@ -30,13 +32,13 @@ def squeezed(text):
     return re.sub(r"\s+", "", text)
 
 
-def run_example(command, expected, site):
+def in_a_shell(command, site):
     # `pip install` goes to a folder of the test's, not into the developer's environment.
     # There it overlooks what is installed, and would ask the index for a plugin's dependency, Regleta.
     install = f"python -m pip install --no-deps --target {shlex.quote(str(site))}"
     command = re.sub(r"^pip install", install, command)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
+    return subprocess.run(
         [program("bash"), "-c", command],
         env=os.environ | {"PATH": path, "PYTHONPATH": str(site), "NO_PROXY": "127.0.0.1"},
         stdout=subprocess.PIPE,
@@ -44,6 +46,15 @@ def run_example(command, expected, site):
         encoding="utf-8",
         timeout=300,
     )
+
+
+def run_example(command, expected, site, cold):
+    # A forked process starts in a fifth of the time, but would not read an editable install's .pth file.
+    if cold or any(site.glob("*.pth")) or not PLAIN_REGLETA.fullmatch(command):
+        done = in_a_shell(command, site)
+    else:
+        variables = {"PYTHONPATH": str(site), "NO_PROXY": "127.0.0.1"}
+        done = run_regleta(*shlex.split(command)[1:], cwd=Path.cwd(), env=variables, one_output=True)
     assert done.returncode == 0, f"$ {command}\n{done.stdout}"
     remaining = squeezed(done.stdout)
     for piece in re.split(r"\n|\.\.\.", expected):
@@ -59,7 +70,8 @@ def test_the_examples_work(page, serve, tmp_path_factory):
     address = None
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
         if DEFAULT_ADDRESS in body and (title or language == "console"):
-            address = address or serve(None, env={"PYTHONPATH": str(site)}, command=REGLETA).base
+            cold = REGLETA if any(site.glob("*.pth")) else None
+            address = address or serve(None, env={"PYTHONPATH": str(site)}, command=cold).base
             body = body.replace(DEFAULT_ADDRESS, address)
         if title:
             file = Path(title.removesuffix(", continued"))
@@ -71,7 +83,7 @@ def test_the_examples_work(page, serve, tmp_path_factory):
             Settings(**expand(tomllib.loads(body), variables, page))
         elif language == "console":
             for command, expected in COMMAND.findall(body):
-                run_example(command, expected, site)
+                run_example(command, expected, site, cold=page == PROJECT / "README.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())

@@ -1,7 +1,7 @@
 """`python -m regleta` as a real process, forked from one that has imported the gateway already.
 
 Importing is most of what a start costs, and the tests start hundreds. Plugins are still imported
-anew each time. The docs' examples and the tests of stdio and of installing start cold.
+anew each time. The README's examples and the tests of stdio and of installing start cold.
 """
 
 import gc
@@ -19,6 +19,9 @@ _PRELOADED = [
     *("regleta.cli.connection", "regleta.app.serving", "regleta.app.web", "regleta.app.gateway"),
     *("regleta.admin.access_routes", "regleta.admin.mount_routes"),
     *("mcp.server.mcpserver", "uvloop", "sqlalchemy.dialects.sqlite", "markdown_it", "rich.table"),
+    # Libraries import these only as they are first used.
+    *("pydantic.v1", "anyio._backends._asyncio", "anyio.from_thread", "jsonschema", "packaging.requirements"),
+    *("ctypes", "psycopg", "sqlalchemy.dialects.postgresql", "jwt", "alembic.command"),
 ]
 # Python and these libraries read them only as they start.
 _READ_AT_IMPORT = ("PYTHON", "LC_", "LANG", "COLUMNS")
