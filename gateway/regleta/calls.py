@@ -125,6 +125,20 @@ class acting_as:
         _calling.reset(self._token)
 
 
+class Origin(NamedTuple):
+    """Where a request came from, for the audit. Its texts are masked and bounded."""
+
+    credential: str | None
+    address: str | None = None
+    client: str | None = None
+
+
+LOCAL = Origin("local")
+
+request_origin: ContextVar[Origin] = ContextVar("regleta.origin", default=LOCAL)
+"""Set for each HTTP request. All else is a command, stdio or the gateway's own doing."""
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """One tool call, resource read, prompt or completion.

@@ -25,9 +25,11 @@ class ConfigError(RegletaError):
 class CallFailed(RegletaError):
     """The gateway could not complete a call. A tool's caller gets it as an `isError` result."""
 
-    def __init__(self, message: str, code: int = UNAVAILABLE) -> None:
+    def __init__(self, message: str, code: int = UNAVAILABLE, *, reason: str | None = None) -> None:
+        """The audit keeps the `reason`, which the caller is not told, or else the message."""
         super().__init__(message)
         self.code = code
+        self.reason = reason
 
 
 class Refused(CallFailed):

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
@@ -20,6 +21,8 @@ LONGEST_SECRET = 16 * 1024
 SHORTEST_IN_RESULTS = 12
 """A shorter value is too likely to stand in real data by chance."""
 
+_LONGEST_LABEL = 200
+_KNOWN_LABELS = 1024
 _SHORTEST_SECRET = 4
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,256}:)[^\s/]{1,1024}(?=@)")
 # An issued key or token is kept nowhere, so it is known by its form.
@@ -46,6 +49,7 @@ class Secrets:
         self._long = _Index()
         self._short: list[str] = []
         self._beginnings: set[str] = set()
+        self._label = lru_cache(_KNOWN_LABELS)(partial(self.storable, longest=_LONGEST_LABEL))
         self.add(values)
 
     @property
@@ -66,6 +70,7 @@ class Secrets:
                 self._long.add(piece)
         self._short = sorted([*self._short, *short], key=len, reverse=True)
         self._beginnings.update(value[:_SHORTEST_SECRET] for value in short)
+        self._label.cache_clear()
 
     async def mask_outgoing(self, data: T) -> T:
         """JSON data for a caller: the very same object unless it holds a long secret.
@@ -121,6 +126,10 @@ class Secrets:
     def storable(self, text: str, longest: int) -> str:
         """A caller's text, masked and cut, as any database can keep it."""
         return keepable(self.mask(text[: longest + LONGEST_SECRET])[:longest])
+
+    def label(self, text: str) -> str:
+        """`storable`, for a short text that comes with every request, such as a client's name."""
+        return self._label(text) if len(text) <= _LONGEST_LABEL else self.storable(text, _LONGEST_LABEL)
 
 
 class _Index:

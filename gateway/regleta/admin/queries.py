@@ -121,6 +121,10 @@ class AuditRow:
     duration_ms: float
     detail: str | None
     arguments: dict[str, Any] | None
+    credential: str | None
+    address: str | None
+    client: str | None
+    reason: str | None
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Audit:
         number, entry = begun or (None, self._entry(call, summary.name, summary.mount, summary.seconds))
         if (delivery := delivery_of(call)) and delivery.remarks:
             detail = " ".join(delivery.remarks)
-        began, agent, method, name, mount, _, _, _, arguments = entry
+        began, agent, method, name, mount, _, _, _, arguments, *_ = entry
         took = round(summary.seconds * 1000, 3)
         self._log.add(
             Entry(began, agent, method, name, mount, summary.outcome, took, detail, arguments), number

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from regleta.calls import Outcome
+from regleta.calls import Outcome, request_origin
 from regleta.store.database import copy_rows, insert_rows
 from regleta.store.tables import (
     LATENCY_BINS,
@@ -64,12 +64,20 @@ class Entry(NamedTuple):
     duration_ms: float = 0
     detail: str | None = None
     arguments: str | None = None
+    # A journal holds rows by position, so a new field goes last and has a default.
+    credential: str | None = None
+    address: str | None = None
+    client: str | None = None
+    reason: str | None = None
 
     @classmethod
     def of_change(
         cls, agent: str, change: str, name: str, detail: str | None = None, outcome: Outcome = "ok"
     ) -> "Entry":
-        return cls(time.time_ns() // 1000, agent, f"admin/{change}", name, None, outcome, detail=detail)
+        """The row of what is no call, from the request that is being served."""
+        began, reason = time.time_ns() // 1000, None if outcome == "ok" else detail
+        method = f"admin/{change}"
+        return cls(began, agent, method, name, None, outcome, 0, detail, None, *request_origin.get(), reason)
 
 
 @dataclass
@@ -114,7 +122,9 @@ def add_leftovers(connection: Connection, left: Leftovers) -> bool:
     # A full disk or a power cut can keep a call's end out of the journal, though it reached the store.
     if stored - (left.after or 0) > len(left.ended):
         running = [entry for entry in running if not _has_row(connection, entry)]
-    rows = [it._replace(detail=f"{it.detail} {INTERRUPTED}" if it.detail else INTERRUPTED) for it in running]
+    rows = [
+        it._replace(detail=f"{it.detail or ''} {INTERRUPTED}".lstrip(), reason=INTERRUPTED) for it in running
+    ]
     add_once(connection, f"{left.writer} interrupted", 1, rows)
     return False
 
@@ -133,7 +143,7 @@ def _add_activity(connection: Connection, entries: Iterable[Entry]) -> None:
 def _totals(entries: Iterable[Entry]) -> dict[tuple[int, str, int, str], _Totals]:
     # This loop is all that is done for each call. The rest is for each agent and mount in the batch.
     by_minute: defaultdict[tuple[int, str, str], _Calls] = defaultdict(list)
-    for began, agent, method, _, mount, outcome, duration_ms, _, _ in entries:
+    for began, agent, method, _, mount, outcome, duration_ms, _, _, _, _, _, _ in entries:
         if not method.startswith("admin/"):
             minute, call = began // 60_000_000, (outcome, duration_ms)
             by_minute[minute, "agent", agent].append(call)

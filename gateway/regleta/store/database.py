@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -106,7 +107,8 @@ async def _in_thread(threads: ThreadPoolExecutor, work: Callable[[], Answer]) ->
             raise StoreError(f"it has been busy for {_TURN_WAIT} s")
         return work()
 
-    return await asyncio.get_running_loop().run_in_executor(threads, unless_overdue)
+    # In the request's context, so that a change's row in the audit says where it came from.
+    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, unless_overdue)
 
 
 def insert_rows(

@@ -187,7 +187,7 @@ class AuditLog:
 
 
 def _size(entry: Entry) -> int:
-    return _BYTES_PER_ROW + len(entry.name) + len(entry.arguments or "")
+    return _BYTES_PER_ROW + len(entry.name) + len(entry.arguments or "") + len(entry.reason or "")
 
 
 @dataclass

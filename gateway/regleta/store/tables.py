@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0006"
+REVISION = "0007"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -102,6 +102,10 @@ audit = Table(
     Column("duration_ms", Double, nullable=False),
     Column("detail", Text),
     Column("arguments", Text),
+    Column("credential", Text),
+    Column("address", Text),
+    Column("client", Text),
+    Column("reason", Text),
     Index("regleta_audit_by_time", "time"),
     Index("regleta_audit_by_agent", "agent", "time"),
     Index("regleta_audit_by_name", "name", "time"),
