@@ -6,6 +6,7 @@ from pydantic import SecretStr
 from sqlalchemy import select
 
 from regleta.admin.retention import Retention
+from regleta.calls import Agent, Caller
 from regleta.features.relocation.copying import copy_store
 from regleta.store import Store, results, tables
 from regleta.store.results import Kept, NoRoom, Quota
@@ -24,7 +25,8 @@ def store(request, tmp_path):
 
 def keep(store, result_id, parts=("x",), quota=SMALL):
     """An id begins with its owner's name."""
-    kept = Kept(result_id, result_id[0], "RESOURCE", "m", "m://\0", "", "", 1000, len(parts))
+    owner = Caller(Agent(result_id[0])).identity
+    kept = Kept(result_id, owner, "RESOURCE", "m", "m://\0", "", "", 1000, len(parts))
     store.write_now(results.keep, kept, parts, quota)
     return kept
 
