@@ -11,6 +11,7 @@ x-replica: &replica
   environment:
     REGLETA_DATABASE_URL: postgresql://regleta:${POSTGRES_PASSWORD:?set it in config/.env}@postgres/regleta
     REGLETA_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in config/.env}@redis/0
+    REGLETA_TRUSTED_PROXIES: &balancer ${BALANCER_NETWORK:-172.29.83}.2
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -32,6 +33,8 @@ services:
 
   balancer:
     image: nginx:1.28-alpine
+    networks:
+      default: { ipv4_address: *balancer }
     ports:
       - 127.0.0.1:${PORT:-3001}:3001
     volumes:
@@ -69,6 +72,16 @@ services:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
       interval: 5s
     restart: unless-stopped
+
+# The balancer has a fixed address, so that it alone is believed about its clients' addresses.
+# If this network is taken, set BALANCER_NETWORK to the first three numbers of another.
+networks:
+  default:
+    ipam:
+      config:
+        - subnet: ${BALANCER_NETWORK:-172.29.83}.0/24
+          gateway: ${BALANCER_NETWORK:-172.29.83}.1
+          ip_range: ${BALANCER_NETWORK:-172.29.83}.128/25
 
 configs:
   redis:

@@ -1,19 +1,21 @@
 """Every setting, with its default and its rules."""
 
+import ipaddress
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    IPvAnyNetwork,
+    PlainValidator,
     PrivateAttr,
     SecretStr,
+    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -104,6 +106,29 @@ def _check_public_url(url: str) -> str:
     return f"{scheme}://{host}{'' if (scheme, port) in (('https', ':443'), ('http', ':80')) else port}"
 
 
+def _parse_network(given: object) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        return ipaddress.ip_network(str(given))
+    except ValueError:
+        raise ValueError(
+            "a proxy is an IP address, or a network by its first address, such as 10.0.0.5 or 10.0.0.0/24"
+        ) from None
+
+
+def _check_webhook(url: SecretStr | None) -> SecretStr | None:
+    """An empty one is none, so that `${CHAT_WEBHOOK:-}` can leave it off."""
+    text = url.get_secret_value().strip() if url else ""
+    return SecretStr(TypeAdapter(Url).validate_python(text)) if text else None
+
+
+def _webhook_secrets(url: str) -> Iterator[str]:
+    """Whoever knows the URL can post. Its short parts, such as `services`, are ordinary words."""
+    parts = urlsplit(url)
+    pieces = (*parts.path.split("/"), *(value for _, value in parse_qsl(parts.query)))
+    yield from (url, *secrets_in(url), *(piece for piece in pieces if len(piece) >= 16))
+
+
+Network = Annotated[ipaddress.IPv4Network | ipaddress.IPv6Network, PlainValidator(_parse_network)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
 RedisUrl = Annotated[SecretStr, AfterValidator(_check_redis_url)]
 MountName = Annotated[str, AfterValidator(_check_mount_name)]
@@ -130,8 +155,8 @@ class Settings(BaseSettings):
     client_metadata_hosts: Annotated[list[Host], NoDecode, BeforeValidator(_split)] = [
         *("claude.ai", "claude.com", "chatgpt.com", "vscode.dev")
     ]
-    trusted_proxies: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_split)] = []
-    webhook: SecretStr | None = None
+    trusted_proxies: Annotated[list[Network], NoDecode, BeforeValidator(_split)] = []
+    webhook: Annotated[SecretStr | None, AfterValidator(_check_webhook)] = None
     legacy_sessions: bool = False
     max_name_length: int = Field(50, ge=16, le=128)
     approval_wait: float = Field(25, ge=0, le=3600)
@@ -262,5 +287,7 @@ class Settings(BaseSettings):
             yield secret.get_secret_value()
         for url in filter(None, (self.database_url, self.redis_url)):
             yield from secrets_in(url.get_secret_value())
+        if self.webhook:
+            yield from _webhook_secrets(self.webhook.get_secret_value())
         for mount in self.mounts.values():
             yield from mount.secrets()

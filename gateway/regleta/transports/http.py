@@ -28,6 +28,7 @@ from regleta.settings import Settings
 from regleta.system import is_loopback
 from regleta.transports.exchange import Cancellations, Exchange, FastPath
 from regleta.transports.messages import MAX_BYTES, BadMessage, Headers, parse_message, read_body, replaying
+from regleta.transports.proxies import Proxies
 from regleta.transports.server import LOGIN, Handlers
 
 PATHS = frozenset({"/mcp", "/mcp/", "/"})
@@ -75,6 +76,7 @@ class AuthMiddleware:
         self._authenticator = authenticator
         self._extensions = extensions
         self._throttle = Throttle()
+        self._proxies = Proxies(registry.settings.trusted_proxies)
         self._on_loopback = registry.settings.on_loopback
         self._is_loopback = lru_cache(_KNOWN_HOSTS)(is_loopback)
 
@@ -85,6 +87,8 @@ class AuthMiddleware:
             send = partial(_never_stored, send)
         headers = dict(scope["headers"])
         settings = self._registry.settings
+        if settings.trusted_proxies and scope.get("client"):
+            self._set_client(scope, settings)
         host = headers.get(b"host", b"").decode("latin-1").lower()
         origin = headers.get(b"origin", b"").decode("latin-1").lower()
         key = _bearer_key(headers.get(b"authorization"))
@@ -114,6 +118,12 @@ class AuthMiddleware:
         else:
             answer = login
         return await answer(scope, receive, send)
+
+    def _set_client(self, scope: Scope, settings: Settings) -> None:
+        """The audit, the throttles, registration's limits and plugins' routes all read it there."""
+        if self._proxies.trusted is not settings.trusted_proxies:
+            self._proxies = Proxies(settings.trusted_proxies)
+        scope["client"] = self._proxies.client_of(scope), scope["client"][1]
 
     def _serves_host(self, host: str, settings: Settings) -> bool:
         name = host.rpartition(":")[0] if ":" in host and not host.endswith("]") else host
