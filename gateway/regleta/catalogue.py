@@ -190,13 +190,13 @@ class Catalogue:
             shared = self.base._bare.get((kind, name), ()) if self.base else ()
             yield [*shared, *self._bare.get((kind, name), ())]
 
-    def withholder(self, name: str) -> str | None:
-        """The mount that withholds or hides a tool of this public or bare name."""
+    def withholder(self, name: str) -> tuple[Section, str] | None:
+        """Where a tool of this public or bare name is withheld or hidden, and its own name."""
         for section in self.sections.values():
             for own in (*section.mount.withheld, *section.hidden):
                 bare = ((override := section.listing.overrides.get(own)) and override.name) or own
                 if name in (bare, naming.public_name(section.mount.name, bare, section.max_name_length)):
-                    return section.mount.name
+                    return section, own
         return None
 
     def _uri_candidates(self, uri: str, is_known: IsKnown) -> Iterator[list[Entry]]:

@@ -6,19 +6,35 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from regleta import __version__
 from regleta.admin.api import Admin, Asked, Page, change_errors, page
 from regleta.admin.keys import IssuedKeys
-from regleta.admin.queries import Activity, AuditRow, By, Filter, Span, parse_moment
+from regleta.admin.queries import (
+    OUTCOMES,
+    Activity,
+    AuditRow,
+    By,
+    Filter,
+    Span,
+    audit_agents,
+    audit_export,
+    parse_moment,
+    parse_outcomes,
+)
 from regleta.auth.groups import combined
-from regleta.calls import Grants, Outcome
+from regleta.calls import Grants
+from regleta.catalogue import page_of
 from regleta.settings.tables import GrantConfig
 from regleta.store.keys import Key
 
 JSON_LINES = "application/x-ndjson"
 _Text = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
+_Pattern = Annotated[_Text, Query(description="A `*` is any text")]
+_AfterId = Annotated[
+    int | None, Query(ge=0, lt=2**63, description="Only rows with higher ids, in their order. Start with 0")
+]
 
 RuleWarnings = Callable[[], Awaitable[Mapping[str, list[str]]]]
 """Gives the warnings on each table's rules, by its heading."""
@@ -142,10 +158,21 @@ async def _filter(
     agent: _Text = None,
     name: Annotated[_Text, Query(description="A public name or URI, in which `*` is any text")] = None,
     mount: _Text = None,
-    outcome: Outcome | None = None,
+    outcome: Annotated[
+        list[str] | None,
+        Query(description=f"Any of {', '.join(OUTCOMES)}, with commas between them"),
+        AfterValidator(parse_outcomes),
+    ] = None,
     since: Annotated[str | None, Query(description="An ISO date or time, or a span such as `12h`")] = None,
+    credential: _Pattern = None,
+    address: _Pattern = None,
+    client: _Pattern = None,
+    reason: _Pattern = None,
 ) -> Filter:
-    return Filter(agent, name, mount, outcome, parse_moment(since, ahead=False) if since else None)
+    start = parse_moment(since, ahead=False) if since else None
+    return Filter(
+        agent, name, mount, parse_outcomes(outcome or ()), start, credential, address, client, reason
+    )
 
 
 Wanted = Annotated[Filter, Depends(_filter)]
@@ -159,6 +186,12 @@ def audit_router() -> APIRouter:
         """Calls and admin changes, newest first."""
         return page(*await admin.audit(wanted, asked.rows))
 
+    @router.get("/audit/agents", response_model=Page[str])
+    async def list_audited_agents(admin: Admin, asked: Asked) -> Any:
+        """The name of each agent that has rows, whether or not it has a table."""
+        await admin.saved()
+        return page(*page_of(await admin.store.search(audit_agents), str, asked.cursor, asked.limit))
+
     @router.get("/activity")
     async def get_activity(admin: Admin, span: Span = "1h", by: By = "mount") -> Activity:
         """Calls, errors and latency over time: in all, for the eight busiest, and the rest as `(other)`."""
@@ -167,9 +200,10 @@ def audit_router() -> APIRouter:
     @router.get(
         "/audit/export", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}}
     )
-    async def export_audit(admin: Admin, wanted: Wanted) -> StreamingResponse:
+    async def export_audit(admin: Admin, wanted: Wanted, after_id: _AfterId = None) -> StreamingResponse:
         """Every matching row, oldest first, as JSON Lines."""
-        pieces = admin.audit_lines(wanted)
+        await admin.saved()
+        pieces = audit_export(admin.store, wanted, after_id)
         # Read before the status is sent, so that a store that is down is an error and not an empty file.
         first = await anext(pieces)
 

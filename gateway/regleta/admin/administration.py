@@ -1,6 +1,6 @@
 """An admin at work: who may change what, and the audit row that each change leaves."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -25,7 +25,6 @@ from regleta.store.journal import AuditLog
 Changed = TypeVar("Changed")
 
 LONGEST_NAME = 200
-_EXPORT_PAGE = 2_000
 
 
 @dataclass(frozen=True)
@@ -103,17 +102,6 @@ class Administration:
     async def audit(self, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
         await self.saved()
         return await self.store.search(queries.audit_page, wanted, paging)
-
-    async def audit_lines(self, wanted: Filter) -> AsyncIterator[bytes]:
-        """JSON Lines, oldest first, in one piece or more."""
-        await self.saved()
-        cursor = None
-        while True:
-            paging = Paging(_EXPORT_PAGE, cursor, oldest_first=True)
-            lines, cursor = await self.store.search(queries.audit_lines, wanted, paging)
-            yield lines
-            if cursor is None:
-                return
 
     async def activity(self, span: Span, by: By) -> Activity:
         await self.saved()

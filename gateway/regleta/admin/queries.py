@@ -5,12 +5,13 @@ import re
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+import anyio
 from pydantic_core import to_json
 from sqlalchemy import (
     BigInteger,
@@ -21,25 +22,31 @@ from sqlalchemy import (
     RowMapping,
     Select,
     TextClause,
+    and_,
     case,
     cast,
     func,
     literal,
     select,
+    true,
     tuple_,
 )
 
 from regleta.calls import Outcome
 from regleta.errors import InvalidCursor, RegletaError, quoted
 from regleta.masking import keepable
-from regleta.store import keys, tables
-from regleta.store.audit import BIN_ENDS, COUNTS, DAY, HOUR, MINUTE
+from regleta.store import Store, StoreError, keys, tables
+from regleta.store.audit import BIN_ENDS, COUNTS, DAY, HOUR, MINUTE, last_id, open_writers
 from regleta.store.tables import NOT_OK, activity, audit, by_code_point, microseconds, moment, now
 
 Span = Literal["15m", "1h", "6h", "24h", "7d", "30d"]
 By = Literal["mount", "agent"]
 
 MOST_SERIES = 8
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+_EXPORT_PAGE = 2_000
+_WRITERS_WAIT = 15
 
 # In seconds: all that a chart shows, one bucket of it, and the stored totals that buckets are added up from.
 _SCALES: dict[Span, tuple[int, int, int]] = {
@@ -68,6 +75,14 @@ def parse_moment(text: str, *, ahead: bool) -> datetime:
             f"{quoted(text)} is not a time. Write one like 2030-01-31 or 2030-01-31T09:00:00Z, "
             "or a span like 90s, 15m, 12h or 30d."
         ) from None
+
+
+def parse_outcomes(given: Iterable[str]) -> tuple[Outcome, ...]:
+    """Each text is one outcome, or several with commas between them."""
+    named = {part.strip() for text in given for part in text.split(",")} - {""}
+    if wrong := sorted(named.difference(OUTCOMES)):
+        raise ValueError(f"{quoted(wrong[0])} is not an outcome. Use any of: {', '.join(OUTCOMES)}.")
+    return tuple(outcome for outcome in OUTCOMES if outcome in named)
 
 
 @dataclass(frozen=True)
@@ -131,40 +146,110 @@ class AuditRow:
 class Filter:
     agent: str | None = None
     name: str | None = None
-    """A `*` stands for any text."""
+    """A `*` stands for any text, here and from `credential` to `reason`."""
     mount: str | None = None
-    outcome: Outcome | None = None
+    outcomes: Sequence[Outcome] = ()
     since: datetime | None = None
+    credential: str | None = None
+    address: str | None = None
+    client: str | None = None
+    reason: str | None = None
+    last_id: int | None = None
 
     def conditions(self, dialect: Dialect) -> Iterator[ColumnElement[bool] | TextClause]:
-        for column in ("agent", "mount", "outcome"):
+        for column in ("agent", "mount"):
             if wanted := getattr(self, column):
                 yield audit.c[column] == keepable(wanted)
-        if self.outcome not in (None, "ok"):
+        if self.outcomes:
+            yield audit.c.outcome.in_(self.outcomes)
+        if self.outcomes and "ok" not in self.outcomes:
             yield NOT_OK  # A partial index is used only for a query that repeats its condition.
-        if self.name and "*" in self.name:
-            escaped = keepable(self.name).replace("!", "!!").replace("%", "!%").replace("_", "!_")
-            name = by_code_point(audit.c.name, dialect)
-            # SQLite's LIKE ignores case as it is.
-            like = name.like if dialect.name == "sqlite" else name.ilike
-            yield like(escaped.replace("*", "%"), escape="!")
-        elif self.name:
-            yield audit.c.name == keepable(self.name)
+        for column in ("name", "credential", "address", "client", "reason"):
+            if wanted := getattr(self, column):
+                yield _matching(audit.c[column], keepable(wanted), dialect)
         if self.since:
             yield audit.c.time >= self.since
+        if self.last_id is not None:
+            yield audit.c.id + 0 <= self.last_id  # The sum keeps the query on its index of time.
+
+
+def _matching(column: ColumnElement[str], wanted: str, dialect: Dialect) -> ColumnElement[bool]:
+    if "*" not in wanted:
+        return column == wanted
+    escaped = wanted.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+    column = by_code_point(column, dialect)
+    # SQLite's LIKE ignores case as it is.
+    like = column.like if dialect.name == "sqlite" else column.ilike
+    return like(escaped.replace("*", "%"), escape="!")
 
 
 def audit_page(connection: Connection, wanted: Filter, paging: Paging) -> tuple[list[AuditRow], str | None]:
     rows, cursor = paging.fetch(
         connection, select(audit).where(*wanted.conditions(connection.dialect)), audit.c.time
     )
-    parsed = (dict(row, arguments=row["arguments"] and json.loads(row["arguments"])) for row in rows)
-    return [AuditRow(**row) for row in parsed], cursor
+    return list(map(_audit_row, rows)), cursor
+
+
+def audit_agents(connection: Connection) -> list[str]:
+    """Every agent that has rows. It hops along the index, where DISTINCT would read all of it."""
+    names = select(func.min(audit.c.agent).label("name")).cte(recursive=True)
+    following = select(func.min(audit.c.agent)).where(audit.c.agent > names.c.name).scalar_subquery()
+    names = names.union_all(select(following).where(names.c.name.is_not(None)))
+    return sorted(connection.scalars(select(names.c.name).where(names.c.name.is_not(None))))
+
+
+async def audit_export(store: Store, wanted: Filter, after_id: int | None) -> AsyncIterator[bytes]:
+    """JSON Lines, in one piece or more: oldest first, or with `after_id` in the order of their ids."""
+    last = await _settled_id(store)
+    if after_id is None:
+        cursor = None
+        while True:
+            paging = Paging(_EXPORT_PAGE, cursor, oldest_first=True)
+            lines, cursor = await store.search(audit_lines, replace(wanted, last_id=last), paging)
+            yield lines
+            if cursor is None:
+                return
+    while after_id is not None:
+        lines, after_id = await store.search(_lines_between, wanted, after_id, last)
+        yield lines
+
+
+async def _settled_id(store: Store) -> int:
+    """An id below which no row will appear. It waits for the writers that are open, and holds up none."""
+    last = await store.search(last_id)
+    writers = await store.search(open_writers)
+    with anyio.move_on_after(_WRITERS_WAIT):
+        while writers:
+            await anyio.sleep(0.02)
+            writers &= await store.search(open_writers)
+        return last
+    raise StoreError(f"a transaction has kept rows of the audit uncommitted for {_WRITERS_WAIT} s")
 
 
 def audit_lines(connection: Connection, wanted: Filter, paging: Paging) -> tuple[bytes, str | None]:
     rows, cursor = audit_page(connection, wanted, paging)
-    return b"".join(to_json(row) + b"\n" for row in rows), cursor
+    return _json_lines(rows), cursor
+
+
+def _lines_between(connection: Connection, wanted: Filter, after: int, last: int) -> tuple[bytes, int | None]:
+    # Inside a CASE, so that no index on them is chosen, which would sort all of its rows for each page.
+    matches = case((and_(true(), *wanted.conditions(connection.dialect)), 1), else_=0) == 1
+    between = audit.c.id > literal(after, BigInteger), audit.c.id <= literal(last, BigInteger)
+    query = select(audit).where(*between, matches).order_by(audit.c.id).limit(_EXPORT_PAGE)
+    rows = list(map(_audit_row, connection.execute(query).mappings()))
+    return _json_lines(rows), rows[-1].id if len(rows) == _EXPORT_PAGE else None
+
+
+def _audit_row(row: RowMapping) -> AuditRow:
+    return AuditRow(**dict(row, arguments=row["arguments"] and json.loads(row["arguments"])))
+
+
+def _json_lines(rows: Sequence[AuditRow]) -> bytes:
+    """Some readers also end a line at characters that JSON leaves as they are."""
+    lines = b"".join(to_json(row) + b"\n" for row in rows)
+    for character in "\x85\u2028\u2029":
+        lines = lines.replace(character.encode(), b"\\u%04x" % ord(character))
+    return lines
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select
 
 from regleta.extensions import Extension
 from regleta.store import Store, credentials, kv, results
-from regleta.store.audit import KEPT_FOR
+from regleta.store.audit import KEPT_FOR, delete
 from regleta.store.tables import activity, approvals, audit, audit_writers, microseconds, now, usage
 from regleta.tasks import PeriodicTask
 
@@ -77,7 +77,7 @@ def prune_usage(connection: Connection) -> None:
 def prune_audit(connection: Connection, before: datetime) -> bool:
     """Delete some of the old rows, so that the lock is soon free again. Says whether more may be left."""
     oldest = select(audit.c.id).where(audit.c.time < before).limit(_ROWS_PER_PRUNING)
-    return connection.execute(audit.delete().where(audit.c.id.in_(oldest))).rowcount == _ROWS_PER_PRUNING
+    return delete(connection, oldest) == _ROWS_PER_PRUNING
 
 
 def prune_activity(connection: Connection, before: datetime | None) -> None:

@@ -78,6 +78,9 @@ class ApiKeys:
     def has(self, key_id: str) -> bool:
         return any(holder.id == key_id for holder in (self._holders or {}).values())
 
+    def id_of(self, digest: str) -> str | None:
+        return holder.id if self._holders and (holder := self._holders.get(digest)) else None
+
     def agent(self, digest: str, *, in_use: bool) -> str | None:
         holder = self._holders.get(digest) if self._holders else None
         if holder is None or self.in_doubt:
@@ -202,6 +205,13 @@ class Agents:
         if name is None or (name in self.suspended.keys and digest in self._names_by_key):
             return None
         return self._unless_removed(name)
+
+    def credential(self, key: str | None) -> str:
+        """What the audit calls a key that works. An id is random, and no part of its key."""
+        if key is None:
+            return "none"
+        key_id = self._api_keys.id_of(digest_of(key)) if key.startswith(KEY_PREFIX) else None
+        return f"key:{key_id}" if key_id else "config"
 
     def vouched_for(self, person: Person) -> Caller | None:
         """The caller that an issuer vouches for, or None if the config gives them nothing."""
@@ -351,6 +361,10 @@ class Login(NamedTuple):
     """For a token that stands for a key, and ends with it."""
     delegated: bool = False
     """Whether it is a token that the gateway gave to an MCP client."""
+    credential: str = "token"
+    """What the audit calls the key or token."""
+    client: str | None = None
+    """The name of the client that signed in."""
 
 
 class HasAgents(Protocol):
@@ -380,7 +394,7 @@ class Authenticator:
         While the mounts are suspended, an admin who `administers` is still let in, to fix that.
         """
         caller = self._in_force.agents.authenticate(key)
-        login = Login(caller, key) if caller else await self._identify_unknown(key) if key else None
+        login = self._with_key(caller, key) if caller else await self._identify_unknown(key) if key else None
         if (
             login
             and any(suspended := self._in_force.agents.suspended)
@@ -420,6 +434,9 @@ class Authenticator:
         holder = self._in_force.agents.authenticate(login.key, in_use=False)
         return self._api_keys.in_doubt or (holder is not None and holder.identity == login.caller.identity)
 
+    def _with_key(self, caller: Caller, key: str | None) -> Login:
+        return Login(caller, key, None, None, False, self._in_force.agents.credential(key))
+
     def _holder(self, login: Login) -> Caller | None:
         """Whom the login's key or token stands for by now."""
         agents = self._in_force.agents
@@ -437,7 +454,7 @@ class Authenticator:
         # Another process may have issued it a moment ago.
         caught_up = await self._catch_up()
         if caller := self._in_force.agents.authenticate(key):
-            return Login(caller, key)
+            return self._with_key(caller, key)
         if not caught_up:
             raise CannotCheck("The key cannot be checked, as the gateway's store cannot be read.")
         return None

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from regleta.calls import Outcome
 from regleta.cli import options
 from regleta.cli.local import EVERY_ROW, administer, as_admin
 from regleta.cli.output import print_json, print_table, when
@@ -87,27 +86,42 @@ def audit(
     agent: Annotated[str | None, typer.Option(help="Only this agent's rows.")] = None,
     name: Annotated[str | None, typer.Option(help="A public name or URI, in which * is any text.")] = None,
     mount: Annotated[str | None, typer.Option(help="Only this mount's rows.")] = None,
-    outcome: Annotated[Outcome | None, typer.Option(help="Only rows that ended so.")] = None,
+    outcome: Annotated[
+        list[str] | None, typer.Option(help="Only rows that ended so, such as denied,limited.")
+    ] = None,
     since: Annotated[str | None, typer.Option(help="A date or time, or a span such as 12h.")] = None,
+    credential: Annotated[str | None, typer.Option(help="Such as key:ID; * is any text.")] = None,
+    address: Annotated[str | None, typer.Option(help="The caller's address; * is any text.")] = None,
+    client: Annotated[str | None, typer.Option(help="The client's name; * is any text.")] = None,
+    reason: Annotated[str | None, typer.Option(help="The rule or the error; * is any text.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="How many of the newest rows.")] = 100,
     jsonl: Annotated[
         bool, typer.Option("--jsonl", help="Export every row, oldest first, as JSON Lines.")
     ] = False,
+    after_id: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, help="Export the rows after this id, in their order.")
+    ] = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show who did what, newest first."""
     from regleta.admin.administration import Administration
-    from regleta.admin.queries import Filter, Paging, parse_moment
+    from regleta.admin.queries import Filter, Paging, audit_export, parse_moment, parse_outcomes
 
-    wanted = Filter(agent, name, mount, outcome, parse_moment(since, ahead=False) if since else None)
+    try:
+        outcomes = parse_outcomes(outcome or ())
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--outcome") from None
+    start = parse_moment(since, ahead=False) if since else None
+    wanted = Filter(agent, name, mount, outcomes, start, credential, address, client, reason)
     output = sys.stdout.buffer
 
     async def export(admin: Administration) -> None:
-        async for lines in admin.audit_lines(wanted):
+        await admin.saved()
+        async for lines in audit_export(admin.store, wanted, after_id):
             output.write(lines)
 
-    if jsonl:
+    if jsonl or after_id is not None:
         administer(config, None, export)
         return
     found, more = administer(config, None, lambda admin: admin.audit(wanted, Paging(limit)))
@@ -122,11 +136,12 @@ def audit(
                 row.name,
                 row.outcome,
                 f"{row.duration_ms:.0f}",
-                row.detail,
+                row.address or row.credential,
+                " ".join(dict.fromkeys(filter(None, (row.reason, row.detail)))),
             ]
             for row in found
         )
-        print_table(["Time", "Agent", "Method", "Name", "Outcome", "ms", "Detail"], rows)
+        print_table(["Time", "Agent", "Method", "Name", "Outcome", "ms", "From", "Detail"], rows)
     else:
         print("The audit has no such rows.")
     if more:

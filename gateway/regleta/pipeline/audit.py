@@ -11,21 +11,18 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import pydantic_core
+from mcp import MCPError
 
-from regleta import naming
-from regleta.auth.policy import Policy, Rules
-from regleta.calls import Call, Next, Outcome, Result, current_caller
-from regleta.catalogue import View
-from regleta.errors import DENIED, LIMITED, PENDING, Refused
+from regleta import catalogue
+from regleta.auth.policy import Rules
+from regleta.calls import Call, Next, Outcome, Result, current_caller, request_origin
 from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.masking import LONGEST_SECRET, MASK, Secrets, masked_data
-from regleta.mounts.listing import Kind
-from regleta.pipeline.steps import COMPLETE, CallSummary, Delivery, delivery_of
+from regleta.pipeline.reasons import LONGEST_REASON, Refusals, error_text, without_data
+from regleta.pipeline.steps import COMPLETE, CallSummary, Delivery, answer_failure, delivery_of
 from regleta.settings.credentials import names_a_secret
 from regleta.store.audit import Entry
 from regleta.store.journal import AuditLog, CannotAudit
-
-_EVERYTHING = Policy(["*"])
 
 LONGEST_NAME = 500
 LONGEST_ARGUMENTS = 65_536
@@ -42,23 +39,11 @@ PEOPLE = "(people)"
 """Stands for all who have no table, as there is no end to their names."""
 
 _NAMED = ("tools/call", "prompts/get")
-
-_REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
-
-
-def unmatched(call: Call, seconds: float) -> CallSummary:
-    """The agent cannot tell what is forbidden from what is absent, but an admin can."""
-    delivery = delivery_of(call)
-    catalogue = delivery.view.catalogue
-    if hidden := View(catalogue, _EVERYTHING).find(delivery.kind, call.name):
-        name, owner = (hidden[0].name, hidden[0].mount) if len(hidden) == 1 else (call.name, None)
-        return CallSummary(name, owner, "denied", seconds)
-    if delivery.kind is Kind.TOOL and (withholder := catalogue.withholder(call.name)):
-        return CallSummary(call.name, withholder, "denied", seconds)
-    mount = naming.apparent_mount(call.name, is_uri=delivery.kind.is_uri)
-    allowed = delivery.view.permissions.allows_name(mount, call.name, call.name)
-    known = mount if mount in catalogue.sections else None
-    return CallSummary(call.name, known, "error" if allowed else "denied", seconds, exists=False)
+_NO_MESSAGE = "It failed with no message."
+_UNEXPLAINED: dict[Outcome, str] = {
+    "pending": "It asked its caller a question.",
+    "cancelled": "The caller cancelled or hung up, its key or token ended, or the gateway stopped.",
+}
 
 
 class Audit:
@@ -87,20 +72,61 @@ class Audit:
                 self._log.withdraw(number)
 
     def record(
-        self, call: Call, summary: CallSummary, begun: Begun | None = None, detail: str | None = None
+        self,
+        call: Call,
+        summary: CallSummary,
+        begun: Begun | None = None,
+        detail: str | None = None,
+        told: str = "",
     ) -> None:
+        """`told` is the error that the caller got, which serves if the summary has no reason."""
         if begun is None and self._log.is_full:
             return
-        number, entry = begun or (None, self._entry(call, summary.name, summary.mount, summary.seconds))
+        number, entry = begun or (
+            None,
+            self._entry(call, summary.name, summary.mount, summary.seconds, summary.entries),
+        )
         if (delivery := delivery_of(call)) and delivery.remarks:
             detail = " ".join(delivery.remarks)
-        began, agent, method, name, mount, _, _, _, arguments, *_ = entry
+        began, agent, method, name, mount, _, _, _, arguments, credential, address, client, _ = entry
+        if delivery and delivery.decided is not None:
+            arguments = kept_arguments(delivery.decided, self._secrets)
         took = round(summary.seconds * 1000, 3)
-        self._log.add(
-            Entry(began, agent, method, name, mount, summary.outcome, took, detail, arguments), number
+        outcome = summary.outcome
+        why = None if outcome == "ok" else self._reason(call, summary, told, arguments)
+        row = (
+            began,
+            agent,
+            method,
+            name,
+            mount,
+            outcome,
+            took,
+            detail,
+            arguments,
+            credential,
+            address,
+            client,
+            why,
         )
+        self._log.add(Entry._make(row), number)
 
-    def _entry(self, call: Call, name: str, mount: str | None, ago: float = 0) -> Entry:
+    def _reason(self, call: Call, summary: CallSummary, told: str, kept: str | None) -> str:
+        why = summary.reason
+        if not why and told:
+            is_whole = kept is not None and len(kept) <= LONGEST_ARGUMENTS and not kept.startswith('{"(cut)"')
+            private = list(_secret_values(call.arguments)) if is_whole else call.arguments
+            why = without_data(told, private, self._secrets)
+        return self._secrets.storable(why or _UNEXPLAINED.get(summary.outcome, _NO_MESSAGE), LONGEST_REASON)
+
+    def _entry(
+        self,
+        call: Call,
+        name: str,
+        mount: str | None,
+        ago: float = 0,
+        refused: Sequence[catalogue.Entry] = (),
+    ) -> Entry:
         """The row of a call that began `ago` seconds ago, as it stands if the call never ends."""
         delivery: Delivery | None = delivery_of(call)
         matches = delivery.matches if delivery else ()
@@ -108,30 +134,54 @@ class Audit:
             name = self._secrets.storable(name, LONGEST_NAME)
         arguments = None
         if (rules := self._with_arguments) and rules.cover(
-            call.mount, call.name, *(it for entry in matches for it in (entry.full_name, entry.original_name))
+            mount or "",
+            call.name,
+            *(
+                it
+                for entry in matches or refused
+                for it in (entry.name, entry.full_name, entry.original_name)
+            ),
         ):
-            arguments = self._kept(call.arguments)
+            arguments = kept_arguments(call.arguments, self._secrets)
         began = time.time_ns() // 1000 - int(ago * 10**6)
         detail = " ".join(delivery.remarks) if delivery and delivery.remarks else None
-        return Entry(began, call.agent.name, call.method, name, mount, "error", 0, detail, arguments)
+        credential, address, client = request_origin.get()
+        if delivery and (described := delivery.peer.client):
+            info = described.client_info
+            client = self._secrets.label(f"{info.name} {info.version}".strip()) or client
+        agent, method = call.agent.name, call.method
+        return Entry(
+            began, agent, method, name, mount, "error", 0, detail, arguments, credential, address, client
+        )
 
-    def _kept(self, given: Mapping[str, Any]) -> str:
-        arguments = dict(given)
-        sent = json.dumps(arguments, ensure_ascii=False)
-        # Masking megabytes would hold up every other call for seconds.
-        if too_long := len(sent) > LONGEST_ARGUMENTS + LONGEST_SECRET:
-            beginning = sent[: LONGEST_ARGUMENTS + LONGEST_SECRET].encode(errors="replace")
-            arguments = pydantic_core.from_json(beginning, allow_partial="trailing-strings")
-        text = json.dumps(masked_data(_without_secrets(arguments), self._secrets.mask))
-        if too_long or len(text) > LONGEST_ARGUMENTS:
-            return json.dumps({"(cut)": text[:LONGEST_ARGUMENTS]})
-        return text
+
+def kept_arguments(given: Mapping[str, Any], secrets: Secrets) -> str:
+    """As JSON, masked and bounded."""
+    arguments = dict(given)
+    sent = json.dumps(arguments, ensure_ascii=False)
+    # Masking megabytes would hold up every other call for seconds.
+    if too_long := len(sent) > LONGEST_ARGUMENTS + LONGEST_SECRET:
+        beginning = sent[: LONGEST_ARGUMENTS + LONGEST_SECRET].encode(errors="replace")
+        arguments = pydantic_core.from_json(beginning, allow_partial="trailing-strings")
+    text = json.dumps(masked_data(_without_secrets(arguments), secrets.mask))
+    if too_long or len(text) > LONGEST_ARGUMENTS:
+        return json.dumps({"(cut)": text[:LONGEST_ARGUMENTS]})
+    return text
 
 
 def _without_secrets(value: object) -> object:
     if isinstance(value, dict):
         return {name: MASK if names_a_secret(name) else _without_secrets(v) for name, v in value.items()}
     return list(map(_without_secrets, value)) if isinstance(value, list) else value
+
+
+def _secret_values(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            yield from [inner] if names_a_secret(name) else _secret_values(inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _secret_values(inner)
 
 
 class Labels(NamedTuple):
@@ -181,6 +231,7 @@ class CallMetrics:
 class RouteAnswer:
     outcome: Outcome = "error"
     detail: str | None = None
+    reason: str | None = None
 
 
 class Recorder(Extension):
@@ -195,31 +246,37 @@ class Recorder(Extension):
     def steps(self, config: Config) -> Steps:
         settings = config.settings
         self._audit = Audit(self._log, self._secrets, settings.audit_arguments) if settings.audit else None
+        self.refusals = Refusals(config.agents)
         yield Stage.AUDIT, self._step
 
     async def _step(self, call: Call, next: Next) -> Result:
         audit = self._audit if call.method != COMPLETE else None
         began = perf_counter()
         outcome: Outcome = "error"
-        begun = None
+        begun, told = None, ""
         try:
             # A name that leads to no mount is refused before anything runs or waits.
             if audit and call.mount:
                 begun = audit.begin(call)
             result = await next(call)
-            if not result.get("isError"):
+            if result.get("isError"):
+                told = error_text(result)
+            else:
                 outcome = "pending" if result.get("resultType") == "input_required" else "ok"
             return result
-        except Refused as refusal:
-            outcome = _REFUSALS[refusal.code]
+        except CannotAudit as error:
+            return answer_failure(call, error, told := str(error))
+        except Exception as error:
+            # Only the type of what nobody expected, as its text may quote anything.
+            told = error.message if isinstance(error, MCPError) else f"It raised {type(error).__name__}."
             raise
         except asyncio.CancelledError:
             outcome = "cancelled"
             raise
         finally:
-            summary = delivery_of(call).summary = _summary(call, outcome, perf_counter() - began)
+            summary = delivery_of(call).summary = self._summary(call, outcome, perf_counter() - began)
             if audit:
-                audit.record(call, summary, begun)
+                audit.record(call, summary, begun, told=told)
             self.metrics.count(call, summary)
 
     @contextmanager
@@ -231,7 +288,7 @@ class Recorder(Extension):
             try:
                 yield
             except asyncio.CancelledError:
-                summary = _summary(call, "cancelled", perf_counter() - began)
+                summary = self._summary(call, "cancelled", perf_counter() - began)
                 summary.outcome = "cancelled"
                 if audit:
                     audit.record(call, summary)
@@ -251,12 +308,19 @@ class Recorder(Extension):
             raise
         finally:
             summary = CallSummary(call.name, call.mount or None, answer.outcome, perf_counter() - began)
+            summary.reason = answer.reason
             if self._audit:
                 self._audit.record(call, summary, begun, answer.detail)
             self.metrics.count(call, summary)
 
-
-def _summary(call: Call, outcome: Outcome, seconds: float) -> CallSummary:
-    if call.mount or delivery_of(call).matches:
-        return CallSummary(call.name, call.mount or None, outcome, seconds)
-    return unmatched(call, seconds)
+    def _summary(self, call: Call, outcome: Outcome, seconds: float) -> CallSummary:
+        delivery, why = delivery_of(call), None
+        if not (call.mount or delivery.matches):
+            found = self.refusals.unmatched(call)
+            outcome = "denied" if found.denied else "error"
+            # The gateway's own failure, such as an account that is not connected, says more than an absence.
+            why = None if delivery.failure and not found.denied else found.reason
+            return CallSummary(found.name, found.mount, outcome, seconds, found.exists, why, found.entries)
+        if delivery.failure and outcome == "error":
+            outcome, why = delivery.failure
+        return CallSummary(call.name, call.mount or None, outcome, seconds, True, why)

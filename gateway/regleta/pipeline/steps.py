@@ -20,7 +20,18 @@ from regleta import naming
 from regleta.auth.authentication import Agents
 from regleta.calls import Call, Caller, Grants, Next, Outcome, Result, chain, tool_error
 from regleta.catalogue import Catalogue, Entry, View, with_public_links
-from regleta.errors import TIMED_OUT, UNAVAILABLE, CallFailed, RegletaError, quoted, reason
+from regleta.errors import (
+    DENIED,
+    LIMITED,
+    PENDING,
+    TIMED_OUT,
+    UNAVAILABLE,
+    CallFailed,
+    Refused,
+    RegletaError,
+    quoted,
+    reason,
+)
 from regleta.extensions import Config, Extension, Extensions, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount
@@ -37,6 +48,7 @@ START_WAIT = 5
 _KINDS = {"tools/call": Kind.TOOL, "prompts/get": Kind.PROMPT, "resources/read": Kind.RESOURCE}
 _LONGEST_ECHOED_URI = 8192
 _PLAIN_FIELDS = {"content", "structuredContent", "isError", "resultType"}
+_REFUSALS: dict[int, Outcome] = {DENIED: "denied", LIMITED: "limited", PENDING: "pending"}
 _RESOURCE_NOT_FOUND = -32002
 _VISIT = "regleta-url-"
 """Begins the key of each question that stands for an entry of a -32042 error."""
@@ -54,6 +66,9 @@ class CallSummary:
     seconds: float
     exists: bool = True
     """Whether a mount has something of this name. If not, the name is any text that the caller chose."""
+    reason: str | None = None
+    entries: Sequence[Entry] = ()
+    """What the name stands for, if the caller may not use that."""
 
 
 @dataclass(slots=True)
@@ -70,6 +85,10 @@ class Delivery:
     remarks: list[str]
     """What the steps add to the call's row in the audit."""
     summary: CallSummary | None = None
+    decided: Mapping[str, Any] | None = None
+    """The arguments that an approver decided on, which the audit keeps whatever `audit_arguments` says."""
+    failure: tuple[Outcome, str | None] | None = None
+    """Set when the gateway itself ends the call: how, and the reason that the caller is not told."""
 
 
 def delivery_of(call: Call) -> Delivery:
@@ -231,11 +250,19 @@ async def report_failures(secrets: Secrets, call: Call, next: Next) -> Result:
         logger.error("%s failed: %s", call.name, reason(error))
         raise MCPError(INTERNAL_ERROR, "Internal server error") from error
     except RegletaError as error:
-        message = secrets.mask(str(error))
-        if call.method == "tools/call":
-            # A model is shown a tool's error result, but often not a protocol error.
-            return tool_error(message)
-        raise MCPError(error.code if isinstance(error, CallFailed) else UNAVAILABLE, message) from error
+        return answer_failure(call, error, secrets.mask(str(error)))
+
+
+def answer_failure(call: Call, error: RegletaError, message: str) -> Result:
+    """Note the failure for the audit, and give or raise what the caller gets."""
+    code, why = (error.code, error.reason) if isinstance(error, CallFailed) else (UNAVAILABLE, None)
+    # Another failure's message may quote a server, so the audit reads it after redaction.
+    refused = isinstance(error, Refused)
+    delivery_of(call).failure = (_REFUSALS[code], why or message) if refused else ("error", why)
+    if call.method == "tools/call":
+        # A model is shown a tool's error result, but often not a protocol error.
+        return tool_error(message)
+    raise MCPError(code, message) from error
 
 
 async def enforce_policy(call: Call, next: Next) -> Result:
@@ -301,7 +328,7 @@ class Timeouts:
                 raise
             limit = "before the gateway stopped" if self._closing_time < due else f"within {seconds:g} s"
             message = f"{call.name} timed out: it did not answer {limit}. It may have had its effect."
-            raise CallFailed(message, TIMED_OUT) from None
+            raise CallFailed(message, TIMED_OUT, reason=message) from None
         finally:
             self._running.discard(timeout)
 

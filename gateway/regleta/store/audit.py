@@ -8,11 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, func, select, text
 
 from regleta.calls import Outcome, request_origin
+from regleta.store import kv
 from regleta.store.database import copy_rows, insert_rows
 from regleta.store.tables import (
     LATENCY_BINS,
@@ -28,6 +29,14 @@ INTERRUPTED = "The gateway stopped before this call ended. It may have had its e
 _IF_IT_IS_LATER = (
     "ON CONFLICT (writer) DO UPDATE SET batch = excluded.batch, time = excluded.time "
     f"WHERE {audit_writers.name}.batch < excluded.batch"
+)
+
+_HIGHEST_ID = "highest-audit-id"
+# A transaction takes this lock before it is given an id, and keeps it until its rows can be seen.
+_WRITERS = text(
+    "SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock' AND granted "
+    f"AND relation = '{audit.name}'::regclass "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -93,8 +102,36 @@ class Leftovers:
 
 
 def add(connection: Connection, entries: Sequence[Entry]) -> None:
-    copy_rows(connection, audit, Entry._fields, entries)
+    _add_rows(connection, entries)
     _add_activity(connection, entries)
+
+
+def _add_rows(connection: Connection, entries: Sequence[Entry]) -> None:
+    if entries and connection.dialect.name == "sqlite":
+        # SQLite counts on from the highest id that is left, and a collector would miss an id given twice.
+        given = kv.read(connection, _HIGHEST_ID)
+        if given and given > last_id(connection):
+            insert_rows(connection, audit, ("id", *Entry._fields), [(given + 1, *entries[0])])
+            entries = entries[1:]
+    copy_rows(connection, audit, Entry._fields, entries)
+
+
+def last_id(connection: Connection) -> int:
+    return connection.scalar(select(func.max(audit.c.id))) or 0
+
+
+def delete(connection: Connection, ids: Select[Any]) -> int:
+    """Gives the number of rows that were deleted. Their ids are never given again."""
+    highest = last_id(connection)
+    deleted = connection.execute(audit.delete().where(audit.c.id.in_(ids))).rowcount
+    if last_id(connection) < highest > (kv.read(connection, _HIGHEST_ID) or 0):
+        kv.write(connection, _HIGHEST_ID, highest)
+    return deleted
+
+
+def open_writers(connection: Connection) -> set[str]:
+    """The transactions that may yet commit an id below `last_id`. SQLite commits its ids in order."""
+    return set(connection.scalars(_WRITERS)) if connection.dialect.name == "postgresql" else set()
 
 
 def add_once(connection: Connection, writer: str, batch: int, entries: Sequence[Entry]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import anyio.lowlevel
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.auth.authentication import Authenticator, AuthError, CannotCheck, Login, UnknownAgent
 from regleta.auth.throttle import Throttle
-from regleta.calls import ANONYMOUS, NOBODY, acting_as, current_caller
+from regleta.calls import ANONYMOUS, NOBODY, Origin, acting_as, current_caller, request_origin
 from regleta.errors import quoted
 from regleta.extensions import Extensions
 from regleta.runtime.registry import Registry
@@ -48,6 +48,7 @@ _ACCOUNT_FORMS = "/account/"
 _CHALLENGE = 'Bearer realm="regleta"'
 _NOT_FOR_ADMIN = "A token from signing in is for tools alone. Administer the gateway with a key."
 _KNOWN_HOSTS = 64
+_LONGEST_CLIENT = 200
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
@@ -109,7 +110,9 @@ class AuthMiddleware:
             answer = self._others
         elif path not in PATHS and (route := self._keyless_route(path)):
             answer = route
+            request_origin.set(self._origin(scope, headers, None))
         elif isinstance(login := await self._authenticate(key, host, scope), Login):
+            request_origin.set(self._origin(scope, headers, login))
             with acting_as(login.caller):
                 return await self._while_valid(login, scope, receive, send)
         elif path == _NEEDS_NO_KEY:
@@ -124,6 +127,17 @@ class AuthMiddleware:
         if self._proxies.trusted is not settings.trusted_proxies:
             self._proxies = Proxies(settings.trusted_proxies)
         scope["client"] = self._proxies.client_of(scope), scope["client"][1]
+
+    def _origin(self, scope: Scope, headers: Headers, login: Login | None) -> Origin:
+        """Each request has a task of its own, so this needs no undoing."""
+        session = headers.get(b"mcp-session-id")
+        client = (
+            (session and unquote(session.partition(b".")[2]))
+            or (login and login.client)
+            or headers.get(b"user-agent", b"").decode(errors="replace")
+        )
+        address = peer[0] if (peer := scope.get("client")) else None
+        return Origin(login and login.credential, address, self._registry.secrets.label(client) or None)
 
     def _serves_host(self, host: str, settings: Settings) -> bool:
         name = host.rpartition(":")[0] if ":" in host and not host.endswith("]") else host
@@ -295,7 +309,7 @@ class StreamableHTTP:
             accept = headers.get(b"accept", b"*/*")
             may_stream = b"text/event-stream" in accept or (b"*/*" in accept and b'"progressToken"' in body)
             if method == "initialize":
-                send = partial(_with_session_id, send)
+                send = partial(_with_session_id, _session_id(message), send)
             elif method == "notifications/cancelled":
                 cancelled = (message.get("params") or {}).get("requestId")
                 if request := self._request_key(scope, headers, cancelled):
@@ -367,9 +381,18 @@ async def _in_session(
     await sessions.handle_request(scope, receive, send)
 
 
-async def _with_session_id(send: Send, message: Message) -> None:
+def _session_id(initialize: dict[str, Any]) -> bytes:
+    """An older client names itself only here, so its id carries the name to whichever process serves it."""
+    match initialize:
+        case {"params": {"clientInfo": {"name": str(name), "version": str(version)}}}:
+            client = quote(f"{name} {version}".strip()[:_LONGEST_CLIENT], safe="", errors="replace")
+            return f"{secrets.token_hex(16)}.{client}".encode()
+    return secrets.token_hex(16).encode()
+
+
+async def _with_session_id(session_id: bytes, send: Send, message: Message) -> None:
     if message["type"] == "http.response.start" and message["status"] == 200:
-        session = (b"mcp-session-id", secrets.token_hex(16).encode())
+        session = (b"mcp-session-id", session_id)
         message = {**message, "headers": [*message["headers"], session]}
     await send(message)
 

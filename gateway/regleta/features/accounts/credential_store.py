@@ -96,4 +96,7 @@ def _owner(slot: Slot, state: State) -> str:
 
 def _audit(connection: Connection, by: str, change: str, slot: Slot) -> None:
     entry = audit.Entry.of_change(by, change, slot.mount)
-    audit.add(connection, [entry._replace(method=f"account/{change}", mount=slot.mount)])
+    credential = entry.credential or "account-page"
+    audit.add(
+        connection, [entry._replace(method=f"account/{change}", mount=slot.mount, credential=credential)]
+    )

@@ -10,10 +10,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import unquote
 
+from regleta.auth.authentication import Agents
 from regleta.auth.policy import WILDCARD, Policy
 from regleta.calls import ArgumentRule, Call, Caller, Next, Result
 from regleta.errors import DENIED, Refused
@@ -40,14 +41,14 @@ class ArgumentRules(Extension):
 
     def steps(self, config: Config) -> Steps:
         if any(part.arguments for grants in config.agents.all_grants for part in grants.parts):
-            yield Stage.RULES, self._check
+            yield Stage.RULES, (check := partial(self._check, config.agents))
             # Middleware may change the arguments, and a plugin may bring some while a call waits.
             plugins = [mount for mount in config.mounts.values() if mount.config.plugin]
             approves = any(grants.approve for grants in config.agents.all_grants)
             if approves or any(mount.middleware or mount.state != "ready" for mount in plugins):
-                yield Stage.RECHECK, self._check
+                yield Stage.RECHECK, check
 
-    async def _check(self, call: Call, next: Next) -> Result:
+    async def _check(self, agents: Agents, call: Call, next: Next) -> Result:
         delivery = delivery_of(call)
         entry = delivery.matches[0]
         if not (choices := argument_rules(self._policy_of(delivery.caller), entry, call.arguments)):
@@ -58,11 +59,18 @@ class ArgumentRules(Extension):
         else:
             broken = _broken_rules(choices, call.arguments, declared)
         if broken:
-            delivery.remarks.append(f"Refused by the rule on {broken[0].argument}.")
             wanted = " Or else, ".join(dict.fromkeys(map(_requirement, broken)))
-            raise Refused(f"{call.name} is not allowed with these arguments. {wanted}", DENIED)
+            why = " ".join(dict.fromkeys(_reason(rule, agents, delivery.caller) for rule in broken))
+            raise Refused(f"{call.name} is not allowed with these arguments. {wanted}", DENIED, reason=why)
         with rules_passed(entry):
             return await next(call)
+
+
+def _reason(rule: ArgumentRule, agents: Agents, caller: Caller) -> str:
+    tables = agents.sources(agents.renewed(caller)).items()
+    holders = [f"[{name}]" for name, it in tables if rule.argument in it.arguments.get(rule.tools, ())]
+    where = f" of {', '.join(holders)}" if holders else ""
+    return f"Refused by the rule on `{rule.argument}` for {rule.tools!r} in `arguments`{where}."
 
 
 def _requirement(rule: ArgumentRule) -> str:

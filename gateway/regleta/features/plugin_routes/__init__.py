@@ -29,8 +29,9 @@ _RETRY_SOON = {"Retry-After": "5"}
 class _NotAllowed(HTTPException):
     """The agent cannot tell a forbidden mount from an absent one, but the audit can."""
 
-    def __init__(self) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(404)
+        self.reason = reason
 
 
 class PluginRoutes:
@@ -67,25 +68,32 @@ class PluginRoutes:
                 _note(answer, message["status"])
             return send(message)
 
+        router = None
         try:
             router = await self._router(current_caller(), name, scope["method"])
             await router(scope, receive, noting_status)
         except HTTPException as error:
             _note(answer, error.status_code)
             if isinstance(error, _NotAllowed):
-                answer.outcome = "denied"
+                answer.outcome, answer.reason = "denied", error.reason
+            elif router is None or isinstance(error.__cause__, CallFailed):
+                answer.reason = error.detail  # The gateway's own words. A plugin's may quote the request.
             raise
         except ClientDisconnect:
             answer.outcome = "cancelled"
-        except Exception:
+        except Exception as error:
             answer.outcome = "error"  # Even after a status that promised better.
+            answer.reason = f"It raised {type(error).__name__}."
             raise
 
     async def _router(self, caller: Caller, name: str, method: str) -> ASGIApp:
         """The mount's router, after the checks that a call would meet."""
         agent, policy = caller.agent, self._registry.policy(caller)
         if not policy.allows_mount(name) or self._covers_all(policy.deny, name):
-            raise _NotAllowed
+            section = self._registry.catalogue.sections.get(name)
+            tools = section.entries[Kind.TOOL][:1] if section and policy.allows_mount(name) else ()
+            names = [f"{name}_*", *(it for tool in tools for it in tool.all_names)]
+            raise _NotAllowed(self._recorder.refusals.of_names(caller, name, names))
         mount = self._registry.mounts.get(name)
         if not (mount and mount.router):
             raise HTTPException(404)
@@ -153,3 +161,4 @@ def _masking(send: Send, secrets: Secrets) -> Send:
 def _note(answer: RouteAnswer, status: int) -> None:
     answer.outcome = "ok" if status < 400 else _REFUSALS.get(status, "error")
     answer.detail = f"HTTP {status}."
+    answer.reason = f"The route answered HTTP {status}." if status >= 400 else None

@@ -208,4 +208,5 @@ def _revoke_access(connection: Connection, sign_in_id: str) -> None:
 
 def _note(connection: Connection, change: str, sign_in: SignIn, detail: str) -> None:
     detail = f"{detail} Client {sign_in.client}, sign-in {sign_in.id}."
-    audit.add(connection, [audit.Entry.of_change(sign_in.agent, change, sign_in.request.client_name, detail)])
+    entry = audit.Entry.of_change(sign_in.agent, change, sign_in.request.client_name, detail)
+    audit.add(connection, [entry._replace(credential=entry.credential or f"sign-in:{sign_in.id}")])

@@ -76,6 +76,8 @@ class _Cached(NamedTuple):
     issuer: str
     proof: Evidence
     holds: Callable[[], bool]
+    credential: str
+    client: str
 
 
 class AccessTokens:
@@ -98,7 +100,9 @@ class AccessTokens:
         caller = caller_of(self._registry, cached.issuer, cached.proof)
         if caller is None or (caller.person is None and caller.identity != cached.owner):
             raise InvalidToken("The key or the group that this token rests on no longer gives access.")
-        return Login(caller, None, cached.holds, cached.proof.key_digest, delegated=True)
+        return Login(
+            caller, None, cached.holds, cached.proof.key_digest, True, cached.credential, cached.client
+        )
 
     async def read_revocations(self) -> None:
         self._revoked = await self._store.read(records.revoked)
@@ -120,7 +124,16 @@ class AccessTokens:
             expires, issuer, proof = expires_at.timestamp(), sign_in.request.issuer, sign_in.proof
             proof = proof.model_copy(update={"sealed_token": None})
             holds = partial(self._holds, digest, expires + _OVERRUN, issuer, proof)
-            cached = _Cached(digest, expires, sign_in.owner, issuer, proof, holds)
+            cached = _Cached(
+                digest,
+                expires,
+                sign_in.owner,
+                issuer,
+                proof,
+                holds,
+                f"sign-in:{sign_in.id}",
+                sign_in.request.client_name,
+            )
         self._cache[token] = cached
         if len(self._cache) > MOST_CACHED:
             self._cache.popitem(last=False)

@@ -82,7 +82,7 @@ def test_the_audit_is_filtered_paged_charted_and_pruned_alike(both, monkeypatch)
     globs = [Filter(name=name) for name in (*NAMES, "a_*", "*%*", "*!*", "*\\*", "\xe9*", "FILE:*")]
     others = [
         Filter(agent="a", mount="one"),
-        Filter(outcome="error"),
+        Filter(outcomes=["error"]),
         Filter(since=now() - timedelta(hours=1)),
     ]
     for wanted in globs + others:

@@ -13,7 +13,7 @@ from mcp.types import INTERNAL_ERROR
 from starlette.types import ASGIApp
 
 from regleta import naming
-from regleta.calls import Call, Grants, Next, Result, tool_error
+from regleta.calls import Call, Grants, Next, Result
 from regleta.catalogue import Entry, Presenter
 from regleta.errors import DENIED, CallFailed, Refused, reason
 from regleta.extensions import Config, Extension, Stage, Steps
@@ -23,7 +23,7 @@ from regleta.features.guard.redaction.messages import redact_message, with_loose
 from regleta.features.guard.redaction.routes import serve_redacted
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition
-from regleta.pipeline.steps import COMPLETE, InForce, delivery_of
+from regleta.pipeline.steps import COMPLETE, InForce, answer_failure, delivery_of
 
 START_WAIT = 30
 """Seconds that a call waits for the rules to be compiled."""
@@ -95,10 +95,8 @@ class Redactor:
             # An exception's own text may quote what was being redacted.
             why = str(error) if isinstance(error, TooDeep) else f"The cause: {type(error).__name__}."
             logger.error("An answer could not be redacted. %s", why)
-            raise CallFailed(
-                f"The answer was withheld, as it could not be redacted. {why} "
-                "The call may have had its effect."
-            ) from None
+            withheld = f"The answer was withheld, as it could not be redacted. {why}"
+            raise CallFailed(f"{withheld} The call may have had its effect.", reason=withheld) from None
 
     def message(self, message: Mapping[str, Any], completed: str = "") -> Awaitable[Result]:
         return self.run(message, partial(redact_message, message, completed=completed))
@@ -148,8 +146,7 @@ class Redaction(Extension):
         }
         if by_mount or any(grants.redact for grants in config.agents.all_grants):
             yield Stage.REDACT, partial(self._step, by_mount, self._redact)
-            # Just inside the audit's own step, which then records a refusal.
-            yield Stage.AUDIT, partial(self._step, by_mount, _refuse_unless_ready)
+            yield Stage.ERRORS, partial(self._step, by_mount, _refuse_unless_ready)
 
     def presenter(self, grants: Grants) -> Presenter | None:
         if not (grants.redact or any(mount.config.redact for mount in self._in_force.mounts.values())):
@@ -213,9 +210,7 @@ class Redaction(Extension):
         try:
             return await _redacted_answer(redactor, call, next)
         except CallFailed as error:
-            if call.method == "tools/call":
-                return tool_error(str(error))
-            raise MCPError(error.code, str(error)) from None
+            return answer_failure(call, error, str(error))
 
 
 async def _redacted_answer(redactor: Redactor, call: Call, next: Next) -> Result:
@@ -232,11 +227,7 @@ async def _redacted_answer(redactor: Redactor, call: Call, next: Next) -> Result
 
 
 async def _refuse_unless_ready(redactor: Redactor, call: Call, next: Next) -> Result:
-    try:
-        await redactor.ready()
-    except Refused as refusal:
-        delivery_of(call).remarks.append(str(refusal))
-        raise
+    await redactor.ready()
     return await next(call)
 
 
