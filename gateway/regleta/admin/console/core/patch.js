@@ -6,7 +6,7 @@
 import { nodes } from "./dom.js";
 
 // Set by the user or by a running action, not by the data.
-const LIVE_ATTRIBUTES = new Set(["open", "aria-busy"]);
+const LIVE_ATTRIBUTES = new Set(["open", "aria-busy", "aria-disabled"]);
 
 export function patch(container, ...children) {
   const hadFocus = container.contains(document.activeElement);

@@ -1,12 +1,9 @@
-import { change } from "../core/api.js";
+import { change, read } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { empty, pageHead, stateBadge, when } from "../widgets/blocks.js";
 import { action, forAdmins } from "../widgets/controls.js";
+import { difference } from "../widgets/difference.js";
 import { paged } from "../widgets/paged.js";
-import { speltOut } from "../widgets/text.js";
-
-const LINE_TAGS = { "+": "ins", "-": "del", "@": "span.muted" };
-const DIFF_HEADER_LINES = 2;
 
 export function pins({ session, signal }) {
   const draw = (items) => (items.length ? items.map((pin) => withheld(pin, session)) : nothingWithheld());
@@ -29,7 +26,7 @@ function withheld(pin, session) {
       h("div.row", {}, h("h2", {}, h("code", {}, pin.name)), stateBadge(pin.change)),
       h("small", {}, `${pin.mount} · seen `, when(pin.seen_at)),
     ),
-    h("pre.diff", {}, pin.diff.split("\n").slice(DIFF_HEADER_LINES).map(diffLine)),
+    difference(pin),
     h("div.card-foot", {},
       h("small", {}, "Digest ", h("code", {}, pin.digest)),
       action("Accept", () => accept(pin), { class: "primary", ...forAdmins(session) }),
@@ -37,11 +34,12 @@ function withheld(pin, session) {
   );
 }
 
-function diffLine(line) {
-  return h(LINE_TAGS[line[0]] ?? "span", {}, speltOut(line));
-}
-
-async function accept({ name, digest }) {
+async function accept({ name, mount, digest }) {
   await change(`pins/${encodeURIComponent(name)}/accept`, { digest });
-  return `Accepted ${name}. Agents can use it now.`;
+  // It is accepted even if the mount's state cannot be read.
+  const mounts = await read("mounts", { limit: 1000 }).catch(() => null);
+  const state = mounts?.items.find((each) => each.name === mount)?.state;
+  if (!state) return `Accepted ${name}.`;
+  if (state === "ready") return `Accepted ${name}. Agents can use it now.`;
+  return `Accepted ${name}. Agents cannot use it until ${mount} is ready: its state is ${state}.`;
 }

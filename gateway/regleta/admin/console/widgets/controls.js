@@ -1,8 +1,11 @@
 import { read } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { guardPresses } from "./presses.js";
 import { toast } from "./toasts.js";
 
 const TYPING_PAUSE_MS = 200;
+
+guardPresses();
 
 export function labelled(label, control) {
   return h("label.labelled", {}, h("span", {}, label), control);
@@ -55,11 +58,12 @@ export function action(label, work, attributes = {}) {
       toast("bad", error.message);
     }
   });
-  return h("button", { type: "button", onclick, ...attributes }, label);
+  return h("button", { type: "button", onclick, "data-acts": true, ...attributes }, label);
 }
 
 /** A form's `onsubmit`, which does `work` in place of leaving the page. */
 export function submitting(button, work) {
+  button.toggleAttribute("data-acts", true);
   return (event) => {
     event.preventDefault();
     whileBusy(button, work);

@@ -12,7 +12,7 @@ export function openDialog(title, ...content) {
 
 export function closeButton(label, attributes = {}) {
   const onclick = ({ currentTarget }) => currentTarget.closest("dialog").close(attributes.value);
-  return h("button", { type: "button", onclick, ...attributes }, label);
+  return h("button", { type: "button", onclick, "data-acts": true, ...attributes }, label);
 }
 
 export function confirmed(title, consequence, verb) {
