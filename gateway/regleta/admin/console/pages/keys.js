@@ -2,7 +2,7 @@
 
 import { change } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { empty, notice, stateBadge, when } from "../widgets/blocks.js";
+import { definitionList, empty, notice, stateBadge, when } from "../widgets/blocks.js";
 import { action, forAdmins, labelled, select, submitting } from "../widgets/controls.js";
 import { closeButton, confirmed, openDialog } from "../widgets/dialog.js";
 import { table } from "../widgets/table.js";
@@ -14,7 +14,7 @@ export function keyTable(keys, session) {
     return empty("agents", "No key has been issued", "Issue one for an agent above. Keys in the config are not listed.");
   }
   const revokeButton = (key) =>
-    action("Revoke", () => revoke(key), { class: "small", "aria-label": `Revoke ${key.name}`, ...forAdmins(session) });
+    action("Revoke", () => revoke(key, session), { class: "small", "aria-label": `Revoke ${key.name}`, ...forAdmins(session) });
   return table("Issued keys", [
     { title: "Key", cell: ({ name, id }) => h("span", {}, name, " ", h("code.muted", {}, id)) },
     { title: "Agent", cell: ({ agent }) => agent },
@@ -71,9 +71,18 @@ function showOnce({ agent, key }) {
   );
 }
 
-async function revoke({ id, name, agent }) {
-  const consequence = `${agent} can no longer use this key, and its open calls end. This cannot be undone.`;
-  if (!(await confirmed(`Revoke ${name}?`, consequence, "Revoke"))) return null;
+async function revoke({ id, name, agent, created_at: issued, created_by: issuer, last_used_at: used }, session) {
+  const consequence = [
+    session.credential?.endsWith(id) && notice("warn", "You are signed in with this key.", "Revoking it signs you out."),
+    definitionList([
+      ["Key", h("code", {}, id)],
+      ["Agent", agent],
+      ["Issued", [when(issued), ` by ${issuer}`]],
+      ["Last used", used ? when(used) : "Never"],
+    ]),
+    h("p", {}, `${agent} can no longer use this key, and its open calls end. This cannot be undone.`),
+  ];
+  if (!(await confirmed(`Revoke the key ${name}?`, consequence, "Revoke"))) return null;
   await change(`keys/${encodeURIComponent(id)}`, undefined, { method: "DELETE" });
-  return `Revoked ${name}.`;
+  return `Revoked ${name} (${id}).`;
 }

@@ -17,7 +17,7 @@ export function closeButton(label, attributes = {}) {
 
 export function confirmed(title, consequence, verb) {
   const dialog = openDialog(title,
-    h("p", {}, consequence),
+    consequence,
     h("div.row.end", {}, closeButton("Cancel"), closeButton(verb, { class: "danger", value: "yes" })),
   );
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
