@@ -73,7 +73,7 @@ function showOnce({ agent, key }) {
 
 async function revoke({ id, name, agent, created_at: issued, created_by: issuer, last_used_at: used }, session) {
   const consequence = [
-    session.credential?.endsWith(id) && notice("warn", "You are signed in with this key.", "Revoking it signs you out."),
+    session.credential === `key:${id}` && notice("warn", "You are signed in with this key.", "Revoking it signs you out."),
     definitionList([
       ["Key", h("code", {}, id)],
       ["Agent", agent],
