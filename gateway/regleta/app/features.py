@@ -61,6 +61,7 @@ class Features:
             self._new_rule_review: has_rules or any(it.deny or it.approve for it in grants),
             self._new_sign_in: settings.signs_in,
             self._new_tool_search: any(it.searches for it in grants),
+            self._new_webhook: self._kernel.serving and settings.webhook is not None,
         }
         for new, is_on in wanted.items():
             if is_on and new not in self._turned_on:
@@ -287,6 +288,11 @@ class Features:
         from regleta.features.tool_search.tools import ToolSearch
 
         return ToolSearch(self._kernel.registry, self._kernel.pipeline)
+
+    def _new_webhook(self) -> Extension:
+        from regleta.features.webhook import Webhook
+
+        return Webhook(self._kernel.store, self._kernel.registry)
 
 
 def _redacted_kinds(settings: Settings, grants: Collection[Grants]) -> set[str]:

@@ -15,7 +15,6 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     SecretStr,
-    TypeAdapter,
     field_validator,
     model_validator,
 )
@@ -34,6 +33,7 @@ from regleta.settings.tables import (
     MountConfig,
     OidcConfig,
     Url,
+    check_url,
     group_key,
 )
 from regleta.system import is_loopback
@@ -118,7 +118,7 @@ def _parse_network(given: object) -> ipaddress.IPv4Network | ipaddress.IPv6Netwo
 def _check_webhook(url: SecretStr | None) -> SecretStr | None:
     """An empty one is none, so that `${CHAT_WEBHOOK:-}` can leave it off."""
     text = url.get_secret_value().strip() if url else ""
-    return SecretStr(TypeAdapter(Url).validate_python(text)) if text else None
+    return SecretStr(check_url(text)) if text else None
 
 
 def _webhook_secrets(url: str) -> Iterator[str]:

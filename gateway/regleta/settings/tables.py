@@ -31,7 +31,7 @@ _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 _RATE = re.compile(rf"([1-9][0-9]{{0,11}}) *(?:/|per) *({'|'.join(_SECONDS)})s?")
 
 
-def _check_url(url: str) -> str:
+def check_url(url: str) -> str:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -50,7 +50,7 @@ def _check_headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Url = Annotated[str, AfterValidator(_check_url)]
+Url = Annotated[str, AfterValidator(check_url)]
 Sensitive = Literal["secrets", "cards", "ibans", "ssns", "emails", "phones"]
 ResultSize = Annotated[ByteSize, Field(ge=1000)]
 
