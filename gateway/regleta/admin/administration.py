@@ -25,6 +25,7 @@ from regleta.store.journal import AuditLog
 Changed = TypeVar("Changed")
 
 LONGEST_NAME = 200
+LONGEST_DETAIL = 16_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Administration:
     def note(self, change: str, name: str, detail: str | None = None, outcome: Outcome = "ok") -> None:
         """A row for what is not itself a write to the store."""
         if not self.audit_log.is_full:
-            detail = detail and self.storable(detail)
+            detail = detail and self.registry.secrets.storable(detail, LONGEST_DETAIL)
             self.audit_log.add(audit.Entry.of_change(self.name, change, self.storable(name), detail, outcome))
 
     async def change(

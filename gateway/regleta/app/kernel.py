@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import anyio
 
 from regleta.auth.authentication import Agents, ApiKeys, Authenticator
+from regleta.auth.refusals import RefusalLog
 from regleta.catalogue import Catalogue
 from regleta.extensions import Extensions
 from regleta.masking import Secrets
@@ -55,7 +56,10 @@ class Kernel:
             settings, Agents(settings, folder, self.api_keys), secrets, extensions, repair
         )
         self.sync = StoreSync(store, self.audit_log, self.api_keys, registry, extensions)
-        self.authenticator = Authenticator(registry, self.api_keys, self.sync.catch_up, extensions.identify)
+        self._refusals = RefusalLog(self.audit_log)
+        self.authenticator = Authenticator(
+            registry, self.api_keys, self.sync.catch_up, extensions.identify, self._refusals
+        )
         self.recorder = Recorder(self.audit_log, secrets)
         self.required = RequiredMounts(registry, store, self.plugins, secrets)
         self.pipeline = Pipeline(registry, extensions, secrets, self.recorder.waiting)
@@ -65,7 +69,8 @@ class Kernel:
         )
         self.cancellations = Cancellations()
         self._sweeping = PeriodicTask(
-            "end revoked requests", [self.sync.doubt_keys, self.authenticator.sweep]
+            "end revoked requests",
+            [self.sync.doubt_keys, self.authenticator.sweep, self._refusals.flush_if_due],
         )
         # The pipeline's steps depend on which mounts are required, so those are worked out first.
         extensions.add(self.required, self.recorder, self.pipeline, self.notifications, self.subscriptions)
@@ -127,6 +132,7 @@ class Kernel:
         self.registry.begin_closing()
         with anyio.CancelScope(shield=True):
             await asyncio.gather(*(it.drain(self._calls_end_by - time.monotonic()) for it in self.extensions))
+            self._refusals.flush()
             grace = max(min(STOP_GRACE, self._stop_by - time.monotonic()), 0.1)
             # The audit is saved first too, in case that a mount takes all the time that is left.
             await asyncio.gather(

@@ -15,7 +15,8 @@ from sqlalchemy import Connection
 
 from regleta.auth.groups import BUILT_IN, Groups, combined
 from regleta.auth.policy import Policy
-from regleta.calls import ANONYMOUS, Agent, Caller, Grants, Person
+from regleta.auth.refusals import Refusal, RefusalLog
+from regleta.calls import ANONYMOUS, Agent, Caller, Grants, Person, request_origin
 from regleta.errors import ConfigError, RegletaError, suggestion
 from regleta.masking import KEY_PREFIX
 from regleta.settings import Settings
@@ -28,6 +29,8 @@ SHORTEST_KEY = 16
 MOST_PEOPLE = 20_000
 MOST_POLICIES = 8192
 """Past these, the one that has gone unused the longest is worked out again when it is needed."""
+MOST_ENDED_KEYS = 10_000
+"""So many revoked and expired keys are still known by name when they are refused."""
 
 _MISSED_A_RELOAD = "This gateway process has missed a change to its config, and cannot serve you. Try again."
 
@@ -58,7 +61,7 @@ class ApiKeys:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._holders, self.keys_were_set = store.read_now(self._read)
+        self._holders, self._ended, self.keys_were_set = store.read_now(self._read)
         self.in_doubt = False
         self.revoked_ids: frozenset[str] = frozenset()
         self._paused_agents: frozenset[str] = frozenset()
@@ -94,6 +97,19 @@ class ApiKeys:
             self._used[holder.id] = moment
         return holder.agent
 
+    def why_refused(self, digest: str) -> Refusal | None:
+        """For a key that has been refused. None if it was not issued here."""
+        holder, revoked = self._ended.get(digest) or ((self._holders or {}).get(digest), False)
+        if holder is None:
+            return None
+        if revoked or holder.id in self.revoked_ids:
+            reason = "The key is revoked."
+        elif holder.expires_at is not None and holder.expires_at <= datetime.now(UTC):
+            reason = "The key has expired."
+        else:
+            reason = "The key's agent has no access."
+        return Refusal(reason, holder.id, holder.agent)
+
     def doubt(self, in_doubt: bool) -> None:
         """While a revocation may have been missed, no issued key works."""
         self.in_doubt = in_doubt
@@ -112,7 +128,7 @@ class ApiKeys:
 
     async def refresh(self) -> None:
         async with self._turn:
-            self._holders, self.keys_were_set = await self._store.read(self._read)
+            self._holders, self._ended, self.keys_were_set = await self._store.read(self._read)
 
     async def save(self) -> None:
         if self._keys_are_set:
@@ -122,8 +138,11 @@ class ApiKeys:
             await self._store.write(keys.note_use, used)
             self._used = dict(self._used.items() - used.items())
 
-    def _read(self, connection: Connection) -> tuple[dict[str, keys.Holder] | None, bool]:
-        return keys.holders(connection), self._store.outlives_data_folder and kv.keys_were_set(connection)
+    def _read(
+        self, connection: Connection
+    ) -> tuple[dict[str, keys.Holder] | None, dict[str, tuple[keys.Holder, bool]], bool]:
+        were_set = self._store.outlives_data_folder and kv.keys_were_set(connection)
+        return keys.holders(connection), keys.ended(connection, MOST_ENDED_KEYS), were_set
 
 
 class Suspended(NamedTuple):
@@ -371,21 +390,27 @@ class HasAgents(Protocol):
     agents: Agents
 
 
+class InForce(HasAgents, Protocol):
+    settings: Settings
+
+
 class Authenticator:
     """Identifies each request's caller, and cancels the request if its key or token stops working."""
 
     def __init__(
         self,
-        in_force: HasAgents,
+        in_force: InForce,
         api_keys: ApiKeys,
         catch_up: Callable[[], Awaitable[bool]],
         identify_token: Callable[[str], Awaitable[Login | None]],
+        refusals: RefusalLog,
     ) -> None:
         """`catch_up` reads what other processes have stored, and says whether it could."""
         self._in_force = in_force
         self._api_keys = api_keys
         self._catch_up = catch_up
         self._identify_token = identify_token
+        self._refusals = refusals
         self.open_requests: dict[anyio.CancelScope, Login] = {}
 
     async def identify(self, key: str | None, *, administers: bool = False) -> Login | None:
@@ -406,6 +431,16 @@ class Authenticator:
         ):
             raise CannotCheck(_MISSED_A_RELOAD)
         return login
+
+    def audit_refusal(self, key: str, error: AuthError | None) -> None:
+        """For a key or a token that `identify` did not take, in the request that is being served."""
+        if not self._in_force.settings.audit:
+            return
+        unknown = Refusal(str(error or "The key is not known."))
+        origin = request_origin.get()
+        if origin.client and key[:SHORTEST_KEY] in origin.client:
+            origin = origin._replace(client=None)  # It may be a password that was pasted by mistake.
+        self._refusals.add(self._api_keys.why_refused(digest_of(key)) or unknown, origin)
 
     @contextmanager
     def watching(self, scope: anyio.CancelScope, login: Login) -> Iterator[None]:

@@ -47,18 +47,20 @@ class Identification:
 
     async def by_bearer(self, browser: Browser, key: str) -> Login:
         """The holder of a key or a token, who is never `anonymous`."""
-        problem = "The key is not valid."
+        refused: AuthError | None = None
         try:
             login = await self._authenticator.identify(key)
         except CannotCheck as error:
             raise PageError(str(error), 503) from None
         except AuthError as error:
-            login, problem = None, str(error)
+            login, refused = None, error
         if login and login.caller.agent.name != ANONYMOUS.name:
             return login
+        if key:
+            self._authenticator.audit_refusal(key, refused)
         if not await self._throttle.delay_refusal((browser.request.scope.get("client") or [""])[0]):
             raise PageError("Too many wrong keys have come from this address. Try again in a minute.", 429)
-        raise PageError(problem, 401)
+        raise PageError(str(refused or "The key is not valid."), 401)
 
     def on_return(self, purpose: str, returned: Returned, declined: Declined | None = None) -> None:
         """Without `declined`, a refusal is shown as a page."""

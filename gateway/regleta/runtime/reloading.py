@@ -4,9 +4,10 @@ import asyncio
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import anyio
+from pydantic import BaseModel, Field
 
 from regleta.auth.authentication import Agents
 from regleta.catalogue import Catalogue, Section
@@ -22,6 +23,7 @@ NEED_A_RESTART = (
     *("workers", "database_url", "redis_url", "secret_key"),
 )
 NEW_MOUNT_WAIT = 5
+MOST_ACCESS_CHANGES = 100
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +34,8 @@ class Reloaded:
     replaced: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     need_a_restart: list[str] = field(default_factory=list)
+    access: Annotated[list[str], Field(exclude=True)] = field(default_factory=list)
+    """Whose access changed, for the audit and the log."""
 
     def __str__(self) -> str:
         changes = {what.replace("_", " "): ", ".join(names) for what, names in vars(self).items() if names}
@@ -127,6 +131,7 @@ class Reloader:
             replaced=[name for name in new if name in old],
             removed=[name for name in old if name not in plan],
             need_a_restart=need_a_restart,
+            access=access_changes(before.settings, settings),
         )
 
     def _check_names(
@@ -157,6 +162,25 @@ class Reloader:
         for now_or_after_a_restart in (settings, read):
             self._builder.check(now_or_after_a_restart)
         return settings, [key for key, value in kept.items() if getattr(read, key) != value]
+
+
+def access_changes(old: Settings, new: Settings) -> list[str]:
+    """The tables that differ, and in which keys. It gives no value, as one may be a secret."""
+    before, after = _access_tables(old), _access_tables(new)
+    changes = ["admin_key changed"] if old.admin_key != new.admin_key else []
+    changes += [f"{name} removed" for name in before if name not in after]
+    for name, table in after.items():
+        if name not in before:
+            changes.append(f"{name} added")
+        elif keys := [key for key, value in table if value != getattr(before[name], key)]:
+            changes.append(f"{name} changed ({', '.join(keys)})")
+    if (more := len(changes) - MOST_ACCESS_CHANGES) > 0:
+        changes[MOST_ACCESS_CHANGES:] = [f"and {more} more"]
+    return changes
+
+
+def _access_tables(settings: Settings) -> dict[str, BaseModel]:
+    return {**({"oidc": settings.oidc} if settings.oidc else {}), **settings.grant_tables()}
 
 
 def _is_due(running: Mount | None, config: MountConfig) -> bool:

@@ -73,6 +73,13 @@ def holders(connection: Connection) -> dict[str, Holder] | None:
     return {digest: Holder(*holder) for digest, *holder in connection.execute(working)}
 
 
+def ended(connection: Connection, most: int) -> dict[str, tuple[Holder, bool]]:
+    """The newest keys that no longer work, by digest, each with whether it was revoked."""
+    query = select(keys).where(or_(keys.c.revoked_at.is_not(None), keys.c.expires_at <= now()))
+    rows = connection.execute(query.order_by(keys.c.created_at.desc()).limit(most))
+    return {row.digest: (Holder(row.id, row.agent, row.expires_at), bool(row.revoked_at)) for row in rows}
+
+
 def note_use(connection: Connection, times: Mapping[str, datetime]) -> None:
     connection.execute(
         keys.update().where(keys.c.id == bindparam("key")).values(last_used_at=bindparam("at")),

@@ -159,6 +159,7 @@ class AuthMiddleware:
 
     async def _authenticate(self, key: str | None, host: str, scope: Scope) -> Login | JSONResponse:
         path = scope["path"]
+        refused: AuthError | None = None
         try:
             administers = path.startswith(_ADMIN_PATHS)
             if login := await self._authenticator.identify(key, administers=administers):
@@ -169,16 +170,24 @@ class AuthMiddleware:
             if key and self._registry.settings.oidc:
                 problem += " An issuer's token must be a JWT."
         except UnknownAgent as error:
+            self._audit_refusal(key, error, scope)
             return refusal(403, str(error))
         except CannotCheck as error:
             return refusal(503, str(error), {"Retry-After": "5"})
         except AuthError as error:
-            problem = str(error)
+            problem, refused = str(error), error
+        self._audit_refusal(key, refused, scope)
         if key and not await self._throttle.delay_refusal((scope.get("client") or [""])[0]):
             problem += " Too many wrong keys have come from this address."
             return refusal(429, problem, {"Retry-After": "5", "Connection": "close"})
         more = (part for it in self._extensions for part in it.challenge(host, path, had_token=bool(key)))
         return refusal(401, problem, {"WWW-Authenticate": ", ".join([_CHALLENGE, *more])})
+
+    def _audit_refusal(self, key: str | None, error: AuthError | None, scope: Scope) -> None:
+        """A request with no key leaves no row: that is how every OAuth client begins."""
+        if key:
+            request_origin.set(self._origin(scope, dict(scope["headers"]), None))
+            self._authenticator.audit_refusal(key, error)
 
     async def _while_valid(self, login: Login, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the request, unless its key stops working first."""
