@@ -10,7 +10,7 @@ from regleta.pipeline.reasons import without_data
 from tests.support.clients import over_http
 
 PLUGIN = """
-import asyncio
+import asyncio, json
 from fastapi import APIRouter
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -30,11 +30,14 @@ def regleta_server():
 
     @server.tool(structured_output=False)
     async def deep() -> str:
-        return "[" * 5000 + "]" * 5000
+        text = "ana@example.com"
+        for _ in range(18):
+            text = json.dumps({"inner": text})
+        return text
 
     return server
 
-def regleta_router():
+def regleta_routes():
     return APIRouter()
 """
 CONFIG = """
@@ -104,6 +107,8 @@ def test_a_row_names_the_rule_or_the_error(served, regleta):
     wrong = served.get("/admin/api/audit?outcome=ok,nope", "admin-key")
     assert (wrong.is_client_error, "'nope' is not an outcome" in wrong.text) == (True, True)
     assert served.items("audit/agents", "admin-key") == ["bot", "careful", "reader", "slow"]
+    assert served.items("audit?reason=rate*&address=127.0.0.1&credential=config", "admin-key") == refused[:1]
+    assert served.items("audit?client=another", "admin-key") == []
     after = refused[3]["id"]
     export = served.get(f"/admin/api/audit/export?outcome=denied,limited&after_id={after}", "admin-key").text
     assert list(map(json.loads, export.splitlines())) == refused[2::-1]
