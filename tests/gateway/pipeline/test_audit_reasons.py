@@ -107,7 +107,7 @@ def test_a_row_names_the_rule_or_the_error(served, regleta):
     wrong = served.get("/admin/api/audit?outcome=ok,nope", "admin-key")
     assert (wrong.is_client_error, "'nope' is not an outcome" in wrong.text) == (True, True)
     assert served.items("audit/agents", "admin-key") == ["bot", "careful", "reader", "slow"]
-    assert served.items("audit?reason=rate*&address=127.0.0.1&credential=config", "admin-key") == refused[:1]
+    assert served.items("audit?reason=rate*&address=127.0.0.1&credential=config", "admin-key") == refused[1:2]
     assert served.items("audit?client=another", "admin-key") == []
     after = refused[3]["id"]
     export = served.get(f"/admin/api/audit/export?outcome=denied,limited&after_id={after}", "admin-key").text
