@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Self
+from urllib.parse import unquote
 
 import anyio
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
@@ -19,6 +20,7 @@ from regleta.catalogue import Entry
 from regleta.mounts.listing import Kind
 from regleta.runtime.registry import Registry
 from regleta.runtime.reloading import Reloaded
+from regleta.text import fold
 from regleta.transports.server import LOGIN
 
 
@@ -36,6 +38,9 @@ class Tool(Listed):
     """MCP's definition, as agents are listed it, and its mount."""
 
     inputSchema: dict[str, Any]
+    needs_account: bool = Field(
+        False, description="It stands in for a mount's tools until its caller connects"
+    )
 
 
 class Resource(Listed):
@@ -82,7 +87,9 @@ class _Search:
         def shown(entry: Entry) -> dict[str, Any]:
             # A server's own field of that name must not pass for the gateway's word.
             definition = view.definition(entry) if view else entry.definition
-            item = {key: value for key, value in definition.items() if key != "guard"}
+            item = {key: value for key, value in definition.items() if key not in ("guard", "needs_account")}
+            if entry.section.mount.stands_in and entry.section.mount.config.account:
+                item["needs_account"] = True
             notes = [*origins.notes(entry), *guard_notes(entry, caller.grants, policy)]
             return item | {"mount": entry.mount} | ({"guard": notes} if notes else {})
 
@@ -90,7 +97,7 @@ class _Search:
 
     def _has_every_word(self, entry: Entry) -> bool:
         described = (entry.definition.get(field) or "" for field in ("name", "title", "description"))
-        text = " ".join([entry.name, *described]).casefold()
+        text = fold(" ".join([entry.name, unquote(entry.name), *described]))
         return all(map(text.__contains__, self.words))
 
 
@@ -101,11 +108,18 @@ async def _search(
     group: Annotated[list[str] | None, Query(description="As if a token named these groups")] = None,
     mount: str | None = None,
     search: Annotated[
-        str, Query(max_length=200, description="Words, each in the name, title, URI or description")
+        str,
+        Query(
+            max_length=200,
+            description="Words, each in the name, title, URI or description, in any case or accents",
+        ),
     ] = "",
 ) -> _Search:
     caller = admin.previewed(agent or SOMEONE, group or ()) if agent or group else None
-    return _Search(admin, asked, caller, mount, set(search.casefold().split()))
+    if caller and caller.identity == admin.caller.identity:
+        # Only the admin's own accounts may be used to learn what their servers list.
+        await admin.registry.prepare(admin.caller)
+    return _Search(admin, asked, caller, mount, set(fold(search).split()))
 
 
 Search = Annotated[_Search, Depends(_search)]

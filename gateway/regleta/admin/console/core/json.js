@@ -2,6 +2,8 @@
 
 /** For the admin API's answers, whose decimals are floats already and may be added up. */
 export function parse(text) {
+  // A reviver is some ten times slower, and only such digits can need it.
+  if (!/[:,[\s]-?(\d{16}|[\d.]{1,40}e)|^[-\d]/i.test(text)) return JSON.parse(text);
   return parseKeeping(text, (value) => Math.abs(value) > Number.MAX_SAFE_INTEGER);
 }
 

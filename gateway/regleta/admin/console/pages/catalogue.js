@@ -35,7 +35,7 @@ export function catalogue({ session, params, signal }) {
   const overrides = live({
     signal,
     load: (attempt) => read("mounts", { limit: 1000 }, attempt),
-    draw: ({ items }) => items.flatMap(overrideNotes),
+    draw: ({ items }) => items.flatMap((mount) => overrideNotes(mount, wanted.values())),
   });
 
   function request() {
@@ -52,6 +52,7 @@ export function catalogue({ session, params, signal }) {
     }
     remember("catalogue", values);
     list.restart();
+    overrides.refresh();
   }
 
   function draw(items) {
@@ -64,7 +65,10 @@ export function catalogue({ session, params, signal }) {
     const id = item.uri ?? item.uriTemplate ?? item.name;
     const onclick = ({ currentTarget }) => {
       const values = wanted.values();
-      chosen = { id, kind, viewer: viewer(values) };
+      const definition = JSON.stringify(item);
+      // Drawing it again would wipe its form and its result.
+      if (chosen?.definition === definition) return panel.focus();
+      chosen = { id, kind, definition, viewer: viewer(values) };
       const preview = Boolean(values.person || values.group);
       list.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
       currentTarget.ariaCurrent = "true";
@@ -83,8 +87,10 @@ export function catalogue({ session, params, signal }) {
   return [
     pageHead("Catalogue", "Everything that the mounts offer, as each agent sees it."),
     wanted.node,
-    h("div.catalogue", {}, h("section.card", { "aria-label": "Matches" }, list.node), panel),
-    overrides.node,
+    h("div.catalogue", {},
+      h("div.stack", {}, h("section.card", { "aria-label": "Matches" }, list.node), overrides.node),
+      panel,
+    ),
   ];
 }
 
@@ -92,10 +98,17 @@ function viewer({ agent, person, group }) {
   return JSON.stringify([agent, person, group]);
 }
 
-function overrideNotes({ name, hidden, warnings }) {
+function overrideNotes({ name, hidden, warnings }, { kind, mount, search }) {
+  if (kind !== "tools" || (mount && mount !== name)) return [];
   const notes = warnings.map((warning) => notice("warn", "Check this override.", speltOut(warning)));
-  if (hidden.length) notes.push(h("p.muted", {}, `Hidden in ${name}: `, speltOut(hidden.join(", "))));
+  const words = folded(search).split(/\s+/);
+  const found = hidden.filter((tool) => words.every((word) => folded(`${name}_${tool}`).includes(word)));
+  if (found.length) notes.push(h("p.muted", {}, `Hidden in ${name}: `, speltOut(found.join(", ")), ". Nobody can list or call a hidden tool."));
   return notes;
+}
+
+function folded(text) {
+  return text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 }
 
 function invitation() {

@@ -2,13 +2,16 @@
 
 import { h } from "../core/dom.js";
 import { asText, isNumber, parseExactly, pretty, tryParse } from "../core/json.js";
+import { lazyDisclosure } from "../widgets/blocks.js";
 import { select } from "../widgets/controls.js";
 
+const MOST_OPEN_KEYS = 20;
 const JSON_EXAMPLES = { array: '["a", "b"]', object: '{"name": "value"}' };
 
 export function field(parameter, id) {
   const { name, type, required, nullable, description } = parameter;
-  const { control, read } = controlFor(parameter);
+  const shapes = parameter.shapes?.() ?? [];
+  const { control, read } = controlFor(parameter, shapes[0]);
   // Leaving out a text that was cleared would bring its default back.
   const blank = type === "string" && !parameter.choices && parameter.initial ? "" : undefined;
   const isNull = h("input", { type: "checkbox", "aria-label": `Send null for ${name}` });
@@ -30,6 +33,7 @@ export function field(parameter, id) {
       control,
       h("small", { id: `${id}-help` }, description),
       problem,
+      keysOf(parameter, shapes, true),
     ),
     value: () => (isNull.checked ? null : control.value === "" ? blank : read(control.value)),
     complain(message) {
@@ -39,7 +43,26 @@ export function field(parameter, id) {
   };
 }
 
-function controlFor({ type, choices, initial, required }) {
+function keysOf({ name, type }, shapes, open) {
+  const key = (each) => h("li", {},
+    h("code", {}, each.name), " ",
+    h("small", {}, [each.choices?.map(asText).join(" | ") ?? each.type, each.required && "required"].filter(Boolean).join(", ")),
+    each.description && h("small.prose", {}, ` · ${each.description}`),
+    keysOf(each, each.shapes(), false),
+  );
+  const lists = () => shapes.map((keys, index) => [index > 0 && h("small", {}, "or"), h("ul.outline", {}, keys.map(key))]);
+  const title = type === "array" ? `Keys of each item of ${name}` : `Keys of ${name}`;
+  return shapes.length > 0 && lazyDisclosure(title, () => h("div.branch.indented", {}, lists()), open && shapes.flat().length <= MOST_OPEN_KEYS);
+}
+
+function example(type, keys) {
+  if (!keys) return JSON_EXAMPLES[type] ?? 'Any JSON, such as "text" or 5';
+  const needed = keys.filter(({ required }) => required);
+  const object = `{${(needed.length ? needed : keys.slice(0, 1)).map(({ name }) => `${JSON.stringify(name)}: …`).join(", ")}}`;
+  return type === "array" ? `[${object}]` : object;
+}
+
+function controlFor({ type, choices, initial, required }, keys) {
   if (choices) {
     const options = choices.map((choice) => [JSON.stringify(choice), asText(choice)]);
     const blank = ["", required ? "Choose…" : "Leave out"];
@@ -52,7 +75,7 @@ function controlFor({ type, choices, initial, required }) {
     // Not type="number", whose arrows and wheel would round a big integer.
     return { control: h("input", { value: asText(initial), autocomplete: "off" }), read: readNumber };
   }
-  const placeholder = JSON_EXAMPLES[type] ?? 'Any JSON, such as "text" or 5';
+  const placeholder = example(type, keys);
   return { control: h("textarea.json", { rows: 2, spellcheck: "false", placeholder }, pretty(initial)), read: readJson };
 }
 

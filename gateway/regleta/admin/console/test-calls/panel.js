@@ -1,11 +1,12 @@
 // One tool, resource or prompt: what it says of itself, and a form that tries it.
 
 import { change } from "../core/api.js";
-import { h } from "../core/dom.js";
+import { h, nodes } from "../core/dom.js";
 import { badge, disclosure, notice } from "../widgets/blocks.js";
 import { forAdmins, submitting } from "../widgets/controls.js";
 import { jsonBlock, speltOut } from "../widgets/text.js";
 import { argumentsEditor } from "./editor.js";
+import { partsReader } from "./parts.js";
 import { outcome } from "./results.js";
 import { expand, variablesOf } from "./uri-template.js";
 
@@ -31,7 +32,7 @@ const TEST_CALLS = {
 };
 
 export function testCallPanel({ kind, id, item, agent, preview, session, signal }) {
-  const { mount, guard = [], ...definition } = item;
+  const { mount, guard = [], needs_account: needsAccount, ...definition } = item;
   const { readOnlyHint, destructiveHint } = item.annotations ?? {};
   return h("div.padded.stack", {},
     h("div.row", {},
@@ -41,6 +42,7 @@ export function testCallPanel({ kind, id, item, agent, preview, session, signal 
     ),
     guard.length ? h("ul", { "aria-label": "Guard" }, guard.map((note) => h("li", {}, speltOut(note)))) : null,
     item.description ? h("p.prose", {}, speltOut(item.description)) : null,
+    needsAccount && accountNotice(mount, session),
     disclosure("Definition", jsonBlock(definition)),
     preview
       ? h("p.muted", {}, "A test call is made as an agent, never in a person's name. Clear the person and the group to try it.")
@@ -48,20 +50,43 @@ export function testCallPanel({ kind, id, item, agent, preview, session, signal 
   );
 }
 
+function accountNotice(mount, session) {
+  const link = h("a", { href: `/account/connect/${encodeURIComponent(mount)}`, target: "_blank" }, "Connect your own account");
+  return notice("info", `Each person reaches ${mount} with their own account.`,
+    "This tool stands in for its tools until they connect one. ", link, `, then view as ${session.agent} to try them.`);
+}
+
 function testCallForm({ verb, schema, request }, { agent, session, signal }, takesAnyJson) {
   const editor = argumentsEditor(schema);
   const submit = h("button.primary", forAdmins(session), `${verb} as ${agent || session.agent}`);
-  const result = h("section.stack", { "aria-label": "Result" });
+  const reader = h("div");
+  const answer = h("div");
+  const result = h("section.stack.test-call", { "aria-label": "Result" }, reader, answer);
+  let latest;
 
   async function run() {
     const values = editor.values();
     if (!values) return;
-    result.replaceChildren(h("p.muted", {}, RUNNING));
+    reader.replaceChildren();
+    await send(request(values), (given) => reader.replaceChildren(...nodes([partsReader(given, send)])));
+  }
+
+  async function send(wanted, onResult) {
+    latest = wanted;
+    show(h("p.muted", {}, RUNNING));
     try {
-      result.replaceChildren(outcome(await change("trials", { ...request(values), agent: agent || undefined }, { signal })));
+      const trial = await change("trials", { ...wanted, agent: agent || undefined }, { signal });
+      if (latest !== wanted) return;
+      onResult?.(trial.result);
+      show(outcome(trial));
     } catch (error) {
-      result.replaceChildren(notice("bad", "The test call gave no result.", error.message));
+      if (latest === wanted) show(notice("bad", "The test call gave no result.", error.message));
     }
+  }
+
+  function show(content) {
+    answer.replaceChildren(content);
+    result.scrollIntoView({ block: "nearest" });
   }
 
   function onkeydown({ key, ctrlKey, metaKey }) {

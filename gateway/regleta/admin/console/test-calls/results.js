@@ -1,18 +1,17 @@
 // What a test call gave: a tool's content, a resource's contents or a prompt's messages.
 
 import { h } from "../core/dom.js";
-import { duration, number } from "../core/format.js";
-import { parse, pretty, tryParse } from "../core/json.js";
+import { duration } from "../core/format.js";
+import { isNumber, isObject, pretty, tryParse } from "../core/json.js";
 import { badge, disclosure, notice, stateBadge } from "../widgets/blocks.js";
 import { download } from "../widgets/download.js";
-import { codeBlock } from "../widgets/text.js";
-import { tabulated } from "./tables.js";
+import { dataView, inBatches, LONGEST_TEXT, newBudget, textBlock } from "./data.js";
 
-// A browser takes seconds to lay out megabytes of text.
-const LONGEST_TEXT = 100_000;
+// Parsing that keeps every digit takes too long on more.
+const LONGEST_PARSED = 2_000_000;
 
 export function outcome({ result, error, duration_ms: ms }) {
-  const whole = pretty(result ?? error);
+  const whole = asJson(result ?? error);
   const save = () => download("result.json", new Blob([whole], { type: "application/json" }));
   return h("div.result.stack", {},
     h("div.row", {},
@@ -21,50 +20,75 @@ export function outcome({ result, error, duration_ms: ms }) {
       h("button.link", { onclick: save }, "Download"),
     ),
     error ? notice("bad", `Error ${error.code}.`, error.message) : parts(result),
-    disclosure("As JSON", text(whole)),
+    disclosure("As JSON", textBlock(whole, newBudget())),
   );
 }
 
-function parts({ content, structuredContent: data, contents, messages, inputRequests }) {
+/** Indenting can make a deep result hundreds of times longer. */
+function asJson(value) {
+  const compact = JSON.stringify(value);
+  return compact.length > LONGEST_TEXT ? compact : pretty(value);
+}
+
+function parts({ content, structuredContent, contents, messages, inputRequests }) {
   if (inputRequests) return notice("warn", "It stopped to ask its caller a question.", "Answer it from an MCP client.");
-  const shown = [
-    ...(content ?? []).map(block),
-    ...(contents ?? []).map(resource),
-    ...(messages ?? []).map((message) => h("div.stack.tight", {}, h("div", {}, badge(message.role)), block(message.content))),
+  const pieces = [
+    ...withoutRepeats(content ?? [], structuredContent),
+    ...(contents ?? []).map((each) => (budget) => resource(each, budget)),
+    ...(messages ?? []).map(({ role, content: said }) => (budget) =>
+      h("div.stack.tight", {}, h("div", {}, badge(role)), block(said, budget))),
   ];
-  if (data != null && !content?.some((each) => repeats(each, data))) shown.push(tabulated(data) ?? text(pretty(data)));
-  return shown.length ? shown : h("p.muted", {}, "It is empty.");
+  return pieces.length ? inBatches(pieces, newBudget(), (draw, budget) => draw(budget)) : h("p.muted", {}, "It is empty.");
 }
 
-/** Most tools repeat their data as text, and the SDKs wrap a lone value as { result }. */
-function repeats({ type, text: written }, data) {
-  if (type !== "text") return false;
-  const forms = Object.keys(data).length === 1 && data.result !== undefined ? [data, data.result] : [data];
-  const said = pretty(tryParse(written, parse));
-  return forms.some((form) => form === written || pretty(form) === said);
+/** Most tools repeat their data as text. The SDKs wrap a lone value in an object, and give a list a block for each item. */
+function withoutRepeats(content, data) {
+  const drawers = (blocks) => blocks.map((each) => (budget) => block(each, budget));
+  if (data == null) return drawers(content);
+  const { texts = [], others = [] } = Object.groupBy(content, ({ type }) => (type === "text" ? "texts" : "others"));
+  const wrapped = isObject(data) && Object.keys(data).length === 1 ? Object.values(data)[0] : data;
+  const says = ({ text }, value) => text === value || isSame(value, tryParse(text, JSON.parse));
+  const drawData = (value) => (budget) => h("div.branch", {}, dataView(value, budget));
+  if (Array.isArray(wrapped) && wrapped.length === texts.length && texts.every((each, at) => says(each, wrapped[at]))) {
+    return wrapped.every(isObject) ? [drawData(wrapped), ...drawers(others)] : drawers(content);
+  }
+  if (isSame(wrapped, content)) return drawers(content);
+  const repeat = texts.find((each) => says(each, data) || says(each, wrapped));
+  if (!repeat) return [...drawers(content), drawData(data)];
+  // The text is preferred, as it has each number as the tool wrote it.
+  if (repeat.text.length <= LONGEST_PARSED || typeof wrapped === "string") return drawers(content);
+  return [drawData(data), ...drawers(content.filter((each) => each !== repeat))];
 }
 
-function block(content) {
+/** Whatever the order of the keys. */
+function isSame(ours, theirs) {
+  if (isNumber(ours)) return Number(ours.rawJSON ?? ours) === theirs;
+  if (!(ours && theirs && typeof ours === "object" && typeof theirs === "object")) return ours === theirs;
+  const keys = Object.keys(ours);
+  return keys.length === Object.keys(theirs).length && keys.every((key) => isSame(ours[key], theirs[key]));
+}
+
+function block(content, budget) {
   switch (content.type) {
     case "text":
-      return textOrData(content.text);
+      return textOrData(content.text, budget);
     case "image":
     case "audio":
       return media(content.mimeType, content.data);
     case "resource":
-      return resource(content.resource);
+      return resource(content.resource, budget);
     case "resource_link":
       // Not an anchor: where it leads is a server's choice.
-      return h("p", {}, badge("link"), " ", content.name, " ", h("code", {}, content.uri));
+      return h("div", {}, badge("link"), dataView({ name: content.name ?? null, uri: content.uri ?? null }, budget));
     default:
-      return text(pretty(content));
+      return dataView(content, budget);
   }
 }
 
-function resource({ uri, mimeType, text: written, blob }) {
+function resource({ uri, mimeType, text, blob }, budget) {
   return h("div.stack.tight", {},
     h("small", {}, h("code", {}, uri), " ", mimeType),
-    written === undefined ? media(mimeType, blob) : textOrData(written),
+    text === undefined ? media(mimeType, blob) : textOrData(text, budget),
   );
 }
 
@@ -75,12 +99,7 @@ function media(type, base64) {
   return h("p.muted", {}, "Binary data. The download has it in base64.");
 }
 
-function textOrData(written) {
-  const data = tryParse(written);
-  return tabulated(data) ?? text(data && typeof data === "object" ? pretty(data) : written);
-}
-
-function text(written) {
-  const note = `These are the first ${number(LONGEST_TEXT)} characters. The download has them all.`;
-  return [codeBlock(written.slice(0, LONGEST_TEXT)), written.length > LONGEST_TEXT && h("small", {}, note)];
+function textOrData(text, budget) {
+  const data = text.length <= LONGEST_PARSED ? tryParse(text) : undefined;
+  return isObject(data) || Array.isArray(data) ? h("div.branch", {}, dataView(data, budget)) : textBlock(text, budget);
 }

@@ -4,10 +4,11 @@ import { isObject } from "../core/json.js";
 
 // References may go round in a circle.
 const MOST_STEPS = 16;
+const ALTERNATIVES = Symbol("the branches of a union");
 
-/** Each property as { name, required, nullable, type, choices, description, initial }. */
-export function parametersOf(root) {
-  const { properties, required } = simplified(root, root);
+/** Each property as { name, required, nullable, type, choices, description, initial, shapes }. */
+export function parametersOf(root, object = root) {
+  const { properties, required } = simplified(object, root);
   return Object.entries(isObject(properties) ? properties : {}).map(([name, property]) => {
     const schema = simplified(property, root);
     const choices = choicesOf(schema);
@@ -19,8 +20,19 @@ export function parametersOf(root) {
       choices: choices?.filter((choice) => choice !== null),
       description: typeof schema.description === "string" ? schema.description : "",
       initial: schema.default ?? undefined,
+      // A function, as a schema may hold itself.
+      shapes: () => shapesOf(schema, root),
     };
   });
+}
+
+/** The parameters of each object that a value, or each item of a list, may be. */
+function shapesOf(schema, root) {
+  const alternatives = (each) => each[ALTERNATIVES]?.map((branch) => simplified(branch, root)) ?? [each];
+  return alternatives(schema)
+    .flatMap((each) => (each.items ? alternatives(simplified(each.items, root)) : [each]))
+    .map((each) => parametersOf(root, each))
+    .filter((keys) => keys.length > 0);
 }
 
 /** Follows references, and unwraps "this or null" and merges "all of these". */
@@ -40,7 +52,7 @@ function simplified(schema, root, steps = 0) {
   if (others.length < branches.length) own.nullable = true;
   if (others.length === 1) return inheriting(others[0]);
   const constants = others.map((branch) => branch?.const);
-  return constants.includes(undefined) ? own : { enum: constants, ...own };
+  return constants.includes(undefined) ? { ...own, [ALTERNATIVES]: anyOf || oneOf ? others : undefined } : { enum: constants, ...own };
 }
 
 function merged(schemas) {

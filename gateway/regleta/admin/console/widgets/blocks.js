@@ -54,6 +54,14 @@ export function disclosure(title, ...content) {
   return h("details.disclosure", {}, h("summary", {}, title), content);
 }
 
+/** Its content is drawn when it is first open, so it may be huge or endless. */
+export function lazyDisclosure(title, draw, open = false) {
+  const node = disclosure(title, open && draw());
+  node.open = open;
+  if (!open) node.addEventListener("toggle", () => node.append(draw()), { once: true });
+  return node;
+}
+
 export function when(time) {
   const date = new Date(time);
   return h("time", { datetime: time, title: date.toLocaleString() }, relative(date));
