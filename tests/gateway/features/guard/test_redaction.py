@@ -159,8 +159,8 @@ async def test_without_its_library_a_call_is_refused_before_it_runs(connect, mon
         assert "regleta[redact]" in (await error_of(client.list_resources())).message
         assert text_of(await client.call_tool("open_echo", {"text": EMAIL})) == AN_EMAIL
     assert not Path("told").exists()
-    [(outcome, detail)] = in_store("SELECT outcome, detail FROM regleta_audit WHERE name = 'crm_tell'")
-    assert (outcome, "Redaction cannot run" in detail) == ("denied", True)
+    [(outcome, reason)] = in_store("SELECT outcome, reason FROM regleta_audit WHERE name = 'crm_tell'")
+    assert (outcome, "Redaction cannot run" in reason) == ("denied", True)
 
 
 async def test_a_call_waits_for_the_rules_but_not_for_ever(connect, monkeypatch):

@@ -164,6 +164,7 @@ def test_a_refusal_says_why_and_no_token_is_kept(serve, issuer, config):
     served.call(good, key=good)
     ops = issuer.token(sub="ops")
     eventually(lambda: "Bearer%20***" in served.get("/admin/api/audit", ops).text)
+    assert [row["credential"] for row in served.items("audit?name=probe_echo", ops)] == ["token"]
     served.process.terminate()
     served.process.wait(15)
     kept = b"".join(file.read_bytes() for file in Path(".regleta").rglob("*") if file.is_file())

@@ -120,6 +120,11 @@ def test_each_step_works_on_any_process_and_is_audited(site, client):
     tokens = elsewhere.redeem(back["code"], resource=f"{LOCAL}/mcp").json()
     assert status(site.one, tokens) == status(site.other, tokens) == 200
     assert site.audit("admin/sign-in")[-1].startswith("With a key.")
+    site.one.call("absent", key=tokens["access_token"])
+    origins = "SELECT credential, address, client FROM regleta_audit WHERE method = ? ORDER BY id"
+    credential, address, _ = site.sql(origins, "admin/sign-in")[-1]
+    assert (credential.partition(":")[0], address) == ("sign-in", "127.0.0.1")
+    eventually(lambda: (credential, address, "Desk") in site.sql(origins, "tools/call"))
 
     with listen(site.other, tokens) as stream:
         assert client.post("/revoke", token=tokens["refresh_token"]).status_code == 200
