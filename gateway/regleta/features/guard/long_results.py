@@ -61,7 +61,7 @@ DEFINITION: Definition = {
             "search": {
                 "type": "string",
                 "maxLength": LONGEST_SEARCH,
-                "description": "Plain text to find, in any letter case. Gives passages and their parts.",
+                "description": "Plain text to find, in any case or accents. Gives passages and their parts.",
             },
         },
         "required": ["id"],

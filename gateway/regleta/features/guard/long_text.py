@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from regleta.calls import Result
 from regleta.mounts.listing import Kind
 from regleta.store.results import encoded
+from regleta.text import fold
 
 Block = dict[str, Any]
 
@@ -173,19 +174,27 @@ class Passage(NamedTuple):
     text: str
 
 
+def _folded(text: str) -> str:
+    """Each character by itself, so that a place in the folded text leads back to one in `text`."""
+    return text.lower() if text.isascii() else text.translate({ord(it): fold(it) for it in set(text)})
+
+
 def passages(parts: Sequence[str], wanted: str, context: int) -> Iterator[Passage]:
-    """Where `wanted` occurs, in any letter case. Matches that are close together share a passage."""
-    folded_parts = [part.casefold() for part in parts]
-    text, folded, wanted = "".join(parts), "".join(folded_parts), wanted.casefold()
+    """Where `wanted` occurs, in any case or accents. Matches close together share a passage."""
+    folded_parts = list(map(_folded, parts))
+    text, folded, wanted = "".join(parts), "".join(folded_parts), _folded(wanted)
+    if not wanted:
+        return
     starts = [0, *accumulate(map(len, parts))]
     folded_starts = [0, *accumulate(map(len, folded_parts))]
 
     @cache
     def folded_ends(index: int) -> Sequence[int]:
-        """Of each character of a part. Folding makes some longer: ß becomes ss."""
-        if len(parts[index]) == len(folded_parts[index]):
+        """Of each character of a part. Folding makes ß longer, and an accent of its own nothing."""
+        lengths = {character: len(fold(character)) for character in set(parts[index])}
+        if set(lengths.values()) == {1}:
             return range(1, len(parts[index]) + 1)
-        return list(accumulate(len(character.casefold()) for character in parts[index]))
+        return list(accumulate(map(lengths.__getitem__, parts[index])))
 
     def locate(folded_place: int) -> tuple[int, int]:
         index = bisect_right(folded_starts, folded_place) - 1

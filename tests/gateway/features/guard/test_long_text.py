@@ -64,3 +64,11 @@ def test_structured_content_is_encoded_only_up_to_the_limit():
     ]
     value["a"]["rows"].append(object())  # It cannot be encoded.
     assert not Body(Kind.TOOL, {"structuredContent": value}).fits(1000)
+
+
+@pytest.mark.parametrize("written", ["Ibáñez", "Iba\u0301n\u0303ez", "IBANEZ"])
+def test_search_ignores_accents_however_they_are_written(written):
+    parts = ["Straße e\u0301 " * 20, f"Ana {written} vino"]
+    for wanted in ("ibanez", "IBÁÑEZ"):
+        assert list(passages(parts, wanted, 0)) == [(1, 1, written)]
+    assert list(passages(parts, "\u0301", 0)) == []
