@@ -62,6 +62,9 @@ class Grants(NamedTuple):
     admin: bool = False
     redact: frozenset[str] = frozenset()
     max_result: int | None = None
+    approves: frozenset[str] = frozenset()
+    """The requests for approval that it may see and decide."""
+    approval_wait: float | None = None
 
 
 class Person(NamedTuple):

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from regleta import __version__
-from regleta.admin.api import Admin, Asked, Page, change_errors, page
+from regleta.admin.api import FOR_APPROVERS, Admin, Asked, Page, change_errors, page
 from regleta.admin.keys import IssuedKeys
 from regleta.admin.queries import (
     OUTCOMES,
@@ -24,7 +24,7 @@ from regleta.admin.queries import (
     parse_outcomes,
 )
 from regleta.auth.groups import combined
-from regleta.calls import Grants
+from regleta.calls import Grants, request_origin
 from regleta.catalogue import page_of
 from regleta.settings.tables import GrantConfig
 from regleta.store.keys import Key
@@ -61,6 +61,8 @@ class Session:
     admin: bool
     open: bool
     version: str
+    approves: list[str]
+    credential: str | None
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class _TableReport:
     allow: list[str]
     deny: list[str]
     approve: list[str]
+    approves: list[str]
+    approval_wait: float | None
     scopes: list[str]
     rate: str | None
     discovery: Literal["list", "search"]
@@ -93,10 +97,12 @@ class GroupReport(_TableReport):
 def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
     router = APIRouter(tags=["access"])
 
-    @router.get("/session")
+    @router.get("/session", openapi_extra=FOR_APPROVERS)
     async def get_session(admin: Admin) -> Session:
-        """Who is asking, whether they may make changes, and whether the gateway is open."""
-        return Session(admin.name, admin.grants.admin, admin.registry.agents.is_open, __version__)
+        """Who is asking, what they may change or decide, and whether the gateway is open."""
+        grants, is_open = admin.grants, admin.registry.agents.is_open
+        credential = request_origin.get().credential
+        return Session(admin.name, grants.admin, is_open, __version__, sorted(grants.approves), credential)
 
     @router.get("/agents", response_model=Page[AgentReport])
     async def list_agents(admin: Admin, asked: Asked) -> Any:
@@ -145,9 +151,10 @@ def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
 
 
 def _shared(name: str, table: GrantConfig, grants: Grants, warnings: list[str]) -> dict[str, Any]:
-    return table.model_dump(include={"allow", "deny", "approve", "scopes"}) | {
+    return table.model_dump(include={"allow", "deny", "approve", "approves", "scopes"}) | {
         "name": name,
         "admin": grants.admin,
+        "approval_wait": grants.approval_wait,
         "rate": str(grants.rate) if grants.rate else None,
         "discovery": "search" if grants.searches else "list",
         "warnings": warnings,

@@ -11,7 +11,7 @@ from regleta.admin import queries
 from regleta.admin.direct_calls import Method, Trial, call_directly
 from regleta.admin.queries import Activity, AuditRow, By, Filter, Paging, Span
 from regleta.admin.reports import MountReport, report_on
-from regleta.calls import Caller, Grants, Outcome
+from regleta.calls import ANONYMOUS, Caller, Grants, Outcome
 from regleta.errors import ConfigError, Forbidden, NotFound, quoted, suggestion
 from regleta.extensions import Extensions
 from regleta.mounts.instances import impersonating
@@ -50,6 +50,11 @@ class Administration:
         if not self.grants.admin:
             self.forbid(change, name, f"The agent {self.name!r} is not an admin.")
 
+    def require_approver(self, change: str, name: str) -> None:
+        """An admin is one too. A caller with no key never is."""
+        if not self.grants.approves or self.name == ANONYMOUS.name:
+            self.require_admin(change, name)
+
     def forbid(self, change: str, name: str, why: str) -> NoReturn:
         self.note(change, name, why, "denied")
         raise Forbidden(why)
@@ -65,12 +70,17 @@ class Administration:
         change: str,
         work: Callable[[Connection], Changed],
         describe: Callable[[Changed], tuple[str, str]],
+        more: Callable[[Changed], dict[str, Any]] = lambda _: {},
     ) -> Changed:
-        """Do `work` and add its row in one transaction, and return once this process has caught up."""
+        """Do `work` and add its row in one transaction, and return once this process has caught up.
+
+        `describe` gives the row's name and detail, and `more` any other fields.
+        """
 
         def with_its_row(connection: Connection) -> Changed:
             changed = work(connection)
-            audit.add(connection, [audit.Entry.of_change(self.name, change, *describe(changed))])
+            row = audit.Entry.of_change(self.name, change, *describe(changed))
+            audit.add(connection, [row._replace(**more(changed))])
             return changed
 
         changed = await self.store.write(with_its_row)
@@ -158,7 +168,7 @@ class Operations:
         """`caller` comes from `caller_to_try`."""
         if not self._registry.settings.audit:
             admin.note("trials", name, f"As {caller.agent}.")  # The call itself will leave no row.
-        with nullcontext() if caller.identity == admin.caller.identity else impersonating():
+        with nullcontext() if caller.identity == admin.caller.identity else impersonating(admin.caller):
             return await call_directly(
                 self._pipeline, caller, method, name, arguments, f"A trial by {admin.name}."
             )

@@ -16,6 +16,8 @@ from regleta.calls import ANONYMOUS, current_caller
 from regleta.catalogue import page_of
 
 API_PREFIX = "/admin/api"
+FOR_APPROVERS = {"x-approvers": True}
+"""The `openapi_extra` of a route that also lets in a caller with `approves`."""
 
 Item = TypeVar("Item")
 
@@ -62,12 +64,14 @@ def page(items: Sequence[Any], cursor: str | None) -> dict[str, Any]:
 
 
 def admit(request: Request, admin: Administration, without_key: str) -> None:
-    """Let in an admin, or anyone who only reads from an open gateway."""
+    """Let in an admin, an approver where the route says so, or anyone who only reads from an open gateway."""
     if request.method == "GET" and admin.registry.agents.may_inspect(admin.caller):
         return
     if admin.name == ANONYMOUS.name:
         raise HTTPException(401, without_key)
-    admin.require_admin("request", f"{request.method} {request.url.path}")
+    for_approvers = getattr(request.scope.get("route"), "openapi_extra", None) == FOR_APPROVERS
+    require = admin.require_approver if for_approvers else admin.require_admin
+    require("request", f"{request.method} {request.url.path}")
 
 
 async def _asked(
@@ -106,7 +110,8 @@ def admin_router(parts: Iterable[APIRouter]) -> APIRouter:
     # It only describes the key, which the middleware has checked already.
     bearer = HTTPBearer(
         scheme_name="key",
-        description="An admin's key or token. While the gateway is open, GET needs none.",
+        description="An admin's key or token, or with `x-approvers` an approver's. "
+        "While the gateway is open, GET needs none.",
         auto_error=False,
     )
     router = APIRouter(

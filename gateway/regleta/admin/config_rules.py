@@ -66,7 +66,8 @@ class AgentRules(NamedTuple):
     def of(cls, name: str, table: GrantConfig) -> Self:
         groups = table.groups if isinstance(table, AgentConfig) else ()
         return cls(
-            _rules(name, allow=table.allow, scopes=table.scopes, admin=[table.admin], groups=groups),
+            _rules(name, allow=table.allow, scopes=table.scopes, admin=[table.admin], groups=groups)
+            | _rules(name, approves=table.approves),
             _rules(name, deny=table.deny, approve=table.approve, rate=[table.rate])
             | _rules(name, arguments=list(table.arguments.items()), read_only=[table.read_only])
             | _rules(name, redact=table.redact),

@@ -13,8 +13,8 @@ from regleta.settings.tables import GrantConfig, ToolOverride
 SOMEONE = "someone"
 """The name of a person of whom only the groups are given."""
 
-_ADDED_UP = ("allow", "deny", "approve", "redact", "scopes")
-_DECIDED_ONCE = ("rate", "max_result", "discovery", "admin")
+_ADDED_UP = ("allow", "deny", "approve", "approves", "redact", "scopes")
+_DECIDED_ONCE = ("rate", "max_result", "discovery", "admin", "approval_wait")
 
 
 class Origins:

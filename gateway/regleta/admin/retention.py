@@ -1,4 +1,4 @@
-"""Deletes old rows, and wipes the arguments of requests for approval that can no longer run.
+"""Deletes old rows, and wipes the arguments of requests for approval that expire undecided.
 
 It covers the tables of features that are off too, as an earlier config may have filled them.
 """
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
 from regleta.extensions import Extension
 from regleta.store import Store, credentials, kv, results
@@ -21,7 +21,8 @@ OPEN_APPROVALS = ("pending", "approved")
 _EVERY = 60
 _ROWS_PER_PRUNING = 5_000
 _WRITERS_KEPT_FOR = timedelta(days=30)
-_EXPIRED = {"state": "expired", "fingerprint": None, "arguments": None}
+_IF_DECIDED = case((approvals.c.decided_at.is_not(None), approvals.c.arguments))
+_EXPIRED = {"state": "expired", "fingerprint": None, "arguments": _IF_DECIDED}
 
 
 class Retention(Extension):

@@ -58,7 +58,7 @@ class Features:
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
             self._new_rates: any(it.rate for it in grants),
             self._new_redaction: bool(_redacted_kinds(settings, grants)),
-            self._new_rule_review: has_rules or any(it.deny or it.approve for it in grants),
+            self._new_rule_review: has_rules or any(it.deny or it.approve or it.approves for it in grants),
             self._new_sign_in: settings.signs_in,
             self._new_tool_search: any(it.searches for it in grants),
             self._new_webhook: self._kernel.serving and settings.webhook is not None,

@@ -62,4 +62,6 @@ def combined(tables: Sequence[GrantConfig]) -> Grants:
         admin=bool(first("admin")),
         redact=frozenset(kind for table in tables for kind in table.redact),
         max_result=first("max_result"),
+        approves=frozenset(glob for table in tables for glob in table.approves),
+        approval_wait=first("approval_wait"),
     )

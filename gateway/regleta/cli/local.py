@@ -45,7 +45,11 @@ def command_settings(config: Path | None, data_dir: Path | None) -> "Settings":
 
 
 def as_admin(
-    config: Path | None, agent: str | None, work: Callable[["Gateway", "Administration"], Awaitable[T]]
+    config: Path | None,
+    agent: str | None,
+    work: Callable[["Gateway", "Administration"], Awaitable[T]],
+    *,
+    or_approver: bool = False,
 ) -> T:
     """Do an admin's work on the store that the running gateways share."""
     gateway = local_gateway(config)
@@ -54,7 +58,8 @@ def as_admin(
     async def with_the_gateway() -> T:
         async with gateway:
             admin = gateway.administration(gateway.agents.named(agent or "admin"))
-            admin.require_admin("request", "the command line")
+            require = admin.require_approver if or_approver else admin.require_admin
+            require("request", "the command line")
             return await work(gateway, admin)
 
     return run(with_the_gateway())

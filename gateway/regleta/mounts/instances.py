@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from regleta.calls import Caller
 from regleta.errors import CallFailed, RegletaError
 from regleta.mounts.base import STOP_GRACE, Mount, Observer
 from regleta.mounts.listing import Kind
@@ -19,21 +20,25 @@ MAX_LOCAL = 100
 """Of processes, or of a plugin's servers."""
 MAX_REMOTE = 250
 
-_impersonated = ContextVar("regleta.impersonated", default=False)
+_impersonator: ContextVar[Caller | None] = ContextVar("regleta.impersonator", default=None)
 
 
 @contextmanager
-def impersonating() -> Iterator[None]:
+def impersonating(admin: Caller) -> Iterator[None]:
     """Within it, an admin calls with another's grants, which does not lend them that caller's accounts."""
-    token = _impersonated.set(True)
+    token = _impersonator.set(admin)
     try:
         yield
     finally:
-        _impersonated.reset(token)
+        _impersonator.reset(token)
+
+
+def impersonator() -> Caller | None:
+    return _impersonator.get()
 
 
 def is_impersonated() -> bool:
-    return _impersonated.get()
+    return impersonator() is not None
 
 
 @dataclass(eq=False)

@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeDecorator
 
-REVISION = "0007"
+REVISION = "0008"
 VERSION_TABLE = "regleta_version"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -153,6 +153,20 @@ approvals = Table(
     Column("expires_at", Moment, nullable=False),
     Column("decided_by", Text),
     Column("decided_at", Moment),
+    Column("reason", Text),
+    # The first fingerprint. It stays, to tell that the same call was denied before.
+    Column("digest", Text),
+    Column("denied_before", JSON(none_as_null=True)),
+    Column("full_name", Text),
+    # The identities of the caller, and of the admin whose test call it is.
+    Column("owners", JSON(none_as_null=True)),
+    Column("tested_by", Text),
+    Column("credential", Text),
+    Column("address", Text),
+    Column("client", Text),
+    # When each waiting process's lease ends. A denial has this until the agent's history shows it.
+    Column("waiters", JSON(none_as_null=True)),
+    Index("regleta_approvals_by_digest", "digest"),
     Index("regleta_approvals_by_state", "state", "agent"),
     Index("regleta_approvals_by_time", "requested_at"),
 )

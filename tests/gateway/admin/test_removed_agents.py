@@ -10,7 +10,9 @@ import pytest
 from regleta.admin import key_owners as owners
 from regleta.admin.queries import Paging
 from regleta.app.gateway import Gateway
+from regleta.calls import LOCAL
 from regleta.features.approvals import records as approvals
+from regleta.features.approvals.approvers import decide_as
 from regleta.masking import Secrets
 from regleta.settings import load_settings
 from regleta.store import StoreError
@@ -117,11 +119,11 @@ async def test_a_namesake_does_not_inherit_an_approval():
     async with started(ALL) as running:
         for agent in ("ana", "bob"):
             asked = await running.gateway.store.write(
-                approvals.ask, agent, agent, call.copy, timedelta(hours=1)
+                approvals.ask, [agent], agent, call.copy, timedelta(hours=1), LOCAL
             )
-            await approvals.decide_as(running.admin, asked.id, approve=True)
+            await decide_as(running.admin, asked.id, approve=True)
         await running.reload(HEAD + BOB + EVE)
-        requests, _ = await running.gateway.store.read(approvals.page, Paging(10), pending=False)
+        requests, _ = await running.gateway.store.read(approvals.page, Paging(10), "all")
         assert {it.agent: it.state for it in requests} == {"ana": "expired", "bob": "approved"}
 
 

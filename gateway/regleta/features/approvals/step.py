@@ -1,24 +1,28 @@
-"""The step at which a call that matches `approve` waits for an admin."""
+"""The step at which a call that matches `approve` waits for a decision."""
 
 import asyncio
 import hashlib
 import json
 import logging
+import secrets
+import time
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from regleta.admin.reports import masked_value
-from regleta.calls import Call, Next, Result
+from regleta.calls import Call, Next, Result, request_origin
 from regleta.catalogue import Entry
 from regleta.errors import DENIED, PENDING, CallFailed, Refused
 from regleta.extensions import Config, Extension, Jobs, Stage, Steps
 from regleta.features.approvals import records
 from regleta.features.approvals.records import Approval
 from regleta.masking import masked_data
+from regleta.mounts.instances import impersonator
 from regleta.naming import RESERVED_MOUNT
 from regleta.pipeline.access import approved, argument_rules, covers, fixed_arguments
 from regleta.pipeline.steps import COMPLETE, delivery_of
@@ -31,8 +35,49 @@ LARGEST_CALL = 2**20
 logger = logging.getLogger(__name__)
 
 
+class _Waits:
+    """Tells the store which requests this process's calls wait for, for approvers on any replica to see."""
+
+    def __init__(self, store: Store, registry: Registry) -> None:
+        self.process = secrets.token_hex(6)
+        self._store = store
+        self._registry = registry
+        self._calls = Counter[str]()
+        self._leased: set[str] = set()
+        self._due = 0.0
+
+    @contextmanager
+    def on(self, request_id: str) -> Iterator[None]:
+        self._calls[request_id] += 1
+        self._leased.add(request_id)
+        try:
+            yield
+        finally:
+            self._calls[request_id] -= 1
+            if not self._calls[request_id]:
+                del self._calls[request_id]
+
+    def leaving(self, request_id: str) -> str | None:
+        """This process, if the call that asks is its last one to wait for the request."""
+        return self.process if self._calls[request_id] == 1 else None
+
+    async def save(self) -> None:
+        is_due = time.monotonic() >= self._due
+        waiting, left = list(self._calls) if is_due else [], self._leased - self._calls.keys()
+        if waiting or left:
+            await self._store.write(records.note_waits, self.process, waiting, left)
+            self._leased -= left - self._calls.keys()
+        # A call may have hung up, or its process crashed, just as it was denied.
+        unheard = await self._store.read(records.unheard_denials) if is_due or left else []
+        if unheard:
+            await self._store.write(records.audit_unheard_denials, self._registry.settings.audit)
+        if is_due:
+            self._due = time.monotonic() + records.LEASE / 3
+
+
 class Approvals(Extension):
     def __init__(self, store: Store, registry: Registry) -> None:
+        self._waits = _Waits(store, registry)
         self._store = store
         self._registry = registry
         self._changed = asyncio.Event()
@@ -45,7 +90,7 @@ class Approvals(Extension):
             yield Stage.APPROVAL, partial(self._hold, config.settings)
 
     def jobs(self) -> Jobs:
-        return Jobs(follow={"approvals": self._refresh})
+        return Jobs(follow={"approvals": self._refresh}, write=[self._waits.save])
 
     def begin_closing(self) -> None:
         """End the waits. Their requests stay in the store."""
@@ -80,46 +125,69 @@ class Approvals(Extension):
         delivery = delivery_of(call)
         entry = delivery.matches[0]
         checked = self._terms(call, entry)
+        own_wait = self._registry.agents.renewed(delivery.caller).grants.approval_wait
+        wait = settings.approval_wait if own_wait is None else own_wait
         changed, turn = self._changed, self._turns.setdefault(delivery.caller.identity, asyncio.Lock())
         async with turn:
-            request = await self._ask(call, timedelta(seconds=settings.approval_expiry))
+            request = await self._ask(call, timedelta(seconds=settings.approval_expiry), waits=wait > 0)
         delivery.remarks.append(f"Approval {request.id}.")
-        with suppress(TimeoutError):
-            async with asyncio.timeout(settings.approval_wait):
-                while request.state == "pending" and not self._closing:
-                    await changed.wait()
-                    changed = self._changed
-                    async with turn:
-                        request = await self._store.read(records.get, request.id)
-        async with turn:
-            # A reload or a pin may have taken it away during the wait.
-            matches = self._registry.view(delivery.caller).find(entry.kind, entry.name)
-            if [found.name for found in matches] != [entry.name]:
-                raise Refused(f"{call.name} is no longer available.", DENIED)
-            if self._terms(call, matches[0]) != checked:
-                raise Refused(f"The rules on {call.name} changed while it waited. Repeat the call.", DENIED)
-            request, ours = await self._store.write(records.take, request.id)
+        with self._waits.on(request.id) if wait else nullcontext():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    while request.state == "pending" and not self._closing:
+                        await changed.wait()
+                        changed = self._changed
+                        async with turn:
+                            request = await self._store.read(records.get, request.id)
+            async with turn:
+                self._check_unchanged(call, checked)
+                leaving = self._waits.leaving(request.id) if wait else None
+                request, ours = await self._store.write(records.take, request.id, leaving)
+        if request.decided_at:
+            delivery.decided = request.arguments
         if not ours:
-            raise _refusal(request)
+            code = PENDING if request.state == "pending" else DENIED
+            raise Refused(_why_not(request), code, reason=request.verdict)
         return request
+
+    def _check_unchanged(self, call: Call, terms: object) -> None:
+        """A reload or a pin may have taken it away during the wait."""
+        delivery = delivery_of(call)
+        entry = delivery.matches[0]
+        matches = self._registry.view(delivery.caller).find(entry.kind, entry.name)
+        if [found.name for found in matches] != [entry.name]:
+            raise Refused(f"{call.name} is no longer available.", DENIED)
+        if self._terms(call, matches[0]) != terms:
+            raise Refused(f"The rules on {call.name} changed while it waited. Repeat the call.", DENIED)
 
     def _terms(self, call: Call, entry: Entry) -> object:
         """What the steps before this one went by."""
         rules = argument_rules(self._registry.policy(delivery_of(call).caller), entry, call.arguments)
         return entry.own_name, fixed_arguments(entry), rules
 
-    async def _ask(self, call: Call, lifetime: timedelta) -> Approval:
-        fingerprint, *former = _fingerprints(call, delivery_of(call).params.get("requestState"))
+    async def _ask(self, call: Call, lifetime: timedelta, *, waits: bool) -> Approval:
+        delivery, tester = delivery_of(call), impersonator()
+        entry, fingerprints = delivery.matches[0], _fingerprints(call, delivery.params.get("requestState"))
 
         def describe() -> dict[str, Any]:
             # A fixed value may be a secret that is too short to be masked as text.
-            fixed = fixed_arguments(delivery_of(call).matches[0])
+            fixed = fixed_arguments(entry)
             sent = {it: masked_value(v, it) if it in fixed else v for it, v in call.arguments.items()}
-            name, arguments = masked_data([call.name, sent], self._registry.secrets.mask_credentials)
-            return {"method": call.method, "mount": call.mount, "name": name, "arguments": arguments}
+            shown = [call.name, entry.full_name, sent]
+            name, full_name, arguments = masked_data(shown, self._registry.secrets.mask_credentials)
+            return {
+                "method": call.method,
+                "mount": call.mount,
+                "name": name,
+                "full_name": full_name,
+                "arguments": arguments,
+                "owners": [it.identity for it in (delivery.caller, tester) if it],
+                "tested_by": tester.agent.name if tester else None,
+            }
 
+        waiter = self._waits.process if waits else None
         request = await self._store.write(
-            records.ask, fingerprint, call.agent.name, describe, lifetime, *former
+            records.ask, fingerprints, call.agent.name, describe, lifetime, request_origin.get(), waiter
         )
         if request.state == "pending":
             logger.warning(
@@ -147,21 +215,24 @@ def _fingerprints(call: Call, state: str | None) -> list[str]:
     text = json.dumps([call.agent.name, call.method, call.name, dict(call.arguments)], sort_keys=True)
     if len(text) > LARGEST_CALL:
         raise CallFailed("This call needs an approval, and is too large for an admin to read: over 1 MB.")
-    owners = (json.dumps(caller.identity), "") if caller.has_table else (json.dumps(caller.identity),)
+    owners = [json.dumps(caller.identity), ""] if caller.has_table else [json.dumps(caller.identity)]
+    if tester := impersonator():
+        # Were it to share the agent's own request, an admin could approve that and run their test call.
+        owners = [json.dumps([caller.identity, tester.identity])]
     return [hashlib.sha256(f"{owner}{text}{json.dumps(state)}".encode()).hexdigest() for owner in owners]
 
 
-def _refusal(request: Approval) -> Refused:
+def _why_not(request: Approval) -> str:
     which = f"the approval request {request.id}"
     match request.state:
         case "pending":
-            return Refused(
+            return (
                 f"This call has not run: it needs an admin's approval, and {which} is pending. "
-                "Repeat the call later with exactly the same arguments.",
-                PENDING,
+                "Repeat the call later with exactly the same arguments."
             )
         case "denied":
-            return Refused(f"An admin denied {which}, so this call has not run. Do not repeat it.", DENIED)
+            reason = f" The reason: {request.reason}" if request.reason else ""
+            return f"An admin denied {which}, so this call has not run. Do not repeat it.{reason}"
         case "expired":
-            return Refused(f"This call has not run: {which} has expired. To ask again, repeat it.", DENIED)
-    return Refused(f"An identical call has just run under {which}, so this one has not.", DENIED)
+            return f"This call has not run: {which} has expired. To ask again, repeat it."
+    return f"An identical call has just run under {which}, so this one has not."

@@ -1,7 +1,7 @@
 """Reads the settings' patterns against the catalogue.
 
-A slip in `allow` grants too little, and is only reported. One in `deny` or `approve` would let calls through,
-so such an entry also covers what it must have meant.
+A slip in `allow` or `approves` grants too little, and is only reported. One in `deny` or `approve` would let
+calls through, so such an entry also covers what it must have meant.
 """
 
 import glob
@@ -9,7 +9,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property, lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 from urllib.parse import unquote
 
 from regleta import naming
@@ -65,7 +65,10 @@ class Review:
         yield from self._idle("audit_arguments", others)
 
     def restriction_warnings(self, settings: Settings) -> dict[str, list[str]]:
-        """By table: each entry of `deny`, `approve` and `arguments` that covers less or more than it says."""
+        """By table: each entry of `deny`, `approve` and `arguments` that covers less or more than it says.
+
+        Also each of `approves` that matches nothing, as requests would wait for someone who never sees them.
+        """
         remark_on = cache(self._remark)
         return {
             heading: [
@@ -79,6 +82,9 @@ class Review:
                 if (remark := remark_on(pattern))
             ]
             + list(self._arguments.warnings(heading, table))
+            + list(
+                self._idle(f"{heading}.approves", list(filterfalse(self._awaits_its_mount, table.approves)))
+            )
             for heading, table in settings.grant_tables().items()
         }
 

@@ -50,7 +50,7 @@ def test_a_waiting_call_runs_once_the_command_approves_it(serve, regleta, paid):
         assert regleta("approvals", "approve", request["id"]).stdout == "Approved till_pay for bot.\n"
         assert (call.result(), paid()) == ("paid 5", [5])
     (done,) = json.loads(regleta("approvals", "--all", "--json").stdout)
-    assert (done["state"], done["decided_by"], done["arguments"]) == ("used", "admin", None)
+    assert (done["state"], done["decided_by"], done["arguments"]["amount"]) == ("used", "admin", 5)
     rows = served.items("audit", "admin-key")
     assert [(row["agent"], row["method"], row["outcome"]) for row in rows] == [
         ("admin", "admin/approvals/approve", "ok"),

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from regleta.admin import queries, retention
 from regleta.admin.queries import Filter, Paging
+from regleta.calls import LOCAL
 from regleta.cli.local import EVERY_ROW
 from regleta.features import rates
 from regleta.features.approvals import records as approvals
@@ -109,11 +110,11 @@ def test_keys_approvals_and_pins_go_through_their_lives_alike(both):
         states = [key.state for key in first + queries.key_page(connection, Paging(2, cursor))[0]]
 
         call = {"method": "tools/call", "name": "pay", "mount": "till", "arguments": {"sum": 2**70}}
-        asked = approvals.ask(connection, "print", "bot", lambda: call, timedelta(1))
-        approvals.decide(connection, asked.id, "admin", timedelta(1), approve=True)
+        asked = approvals.ask(connection, ["print"], "bot", lambda: call, timedelta(1), LOCAL, "process")
+        approvals.decide(connection, asked, "admin", timedelta(1), approve=True)
         taken = [approvals.take(connection, asked.id)[1] for _ in range(2)]
         retention.prune_approvals(connection, now())
-        left, _ = approvals.page(connection, Paging(EVERY_ROW), pending=False)
+        left, _ = approvals.page(connection, Paging(EVERY_ROW), "all")
 
         for tools in ({}, {name: pins.Sighting(name, {"name": name}, name) for name in NAMES}):
             pins.record(connection, "till", tools, withdraw=True)
