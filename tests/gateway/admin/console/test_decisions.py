@@ -69,7 +69,7 @@ def test_a_press_decides_only_the_request_that_it_was_aimed_at(queue, tab, serve
     press(page, 2)
 
     # The hold lasts until the clock is moved on, however slow the machine.
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 20)
     decide(page, pending(served)[2], "deny")
     poll(page)
     expect(cards).to_have_count(2)
@@ -110,6 +110,15 @@ def test_a_request_shows_its_lines_and_its_past_and_stays_open_to_withdrawal(que
     assert ship(served, 5, note=note)["isError"]
 
 
+def test_a_request_says_that_its_key_was_revoked(queue, served):
+    keys, headers = f"{served.base}/admin/api/keys", {"Authorization": f"Bearer {ADMIN_KEY}"}
+    issued = queue.request.post(keys, headers=headers, data={"agent": "clerk"}).json()
+    served.call("depot_ship", {"order": 6}, issued["key"])
+    queue.request.delete(f"{keys}/{issued['id']}", headers=headers)
+    poll(queue)
+    expect(queue.get_by_role("article")).to_contain_text("The key that asked for this has been revoked.")
+
+
 def test_dialogs_outlast_a_double_click_and_a_held_enter(tab, served):
     page = tab.open("agents")
     dialog = page.get_by_role("dialog")
@@ -131,7 +140,9 @@ def test_dialogs_outlast_a_double_click_and_a_held_enter(tab, served):
     for _ in range(2):
         page.keyboard.down("Enter")
     page.keyboard.up("Enter")
-    expect(dialog).to_contain_text(served.items("keys", ADMIN_KEY)[0]["id"])
+    expect(dialog).to_contain_text(
+        next(it["id"] for it in served.items("keys", ADMIN_KEY) if it["name"] == "laptop")
+    )
     expect(dialog).to_contain_text("You are signed in with this key.")
 
 

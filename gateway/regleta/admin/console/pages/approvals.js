@@ -93,7 +93,7 @@ function verdict(approval, session) {
   return h("div.row.verdict", {},
     h("input", {
       id, maxlength: LONGEST_REASON, autocomplete: "off", "aria-label": "Reason for a denial",
-      placeholder: "If you deny: a reason for the agent", ...forApprovers(session),
+      placeholder: "Reason to deny", ...forApprovers(session),
     }),
     action("Deny", deny, { "data-key": "deny", ...forApprovers(session) }),
     !approval.own && action("Approve", () => decide(approval, "approve", "Approved"), { class: "primary", ...forApprovers(session) }),

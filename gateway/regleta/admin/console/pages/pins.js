@@ -4,6 +4,7 @@ import { empty, pageHead, stateBadge, when } from "../widgets/blocks.js";
 import { action, forAdmins } from "../widgets/controls.js";
 import { difference } from "../widgets/difference.js";
 import { paged } from "../widgets/paged.js";
+import { toast } from "../widgets/toasts.js";
 
 export function pins({ session, signal }) {
   const draw = (items) => (items.length ? items.map((pin) => withheld(pin, session)) : nothingWithheld());
@@ -41,5 +42,6 @@ async function accept({ name, mount, digest }) {
   const state = mounts?.items.find((each) => each.name === mount)?.state;
   if (!state) return `Accepted ${name}.`;
   if (state === "ready") return `Accepted ${name}. Agents can use it now.`;
-  return `Accepted ${name}. Agents cannot use it until ${mount} is ready: its state is ${state}.`;
+  toast("warn", `Accepted ${name}. Agents cannot use it until ${mount} is ready: its state is ${state}.`, [mount]);
+  return null;
 }

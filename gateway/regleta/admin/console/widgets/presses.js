@@ -12,6 +12,7 @@ const CONTROLS = "button, a, summary, label, input, select, textarea, dialog";
 
 export function guardPresses() {
   const releases = new WeakMap();
+  const renamed = new WeakSet();
   let pointer;
   let seen = new Map();
   let pointedAt;
@@ -26,7 +27,10 @@ export function guardPresses() {
   function hold(button) {
     clearTimeout(releases.get(button));
     button.ariaDisabled = "true";
-    releases.set(button, setTimeout(() => button.removeAttribute("aria-disabled"), HOLD_MS));
+    releases.set(button, setTimeout(() => {
+      button.removeAttribute("aria-disabled");
+      renamed.delete(button);
+    }, HOLD_MS));
   }
 
   function onRedraw() {
@@ -38,6 +42,7 @@ export function guardPresses() {
       const cameUnderPointer = button === pointedAt && button !== pointedAtBefore;
       const tookAPlace = vacated.some(([other, was]) => other !== button && overlap(box, was.box));
       const wasRenamed = before.has(button) && before.get(button).label !== label;
+      if (wasRenamed) renamed.add(button);
       if (cameUnderPointer || tookAPlace || wasRenamed) hold(button);
     }
   }
@@ -61,7 +66,8 @@ export function guardPresses() {
 
   function onClick(event) {
     const button = event.target.closest(ACTS);
-    const isEarly = button && (button.ariaDisabled || (event.detail > 0 && button === pressedWhileHeld));
+    // The keyboard reaches the same button wherever it has moved to.
+    const isEarly = button && (event.detail ? button.ariaDisabled || button === pressedWhileHeld : renamed.has(button));
     if (!isEarly && !isEcho(event)) return;
     swallow(event);
     if (!isEcho(event)) toast("warn", `“${labelOf(button)}” had only just appeared there, so that press did nothing. Look, and press again.`);
