@@ -25,6 +25,7 @@ from regleta.settings import MountConfig
 from regleta.settings.credentials import shown_arguments
 from regleta.system import INHERITED_LIMIT
 from regleta.tasks import background
+from regleta.upstream.crashes import crash_summary, without_terminal_codes
 from regleta.upstream.duplex import DuplexTransport
 from regleta.upstream.transport import (
     MAX_MESSAGE_BYTES,
@@ -146,13 +147,21 @@ class OutputTail:
         self._bytes = (self._bytes + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
     def lines(self) -> list[str]:
-        text = self._bytes.decode(errors="replace")
-        if self.written > _TAIL_BYTES:
+        return self._lines_since(0)[-_TAIL_LINES:]
+
+    def summary(self, written_before: int) -> str:
+        """Of one run's output, as an earlier run may have ended for another reason."""
+        lines = self._lines_since(written_before) if self.written > written_before else []
+        return crash_summary(lines) if lines else ""
+
+    def _lines_since(self, start: int) -> list[str]:
+        text = without_terminal_codes(self._bytes[start - self.written :].decode(errors="replace"))
+        if self.written - start > _TAIL_BYTES:
             # The cut may have split a secret, whose other half would not be recognised and masked.
             text = text.partition("\n")[2] or text[len(text) // 2 :]
         for argument, shown in self._hidden.items():
             text = text.replace(argument, shown)
-        return [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
+        return [line for line in text.splitlines() if line.strip()]
 
 
 class _StdioTransport(DuplexTransport):

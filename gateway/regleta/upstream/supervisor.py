@@ -186,8 +186,7 @@ class Supervisor:
         if ran and self.tail.advice:
             why = f"{why} {self.tail.advice}"
         # Admins are told what the server printed last; agents are not.
-        printed = self.tail.lines() if self.tail.written > printed_before else []
-        self._owner.disconnected(f"{why} Its last line: {printed[-1]}" if printed else why)
+        self._owner.disconnected(f"{why} {self.tail.summary(printed_before)}".rstrip())
 
     def _end_attempt(self) -> None:
         self._wanted.clear()
