@@ -13,12 +13,17 @@ export function paged({ signal, seconds, request, draw }) {
   async function load(attempt) {
     const [path, query] = request();
     const trail = cursors;
-    return { trail, ...(await read(path, { ...query, limit: PAGE_SIZE, cursor: trail.at(-1) }, attempt)) };
+    const page = await read(path, { ...query, limit: PAGE_SIZE, cursor: trail.at(-1) }, attempt);
+    if (page.items.length || !trail.length) return { trail, ...page };
+    // The last page has emptied, which says nothing of those before it.
+    attempt.throwIfAborted();
+    cursors = trail.slice(0, -1);
+    return load(attempt);
   }
 
   async function turnTo(trail) {
     cursors = trail;
-    await view.refresh();
+    await view.restart();
     view.node.querySelector(".scrolls-with-page")?.scrollTo(0, 0);
   }
 
