@@ -63,6 +63,8 @@ class Session:
     version: str
     approves: list[str]
     credential: str | None
+    audit: bool
+    """Whether calls leave rows, and so are counted."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,8 @@ def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
         """Who is asking, what they may change or decide, and whether the gateway is open."""
         grants, is_open = admin.grants, admin.registry.agents.is_open
         credential = request_origin.get().credential
-        return Session(admin.name, grants.admin, is_open, __version__, sorted(grants.approves), credential)
+        approves, audit = sorted(grants.approves), admin.registry.settings.audit
+        return Session(admin.name, grants.admin, is_open, __version__, approves, credential, audit)
 
     @router.get("/agents", response_model=Page[AgentReport])
     async def list_agents(admin: Admin, asked: Asked) -> Any:

@@ -1,14 +1,15 @@
 """What only an admin reads from the store: pages of keys and audit rows, and activity charts."""
 
 import json
+import random
 import re
 import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Literal, get_args
 
 import anyio
@@ -43,6 +44,7 @@ Span = Literal["15m", "1h", "6h", "24h", "7d", "30d"]
 By = Literal["mount", "agent"]
 
 MOST_SERIES = 8
+MOST_DURATIONS = 5_000
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
 _EXPORT_PAGE = 2_000
@@ -253,6 +255,16 @@ def _json_lines(rows: Sequence[AuditRow]) -> bytes:
 
 
 @dataclass(frozen=True)
+class Latency:
+    """Of the calls that ended as `ok` or `error`. Unless `exact`, the percentiles are from a sample."""
+
+    finished: int
+    median_ms: float | None
+    p95_ms: float | None
+    exact: bool
+
+
+@dataclass(frozen=True)
 class Series:
     """A value for each bucket. The durations are those of the outcomes `ok` and `error`."""
 
@@ -262,6 +274,8 @@ class Series:
     refused: list[int]
     mean_ms: list[float | None]
     p95_ms: list[float | None]
+    latency: Latency
+    """Over the whole span, which the buckets' percentiles cannot be added up to."""
 
 
 @dataclass(frozen=True)
@@ -291,31 +305,69 @@ def activity_over(connection: Connection, span: Span, by: By) -> Activity:
     found: defaultdict[str | None, dict[int, list[Any]]] = defaultdict(dict)
     for name, start, *totals in connection.execute(query.where(*shown).group_by("series", "bucket")):
         found[name][start] = totals
-    series = [_series(name or "(none)", starts, found[name]) for name in busiest]
+    timed: defaultdict[str | None, list[tuple[int, float]]] = defaultdict(list)
+    calls = sum(totals[2] for buckets in found.values() for totals in buckets.values())
+    for began, name, duration_ms in _durations(connection, starts, by, calls):
+        timed[(name or "") if (name or "") in busiest else None].append((began, duration_ms))
+    series = [_series(name or "(none)", starts, timed[name], found[name]) for name in busiest]
     if None in found:
-        series.append(_series("(other)", starts, found[None]))
+        series.append(_series("(other)", starts, timed[None], found[None]))
     times = [moment(start * 10**6) for start in starts]
-    return Activity(step, times, _series("(all)", starts, *found.values()), series)
+    return Activity(step, times, _series("(all)", starts, chain(*timed.values()), *found.values()), series)
 
 
-def _series(name: str, starts: range, *parts: dict[int, list[Any]]) -> Series:
-    series = Series(name, [], [], [], [], [])
-    for start in starts:
-        rows = [part[start] for part in parts if start in part] or [[0] * (2 + len(COUNTS))]
-        slowest, *added = zip(*rows, strict=True)
-        total_ms, calls, errors, refused, *bins = map(sum, added)
+def _durations(connection: Connection, starts: range, by: By, calls: int) -> Iterable[Sequence[Any]]:
+    """The start in seconds, group and duration of finished calls: all of a few, or a sample of many."""
+    it = audit.c
+    began = cast(it.time, BigInteger) // 10**6
+    finished = it.outcome.in_(("ok", "error")), ~it.method.startswith("admin/")
+    query = select(began, it[by], it.duration_ms).where(*finished)
+    in_span = it.time >= moment(starts[0] * 10**6)
+    if calls <= MOST_DURATIONS:
+        return connection.execute(query.where(in_span).limit(MOST_DURATIONS)).all()
+    first = connection.scalar(select(it.id).where(in_span).order_by(it.time).limit(1)) or 0
+    ids = range(first, (connection.scalar(select(func.max(it.id))) or 0) + 1)
+    # Not every nth row, which could fall in step with an agent's loop.
+    chosen = random.Random(first).sample(ids, min(len(ids), MOST_DURATIONS))
+    rows = connection.execute(query.where(it.id.in_(chosen)))
+    return [row for row in rows if row[0] >= starts[0]]
+
+
+def _series(
+    name: str, starts: range, timed: Iterable[tuple[int, float]], *parts: dict[int, list[Any]]
+) -> Series:
+    durations: defaultdict[int, list[float]] = defaultdict(list)
+    for began, duration_ms in timed:
+        durations[began - began % starts.step].append(duration_ms)
+    buckets = [_added([part[start] for part in parts if start in part]) for start in starts]
+    slowest, _, _, _, _, *bins = _added(buckets)
+    known = sorted(chain.from_iterable(durations[start] for start in starts))
+    median, p95 = (_percentile(percent, bins, slowest, known) for percent in (50, 95))
+    series = Series(name, [], [], [], [], [], Latency(sum(bins), median, p95, len(known) == sum(bins)))
+    for start, (slowest, total_ms, calls, errors, refused, *bins) in zip(starts, buckets, strict=True):
         series.calls.append(calls)
         series.errors.append(errors)
         series.refused.append(refused)
         series.mean_ms.append(round(total_ms / sum(bins), 3) if any(bins) else None)
-        series.p95_ms.append(round(_p95(bins, max(slowest)), 3) if any(bins) else None)
+        series.p95_ms.append(_percentile(95, bins, slowest, sorted(durations[start])))
     return series
 
 
-def _p95(bins: Sequence[int], slowest: float) -> float:
-    """As if the durations in a bin were evenly spread. Of fewer than 20 calls, it is exactly the slowest."""
+def _added(totals: list[list[Any]]) -> list[Any]:
+    slowest, *others = zip(*totals or [[0] * (2 + len(COUNTS))], strict=True)
+    return [max(slowest), *map(sum, others)]
+
+
+def _percentile(percent: int, bins: Sequence[int], slowest: float, known: list[float]) -> float | None:
+    """By nearest rank. The counts say which bin it is in, and the `known` durations, sorted, say where."""
+    if not any(bins):
+        return None
     so_far = list(accumulate(bins))
-    rank = -(-so_far[-1] * 95 // 100)
+    rank = -(-so_far[-1] * percent // 100)
+    if rank == so_far[-1]:
+        return round(slowest, 3)
     index = bisect_left(so_far, rank)
     low, high = BIN_ENDS[index - 1] if index else 0, min(BIN_ENDS[index], slowest)
-    return high - (high - low) * (so_far[index] - rank) / bins[index]
+    share = (bins[index] - (so_far[index] - rank) - 0.5) / bins[index]
+    inside = known[bisect_right(known, low) if index else 0 : bisect_right(known, high)]
+    return round(inside[int(share * len(inside))] if inside else low + share * (high - low), 3)

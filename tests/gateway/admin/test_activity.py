@@ -3,6 +3,7 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
 from datetime import timedelta
 from statistics import mean
 
@@ -52,10 +53,43 @@ def check(series, calls, starts, step):
         if timed := sorted(call.duration_ms for call in inside if call.outcome in ("ok", "error")):
             assert series.mean_ms[index] == pytest.approx(mean(timed), abs=0.001)
             p95 = timed[math.ceil(len(timed) * 0.95) - 1]
-            low, high = (p95 - 0.001, p95 + 0.001) if len(timed) < 20 else (p95 / 2 - 0.25, p95 * 2 + 0.25)
-            assert low <= series.p95_ms[index] <= high
+            assert series.p95_ms[index] == pytest.approx(p95, abs=0.001)
         else:
             assert series.mean_ms[index] is series.p95_ms[index] is None
+    assert astuple(series.latency) == pytest.approx((*true_latency(calls), True), abs=0.001)
+
+
+def true_latency(calls):
+    timed = sorted(call.duration_ms for call in calls if call.outcome in ("ok", "error"))
+    ranks = (math.ceil(len(timed) * percent / 100) for percent in (50, 95))
+    return len(timed), *(timed[rank - 1] if timed else None for rank in ranks)
+
+
+def test_the_percentiles_of_many_calls_are_close_and_outlast_their_rows(engine):
+    dice, began = random.Random(3), int(time.time() * 10**6)
+    kinds = [("ok", 291), ("cancelled", 9000), ("error", 270), ("pending", 30_000)] * 3000
+    calls = [
+        Entry(
+            began - dice.randrange(10**9),
+            "a",
+            "tools/call",
+            "x",
+            "m",
+            outcome,
+            ms * dice.lognormvariate(0, 0.3),
+        )
+        for outcome, ms in kinds
+    ]
+    with engine.begin() as connection:
+        migrations.bring_up_to_date(connection)
+        audit.add(connection, sorted(calls))
+        sampled = queries.activity_over(connection, "1h", "mount").total.latency
+        connection.execute(tables.audit.delete())
+        counted = queries.activity_over(connection, "1h", "mount").total.latency
+    finished, median, p95 = true_latency(calls)
+    assert (sampled.finished, sampled.exact, counted.exact) == (finished, False, False)
+    assert (sampled.median_ms, sampled.p95_ms) == pytest.approx((median, p95), rel=0.03)
+    assert median / 2 < counted.median_ms < median * 2
 
 
 def test_the_totals_of_several_writers_agree_with_the_rows(engine):

@@ -57,11 +57,13 @@ headers = { X-Anything = "HIDDENl" }
 
 
 def test_the_session_says_who_asks(serve):
-    session = {"agent": "anonymous", "admin": False, "open": True, "version": __version__}
+    session = {"agent": "anonymous", "admin": False, "open": True, "version": __version__, "audit": True}
+    session |= {"approves": [], "credential": "none"}
     assert serve("plugins = []").get("/admin/api/session").json() == session
     closed = serve(f'plugins = []\nadmin_key = "{KEY}"')
     assert closed.get("/admin/api/session").status_code == 401
     assert closed.get("/admin/api/session", KEY).json() == session | {
+        "credential": "config",
         "agent": "admin",
         "admin": True,
         "open": False,

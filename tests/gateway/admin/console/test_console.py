@@ -154,7 +154,7 @@ def test_a_form_made_from_the_schema_sends_exactly_what_was_typed(tab, served):
     field("order").fill(str(BIG))
     field("labels").fill("")
     assert sent() == {"order": BIG, "speed": "post", "note": "Handle with care", "insured": False}
-    expect(tab.region("Result").locator("pre").first).to_contain_text(f'"order": {BIG}')
+    expect(tab.region("Result").locator("dd").first).to_have_text(str(BIG))
 
     field("speed").select_option(label="courier")
     field("insured").select_option(label="Leave out")
@@ -236,15 +236,15 @@ def test_a_result_is_shown_whole_and_once(tab):
     draw = """async (result) => {
         const { outcome } = await import("/admin/console/test-calls/results.js");
         const shown = outcome({ result, duration_ms: 1 });
-        const blocks = [...shown.querySelectorAll("pre, td")].slice(0, -1);
+        const blocks = [...shown.querySelectorAll("pre, td, dd, li")].slice(0, -1);
         return blocks.map((each) => each.textContent.replace(/\\s/g, ""));
     }"""
     digits, ragged = '{"price":19.90,"sum":1234567890123.456789}', '{"columns":["a"],"rows":[[1,2]]}'
     for text, data, shown in [
-        ("Found.", {"city": "Vigo"}, ["Found.", '{"city":"Vigo"}']),
+        ("Found.", {"city": "Vigo"}, ["Found.", "Vigo"]),
         ("Found.", {"result": "Found."}, ["Found."]),
-        (digits, json.loads(digits), [digits]),
-        (ragged, None, [ragged]),
+        (digits, json.loads(digits), ["19.90", "1234567890123.456789"]),
+        (ragged, None, ['["a"]', "[1,2]"]),
     ]:
         assert (
             page.evaluate(draw, {"content": [{"type": "text", "text": text}], "structuredContent": data})
@@ -372,11 +372,11 @@ def test_the_audit_filters_pages_and_exports(tab, served):
     page = tab.open("audit")
     rows = page.locator("tbody tr")
     page.get_by_label("Name").fill("*_059")
-    page.get_by_label("Outcome").select_option("denied")
+    page.get_by_label("denied").check()
     expect(rows).to_have_text([re.compile("greeter.*depot_bin_059")])
     page.get_by_label("Agent").select_option("clerk")
     expect(page.get_by_text("No row matches")).to_be_visible()
-    page.get_by_label("Outcome").select_option("")
+    page.get_by_label("denied").uncheck()
     expect(rows).to_have_count(50)
     tab.press("Next")
     expect(rows).to_have_count(2)

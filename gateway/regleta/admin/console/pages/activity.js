@@ -5,7 +5,7 @@ import { h } from "../core/dom.js";
 import { duration, number, percent, shortNumber, sum } from "../core/format.js";
 import { patch } from "../core/patch.js";
 import { link } from "../core/routes.js";
-import { card, empty } from "../widgets/blocks.js";
+import { card, empty, notice } from "../widgets/blocks.js";
 import { barChart, lineChart, sparkline } from "../widgets/charts.js";
 import { filters, segments } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
@@ -24,43 +24,60 @@ const UNNAMED = ["(other)", "(none)"];
 
 export function activity({ signal, params, span, onChange }) {
   const grouping = filters(onChange, segments("Group", "by", GROUPINGS, params.by === "agent" ? "agent" : "mount"));
-  const totals = h("dl.tiles", {}, tiles());
+  const totals = h("div.stack", {}, tiles());
   const callers = h("div");
 
   async function load(attempt) {
     const [since, { by }] = [span(), grouping.values()];
     const groupedBy = (group) => read("activity", { span: since, by: group }, attempt);
-    const [agents, charted] = await Promise.all([groupedBy("agent"), by === "mount" && groupedBy("mount")]);
-    return { since, by, agents, charted: charted || agents };
+    const [agents, charted, { audit: isCounting }] = await Promise.all([
+      groupedBy("agent"),
+      by === "mount" && groupedBy("mount"),
+      read("session", {}, attempt),
+    ]);
+    return { since, by, agents, charted: charted || agents, isCounting };
   }
 
-  function draw({ since, by, agents, charted }) {
-    patch(totals, tiles(agents.total));
-    patch(callers, callerTable(agents.series, since));
-    return charts(charted, by, since);
+  function draw({ since, by, agents, charted, isCounting }, isStale) {
+    const isBlank = !isCounting && !agents.series.length;
+    const uncounted = () => empty("overview", "Counting is off");
+    patch(totals,
+      !isCounting && auditIsOff(),
+      isStale && h("p.muted", {}, "These figures are from the gateway's last answer."),
+      tiles(!isBlank && agents.total),
+    );
+    patch(callers, isBlank ? uncounted() : callerTable(agents.series, since));
+    return isBlank ? uncounted() : charts(charted, by, since);
   }
 
-  const view = live({ signal, seconds: 10, load, draw });
+  function clear() {
+    patch(totals, tiles());
+    patch(callers);
+  }
+
+  const view = live({ signal, seconds: 10, load, draw, clear });
   return {
     totals,
     callers: card("Who is calling", null, callers),
     charts: card("Activity", grouping.node, view.node),
     values: grouping.values,
-    refresh: view.refresh,
+    restart: view.restart,
   };
 }
 
 function tiles(total) {
   const tile = (title, value, note, tone) =>
     h("div.card", {}, h("dt", {}, title), h("dd", { class: tone }, value, h("small", {}, note)));
-  if (!total) return ["Calls", "Errors", "Refused", "Mean latency"].map((title) => tile(title, "–"));
+  if (!total) return h("dl.tiles", {}, ["Calls", "Errors", "Refused", "Median latency"].map((title) => tile(title, "–")));
   const [calls, errors, refused] = [total.calls, total.errors, total.refused].map(sum);
-  return [
+  return h("dl.tiles", {},
     tile("Calls", number(calls)),
     tile("Errors", number(errors), errors > 0 && `${percent(errors / calls)} of calls`, errors > 0 && "bad-text"),
     tile("Refused", number(refused), refused > 0 && "by policy or rate"),
-    tile("Mean latency", duration(meanLatency(total))),
-  ];
+    tile("Median latency", percentile(total, "median_ms"),
+      total.latency.finished > 0 && `95th percentile ${percentile(total, "p95_ms")}`,
+    ),
+  );
 }
 
 function callerTable(series, since) {
@@ -97,7 +114,8 @@ function charts({ times, series }, by, since) {
       countColumn("Calls", "calls"),
       countColumn("Errors", "errors"),
       countColumn("Refused", "refused"),
-      { title: "Mean", kind: "number", cell: (each) => duration(meanLatency(each)) },
+      { title: "Median", kind: "number", cell: (each) => percentile(each, "median_ms") },
+      { title: "95th percentile", kind: "number", cell: (each) => percentile(each, "p95_ms") },
     ], series, { key: ({ name }) => name }),
   ];
 }
@@ -110,7 +128,12 @@ function auditLink(filter, name, since) {
   return UNNAMED.includes(name) ? name : h("a", { href: link("audit", { [filter]: name, since }) }, name);
 }
 
-function meanLatency({ calls, refused, mean_ms: means }) {
-  const weights = calls.map((count, bucket) => (means[bucket] === null ? 0 : count - refused[bucket]));
-  return sum(weights) ? sum(weights.map((weight, bucket) => weight * means[bucket])) / sum(weights) : null;
+function percentile({ latency }, field) {
+  return `${latency.exact ? "" : "≈ "}${duration(latency[field])}`;
+}
+
+export function auditIsOff() {
+  return notice("warn", "Calls are not being recorded or counted.",
+    "The config has ", h("code", {}, "audit = false"), ". Any calls shown are from when it was on.",
+  );
 }

@@ -1,12 +1,21 @@
 // The overview's mounts: a line for each, which opens to show why it is as it is.
 
-import { change } from "../core/api.js";
+import { change, read } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { link } from "../core/routes.js";
 import { badge, empty, stateBadge, when } from "../widgets/blocks.js";
 import { action, forAdmins } from "../widgets/controls.js";
 import { codeBlock, jsonBlock, speltOut } from "../widgets/text.js";
+import { dismissMended, toast } from "../widgets/toasts.js";
+
+const isUnwell = ({ state }) => state === "failed" || state === "starting";
+
+export async function loadMounts(signal) {
+  const { items } = await read("mounts", { limit: 1000 }, signal);
+  dismissMended(items.filter(isUnwell).map(({ name }) => name));
+  return items;
+}
 
 export function mountList(mounts, session) {
   if (!mounts.length) {
@@ -52,13 +61,32 @@ function details({ name, state, error, last_error: last, stderr, config, withhel
       codeBlock(speltOut(leftOut.map((it) => `${it.kind} ${it.name}: ${it.reason}`).join("\n"))),
     ),
     warnings.length > 0 && part("warnings", "Overrides to check", codeBlock(speltOut(warnings.join("\n")))),
-    stderr.length > 0 && part("stderr", "Latest stderr", codeBlock(speltOut(stderr.join("\n")))),
+    stderr.length > 0 && part("stderr", "Latest stderr",
+      h("pre.scrolls.from-end", { tabindex: 0 }, h("span", {}, speltOut(stderr.join("\n")))),
+    ),
     part("config", "Config, with secrets masked", jsonBlock(config)),
   );
 }
 
 async function restart(name) {
   const { state, error } = await change(`mounts/${encodeURIComponent(name)}/restart`);
-  if (state === "failed") throw new Error(`${name} failed again. ${error}`);
-  return `Restarted ${name}. It is ${state}.`;
+  if (state === "failed") toast("bad", `${name} failed again. ${error}`, [name]);
+  else if (state === "starting") toast("warn", `Restarted ${name}. It is still starting.`, [name]);
+  else toast("good", `Restarted ${name}. It is ${state}.`);
+}
+
+export async function reload() {
+  const { added, replaced, removed, need_a_restart: waiting } = await change("reload");
+  const sentences = (lists) => Object.entries(lists)
+    .filter(([, names]) => names.length)
+    .map(([words, names]) => `${words} ${names.join(", ")}.`);
+  const changes = sentences({ Added: added, Replaced: replaced, Removed: removed }).join(" ") || "No mount changed.";
+  const unwell = (await loadMounts()).filter((mount) => isUnwell(mount) && [...added, ...replaced].includes(mount.name));
+  const named = (state) => unwell.filter((mount) => mount.state === state).map(({ name }) => name);
+  const failed = named("failed");
+  const troubles = sentences({ "Failed:": failed, "Not ready yet:": named("starting"), "Restart the gateway to apply": waiting });
+  const tone = failed.length ? "bad" : troubles.length ? "warn" : "good";
+  // A mount that mends does not spare the restart.
+  const about = waiting.length ? [] : unwell.map(({ name }) => name);
+  toast(tone, ["Reloaded the config.", changes, ...troubles].join(" "), about);
 }

@@ -1,32 +1,31 @@
-import { change, read, readiness } from "../core/api.js";
+import { readiness } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
 import { link, remember } from "../core/routes.js";
 import { card, notice, pageHead } from "../widgets/blocks.js";
 import { action, filters, forAdmins, labelled, select } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
-import { toast } from "../widgets/toasts.js";
 import { activity, SPANS } from "./activity.js";
-import { mountList } from "./mounts.js";
+import { loadMounts, mountList, reload } from "./mounts.js";
 
 export function overview({ session, params, signal }) {
-  const period = filters(applyFilters, labelled("Period", select(SPANS, params.span ?? "1h", { name: "span" })));
+  const asked = params.span || params.since || "1h";
+  const isOffered = SPANS.some(([span]) => span === asked);
+  const unoffered = !isOffered && notice("warn", `The overview has no period “${asked}”.`, "It shows the last hour.");
+  const period = filters(applyFilters, labelled("Period", select(SPANS, isOffered ? asked : "1h", { name: "span" })));
   const traffic = activity({ signal, params, span: () => period.values().span, onChange: applyFilters });
   const health = live({ signal, seconds: 3, load: readiness, draw: verdict });
-  const mounts = live({
-    signal,
-    seconds: 3,
-    load: (attempt) => read("mounts", {}, attempt),
-    draw: ({ items }) => mountList(items, session),
-  });
+  const mounts = live({ signal, seconds: 3, load: loadMounts, draw: (items) => mountList(items, session) });
 
   function applyFilters() {
     remember("overview", { ...period.values(), ...traffic.values() });
-    traffic.refresh();
+    if (unoffered) unoffered.remove();
+    traffic.restart();
   }
 
   return [
     pageHead("Overview", "What is mounted, what is broken and who is calling.", period.node),
+    ...(unoffered ? [unoffered] : []),
     health.node,
     traffic.totals,
     h("div.overview", {},
@@ -37,7 +36,7 @@ export function overview({ session, params, signal }) {
   ];
 }
 
-function verdict({ status, store, redis, config, required, mounts = [] }) {
+function verdict({ status, store, redis, config, required, mounts = [] }, isStale) {
   const named = (state) => mounts.filter((mount) => mount.state === state).map((mount) => mount.name);
   const [failed, starting, ready] = ["failed", "starting", "ready"].map(named);
   const troubles = [
@@ -55,15 +54,6 @@ function verdict({ status, store, redis, config, required, mounts = [] }) {
     ),
     starting.length > 0 && notice("warn", `Still starting: ${starting.join(", ")}.`),
   ].filter(Boolean);
-  if (troubles.length || !ready.length) return troubles;
+  if (troubles.length || !ready.length || isStale) return troubles;
   return notice("good", "Every mount is ready.", h("a", { href: link("catalogue") }, "See what they offer"));
-}
-
-async function reload() {
-  const { added, replaced, removed, need_a_restart: waiting } = await change("reload");
-  const changes = Object.entries({ Added: added, Replaced: replaced, Removed: removed })
-    .filter(([, names]) => names.length)
-    .map(([verb, names]) => `${verb} ${names.join(", ")}.`);
-  if (waiting.length) toast("warn", `Restart the gateway to apply ${waiting.join(", ")}.`);
-  return `Reloaded the config. ${changes.join(" ") || "No mount changed."}`;
 }
