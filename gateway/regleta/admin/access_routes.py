@@ -197,7 +197,7 @@ def audit_router() -> APIRouter:
         return page(*await admin.audit(wanted, asked.rows))
 
     @router.get("/audit/agents", response_model=Page[str])
-    async def list_audited_agents(admin: Admin, asked: Asked) -> Any:
+    async def list_callers(admin: Admin, asked: Asked) -> Any:
         """The name of each agent that has rows, whether or not it has a table."""
         await admin.saved()
         return page(*page_of(await admin.store.search(audit_agents), str, asked.cursor, asked.limit))

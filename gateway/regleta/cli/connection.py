@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import httpx2
-from mcp import Client, MCPError
+from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import BaseModel
 
-from regleta import naming
+from regleta import __version__, naming
 from regleta.app.gateway import Gateway
 from regleta.calls import Caller, Result
 from regleta.cli.local import START_WAIT, local_gateway
@@ -21,6 +21,7 @@ from regleta.masking import Secrets
 from regleta.mounts.listing import Definition, Kind, read_list
 
 # The gateway sends a keep-alive every 15 s, and has its own timeouts.
+_CLIENT = types.Implementation(name="regleta", version=__version__)
 _SILENCE = 120
 _SEARCH_TOOL = naming.full_name(naming.RESERVED_MOUNT, "search_tools")
 
@@ -103,7 +104,7 @@ async def _local(target: Target, needed: tuple[Kind, str] | None) -> AsyncIterat
             await gateway.registry.prepare(caller)
         if target.on_start:
             target.on_start(gateway, caller)
-        async with Client(server, cache=None) as client:
+        async with Client(server, cache=None, client_info=_CLIENT) as client:
             yield client
 
 
@@ -137,7 +138,9 @@ async def _remote(url: str, target: Target) -> AsyncIterator[Client]:
                 headers=headers, timeout=_SILENCE, event_hooks={"response": [explain_refusal]}
             ) as http,
             Client(
-                streamable_http_client(url, http_client=http, max_sse_event_size=None), cache=None
+                streamable_http_client(url, http_client=http, max_sse_event_size=None),
+                cache=None,
+                client_info=_CLIENT,
             ) as client,
         ):
             yield client

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import threading
 import time
 from contextlib import ExitStack, closing
 from datetime import timedelta
@@ -59,6 +60,27 @@ async def test_no_row_is_missed_beside_writers_that_commit_slowly(open_store, mo
     await writing
     written = [f"{writer}.{number}" for writer in range(3) for number in range(12)]
     assert sorted(await collect(reader, rows)) == sorted(written)
+
+
+@pytest.mark.parametrize("open_store", ["postgresql"], indirect=True)
+async def test_an_export_waits_for_a_lower_id_and_holds_up_no_writer(open_store):
+    slow, quick, rows = open_store(), open_store(), []
+    added, commit = threading.Event(), threading.Event()
+
+    def add_and_wait(connection):
+        audit.add(connection, [entry("slow")])
+        added.set()
+        commit.wait(8)
+
+    writing = asyncio.create_task(slow.append(add_and_wait))
+    await asyncio.to_thread(added.wait, 8)
+    await quick.append(audit.add, [entry("quick")])
+    collecting = asyncio.create_task(collect(quick, rows))
+    await asyncio.wait([collecting], timeout=0.3)
+    await quick.append(audit.add, [entry("later")])
+    commit.set()
+    await asyncio.gather(writing, collecting)
+    assert await collect(quick, rows) == ["slow", "quick", "later"]
 
 
 async def test_an_id_is_not_given_again_after_retention(open_store):
