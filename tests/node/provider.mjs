@@ -6,7 +6,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import Provider from "oidc-provider";
 
-const [client_id, client_secret] = process.argv.slice(2);
+const [client_id, client_secret, httpsCallback] = process.argv.slice(2);
 const people = new Map();
 const server = createServer().listen(0, "127.0.0.1");
 await once(server, "listening");
@@ -19,8 +19,8 @@ const provider = new Provider(issuer, {
       client_id,
       client_secret,
       // A native client's loopback port is free, and the gateway's is not known yet.
-      application_type: "native",
-      redirect_uris: ["http://127.0.0.1/oidc/callback"],
+      application_type: httpsCallback ? "web" : "native",
+      redirect_uris: [httpsCallback ?? "http://127.0.0.1/oidc/callback"],
       grant_types: ["authorization_code", "refresh_token"],
       id_token_signed_response_alg: "ES256",
     },

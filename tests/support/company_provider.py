@@ -64,9 +64,10 @@ client_secret = "{CLIENT_SECRET}"
 
 
 @contextmanager
-def company_provider():
+def company_provider(*https_callback):
+    """With no callback, it sends people back to any port of 127.0.0.1, over http."""
     node_script("oidc-provider", "oidc-provider")
-    command = [program("node"), FOLDER / "provider.mjs", CLIENT_ID, CLIENT_SECRET]
+    command = [program("node"), FOLDER / "provider.mjs", CLIENT_ID, CLIENT_SECRET, *https_callback]
     with (
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process,
         httpx2.Client(timeout=60, trust_env=False) as http,

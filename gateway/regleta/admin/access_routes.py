@@ -79,12 +79,16 @@ class _TableReport:
     scopes: list[str]
     rate: str | None
     discovery: Literal["list", "search"]
+    arguments: dict[str, dict[str, list[str]]]
+    read_only: bool
+    redact: list[str]
+    max_result: int | None
     warnings: list[str]
 
 
 @dataclass(frozen=True)
 class AgentReport(_TableReport):
-    """The lists are those of its own table. `admin`, `rate` and `discovery` may come from a group."""
+    """The lists, `arguments` and `read_only` are its own table's. The rest may come from a group."""
 
     key_in_config: bool
     groups: list[str]
@@ -93,7 +97,6 @@ class AgentReport(_TableReport):
 @dataclass(frozen=True)
 class GroupReport(_TableReport):
     members: list[str]
-    read_only: bool
 
 
 def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
@@ -130,7 +133,7 @@ def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
         def report(name: str) -> GroupReport:
             table = tables[name]
             shared = _shared(name, table, combined([table]), warnings.get(f"groups.{name}", []))
-            return GroupReport(**shared, members=table.members, read_only=table.read_only)
+            return GroupReport(**shared, members=table.members)
 
         return asked.of(list(map(report, tables)))
 
@@ -154,12 +157,14 @@ def access_router(keys: IssuedKeys, rule_warnings: RuleWarnings) -> APIRouter:
 
 
 def _shared(name: str, table: GrantConfig, grants: Grants, warnings: list[str]) -> dict[str, Any]:
-    return table.model_dump(include={"allow", "deny", "approve", "approves", "scopes"}) | {
+    own = {"allow", "deny", "approve", "approves", "scopes", "arguments", "read_only", "redact"}
+    return table.model_dump(include=own) | {
         "name": name,
         "admin": grants.admin,
         "approval_wait": grants.approval_wait,
         "rate": str(grants.rate) if grants.rate else None,
         "discovery": "search" if grants.searches else "list",
+        "max_result": grants.max_result,
         "warnings": warnings,
     }
 

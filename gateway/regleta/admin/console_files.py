@@ -3,6 +3,9 @@
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import JSONResponse
+
+from regleta.runtime.registry import Registry
 
 _FOLDER = Path(__file__).with_name("console")
 # Not from `mimetypes`, which on Windows may call a script plain text.
@@ -30,13 +33,18 @@ _HEADERS = {
 }
 
 
-def console_router() -> APIRouter:
+def console_router(registry: Registry) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     files = {
         path.relative_to(_FOLDER).as_posix(): (path.read_bytes(), media_type)
         for suffix, media_type in _MEDIA_TYPES.items()
         for path in _FOLDER.rglob(f"*{suffix}")
     }
+
+    @router.get("/admin/console/sign-in.json")
+    async def ways_to_sign_in() -> Response:
+        settings = registry.settings
+        return JSONResponse({"provider": bool(settings.signs_in and settings.oidc)}, headers=_HEADERS)
 
     @router.api_route("/admin/console/{name:path}", methods=["GET", "HEAD"])
     async def file(name: str) -> Response:

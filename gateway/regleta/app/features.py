@@ -15,6 +15,7 @@ from regleta.extensions import Extension
 from regleta.runtime.reloading import Reloader
 from regleta.settings import Settings
 from regleta.settings.tables import OidcConfig, Rate
+from regleta.store.credentials import Slot
 
 if TYPE_CHECKING:
     from regleta.browser.identification import Identification
@@ -139,6 +140,10 @@ class Features:
     async def spend_rate(self, caller: Caller, rate: Rate) -> None:
         assert self._rates, "An agent has a rate, so the feature is on."
         await self._rates.spend(caller, rate)
+
+    async def revoke_account(self, slot: Slot) -> None:
+        if self._new_credentials in self._turned_on:
+            await self.credentials.revoke(slot)
 
     async def rule_warnings(self) -> dict[str, list[str]]:
         """By the heading of each agent's or group's table, on its `deny` and `approve`."""

@@ -68,6 +68,7 @@ def build_api(gateway: Gateway) -> FastAPI:
     from regleta.admin import access_routes, mount_routes
     from regleta.features.approvals import routes as approval_routes
     from regleta.features.pins import routes as pin_routes
+    from regleta.features.sign_in.people import people_router
 
     parts = [
         mount_routes.mounts_router(gateway.registry, gateway.operations, gateway.plugin_reporter),
@@ -75,6 +76,7 @@ def build_api(gateway: Gateway) -> FastAPI:
         mount_routes.catalogue_router(),
         mount_routes.trials_router(gateway.operations, gateway.authenticator),
         access_routes.access_router(gateway.keys, gateway.features.rule_warnings),
+        people_router(gateway.features.revoke_account),
         approval_routes.router,
         access_routes.audit_router(),
     ]
@@ -88,7 +90,7 @@ def _api_without_admin(gateway: Gateway, gather: Gather | None = None) -> FastAP
     api.state.administration = gateway.administration
     api.include_router(health_router(gateway.registry, gateway.sync, gateway.required, gateway.extensions))
     api.include_router(metrics_router(metrics_of(gateway), gather))
-    api.include_router(console_router())
+    api.include_router(console_router(gateway.registry))
     api.include_router(openai_router(gateway.pipeline))
     api.router.routes.append(
         PluginRoutes(

@@ -384,6 +384,8 @@ class Login(NamedTuple):
     """What the audit calls the key or token."""
     client: str | None = None
     """The name of the client that signed in."""
+    admin_only: bool = False
+    """Whether it is a session of the console, which serves for nothing else."""
 
 
 class HasAgents(Protocol):
@@ -420,6 +422,9 @@ class Authenticator:
         """
         caller = self._in_force.agents.authenticate(key)
         login = self._with_key(caller, key) if caller else await self._identify_unknown(key) if key else None
+        login = Login(caller, key) if caller else await self._identify_unknown(key) if key else None
+        if login and login.admin_only and not administers:
+            raise InvalidToken("A session of the console is for the admin API alone.")
         if (
             login
             and any(suspended := self._in_force.agents.suspended)

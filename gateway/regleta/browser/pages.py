@@ -148,12 +148,13 @@ class Browser:
         """`leads_to` has CSP sources for where its forms redirect: Chrome checks every step of the way."""
         policy = "; ".join([_POLICY, " ".join(["form-action 'self'", *leads_to])])
         document = _FRAME.format(title=title, style=Markup(_STYLE), body=body)
-        return self._finished(HTMLResponse(document, status, {"Content-Security-Policy": policy}))
+        return self.finished(HTMLResponse(document, status, {"Content-Security-Policy": policy}))
 
     def redirect(self, url: str) -> Response:
-        return self._finished(RedirectResponse(url, 303))
+        return self.finished(RedirectResponse(url, 303))
 
-    def _finished(self, response: Response) -> Response:
+    def finished(self, response: Response) -> Response:
+        """With the new cookies, and the headers that every answer has."""
         response.headers.update(_HEADERS)
         for name, (value, seconds) in self._new_cookies.items():
             response.set_cookie(

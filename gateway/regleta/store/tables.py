@@ -282,6 +282,8 @@ credentials = Table(
     Column("connected_at", Moment),
     Column("refused", Boolean, nullable=False),
     Column("revision", BigInteger, nullable=False),
+    # The owner's name when they connected, for an admin to find them by.
+    Column("agent", Text),
     Index("regleta_credentials_by_revision", "revision"),
 )
 

@@ -1,6 +1,6 @@
 // Decides between the sign-in page and the console, at the start and whenever the key changes.
 
-import { events, read, readiness, storedKey } from "./core/api.js";
+import { claimSession, endSession, events, read, readiness, storedKey } from "./core/api.js";
 import { signIn } from "./pages/sign-in.js";
 import { shell } from "./shell.js";
 
@@ -18,12 +18,17 @@ function enter(session) {
 }
 
 function leave(reason) {
+  endSession();
   storedKey.forget();
   show(() => signIn(reason, enter));
 }
 
 async function start() {
   try {
+    if (location.search === "?signed-in") {
+      history.replaceState(null, "", location.pathname + location.hash);
+      await claimSession();
+    }
     // /ready lists the mounts only for a caller who may look, so it tells an open gateway without a refusal.
     if (storedKey.get() || (await readiness()).mounts) enter(await read("session"));
     else leave();

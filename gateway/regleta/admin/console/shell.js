@@ -11,6 +11,7 @@ import { approvals, MOST_WAITING } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
 import { catalogue } from "./pages/catalogue.js";
 import { overview } from "./pages/overview.js";
+import { people } from "./pages/people.js";
 import { pins } from "./pages/pins.js";
 import { notice } from "./widgets/blocks.js";
 import { brand, icon } from "./widgets/icons.js";
@@ -19,12 +20,15 @@ const PAGES = new Map([
   ["overview", { title: "Overview", build: overview, counted: "failed" }],
   ["catalogue", { title: "Catalogue", build: catalogue }],
   ["agents", { title: "Agents", build: agents }],
+  ["people", { title: "People", build: people }],
   ["approvals", { title: "Approvals", build: approvals, counted: "waiting" }],
   ["pins", { title: "Pins", build: pins, counted: "withheld" }],
   ["audit", { title: "Audit", build: audit }],
 ]);
 
 export function shell(session, signal, leave) {
+  const onlyApproves = !session.admin && !session.open;
+  const pages = onlyApproves ? ["approvals"] : [...PAGES.keys()];
   const navigation = h("nav", { "aria-label": "Pages" });
   const main = h("main", { tabindex: -1 });
   let current;
@@ -32,17 +36,17 @@ export function shell(session, signal, leave) {
   let counts = {};
 
   function drawNavigation() {
-    patch(navigation, [...PAGES.keys()].map((name) => pageLink(name, name === current, counts[name])));
+    patch(navigation, pages.map((name) => pageLink(name, name === current, counts[name])));
     document.title = `${counts.approvals ? `(${counts.approvals}) ` : ""}${PAGES.get(current).title} · Regleta`;
   }
 
   function openPage() {
     const { page, params } = currentRoute();
-    current = PAGES.has(page) ? page : "overview";
+    current = pages.includes(page) ? page : pages[0];
     visit?.abort();
     visit = new AbortController();
     const context = { session, params, signal: AbortSignal.any([signal, visit.signal]) };
-    main.replaceChildren(...(session.admin ? [] : [readOnlyNotice()]), ...PAGES.get(current).build(context));
+    main.replaceChildren(...(isReadOnly(session) ? [readOnlyNotice()] : []), ...PAGES.get(current).build(context));
     drawNavigation();
   }
 
@@ -60,7 +64,7 @@ export function shell(session, signal, leave) {
   openPage();
   addEventListener("hashchange", onNavigation, { signal });
   // A failure needs no word here: the page says it.
-  poll({ signal, seconds: 3, load: loadCounts, loaded: onCounts, failed: () => onCounts({}) });
+  poll({ signal, seconds: 3, load: (attempt) => loadCounts(attempt, onlyApproves), loaded: onCounts, failed: () => onCounts({}) });
 
   return h("div.shell", {},
     h("button.skip", { onclick: () => main.focus() }, "Skip to the page"),
@@ -69,9 +73,9 @@ export function shell(session, signal, leave) {
   );
 }
 
-async function loadCounts(signal) {
+async function loadCounts(signal, onlyApproves) {
   const [mounts, waiting] = await Promise.all([
-    read("mounts", {}, signal),
+    onlyApproves ? { items: [] } : read("mounts", {}, signal),
     read("approvals", { limit: MOST_WAITING }, signal),
   ]);
   return {
@@ -90,10 +94,16 @@ function pageLink(name, isCurrent, count) {
   );
 }
 
-function account({ admin, agent, version }, leave) {
+function isReadOnly({ admin, open }) {
+  return open && !admin;
+}
+
+function account(session, leave) {
+  const { agent, version } = session;
+  const isSignedIn = !isReadOnly(session);
   return h("div.account", {},
-    h("div", {}, h("strong", {}, admin ? agent : "Read-only"), h("small", {}, `Regleta ${version}`)),
-    h("button.small", { onclick: () => leave() }, admin ? "Sign out" : "Sign in"),
+    h("div", {}, h("strong", {}, isSignedIn ? agent : "Read-only"), h("small", {}, `Regleta ${version}`)),
+    h("button.small", { onclick: () => leave() }, isSignedIn ? "Sign out" : "Sign in"),
   );
 }
 

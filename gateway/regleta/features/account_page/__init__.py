@@ -16,11 +16,11 @@ from regleta.auth.authentication import Login
 from regleta.browser.identification import Identification
 from regleta.browser.pages import Browser, Handler, PageError, page_route, small_body
 from regleta.browser.provider import CALLBACK, Proof
+from regleta.browser.sessions import Sessions
 from regleta.calls import Caller
 from regleta.encryption import VaultError
 from regleta.errors import CallFailed, Conflict, Forbidden, NotFound, RegletaError, quoted
 from regleta.extensions import Extension
-from regleta.features.account_page.sessions import Sessions
 from regleta.features.account_page.views import Account, Client, Overview, owner_mark, sign_in_page
 from regleta.runtime.registry import Registry
 from regleta.store import Store, StoreError

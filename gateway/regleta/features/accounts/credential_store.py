@@ -61,6 +61,7 @@ class CredentialStore:
         if value is not None:
             credentials.erase(connection, slot, self._vault.key_ids)
             self._write(connection, slot, State("", destination, now(), connected_at=now()), value)
+            credentials.announce(connection, slot, agent=by)
             _audit(connection, by, "connect", slot)
 
     def refuse(self, connection: Connection, slot: Slot, connected_at: datetime | None) -> None:

@@ -160,10 +160,15 @@ class Credentials(Extension):
         await self._store.write(self._rows.disconnect, slot, caller.agent.name)
         await self._follow()
         try:
-            if (config := self._config(mount)) and config.account == "oauth":
-                await (await self._oauth()).revoke(slot, config)
+            await self.revoke(slot)
         finally:
             await self._store.write(credentials.erase_disconnected, slot)
+
+    async def revoke(self, slot: Slot) -> None:
+        """Ask the server to forget a disconnected account's tokens, where it offers that."""
+        if (config := self._config(slot.mount)) and config.account == "oauth":
+            with suppress(VaultError):  # What cannot be read can still be erased.
+                await (await self._oauth()).revoke(slot, config)
 
     async def _connect(self, caller: Caller, slot: Slot, destination: str, token: str | None = None) -> None:
         await self._store.write(self._rows.connect, slot, destination, caller.agent.name, token)

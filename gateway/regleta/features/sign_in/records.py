@@ -93,9 +93,13 @@ def get(connection: Connection, sign_in_id: str) -> SignIn | None:
     return next(iter(_where(connection, sign_ins.c.id == sign_in_id)), None)
 
 
-def owned_by(connection: Connection, owner: str) -> list[SignIn]:
-    it = sign_ins.c
-    return _where(connection, it.owner == owner, it.refreshed_at.is_not(None), it.expires_at > now())
+def live() -> list[ColumnElement[bool]]:
+    """The conditions for a sign-in that has been given tokens, and has not expired."""
+    return [sign_ins.c.refreshed_at.is_not(None), sign_ins.c.expires_at > now()]
+
+
+def owned_by(connection: Connection, *owners: str) -> list[SignIn]:
+    return _where(connection, sign_ins.c.owner.in_(owners), *live())
 
 
 def find(

@@ -13,7 +13,7 @@ from regleta.browser.pages import page_route
 from regleta.calls import Caller
 from regleta.encryption import Vault
 from regleta.extensions import Extension, Jobs
-from regleta.features.sign_in import consent, records
+from regleta.features.sign_in import consent, console, records
 from regleta.features.sign_in.clients import Clients
 from regleta.features.sign_in.endpoints import Endpoints
 from regleta.features.sign_in.issuing import TokenIssuer
@@ -54,13 +54,17 @@ class SignIn(Extension):
         self._access = AccessTokens(store, registry, api_keys, signer)
         self._issuer = TokenIssuer(store, registry, signer, vault, lambda: people.provider, catch_up)
         pages = consent.Consent(registry, clients, self._issuer, signer, people)
+        self._console = console.ConsoleSignIn(store, registry, people)
         self._routes = Endpoints(self._url, clients, self._issuer).routes | {
             AUTHORIZATION_PATH: page_route(self._url, GET=pages.authorize),
             consent.PATH: page_route(self._url, POST=pages.decide),
+            **self._console.routes,
         }
         self._cleaning = PeriodicTask("delete expired sign-ins", [self._clean], _CLEANING_INTERVAL)
 
     async def identify(self, token: str) -> Login | None:
+        if token.startswith(console.PREFIX):
+            return await self._console.identify(token)
         return await self._access.identify(token) if token.startswith(TOKEN_PREFIX) else None
 
     def challenge(self, host: str, path: str, *, had_token: bool) -> Iterable[str]:

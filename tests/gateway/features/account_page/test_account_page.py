@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from regleta.auth.throttle import FREE_FAILURES
-from regleta.features.account_page.sessions import MOST_PER_OWNER
+from regleta.browser.sessions import MOST_PER_OWNER
 from tests.support.mounting import unruly
 from tests.support.processes import eventually, serving
 

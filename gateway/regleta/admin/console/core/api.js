@@ -1,9 +1,11 @@
-// The admin API. The key travels as a bearer, never in a cookie, so no other site can make a browser send it.
+// The admin API. The key or session travels as a bearer, never in a cookie, so no other site can make a browser send it.
 
 import { parse, tryParse } from "./json.js";
 
 const API = "/admin/api/";
 const KEY = "regleta.key";
+const SESSION = "/admin/session";
+const SESSION_PREFIX = "rgt_console_";
 const READ_SECONDS = 60;
 
 /** Tells of `changed`, after each change, and `refused`, when the key no longer makes an admin. */
@@ -39,6 +41,22 @@ export async function readiness(signal) {
   // A gateway that is not ready says why with a 503.
   if (answer?.status) return answer;
   throw await failureOf(response);
+}
+
+export async function hasProvider() {
+  return (await (await reach("/admin/console/sign-in.json", { signal: bounded() })).json()).provider;
+}
+
+/** Back from the company's provider: trades the cookie that it left for this tab's session. */
+export async function claimSession() {
+  const response = await reach(SESSION, { method: "POST", signal: bounded() });
+  if (!response.ok) throw await failureOf(response);
+  storedKey.set((await response.json()).token);
+}
+
+/** Ends a session at the gateway too. If that cannot be reached, the session expires by itself. */
+export async function endSession() {
+  if (storedKey.get()?.startsWith(SESSION_PREFIX)) await reach(SESSION, { method: "DELETE", keepalive: true }).catch(() => {});
 }
 
 function address(path, query = {}) {

@@ -1,5 +1,6 @@
 import { read } from "../core/api.js";
 import { h } from "../core/dom.js";
+import { number } from "../core/format.js";
 import { link } from "../core/routes.js";
 import { badge, card, definitionList, notice, pageHead } from "../widgets/blocks.js";
 import { forAdmins } from "../widgets/controls.js";
@@ -27,13 +28,14 @@ function agentCard(agent, groups, session) {
   return h("section.card.agent", { "data-key": name, "aria-label": name },
     h("div.card-head", {},
       h("h2", {}, name),
-      h("div.row", {}, admin && badge("admin", "info"), keyInConfig && badge("key in config")),
+      h("div.row", {}, admin && badge("admin", "info"), agent.read_only && badge("read-only"), keyInConfig && badge("key in config")),
     ),
     h("div.padded.stack", {}, warnings.map((warning) => notice("warn", "Check this rule.", warning)), definitionList([
       ["Groups", chips(agent.groups)],
       ...lists(agent, joined),
       ["Rate", rate ?? "No limit"],
       ["Finds tools", discovery === "search" ? "By search" : "In a list"],
+      ...limits(agent),
     ])),
     h("div.card-foot", {},
       h("a", { href: link("catalogue", { agent: name }) }, "Its catalogue"),
@@ -55,6 +57,7 @@ function groupCard(group) {
       ...lists(group, []),
       ["Rate", rate && `${rate} for each person`],
       ["Finds tools", discovery === "search" && "By search"],
+      ...limits(group),
     ])),
     h("div.card-foot", {}, h("a", { href: link("catalogue", { group: name }) }, "Its catalogue")),
   );
@@ -62,17 +65,34 @@ function groupCard(group) {
 
 /** A table's own entries, and under them those that each of its groups adds. */
 function lists(table, groups) {
-  const entries = (key, tone) => {
-    const added = groups.filter((group) => group[key].length > 0);
-    if (!added.length) return chips(table[key], tone);
-    const from = (group) => h("div.row", {}, chips(group[key], tone), h("small.muted", {}, `from ${group.name}`));
-    return h("div.stack", {}, chips(table[key], tone), added.map(from));
+  const entries = (of, tone, source = (group) => `from ${group.name}`) => {
+    const added = groups.filter((group) => of(group).length > 0);
+    if (!added.length) return chips(of(table), tone);
+    const from = (group) => h("div.row", {}, chips(of(group), tone), h("small.muted", {}, source(group)));
+    return h("div.stack", {}, chips(of(table), tone), added.map(from));
   };
+  const granting = (group) => `from ${group.name}${group.read_only ? ", read-only" : ""}`;
   return [
-    ["May use", entries("allow", "good") || "Nothing"],
-    ["Except", entries("deny", "bad")],
-    ["With approval", entries("approve", "warn")],
-    ["Scopes", entries("scopes")],
+    ["May use", entries((it) => it.allow, "good", granting) || "Nothing"],
+    ["Except", entries((it) => it.deny, "bad")],
+    ["Arguments", entries(argumentRules)],
+    ["With approval", entries((it) => it.approve, "warn")],
+    ["Approves", entries((it) => it.approves)],
+    ["Redacts", entries((it) => it.redact)],
+    ["Scopes", entries((it) => it.scopes)],
+  ];
+}
+
+function argumentRules(table) {
+  return Object.entries(table.arguments).flatMap(([tools, rules]) =>
+    Object.entries(rules).map(([argument, patterns]) => `${tools}: ${argument} is ${patterns.join(" or ") || "never allowed"}`),
+  );
+}
+
+function limits({ approval_wait: wait, max_result: size }) {
+  return [
+    ["Waits for approval", wait !== null && `${wait} s`],
+    ["Long results", size && `In parts past ${number(size)} bytes`],
   ];
 }
 

@@ -29,7 +29,7 @@ export function mountList(mounts, session) {
   ));
 }
 
-function summary({ name, kind, plugin, state, error, tools, resources, prompts, withheld, warnings, left_out: leftOut }) {
+function summary({ name, config, kind, plugin, state, error, tools, resources, prompts, withheld, warnings, left_out: leftOut }) {
   const counts = Object.entries({ tool: tools, resource: resources, prompt: prompts })
     .filter(([, count]) => count)
     .map(([noun, count]) => plural(count, noun));
@@ -37,6 +37,8 @@ function summary({ name, kind, plugin, state, error, tools, resources, prompts, 
     h("span.mount-name", {}, h("strong", {}, name), h("small", {}, plugin ? `${plugin} plugin` : `${kind} server`)),
     h("span.mount-counts", { class: error ? "bad-text" : "muted" }, error ?? counts.join(" · ")),
     h("span.row", {},
+      config.account && badge("each person's own account", "info"),
+      config.forward_identity && badge("is told who calls", "info"),
       withheld > 0 && badge(`${withheld} withheld`, "warn"),
       leftOut.length > 0 && badge(`${leftOut.length} left out`, "warn"),
       warnings.length > 0 && badge(plural(warnings.length, "warning"), "warn"),

@@ -1,4 +1,4 @@
-import { read, readiness, storedKey } from "../core/api.js";
+import { hasProvider, read, readiness, storedKey } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { notice } from "../widgets/blocks.js";
 import { labelled, submitting } from "../widgets/controls.js";
@@ -16,7 +16,7 @@ export function signIn(reason, enter) {
     labelled("Admin key", key),
     submit,
     h("p.muted", {},
-      "Use the config's ", h("code", {}, "admin_key"), ", or run ", h("code", {}, "regleta keys create admin"),
+      "Use an approver's key or the config's ", h("code", {}, "admin_key"), ", or run ", h("code", {}, "regleta keys create admin"),
       " where the gateway runs. The key stays in this tab until you close it.",
     ),
   );
@@ -37,6 +37,17 @@ export function signIn(reason, enter) {
     if (mounts) form.append(h("button", { type: "button", onclick: () => location.reload() }, "Continue read-only"));
   }
 
+  function offerProvider(isThere) {
+    if (!isThere) return;
+    // The page that a link named is opened on the way back.
+    const onclick = () => location.assign(`/admin/sign-in?${new URLSearchParams({ to: location.hash.slice(1) })}`);
+    const button = h("button.primary", { type: "button", onclick }, "Sign in with your company");
+    submit.classList.remove("primary");
+    problem.after(button, h("p.muted", {}, "Or use a key."));
+    if (!key.value) button.focus();
+  }
+
+  hasProvider().then(offerProvider, () => {});
   document.title = "Sign in · Regleta";
   readiness().then(offerReadOnly, () => {});
   return h("main.sign-in", {}, brand(), form);

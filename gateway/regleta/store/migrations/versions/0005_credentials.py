@@ -19,6 +19,7 @@ def upgrade() -> None:
         Column("connected_at", BigInteger),
         Column("refused", Boolean, nullable=False),
         Column("revision", BigInteger, nullable=False),
+        Column("agent", Text),
     )
     op.create_index("regleta_credentials_by_revision", "regleta_credentials", ["revision"])
     op.create_table(
