@@ -84,9 +84,10 @@ export async function reload() {
     .map(([words, names]) => `${words} ${names.join(", ")}.`);
   const changes = sentences({ Added: added, Replaced: replaced, Removed: removed }).join(" ") || "No mount changed.";
   const unwell = (await loadMounts()).filter((mount) => isUnwell(mount) && [...added, ...replaced].includes(mount.name));
-  const named = (state) => unwell.filter((mount) => mount.state === state).map(({ name }) => name);
-  const failed = named("failed");
-  const troubles = sentences({ "Failed:": failed, "Not ready yet:": named("starting"), "Restart the gateway to apply": waiting });
+  // One that has failed may already be trying again.
+  const failed = unwell.filter((mount) => mount.state === "failed" || mount.last_error).map(({ name }) => name);
+  const starting = unwell.map(({ name }) => name).filter((name) => !failed.includes(name));
+  const troubles = sentences({ "Failed:": failed, "Not ready yet:": starting, "Restart the gateway to apply": waiting });
   const tone = failed.length ? "bad" : troubles.length ? "warn" : "good";
   // A mount that mends does not spare the restart.
   const about = waiting.length ? [] : unwell.map(({ name }) => name);
