@@ -422,7 +422,6 @@ class Authenticator:
         """
         caller = self._in_force.agents.authenticate(key)
         login = self._with_key(caller, key) if caller else await self._identify_unknown(key) if key else None
-        login = Login(caller, key) if caller else await self._identify_unknown(key) if key else None
         if login and login.admin_only and not administers:
             raise InvalidToken("A session of the console is for the admin API alone.")
         if (
