@@ -178,6 +178,7 @@ def test_a_form_made_from_the_schema_sends_exactly_what_was_typed(tab, served):
 
 def test_leaving_cancels_a_test_call_whose_approval_then_serves_the_next(tab_on, serve):
     agent = '[agents.clerk]\nallow = ["*"]\napprove = ["*"]'
+    agent += '\n[agents.colleague]\nadmin = true\nkey = "fictional-colleague-key"'
     tab = tab_on(serve(f'plugins = ["template"]\nadmin_key = "{ADMIN_KEY}"\n{agent}'))
 
     def send():
@@ -189,10 +190,14 @@ def test_leaving_cancels_a_test_call_whose_approval_then_serves_the_next(tab_on,
 
     page = tab.open("catalogue?agent=clerk")
     send()
-    eventually(lambda: tab.served.items("approvals", ADMIN_KEY))
+    [waiting] = eventually(lambda: tab.served.items("approvals", ADMIN_KEY))
     tab.link("Approvals").click()
     assert eventually(outcomes) == ["cancelled"]
-    tab.press("Approve")
+    tab.served.http.post(
+        f"{tab.served.base}/admin/api/approvals/{waiting['id']}/approve",
+        json={},
+        headers={"Authorization": "Bearer fictional-colleague-key"},
+    ).raise_for_status()
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     tab.open("catalogue?agent=clerk", key=None)
     send()
