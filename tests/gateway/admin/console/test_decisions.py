@@ -105,6 +105,9 @@ def test_a_request_shows_its_lines_and_its_past_and_stays_open_to_withdrawal(que
     poll(page)
     unused = tab.region("Approved, not used yet").get_by_role("row")
     expect(card).to_have_count(26)
+    unused.get_by_text("Arguments").click()
+    tab.await_polls("approvals?state=approved")
+    assert unused.locator(".lines").inner_text() == note
     tab.press("Withdraw", unused.nth(1))
     tab.expect_toast("Withdrew")
     assert ship(served, 5, note=note)["isError"]

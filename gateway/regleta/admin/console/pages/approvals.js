@@ -1,7 +1,7 @@
 import { change, read } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { pretty } from "../core/json.js";
-import { card, empty, notice, pageHead, stateBadge, when } from "../widgets/blocks.js";
+import { card, disclosure, empty, notice, pageHead, stateBadge, when } from "../widgets/blocks.js";
 import { action, forAdmins } from "../widgets/controls.js";
 import { live } from "../widgets/live.js";
 import { paged } from "../widgets/paged.js";
@@ -60,7 +60,7 @@ function request(approval, session) {
       hasUnseen(name + written) && notice("warn", "This request has invisible characters.", "They are spelt out and marked."),
       circumstances(approval),
       // It does not scroll: whoever reaches the buttons has passed every argument.
-      h("pre", {}, written.split("\n").map(argumentLine)),
+      argumentBlock(written),
     ),
     h("div.card-foot", {},
       h("small", {}, `${method} · ${id} · expires `, when(approval.expires_at), approval.own && " · it is your own, so someone else must approve it"),
@@ -79,6 +79,10 @@ function circumstances({ agent, waiting, key_revoked: keyRevoked, denied_before:
   ];
 }
 
+function argumentBlock(written) {
+  return h("pre", {}, written.split("\n").map(argumentLine));
+}
+
 /** Text of several lines stands on them, in a frame, so that none of it can pass for another argument. */
 function argumentLine(line) {
   const [, lead, string] = line.match(STRING_LINE) ?? [];
@@ -93,7 +97,7 @@ function verdict(approval, session) {
   return h("div.row.verdict", {},
     h("input", {
       id, maxlength: LONGEST_REASON, autocomplete: "off", "aria-label": "Reason for a denial",
-      placeholder: "Reason to deny", ...forApprovers(session),
+      placeholder: "Why deny?", ...forApprovers(session),
     }),
     action("Deny", deny, { "data-key": "deny", ...forApprovers(session) }),
     !approval.own && action("Approve", () => decide(approval, "approve", "Approved"), { class: "primary", ...forApprovers(session) }),
@@ -103,8 +107,13 @@ function verdict(approval, session) {
 function approved(items, session) {
   const withdraw = (each) =>
     action("Withdraw", () => decide(each, "deny", "Withdrew the approval of"), { class: "small", ...forApprovers(session) });
+  // Two approvals of one tool for one agent differ in nothing else.
+  const which = (each) => h("div", {},
+    NAME.cell(each), " ", h("small", {}, each.id), disclosure("Arguments", argumentBlock(pretty(each.arguments ?? {}))),
+  );
   return items.length > 0 && card("Approved, not used yet", null, table("Unused approvals", [
-    NAME, AGENT, REQUESTED, DECIDED_BY,
+    { title: "Request", cell: which },
+    AGENT, REQUESTED, DECIDED_BY,
     { title: "Expires", cell: (each) => when(each.expires_at) },
     { title: "Action", kind: "action", cell: withdraw },
   ], items, { key: ({ id }) => id, stacks: true }));

@@ -111,7 +111,8 @@ async function addAuditedAgents(control, signal) {
 
 function origin({ credential, address, client }) {
   const parts = Object.entries({ Credential: credential, Address: address, Client: client }).filter(([, text]) => text);
-  return parts.length > 0 && h("div.origin", {}, parts.map(([title, text]) => h("span", { title }, speltOut(text))));
+  const line = ([title, text]) => h("span", { title: `${title}: ${text}`, class: title.toLowerCase() }, speltOut(text));
+  return parts.length > 0 && h("div.origin", {}, parts.map(line));
 }
 
 function subject({ name, detail, reason, arguments: given }) {
