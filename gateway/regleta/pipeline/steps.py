@@ -149,6 +149,7 @@ class Pipeline(Extension):
         remark: str = "",
         *,
         by_model: bool = False,
+        on_start: Callable[[Call], None] | None = None,
     ) -> Result:
         """Serve a tool call, a read, a prompt or a completion. `remark` goes into its row in the audit.
 
@@ -166,6 +167,8 @@ class Pipeline(Extension):
             with self._waiting(call, starting.name), anyio.move_on_after(START_WAIT):
                 await starting.settled()
             call = self._resolve(caller, method, params, peer, remark, by_model)
+        if on_start:
+            on_start(call)
         if (mount := self._in_force.mounts.get(call.mount)) is None:
             return await self._chain(call)
         mount.calls += 1
