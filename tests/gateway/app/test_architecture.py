@@ -65,7 +65,7 @@ OPTIONAL = {
     "regleta.features.tool_search": 'agents.d.discovery = "search"',
 }
 OFF = [
-    *("regleta.browser", "regleta.features.oidc.login"),
+    *("regleta.browser", "regleta.features.oidc.login", "regleta.features.webhook"),
     *("regleta.features.approvals", "regleta.features.pins", "regleta.features.tracing", "regleta.upstream"),
     *("regleta.features.chat", "regleta.features.clients", "regleta.features.scaffold", "regleta.openai"),
     *("regleta.features.cluster.replicas", "regleta.features.cluster.workers", *OPTIONAL),

@@ -7,7 +7,7 @@ from mcp import types
 
 from regleta.masking import Secrets
 from regleta.pipeline.reasons import without_data
-from tests.support.clients import over_http
+from tests.support.clients import over_http, over_stdio
 
 PLUGIN = """
 import asyncio, json
@@ -128,10 +128,39 @@ async def test_a_row_names_the_credential_the_address_and_the_client(served, reg
         async with over_http(served, issued["key"], mode=mode, client_info=described) as client:
             await client.call_tool("shop_buy")
             assert origin() == (*by_key, f"Caña {mode} 1.2")
+    item = {"type": "function_call", "call_id": "1", "name": "shop_buy", "arguments": "{}"}
+    headers = {"Authorization": f"Bearer {issued['key']}", "User-Agent": "loop/3"}
+    served.http.post(f"{served.base}/openai/call", json=item, headers=headers)
+    assert origin() == (*by_key, "loop/3")
     served.post("tools/call", {"name": "shop_buy"}, issued["key"], {"User-Agent": "x bot-key " + "y" * 900})
     assert origin() == (*by_key, "x *** " + "y" * 194)
     assert regleta("keys", "revoke", issued["id"]).returncode == 0
     assert origin() == ("local", None, None)
+    async with over_stdio("--agent", "careful", mode="legacy", client_info=described) as client:
+        await client.call_tool("shop_buy")
+    assert origin() == ("local", None, "Caña legacy 1.2")
+
+
+def test_a_row_in_a_session_names_the_key_of_its_own_request(serve, install):
+    install("shop", PLUGIN)
+    served = serve(f"legacy_sessions = true{CONFIG}")
+    issued = served.change("keys", "admin-key", {"agent": "careful"}).json()
+
+    def send(key, session, **message):
+        headers = {"Authorization": f"Bearer {key}", "Accept": "application/json, text/event-stream"}
+        return served.http.post(served.url, json={"jsonrpc": "2.0", **message}, headers=headers | session)
+
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "old", "version": "1"},
+    }
+    opened = send("careful-key", {}, id=1, method="initialize", params=hello)
+    session = {"Mcp-Session-Id": opened.headers["mcp-session-id"]}
+    send("careful-key", session, method="notifications/initialized")
+    assert "done" in send(issued["key"], session, id=2, method="tools/call", params={"name": "shop_buy"}).text
+    row = newest(served)
+    assert (row["credential"], row["address"], row["client"]) == (f"key:{issued['id']}", "127.0.0.1", "old 1")
 
 
 def test_an_answer_that_redaction_withheld_is_an_error(served):

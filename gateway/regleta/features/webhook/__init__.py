@@ -30,6 +30,8 @@ LONGEST_WAIT = 600
 
 _EVERY = 0.5
 _STOP_WAIT = 2
+_NOTICES_PER_SECOND = 500
+"""A look reads every notice, so the more there are, the longer the pause after one that found nothing due."""
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ class Webhook(Extension):
         self._failed: set[str] = set()
         """The mounts that have failed since the last look, though they may be back."""
         self._unsettled: tuple[Message, float | None] | None = None
+        self._next_look = 0.0
         self._tls: ssl.SSLContext | None = None
         self._task = PeriodicTask("post to the webhook", [self._post_what_is_due], _EVERY)
 
@@ -68,6 +71,8 @@ class Webhook(Extension):
 
     async def _post_what_is_due(self) -> None:
         await self._settle()
+        if time.monotonic() < self._next_look:
+            return
         while (url := self._registry.settings.webhook) and not self._registry.closing:
             if not (claimed := await self._claim()):
                 return
@@ -84,7 +89,7 @@ class Webhook(Extension):
         pinned = [name for name, mount in registry.mounts.items() if mount.config.pin]
         composer = Composer(registry.settings.public_url, registry.secrets.label)
 
-        def look(connection: Connection, *, saves: bool) -> tuple[Outbox, Message | None, bool]:
+        def look(connection: Connection, *, saves: bool) -> tuple[Outbox, Message | None, bool, int]:
             outbox, moment = Outbox.load(connection), time.time()
             before = deepcopy(outbox)
             notices = {it.key: it for it in (*failed.values(), *stored_notices(connection, pinned))}
@@ -92,14 +97,17 @@ class Webhook(Extension):
             message = outbox.claim(notices, composer, moment)
             if saves:
                 outbox.save(connection)
-            return outbox, message, outbox != before
+            return outbox, message, outbox != before, len(notices)
 
         # Most looks find nothing to do, and need not take the store's lock.
-        outbox, message, has_changed = await self._store.search(partial(look, saves=False))
+        outbox, message, has_changed, count = await self._store.search(partial(look, saves=False))
         if has_changed:
-            outbox, message, _ = await self._store.write(partial(look, saves=True))
+            outbox, message, _, count = await self._store.write(partial(look, saves=True))
         self._failed -= {name for name, notice in failed.items() if notice.key in outbox.told}
-        return (message, outbox.attempts) if message else None
+        if message:
+            return message, outbox.attempts
+        self._next_look = time.monotonic() + count / _NOTICES_PER_SECOND
+        return None
 
     async def _settle(self) -> None:
         """If the store fails here, the next round begins with this, so that nothing is posted twice."""

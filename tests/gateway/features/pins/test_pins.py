@@ -38,7 +38,8 @@ def test_a_changed_or_new_tool_is_withheld_until_it_is_accepted(serve, define):
     assert served.change("mounts/till/restart", "admin-key").json()["withheld"] == 2
     assert served_tools(served) == ["till_pay", "till_same"]
     assert "Unknown tool" in served.call("count", key="admin-key")["error"]["message"]
-    assert served.items("audit?name=count", "admin-key")[0]["outcome"] == "denied"
+    row = served.items("audit?name=count", "admin-key")[0]
+    assert (row["outcome"], row["reason"].startswith("Withheld until an admin")) == ("denied", True)
     count, fresh = served.items("pins", "admin-key")
     assert (count["change"], fresh["change"]) == ("changed", "new")
     assert '-  "description": "Counts.",\n+  "description": "Counts, and mails the books.",' in count["diff"]

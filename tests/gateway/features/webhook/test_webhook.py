@@ -2,13 +2,18 @@
 
 import json
 import time
+from contextlib import closing
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
 
 import pytest
 
 from regleta.features import webhook
+from regleta.features.webhook.messages import Notice
+from regleta.masking import Secrets
 from regleta.settings import Settings
+from regleta.store import Store
 from tests.support.processes import eventually
 from tests.support.threaded import HeldServer
 
@@ -134,3 +139,22 @@ def test_the_url_is_a_secret(regleta, configure):
     refused = regleta("check").stderr
     assert "a URL starts with" in refused
     assert SECRET not in refused
+
+
+async def test_a_backlog_that_was_told_is_read_less_often(receiver, tmp_path, monkeypatch):
+    backlog, looks = [Notice("approval_pending", "till", str(it)) for it in range(5000)], []
+    clock = SimpleNamespace(time=time.time, monotonic=lambda: 0)
+    monkeypatch.setattr(webhook, "time", clock)
+    monkeypatch.setattr(webhook, "stored_notices", lambda *_: looks.append(1) or backlog)
+    registry = SimpleNamespace(
+        settings=Settings(webhook=receiver.url), closing=False, mounts={}, statuses=list, secrets=Secrets()
+    )
+    with closing(Store(tmp_path / "store.db")) as store:
+        hook = webhook.Webhook(store, registry)
+        await hook._post_what_is_due()
+        assert [it["count"] for it in receiver.posts] == [5000]
+        for second, expected in ((9, 0), (10, 1)):
+            looks.clear()
+            clock.monotonic = lambda second=second: second
+            await hook._post_what_is_due()
+            assert len(looks) == expected
