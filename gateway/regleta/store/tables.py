@@ -162,6 +162,7 @@ approvals = Table(
     Column("owners", JSON(none_as_null=True)),
     Column("tested_by", Text),
     Column("credential", Text),
+    Column("key_tag", Text),
     Column("address", Text),
     Column("client", Text),
     # When each waiting process's lease ends. A denial has this until the agent's history shows it.

@@ -71,4 +71,4 @@ def _viewer(admin: Administration, *, sees_all: bool) -> Viewer:
         names = map(any_case, filter(None, (row["agent"], row["tested_by"])))
         return any_case(admin.name) in names or admin.caller.identity in (row["owners"] or ())
 
-    return Viewer(None if sees_all else covers, owns)
+    return Viewer(None if sees_all else covers, owns, admin.registry.settings.keys())

@@ -1,10 +1,11 @@
 """Requests for approval. Each moves from pending to denied or approved, and then to used; or it expires."""
 
+import hashlib
 import json
 import secrets
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -80,9 +81,16 @@ class Viewer:
 
     covers: Covers | None = None
     owns: Callable[[RowMapping], bool] = lambda row: False
+    config_keys: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those in force, by agent."""
 
 
 _GATEWAY = Viewer()
+
+
+def key_tag(key: str | None) -> str | None:
+    """Enough to notice that a key in the config was replaced, and too little to stand for it."""
+    return hashlib.sha256(key.encode()).hexdigest()[:4] if key else None
 
 
 def ask(
@@ -92,16 +100,18 @@ def ask(
     describe: Callable[[], dict[str, Any]],
     lifetime: timedelta,
     origin: Origin,
+    tag: str | None,
     waiter: str | None = None,
 ) -> Approval:
     """The request that this very call already has, or a new one. Only a new one costs a description.
 
-    It gets the first of the `fingerprints`. `waiter` is the process, if the call will wait.
+    It gets the first of the `fingerprints`. `tag` is of the sender's key in the config.
+    `waiter` is the process, if the call will wait.
     """
     expire_approvals(connection)
     known = connection.scalar(select(approvals.c.id).where(approvals.c.fingerprint.in_(fingerprints)))
     request_id = known or _add(connection, fingerprints, agent, describe, lifetime)
-    _change(connection, request_id, approvals.c.state == "pending", **origin._asdict())
+    _change(connection, request_id, approvals.c.state == "pending", key_tag=tag, **origin._asdict())
     if waiter:
         note_waits(connection, waiter, [request_id], ())
     return get(connection, request_id)
@@ -214,7 +224,7 @@ def audit_unheard_denials(connection: Connection, audits: bool) -> None:
             detail=f"Approval {it.id}. Denied after the call had stopped waiting.",
             arguments=json.dumps(it.arguments),
             reason=it.verdict,
-            **{field: row[field] for field in Origin._fields},
+            **{name: row[name] for name in Origin._fields},
         )
         if audits:
             audit.add(connection, [entry])
@@ -273,11 +283,16 @@ def _change(connection: Connection, request_id: str, *conditions: ColumnElement[
     return connection.execute(change).rowcount == 1
 
 
+def _key_left_config(row: RowMapping, config_keys: Mapping[str, str]) -> bool:
+    key = config_keys.get(row["tested_by"] or row["agent"])
+    return row["credential"] == "config" and (key is None or key_tag(key) != row["key_tag"])
+
+
 def _from_row(row: RowMapping, viewer: Viewer) -> Approval:
     is_open = row["state"] in OPEN_APPROVALS
     values: dict[str, Any] = {name: row.get(name) for name in Approval.__dataclass_fields__} | {
         "waiting": is_open and bool(_running(row["waiters"])),
-        "key_revoked": bool(row["key_revoked"]),
+        "key_revoked": bool(row["key_revoked"]) or _key_left_config(row, viewer.config_keys),
         "denied_before": row["denied_before"] and Denial(**row["denied_before"]),
         "own": viewer.owns(row),
     }

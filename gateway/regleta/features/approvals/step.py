@@ -129,7 +129,7 @@ class Approvals(Extension):
         wait = settings.approval_wait if own_wait is None else own_wait
         changed, turn = self._changed, self._turns.setdefault(delivery.caller.identity, asyncio.Lock())
         async with turn:
-            request = await self._ask(call, timedelta(seconds=settings.approval_expiry), waits=wait > 0)
+            request = await self._ask(call, settings, waits=wait > 0)
         delivery.remarks.append(f"Approval {request.id}.")
         with self._waits.on(request.id) if wait else nullcontext():
             with suppress(TimeoutError):
@@ -165,7 +165,7 @@ class Approvals(Extension):
         rules = argument_rules(self._registry.policy(delivery_of(call).caller), entry, call.arguments)
         return entry.own_name, fixed_arguments(entry), rules
 
-    async def _ask(self, call: Call, lifetime: timedelta, *, waits: bool) -> Approval:
+    async def _ask(self, call: Call, settings: Settings, *, waits: bool) -> Approval:
         delivery, tester = delivery_of(call), impersonator()
         entry, fingerprints = delivery.matches[0], _fingerprints(call, delivery.params.get("requestState"))
 
@@ -186,8 +186,10 @@ class Approvals(Extension):
             }
 
         waiter = self._waits.process if waits else None
+        lifetime = timedelta(seconds=settings.approval_expiry)
+        tag = records.key_tag(settings.keys().get((tester or delivery.caller).agent.name))
         request = await self._store.write(
-            records.ask, fingerprints, call.agent.name, describe, lifetime, request_origin.get(), waiter
+            records.ask, fingerprints, call.agent.name, describe, lifetime, request_origin.get(), tag, waiter
         )
         if request.state == "pending":
             logger.warning(

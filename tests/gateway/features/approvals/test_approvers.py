@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -86,9 +87,16 @@ def test_an_approver_has_the_matching_requests_and_nothing_else(serve, configure
     )
     assert (pay(served, 5), paid()) == ("paid 5", [5])
     later = request_in(pay(served, 6))
-    configure(CONFIG.replace('approves = ["till_pay"], ', ""))
+    leads = request_in(pay(served, 7, "lead-key"))
+    trial = {"method": "tools/call", "name": "pay", "arguments": {"amount": 8}, "agent": "bot"}
+    tested = request_in(served.change("trials", "boss-key", trial).text)
+    assert not any(it["key_revoked"] for it in served.items("approvals", "admin-key"))
+    changed = CONFIG.replace('approves = ["till_pay"], ', "")
+    configure(changed.replace("bot-key", "new-key").replace('key = "boss-key", ', ""))
     served.change("reload", "admin-key")
     assert decide(served, later, "approve", "lead-key") == 404
+    revoked = {it["id"]: it["key_revoked"] for it in served.items("approvals", "admin-key")}
+    assert (revoked[later], revoked[tested], revoked[leads]) == (True, True, False)
 
 
 def test_a_replica_that_missed_the_loss_of_approves_refuses(serve, configure, tmp_path):
@@ -178,8 +186,14 @@ def test_a_call_stops_waiting_when_it_hangs_up_or_its_process_dies(serve, in_sto
         threads.submit(pay, other, 5, "patient-key")
         eventually(lambda: waiting(served)[0]["waiting"])
         other.process.kill()
-    assert (decide(served, waiting(served)[0]["id"], "deny"), history(served, "patient")) == (200, [])
+    other.process.wait()
     ((leases,),) = in_store("SELECT waiters FROM regleta_approvals")
-    a_minute_later = {process: end - 60 for process, end in json.loads(leases).items()}
-    in_store("UPDATE regleta_approvals SET waiters = ?", json.dumps(a_minute_later))
+    (process,) = json.loads(leases)
+
+    def end_lease_in(seconds):
+        in_store("UPDATE regleta_approvals SET waiters = ?", json.dumps({process: time.time() + seconds}))
+
+    end_lease_in(3600)
+    assert (decide(served, waiting(served)[0]["id"], "deny"), history(served, "patient")) == (200, [])
+    end_lease_in(-1)
     assert len(eventually(lambda: history(served, "patient"))) == 1

@@ -8,7 +8,7 @@ down_revision = "0007"
 
 
 def upgrade() -> None:
-    for name in ("digest", "full_name", "tested_by", "credential", "address", "client", "reason"):
+    for name in ("digest", "full_name", "tested_by", "credential", "key_tag", "address", "client", "reason"):
         op.add_column("regleta_approvals", Column(name, Text))
     for name in ("owners", "waiters", "denied_before"):
         op.add_column("regleta_approvals", Column(name, JSON))
