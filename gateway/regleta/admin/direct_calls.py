@@ -10,8 +10,8 @@ from mcp import MCPError, types
 from mcp.types.version import LATEST_MODERN_VERSION
 from starlette.types import Receive
 
-from regleta.calls import Caller, Result, acting_as
-from regleta.pipeline.steps import Pipeline
+from regleta.calls import Call, Caller, Outcome, Result, acting_as
+from regleta.pipeline.steps import Pipeline, delivery_of
 from regleta.sdk import Peer
 
 Method = Literal["tools/call", "resources/read", "prompts/get"]
@@ -27,11 +27,12 @@ class Problem:
 
 @dataclass(frozen=True)
 class Trial:
-    """The MCP result, or else the protocol error, that the agent would have got."""
+    """The MCP result, or else the protocol error, that the agent would have got, and its outcome."""
 
     result: Result | None
     error: Problem | None
     duration_ms: float
+    outcome: Outcome
 
 
 async def call_directly(
@@ -54,15 +55,20 @@ async def call_directly(
     }
     peer = Peer(LATEST_MODERN_VERSION, capabilities=types.ClientCapabilities())
     result, problem, began = None, None, time.perf_counter()
+    started: list[Call] = []
     try:
         with acting_as(caller):
-            result = await pipeline.call(caller, method, params, peer, remark, by_model=by_model)
+            result = await pipeline.call(
+                caller, method, params, peer, remark, by_model=by_model, on_start=started.append
+            )
     except MCPError as error:
         problem = Problem(error.code, error.message)
     except Exception:
         logger.exception("The call of %.200s failed.", name)
         problem = Problem(types.INTERNAL_ERROR, "Internal server error")
-    return Trial(result, problem, round((time.perf_counter() - began) * 1000, 3))
+    duration_ms = round((time.perf_counter() - began) * 1000, 3)
+    summary = delivery_of(started[0]).summary if started else None
+    return Trial(result, problem, duration_ms, summary.outcome if summary else "error")
 
 
 async def cancel_on_hang_up(receive: Receive, scope: anyio.CancelScope) -> None:

@@ -10,7 +10,7 @@ from tests.gateway.admin.console.browsing import ADMIN_KEY
 
 DRAW = """async (text) => {
     const { outcome } = await import("/admin/console/test-calls/results.js");
-    document.body.replaceChildren(outcome({ result: JSON.parse(text), duration_ms: 1 }));
+    document.body.replaceChildren(outcome({ result: JSON.parse(text), outcome: "ok", duration_ms: 1 }));
 }"""
 GUARDED = f"""
 admin_key = "{ADMIN_KEY}"
@@ -101,6 +101,7 @@ def test_test_calls_cover_the_guard(serve, tab_on):
     name.fill("Eva")
     tab.press("Call as clerk")
     expect(result.locator("pre").first).to_contain_text("Ana*")
+    expect(result.get_by_role("status")).to_contain_text("denied")
 
     name.fill(f"Ana {'la ' * 600} Ibáñez")
     tab.press("Call as clerk")

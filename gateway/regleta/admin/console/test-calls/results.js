@@ -10,13 +10,13 @@ import { dataView, inBatches, LONGEST_TEXT, newBudget, textBlock } from "./data.
 // Parsing that keeps every digit takes too long on more.
 const LONGEST_PARSED = 2_000_000;
 
-export function outcome({ result, error, duration_ms: ms }) {
+export function outcome({ result, error, outcome: ended, duration_ms: ms }) {
   const whole = asJson(result ?? error);
   const save = () => download("result.json", new Blob([whole], { type: "application/json" }));
   return h("div.result.stack", {},
     h("div.row", {},
       h("h3", {}, "Result"),
-      h("span.row", { role: "status" }, stateBadge(error || result.isError ? "error" : "ok"), h("small", {}, duration(ms))),
+      h("span.row", { role: "status" }, stateBadge(ended), h("small", {}, duration(ms))),
       h("button.link", { onclick: save }, "Download"),
     ),
     error ? notice("bad", `Error ${error.code}.`, error.message) : parts(result),
