@@ -27,6 +27,7 @@ from regleta.settings.credentials import secrets_in
 from regleta.settings.data_folder import shared_data_folder
 from regleta.settings.tables import (
     AgentConfig,
+    EmbeddingsConfig,
     GrantConfig,
     GroupConfig,
     Key,
@@ -168,6 +169,7 @@ class Settings(BaseSettings):
     mounts: dict[MountName, MountConfig] = {}
     agents: dict[str, AgentConfig] = {}
     groups: dict[str, GroupConfig] = {}
+    embeddings: EmbeddingsConfig | None = None
     oidc: Annotated[OidcConfig, AfterValidator(_check_issuer_is_safe)] | None = None
 
     _file: Path | None = PrivateAttr(None)

@@ -227,7 +227,7 @@ class GrantConfig(Table):
     rate: Annotated[Rate, PlainValidator(_parse_rate)] | None = None
     scopes: list[str] = Field([])
     admin: bool = False
-    discovery: Literal["list", "search"] = "list"
+    discovery: Literal["list", "search", "code"] = "list"
     arguments: dict[str, dict[str, list[str]]] = {}
     read_only: bool = False
     redact: list[Sensitive] = []
@@ -266,6 +266,12 @@ def _check_issuer(issuer: str) -> str:
     if "@" in parts.netloc or "?" in issuer or "#" in issuer or "/.well-known/" in parts.path:
         raise ValueError("an issuer is its tokens' iss claim: a URL with no user, query or /.well-known part")
     return issuer
+
+
+class EmbeddingsConfig(Table):
+    model: str = Field("Xenova/all-MiniLM-L6-v2", min_length=1)
+    url: Url | None = Field(None, repr=False)
+    key: SecretStr | None = None
 
 
 class OidcConfig(Table):

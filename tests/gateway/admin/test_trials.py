@@ -51,7 +51,9 @@ def test_a_trial_is_the_agents_own_call(serve):
     assert attempt(served, "whoami", JUNIOR).json()["result"]["structuredContent"]["scopes"] == []
     hidden = attempt(served, "probe_echo", agent="analyst").json()
     assert (hidden["result"], hidden["error"]["code"]) == (None, -32602)
-    assert attempt(served, "numbers", agent="analyst").json()["result"]["isError"]
+    held = attempt(served, "numbers", agent="analyst").json()
+    assert held["result"]["isError"]
+    assert [it["outcome"] for it in (as_analyst, hidden, held)] == ["ok", "denied", "pending"]
     (request,) = served.items("approvals", ADMIN)
     rows = served.items("audit?agent=analyst", ADMIN)
     assert [(row["name"], row["outcome"], row["detail"]) for row in rows] == [
