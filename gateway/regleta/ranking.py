@@ -18,6 +18,8 @@ class Ranking(Generic[Key]):
     """From 0 to 1, how well the model reads the query and what it found. Scale the ranking's weight by it."""
     notice: str | None = None
     """A sentence for the caller, when meaning is left out because the vectors are not ready."""
+    floor: float = 0
+    """The score that unrelated texts reach by chance with this model. One below it is no sign of a match."""
 
 
 class SemanticIndex(Protocol[Key]):

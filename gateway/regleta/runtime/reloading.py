@@ -105,7 +105,13 @@ class Reloader:
         self._extensions.start()
 
         old = registry.mounts
-        due = {name: config for name, config in plan.items() if _is_due(old.get(name), config)}
+        # A plugin is handed the embeddings service, or None, as it is built.
+        gains_embeddings = settings.embeddings and not registry.settings.embeddings
+        due = {
+            name: config
+            for name, config in plan.items()
+            if _is_due(old.get(name), config) or (gains_embeddings and config.plugin)
+        }
         new = {name: self._builder.new_mount(name, config) for name, config in due.items()}
         mounts = {name: new.get(name) or old[name] for name in plan}
         try:

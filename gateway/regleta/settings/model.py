@@ -291,5 +291,7 @@ class Settings(BaseSettings):
             yield from secrets_in(url.get_secret_value())
         if self.webhook:
             yield from _webhook_secrets(self.webhook.get_secret_value())
+        if self.embeddings:
+            yield from self.embeddings.secrets()
         for mount in self.mounts.values():
             yield from mount.secrets()

@@ -1,4 +1,4 @@
-"""The config's tables: `[mounts.NAME]`, `[agents.NAME]`, `[groups.NAME]` and `[oidc]`."""
+"""The config's tables: `[mounts.NAME]`, `[agents.NAME]`, `[groups.NAME]`, `[embeddings]` and `[oidc]`."""
 
 import json
 import re
@@ -272,6 +272,23 @@ class EmbeddingsConfig(Table):
     model: str = Field("Xenova/all-MiniLM-L6-v2", min_length=1)
     url: Url | None = Field(None, repr=False)
     key: SecretStr | None = None
+    query_prefix: str = ""
+    document_prefix: str = ""
+
+    @model_validator(mode="after")
+    def _check_service(self) -> Self:
+        if self.url and "model" not in self.model_fields_set:
+            raise ValueError("with `url`, set `model` to the service's name for it")
+        if self.key and not self.url:
+            raise ValueError("`key` is for a service, so set `url` too")
+        if self.key and not re.fullmatch("[!-~]+", self.key.get_secret_value()):
+            raise ValueError("`key` must be ASCII, with no spaces or line breaks")
+        return self
+
+    def secrets(self) -> Iterator[str]:
+        yield from secrets_in(self.url)
+        if self.key:
+            yield self.key.get_secret_value()
 
 
 class OidcConfig(Table):
