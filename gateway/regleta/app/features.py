@@ -12,6 +12,7 @@ from regleta.app.kernel import Kernel
 from regleta.app.process import scaling_warnings
 from regleta.calls import Caller, Grants
 from regleta.extensions import Extension
+from regleta.ranking import Embeddings
 from regleta.runtime.reloading import Reloader
 from regleta.settings import Settings
 from regleta.settings.tables import OidcConfig, Rate
@@ -36,6 +37,7 @@ class Features:
         """Set for a reload that only Redis has told of."""
         self._kernel = kernel
         self._replicas: Replicas | None = None
+        self._embeddings: Embeddings | None = None
         self._rates: RateLimits | None = None
         self._review: RuleReview | None = None
         self._sign_in: SignIn | None = None
@@ -44,6 +46,10 @@ class Features:
 
     def turn_on(self, settings: Settings, grants: Collection[Grants]) -> None:
         """Those that a reload can turn on. One that a later config has no use for stays, and does nothing."""
+        if settings.embeddings:
+            from regleta.features.embeddings import check_installed
+
+            check_installed(settings.embeddings)
         has_rules = any(part.arguments for it in grants for part in it.parts)
         has_accounts = any(mount.account for mount in settings.mounts.values())
         wanted: dict[Callable[[], Extension], bool] = {
@@ -51,6 +57,7 @@ class Features:
             self._new_approvals: any(it.approve for it in grants),
             self._new_argument_rules: has_rules,
             self._new_credentials: has_accounts,
+            self._new_embeddings: settings.embeddings is not None,
             self._new_forward_identity: any(it.forward_identity for it in settings.mounts.values()),
             self._new_long_results: any(it.max_result for it in grants)
             or any(mount.max_result for mount in settings.mounts.values()),
@@ -137,6 +144,9 @@ class Features:
         await reloads.join(last_reload)
         return reloads
 
+    def embeddings(self) -> Embeddings | None:
+        return self._embeddings
+
     async def spend_rate(self, caller: Caller, rate: Rate) -> None:
         assert self._rates, "An agent has a rate, so the feature is on."
         await self._rates.spend(caller, rate)
@@ -160,6 +170,7 @@ class Features:
             *exposure_warnings(settings),
             *review.warnings(),
             *(self.credentials.warnings() if self._new_credentials in self._turned_on else ()),
+            *self._embeddings_warnings(),
         ]
 
     def check_extras(self) -> None:
@@ -202,6 +213,13 @@ class Features:
             self._last_provider = oidc, url, ProviderLogin(oidc, url, kernel.store, kernel.state_key)
         return self._last_provider[2]
 
+    def _embeddings_warnings(self) -> list[str]:
+        if not (config := self._kernel.settings.embeddings):
+            return []
+        from regleta.features.embeddings.embedder import load_warnings
+
+        return load_warnings(config, self._kernel.settings.base_dir)
+
     def _new_account_page(self) -> Extension:
         from regleta.features.account_page import AccountPage
 
@@ -232,6 +250,14 @@ class Features:
 
     def _new_credentials(self) -> Extension:
         return self.credentials
+
+    def _new_embeddings(self) -> Extension:
+        from regleta.features.embeddings.service import EmbeddingService, SearchByMeaning
+
+        kernel = self._kernel
+        service = EmbeddingService(kernel.data_folder.path / "embeddings", kernel.settings.base_dir)
+        self._embeddings = service
+        return SearchByMeaning(service, lambda: kernel.settings.embeddings)
 
     def _new_forward_identity(self) -> Extension:
         return self.forward_identity

@@ -55,6 +55,7 @@ OPTIONAL = {
         'mounts.ours = { url = "https://crm.example.com", forward_identity = true, enabled = false }'
     ),
     "regleta.features.guard.long_results": 'agents.long.max_result = "1KB"',
+    "regleta.features.embeddings": "embeddings = {}",
     "regleta.features.isolation": 'mounts.own = { plugin = "template", isolation = "agent" }',
     "regleta.features.oidc": 'oidc = { issuer = "http://127.0.0.1:1", client_id = "regleta" }',
     "regleta.features.pins.screening": 'mounts.pinned = { plugin = "template", pin = true }',
@@ -68,7 +69,7 @@ OFF = [
     *("regleta.browser", "regleta.features.oidc.login", "regleta.features.webhook"),
     *("regleta.features.approvals", "regleta.features.pins", "regleta.features.tracing", "regleta.upstream"),
     *("regleta.features.chat", "regleta.features.clients", "regleta.features.scaffold", "regleta.openai"),
-    *("regleta.features.cluster.replicas", "regleta.features.cluster.workers", *OPTIONAL),
+    *("regleta.features.cluster.replicas", "regleta.features.cluster.workers", "numpy", *OPTIONAL),
 ]
 
 
