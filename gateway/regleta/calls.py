@@ -65,6 +65,8 @@ class Grants(NamedTuple):
     approves: frozenset[str] = frozenset()
     """The requests for approval that it may see and decide."""
     approval_wait: float | None = None
+    scripts: bool = False
+    """Whether it has `regleta_run_code`."""
 
 
 class Person(NamedTuple):
@@ -158,6 +160,31 @@ class Call:
     _: KW_ONLY
     _delivery: Any = field(default=None, repr=False, compare=False)
 
+
+class OuterCall:
+    """Within it, a plugin's code may make inner calls as `caller`. All else waits for the first of them."""
+
+    __slots__ = ("_token", "call", "caller", "in_middleware", "is_open", "on_exit")
+
+    def __init__(self, caller: Caller, call: Call, *, in_middleware: bool = False) -> None:
+        self.caller = caller
+        self.call = call
+        self.in_middleware = in_middleware
+        self.on_exit: Callable[[OuterCall], None] | None = None
+
+    def __enter__(self) -> None:
+        self.is_open = True
+        self._token = outer_call.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        self.is_open = False
+        outer_call.reset(self._token)
+        if self.on_exit:
+            self.on_exit(self)
+
+
+outer_call: ContextVar[OuterCall | None] = ContextVar("regleta.outer_call", default=None)
+"""A task that has outlived the call that started it still finds that here, closed."""
 
 Next = Callable[[Call], Awaitable[Result]]
 """The rest of the pipeline."""

@@ -36,6 +36,15 @@ class Refused(CallFailed):
     """The gateway chose not to run a call: it is `LIMITED`, `PENDING` or `DENIED`."""
 
 
+class CallError(RegletaError):
+    """A tool that was called with `context.call` failed, or was refused."""
+
+    def __init__(self, message: str, outcome: str = "error") -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        """One of `error`, `denied`, `limited`, `pending` and `cancelled`."""
+
+
 class NotFound(RegletaError):
     """An admin named something that is not there."""
 

@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, Protocol, T
 import pluggy
 
 from regleta.calls import Middleware
-from regleta.errors import RegletaError
+from regleta.errors import CallError, RegletaError
 
 if TYPE_CHECKING:
     from fastapi import APIRouter
     from mcp.server.mcpserver import MCPServer
     from pydantic import BaseModel
     from typer import Typer
+
+    from regleta.ranking import Embeddings
 
 hookspec = pluggy.HookspecMarker("regleta")
 hookimpl = pluggy.HookimplMarker("regleta")
@@ -45,6 +47,10 @@ class Access(Protocol):
     def read_rules(self) -> Hashable | None: ...
 
 
+class InnerCall(Protocol):
+    async def __call__(self, name: str, arguments: Mapping[str, Any] | None, *, mount: str) -> Any: ...
+
+
 @dataclass(frozen=True)
 class MountContext(Generic[SettingsT]):
     """What a plugin knows of the mount that it serves."""
@@ -61,6 +67,18 @@ class MountContext(Generic[SettingsT]):
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The environment, over the `.env` file beside the config."""
     _access: Access | None = field(default=None, repr=False, compare=False)
+    _call: InnerCall | None = field(default=None, repr=False, compare=False)
+    embeddings: Embeddings | None = field(default=None, repr=False, compare=False)
+    """Search by meaning, or None without `[embeddings]`."""
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        """Call any mount's tool as the present caller. Gives its `structuredContent`, else its text.
+
+        Raises `CallError` if the call fails or is refused.
+        """
+        if self._call is None:
+            raise CallError(f"{name!r} has not run: this context belongs to no gateway.")
+        return await self._call(name, arguments, mount=self.name)
 
     def may_call(self, name: str) -> bool:
         """Whether the caller could use this mount's tool or prompt now, with no approval or argument rule."""

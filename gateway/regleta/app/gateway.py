@@ -59,7 +59,13 @@ class Gateway(Kernel):
 
         access = CallerAccess(lambda: registry.catalogue, registry.policy)
         self.surroundings = Surroundings(
-            folder, settings.base_dir, registry.statuses, settings.variables, access
+            folder,
+            settings.base_dir,
+            registry.statuses,
+            settings.variables,
+            access,
+            self.inner_calls.call,
+            lambda: None,
         )
         self._plugin_mounts = PluginMounts(self.plugins, self.surroundings)
         plan = self.plugins.plan(settings, self.surroundings)

@@ -18,6 +18,7 @@ from regleta.mounts.base import STOP_GRACE, Mount
 from regleta.mounts.listing import RepairSchema
 from regleta.mounts.loading import Plugins
 from regleta.pipeline.audit import Recorder
+from regleta.pipeline.inner import InnerCalls
 from regleta.pipeline.required import RequiredMounts
 from regleta.pipeline.steps import Pipeline
 from regleta.runtime.notifications import Notifications, ResourceSubscriptions
@@ -63,6 +64,7 @@ class Kernel:
         self.recorder = Recorder(self.audit_log, secrets)
         self.required = RequiredMounts(registry, store, self.plugins, secrets)
         self.pipeline = Pipeline(registry, extensions, secrets, self.recorder.waiting)
+        self.inner_calls = InnerCalls(self.pipeline, registry, starts_mounts=not serving)
         self.notifications = Notifications(registry.view)
         self.subscriptions = ResourceSubscriptions(
             registry.view, lambda: registry.mounts.values(), registry.prepare
@@ -74,6 +76,7 @@ class Kernel:
         )
         # The pipeline's steps depend on which mounts are required, so those are worked out first.
         extensions.add(self.required, self.recorder, self.pipeline, self.notifications, self.subscriptions)
+        extensions.add(self.inner_calls)
 
     @property
     def settings(self) -> Settings:

@@ -323,14 +323,16 @@ class FairSemaphore:
     """A mount's concurrency slots. A freed one goes to the waiting agent that holds the fewest."""
 
     def __init__(self, count: int) -> None:
-        self._free = count
+        self.holders_await: Counter[FairSemaphore] = Counter()
+        """The semaphores at which the inner calls of its holders wait."""
+        self.free = count
         self._held: Counter[str] = Counter()
         # Both dictionaries keep their order: agents by their last turn, and each one's calls by arrival.
         self._waiting: dict[str, dict[asyncio.Future[None], None]] = {}
 
     async def acquire(self, agent: str) -> None:
-        if self._free:
-            self._free -= 1
+        if self.free:
+            self.free -= 1
             self._held[agent] += 1
             return
         queue = self._waiting.setdefault(agent, {})
@@ -362,7 +364,7 @@ class FairSemaphore:
                 self._held[chosen] += 1
                 turn.set_result(None)
                 return
-        self._free += 1
+        self.free += 1
 
     def _leave(self, agent: str, turn: asyncio.Future[None]) -> None:
         queue = self._waiting.get(agent, {})

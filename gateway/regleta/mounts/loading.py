@@ -16,8 +16,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from regleta import __version__
 from regleta.errors import ConfigError, RegletaError, nearest, reason, suggestion
-from regleta.hookspecs import Access, Hooks, MountContext, MountStatus
+from regleta.hookspecs import Access, Hooks, InnerCall, MountContext, MountStatus
 from regleta.naming import as_mount_name
+from regleta.ranking import Embeddings
 from regleta.settings import MountConfig, Settings, describe_problems
 from regleta.settings.data_folder import DataFolder
 
@@ -44,6 +45,8 @@ class Surroundings:
     mounts: Callable[[], list[MountStatus]]
     variables: Mapping[str, str] = field(repr=False)
     access: Access
+    call: InnerCall
+    embeddings: Callable[[], Embeddings | None]
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ class Plugin:
             around.mounts,
             around.variables,
             around.access,
+            around.call,
+            around.embeddings(),
         )
 
     def _validate(self, settings: Mapping[str, Any]) -> BaseModel | None:

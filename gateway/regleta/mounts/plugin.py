@@ -19,9 +19,10 @@ from mcp.types.version import LATEST_MODERN_VERSION
 from regleta.calls import Middleware, Result
 from regleta.errors import CallFailed, RegletaError, nearest, quoted, reason
 from regleta.hookspecs import wrong_return
-from regleta.mounts.base import Mount, Observer
+from regleta.mounts.base import FairSemaphore, Mount, Observer
 from regleta.mounts.listing import Kind
 from regleta.mounts.loading import Contested, Plugin, Plugins, Surroundings
+from regleta.mounts.nesting import wait_for_slot
 from regleta.sdk import EmbeddedServer, Params, Peer
 from regleta.settings import MountConfig
 from regleta.settings.credentials import declared_secrets
@@ -172,17 +173,20 @@ class PluginMount(Mount):
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()
-        await self.slots.acquire(agent)
+        if (slots := self.slots).free:
+            await slots.acquire(agent)
+        else:
+            slots = await wait_for_slot(slots, agent)
         if self._server and self._server.answers_at_once(method, params, peer.version):
             try:
                 self._check_pin(method, params)
                 return await self._ask_server(method, params, peer)
             finally:
-                self.slots.release(agent)
+                slots.release(agent)
         # A thread cannot be stopped. In a task of its own, a handler keeps its slot until its thread ends,
         # and its caller need not wait for that. The task is a sixth of a small call's cost.
         scope = anyio.CancelScope()
-        self._handlers[scope] = asyncio.create_task(self._handle(scope, method, params, peer, agent))
+        self._handlers[scope] = asyncio.create_task(self._handle(scope, slots, method, params, peer, agent))
         try:
             return await asyncio.shield(self._handlers[scope])
         except asyncio.CancelledError:
@@ -190,7 +194,13 @@ class PluginMount(Mount):
             raise
 
     async def _handle(
-        self, scope: anyio.CancelScope, method: str, params: Params, peer: Peer, agent: str
+        self,
+        scope: anyio.CancelScope,
+        slots: FairSemaphore,
+        method: str,
+        params: Params,
+        peer: Peer,
+        agent: str,
     ) -> Result:
         try:
             if not scope.cancel_called:
@@ -200,7 +210,7 @@ class PluginMount(Mount):
             raise asyncio.CancelledError
         finally:
             del self._handlers[scope]
-            self.slots.release(agent)
+            slots.release(agent)
 
     async def _ask_server(self, method: str, params: Params, peer: Peer) -> Result:
         if self._server is None:

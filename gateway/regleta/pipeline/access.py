@@ -108,6 +108,12 @@ def approved(entry: Entry) -> Iterator[None]:
         _approved.reset(token)
 
 
+def forget_satisfied_rules() -> None:
+    """For the task of an inner call, which must satisfy its own."""
+    _approved.set(None)
+    _passed.set(None)
+
+
 class CallerAccess:
     """It only reads immutable values, so a synchronous tool may ask from its thread."""
 

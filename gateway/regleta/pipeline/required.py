@@ -8,13 +8,14 @@ from weakref import WeakSet
 import anyio
 from sqlalchemy import Connection, select
 
-from regleta.calls import Call, Caller, Next, Result, chain
+from regleta.calls import Call, Caller, Next, OuterCall, Result, chain
 from regleta.catalogue import Catalogue
 from regleta.errors import CallFailed
 from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount, masked_answer
 from regleta.mounts.loading import Plugins
+from regleta.mounts.nesting import nesting
 from regleta.pipeline.steps import START_WAIT, InForce, delivery_of, valid_result
 from regleta.store import Store, StoreError
 from regleta.store.tables import key_values
@@ -86,17 +87,19 @@ class RequiredMounts(Extension):
 
     async def _run_middleware(self, call: Call, next: Next) -> Result:
         await self._until_ready(call)
-        owners = self._with_middleware
+        owners, skipped, delivery = self._with_middleware, nesting.get().skipped, delivery_of(call)
         # Counted as their own calls are, so that a reload does not close one with a call inside its step.
         for mount in owners:
             mount.calls += 1
         try:
-            steps = [step for mount in owners for step in mount.middleware]
-            result = await (masked_answer(chain(steps, next)(call), self._secrets) if steps else next(call))
+            steps = [step for mount in owners if mount.name not in skipped for step in mount.middleware]
+            with OuterCall(delivery.caller, call, in_middleware=True):
+                answer = chain(steps, next)(call)
+                result = await (masked_answer(answer, self._secrets) if steps else answer)
         finally:
             for mount in owners:
                 mount.calls -= 1
-        return valid_result(call, result, delivery_of(call).peer, from_middleware=True)
+        return valid_result(call, result, delivery.peer, from_middleware=True)
 
     async def saved(self, seconds: float) -> None:
         if self._saving:

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from regleta import naming
 from regleta.auth.authentication import Agents
-from regleta.calls import Call, Caller, Grants, Next, Outcome, Result, chain, tool_error
+from regleta.calls import Call, Caller, Grants, Next, Outcome, OuterCall, Result, chain, tool_error
 from regleta.catalogue import Catalogue, Entry, View, with_public_links
 from regleta.errors import (
     DENIED,
@@ -82,6 +82,8 @@ class Delivery:
     """What the name means to this caller. Past the policy step there is exactly one."""
     params: Params
     peer: Peer
+    way_in: str
+    """How the call came, if not straight from a client. It is the first of the remarks."""
     remarks: list[str]
     """What the steps add to the call's row in the audit."""
     summary: CallSummary | None = None
@@ -89,6 +91,8 @@ class Delivery:
     """The arguments that an approver decided on, which the audit keeps whatever `audit_arguments` says."""
     failure: tuple[Outcome, str | None] | None = None
     """Set when the gateway itself ends the call: how, and the reason that the caller is not told."""
+    sources: dict[str, Entry] | None = None
+    """Set by a tool of the gateway's that answers with what other tools gave: those tools, by name."""
 
 
 def delivery_of(call: Call) -> Delivery:
@@ -232,7 +236,7 @@ class Pipeline(Extension):
         if kind is Kind.TEMPLATE and not matches:
             matches = view.find(Kind.RESOURCE, name)
         mount, name = (matches[0].mount, matches[0].name) if len(matches) == 1 else ("", name)
-        delivery = Delivery(caller, view, kind, matches, params, peer, [remark] if remark else [])
+        delivery = Delivery(caller, view, kind, matches, params, peer, remark, [remark] if remark else [])
         return Call(caller.agent, method, mount, name, arguments, _delivery=delivery)
 
 
@@ -399,10 +403,10 @@ def _after_visits(call: Call) -> Call:
 async def deliver(call: Call) -> Result:
     delivery = delivery_of(call)
     entry = delivery.matches[0]
+    mount, caller, peer = entry.section.mount, delivery.caller, delivery.peer
     try:
-        result = await entry.section.mount.request(
-            call.method, _own_params(call, entry), delivery.peer, delivery.caller.identity
-        )
+        with OuterCall(caller, call):
+            result = await mount.request(call.method, _own_params(call, entry), peer, caller.identity)
     except MCPError as error:
         # The gateway declares completions for all of its mounts, also for those that have none.
         if call.method == COMPLETE and error.code == types.METHOD_NOT_FOUND:
@@ -410,7 +414,7 @@ async def deliver(call: Call) -> Result:
         if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
             raise _with_public_uri(error, entry, delivery.view) from error
         raise
-    result = valid_result(call, result, delivery.peer)
+    result = valid_result(call, result, peer)
     if (
         isinstance(meta := result.get("_meta"), dict)
         and meta.pop(types.SERVER_INFO_META_KEY, None)

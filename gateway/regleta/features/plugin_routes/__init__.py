@@ -9,7 +9,7 @@ from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.auth.policy import Policy, RateLimited, Rules
-from regleta.calls import Call, Caller, Outcome, current_agent, current_caller
+from regleta.calls import Call, Caller, Outcome, OuterCall, current_agent, current_caller
 from regleta.errors import CallFailed
 from regleta.extensions import Extensions
 from regleta.masking import Secrets
@@ -55,7 +55,7 @@ class PluginRoutes:
         query = QueryParams(scope["query_string"])
         call = Call(current_agent(), METHOD, mount, f"{scope['method']} {scope['path']}", query)
         try:
-            with self._recorder.request(call) as answer:
+            with self._recorder.request(call) as answer, OuterCall(current_caller(), call):
                 await self._serve(name, answer, scope, receive, _masking(send, self._registry.secrets))
         except CannotAudit as error:
             raise HTTPException(503, str(error), _RETRY_SOON) from error
