@@ -21,7 +21,7 @@ _PRELOADED = [
     *("mcp.server.mcpserver", "uvloop", "sqlalchemy.dialects.sqlite", "markdown_it", "rich.table"),
     # Libraries import these only as they are first used.
     *("pydantic.v1", "anyio._backends._asyncio", "anyio.from_thread", "jsonschema", "packaging.requirements"),
-    *("ctypes", "psycopg", "sqlalchemy.dialects.postgresql", "jwt", "alembic.command"),
+    *("ctypes", "sqlalchemy.dialects.postgresql", "jwt", "alembic.command"),
 ]
 # Python and these libraries read them only as they start.
 _READ_AT_IMPORT = ("PYTHON", "LC_", "LANG", "COLUMNS")
@@ -74,7 +74,7 @@ class Forked:
 def _preloaded():
     """The fork server passes over a module that does not exist, and every start would be slow."""
     assert not (missing := [name for name in _PRELOADED if find_spec(name) is None]), missing
-    return _PRELOADED
+    return [*_PRELOADED, "psycopg"]  # An extra, which one environment goes without.
 
 
 @cache

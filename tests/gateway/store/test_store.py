@@ -42,10 +42,14 @@ def test_a_store_of_the_first_revision_opens_whole(store_file, in_store):
     with closing(sqlite3.connect(store_file)) as database:
         database.executescript(Path(__file__).with_name("store_0001.sql").read_text())
     names = [name for (name,) in in_store("SELECT name FROM sqlite_master WHERE type = 'table'")]
-    before = {name: in_store(f"SELECT * FROM {name}") for name in names}
+    columns = {
+        name: ", ".join(f'"{it}"' for (it,) in in_store(f"SELECT name FROM pragma_table_info('{name}')"))
+        for name in names
+    }
+    before = {name: in_store(f"SELECT {columns[name]} FROM {name}") for name in names}
     with closing(Store(store_file)) as store:
         assert store.read_now(differences) == []
-    after = {name: in_store(f"SELECT * FROM {name}") for name in names}
+    after = {name: in_store(f"SELECT {columns[name]} FROM {name}") for name in names}
     assert all(before.values())
     assert after == before | {tables.VERSION_TABLE: [(tables.REVISION,)]}
 

@@ -51,7 +51,7 @@ class SignIn(Extension):
         self._registry = registry
         signer = Signer(state_key)
         clients = Clients(store, lambda: registry.settings.client_metadata_hosts)
-        self._access = AccessTokens(store, registry, api_keys, signer)
+        self._access = AccessTokens(store, registry, api_keys, signer, catch_up)
         self._issuer = TokenIssuer(store, registry, signer, vault, lambda: people.provider, catch_up)
         pages = consent.Consent(registry, clients, self._issuer, signer, people)
         self._console = console.ConsoleSignIn(store, registry, people)

@@ -5,7 +5,7 @@ import hmac
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -83,7 +83,15 @@ class _Cached(NamedTuple):
 class AccessTokens:
     """Each is read from the store once. Revocations come by store sync, so a later call waits for nothing."""
 
-    def __init__(self, store: Store, registry: Registry, api_keys: ApiKeys, signer: Signer) -> None:
+    def __init__(
+        self,
+        store: Store,
+        registry: Registry,
+        api_keys: ApiKeys,
+        signer: Signer,
+        catch_up: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self._catch_up = catch_up
         self._store = store
         self._registry = registry
         self._api_keys = api_keys
@@ -123,6 +131,8 @@ class AccessTokens:
         if sign_in and expires_at:
             expires, issuer, proof = expires_at.timestamp(), sign_in.request.issuer, sign_in.proof
             proof = proof.model_copy(update={"sealed_token": None})
+            if proof.key_digest and not caller_of(self._registry, issuer, proof, in_use=False):
+                await self._catch_up()  # Another process may have issued the key a moment ago.
             holds = partial(self._holds, digest, expires + _OVERRUN, issuer, proof)
             cached = _Cached(
                 digest,

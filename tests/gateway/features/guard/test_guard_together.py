@@ -101,6 +101,7 @@ async def test_over_http_and_the_openai_routes(serve):
 def test_an_approval_shows_no_fixed_secret_and_ends_with_its_fixed_values(serve, configure):
     config = ALL + 'approve = ["shop_q2"]'
     served = serve(config)
+    decided = INSIDE | {"env": "prod", "word": "***", "api_key": "***"}
 
     def approved(meanwhile):
         with ThreadPoolExecutor() as threads:
@@ -110,14 +111,14 @@ def test_an_approval_shows_no_fixed_secret_and_ends_with_its_fixed_values(serve,
             configure(meanwhile)
             served.change("reload", "admin-key").raise_for_status()
             served.change(f"approvals/{request['id']}/approve", "admin-key").raise_for_status()
-            assert request["arguments"] == INSIDE | {"env": "prod", "word": "***", "api_key": "***"}
+            assert request["arguments"] == decided
             return str(answer.result())
 
     assert REFUSED in str(served.call("shop_find", OUTSIDE, "bot-key"))
     assert "/eng/a prod 7" in approved(config)
     assert "changed while it waited" in approved(config.replace('env = "prod"', 'env = "test"'))
     rows = [row for row in served.items("audit?agent=bot", "admin-key") if row["outcome"] == "ok"]
-    assert [row["arguments"] for row in rows] == [INSIDE]
+    assert [row["arguments"] for row in rows] == [decided]
     assert "audit_arguments" not in served.output
 
 

@@ -36,7 +36,7 @@ def access(configure, store, api_keys, tmp_path):
     configure(f'public_url = "{URL}"\nagents.ana.key = "{KEY}"')
     settings = load_settings()
     in_force = SimpleNamespace(settings=settings, agents=Agents(settings, DataFolder(tmp_path), api_keys))
-    return AccessTokens(store, in_force, api_keys, SIGNER)
+    return AccessTokens(store, in_force, api_keys, SIGNER, api_keys.refresh)
 
 
 def signed_in(store, minutes=10):
