@@ -1,6 +1,7 @@
 """`discovery = "search"`: how well and how quickly tools are found, and how much less a model reads."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +18,7 @@ from benchmarks.tool_sets import PlainBM25, Task, Tools, recall
 
 MANY = 5_000
 BYTES_PER_TOKEN = 4
+EMBEDDING_SECONDS = 600
 
 # With a tool denied, as an agent that may use everything is searched for a little sooner.
 _CONFIG = (
@@ -37,10 +39,12 @@ def run(bench: Bench) -> Report:
     rows, tokens = [], []
     targets: list[Target | Floor] = []
     for source, (tools, cases) in sets.items():
-        with _gateway(bench, tools) as server:
+        with _gateway(bench, tools) as server, _gateway(bench, tools, by_meaning=True) as fusing:
             for name, (tasks, floor) in cases.items():
                 ours, plain = recall(tasks, partial(_names, server)), recall(tasks, PlainBM25(tools).search)
-                rows.append((name, str(len(tasks)), f"{ours:.3f}", f"{plain:.3f}"))
+                fused = recall(tasks, partial(_names, fusing))
+                rows.append((name, str(len(tasks)), f"{ours:.3f}", f"{fused:.3f}", f"{plain:.3f}"))
+                targets.append(Floor(f"Recall@5 with embeddings on {name}", fused, ours))
                 if floor:
                     targets.append(Floor(f"Recall@5 on {name}", ours, floor))
             tokens.append((source, *_reading(server, tools, next(iter(cases.values()))[0])))
@@ -52,24 +56,38 @@ def run(bench: Bench) -> Report:
         "1,000 characters": [" ".join(questions[at:] + questions)[:1000] for at in range(len(questions))],
     }
     times = []
-    with _gateway(bench, _multiplied(large), denied="*-0_get*") as server:
+    many, denied, by_words = _multiplied(large), "*-0_get*", {}
+    with _gateway(bench, many, denied) as server:
         times.append(("The first, which indexes", f"{server.seconds_for(_search('file')) * 1000:,.0f}", ""))
         for kind, texts in kinds.items():
-            taken = [server.seconds_for(_search(text)) * 1000 for text in texts * bench.rounds]
-            slow = quantiles(taken, n=20)[-1]
-            times.append((kind.capitalize(), f"{median(taken):.1f}", f"{slow:.1f}"))
+            usual, slow = _milliseconds(server, texts * bench.rounds)
+            by_words[kind] = slow
+            times.append((kind.capitalize(), f"{usual:.1f}", f"{slow:.1f}"))
             targets.append(Target(f"Searching {MANY:,} tools for {kind}, p95, ms", slow, 10))
+    with _gateway(bench, many, denied, by_meaning=True) as server:
+        for kind, texts in kinds.items():
+            usual, slow = _milliseconds(server, texts)  # Once each, as a repeated query may be cached.
+            times.append((f"{kind.capitalize()}, with embeddings", f"{usual:.1f}", f"{slow:.1f}"))
+            targets.append(Target(f"What embeddings add for {kind}, p95, ms", slow - by_words[kind], 20))
     tables = [
         Table((f"Search among {MANY:,} tools", "p50, ms", "p95, ms"), times),
         Table(("Tokens, estimated", "Full list", "The two tools", "A task's results", "Saved"), tokens),
     ]
-    return Report("Searching tools", ("Set", "Tasks", "Recall@5", "Plain BM25"), rows, targets, tables)
+    columns = ("Set", "Tasks", "Recall@5", "With embeddings", "Plain BM25")
+    return Report("Searching tools", columns, rows, targets, tables)
+
+
+def _milliseconds(server: Server, queries: list[str]) -> tuple[float, float]:
+    """The median and the 95th percentile."""
+    taken = [server.seconds_for(_search(query)) * 1000 for query in queries]
+    return median(taken), quantiles(taken, n=20)[-1]
 
 
 @contextmanager
-def _gateway(bench: Bench, tools: Tools, denied: str | None = None) -> Iterator[Server]:
+def _gateway(bench: Bench, tools: Tools, denied: str | None = None, *, by_meaning: bool = False) -> Iterator[Server]:
     mounts = "".join(f'[mounts.{mount}]\nplugin = "shelf"\n' for mount in tools)
-    program = programs.regleta(bench, _CONFIG.format([denied] if denied else []) + mounts)
+    embeddings = "[embeddings]\n" if by_meaning else ""
+    program = programs.regleta(bench, _CONFIG.format([denied] if denied else []) + mounts + embeddings)
     programs.install_plugin(program, "shelf")
     for mount, listed in tools.items():
         (program.folder / f"{mount}.json").write_text(json.dumps(listed))
@@ -80,7 +98,17 @@ def _gateway(bench: Bench, tools: Tools, denied: str | None = None) -> Iterator[
             len({tool["name"] for tool in listed}) for listed in tools.values()
         ):
             raise BenchError("The gateway does not have all of the set's tools.")
+        if by_meaning:
+            _wait_for_vectors(server)
         yield server
+
+
+def _wait_for_vectors(server: Server) -> None:
+    deadline = time.monotonic() + EMBEDDING_SECONDS
+    while note := server.structured(_search("read a file")).get("note"):
+        if time.monotonic() > deadline:
+            raise BenchError(note)
+        time.sleep(1)
 
 
 def _multiplied(tools: Tools) -> Tools:

@@ -94,7 +94,7 @@ def _statements(context: MountContext[Settings]) -> "Statements":
         except SqlError as error:
             raise RegletaError(str(error)) from error
         health, access = Health(database, hidden), Access(context)
-        catalogue = Catalogue(database, health, access, settings.timeout)
+        catalogue = Catalogue(database, health, access, settings.timeout, context.embeddings)
         limits = Limits(settings.max_rows, settings.timeout)
         settings._statements = Statements(database, catalogue, health, access, limits)
     return settings._statements

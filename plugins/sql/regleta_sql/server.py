@@ -24,6 +24,7 @@ from regleta_sql.domain.search import LONGEST_SEARCH
 _READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 _SAMPLE = "This is a sample: a fictional shop."
+_SAMPLE_HOLDS = "It holds a shop's customers, products, orders and sales by date. "
 _REAL_DATA = 'For real data, give the mount settings = { url = "your.db" } in regleta.toml.'
 
 _COLUMNS_IN_A_LIST = 30
@@ -54,7 +55,7 @@ class Answers:
 
     def of(self, content: dict[str, Any]) -> CallToolResult:
         if self.sample:
-            content = {**content, "note": _SAMPLE}
+            content = {**content, "note": f"{content.get('note', '')} {_SAMPLE}".lstrip()}
         # The SDK's own text would put every value on an indented line.
         return CallToolResult(content=[TextContent(text=as_json(content))], structured_content=content)
 
@@ -100,11 +101,13 @@ def build_server(statements: Statements, *, mount: str, writable: bool, sample: 
 
 def _add_reading_tools(server: MCPServer, statements: Statements, answers: Answers) -> None:
     dialect, limits = statements.database.dialect.name, statements.limits
+    holds = _SAMPLE_HOLDS if answers.sample else ""
 
     @server.tool(
         description=(
             f"Run one read-only SQL statement on a {dialect} database, whose tables list_tables and "
-            f"describe_table show. Returns at most {limits.max_rows} rows and {limits.max_bytes:,} bytes; if "
+            f"describe_table show. {holds}"
+            f"Returns at most {limits.max_rows} rows and {limits.max_bytes:,} bytes; if "
             "`truncated` is true there are more, so aggregate, filter, or page with ORDER BY and OFFSET. "
             "Exact decimals and integers past 2^53 arrive as strings, and binary values as base64."
             f"{answers.notice}"
@@ -164,10 +167,9 @@ def _add_schema_tools(server: MCPServer, catalogue: Catalogue, answers: Answers)
     ) -> CallToolResult:
         wanted = (search or "").strip()
         with answers.as_tool_error():
-            tables = await catalogue.tables(wanted)
-        return answers.of(
-            _listing(tables, _MOST_MATCHES if wanted else _MOST_LISTED, with_columns=bool(wanted))
-        )
+            tables, note = await catalogue.tables(wanted)
+        listing = _listing(tables, _MOST_MATCHES if wanted else _MOST_LISTED, with_columns=bool(wanted))
+        return answers.of(listing | _present(note=note))
 
     @server.tool(
         description=(

@@ -21,12 +21,15 @@ from regleta.features.tool_search.words import (
     is_grammar,
     language_of,
     pairs_of,
+    spaced,
     words,
 )
 from regleta.mounts.listing import Definition, Kind
+from regleta.ranking import SemanticIndex
 
 LONGEST_FIELD = 4_000
 MAX_SCHEMA_TEXTS = 500
+_EMBEDDED_CHARACTERS = 400
 
 _SATURATION = 1.2
 _LENGTH_EFFECT = 0.75
@@ -54,6 +57,23 @@ _DETAILS = _Field(0.5, 30)
 _PARAMETERS = _Field(0.5, 30)
 
 
+class Passage(NamedTuple):
+    """What stands for a tool in a search by meaning. People's own accounts may give one name several."""
+
+    name: str
+    text: str
+
+
+def passage_of(entry: Entry) -> Passage:
+    description = entry.definition.get("description") or entry.definition.get("title") or ""
+    parts = (
+        f"{spaced(entry.mount)} {spaced(entry.bare_name)}:",
+        " ".join(description[:LONGEST_FIELD].split())[:_EMBEDDED_CHARACTERS],
+        (entry.section.listing.description or "")[:_EMBEDDED_CHARACTERS],
+    )
+    return Passage(entry.name, " ".join(filter(None, parts)))
+
+
 @dataclass(frozen=True, slots=True)
 class Document:
     """A tool as weighted terms. Nothing in it depends on any other tool."""
@@ -63,6 +83,7 @@ class Document:
     """The stems of the tool's own name."""
     weights: Mapping[str, float]
     """From 0 to 1, for each stem and each pair of neighbouring stems."""
+    passage: Passage
 
 
 def document_of(entry: Entry, stems: Stems) -> Document:
@@ -97,6 +118,7 @@ def document_of(entry: Entry, stems: Stems) -> Document:
         language,
         frozenset(stems.of(word) for word in name if not is_grammar(word, ENGLISH)),
         {term: count / (count + _SATURATION) for term, count in counts.items()},
+        passage_of(entry),
     )
 
 
@@ -121,6 +143,7 @@ def _schema_texts(schema: object) -> Iterator[str]:
 class Index:
     def __init__(self, documents: Sequence[Document]) -> None:
         self.languages = {document.language for document in documents}
+        self.passages = [document.passage for document in documents]
         self._names = [document.name for document in documents]
         self._tools: dict[str, list[int]] = defaultdict(list)
         self._weights: dict[str, array[float]] = defaultdict(lambda: array("f"))
@@ -203,18 +226,30 @@ class Finder:
         self._own: dict[str, list[tuple[Entry, Document]]] = {}
         """By name, each different tool of callers' own listings. One index serves them all."""
         self._visible = lru_cache(REMEMBERED_VIEWS)(self._visible_to)
+        self._embedded: Index | None = None
 
     def search(self, view: View, query: str, limit: int) -> list[Entry]:
-        shared = view.catalogue.base or view.catalogue
-        if shared is not self._catalogue or sum(map(len, self._own.values())) > _MOST_OWN_TOOLS:
-            self._update(shared)
-        self._add_own(view.catalogue.own)
+        self._read_catalogue(view.catalogue)
         concepts = self._parser.concepts(query, self._index.languages)
         visible = zlib.decompress(self._visible(view))
         tools = view.catalogue.entries[Kind.TOOL]
         ranked = [tools[self._entries[number].name] for number in self._index.best(concepts, visible, limit)]
         named = view.find_mounted(Kind.TOOL, query.strip("\"'` \t\r\n"))
         return [*named, *(entry for entry in ranked if entry not in named)][:limit]
+
+    def passages(self, view: View, vectors: SemanticIndex[Passage]) -> set[Passage]:
+        """Those that the caller may find, once `vectors` has been given every tool's."""
+        self._read_catalogue(view.catalogue)
+        if self._embedded is not self._index:
+            vectors.update({passage: passage.text for passage in self._index.passages})
+            self._embedded = self._index
+        return set(compress(self._index.passages, zlib.decompress(self._visible(view))))
+
+    def _read_catalogue(self, catalogue: Catalogue) -> None:
+        shared = catalogue.base or catalogue
+        if shared is not self._catalogue or sum(map(len, self._own.values())) > _MOST_OWN_TOOLS:
+            self._update(shared)
+        self._add_own(catalogue.own)
 
     def _visible_to(self, view: View) -> bytes:
         """Policies go by mounts and prefixes, so a byte for each tool packs into a few dozen in all."""

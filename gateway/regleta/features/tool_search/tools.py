@@ -1,13 +1,10 @@
 """Serves `discovery = "search"`. The gateway's own tools are a mount, so they take the usual steps."""
 
-import asyncio
-from collections.abc import Awaitable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from textwrap import shorten
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pydantic_core
 from mcp import MCPError, types
@@ -17,15 +14,14 @@ from regleta.calls import Call, Grants, Next, Result, current_caller, tool_error
 from regleta.catalogue import Entry, Section, View
 from regleta.errors import CallFailed, quoted
 from regleta.extensions import Config, Extension, Stage, Steps
+from regleta.features.tool_search.searcher import Searcher
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
 from regleta.pipeline.steps import Pipeline, delivery_of
+from regleta.ranking import Embeddings
 from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
-
-if TYPE_CHECKING:
-    from regleta.features.tool_search.index import Finder
 
 SEARCH, CALL = "search_tools", "call_tool"
 PUBLIC_SEARCH, PUBLIC_CALL = (naming.full_name(naming.RESERVED_MOUNT, own) for own in (SEARCH, CALL))
@@ -36,7 +32,7 @@ MOST_NAMED_MOUNTS = 100
 LONGEST_LABEL = 160
 
 
-def definitions(mounts: Mapping[str, str | None], *, read_only: bool = False) -> list[Definition]:
+def definitions(mounts: Mapping[str, str | None], *, read_only: bool = False, by_meaning: bool = False) -> list[Definition]:
     """`mounts` has each one's description, if any."""
     labels = [
         f"{name} ({shorten(about, LONGEST_LABEL, placeholder='…')})" if about else name
@@ -46,6 +42,8 @@ def definitions(mounts: Mapping[str, str | None], *, read_only: bool = False) ->
     found: dict[str, Any] = {"tools": {"type": "array", "items": {"type": "object"}}}
     if any(mounts.values()):
         found["mounts"] = {"type": "object", "description": "What these tools' mounts are for."}
+    if by_meaning:
+        found["note"] = {"type": "string", "description": "Why only words were matched, if so."}
     query = {
         "type": "string",
         "description": "One thing to do, in a few words, or a tool's exact name.",
@@ -115,9 +113,10 @@ def _refuse_others(given: Mapping[str, Any], tool: str, first: str, second: str)
 
 
 class ToolSearch(Extension):
-    def __init__(self, registry: Registry, pipeline: Pipeline) -> None:
+    def __init__(self, registry: Registry, pipeline: Pipeline, embeddings: Callable[[], Embeddings | None] = lambda: None) -> None:
         self._pipeline = pipeline
-        self._mount = _OwnTools(registry)
+        self._searcher = Searcher(embeddings)
+        self._mount = _OwnTools(registry, self._searcher)
 
     def own_tools(self, view: View, grants: Grants) -> list[Entry]:
         if not grants.searches:
@@ -129,14 +128,16 @@ class ToolSearch(Extension):
             if any(view.for_model.part_of(section, Kind.TOOL))
         }
         read_only = all(part.read_only for part in grants.parts)
-        listing = Listing({**Listing().lists, Kind.TOOL: definitions(mounts, read_only=read_only)})
+        tools = definitions(mounts, read_only=read_only, by_meaning=self._searcher.by_meaning)
+        listing = Listing({**Listing().lists, Kind.TOOL: tools})
+        self._searcher.prepare(view)
         return Section(self._mount, listing, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
 
     def steps(self, config: Config) -> Steps:
         yield Stage.REDIRECT, self._redirect
 
     async def stop(self, by: float) -> None:
-        self._mount.close()
+        self._searcher.close()
 
     def _redirect(self, call: Call, next: Next) -> Awaitable[Result]:
         """A call that is passed on takes the other steps only as the real tool's."""
@@ -162,14 +163,10 @@ class ToolSearch(Extension):
 class _OwnTools(Mount):
     """It is in no catalogue and is never started: only the views of agents that search lead to it."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, searcher: Searcher) -> None:
         super().__init__(naming.RESERVED_MOUNT, MountConfig(plugin=naming.RESERVED_MOUNT), registry)
         self._registry = registry
-        # One thread, so searches need no lock, and those that wait for an index hold up nothing else.
-        self._thread = ThreadPoolExecutor(1, "regleta-search")
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._searcher = searcher
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         arguments = params.get("arguments") or {}
@@ -177,21 +174,15 @@ class _OwnTools(Mount):
             call_request(arguments)
         query, limit = search_request(arguments)
         view = self._registry.view(current_caller()).for_model
-        found = await asyncio.get_running_loop().run_in_executor(
-            self._thread, lambda: self._finder.search(view, query, limit)
-        )
+        found, note = await self._searcher.search(view, query, limit)
         tools = [it if peer.modern else sdk.for_older_clients(it) for it in map(view.definition, found)]
         answer: dict[str, Any] = {"tools": tools}
         if mounts := {it.mount: about for it in found if (about := it.section.listing.description)}:
             answer["mounts"] = mounts
+        if note:
+            answer["note"] = note
         text = pydantic_core.to_json(answer).decode()
         return {"content": [{"type": "text", "text": text}], "structuredContent": answer}
-
-    @cached_property
-    def _finder(self) -> "Finder":
-        from regleta.features.tool_search.index import Finder
-
-        return Finder()
 
     async def _serve(self) -> None:
         """There is no server to start."""

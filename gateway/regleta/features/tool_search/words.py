@@ -64,6 +64,11 @@ def words(text: str) -> list[str]:
     return found
 
 
+def spaced(name: str) -> str:
+    """`getUser` and `get_user` as prose."""
+    return _HUMP.sub(" ", name).replace("_", " ").replace("-", " ")
+
+
 def is_fragment(word: str) -> bool:
     """A number or a lone character, which says less than a word does."""
     return len(word) == 1 or word.isdigit()

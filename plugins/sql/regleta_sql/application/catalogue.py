@@ -1,7 +1,7 @@
 """What an agent may learn about the schema. Work that grows with it runs off the event loop."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -9,13 +9,14 @@ from typing import Protocol
 import anyio
 from anyio.to_thread import run_sync
 
+from regleta.ranking import Embeddings, Ranking
 from regleta_sql.application.database import BUSY, Database, Health, deadline
 from regleta_sql.domain.errors import SqlError, UnknownName
-from regleta_sql.domain.names import correction, find_table, sql_name
+from regleta_sql.domain.names import correction, find_table, full_name, sql_name
 from regleta_sql.domain.outline import Samples, briefing, outline, pick_values, worth_sampling
 from regleta_sql.domain.results import Limits
 from regleta_sql.domain.schema import Dialect, Schema, Table
-from regleta_sql.domain.search import Reference, needed_tables, rank, references_to
+from regleta_sql.domain.search import DEPTH, Reference, needed_tables, passage, rank, references_to
 
 SCHEMA_URI = "schema://main"
 
@@ -26,6 +27,7 @@ _MOST_COLUMNS = 100
 _FRESH_SECONDS = 10
 _CORRECTION_SECONDS = 3
 _MOST_SAMPLED_TABLES = 100
+_FIRST_VECTORS_SECONDS = 2
 
 
 class Policy(Protocol):
@@ -78,10 +80,26 @@ class Description:
     referenced_by: list[Reference]
 
 
+class _Vectors:
+    """The tables' vectors, which follow the schema from the first search on."""
+
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._index = embeddings.index()
+        self._tables: Sequence[Table] | None = None
+
+    def rank(self, tables: Sequence[Table], search: str) -> Ranking[str]:
+        if tables != self._tables:
+            self._index.update({full_name(table): passage(table) for table in tables})
+            is_first, self._tables = self._tables is None, tables
+            if is_first:  # Cached vectors load in a moment, and a command has only this one search.
+                self._index.wait(_FIRST_VECTORS_SECONDS)
+        return self._index.rank(search, DEPTH)
+
+
 class Catalogue:
     """It caches the schema for all callers, and so caches no sample values."""
 
-    def __init__(self, database: Database, health: Health, access: Access, timeout: float) -> None:
+    def __init__(self, database: Database, health: Health, access: Access, timeout: float, embeddings: Embeddings | None = None) -> None:
         self._health = health
         self._access = access
         self._database = database
@@ -90,6 +108,8 @@ class Catalogue:
         self._cached_since = -math.inf
         self._invalidated_at = -math.inf
         self._reading = anyio.Lock()
+        # By whether the caller may learn of columns: if not, they must not move a table's rank.
+        self._vectors = {columns: _Vectors(embeddings) for columns in (True, False)} if embeddings else {}
 
     def invalidate(self) -> None:
         self._invalidated_at = anyio.current_time()
@@ -100,13 +120,16 @@ class Catalogue:
         sampled = schema.tables if len(schema.tables) <= _MOST_SAMPLED_TABLES else ()
         return await run_sync(outline, schema, await self._samples(*sampled))
 
-    async def tables(self, search: str) -> list[Table]:
-        """All of them, or those that match `search`, the best first."""
+    async def tables(self, search: str) -> tuple[list[Table], str | None]:
+        """All of them, or those that match `search`, the best first; and why meaning was left out, if so."""
         self._access.require_part_of_schema()
         tables = (await self._schema()).tables
         if not self._access.columns:
             tables = tuple(replace(table, columns=()) for table in tables)
-        return await run_sync(rank, tables, search) if search.strip() else list(tables)
+        if not search.strip():
+            return list(tables), None
+        meaning = await self._meaning(tables, search)
+        return await run_sync(rank, tables, search, meaning), meaning.notice
 
     async def describe(self, name: str) -> Description:
         self._access.require_part_of_schema()
@@ -126,7 +149,8 @@ class Catalogue:
         """The part of the schema that `question` seems to need."""
         self._access.require_whole_schema()
         schema = await self._schema()
-        needed = await run_sync(needed_tables, schema.tables, question)
+        meaning = await self._meaning(schema.tables, question)
+        needed = await run_sync(needed_tables, schema.tables, question, meaning)
         return await run_sync(briefing, schema, needed, await self._samples(*needed))
 
     async def correct(self, error: UnknownName, sql: str) -> str:
@@ -137,6 +161,11 @@ class Catalogue:
             tables = (await self._schema()).tables
             return f"{error} {await run_sync(correction, error, sql, tables, abandon_on_cancel=True)}"
         return str(error)
+
+    async def _meaning(self, tables: Sequence[Table], search: str) -> Ranking[str]:
+        if vectors := self._vectors.get(self._access.columns):
+            return await run_sync(vectors.rank, tables, search, abandon_on_cancel=True)
+        return Ranking()
 
     async def _samples(self, *tables: Table) -> dict[Table, Samples]:
         if not self._access.rows:

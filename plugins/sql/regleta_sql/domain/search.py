@@ -1,4 +1,4 @@
-"""Finds the tables that a search or a question needs, by their words and then by their foreign keys."""
+"""Finds the tables that a search or a question needs, by words and meaning, then by foreign keys."""
 
 import math
 import re
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from regleta.ranking import Ranking, fuse
 from regleta.text import unaccented
 from regleta_sql.domain.names import full_name
 from regleta_sql.domain.schema import ForeignKey, Table
@@ -27,6 +28,14 @@ _STOP_WORDS = (
     "a all an and any are as at be by did do does each for from give has have how in is it list many me much "
     "of on or show that the their there to was we were what when where which who whose with"
 )
+
+DEPTH = 50
+"""How many tables a ranking by meaning puts forward."""
+
+_EMBEDDED_CHARACTERS = 400
+_WEIGHT_OF_MEANING = 1.5
+_FUSION_K = 5
+_LEAST_SIMILARITY = 0.25
 
 MOST_NEEDED = 20
 
@@ -50,8 +59,38 @@ def _stem(word: str) -> str:
     return f"{stem[:-1]}i" if len(stem) > 3 and stem.endswith("y") else stem
 
 
-def rank(tables: Sequence[Table], search: str) -> list[Table]:
-    """The tables that match, the best first. A rare word counts for more than a common one."""
+def passage(table: Table) -> str:
+    """What stands for a table in a search by meaning."""
+    parts = (table.comment, *(column.name for column in table.columns))
+    text = f"{full_name(table)}: {', '.join(filter(None, parts))}"[:_EMBEDDED_CHARACTERS]
+    return _CASE_CHANGE.sub(" ", text).replace("_", " ")
+
+
+def rank(tables: Sequence[Table], search: str, meaning: Ranking[str] | None = None) -> list[Table]:
+    """The tables that match, the best first. The keys of `meaning` are their full names."""
+    by_words = _rank_by_words(tables, search)
+    if not (meaning and meaning.keys):
+        return by_words
+    known = {full_name(table): table for table in tables}
+    matches = dict.fromkeys(map(full_name, by_words))
+    # Some table is the nearest even to nonsense, so one that shares no word has to be near.
+    near = [
+        name
+        for name, similarity in zip(meaning.keys, meaning.scores, strict=True)
+        if name in matches or (name in known and similarity >= _LEAST_SIMILARITY)
+    ]
+    if len(search.split()) == 1 or (by_words and _is_named(by_words[0], search)):
+        return [known[name] for name in matches | dict.fromkeys(near)]  # A name goes by its spelling.
+    fused = fuse((matches, 1), (near, _WEIGHT_OF_MEANING * meaning.weight), k=_FUSION_K)
+    return [known[name] for name in fused]
+
+
+def _is_named(table: Table, search: str) -> bool:
+    return search.strip().casefold() in (table.name.casefold(), full_name(table).casefold())
+
+
+def _rank_by_words(tables: Sequence[Table], search: str) -> list[Table]:
+    """A rare word counts for more than a common one."""
     # Column names repeat from table to table.
     split = cache(words)
     wanted = _search_terms(search)
@@ -64,11 +103,10 @@ def rank(tables: Sequence[Table], search: str) -> list[Table]:
 
     def relevance(position: int) -> tuple[bool, float]:
         table = tables[position]
-        is_named = search.strip().casefold() in (table.name.casefold(), full_name(table).casefold())
         # Of `orders` and `orders_archive`, a search for orders means the first.
         name = split(table.name)
         covered = sum(word in wanted for word in name) / max(len(name), 1)
-        return is_named, scores[position] * (1 + covered)
+        return _is_named(table, search), scores[position] * (1 + covered)
 
     return [tables[position] for position in sorted(sorted(scores), key=relevance, reverse=True)]
 
@@ -128,7 +166,7 @@ def references_to(table: Table, tables: Sequence[Table]) -> list[Reference]:
     ]
 
 
-def needed_tables(tables: Sequence[Table], question: str) -> list[Table]:
+def needed_tables(tables: Sequence[Table], question: str, meaning: Ranking[str] | None = None) -> list[Table]:
     """The best matches, the tables that join them, then their neighbours. A small schema is given whole."""
     positions = {(table.schema, table.name): position for position, table in enumerate(tables)}
     neighbours: list[list[int]] = [[] for _ in tables]
@@ -138,7 +176,7 @@ def needed_tables(tables: Sequence[Table], question: str) -> list[Table]:
                 neighbours[position].append(target)
                 neighbours[target].append(position)
 
-    matches = [positions[table.schema, table.name] for table in rank(tables, question)]
+    matches = [positions[table.schema, table.name] for table in rank(tables, question, meaning)]
     best = matches[:_BEST_MATCHES]
     chosen: list[int] = []
     for position in best:
