@@ -1,9 +1,11 @@
 """`discovery = "search"`: how well and how quickly tools are found, and how much less a model reads."""
 
 import json
+import re
+import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count, islice
 from statistics import fmean, median, quantiles
@@ -11,6 +13,7 @@ from typing import Any
 
 from benchmarks import programs, readiness, tool_sets
 from benchmarks.bench import Bench, BenchError
+from benchmarks.manuals import data_path
 from benchmarks.report import Floor, Report, Table, Target
 from benchmarks.servers import Server, serving
 from benchmarks.tool_calls import ToolCall
@@ -72,6 +75,7 @@ def run(bench: Bench) -> Report:
     tables = [
         Table((f"Search among {MANY:,} tools", "p50, ms", "p95, ms"), times),
         Table(("Tokens, estimated", "Full list", "The two tools", "A task's results", "Saved"), tokens),
+        Table(("Table search", "Questions", "Recall@5", "With embeddings"), [_table_search(bench)]),
     ]
     columns = ("Set", "Tasks", "Recall@5", "With embeddings", "Plain BM25")
     return Report("Searching tools", columns, rows, targets, tables)
@@ -99,16 +103,50 @@ def _gateway(bench: Bench, tools: Tools, denied: str | None = None, *, by_meanin
         ):
             raise BenchError("The gateway does not have all of the set's tools.")
         if by_meaning:
-            _wait_for_vectors(server)
+            _wait_for_vectors(server, _search("read a file"))
         yield server
 
 
-def _wait_for_vectors(server: Server) -> None:
+def _wait_for_vectors(server: Server, search: ToolCall) -> None:
     deadline = time.monotonic() + EMBEDDING_SECONDS
-    while note := server.structured(_search("read a file")).get("note"):
+    while note := server.structured(search).get("note"):
         if time.monotonic() > deadline:
             raise BenchError(note)
         time.sleep(1)
+
+
+def _table_search(bench: Bench) -> tuple[str, ...]:
+    """Spider's schemas as one database. A question needs the tables that its gold SQL reads."""
+    folder, path = data_path("sql/spider-en"), bench.new_folder() / "spider.db"
+    merged_names: dict[tuple[str, str], str] = {}
+    with closing(sqlite3.connect(path)) as merged:
+        for file in sorted(folder.glob("db/*.sqlite")):
+            merged.execute("ATTACH ? AS part", [str(file)])
+            listed = "SELECT name FROM part.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+            for (table,) in merged.execute(listed).fetchall():
+                name = table.lower() + "_" * sum(table.lower() == other for _, other in merged_names)
+                merged.execute(f'CREATE TABLE main."{name}" AS SELECT * FROM part."{table}"')
+                merged_names[file.stem, table.lower()] = name
+            merged.execute("DETACH part")
+    tasks = []
+    for case in map(json.loads, (folder / "dev.jsonl").read_bytes().splitlines()):
+        read = set(re.findall(r"\b(?:from|join)\s+(\w+)", case["sql"].lower()))
+        tasks.append(Task([case["question"]], [{merged_names[case["db"], table]} for table in read]))
+    mount = f'plugins = []\n[mounts.db]\nplugin = "sql"\nsettings = {{ url = "{path}" }}\n'
+    recalls = []
+    for config in (mount, f"{mount}[embeddings]\n"):
+        with serving(bench, programs.regleta(bench, config), _list_tables("singer"), patient=True) as server:
+            _wait_for_vectors(server, _list_tables("singer"))
+            recalls.append(f"{recall(tasks, partial(_tables, server)):.3f}")
+    return f"Spider, {len(merged_names)} tables", str(len(tasks)), *recalls
+
+
+def _tables(server: Server, question: str) -> list[str]:
+    return [table["name"] for table in server.structured(_list_tables(question))["tables"][:5]]
+
+
+def _list_tables(search: str) -> ToolCall:
+    return ToolCall("db_list_tables", {"search": search}, '"tables":')
 
 
 def _multiplied(tools: Tools) -> Tools:

@@ -113,7 +113,9 @@ def _refuse_others(given: Mapping[str, Any], tool: str, first: str, second: str)
 
 
 class ToolSearch(Extension):
-    def __init__(self, registry: Registry, pipeline: Pipeline, embeddings: Callable[[], Embeddings | None] = lambda: None) -> None:
+    def __init__(self, registry: Registry, pipeline: Pipeline, embeddings: Callable[[], Embeddings | None] = lambda: None, *, prepares: bool = False) -> None:
+        """Unless it `prepares`, no vector is computed before the first search."""
+        self._prepares = prepares
         self._pipeline = pipeline
         self._searcher = Searcher(embeddings)
         self._mount = _OwnTools(registry, self._searcher)
@@ -130,7 +132,8 @@ class ToolSearch(Extension):
         read_only = all(part.read_only for part in grants.parts)
         tools = definitions(mounts, read_only=read_only, by_meaning=self._searcher.by_meaning)
         listing = Listing({**Listing().lists, Kind.TOOL: tools})
-        self._searcher.prepare(view)
+        if self._prepares:
+            self._searcher.prepare(view)
         return Section(self._mount, listing, len(PUBLIC_SEARCH)).entries[Kind.TOOL]
 
     def steps(self, config: Config) -> Steps:
