@@ -16,18 +16,17 @@ if TYPE_CHECKING:
 _DEPTH = 50
 _WEIGHT_OF_MEANING = 1.5
 _FUSION_K = 5
-_LEAST_SIMILARITY = 0.25
 _FIRST_WAIT_SECONDS = 2
 
 
 def fused(query: str, found: Sequence[Entry], ranking: "Ranking[Passage]") -> list[str]:
     """The names of the tools, best first."""
     by_words = [entry.name for entry in found]
-    # Some tool is the nearest even to nonsense, so one that shares no word has to be near.
+    # Some tool is the nearest even to nonsense, so one that shares no word has to be surely near.
     by_meaning = [
         passage.name
         for passage, similarity in zip(ranking.keys, ranking.scores, strict=True)
-        if similarity >= _LEAST_SIMILARITY or passage.name in by_words
+        if similarity * ranking.weight >= ranking.floor or passage.name in by_words
     ]
     # One word may be an identifier. That goes by its spelling, as a name does.
     if len(query.split()) == 1 or (found and found[0].bare_name == query.strip()):

@@ -33,9 +33,9 @@ DEPTH = 50
 """How many tables a ranking by meaning puts forward."""
 
 _EMBEDDED_CHARACTERS = 400
-_WEIGHT_OF_MEANING = 1.5
+# A question tends to use the very names of tables and columns, so words count for more.
+_WEIGHT_OF_MEANING = 0.5
 _FUSION_K = 5
-_LEAST_SIMILARITY = 0.25
 
 MOST_NEEDED = 20
 
@@ -73,11 +73,11 @@ def rank(tables: Sequence[Table], search: str, meaning: Ranking[str] | None = No
         return by_words
     known = {full_name(table): table for table in tables}
     matches = dict.fromkeys(map(full_name, by_words))
-    # Some table is the nearest even to nonsense, so one that shares no word has to be near.
+    # Some table is the nearest even to nonsense, so one that shares no word has to be surely near.
     near = [
         name
         for name, similarity in zip(meaning.keys, meaning.scores, strict=True)
-        if name in matches or (name in known and similarity >= _LEAST_SIMILARITY)
+        if name in matches or (name in known and similarity * meaning.weight >= meaning.floor)
     ]
     if len(search.split()) == 1 or (by_words and _is_named(by_words[0], search)):
         return [known[name] for name in matches | dict.fromkeys(near)]  # A name goes by its spelling.
