@@ -88,7 +88,9 @@ def _milliseconds(server: Server, queries: list[str]) -> tuple[float, float]:
 
 
 @contextmanager
-def _gateway(bench: Bench, tools: Tools, denied: str | None = None, *, by_meaning: bool = False) -> Iterator[Server]:
+def _gateway(
+    bench: Bench, tools: Tools, denied: str | None = None, *, by_meaning: bool = False
+) -> Iterator[Server]:
     mounts = "".join(f'[mounts.{mount}]\nplugin = "shelf"\n' for mount in tools)
     embeddings = "[embeddings]\n" if by_meaning else ""
     program = programs.regleta(bench, _CONFIG.format([denied] if denied else []) + mounts + embeddings)

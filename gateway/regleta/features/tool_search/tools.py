@@ -32,7 +32,9 @@ MOST_NAMED_MOUNTS = 100
 LONGEST_LABEL = 160
 
 
-def definitions(mounts: Mapping[str, str | None], *, read_only: bool = False, by_meaning: bool = False) -> list[Definition]:
+def definitions(
+    mounts: Mapping[str, str | None], *, read_only: bool = False, by_meaning: bool = False
+) -> list[Definition]:
     """`mounts` has each one's description, if any."""
     labels = [
         f"{name} ({shorten(about, LONGEST_LABEL, placeholder='…')})" if about else name
@@ -113,7 +115,14 @@ def _refuse_others(given: Mapping[str, Any], tool: str, first: str, second: str)
 
 
 class ToolSearch(Extension):
-    def __init__(self, registry: Registry, pipeline: Pipeline, embeddings: Callable[[], Embeddings | None] = lambda: None, *, prepares: bool = False) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        pipeline: Pipeline,
+        embeddings: Callable[[], Embeddings | None] = lambda: None,
+        *,
+        prepares: bool = False,
+    ) -> None:
         """Unless it `prepares`, no vector is computed before the first search."""
         self._prepares = prepares
         self._pipeline = pipeline

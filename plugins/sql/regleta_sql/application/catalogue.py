@@ -99,7 +99,14 @@ class _Vectors:
 class Catalogue:
     """It caches the schema for all callers, and so caches no sample values."""
 
-    def __init__(self, database: Database, health: Health, access: Access, timeout: float, embeddings: Embeddings | None = None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        health: Health,
+        access: Access,
+        timeout: float,
+        embeddings: Embeddings | None = None,
+    ) -> None:
         self._health = health
         self._access = access
         self._database = database
