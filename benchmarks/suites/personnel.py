@@ -73,7 +73,7 @@ def run(bench: Bench) -> Report:
 
 def _measure(bench: Bench, config: str, export: Path, searches: dict[str, list[dict[str, Any]]]) -> _Figures:
     program = programs.regleta(bench, config)
-    importing = _import(program.folder, export)
+    importing = import_staff(program.folder, export)
     everyone = ToolCall("staff_search_employees", {"status": "all"}, f'"total":{PEOPLE}')
     with serving(bench, program, everyone, patient=True) as server:
         times = {kind: [_search(server, each) for each in asked] for kind, asked in searches.items()}
@@ -84,7 +84,7 @@ def _measure(bench: Bench, config: str, export: Path, searches: dict[str, list[d
     return _Figures(importing, times, others)
 
 
-def _import(folder: Path, export: Path) -> float:
+def import_staff(folder: Path, export: Path) -> float:
     command = [sys.executable, "-m", "regleta", "personnel", "import", str(export)]
     # A developer's own settings would send these people to their real store.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("REGLETA_")}
