@@ -65,7 +65,7 @@ class Gateway(Kernel):
             settings.variables,
             access,
             self.inner_calls.call,
-            lambda: None,
+            self.features.embeddings,
         )
         self._plugin_mounts = PluginMounts(self.plugins, self.surroundings)
         plan = self.plugins.plan(settings, self.surroundings)

@@ -157,7 +157,7 @@ async def test_it_gives_the_structured_content_else_the_text_and_is_audited(gate
         ("c_who", "bot", "ok", "Through a_call. Through b_call."),
     ]
     [(credential, client)] = in_store("select distinct credential, client from regleta_audit")
-    assert credential and client
+    assert (credential, bool(client)) == ("local", True)
 
 
 async def test_the_callers_rules_hold_and_the_outer_calls_do_not_carry_over(gateway_of):
