@@ -318,7 +318,8 @@ class Features:
     def _new_tool_search(self) -> Extension:
         from regleta.features.tool_search.tools import ToolSearch
 
-        return ToolSearch(self._kernel.registry, self._kernel.pipeline)
+        kernel = self._kernel
+        return ToolSearch(kernel.registry, kernel.pipeline, self.embeddings, prepares=kernel.serving)
 
     def _new_webhook(self) -> Extension:
         from regleta.features.webhook import Webhook
