@@ -78,7 +78,7 @@ class _TableReport:
     approval_wait: float | None
     scopes: list[str]
     rate: str | None
-    discovery: Literal["list", "search"]
+    discovery: Literal["list", "search", "code"]
     arguments: dict[str, dict[str, list[str]]]
     read_only: bool
     redact: list[str]
@@ -163,7 +163,7 @@ def _shared(name: str, table: GrantConfig, grants: Grants, warnings: list[str]) 
         "admin": grants.admin,
         "approval_wait": grants.approval_wait,
         "rate": str(grants.rate) if grants.rate else None,
-        "discovery": "search" if grants.searches else "list",
+        "discovery": "code" if grants.scripts else "search" if grants.searches else "list",
         "max_result": grants.max_result,
         "warnings": warnings,
     }

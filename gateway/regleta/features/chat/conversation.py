@@ -24,6 +24,7 @@ from regleta.openai import FunctionTools
 
 _LONGEST_TRACE = {"->": 2000, "<-": 200}
 _MAX_MEGABYTES = 16
+_RUN_CODE = "regleta_run_code"
 _BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
 
 _MAX_AT_ONCE = 16
@@ -62,7 +63,12 @@ class Terminal:
     async def confirm(self, tool: str, arguments: object) -> bool:
         """The arguments are shown whole, as what is cut off could be what matters."""
         async with self._asking:
-            self.note(visible(f"{tool} {json.dumps(arguments, ensure_ascii=False)}"))
+            match arguments:
+                case {"code": str(code), **others} if tool == _RUN_CODE and not others:
+                    for number, line in enumerate(code.split("\n"), 1):
+                        self.note(visible(f"{number:4} | {line}"))
+                case _:
+                    self.note(visible(f"{tool} {json.dumps(arguments, ensure_ascii=False)}"))
             answer = await _prompt(visible(f"{tool} is not marked read-only. Run it? [y/N] "))
         return (answer or "").lower() in ("y", "yes")
 

@@ -1,6 +1,7 @@
 """One run of a script in a worker: its calls, what it prints, and how it ends."""
 
 import asyncio
+import math
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -105,7 +106,7 @@ class Script:
                 "max_suspensions": 10 * limits.calls + 100,
             },
             # By default a long sleep would end early, without a word.
-            os_policy={"sleep_system_max": limits.wall_seconds},
+            os_policy={"sleep_system_max": math.inf},
         ) as session:
             await session.feed_run(_PRELUDE)
             value = await session.feed_run(

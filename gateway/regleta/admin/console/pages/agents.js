@@ -8,6 +8,8 @@ import { live } from "../widgets/live.js";
 import { paged } from "../widgets/paged.js";
 import { askForKey, keyTable } from "./keys.js";
 
+const SEARCHING = { search: "By search", code: "By search, with scripts" };
+
 export function agents({ session, signal }) {
   const cards = live({
     signal,
@@ -34,7 +36,7 @@ function agentCard(agent, groups, session) {
       ["Groups", chips(agent.groups)],
       ...lists(agent, joined),
       ["Rate", rate ?? "No limit"],
-      ["Finds tools", discovery === "search" ? "By search" : "In a list"],
+      ["Finds tools", SEARCHING[discovery] ?? "In a list"],
       ...limits(agent),
     ])),
     h("div.card-foot", {},
@@ -56,7 +58,7 @@ function groupCard(group) {
       ["Members", chips(members) || "Those whose token or table names it"],
       ...lists(group, []),
       ["Rate", rate && `${rate} for each person`],
-      ["Finds tools", discovery === "search" && "By search"],
+      ["Finds tools", SEARCHING[discovery]],
       ...limits(group),
     ])),
     h("div.card-foot", {}, h("a", { href: link("catalogue", { group: name }) }, "Its catalogue")),
