@@ -87,7 +87,7 @@ class EmbeddingService:
         while not retired.wait(pause):
             with self._lock:
                 if retired.is_set():
-                    return
+                    break
                 if not (indexes := self._unready()):
                     self._thread = embedder.problem = None
                     return
@@ -104,6 +104,7 @@ class EmbeddingService:
             else:
                 embedder.problem, retry = None, FIRST_RETRY
                 pause = (time.thread_time() - started) * _REST if any(advanced) else _TURN_WAIT
+        self._wake()  # The last step may have put the old model's vectors back in an index.
 
 
 class SearchByMeaning(Extension):
