@@ -25,10 +25,11 @@ PUBLIC_MODULES = {
     "regleta": "hooks.md",
     "regleta.openai": "openai.md",
     "regleta.postgres": "hooks.md",
+    "regleta.ranking": "embeddings.md",
     "regleta.testing": "add-a-plugin.md",
     "regleta.text": "hooks.md",
 }
-TABLES = {"OidcConfig": "oidc.md", "OAuthConfig": "servers.md"}
+TABLES = {"EmbeddingsConfig": "embeddings.md", "OidcConfig": "oidc.md", "OAuthConfig": "servers.md"}
 
 
 def read(patterns):

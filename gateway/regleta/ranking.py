@@ -5,6 +5,8 @@ from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+__all__ = ["Embeddings", "Key", "Ranking", "SemanticIndex", "fuse"]
+
 Key = TypeVar("Key", bound=Hashable)
 
 

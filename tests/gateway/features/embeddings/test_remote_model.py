@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from importlib.util import find_spec
 
@@ -47,9 +48,10 @@ class Letters(BaseHTTPRequestHandler):
         data = [{"index": at, "embedding": [*map(text.count, "abc")]} for at, text in enumerate(texts)]
         status = 200 if all(0 < len(text) <= 600 for text in texts) else 400
         status, body = self.server.answers.pop() if self.server.answers else (status, {"data": data[::-1]})
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        with suppress(ConnectionError):  # The client may have timed out.
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
 
     def log_message(self, *_):
         pass
