@@ -56,6 +56,7 @@ class Features:
             self._new_account_page: has_accounts or settings.signs_in,
             self._new_approvals: any(it.approve for it in grants),
             self._new_argument_rules: has_rules,
+            self._new_code_mode: any(it.scripts for it in grants),
             self._new_credentials: has_accounts,
             self._new_embeddings: settings.embeddings is not None,
             self._new_forward_identity: any(it.forward_identity for it in settings.mounts.values()),
@@ -179,6 +180,10 @@ class Features:
             from regleta.features.guard.redaction.detectors import check_installed
 
             check_installed(kinds)
+        if any(it.scripts for it in self._kernel.agents.all_grants):
+            from regleta.features import code_mode
+
+            code_mode.check_installed()
 
     @cached_property
     def pending_calls(self) -> "PendingCalls":
@@ -247,6 +252,11 @@ class Features:
         from regleta.features.guard.arguments import ArgumentRules
 
         return ArgumentRules(self._kernel.registry.policy)
+
+    def _new_code_mode(self) -> Extension:
+        from regleta.features.code_mode.tool import CodeMode
+
+        return CodeMode(self._kernel.registry, self._kernel.inner_calls)
 
     def _new_credentials(self) -> Extension:
         return self.credentials

@@ -63,6 +63,7 @@ OPTIONAL = {
     "regleta.features.rule_review": 'agents.c.deny = ["template"]',
     "regleta.features.sign_in": 'public_url = "http://localhost"',
     "regleta.features.account_page": "",  # Either of accounts and sign-in.
+    "regleta.features.code_mode": 'agents.scripter.discovery = "code"',
     "regleta.features.tool_search": 'agents.d.discovery = "search"',
 }
 OFF = [

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager
 from itertools import islice
 from typing import Any
+from urllib.parse import quote, unquote
 from weakref import WeakValueDictionary
 
 from mcp import MCPError, types
@@ -23,6 +24,7 @@ from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.features.guard.long_text import Body, as_json, passages, size_of, split
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.mounts.nesting import nesting
 from regleta.pipeline.access import argument_rules
 from regleta.pipeline.steps import COMPLETE, delivery_of
 from regleta.runtime.registry import Registry
@@ -88,6 +90,20 @@ def _rule_digests(policy: Policy, entry: Entry) -> set[str]:
     return {hashlib.sha256(json.dumps(sorted(rules)).encode()).hexdigest() for rules in choices}
 
 
+def _source_terms(policy: Policy, grants: Grants, entry: Entry) -> str:
+    """`NAME=DIGEST` for a tool that a script called. Its result lasts as long as each one's terms."""
+    guards = sorted(_redacted_kinds(grants, entry.section)), limit_for(grants, entry.section)
+    terms = json.dumps([entry.mount, sorted(_rule_digests(policy, entry)), *guards])
+    return f"{quote(entry.name)}={hashlib.sha256(terms.encode()).hexdigest()}"
+
+
+def _limit_of(call: Call) -> int | None:
+    """Once a script has run, it is the strictest of the tools that it called."""
+    delivery = delivery_of(call)
+    entries = delivery.matches[0], *(delivery.sources or {}).values()
+    return min(filter(None, (limit_for(delivery.caller.grants, it.section) for it in entries)), default=None)
+
+
 class LongResults(Extension):
     def __init__(self, store: Store, registry: Registry, quota: Quota = _QUOTA) -> None:
         self._store = store
@@ -107,6 +123,10 @@ class LongResults(Extension):
             return None
 
         def present(entry: Entry, definition: Definition) -> Definition:
+            # A script gets whole results, and its author learns their shape from the search.
+            is_listed = entry.mount == naming.RESERVED_MOUNT or entry.name in entry.section.app_only
+            if grants.scripts and not is_listed:
+                return definition
             if "outputSchema" in definition and limit_for(grants, entry.section):
                 return {name: value for name, value in definition.items() if name != "outputSchema"}
             return definition
@@ -122,22 +142,24 @@ class LongResults(Extension):
         return any(mount.config.max_result for mount in self._registry.mounts.values())
 
     def _step(self, call: Call, next: Next) -> Awaitable[Result]:
-        delivery = delivery_of(call)
-        limit = limit_for(delivery.caller.grants, delivery.matches[0].section) if call.mount else None
-        reads_a_part = call.mount == naming.RESERVED_MOUNT and call.name == PUBLIC_READ
-        if limit is None or reads_a_part or call.method == COMPLETE:
+        delivery, is_own = delivery_of(call), call.mount == naming.RESERVED_MOUNT
+        may_be_cut = is_own or (call.mount and limit_for(delivery.caller.grants, delivery.matches[0].section))
+        reads_a_part = is_own and call.name == PUBLIC_READ
+        # An inner call's result goes to code, and only the outer one to a model.
+        if not may_be_cut or reads_a_part or call.method == COMPLETE or nesting.get().depth:
             return next(call)
-        return self._within(limit, call, next)
+        return self._within(call, next)
 
-    async def _within(self, limit: int, call: Call, next: Next) -> Result:
+    async def _within(self, call: Call, next: Next) -> Result:
         try:
             result = await next(call)
         except MCPError as error:
-            if size_of(error.message) + size_of(as_json(error.data)) <= limit:
+            limit = _limit_of(call)
+            if limit is None or size_of(error.message) + size_of(as_json(error.data)) <= limit:
                 raise
             notice = " [This error was too long. The rest was not kept.]"
             raise MCPError(error.code, _first_part(error.message, limit) + notice) from None
-        if result.get("resultType", "complete") != "complete":
+        if (limit := _limit_of(call)) is None or result.get("resultType", "complete") != "complete":
             return result
         body = Body(delivery_of(call).kind, result)
         return result if body.fits(limit) else await self._shortened(call, body, limit)
@@ -160,6 +182,8 @@ class LongResults(Extension):
             raise _NotKept(f"it is over {most:,} bytes. The call has run: ask for less to see more")
         parts = await asyncio.to_thread(list, split(text, limit - NOTICE_ROOM))
         delivery = delivery_of(call)
+        policy, grants = self._registry.policy(delivery.caller), delivery.caller.grants
+        sources = [_source_terms(policy, grants, it) for it in (delivery.sources or {}).values()]
         kept = Kept(
             id=secrets.token_hex(_ID_BYTES),
             owner=delivery.caller.identity,
@@ -167,7 +191,7 @@ class LongResults(Extension):
             mount=call.mount,
             name=call.name,
             redacted=" ".join(_redacted_kinds(delivery.caller.grants, delivery.matches[0].section)),
-            rules=" ".join(_rule_digests(self._registry.policy(delivery.caller), delivery.matches[0])),
+            rules=" ".join([*_rule_digests(policy, delivery.matches[0]), *sources]),
             max_result=limit,
             parts=len(parts),
         )
@@ -261,6 +285,9 @@ def _check_access(kept: Kept, view: View, policy: Policy, grants: Grants) -> Non
     redacts_more = not _redacted_kinds(grants, section).issubset(kept.redacted.split())
     rules, passed = _rule_digests(policy, found[0]), kept.rules.split()
     may_admit_less = bool(rules) and not (passed and rules.issuperset(passed))
+    for terms in (it for it in passed if "=" in it):
+        source = view.find(Kind.TOOL, unquote(terms.partition("=")[0]))
+        may_admit_less |= [_source_terms(policy, grants, it) for it in source] != [terms]
     if redacts_more or may_admit_less or (limit_for(grants, section) or kept.max_result) < kept.max_result:
         raise CallFailed("Stricter rules apply since this result was kept. Repeat the call that gave it.")
 

@@ -147,6 +147,8 @@ class Redaction(Extension):
         if by_mount or any(grants.redact for grants in config.agents.all_grants):
             yield Stage.REDACT, partial(self._step, by_mount, self._redact)
             yield Stage.ERRORS, partial(self._step, by_mount, _refuse_unless_ready)
+            if any(grants.scripts for grants in config.agents.all_grants):
+                yield Stage.REDACT, self._script_step
 
     def presenter(self, grants: Grants) -> Presenter | None:
         if not (grants.redact or any(mount.config.redact for mount in self._in_force.mounts.values())):
@@ -198,10 +200,28 @@ class Redaction(Extension):
         elif not call.mount and delivery.kind.is_uri:
             # The refusal may suggest a URI of any mount.
             kinds = kinds.union(*(by_mount.get(it.mount.name, ()) for it in delivery.view.sections()))
-        # The gateway's own tools give definitions, or what has been redacted already.
+        # The gateway's own tools give definitions, or what has been redacted already. Scripts have a step.
         if not kinds or call.mount == naming.RESERVED_MOUNT:
             return next(call)
         return step(self._redactor(kinds), call, next)
+
+    def _script_step(self, call: Call, next: Next) -> Awaitable[Result]:
+        return self._redact_script(call, next) if call.mount == naming.RESERVED_MOUNT else next(call)
+
+    async def _redact_script(self, call: Call, next: Next) -> Result:
+        """Its calls' results were redacted, but it may have decoded or joined what they held."""
+        result, delivery = await next(call), delivery_of(call)
+        if delivery.sources is None:
+            return result
+        of_mounts = (it.section.mount.config.redact for it in delivery.sources.values())
+        if not (kinds := delivery.caller.grants.redact.union(*of_mounts)):
+            return result
+        try:
+            await (redactor := self._redactor(kinds)).ready()
+            return await redactor.message(result)
+        except CallFailed as error:
+            withheld = "The script has run, but its answer was withheld, as it could not be redacted."
+            return answer_failure(call, CallFailed(withheld, reason=error.reason or str(error)), withheld)
 
     async def _redact(self, redactor: Redactor, call: Call, next: Next) -> Result:
         delivery = delivery_of(call)
