@@ -12,10 +12,11 @@ from starlette.types import ASGIApp
 
 from regleta.auth.authentication import Agents, Login
 from regleta.auth.policy import Policy
-from regleta.calls import Grants, Middleware
+from regleta.calls import Caller, Grants, Middleware, Result
 from regleta.catalogue import Catalogue, Entry, Presenter, Section, View
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
+from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig, Settings
 from regleta.tasks import Job
 
@@ -40,6 +41,7 @@ class Stage(IntEnum):
     VERSION = auto()
     MIDDLEWARE = auto()
     RECHECK = auto()
+    TASKS = auto()
 
 
 Steps = Iterable[tuple[Stage, Middleware]]
@@ -83,6 +85,14 @@ class Extension:
     def steps(self, config: Config) -> Steps:
         """Asked whenever the catalogue is replaced. Leave out a step that has nothing to do."""
         return ()
+
+    async def answer(self, caller: Caller, method: str, params: Params, peer: Peer) -> Result | None:
+        """The result of a request that belongs to an extension of the protocol."""
+        return None
+
+    def declared(self, view: View) -> Mapping[str, Any]:
+        """The extensions of the protocol that callers with this view are told of."""
+        return {}
 
     async def identify(self, token: str) -> Login | None:
         """The holder of a bearer token that is no API key. To say why it is refused, raise `AuthError`."""

@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 import anyio
 import pydantic_core
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server._results import with_cache_hint
@@ -39,6 +39,9 @@ from starlette.types import Scope
 
 from regleta.calls import Result, tool_error
 from regleta.masking import Secrets
+
+TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
+TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 
 NULL = RootModel[None](None)
 """Goes out as JSON's null, where the SDK would leave out a field that is None."""
@@ -168,6 +171,15 @@ class Peer:
         return self.version in MODERN_PROTOCOL_VERSIONS
 
     @property
+    def is_client(self) -> bool:
+        """False for a command, a script or a route, where the gateway itself makes the request."""
+        return self._dispatch is not None
+
+    @property
+    def takes_tasks(self) -> bool:
+        return self.modern and TASKS_EXTENSION in ((self.capabilities and self.capabilities.extensions) or ())
+
+    @property
     def request_id(self) -> types.RequestId | None:
         return self._dispatch.request_id if self._dispatch else 0
 
@@ -251,8 +263,24 @@ def remove_default_middleware(server: Server[Any]) -> None:
     server.middleware[:] = [step for step in server.middleware if not isinstance(step, defaults)]
 
 
+def requires_task(tool: Mapping[str, Any]) -> bool:
+    execution = tool.get("execution")
+    return isinstance(execution, dict) and execution.get("taskSupport") == "required"
+
+
+def check_takes_tasks(peer: Peer) -> None:
+    if not peer.takes_tasks:
+        raise MCPError(
+            types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+            f"This needs a client that declares the extension {TASKS_EXTENSION}.",
+            {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}},
+        )
+
+
 def for_older_clients(tool: dict[str, Any]) -> dict[str, Any]:
     """Before 2026-07-28 structured output must be an object, so any other goes inside `result`."""
+    if requires_task(tool):  # Such a client would not call it, and the gateway waits for the task instead.
+        tool = {name: value for name, value in tool.items() if name != "execution"}
     schema = tool.get("outputSchema")
     if schema is None or schema.get("type") == "object":
         return tool

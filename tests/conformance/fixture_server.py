@@ -13,6 +13,7 @@ from mcp import MCPDeprecationWarning
 from mcp.server.mcpserver import MCPServer
 
 from tests.conformance.fixture import changes, content, conversation, round_trips, schemas
+from tests.support import jobs
 
 PLUGIN = """
 from tests.conformance.fixture_server import build_server
@@ -22,10 +23,18 @@ def regleta_server():
 """
 
 
-def build_server():
+def build_server(*, tasks=False):
     # 2026-07-28 deprecates logging, sampling and roots, and the suite still requires all three.
     warnings.filterwarnings("ignore", category=MCPDeprecationWarning)
-    server = MCPServer("conformance-fixture", version="1.0.0", tools=schemas.tools(), log_level=None)
+    server = MCPServer(
+        "conformance-fixture",
+        version="1.0.0",
+        tools=schemas.tools(),
+        extensions=[jobs.Jobs()] if tasks else [],
+        log_level=None,
+    )
+    if tasks:
+        jobs.add_tools(server)
     content.add_tools(server)
     content.add_resources(server)
     content.add_prompts(server)
@@ -40,6 +49,6 @@ def build_server():
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        build_server().run("streamable-http", port=int(sys.argv[1]))
+        build_server(tasks=True).run("streamable-http", port=int(sys.argv[1]))
     else:
-        build_server().run()
+        build_server(tasks=True).run()

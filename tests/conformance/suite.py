@@ -7,6 +7,14 @@ from dataclasses import dataclass
 from tests.conformance.node import MODULES, node_program
 
 PACKAGE = "@modelcontextprotocol/conformance"
+# The suite's tenth, tasks-status-notifications, skips itself.
+TASKS = [
+    f"tasks-{name}"
+    for name in (
+        *("lifecycle", "capability-negotiation", "wire-fields", "request-state-removal", "mrtr-input"),
+        *("request-headers", "dispatch-and-envelope", "required-task-error", "mrtr-composition"),
+    )
+]
 
 _RESULT_FOLDER = re.compile(r"server-(?P<scenario>.+)-\d{4}-\d\d-\d\dT[\d-]+Z")
 # The suite adds this check to every scenario, so by itself it does not show that one ran.

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.conformance.fixture_server import PLUGIN
-from tests.conformance.suite import Suite
+from tests.conformance.suite import TASKS, Suite
+from tests.support import jobs
 
 CONFIG = """
 plugins = []
@@ -11,6 +12,10 @@ legacy_sessions = {legacy_sessions}
 
 [mounts.fixture]
 plugin = "fixture"
+prefix = false
+
+[mounts.jobs]
+plugin = "jobs"
 prefix = false
 """
 
@@ -27,6 +32,7 @@ NEED_A_SESSION = {
 def run_suite(install, serve, tmp_path):
     suite = Suite()
     install("fixture", PLUGIN)
+    install("jobs", jobs.PLUGIN)
 
     def run(revision, *, legacy_sessions):
         served = serve(CONFIG.format(legacy_sessions=str(legacy_sessions).lower()))
@@ -44,7 +50,7 @@ def test_every_required_scenario_of_2026_07_28_passes(run_suite, legacy_sessions
 
     unscored = ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"]
     assert len(report.required) == 37
-    assert report.problems(report.required + unscored) == {}
+    assert report.problems(report.required + unscored + TASKS) == {}
     assert report.exit_code == 0
 
 

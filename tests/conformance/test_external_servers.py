@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.conformance.listening import free_port, listening
-from tests.conformance.suite import Suite
+from tests.conformance.suite import TASKS, Suite
 from tests.support.processes import PROJECT, eventually
 
 FIXTURE = [sys.executable, "-m", "tests.conformance.fixture_server"]
@@ -63,7 +63,7 @@ def test_by_default_2026_07_28_passes_and_2025_11_25_misses_only_the_servers_req
 
     unscored = ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"]
     assert len(newer.required) == 37
-    assert newer.problems(newer.required + unscored) == {}
+    assert newer.problems(newer.required + unscored + TASKS) == {}
     assert newer.exit_code == 0
     problems = older.problems([*older.required, "json-schema-2020-12", "server-session-lifecycle"])
     assert problems.keys() == NEED_AN_OLDER_CONNECTION

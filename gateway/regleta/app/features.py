@@ -10,10 +10,12 @@ from opentelemetry import trace
 from regleta.admin.config_rules import config_file
 from regleta.app.kernel import Kernel
 from regleta.app.process import scaling_warnings
-from regleta.calls import Caller, Grants
+from regleta.calls import Caller, Grants, Result
+from regleta.catalogue import Catalogue
 from regleta.extensions import Extension
 from regleta.ranking import Embeddings
 from regleta.runtime.reloading import Reloader
+from regleta.sdk import TASK_METHODS, TASKS_EXTENSION, Params, Peer
 from regleta.settings import Settings
 from regleta.settings.tables import OidcConfig, Rate
 from regleta.store.credentials import Slot
@@ -28,7 +30,25 @@ if TYPE_CHECKING:
     from regleta.features.rates import RateLimits
     from regleta.features.rule_review import RuleReview
     from regleta.features.sign_in.server import SignIn
+    from regleta.features.tasks.relay import Tasks
     from regleta.upstream.pending_calls import PendingCalls
+
+
+class _TasksOnDemand(Extension):
+    """No setting turns tasks on: a server that declares them does, or a caller who comes back for one."""
+
+    def __init__(self, tasks: Callable[[], "Tasks"]) -> None:
+        self._tasks = tasks
+
+    def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
+        # What a person's own server declares is not in the shared catalogue.
+        if any(
+            TASKS_EXTENSION in it.listing.extensions or it.mount.stands_in for it in new.sections.values()
+        ):
+            self._tasks()
+
+    async def answer(self, caller: Caller, method: str, params: Params, peer: Peer) -> Result | None:
+        return await self._tasks().follow_up(caller, method, params, peer) if method in TASK_METHODS else None
 
 
 class Features:
@@ -79,6 +99,7 @@ class Features:
 
     def turn_on_at_start(self, settings: Settings, on_revocation: Callable[[dict[str, str]], None]) -> None:
         """Those that only a restart turns on."""
+        self._kernel.extensions.add(_TasksOnDemand(lambda: self._tasks))
         host_traces = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
         if host_traces or any(name.startswith("OTEL_") for name in settings.variables):
             from regleta.features.tracing.provider import tracer_provider
@@ -199,6 +220,16 @@ class Features:
 
         kernel = self._kernel
         return Credentials(kernel.store, kernel.vault, kernel.registry, kernel.sync.catch_up)
+
+    @cached_property
+    def _tasks(self) -> "Tasks":
+        from regleta.features.tasks.relay import Tasks
+
+        kernel, others = self._kernel, self._replicas.tasks if self._replicas else None
+        tasks = Tasks(kernel.registry, kernel.pipeline, kernel.required, kernel.state_key, others)
+        kernel.extensions.add(tasks)
+        kernel.pipeline.catalogue_replaced(kernel.catalogue, kernel.catalogue)  # It takes up the new step.
+        return tasks
 
     @cached_property
     def _identification(self) -> "Identification":

@@ -104,7 +104,9 @@ class Kernel:
     def handlers(self) -> Handlers:
         """For one transport."""
         subscriptions = Subscriptions(self.registry, self.notifications, self.subscriptions)
-        return Handlers(self.pipeline, self.registry, self.authenticator, subscriptions, self.state_key)
+        return Handlers(
+            self.pipeline, self.registry, self.authenticator, subscriptions, self.extensions, self.state_key
+        )
 
     async def __aenter__(self) -> Self:
         self.extensions.start()

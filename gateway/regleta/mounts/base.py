@@ -239,7 +239,9 @@ class Mount(ABC):
     async def _read_lists(self, kinds: Iterable[Kind], *, announced: bool = True) -> None:
         async with self._reading:  # Or a slow reading could overwrite a later one.
             lists = {kind: await read_list(self.name, kind, self._own_request) for kind in kinds}
-            checked = await asyncio.to_thread(check_lists, lists, self._observer.repair_schema)
+            checked = await asyncio.to_thread(
+                check_lists, lists, self._observer.repair_schema, self.listing.extensions
+            )
         self.listing = updated_listing(self.name, self.listing, checked, keep_equal=not announced)
 
     async def _read_again(self, kinds: Iterable[Kind], *, announced: bool) -> bool:

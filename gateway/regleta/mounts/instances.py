@@ -3,6 +3,7 @@
 import asyncio
 import time
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -67,10 +68,20 @@ class InstancedMount(Mount):
         self._instances: dict[str, Instance] = {}
         self._ending: dict[asyncio.Task[None], Mount] = {}
         self._queue_for_room = asyncio.Lock()
+        self._kept: Counter[str] = Counter()
 
     @property
     def busy(self) -> bool:
         return super().busy or any(mount.busy for mount in self._running())
+
+    @contextmanager
+    def keeping(self, identity: str) -> Iterator[None]:
+        """Within it, the caller's instance is neither idle nor evicted, though no call is in it."""
+        self._kept[identity] += 1
+        try:
+            yield
+        finally:
+            self._kept -= Counter([identity])
 
     def stderr(self) -> list[str]:
         return [
@@ -132,7 +143,7 @@ class InstancedMount(Mount):
         idle = [
             (it.watched, it.last_used, identity)
             for identity, it in self._instances.items()
-            if not it.mount.busy
+            if not (it.mount.busy or identity in self._kept)
         ]
         if idle:
             self._end(min(idle)[2])
@@ -162,7 +173,7 @@ class InstancedMount(Mount):
     def _end_idle(self) -> None:
         now = time.monotonic()
         for identity, instance in list(self._instances.items()):
-            if instance.mount.busy or instance.watched:
+            if instance.mount.busy or instance.watched or identity in self._kept:
                 instance.last_used = now
             elif now - instance.last_used > self.config.idle_timeout:
                 self._end(identity)

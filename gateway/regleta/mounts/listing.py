@@ -1,7 +1,7 @@
 """What a mount lists, under its own names, and how its lists are read, checked and masked."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
@@ -16,11 +16,10 @@ from pydantic import ValidationError
 from regleta.calls import Result
 from regleta.errors import RegletaError, quoted
 from regleta.masking import Secrets
-from regleta.sdk import for_older_clients
+from regleta.sdk import TASKS_EXTENSION, for_older_clients, requires_task
 from regleta.settings.tables import ToolOverride
 
 MAX_ITEMS = 100_000
-# The one extension that needs no methods of its own, and so works through the gateway.
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
 
 Definition = dict[str, Any]
@@ -55,7 +54,7 @@ class InvalidSchema(Exception):
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A definition that is not served, because it would make clients refuse the whole list."""
+    """A definition that is not served, as it cannot be called or would make clients refuse the whole list."""
 
     kind: str
     name: str
@@ -137,9 +136,11 @@ class _Unusable(Exception):
     """Why a definition is left out."""
 
 
-def check_lists(lists: Mapping[Kind, Sequence[Any]], repair: RepairSchema) -> dict[Kind, CheckedList]:
+def check_lists(
+    lists: Mapping[Kind, Sequence[Any]], repair: RepairSchema, extensions: Collection[str] = ()
+) -> dict[Kind, CheckedList]:
     """Repairs or leaves out what would make a client refuse a whole list. It is for a worker thread."""
-    return {kind: _check_list(kind, items, repair) for kind, items in lists.items()}
+    return {kind: _check_list(kind, items, repair, extensions) for kind, items in lists.items()}
 
 
 def updated_listing(
@@ -161,12 +162,16 @@ def updated_listing(
     return listing
 
 
-def _check_list(kind: Kind, items: Sequence[Any], repair: RepairSchema) -> CheckedList:
+def _check_list(
+    kind: Kind, items: Sequence[Any], repair: RepairSchema, extensions: Collection[str]
+) -> CheckedList:
     checked = CheckedList()
     for item in items:
         try:
             own = served = item
             if kind is Kind.TOOL and isinstance(item, dict):
+                if requires_task(item) and TASKS_EXTENSION not in extensions:
+                    raise _Unusable("It requires a task of 2025-11-25, which the gateway does not relay.")
                 own = _with_input_type(item)
                 served = _with_valid_schemas(own, repair)
             _check_protocol(kind, served)

@@ -1,6 +1,8 @@
 """Which rules bind an entry. Plugins ask too, so that one tool is no way round a rule on another."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+import hashlib
+import json
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -32,6 +34,19 @@ def argument_rules(policy: Policy, entry: Entry, sent: Iterable[str] = ()) -> li
                 return []
             choices.append(rules)
     return choices
+
+
+def rule_digests(policy: Policy, entry: Entry) -> set[str]:
+    """A call's arguments are not kept, so what it leaves lasts only as long as the rules that they passed."""
+    ruled = [rule.argument for grant in policy.grants for rule in grant.arguments]
+    choices = argument_rules(policy, entry, ruled)
+    return {hashlib.sha256(json.dumps(sorted(rules)).encode()).hexdigest() for rules in choices}
+
+
+def may_admit_less(policy: Policy, entry: Entry, passed: Collection[str]) -> bool:
+    """Whether the rules might refuse arguments that passed those with these digests."""
+    rules = rule_digests(policy, entry)
+    return bool(rules) and not (passed and rules.issuperset(passed))
 
 
 def rules_on(part: Part, tool: Entry, sent: Iterable[str] = ()) -> list[ArgumentRule]:

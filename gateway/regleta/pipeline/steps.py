@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -142,7 +142,12 @@ class Pipeline(Extension):
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
         staged = [step for it in self._extensions for step in it.steps(self._in_force.config)]
-        self._chain = chain([step for _, step in sorted(staged, key=itemgetter(0))], deliver)
+        self._staged = sorted(staged, key=itemgetter(0))
+        self._chain = chain([step for _, step in self._staged], deliver)
+
+    def only(self, stages: Collection[Stage], last: Next) -> Next:
+        """Some of the steps, around what follows a call that has taken them all."""
+        return chain([step for stage, step in self._staged if stage in stages], last)
 
     async def call(
         self,

@@ -10,14 +10,16 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
+from mcp.shared.inbound import MCP_NAME_HEADER, decode_header_value
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from regleta import __version__, sdk
 from regleta.auth.authentication import Authenticator
 from regleta.calls import Caller, Result, acting_as, current_caller
 from regleta.catalogue import Entry, page_of
 from regleta.errors import DENIED, CallFailed, InvalidCursor
+from regleta.extensions import Extensions
 from regleta.mounts.listing import APPS_EXTENSION, Kind
 from regleta.pipeline.steps import Pipeline
 from regleta.runtime.registry import Registry
@@ -40,12 +42,18 @@ class _Unparsed(BaseModel):
     """The SDK has checked a call's params before it wants a model, and they are passed on as they came."""
 
 
+class _TaskParams(BaseModel):
+    task_id: str = Field(alias="taskId")
+    responses: dict[str, Any] | None = Field(None, alias="inputResponses")
+
+
 @dataclass(frozen=True)
 class Handlers:
     pipeline: Pipeline
     registry: Registry
     authenticator: Authenticator
     subscriptions: Subscriptions
+    extensions: Extensions
     state_key: bytes = field(repr=False)
     """Seals `requestState`, alike in every process."""
 
@@ -60,6 +68,8 @@ class Handlers:
             )
         for method in _CALLS:
             server.add_request_handler(method, _Unparsed, self._call)
+        for method in sdk.TASK_METHODS:
+            server.add_request_handler(method, _Unparsed, self._about_task)
         server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _set_log_level)
         self.subscriptions.serve_on(server)
 
@@ -88,6 +98,18 @@ class Handlers:
         raise MCPError(
             DENIED, "The key or token stopped being valid during the call, which may have had its effect."
         )
+
+    async def _about_task(self, ctx: Context, _: object) -> Result:
+        peer, params = sdk.Peer.of(ctx), ctx.params or {}
+        if peer.modern:
+            sdk.check_takes_tasks(peer)
+            task_id = _TaskParams.model_validate(params).task_id
+            if ctx.request and decode_header_value(ctx.request.headers.get(MCP_NAME_HEADER)) != task_id:
+                raise MCPError(types.HEADER_MISMATCH, "The Mcp-Name header must be the request's taskId.")
+            for extension in self.extensions:
+                if result := await extension.answer(current_caller(), ctx.method, params, peer):
+                    return result
+        raise MCPError(types.METHOD_NOT_FOUND, "Method not found", ctx.method)
 
     async def _list(self, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
         await self.registry.prepare(current_caller())
@@ -138,6 +160,9 @@ class Handlers:
         for section in view.sections():
             if APPS_EXTENSION in section.listing.extensions:
                 capabilities["extensions"] = {APPS_EXTENSION: section.listing.extensions[APPS_EXTENSION]}
+        if ctx.method == "server/discover":
+            for declared in filter(None, (extension.declared(view) for extension in self.extensions)):
+                capabilities["extensions"] = {**capabilities.get("extensions", {}), **declared}
 
 
 def _completed(ctx: Context, result: Result) -> Result:

@@ -67,6 +67,8 @@ class Subscriptions:
     ) -> types.SubscriptionsListenResult:
         if self._registry.closing:
             raise MCPError(types.INTERNAL_ERROR, "The gateway is stopping.")
+        if "taskIds" in (ctx.params or {})["notifications"]:  # None is acknowledged, so the client polls.
+            sdk.check_takes_tasks(sdk.Peer.of(ctx))
         agent, owner = current_agent(), current_caller().identity
         if self._held[owner] >= MAX_STREAMS:
             raise MCPError(types.INTERNAL_ERROR, f"{agent} already has {MAX_STREAMS} open streams.")

@@ -16,7 +16,7 @@ from mcp.types import HEADER_MISMATCH, METHOD_NOT_FOUND
 from regleta.calls import Result
 from regleta.errors import CallFailed
 from regleta.mounts.base import CHANGED_LISTS, Mount, Observer
-from regleta.mounts.listing import APPS_EXTENSION, Definition, Kind
+from regleta.mounts.listing import Definition, Kind
 from regleta.sdk import Params, Peer
 from regleta.settings import MountConfig
 from regleta.tasks import background
@@ -75,13 +75,11 @@ class UpstreamMount(Mount):
         self._subscriptions = Subscriptions(session, self._relist_everything)
         until_lost.callback(self._subscriptions.close)
         await self._subscriptions.subscribe(self._watched)
+        self.listing = replace(self.listing, extensions=session.extensions)  # They decide what can be listed.
         await self._read_lists(Kind, announced=False)
         if self.lister is self:
             self._subscriptions.poll(self.refresh)
-        declared = session.capabilities.get("extensions")
-        apps = declared.get(APPS_EXTENSION) if isinstance(declared, dict) else None
-        extensions = {APPS_EXTENSION: apps} if isinstance(apps, dict) else {}
-        self.listing = replace(self.listing, instructions=session.instructions, extensions=extensions)
+        self.listing = replace(self.listing, instructions=session.instructions)
         self._report("ready")
 
     def disconnected(self, why: str) -> None:

@@ -1,7 +1,7 @@
 """The protocol on one transport: version negotiation, and each request's envelope."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing, suppress
 from itertools import count
 from typing import Any
@@ -13,7 +13,7 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION, M
 from regleta import __version__
 from regleta.calls import NOBODY, Result, acting_as
 from regleta.mounts.listing import APPS_EXTENSION
-from regleta.sdk import Params, Peer
+from regleta.sdk import TASK_METHODS, TASKS_EXTENSION, Params, Peer
 from regleta.upstream import trace_context
 from regleta.upstream.transport import Message, NotRun, Transport, TransportError, is_response, notification
 
@@ -26,6 +26,7 @@ _CAPABILITIES = {
     "extensions": {APPS_EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}},
 }
 _PROBE_WAIT = 2
+_NAME_FIELDS = {**inbound.NAME_BEARING_METHODS, **dict.fromkeys(TASK_METHODS, "taskId")}
 
 
 class Session:
@@ -58,6 +59,15 @@ class Session:
         finally:
             if probing and not probing.cancel() and not probing.cancelled():
                 probing.exception()  # Seen, or asyncio would log it.
+
+    @property
+    def extensions(self) -> dict[str, Any]:
+        """Those of the server's that work through the gateway."""
+        declared = self.capabilities.get("extensions")
+        relayed = (APPS_EXTENSION, TASKS_EXTENSION) if self.modern else (APPS_EXTENSION,)
+        if not isinstance(declared, dict):
+            return {}
+        return {name: declared[name] for name in relayed if isinstance(declared.get(name), dict)}
 
     def can(self, capability: str, feature: str) -> bool:
         declared = self.capabilities.get(capability)
@@ -99,7 +109,7 @@ class Session:
             meta |= trace_context.in_headers(peer)
         if peer and peer.progress_token is not None:
             meta["progressToken"] = request_id  # Two callers may well have chosen the same token.
-        # The gateway runs no tasks, and an older server knows nothing of rounds.
+        # The tasks of 2025-11-25 are not relayed, and an older server knows nothing of rounds.
         version = version or self.version
         modern = version in MODERN_PROTOCOL_VERSIONS
         dropped = ("_meta", "task") if modern else ("_meta", "task", "inputResponses", "requestState")
@@ -116,7 +126,7 @@ class Session:
     def _envelope(self, version: str, peer: Peer | None) -> dict[str, Any]:
         # Callers that describe themselves alike share one object, which is slow to dump.
         if peer and peer.capabilities is not self._last_capabilities[0]:
-            self._last_capabilities = (peer.capabilities, _passed_on(peer.capabilities))
+            self._last_capabilities = (peer.capabilities, _passed_on(peer.capabilities, self.extensions))
         envelope = {
             types.PROTOCOL_VERSION_META_KEY: version,
             types.CLIENT_INFO_META_KEY: _CLIENT,
@@ -177,13 +187,14 @@ def _is_envelope(key: str) -> bool:
     return key == "progressToken" or key.startswith("io.modelcontextprotocol/")
 
 
-def _passed_on(capabilities: types.ClientCapabilities | None) -> dict[str, Any]:
+def _passed_on(capabilities: types.ClientCapabilities | None, offered: Collection[str]) -> dict[str, Any]:
     if capabilities is None:
         return {}
     declared = capabilities.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"tasks"})
     # Any other extension has methods or results that the gateway would not pass on.
-    if apps := {key: value for key, value in declared.pop("extensions", {}).items() if key == APPS_EXTENSION}:
-        declared["extensions"] = apps
+    relayed = {APPS_EXTENSION, *offered}
+    if kept := {key: value for key, value in declared.pop("extensions", {}).items() if key in relayed}:
+        declared["extensions"] = kept
     return declared
 
 
@@ -191,7 +202,7 @@ def _routing_headers(
     version: str, method: str, params: Params, header_arguments: Mapping[tuple[str, ...], str] | None
 ) -> dict[str, str]:
     headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: version, inbound.MCP_METHOD_HEADER: method}
-    if field := inbound.NAME_BEARING_METHODS.get(method):
+    if field := _NAME_FIELDS.get(method):
         headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[field])
     if header_arguments:
         mirrored = inbound.mcp_param_headers(header_arguments, params.get("arguments") or {})

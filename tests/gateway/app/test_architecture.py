@@ -67,6 +67,7 @@ OPTIONAL = {
     "regleta.features.tool_search": 'agents.d.discovery = "search"',
 }
 OFF = [
+    "regleta.features.tasks",
     *("regleta.browser", "regleta.features.oidc.login", "regleta.features.webhook"),
     *("regleta.features.approvals", "regleta.features.pins", "regleta.features.tracing", "regleta.upstream"),
     *("regleta.features.chat", "regleta.features.clients", "regleta.features.scaffold", "regleta.openai"),

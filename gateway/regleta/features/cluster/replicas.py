@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -96,6 +96,42 @@ class Answers:
             return {"broken": str(error)}
         except Exception as error:
             return {"broken": reason(error)}
+
+
+class TaskRequests:
+    """Carries a request about a task to the process whose own server has it."""
+
+    def __init__(self, pubsub: PubSub) -> None:
+        self.process = pubsub.process
+        self.rpc = Rpc(pubsub, self._reply, "task-")
+        self._answer: Callable[[Any], Awaitable[Result]] | None = None
+
+    def serve(self, answer: Callable[[Any], Awaitable[Result]]) -> None:
+        self._answer = answer
+
+    async def ask(self, process: str, request: object) -> Result | None:
+        try:
+            reply = await self.rpc.ask(process, request, lambda _: asyncio.sleep(0))
+        except Gone:
+            return None
+        except (Lost, TooLarge, RedisUnavailable) as error:
+            why = "Redis is unavailable. Ask again shortly." if isinstance(error, RedisUnavailable) else error
+            raise CallFailed(f"The task is in another gateway process, which did not answer. {why}") from None
+        if "error" in reply:
+            raise MCPError(**reply["error"])
+        if "failure" in reply:
+            raise CallFailed(reply["failure"])
+        result: Result = reply["result"]
+        return result
+
+    async def _reply(self, request: Any, _: Tell) -> dict[str, Any]:
+        assert self._answer, "A task's id names this process, so it serves tasks."
+        try:
+            return {"result": await self._answer(request)}
+        except MCPError as error:
+            return {"error": error.error.model_dump()}
+        except Exception as error:
+            return {"failure": str(error) if isinstance(error, CallFailed) else "Internal server error"}
 
 
 class SharedSubscriptions:
@@ -269,6 +305,7 @@ class Replicas(Extension):
         # A command would start servers for agents that it does not serve.
         self._subscriptions = SharedSubscriptions(pubsub, registry, subscriptions) if serving else None
         self._answers = Answers(pubsub, pending_calls)
+        self.tasks = TaskRequests(pubsub)
         self._forwarding: set[asyncio.Task[bool]] = set()
         pubsub.on("revoked", lambda _, revoked: on_revocation(revoked))
         pubsub.on("reload", lambda *_: on_reload())
@@ -302,7 +339,11 @@ class Replicas(Extension):
     async def stop(self, by: float) -> None:
         if self._subscriptions:
             self._subscriptions.stop()
-        await asyncio.gather(self._relay.finish(_LAST_WORDS), self._answers.rpc.finish(_LAST_WORDS))
+        await asyncio.gather(
+            self._relay.finish(_LAST_WORDS),
+            self._answers.rpc.finish(_LAST_WORDS),
+            self.tasks.rpc.finish(_LAST_WORDS),
+        )
         await self._pubsub.stop()
 
     async def _broadcast(self, topic: str, body: object) -> bool:

@@ -54,17 +54,20 @@ class _Inbox:
 
 
 class Rpc:
-    def __init__(self, pubsub: PubSub, do: Callable[[Any, Tell], Awaitable[object]]) -> None:
-        """`do` runs the requests that others send here. It must bound its own time."""
+    def __init__(
+        self, pubsub: PubSub, do: Callable[[Any, Tell], Awaitable[object]], prefix: str = ""
+    ) -> None:
+        """`do` runs the requests that others send here with the same `prefix`. It must bound its own time."""
+        self._prefix = prefix
         self._pubsub = pubsub
         self._do = do
         self._inboxes: dict[str, _Inbox] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         self._cancelling: set[asyncio.Task[None]] = set()
         # The topics' names are shared with replicas that run an earlier release.
-        pubsub.on("errand", self._on_request)
-        pubsub.on("report", self._on_report)
-        pubsub.on("cancel", self._on_cancel)
+        pubsub.on(f"{prefix}errand", self._on_request)
+        pubsub.on(f"{prefix}report", self._on_report)
+        pubsub.on(f"{prefix}cancel", self._on_cancel)
 
     async def ask(self, process: str, request: object, on_event: Tell) -> Any:
         request_id = secrets.token_hex(16)
@@ -105,14 +108,14 @@ class Rpc:
 
     async def _send(self, process: str, request_id: str, request: object) -> None:
         try:
-            if not await self._pubsub.send("errand", [request_id, request], process):
+            if not await self._pubsub.send(f"{self._prefix}errand", [request_id, request], process):
                 raise Gone
         except Unconfirmed:
             raise Lost("Redis became unavailable while the answer was being passed on.") from None
 
     async def _cancel(self, process: str, request_id: str) -> None:
         with suppress(RedisUnavailable):
-            await self._pubsub.send("cancel", request_id, process)
+            await self._pubsub.send(f"{self._prefix}cancel", request_id, process)
 
     def _on_report(self, _: str, report: Any) -> None:
         request_id, kind, body = report
@@ -130,7 +133,7 @@ class Rpc:
 
     async def _serve(self, asker: str, request_id: str, request: object) -> None:
         async def report(kind: str, body: object = None) -> None:
-            if not await self._pubsub.send("report", [request_id, kind, body], asker):
+            if not await self._pubsub.send(f"{self._prefix}report", [request_id, kind, body], asker):
                 raise Gone
 
         work = asyncio.ensure_future(self._do(request, partial(report, "news")))

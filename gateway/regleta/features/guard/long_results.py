@@ -25,7 +25,7 @@ from regleta.features.guard.long_text import Body, as_json, passages, size_of, s
 from regleta.mounts.base import Mount
 from regleta.mounts.listing import Definition, Kind, Listing
 from regleta.mounts.nesting import nesting
-from regleta.pipeline.access import argument_rules
+from regleta.pipeline.access import may_admit_less, rule_digests
 from regleta.pipeline.steps import COMPLETE, delivery_of
 from regleta.runtime.registry import Registry
 from regleta.sdk import Params, Peer
@@ -83,17 +83,10 @@ def _redacted_kinds(grants: Grants, section: Section) -> frozenset[str]:
     return grants.redact.union(section.mount.config.redact)
 
 
-def _rule_digests(policy: Policy, entry: Entry) -> set[str]:
-    """A call's arguments are not kept, so its result lasts only as long as the rules that they passed."""
-    ruled = [rule.argument for grant in policy.grants for rule in grant.arguments]
-    choices = argument_rules(policy, entry, ruled)
-    return {hashlib.sha256(json.dumps(sorted(rules)).encode()).hexdigest() for rules in choices}
-
-
 def _source_terms(policy: Policy, grants: Grants, entry: Entry) -> str:
     """`NAME=DIGEST` for a tool that a script called. Its result lasts as long as each one's terms."""
     guards = sorted(_redacted_kinds(grants, entry.section)), limit_for(grants, entry.section)
-    terms = json.dumps([entry.mount, sorted(_rule_digests(policy, entry)), *guards])
+    terms = json.dumps([entry.mount, sorted(rule_digests(policy, entry)), *guards])
     return f"{quote(entry.name)}={hashlib.sha256(terms.encode()).hexdigest()}"
 
 
@@ -159,7 +152,11 @@ class LongResults(Extension):
                 raise
             notice = " [This error was too long. The rest was not kept.]"
             raise MCPError(error.code, _first_part(error.message, limit) + notice) from None
-        if (limit := _limit_of(call)) is None or result.get("resultType", "complete") != "complete":
+        if (limit := _limit_of(call)) is None:
+            return result
+        if result.get("resultType") == "task" and size_of(status := result.get("statusMessage", "")) > limit:
+            return result | {"statusMessage": f"{_first_part(status, limit)} [The rest was not kept.]"}
+        if result.get("resultType", "complete") != "complete":
             return result
         body = Body(delivery_of(call).kind, result)
         return result if body.fits(limit) else await self._shortened(call, body, limit)
@@ -191,7 +188,7 @@ class LongResults(Extension):
             mount=call.mount,
             name=call.name,
             redacted=" ".join(_redacted_kinds(delivery.caller.grants, delivery.matches[0].section)),
-            rules=" ".join([*_rule_digests(policy, delivery.matches[0]), *sources]),
+            rules=" ".join([*rule_digests(policy, delivery.matches[0]), *sources]),
             max_result=limit,
             parts=len(parts),
         )
@@ -283,12 +280,12 @@ def _check_access(kept: Kept, view: View, policy: Policy, grants: Grants) -> Non
         raise CallFailed("What gave this result is no longer available to you, so neither is the result.")
     section = found[0].section
     redacts_more = not _redacted_kinds(grants, section).issubset(kept.redacted.split())
-    rules, passed = _rule_digests(policy, found[0]), kept.rules.split()
-    may_admit_less = bool(rules) and not (passed and rules.issuperset(passed))
+    passed = kept.rules.split()
+    admits_less = may_admit_less(policy, found[0], passed)
     for terms in (it for it in passed if "=" in it):
         source = view.find(Kind.TOOL, unquote(terms.partition("=")[0]))
-        may_admit_less |= [_source_terms(policy, grants, it) for it in source] != [terms]
-    if redacts_more or may_admit_less or (limit_for(grants, section) or kept.max_result) < kept.max_result:
+        admits_less |= [_source_terms(policy, grants, it) for it in source] != [terms]
+    if redacts_more or admits_less or (limit_for(grants, section) or kept.max_result) < kept.max_result:
         raise CallFailed("Stricter rules apply since this result was kept. Repeat the call that gave it.")
 
 

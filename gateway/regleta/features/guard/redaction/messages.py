@@ -30,6 +30,7 @@ _OPAQUE = {
         "lastModified",
         "audience",
     ),
+    *("taskId", "createdAt", "lastUpdatedAt"),
 }
 _PARTS = {
     *("content", "contents", "resource", "messages", "completion", "annotations", "icons"),
