@@ -71,7 +71,7 @@ OFF = [
     *("regleta.browser", "regleta.features.oidc.login", "regleta.features.webhook"),
     *("regleta.features.approvals", "regleta.features.pins", "regleta.features.tracing", "regleta.upstream"),
     *("regleta.features.chat", "regleta.features.clients", "regleta.features.scaffold", "regleta.openai"),
-    *("regleta.features.cluster.replicas", "regleta.features.cluster.workers", "numpy", *OPTIONAL),
+    *("regleta.features.cluster.replicas", "regleta.features.cluster.workers", *OPTIONAL),
 ]
 
 
@@ -99,7 +99,7 @@ def test_a_feature_is_imported_only_once_it_is_on(imports, install, serve, confi
     assert set(OFF) <= imports.modules
     install("observer", OBSERVER)
     served = serve(PLAIN)
-    assert set(OFF).intersection(answer_of(served, "observer_modules")) == set()
+    assert {*OFF, "numpy"}.intersection(answer_of(served, "observer_modules")) == set()
 
     configure(PLAIN + "\n".join(OPTIONAL.values()))
     assert served.change("reload", ADMIN).status_code == 200
