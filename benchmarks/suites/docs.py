@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, quantiles
 
@@ -11,7 +12,9 @@ from benchmarks.manuals import LANGUAGES, LargeManual, xquad
 from benchmarks.report import Floor, Report, Target
 from benchmarks.servers import Program, Server, serving
 from benchmarks.tool_calls import ToolCall
+from benchmarks.tool_sets import LONGEST_NAME, livemcpbench
 from benchmarks.usage import megabytes
+from regleta.naming import public_name
 
 FEW, MANY = 1_000, 10_000
 INDEXING_TIMEOUT = 300
@@ -22,6 +25,14 @@ data_dir = "data"
 plugin = "docs"
 settings = { path = "manual" }
 """
+_EMBEDDINGS = '[embeddings]\nmodel = "Xenova/all-MiniLM-L6-v2"\n'
+
+
+@dataclass(frozen=True)
+class _Judged:
+    pages: dict[str, str]
+    queries: list[tuple[str, set[str]]]
+    """Each with the paths of the pages that answer it."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +46,7 @@ class _Figures:
 
 
 def run(bench: Bench) -> Report:
-    floors = [
-        Floor(f"nDCG@10 on xquad, {name}", _ndcg(bench, code), 0.96) for code, name in LANGUAGES.items()
-    ]
+    floors = _quality(bench)
     manual = LargeManual()
     few, many = (_measure(bench, manual, pages) for pages in (FEW, MANY))
     growth = MANY / FEW
@@ -64,22 +73,60 @@ def run(bench: Bench) -> Report:
     return Report("Searching docs", columns, rows, [*floors, *targets])
 
 
-def _ndcg(bench: Bench, language: str) -> float:
-    program = programs.regleta(bench, _CONFIG)
-    paragraphs = xquad(language)
+def _quality(bench: Bench) -> list[Floor]:
+    """The weight of meaning was chosen on the even-numbered queries, so the odd ones are shown too."""
+    floors = []
+    sets = {f"xquad, {name}": (_xquad(code), 0.96) for code, name in LANGUAGES.items()}
+    for name, (judged, least) in (sets | {"LiveMCPBench's tools as pages": (_tools(), 0.3)}).items():
+        words, both = (_gains(bench, judged, config) for config in (_CONFIG, _CONFIG + _EMBEDDINGS))
+        floors += [
+            Floor(f"nDCG@10 on {name}", fmean(words), least),
+            Floor(f"nDCG@10 on {name}, with meaning", fmean(both), fmean(words)),
+            Floor(f"nDCG@10 on {name}, with meaning, odd queries", fmean(both[1::2]), fmean(words[1::2])),
+        ]
+    return floors
+
+
+def _xquad(language: str) -> _Judged:
+    paragraphs = {f"p{number}.md": paragraph for number, paragraph in enumerate(xquad(language))}
+    return _Judged(
+        {path: each.text for path, each in paragraphs.items()},
+        [(question, {path}) for path, each in paragraphs.items() for question in each.questions],
+    )
+
+
+def _tools() -> _Judged:
+    """Long requests that share few words with the pages that they need."""
+    tools, _, tasks = livemcpbench()
+    pages = {
+        f"{public_name(mount, tool['name'], LONGEST_NAME)}.md": (
+            f"# {tool['name'].replace('_', ' ')}\n\n{tool.get('description') or ''}"
+        )
+        for mount, listed in tools.items()
+        for tool in listed
+    }
+    return _Judged(
+        pages, [(task.queries[0], {f"{name}.md" for names in task.needs for name in names}) for task in tasks]
+    )
+
+
+def _gains(bench: Bench, judged: _Judged, config: str) -> list[float]:
+    """Each query's nDCG@10."""
+    program = programs.regleta(bench, config)
     (program.folder / "manual").mkdir()
-    for number, paragraph in enumerate(paragraphs):
-        (program.folder / f"manual/p{number}.md").write_text(paragraph.text, encoding="utf-8")
+    for path, text in judged.pages.items():
+        (program.folder / "manual" / path).write_text(text, encoding="utf-8")
     gains = []
     with serving(bench, program, _search("ready"), patient=True) as server:
         _wait_until_indexed(server)
-        for number, paragraph in enumerate(paragraphs):
-            for question in paragraph.questions:
-                pages = [item["page"] for item in server.structured(_search(question))["items"]]
-                # One page is right, so the ideal gain is 1.
-                right = f"p{number}.md"
-                gains.append(1 / math.log2(pages.index(right) + 2) if right in pages else 0)
-    return fmean(gains)
+        for query, right in judged.queries:
+            pages = [item["page"] for item in server.structured(_search(query))["items"]]
+            gains.append(_dcg(page in right for page in pages) / _dcg([True] * min(len(right), 10)))
+    return gains
+
+
+def _dcg(hits: Iterable[bool]) -> float:
+    return sum(hit / math.log2(place + 1) for place, hit in enumerate(hits, 1))
 
 
 def _measure(bench: Bench, manual: LargeManual, pages: int) -> _Figures:
@@ -105,7 +152,9 @@ def _restart(bench: Bench, program: Program, pages: int) -> float:
 
 def _wait_until_indexed(server: Server) -> float:
     started = time.perf_counter()
-    while any("partial" in note for note in server.structured(_search("ready"))["notes"]):
+    while any(
+        "partial" in note or "meaning" in note for note in server.structured(_search("ready"))["notes"]
+    ):
         if time.perf_counter() - started > INDEXING_TIMEOUT:
             raise BenchError(f"The pages were not indexed within {INDEXING_TIMEOUT} s.")
         time.sleep(0.1)

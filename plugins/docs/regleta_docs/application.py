@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Protocol
 
+from regleta.ranking import SemanticIndex
 from regleta_docs.domain.excerpts import Excerpt, excerpts
+from regleta_docs.domain.meaning import NEAREST_PASSAGES, Nearness, Passage, asks_for_exact_text, passages
 from regleta_docs.domain.pages import Contents, Entry, Page, Skipped
 from regleta_docs.domain.queries import Query, Ranking, SearchError
 from regleta_docs.domain.reading import ReadError
@@ -18,6 +20,7 @@ _BATCH_SECONDS = 0.15
 _BATCH_PAGES = 200
 
 _FOLDERS_NAMED = 30
+_NOT_READY = "Search by meaning is not ready yet, so these results are by words alone."
 
 
 class SourceError(Exception):
@@ -58,7 +61,9 @@ class Index(Protocol):
 
     def page(self, path: str) -> Page | None: ...
 
-    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
+    def rank(
+        self, query: Query, limit: int, hidden: Collection[str] = (), near: Nearness | None = None
+    ) -> Ranking:
         """The best pages of those in the query's folder. The `hidden` paths are not counted either."""
 
     def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
@@ -170,6 +175,59 @@ class Indexer:
         return sorted([*self._scan.skipped, *self._unreadable.values()], key=lambda each: each.path)
 
 
+class Meaning:
+    """Keeps a semantic index in step with the indexed pages, in short steps, and asks it about queries."""
+
+    def __init__(self, index: Index, vectors: SemanticIndex[Passage]) -> None:
+        self._index = index
+        self._vectors = vectors
+        self._pages: dict[str, tuple[str, list[Passage]]] = {}
+        """By path: the page's stamp and its passages."""
+        self._followed: Contents | None = None
+        self._changed = False
+
+    def is_behind(self, contents: Contents) -> bool:
+        return contents is not self._followed
+
+    def follow(self, contents: Contents) -> None:
+        """One step towards `contents`, none of whose pages is pending."""
+        known = {
+            path: cut
+            for path, cut in self._pages.items()
+            if path in contents.titles and cut[0] == contents.stamps[path]
+        }
+        self._changed |= len(known) < len(self._pages)
+        self._pages = known
+        deadline = time.monotonic() + _BATCH_SECONDS
+        for path in contents.titles.keys() - known.keys():
+            page, stamp = self._index.page(path), contents.stamps[path]
+            known[path] = stamp, passages(page, stamp) if page else []
+            self._changed = True
+            if time.monotonic() > deadline:
+                return
+        if self._changed:
+            self._vectors.update({each: each.embedded for _, cut in known.values() for each in cut})
+            self._index.release()
+        self._followed, self._changed = contents, False
+
+    def near(self, contents: Contents, query: Query) -> Nearness:
+        if asks_for_exact_text(query):
+            return Nearness()
+        if self._followed is None:
+            return Nearness(notice=_NOT_READY)
+        among = self._passages(contents, query.folder) if query.folder or contents.hidden else None
+        return Nearness.of(self._vectors.rank(query.text, NEAREST_PASSAGES, among), contents)
+
+    def _passages(self, contents: Contents, folder: str) -> set[Passage]:
+        known = self._pages
+        return {
+            each
+            for path in contents.titles
+            if path.startswith(folder) and path in known
+            for each in known[path][1]
+        }
+
+
 @dataclass(frozen=True)
 class Hit:
     entry: Entry
@@ -183,15 +241,18 @@ class Results:
     near_spellings: list[str]
     contents: Contents
     """As they were when the search began."""
+    notice: str | None = None
+    """Why meaning was left out."""
 
 
 class Library:
     """Searches and reads the pages that the indexer has found."""
 
-    def __init__(self, source: Source, index: Index) -> None:
+    def __init__(self, source: Source, index: Index, vectors: SemanticIndex[Passage] | None = None) -> None:
         self._source = source
         self._index = index
         self.indexer = Indexer(source, index)
+        self.meaning = None if vectors is None else Meaning(index, vectors)
 
     @property
     def contents(self) -> Contents:
@@ -211,16 +272,17 @@ class Library:
             return Results([], 0, [], contents)
         if not any(path.startswith(query.folder) for path in contents.titles):
             raise SearchError(f"No page is in the folder {query.folder!r}. {_folder_choices(contents)}")
-        ranking = self._index.rank(query, limit, contents.hidden)
+        near = self.meaning.near(contents, query) if self.meaning else Nearness()
+        ranking = self._index.rank(query, limit, contents.hidden, near)
         # Another process may have indexed a page that this one has yet to find.
         hits = [
-            Hit(entry, excerpts(match.sections, query, max_excerpts))
+            Hit(entry, excerpts(match.sections, query, max_excerpts, near.matches.get(match.path)))
             for match in ranking.best
             if (entry := contents.entry(match.path))
         ]
         total = ranking.total - (len(ranking.best) - len(hits))
-        near = [] if total else self._index.near_spellings(query, contents.titles)
-        return Results(hits, total, near, contents)
+        spellings = [] if total else self._index.near_spellings(query, contents.titles)
+        return Results(hits, total, spellings, contents, near.notice)
 
 
 def _folder_choices(contents: Contents) -> str:

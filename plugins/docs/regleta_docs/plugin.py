@@ -48,7 +48,8 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
     settings = context.settings
     path = settings.path
     folder = MarkdownFolder(path or SAMPLE, Selection(settings.include, settings.exclude))
-    library = Library(folder, SqliteIndex(context.data_dir / _index_name(settings) if path else None))
+    index = SqliteIndex(context.data_dir / _index_name(settings) if path else None)
+    library = Library(folder, index, context.embeddings.index() if context.embeddings else None)
     try:
         library.indexer.scan()
         folder.check_exclude()

@@ -4,12 +4,12 @@ import heapq
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from regleta.text import fold
-from regleta_docs.domain.pages import Section, one_line
+from regleta_docs.domain.pages import Section, paragraphs
 from regleta_docs.domain.queries import Query, is_unspaced
 
 LENGTH = 300
@@ -18,7 +18,6 @@ _REACH = 160
 _LONGEST_WORD = 30
 _ROOT = 3
 _MATCHES_WEIGHED = 50
-_BLANK_LINE = re.compile(r"\n\s*\n")
 _MARKUP = ("#", "---", "+++", "<")
 
 
@@ -76,8 +75,13 @@ class _Matcher:
         return _unfolded_offset(text, at)
 
 
-def excerpts(sections: Sequence[Section], query: Query, most: int) -> list[Excerpt]:
-    """The best paragraphs of `sections`, which come best first and so settle ties."""
+def excerpts(
+    sections: Sequence[Section], query: Query, most: int, near: Section | None = None
+) -> list[Excerpt]:
+    """The best paragraphs of `sections`, which come best first and so settle ties.
+
+    `near` is the passage nearest in meaning. It leads, unless a paragraph holds the query as typed.
+    """
     matcher = _Matcher(query)
 
     def score(paragraph: Excerpt) -> tuple[bool, float, bool]:
@@ -86,9 +90,13 @@ def excerpts(sections: Sequence[Section], query: Query, most: int) -> list[Excer
 
     scores = {paragraph: score(paragraph) for paragraph in _paragraphs(sections)}
     best = heapq.nlargest(most, scores, key=scores.__getitem__)
+    shown = [paragraph for paragraph in best if any(scores[paragraph][:2])]
+    if near and not any(scores[paragraph][0] for paragraph in shown):
+        lead = max(_paragraphs([near]), key=score)
+        # A long paragraph holds its own passages.
+        shown = [lead, *(paragraph for paragraph in shown if lead.text not in paragraph.text)][:most]
     # A page found by its title alone has no matching paragraph, and shows its first.
-    shown = [paragraph for paragraph in best if any(scores[paragraph][:2])] or best[:1]
-    return [Excerpt(paragraph.section, _cut(paragraph.text, matcher)) for paragraph in shown]
+    return [Excerpt(paragraph.section, _cut(paragraph.text, matcher)) for paragraph in shown or best[:1]]
 
 
 def _shared_start(word: str, other: str) -> int:
@@ -103,11 +111,8 @@ def _weight(matches: Sequence[_Match]) -> float:
     return math.fsum(best.values())
 
 
-def _paragraphs(sections: Sequence[Section]) -> Iterator[Excerpt]:
-    for section in sections:
-        for paragraph in _BLANK_LINE.split(section.text):
-            if text := one_line(paragraph):
-                yield Excerpt(section.heading, text)
+def _paragraphs(sections: Sequence[Section]) -> list[Excerpt]:
+    return [Excerpt(section.heading, text) for section in sections for text in paragraphs(section.text)]
 
 
 def _cut(text: str, matcher: _Matcher) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff\ufffe\uffff]")
+_BLANK_LINE = re.compile(r"\n\s*\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,11 @@ class Skipped:
 def one_line(text: str) -> str:
     """`text` with single spaces and composed accents, so that a phrase is found across a line break."""
     return unicodedata.normalize("NFC", " ".join(_NOT_TEXT.sub(" ", text).split()))
+
+
+def paragraphs(text: str) -> list[str]:
+    """Each on one line."""
+    return [line for paragraph in _BLANK_LINE.split(text) if (line := one_line(paragraph))]
 
 
 def page_path(path: str) -> str:

@@ -33,7 +33,7 @@ Folder = Annotated[str, Field(max_length=4096, description="Search only this fol
 class DocsServer(MCPServer):
     def __init__(self, collection: Collection, library: Library, access: Access, watch: Watch | None) -> None:
         bus = InMemorySubscriptionBus()
-        self._sync = IndexSync(collection, library.indexer, bus, watch)
+        self._sync = IndexSync(collection, library, bus, watch)
         super().__init__(
             "docs",
             version=__version__,

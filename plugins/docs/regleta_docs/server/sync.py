@@ -4,12 +4,13 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 from anyio import from_thread, to_thread
 from mcp.server.subscriptions import ResourcesListChanged, ResourceUpdated, SubscriptionBus
 
-from regleta_docs.application import FEW_PAGES, Indexer
+from regleta_docs.application import FEW_PAGES, Library
 from regleta_docs.domain.pages import Contents
 from regleta_docs.server.collection import Collection
 
@@ -26,13 +27,14 @@ Watch = Callable[[threading.Event], Iterable[None]]
 
 class IndexSync:
     def __init__(
-        self, collection: Collection, indexer: Indexer, bus: SubscriptionBus, watch: Watch | None
+        self, collection: Collection, library: Library, bus: SubscriptionBus, watch: Watch | None
     ) -> None:
         self._collection = collection
-        self._indexer = indexer
+        self._indexer = library.indexer
+        self._meaning = library.meaning
         self._bus = bus
         self._watch = watch
-        self._notified = indexer.contents
+        self._notified = library.contents
         self._failure = ""
         self._changed = anyio.Event()
         self._stepped = anyio.Event()
@@ -71,6 +73,7 @@ class IndexSync:
     async def _sync_forever(self, threads: anyio.CapacityLimiter) -> None:
         while True:
             if self._failure or not self._indexer.contents.pending:
+                await self._follow_meaning(threads)
                 # The rescan finds what no watch reports, as on a network drive.
                 with anyio.move_on_after(_RETRY_SECONDS if self._failure else RESCAN_SECONDS):
                     await self._changed.wait()
@@ -84,6 +87,14 @@ class IndexSync:
                 # Each notification has the whole list read again, so a backlog gets one, at its end.
                 if not self._indexer.contents.pending:
                     await self._notify()
+
+    async def _follow_meaning(self, threads: anyio.CapacityLimiter) -> None:
+        """It gives way to a change in the folder, which must show at once."""
+        contents = self._indexer.contents
+        while self._meaning and self._meaning.is_behind(contents) and not self._failure:
+            await self._step(partial(self._meaning.follow, contents), threads)
+            if self._changed.is_set():
+                return
 
     async def _step(self, step: Callable[[], None], threads: anyio.CapacityLimiter) -> None:
         try:

@@ -100,6 +100,8 @@ def _notes(collection: Collection, results: Results) -> list[str]:
     notes = [f"Near spellings: {quoted(results.near_spellings)}."] if results.near_spellings else []
     if results.contents.pending:
         notes.append(_partial(results.contents))
+    if results.notice:
+        notes.append(results.notice)
     notes += [f"Skipped {each.path}: {each.reason}." for each in skipped[:_SKIPPED_NAMED]]
     if len(skipped) > _SKIPPED_NAMED:
         notes.append(f"Skipped {len(skipped) - _SKIPPED_NAMED} more, which the gateway's log names.")

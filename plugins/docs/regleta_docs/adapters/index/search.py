@@ -14,6 +14,7 @@ from sqlite3 import Connection
 from regleta.text import fold
 from regleta_docs.adapters.index import tables
 from regleta_docs.adapters.index.tables import SECTION_BITS, quoted
+from regleta_docs.domain.meaning import Nearness, weight_of_meaning
 from regleta_docs.domain.pages import one_line
 from regleta_docs.domain.queries import Match, Query, Ranking
 
@@ -48,15 +49,24 @@ _LIKENESS = 0.75
 
 
 class Search:
-    """One query. Its rarest words make a shortlist of pages, whose sections are then scored."""
+    """One query. Its rarest words and its meaning shortlist pages, whose sections are then scored."""
 
     def __init__(
-        self, connection: Connection, query: Query, phrases: Sequence[str], hidden: Collection[str]
+        self,
+        connection: Connection,
+        query: Query,
+        phrases: Sequence[str],
+        hidden: Collection[str],
+        near: Nearness,
     ) -> None:
         self._connection = connection
         self._query = query
         by_path = "SELECT json_group_array(id) FROM pages WHERE path IN (SELECT value FROM json_each(?))"
         self._hidden = _ids(self._connection, by_path, json.dumps(list(hidden))) if hidden else set()
+        with_paths = "SELECT id, path FROM pages WHERE path IN (SELECT value FROM json_each(?))"
+        paths = dict(connection.execute(with_paths, (json.dumps(list(near.scores)),))) if near.scores else {}
+        self._nearness: Scores = {page: near.scores[path] for page, path in paths.items()}
+        self._near = {page for page, path in paths.items() if path in near.matches}
         self._pages_with = {
             phrase: pages
             for phrase in phrases
@@ -80,7 +90,8 @@ class Search:
             batch = likeliest(unread, _LITERAL_CHECKS)
             containing |= _containing(self._connection, batch, query.literal)
             unread -= batch
-        shortlist = likeliest(pages, size) | likeliest(containing, size)
+        shortlist = likeliest(pages, size) | likeliest(containing, size) | self._near
+        shortlist |= pages.intersection(self._nearness)
         sections = self._section_scores(shortlist)
         scores = self._page_scores(self._rarest(_SCORING_ROWS), shortlist)
         for page, found in sections.items():
@@ -88,7 +99,7 @@ class Search:
             scores[page] = scores.get(page, 0) + sum(map(float.__mul__, _SECTION_SHARES, best_first))
         best = self._in_order(shortlist, scores, containing)[:limit]
         matches = [self._match(page, sections.get(page, {}), candidate=page in candidates) for page in best]
-        return Ranking(matches, total=len(pages))
+        return Ranking(matches, total=len(pages) + len(self._near - pages))
 
     def _matching(self, candidates: set[int]) -> set[int]:
         query = self._query
@@ -147,6 +158,9 @@ class Search:
         query = self._query
         top = max(scores.values(), default=1)
         relevance = {page: scores.get(page, 0) / top for page in pages}
+        weight = weight_of_meaning(query, found_as_typed=bool(containing))
+        for page in pages.intersection(self._nearness):
+            relevance[page] += weight * self._nearness[page]
         for page in containing & pages:
             relevance[page] += self._literal_share(len(containing))
         for text in query.verbatim:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from regleta_docs.adapters.index import tables
 from regleta_docs.adapters.index.search import Search, near_spellings
 from regleta_docs.adapters.index.tables import Tokenizer
+from regleta_docs.domain.meaning import Nearness
 from regleta_docs.domain.pages import Page
 from regleta_docs.domain.queries import Query, Ranking
 
@@ -57,10 +58,12 @@ class SqliteIndex:
 
         return self._database.read(load)
 
-    def rank(self, query: Query, limit: int, hidden: Collection[str] = ()) -> Ranking:
+    def rank(
+        self, query: Query, limit: int, hidden: Collection[str] = (), near: Nearness | None = None
+    ) -> Ranking:
         phrases = self._tokenizer.phrases(query.terms, query.languages)
         return self._database.read(
-            lambda connection: Search(connection, query, phrases, hidden).ranking(limit)
+            lambda connection: Search(connection, query, phrases, hidden, near or Nearness()).ranking(limit)
         )
 
     def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
