@@ -84,6 +84,9 @@ class Script:
         answer = {"result": result, "output": self._output.decode()}
         if unfinished:
             answer["warning"] = f"The script ended before all of its calls had. {self._list_calls()}"
+        elif "create_task" in self._code and any(it.outcome != "ok" for it in self._calls):
+            # Monty does not say whether anything awaited a task, so its error may have reached no one.
+            answer["warning"] = f"Not all of the script's calls succeeded. {self._list_calls()}"
         return answer
 
     def report(self, problem: str) -> str:

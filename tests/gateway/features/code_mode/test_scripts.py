@@ -180,6 +180,8 @@ async def test_a_call_that_is_not_awaited_is_not_lost_in_silence(connect, paid):
         start = "import asyncio\ntask = asyncio.create_task({})\nawait asyncio.sleep(0.05)"
         left = await answer(client, start.format(waiting("left")))
         assert "probe_wait: cancelled" in left["warning"]
+        failed = await answer(client, start.format("call('probe_refuse')"))
+        assert "1. probe_refuse: " in failed["warning"]
 
 
 async def test_calls_end_with_their_script(connect, limit):
