@@ -193,6 +193,19 @@ def test_a_terminal_is_asked_about_each_call_and_shown_all_of_it_as_text(model, 
     assert sum("declined" in output for output in outputs(model.requests[-1])) == 3
 
 
+def test_a_script_is_shown_line_by_line_and_runs_only_with_consent(model, chat, monkeypatch, configure):
+    configure('plugins = ["desk"]\n[agents.coder]\nallow = ["*"]\ndiscovery = "code"')
+    keyboard, terminal = pytest.importorskip("pty").openpty()
+    scripts = [f"text = '{text}'\nawait call('desk_shred', {{'text': text}})" for text in "ab"]
+    model.script = [*(Turn(calls=[("regleta_run_code", {"code": it})]) for it in scripts), Turn("Ok")]
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal) as stdin:  # noqa: PTH123 - descriptors
+        monkeypatch.setattr(sys, "stdin", stdin)
+        keys.write(b"y\nn\n")
+        _, err, _ = chat("Go", "--agent", "coder")
+    assert "1 | text = 'b'\n   2 | await call('desk_shred'" in err
+    assert Path("shredded").read_text() == "a"
+
+
 def test_the_calls_of_the_last_step_are_not_run(model, chat):
     model.script = [Turn(calls=[SAY])] * 3
     _, err, failure = chat("Go", "--max-steps", "2")
