@@ -3,12 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from functools import partial
 from weakref import WeakSet
 
 import anyio
 from sqlalchemy import Connection, select
 
-from regleta.calls import Call, Caller, Next, OuterCall, Result, chain
+from regleta.calls import Call, Caller, Middleware, Next, OuterCall, Result, chain
 from regleta.catalogue import Catalogue
 from regleta.errors import CallFailed
 from regleta.extensions import Config, Extension, Stage, Steps
@@ -87,19 +88,22 @@ class RequiredMounts(Extension):
 
     async def _run_middleware(self, call: Call, next: Next) -> Result:
         await self._until_ready(call)
-        owners, skipped, delivery = self._with_middleware, nesting.get().skipped, delivery_of(call)
+        owners, skipped = self._with_middleware, nesting.get().skipped
         # Counted as their own calls are, so that a reload does not close one with a call inside its step.
         for mount in owners:
             mount.calls += 1
         try:
-            steps = [step for mount in owners if mount.name not in skipped for step in mount.middleware]
-            with OuterCall(delivery.caller, call, in_middleware=True):
-                answer = chain(steps, next)(call)
-                result = await (masked_answer(answer, self._secrets) if steps else answer)
+            steps = [
+                partial(_in_outer_call, step, call)
+                for mount in owners
+                if mount.name not in skipped
+                for step in mount.middleware
+            ]
+            result = await (masked_answer(chain(steps, next)(call), self._secrets) if steps else next(call))
         finally:
             for mount in owners:
                 mount.calls -= 1
-        return valid_result(call, result, delivery.peer, from_middleware=True)
+        return valid_result(call, result, delivery_of(call).peer, from_middleware=True)
 
     async def saved(self, seconds: float) -> None:
         if self._saving:
@@ -145,6 +149,12 @@ class RequiredMounts(Extension):
             await self._store.write(_note_middleware, plugin, has_middleware)
         except StoreError as error:
             logger.warning("Cannot record whether the plugin %s has middleware. %s", plugin, error)
+
+
+async def _in_outer_call(step: Middleware, original: Call, call: Call, next: Next) -> Result:
+    """Each step has its own, as the one before may run it in a task that another caller started."""
+    with OuterCall(delivery_of(original).caller, original, in_middleware=True):
+        return await step(call, next)
 
 
 def _plugins_with_middleware(connection: Connection) -> set[str]:

@@ -285,6 +285,43 @@ async def test_a_middleware_is_left_out_of_its_own_calls_alone(gateway_of):
     assert seen == [("first", "a_who"), ("second", "b_who"), ("second", "a_who"), ("first", "c_who")]
 
 
+async def test_a_middlewares_shared_worker_does_not_mix_up_callers(gateway_of, relay):
+    jobs, asked = asyncio.Queue(), []
+
+    async def work():
+        while job := await jobs.get():
+            job[0].set_result(asyncio.create_task(job[1](job[2])))
+
+    async def queued(call, next):
+        if call.name == "c_who":
+            return await next(call)
+        if not relay.tasks:
+            relay.tasks.append(asyncio.create_task(work()))
+        jobs.put_nowait((started := asyncio.Future(), next, call))
+        return await (await started)
+
+    def asking(context):
+        async def step(call, next):
+            asked.append(await context.call("c_who"))
+            return await next(call)
+
+        return step
+
+    first, second = (
+        SimpleNamespace(regleta_middleware=lambda: queued),
+        SimpleNamespace(regleta_middleware=asking),
+    )
+    async with gateway_of(BOT + BOT.replace("bot", "eve"), first=first, second=second) as gateway:
+        waiting = asyncio.create_task(gateway.client.call_tool("a_wait"))
+        await relay.entered.get()
+        async with Client(in_memory_server(gateway, "eve")) as eve:
+            await eve.call_tool("a_who")
+        relay.release.set()
+        jobs.put_nowait(None)
+        await waiting
+    assert asked == ["bot", "eve"]
+
+
 async def test_a_command_starts_just_the_mounts_that_are_called(gateway_of):
     async with gateway_of(BOT + unruly("far"), only=["a"]) as gateway:
         assert await via(gateway, "b_who") == {"got": "bot"}
