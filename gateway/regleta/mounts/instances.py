@@ -21,21 +21,21 @@ MAX_LOCAL = 100
 """Of processes, or of a plugin's servers."""
 MAX_REMOTE = 250
 
-_impersonator: ContextVar[Caller | None] = ContextVar("regleta.impersonator", default=None)
+impersonation: ContextVar[Caller | None] = ContextVar("regleta.impersonator", default=None)
 
 
 @contextmanager
 def impersonating(admin: Caller) -> Iterator[None]:
     """Within it, an admin calls with another's grants, which does not lend them that caller's accounts."""
-    token = _impersonator.set(admin)
+    token = impersonation.set(admin)
     try:
         yield
     finally:
-        _impersonator.reset(token)
+        impersonation.reset(token)
 
 
 def impersonator() -> Caller | None:
-    return _impersonator.get()
+    return impersonation.get()
 
 
 def is_impersonated() -> bool:

@@ -3,18 +3,21 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import partial
+from typing import Any
 from weakref import WeakSet
 
 import anyio
 from sqlalchemy import Connection, select
 
-from regleta.calls import Call, Caller, Middleware, Next, OuterCall, Result, chain
+from regleta.calls import Call, Caller, Middleware, Next, OuterCall, Result, chain, request_origin
 from regleta.catalogue import Catalogue
 from regleta.errors import CallFailed
 from regleta.extensions import Config, Extension, Stage, Steps
 from regleta.masking import Secrets
 from regleta.mounts.base import Mount, masked_answer
+from regleta.mounts.instances import impersonation
 from regleta.mounts.loading import Plugins
 from regleta.mounts.nesting import nesting
 from regleta.pipeline.steps import START_WAIT, InForce, delivery_of, valid_result
@@ -23,6 +26,7 @@ from regleta.store.tables import key_values
 from regleta.tasks import background
 
 _HAS_MIDDLEWARE = "middleware:"
+_OF_A_CALL: Sequence[ContextVar[Any]] = (nesting, impersonation, request_origin)
 
 logger = logging.getLogger(__name__)
 
@@ -152,9 +156,19 @@ class RequiredMounts(Extension):
 
 
 async def _in_outer_call(step: Middleware, original: Call, call: Call, next: Next) -> Result:
-    """Each step has its own, as the one before may run it in a task that another caller started."""
+    """A step may run `next` in a task that another call started, so what belongs to this one is set again."""
+    carried = [(variable, variable.get()) for variable in _OF_A_CALL]
+
+    async def resume(call: Call) -> Result:
+        tokens = [variable.set(value) for variable, value in carried]
+        try:
+            return await next(call)
+        finally:
+            for token in tokens:
+                token.var.reset(token)
+
     with OuterCall(delivery_of(original).caller, original, in_middleware=True):
-        return await step(call, next)
+        return await step(call, resume)
 
 
 def _plugins_with_middleware(connection: Connection) -> set[str]:

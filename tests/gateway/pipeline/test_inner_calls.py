@@ -1,6 +1,7 @@
 """`context.call`: an ordinary call as the present caller, which ends with the call that made it."""
 
 import asyncio
+import contextvars
 import json
 from contextlib import asynccontextmanager
 from datetime import date
@@ -19,7 +20,8 @@ from regleta.mounts.instances import impersonator
 from regleta.mounts.loading import Plugins
 from regleta.pipeline import inner
 from regleta.settings import load_settings
-from tests.support.mounting import unruly
+from tests.support.mounting import stdio_mount, unruly
+from tests.support.processes import PROJECT
 
 pytestmark = pytest.mark.anyio
 
@@ -320,6 +322,21 @@ async def test_a_middlewares_shared_worker_does_not_mix_up_callers(gateway_of, r
         jobs.put_nowait(None)
         await waiting
     assert asked == ["bot", "eve"]
+
+
+async def test_accounts_and_limits_hold_through_a_middlewares_own_task(gateway_of):
+    async def step(call, next):
+        return await asyncio.create_task(next(call), context=contextvars.Context())
+
+    own = 'account = "token"\nprotocol = "legacy"\nenv.TOKEN = "{token}"'
+    crm = stdio_mount("crm", "-S", PROJECT / "tests/support/personal.py", more=own)
+    async with gateway_of(BOT + crm, apart=SimpleNamespace(regleta_middleware=lambda: step)) as gateway:
+        admin, bot = gateway.administration(), gateway.agents.named("bot")
+        await gateway.features.credentials.store_token(bot, "crm", "staff-botname-0123456789")
+        assert json.loads((await via(gateway, "crm_whoami"))["got"])["name"] == "botname"
+        trial = await gateway.operations.try_as(admin, bot, "tools/call", "a_call", {"name": "crm_whoami"})
+        assert "got" not in trial.result["structuredContent"]
+        assert "nested over 8 deep" in await text_of(gateway, "a_forever")
 
 
 async def test_a_command_starts_just_the_mounts_that_are_called(gateway_of):
