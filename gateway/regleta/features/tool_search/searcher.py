@@ -17,6 +17,7 @@ _DEPTH = 50
 _WEIGHT_OF_MEANING = 1.5
 _FUSION_K = 5
 _FIRST_WAIT_SECONDS = 2
+_QUERY_END = 250
 
 
 def fused(query: str, found: Sequence[Entry], ranking: "Ranking[Passage]") -> list[str]:
@@ -32,6 +33,11 @@ def fused(query: str, found: Sequence[Entry], ranking: "Ranking[Passage]") -> li
     if len(query.split()) == 1 or (found and found[0].bare_name == query.strip()):
         return list(dict.fromkeys([*by_words, *by_meaning]))
     return list(fuse((by_words, 1), (by_meaning, _WEIGHT_OF_MEANING * ranking.weight), k=_FUSION_K))
+
+
+def _ends_of(query: str) -> str:
+    """The model's time grows with the text, and a long request asks at its start or at its end."""
+    return query if len(query) <= 2 * _QUERY_END else f"{query[:_QUERY_END]} {query[-_QUERY_END:]}"
 
 
 class Searcher:
@@ -63,7 +69,7 @@ class Searcher:
         among = await asyncio.wrap_future(self._thread.submit(self._passages, view, embeddings))
         assert self._vectors is not None
         # Not in that thread, where a slow service would hold up everyone's searches.
-        ranking = await self._vectors.arank(query, _DEPTH, among)
+        ranking = await self._vectors.arank(_ends_of(query), _DEPTH, among)
         names = fused(query, by_words, ranking)
         return [view.catalogue.entries[Kind.TOOL][name] for name in names[:limit]], ranking.notice
 

@@ -56,6 +56,7 @@ class Scripted:
         return not self.notice
 
     async def arank(self, query, limit, among):
+        self.query = query
         if self.notice:
             return Ranking(notice=self.notice)
         keys = [key for key, text in self.texts.items() if self.near in text and key in among]
@@ -94,3 +95,10 @@ async def test_a_tool_of_ones_own_account_is_found_by_ones_own_description_alone
         assert await found(searcher, "company takeovers", ana) == (["find"], None)
         assert await found(searcher, "company takeovers", ben) == ([], None)
         assert await found(searcher, "company takeovers", KIT) == ([], None)
+
+
+async def test_the_model_is_given_both_ends_of_a_long_request():
+    index = Scripted("weather")
+    with searcher_with(index) as searcher:
+        await found(searcher, f"First {'and so on ' * 1000}last", KIT)
+    assert (index.query[:5], index.query[-4:], len(index.query)) == ("First", "last", 501)
