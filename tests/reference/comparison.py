@@ -32,7 +32,8 @@ class Comparison:
     async def listed(self, kind):
         """The server's own definitions, once they are known to match the gateway's."""
         own = await _every_page(self.direct, kind)
-        expected = self._with_public_uris(own)
+        callable_ones = [it for it in own if it.get("execution", {}).get("taskSupport") != "required"]
+        expected = self._with_public_uris(callable_ones)
         if kind in ("tools", "prompts"):
             expected = [item | {"name": self.name(item["name"])} for item in expected]
         if self.gateway.protocol_version >= "2026-07-28":
