@@ -1,10 +1,15 @@
 """The docs plugin: how well it ranks, and how it fares on ten thousand pages."""
 
 import math
+import random
 import time
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from statistics import fmean, quantiles
+from statistics import fmean, median, quantiles
+
+import numpy as np
 
 from benchmarks import programs
 from benchmarks.bench import Bench, BenchError
@@ -14,9 +19,20 @@ from benchmarks.servers import Program, Server, serving
 from benchmarks.tool_calls import ToolCall
 from benchmarks.tool_sets import LONGEST_NAME, livemcpbench
 from benchmarks.usage import megabytes
+from regleta.features.embeddings.local import LocalModel
+from regleta.features.embeddings.model import Vectors, normalized
+from regleta.features.embeddings.service import EmbeddingService
 from regleta.naming import public_name
+from regleta.settings.tables import EmbeddingsConfig
+from regleta_docs.adapters.folder import MarkdownFolder
+from regleta_docs.adapters.index.store import SqliteIndex
+from regleta_docs.application import Library
+from regleta_docs.domain.pages import Contents
+from regleta_docs.domain.queries import Query
+from regleta_docs.domain.selection import Selection
 
 FEW, MANY = 1_000, 10_000
+PASSAGES = 50_000
 INDEXING_TIMEOUT = 300
 
 _CONFIG = """plugins = []
@@ -53,6 +69,10 @@ def run(bench: Bench) -> Report:
     targets = [
         Target(f"Indexing {MANY:,} pages, s", many.indexing, 60),
         *(Target(f"Searching them for {kind}, p95, ms", ms, 50) for kind, ms in many.searches.items()),
+        *(
+            Target(f"Meaning at {PASSAGES:,} passages adds to a search {kind}, CPU ms", ms, 20)
+            for kind, ms in _added_by_meaning(bench).items()
+        ),
         Target("Ready after a restart, s", many.restart, 2),
         Target("Indexing time, ten times the pages", many.indexing / few.indexing, growth),
         Target(
@@ -127,6 +147,54 @@ def _gains(bench: Bench, judged: _Judged, config: str) -> list[float]:
 
 def _dcg(hits: Iterable[bool]) -> float:
     return sum(hit / math.log2(place + 1) for place, hit in enumerate(hits, 1))
+
+
+class _RandomPassages(LocalModel):
+    """Queries go through the real model. Passages would take it too long, so their vectors are random."""
+
+    batch_size = 2_000
+
+    def embed_documents(self, texts: Sequence[str]) -> Vectors:
+        chance = np.random.default_rng(zlib.crc32(texts[0].encode()))
+        return normalized(chance.standard_normal((len(texts), len(self.embed_query("size")))))
+
+
+def _added_by_meaning(bench: Bench) -> dict[str, float]:
+    """The median CPU milliseconds that meaning adds to a search, measured in this process."""
+    folder, paragraphs, chance = bench.new_folder(), xquad("en"), random.Random(0)
+    for number in range(MANY):
+        texts = (each.text[:400] for each in chance.sample(paragraphs, PASSAGES // MANY))
+        file = folder / f"part-{number % 10}" / f"{number}.md"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text("".join(f"## Topic {number}\n\n{text}\n\n" for text in texts), encoding="utf-8")
+    source, index = MarkdownFolder(folder, Selection([], [])), SqliteIndex(None)
+    with closing(EmbeddingService(bench.new_folder(), folder, _RandomPassages)) as service, closing(index):
+        service.configure(EmbeddingsConfig())
+        vectors = service.index()
+        words, both = Library(source, index), Library(source, index, vectors)
+        both.indexer.scan()
+        while both.contents.pending:
+            both.indexer.index_some()
+        while both.meaning and both.meaning.is_behind(both.contents):
+            both.meaning.follow(both.contents)
+        if not vectors.wait(INDEXING_TIMEOUT):
+            raise BenchError(f"The passages were not embedded within {INDEXING_TIMEOUT} s.")
+
+        def added(scope: str, contents: Contents) -> float:
+            def cpu(library: Library, question: str) -> float:
+                started = time.process_time()
+                library.search(contents, Query.parse(question, folder=scope), 10, 3)
+                return (time.process_time() - started) * 1000
+
+            questions = (chance.choice(each.questions) for each in chance.sample(paragraphs, 40))
+            return median(cpu(both, question) - cpu(words, question) for question in questions)
+
+        denied = frozenset(path for path in both.contents.titles if path.startswith("part-0/"))
+        return {
+            "of all pages": added("", both.contents),
+            "of one folder": added("part-0", both.contents),
+            "with a tenth denied": added("", both.contents.without(denied)),
+        }
 
 
 def _measure(bench: Bench, manual: LargeManual, pages: int) -> _Figures:

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Protocol
 
@@ -20,7 +21,10 @@ _BATCH_SECONDS = 0.15
 _BATCH_PAGES = 200
 
 _FOLDERS_NAMED = 30
-_NOT_READY = "Search by meaning is not ready yet, so these results are by words alone."
+FIRST_WAIT = 2.0
+_SCOPES_CACHED = 16
+_QUICKLY_EMBEDDED = 200
+_NOT_READY = "Searched by words alone, as search by meaning is not ready yet."
 
 
 class SourceError(Exception):
@@ -185,6 +189,9 @@ class Meaning:
         """By path: the page's stamp and its passages."""
         self._followed: Contents | None = None
         self._changed = False
+        self._started = threading.Event()
+        self._waited = False
+        self._in_scope = _scopes([])
 
     def is_behind(self, contents: Contents) -> bool:
         return contents is not self._followed
@@ -200,32 +207,42 @@ class Meaning:
         self._pages = known
         deadline = time.monotonic() + _BATCH_SECONDS
         for path in contents.titles.keys() - known.keys():
-            page, stamp = self._index.page(path), contents.stamps[path]
-            known[path] = stamp, passages(page, stamp) if page else []
-            self._changed = True
-            if time.monotonic() > deadline:
-                return
+            if page := self._index.page(path):
+                known[path] = contents.stamps[path], passages(page, contents.stamps[path])
+                self._changed = True
+                if time.monotonic() > deadline:
+                    return
         if self._changed:
-            self._vectors.update({each: each.embedded for _, cut in known.values() for each in cut})
+            every = [each for _, cut in known.values() for each in cut]
+            self._vectors.update({each: each.embedded for each in every})
+            self._in_scope = _scopes(every)
             self._index.release()
         self._followed, self._changed = contents, False
+        self._started.set()
 
     def near(self, contents: Contents, query: Query) -> Nearness:
         if asks_for_exact_text(query):
             return Nearness()
-        if self._followed is None:
+        if len(contents.titles) <= _QUICKLY_EMBEDDED and not self._waited:
+            # Without this, a process that answers one search would never use meaning.
+            deadline = time.monotonic() + FIRST_WAIT
+            self._started.wait(FIRST_WAIT)
+            self._vectors.wait(deadline - time.monotonic())
+            self._waited = True
+        if not self._started.is_set():
             return Nearness(notice=_NOT_READY)
-        among = self._passages(contents, query.folder) if query.folder or contents.hidden else None
+        among = self._in_scope(query.folder, contents.hidden) if query.folder or contents.hidden else None
         return Nearness.of(self._vectors.rank(query.text, NEAREST_PASSAGES, among), contents)
 
-    def _passages(self, contents: Contents, folder: str) -> set[Passage]:
-        known = self._pages
-        return {
-            each
-            for path in contents.titles
-            if path.startswith(folder) and path in known
-            for each in known[path][1]
-        }
+
+def _scopes(every: Sequence[Passage]) -> Callable[[str, frozenset[str]], set[Passage]]:
+    """The passages in a folder whose pages are not hidden. Picking them costs more than ranking them."""
+
+    @lru_cache(_SCOPES_CACHED)
+    def in_scope(folder: str, hidden: frozenset[str]) -> set[Passage]:
+        return {each for each in every if each.path.startswith(folder) and each.path not in hidden}
+
+    return in_scope
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from regleta.features.embeddings.local import LocalModel
 from regleta.testing.serving import PluginClient, build_gateway
+from regleta_docs import application
 from regleta_docs.adapters.markdown import MarkdownParser
 from regleta_docs.domain.meaning import PASSAGE_LENGTH, asks_for_exact_text, passages
 from regleta_docs.domain.pages import Page, Section
@@ -51,7 +52,7 @@ async def pages(client, query, **options):
 
 
 async def until(client, query, holds):
-    with anyio.fail_after(120):  # The model may have to be downloaded.
+    with anyio.fail_after(60):
         while not holds(answer := await search(client, query)):
             await anyio.sleep(0.03)
     return answer
@@ -61,12 +62,18 @@ def is_ready(answer):
     return not any("meaning" in note for note in answer["notes"])
 
 
-async def test_a_page_is_found_by_its_meaning_alone(handbook):
+async def test_a_page_is_found_by_its_meaning_alone(handbook, monkeypatch):
+    monkeypatch.setattr(application, "FIRST_WAIT", 120)  # The model may have to be downloaded.
     async with handbook() as client:
-        answer = await until(client, LAID_OFF, is_ready)
+        answer = await search(client, LAID_OFF)
         assert answer["items"][0]["page"] == "hr/leaving.md"
         assert answer["items"][0]["excerpts"] == [{"section": "Severance", "text": SEVERANCE}]
         assert answer["total"] == len(answer["items"])
+        # "Room" is a word of the page on parking.
+        assert await pages(client, "Are there snacks to eat in the room") == [
+            "office/kitchen.md",
+            "office/parking.md",
+        ]
         assert await pages(client, "Where do I leave my vehicle", folder="office") == ["office/parking.md"]
         assert "hr/leaving.md" not in await pages(client, LAID_OFF, folder="office")
 
@@ -86,6 +93,7 @@ async def test_vectors_come_late_follow_changes_and_outlive_a_restart(handbook, 
         embedded.extend(text for text in texts if "\n" in text)  # The service's own probes have no title.
         return embed(self, texts)
 
+    monkeypatch.setattr(application, "FIRST_WAIT", 0)
     monkeypatch.setattr(LocalModel, "embed_documents", recording)
     async with handbook() as client:
         early = await search(client, "bicycle")

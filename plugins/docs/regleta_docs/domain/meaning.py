@@ -19,10 +19,11 @@ _HEADING_LINE = re.compile(r"\A.*(?:\n *(?:=+|-+) *$)?", re.MULTILINE)
 # What identifiers and error codes have, and words do not: 0x1F, E404, 503, getUser, ECONNRESET.
 _CODE = re.compile(r"[A-Za-z]\d|\d{3}|[a-z]{2}[A-Z]|[A-Z]{6}")
 
-# The best page by words scores 1, and the nearest in meaning gains this much.
-_WEIGHT = 1.0
+# The best page by words scores 1. If it has all the query's words, the nearest in meaning gains this much.
+_WEIGHT = 0.8
+_LEAST_COVERAGE = 1 / 3
 # Where the query's exact text matters, meaning only settles close calls.
-_EXACT_SHARE = 0.2
+_EXACT_WEIGHT = 0.2
 # A difference in similarity that is no accident, as a share of the range from unrelated to equal.
 _CLEAR_LEAD = 0.25
 _UNREAD, _READ = 0.15, 0.5
@@ -95,9 +96,14 @@ class Nearness:
         return cls(scores, matches, ranking.notice)
 
 
-def weight_of_meaning(query: Query, *, found_as_typed: bool) -> float:
-    """What the nearest page in meaning gains, as a share of the best score by words."""
-    return _WEIGHT * (_EXACT_SHARE if found_as_typed or _has_exact_part(query) else 1)
+def weight_of_meaning(query: Query, coverage: float, *, found_as_typed: bool) -> float:
+    """What the nearest page in meaning gains, as a share of the best score by words.
+
+    `coverage` is the share of the query's words that the best page has: the fewer, the likelier it is chance.
+    """
+    if found_as_typed or _has_exact_part(query):
+        return _EXACT_WEIGHT
+    return _WEIGHT / max(coverage, _LEAST_COVERAGE)
 
 
 def _has_exact_part(query: Query) -> bool:

@@ -61,6 +61,7 @@ class Search:
     ) -> None:
         self._connection = connection
         self._query = query
+        self._phrases = phrases
         by_path = "SELECT json_group_array(id) FROM pages WHERE path IN (SELECT value FROM json_each(?))"
         self._hidden = _ids(self._connection, by_path, json.dumps(list(hidden))) if hidden else set()
         with_paths = "SELECT id, path FROM pages WHERE path IN (SELECT value FROM json_each(?))"
@@ -158,7 +159,7 @@ class Search:
         query = self._query
         top = max(scores.values(), default=1)
         relevance = {page: scores.get(page, 0) / top for page in pages}
-        weight = weight_of_meaning(query, found_as_typed=bool(containing))
+        weight = weight_of_meaning(query, self._coverage(scores), found_as_typed=bool(containing))
         for page in pages.intersection(self._nearness):
             relevance[page] += weight * self._nearness[page]
         for page in containing & pages:
@@ -176,6 +177,11 @@ class Search:
             if query.literal in (title := fold(title)):
                 relevance[page] += _TITLE_SHARE * (1 + len(query.literal) / len(title))
         return sorted(pages, key=lambda page: (-relevance[page], page not in containing, paths[page]))
+
+    def _coverage(self, scores: Scores) -> float:
+        """The share of the query's phrases that the best page has."""
+        best = max(scores, key=scores.__getitem__, default=None)
+        return sum(best in pages for pages in self._pages_with.values()) / (len(self._phrases) or 1)
 
     def _literal_share(self, containing: int) -> float:
         literal = self._query.literal
