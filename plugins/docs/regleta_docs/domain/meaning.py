@@ -75,10 +75,9 @@ class Nearness:
         """Models differ in scale, so scores run from the farthest passage to the nearest."""
         if not ranking.keys:
             return cls(notice=ranking.notice)
-        farthest = ranking.scores[-1]
-        if len(ranking.keys) < NEAREST_PASSAGES:
-            farthest = min(farthest, ranking.floor)
         clear_lead = _CLEAR_LEAD * (1 - ranking.floor)
+        # Well below the floor, one passage is as unrelated as another.
+        farthest = max([ranking.floor - clear_lead, *ranking.scores[NEAREST_PASSAGES - 1 :]])
         spread = max(ranking.scores[0] - farthest, clear_lead)
         # Made-up words resemble any odd text, so a query that the model reads badly must come nearer.
         enough = ranking.floor + clear_lead * (1 - ranking.weight)
@@ -90,7 +89,7 @@ class Nearness:
             path = passage.path
             # The vectors may be a moment behind an edit or a deletion.
             if path not in scores and path in contents.titles and contents.stamps[path] == passage.stamp:
-                scores[path] = trust * (similarity - farthest) / spread
+                scores[path] = trust * max(similarity - farthest, 0) / spread
                 if similarity > enough:
                     matches[path] = passage.section
         return cls(scores, matches, ranking.notice)
