@@ -34,6 +34,7 @@ from regleta_docs.domain.selection import Selection
 FEW, MANY = 1_000, 10_000
 PASSAGES = 50_000
 INDEXING_TIMEOUT = 300
+_LONGEST_QUERY = 10_000
 
 _CONFIG = """plugins = []
 data_dir = "data"
@@ -126,7 +127,11 @@ def _tools() -> _Judged:
         for tool in listed
     }
     return _Judged(
-        pages, [(task.queries[0], {f"{name}.md" for names in task.needs for name in names}) for task in tasks]
+        pages,
+        [
+            (task.queries[0][:_LONGEST_QUERY], {f"{name}.md" for names in task.needs for name in names})
+            for task in tasks
+        ],
     )
 
 

@@ -73,7 +73,7 @@ class Nearness:
     @classmethod
     def of(cls, ranking: Ranking[Passage], contents: Contents) -> Self:
         """Models differ in scale, so scores run from the farthest passage to the nearest."""
-        if not ranking.keys:
+        if not ranking.keys or ranking.weight <= _UNREAD:
             return cls(notice=ranking.notice)
         clear_lead = _CLEAR_LEAD * (1 - ranking.floor)
         # Well below the floor, one passage is as unrelated as another.
@@ -82,7 +82,7 @@ class Nearness:
         # Made-up words resemble any odd text, so a query that the model reads badly must come nearer.
         enough = ranking.floor + clear_lead * (1 - ranking.weight)
         # Jargon lowers the weight by half or so, and is read well enough. Another language leaves a trace.
-        trust = min(max((ranking.weight - _UNREAD) / (_READ - _UNREAD), 0), 1)
+        trust = min((ranking.weight - _UNREAD) / (_READ - _UNREAD), 1)
         scores: dict[str, float] = {}
         matches: dict[str, Section] = {}
         for passage, similarity in zip(ranking.keys, ranking.scores, strict=True):
