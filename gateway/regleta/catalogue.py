@@ -241,6 +241,9 @@ Presenter = Callable[[Entry, Definition], Definition]
 
 
 class Denials(Protocol):
+    @property
+    def cover_scripts(self) -> bool: ...
+
     def cover(self, mount: str, *spellings: str) -> bool: ...
 
 

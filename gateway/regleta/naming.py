@@ -9,6 +9,8 @@ from regleta.text import unaccented
 
 MOUNT_NAME = re.compile(r"[a-z][a-z0-9-]*")
 RESERVED_MOUNT = "regleta"
+RUN_CODE = "run_code"
+PUBLIC_RUN_CODE = f"{RESERVED_MOUNT}_{RUN_CODE}"
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _HASH_LENGTH = 8

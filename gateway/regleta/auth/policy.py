@@ -4,11 +4,12 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from urllib.parse import unquote
 
 from regleta.calls import ArgumentRule, Grant, Grants
 from regleta.errors import LIMITED, Refused
-from regleta.naming import MOUNT_NAME, split_scheme
+from regleta.naming import MOUNT_NAME, PUBLIC_RUN_CODE, RESERVED_MOUNT, RUN_CODE, split_scheme
 from regleta.settings.tables import Rate
 
 WILDCARD = re.compile(r"[*?[]")
@@ -29,6 +30,12 @@ class Rules:
         # A mount's name is no prefixed name, which has a `_`, nor a URI.
         self._heads = {WILDCARD.split(glob, 1)[0] for glob in globs if not MOUNT_NAME.fullmatch(glob)}
         self.may_cover_uris = any(map(_LIKE_A_URI.match, globs))
+
+    @cached_property
+    def cover_scripts(self) -> bool:
+        """`*` alone does not: it binds each of a script's calls, which would then need approval twice."""
+        others = Rules([it for it in self.patterns if it != "*"], any_case=True)
+        return others.cover(RESERVED_MOUNT, PUBLIC_RUN_CODE, RUN_CODE)
 
     def cover_mount(self, mount: str) -> bool:
         return mount in self._names or "*" in self._names

@@ -23,7 +23,7 @@ from regleta.features.approvals import records
 from regleta.features.approvals.records import Approval
 from regleta.masking import masked_data
 from regleta.mounts.instances import impersonator
-from regleta.naming import RESERVED_MOUNT
+from regleta.naming import PUBLIC_RUN_CODE, RESERVED_MOUNT
 from regleta.pipeline.access import approved, argument_rules, covers, fixed_arguments
 from regleta.pipeline.steps import COMPLETE, delivery_of
 from regleta.runtime.registry import Registry
@@ -99,11 +99,10 @@ class Approvals(Extension):
 
     async def _hold(self, settings: Settings, call: Call, next: Next) -> Result:
         entry = delivery_of(call).matches[0]
-        if call.method == COMPLETE or not covers(
-            self._registry.policy(delivery_of(call).caller).approve, entry
-        ):
+        approve = self._registry.policy(delivery_of(call).caller).approve
+        if call.method == COMPLETE or not covers(approve, entry):
             return await next(call)
-        if call.mount == RESERVED_MOUNT:
+        if call.mount == RESERVED_MOUNT and not (call.name == PUBLIC_RUN_CODE and approve.cover_scripts):
             return await next(call)  # A search shows only what a list would, and lists never wait.
         with _unless_the_store_fails():
             request = await self._approval(call, settings)

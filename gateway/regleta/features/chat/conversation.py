@@ -20,11 +20,11 @@ from regleta.errors import RegletaError, quoted
 from regleta.features.chat.model import Item, ModelApi, Show, ToolCall
 from regleta.features.tool_search.tools import PUBLIC_CALL, PUBLIC_SEARCH, call_request
 from regleta.logs import printable, visible
+from regleta.naming import PUBLIC_RUN_CODE
 from regleta.openai import FunctionTools
 
 _LONGEST_TRACE = {"->": 2000, "<-": 200}
 _MAX_MEGABYTES = 16
-_RUN_CODE = "regleta_run_code"
 _BETWEEN_BREAKS = re.compile(r"[^\n\t]+")
 
 _MAX_AT_ONCE = 16
@@ -64,7 +64,7 @@ class Terminal:
         """The arguments are shown whole, as what is cut off could be what matters."""
         async with self._asking:
             match arguments:
-                case {"code": str(code), **others} if tool == _RUN_CODE and not others:
+                case {"code": str(code), **others} if tool == PUBLIC_RUN_CODE and not others:
                     for number, line in enumerate(code.split("\n"), 1):
                         self.note(visible(f"{number:4} | {line}"))
                 case _:

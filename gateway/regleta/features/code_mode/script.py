@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_monty import AsyncMonty, MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
 
-from regleta.errors import CallError, CallFailed
+from regleta.errors import TIMED_OUT, CallError, CallFailed
 from regleta.features.code_mode import Limits
 from regleta.features.code_mode.values import NotJson, json_value
 
@@ -68,6 +68,7 @@ class Script:
         self._slots = asyncio.Semaphore(limits.calls_at_once)
         self._output = bytearray()
         self._has_ended = False
+        self._interruption: str | None = None
 
     async def run(self, pool: AsyncMonty) -> dict[str, Any]:
         """The answer. Raises `CallFailed`. No call outlives it."""
@@ -76,8 +77,13 @@ class Script:
                 value = await self._evaluate(pool)
             finally:
                 unfinished = await self._cancel_calls()
+            if self._interruption:
+                raise TimeoutError
             result = await json_value(value, self._limits.value_bytes)
         except MontyError as error:
+            if why := self._interruption:
+                problem = _at_line(error, "was stopped", f"{why}.")
+                raise CallFailed(problem, TIMED_OUT, reason=f"The script was stopped: {why}.") from None
             raise CallFailed(self._explain(error)) from None
         except NotJson as why:
             raise CallFailed(f"The script ran to its end, but its result {why}.") from None
@@ -88,6 +94,12 @@ class Script:
             # Monty does not say whether anything awaited a task, so its error may have reached no one.
             answer["warning"] = f"Not all of the script's calls succeeded. {self._list_calls()}"
         return answer
+
+    def interrupt(self, why: str) -> None:
+        """Fail its calls, so that a traceback says where it waits. Catching that does not save it."""
+        self._interruption = why
+        for task in self._running:
+            task.cancel()
 
     def report(self, problem: str) -> str:
         """All that a model needs to go on after a failure without doing anything twice."""
@@ -137,9 +149,15 @@ class Script:
         task = asyncio.current_task()
         if self._has_ended or task is None:
             return None
+        if self._interruption:
+            raise TimeoutError(self._interruption)
         self._running.add(task)
         try:
             return await self._record(*await self._checked(name, arguments))
+        except asyncio.CancelledError:
+            if self._interruption and not self._has_ended:
+                raise TimeoutError(self._interruption) from None
+            raise
         finally:
             self._running.discard(task)
 
@@ -198,11 +216,16 @@ class Script:
             what = f"TimeoutError: {over_time}."
         elif what.startswith("MemoryError"):
             what = f"MemoryError: it needs over {limits.memory_bytes // 2**20} MB of memory, the limit."
-        frames = [frame for frame in error.traceback() if frame.filename == _SCRIPT_FILE]
-        if not frames:
-            return f"The script failed: {what}"
-        source = _cut((frames[-1].source_line or "").strip(), _LONGEST_DETAIL)
-        return f"The script failed at line {frames[-1].line}: {what}\n    {source}"
+        return _at_line(error, "failed", what)
+
+
+def _at_line(error: MontyError, verb: str, what: str) -> str:
+    traceback = error.traceback() if isinstance(error, MontyRuntimeError | MontySyntaxError) else []
+    frames = [frame for frame in traceback if frame.filename == _SCRIPT_FILE]
+    if not frames:
+        return f"The script {verb}: {what}"
+    source = _cut((frames[-1].source_line or "").strip(), _LONGEST_DETAIL)
+    return f"The script {verb} at line {frames[-1].line}: {what}\n    {source}"
 
 
 def _cut(text: str, longest: int) -> str:

@@ -33,11 +33,10 @@ if TYPE_CHECKING:
 
     from regleta.features.code_mode.script import Script
 
-RUN = "run_code"
-PUBLIC_RUN = naming.full_name(naming.RESERVED_MOUNT, RUN)
-
 _LIMITS = Limits()
 _A_DAY = 86_400
+_TRACEBACK_WAIT = 0.25
+"""Seconds in which an interrupted script can still say at which line it waited."""
 _NATIVE_THREADS_WAIT = 0.05
 
 
@@ -54,7 +53,7 @@ _run: ContextVar[_Run] = ContextVar("regleta.script")
 def definition(limits: Limits, *, read_only: bool) -> Definition:
     code = {"type": "string", "maxLength": limits.code_characters}
     return {
-        "name": RUN,
+        "name": naming.RUN_CODE,
         "title": "Run a script",
         "description": (
             "Run a Python script that calls several tools, or filters, joins or sums their results. You get "
@@ -82,11 +81,11 @@ class CodeMode(Extension):
         self._limits = limits
 
     def own_tools(self, view: View, grants: Grants) -> list[Entry]:
-        if not grants.scripts:
+        if not grants.scripts or view.permissions.deny.cover_scripts:
             return []
         tool = definition(self._limits, read_only=all(part.read_only for part in grants.parts))
         listing = Listing({**Listing().lists, Kind.TOOL: [tool]})
-        return Section(self._mount, listing, len(PUBLIC_RUN)).entries[Kind.TOOL]
+        return Section(self._mount, listing, len(naming.PUBLIC_RUN_CODE)).entries[Kind.TOOL]
 
     def steps(self, config: Config) -> Steps:
         if any(grants.scripts for grants in config.agents.all_grants) or self._mount.busy:
@@ -170,16 +169,19 @@ class _Runner(Mount):
         from regleta.features.code_mode.script import Script
 
         script = _run.get().script = Script(code, self._call_tool, self._limits)
-        deadline = asyncio.timeout(seconds := self._wall_seconds())
+        deadline = asyncio.timeout((seconds := self._wall_seconds()) + _TRACEBACK_WAIT)
+        overdue = f"it took over {seconds:g} s"
+        timer = asyncio.get_running_loop().call_later(seconds, script.interrupt, overdue)
         self._deadlines[deadline] = asyncio.Event()
         try:
             async with deadline, self._slot(agent):
                 answer = await script.run(pool)
         except TimeoutError:
-            why = "the gateway is stopping" if self._stopping.is_set() else f"it took over {seconds:g} s"
+            why = "the gateway is stopping" if self._stopping.is_set() else overdue
             problem = f"The script was stopped: {why}."
             raise CallFailed(problem, TIMED_OUT, reason=problem) from None
         finally:
+            timer.cancel()
             self._deadlines.pop(deadline).set()
         text = pydantic_core.to_json(answer).decode()
         return {"content": [{"type": "text", "text": text}], "structuredContent": answer}
@@ -187,7 +189,7 @@ class _Runner(Mount):
     def _code(self, given: Mapping[str, Any]) -> str:
         code, longest = given.get("code"), self._limits.code_characters
         if given.keys() != {"code"} or not isinstance(code, str) or not code.strip():
-            raise CallFailed(f"{PUBLIC_RUN} takes only `code`: the text of a Python script.")
+            raise CallFailed(f"{naming.PUBLIC_RUN_CODE} takes only `code`: the text of a Python script.")
         if len(code) > longest:
             raise CallFailed(f"`code` is over {longest:,} characters. Fetch data with tools instead.")
         return code

@@ -9,7 +9,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property, lru_cache
-from itertools import chain, filterfalse
+from itertools import chain
 from urllib.parse import unquote
 
 from regleta import naming
@@ -82,11 +82,12 @@ class Review:
                 if (remark := remark_on(pattern))
             ]
             + list(self._arguments.warnings(heading, table))
-            + list(
-                self._idle(f"{heading}.approves", list(filterfalse(self._awaits_its_mount, table.approves)))
-            )
+            + list(self._idle(f"{heading}.approves", list(filter(self._needs_a_listing, table.approves))))
             for heading, table in settings.grant_tables().items()
         }
+
+    def _needs_a_listing(self, pattern: str) -> bool:
+        return not (self._awaits_its_mount(pattern) or Rules([pattern]).cover_scripts)
 
     def _remark(self, pattern: str) -> str | None:
         if meant := self._meaning(pattern):
@@ -158,6 +159,7 @@ class Review:
         is_glob = WILDCARD.search(pattern)
         if not is_glob:
             names = (*(self._base._entries if self._base else ()), *self._entries, *self._owners)
+            names += (naming.PUBLIC_RUN_CODE,)
             yield from (glob.escape(name) for name in names if one_edit_apart(pattern, name))
         nearby = [_WRONG_SEPARATOR.sub(r"\1_", pattern), *self._respelt(pattern)]
         yield from (near for near in nearby if _mount_named(near) in self._owners)
@@ -192,7 +194,7 @@ class Review:
     def _matches(self, pattern: str) -> bool:
         if pattern in self._plugins or pattern == "*" or next(self._matching(pattern), None):
             return True
-        return bool(self._serving(pattern))
+        return bool(self._serving(pattern)) or Rules([pattern]).cover_scripts
 
     def _serving(self, pattern: str) -> list[Section]:
         """A template stands for URIs that are in no list."""

@@ -196,8 +196,8 @@ async def test_calls_end_with_their_script(connect, limit):
         assert "line 4" in text
         assert "1. probe_wait: cancelled" in text
         await until(holds("b", "cancelled"))
-        text = await problem(client, f"await {waiting('c')}")
-        assert "took over 1 s" in text
+        text = await problem(client, f"1\nawait {waiting('c')}")
+        assert "stopped at line 2: it took over 1 s" in text
         assert "1. probe_wait: cancelled" in text
 
 
@@ -246,6 +246,21 @@ async def test_the_callers_rules_hold_for_each_call(connect, paid, rule, expecte
         assert listed[RUN].annotations.read_only_hint == rule.startswith("read_only")
         assert expected in await problem(client, PAY * 2)
     assert paid() == payments
+
+
+@pytest.mark.parametrize("pattern", [RUN, "Regleta_*", "regleta_runcode"])
+async def test_deny_takes_scripts_away(connect, pattern):
+    async with connect(CONFIG + f'deny = ["{pattern}"]') as client:
+        assert RUN not in {it.name for it in (await client.list_tools()).tools}
+        passed_on = await client.call_tool("regleta_call_tool", {"name": RUN, "arguments": {"code": PAY}})
+        assert "Unknown tool" in passed_on.content[0].text
+
+
+async def test_approve_holds_a_whole_script(connect, paid, in_store):
+    async with connect(CONFIG + f'approve = ["{RUN}"]') as client:
+        await problem(client, PAY)
+    assert paid() == []
+    assert in_store("select name, outcome from regleta_audit") == [(RUN, "pending")]
 
 
 async def test_an_approvals_wait_is_added_to_the_time_limit(connect, limit):
