@@ -296,7 +296,9 @@ class Features:
         from regleta.features.embeddings.service import EmbeddingService, SearchByMeaning
 
         kernel = self._kernel
-        service = EmbeddingService(kernel.data_folder.path / "embeddings", kernel.settings.base_dir)
+        service = EmbeddingService(
+            kernel.data_folder.path / "embeddings", kernel.settings.base_dir, one_shot=not kernel.serving
+        )
         self._embeddings = service
         return SearchByMeaning(service, lambda: kernel.settings.embeddings)
 
