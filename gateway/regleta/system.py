@@ -1,8 +1,9 @@
-"""What the gateway asks of the operating system: loopback addresses, file locks and the open-file limit."""
+"""The network and the operating system: loopback addresses, retry delays, file locks, open-file limits."""
 
 import ipaddress
 import os
 import sys
+import time
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -16,6 +17,18 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def retry_delay(retry_after: str) -> float:
+    """The seconds that a `Retry-After` header asks for, as a number or as a date."""
+    from email.utils import parsedate_to_datetime
+
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0
 
 
 def open_private(path: Path, mode: str) -> FileIO:

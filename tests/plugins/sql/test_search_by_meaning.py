@@ -45,3 +45,11 @@ async def test_columns_that_a_caller_may_not_learn_do_not_find_their_table(conne
         db = await ready(client)
         assert (await db.found("famous vocalists"))[0] == "singer"
         assert "t1" not in await db.found("doctors and patients")
+
+
+async def test_ask_says_when_it_went_by_words_alone(connect, database, tmp_path):
+    database(SCHEMA)
+    no_model = CONFIG.replace("[embeddings]", f"[embeddings]\nmodel = '{tmp_path}'")
+    async with connect(no_model) as client:
+        prompt = await client.get_prompt("db_ask", {"question": "Which singer?"})
+    assert "-- Searched by words alone" in prompt.messages[0].content.text

@@ -83,7 +83,8 @@ class Embedder:
             found = self.cached(texts)
             if has_turn and (missing := [text for text in texts if text not in found]):
                 new = dict(zip(missing, model.embed_documents(missing), strict=True))
-                self._cache.put(model.identity, new)
+                # A refusal may pass, so the next start asks again.
+                self._cache.put(model.identity, {text: row for text, row in new.items() if row.any()})
                 found |= new
         return found
 
@@ -95,5 +96,6 @@ class Embedder:
         except Exception as error:
             logger.warning("A search went by words alone: %s", reason(error))
             if isinstance(error, Unavailable):
-                self._paused_until, self._paused_for = time.monotonic() + QUERY_PAUSE, reason(error)
+                pause = max(QUERY_PAUSE, error.retry_after)
+                self._paused_until, self._paused_for = time.monotonic() + pause, reason(error)
             raise

@@ -1,6 +1,7 @@
 """Keyed texts and their vectors, ranked by exact cosine similarity."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable, Container, Mapping
@@ -23,6 +24,8 @@ _MOST_MISSING = 0.1
 _LONGEST_QUERY = 2000
 _HITS_READ = 5
 _LOOKUPS_A_STEP = 2000
+_FEW_TEXTS = 300
+"""About as many as a local model embeds in five seconds."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,16 @@ class VectorIndex(Generic[Key]):
     """The `SemanticIndex` that plugins get."""
 
     def __init__(
-        self, embedder: Callable[[], Embedder | None], on_update: Callable[[], None], queries: Executor
+        self,
+        embedder: Callable[[], Embedder | None],
+        on_update: Callable[[], None],
+        queries: Executor,
+        first_wait: float,
     ) -> None:
         self._embedder = embedder
         self._on_update = on_update
         self._queries = queries
+        self._first_wait = first_wait
         self._snapshot: _Snapshot[Key] = _Snapshot({}, _Matrix())
         self._swapping = threading.Lock()
         self._backlog: _Backlog | None = None
@@ -89,15 +97,19 @@ class VectorIndex(Generic[Key]):
                 self._snapshot = _Snapshot(dict(texts), self._snapshot.matrix if texts else _Matrix())
         self._on_update()
 
-    def wait(self, seconds: float) -> bool:
+    def wait(self, seconds: float, most_to_embed: float = math.inf) -> bool:
         deadline = time.monotonic() + seconds
         while not self.ready and (embedder := self._embedder()) and not embedder.problem:
-            if time.monotonic() > deadline:
+            backlog = self._backlog
+            if time.monotonic() > deadline or (backlog and len(backlog.to_embed) > most_to_embed):
                 break
             time.sleep(0.01)
         return self.ready
 
     def rank(self, query: str, limit: int = 100, among: Container[Key] | None = None) -> Ranking[Key]:
+        if self._first_wait and self._snapshot.texts:
+            self.wait(self._first_wait, _FEW_TEXTS)
+            self._first_wait = 0
         embedder, snapshot, query = self._embedder(), self._snapshot, query.strip()[:_LONGEST_QUERY]
         if not (embedder and snapshot.texts and query and limit > 0):
             return Ranking()

@@ -9,11 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 from regleta.errors import RegletaError
 
 Vectors = NDArray[np.float32]
-"""One vector or a row for each text, of length 1."""
+"""One vector or a row for each text, of length 1. A document that the model refuses has zeros."""
+
+_LONGEST_RETRY_AFTER = 3600.0
 
 
 class Unavailable(RegletaError):
     """The model failed for a reason other than the text, so the next text would fail too."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = min(retry_after, _LONGEST_RETRY_AFTER)
 
 
 class Model(Protocol):

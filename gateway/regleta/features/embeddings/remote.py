@@ -3,6 +3,7 @@
 Errors reach callers, so they repeat neither the URL nor the answer, which may hold the key or others' text.
 """
 
+import logging
 import time
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from regleta.errors import RegletaError
 from regleta.features.embeddings.model import Unavailable, Vectors, encodable, normalized
 from regleta.settings.tables import EmbeddingsConfig
-from regleta.system import is_loopback
+from regleta.system import is_loopback, retry_delay
 
 QUERY_TIMEOUT = 3.0
 BATCH_TIMEOUT = 60.0
@@ -21,8 +22,10 @@ BATCH_TIMEOUT = 60.0
 _MOST_CHARACTERS = 2000
 _SURELY_FITS = 125
 _MOST_BYTES_A_VECTOR = 1_000_000
-_MAYBE_TOO_LONG = (400, 413, 422)
+_MAYBE_THE_TEXT = (400, 413, 422, 500)
 _ADVICE = {401: " Check `key`.", 403: " Check `key`.", 404: " Check `url` and `model`."}
+
+logger = logging.getLogger(__name__)
 
 
 class _Item(BaseModel):
@@ -50,30 +53,42 @@ class RemoteModel:
             headers={"Authorization": f"Bearer {config.key.get_secret_value()}"} if config.key else {},
             trust_env=not is_loopback(url.host),
         )
-        self._size = self._request(["hello"], BATCH_TIMEOUT).shape[1]
+        self._size = self._probe(BATCH_TIMEOUT)
         self.identity = repr((str(self._url), config.model, self._size, config.document_prefix))
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         return self._embed([self._config.document_prefix + text for text in texts], BATCH_TIMEOUT)
 
     def embed_query(self, text: str) -> Vectors:
-        return self._embed([self._config.query_prefix + text], QUERY_TIMEOUT).ravel()
+        vector = self._embed([self._config.query_prefix + text], QUERY_TIMEOUT, skip_rejected=False)
+        return vector.ravel()
 
     def legibility(self, query: str, found: Sequence[str]) -> float:
         """A service does not show its tokenizer."""
         return 1
 
-    def _embed(self, texts: Sequence[str], seconds: float) -> Vectors:
+    def _probe(self, seconds: float) -> int:
+        """The size of a harmless word's vector. If even that is rejected, no text is to blame."""
+        try:
+            return self._request(["hello"], seconds).size
+        except _Rejected as error:
+            raise Unavailable(str(error)) from None
+
+    def _embed(self, texts: Sequence[str], seconds: float, *, skip_rejected: bool = True) -> Vectors:
         """Services do not say how much they take, so what is rejected is halved."""
         texts = [encodable(text[:_MOST_CHARACTERS]).strip() or "." for text in texts]
         try:
             vectors = self._request(texts, seconds)
-        except _Rejected:
+        except _Rejected as error:
+            self._probe(seconds)
             if half := len(texts) // 2:
                 return np.vstack([self._embed(texts[:half], seconds), self._embed(texts[half:], seconds)])
             if len(texts[0]) > _SURELY_FITS:
-                return self._embed([texts[0][: len(texts[0]) // 2]], seconds)
-            raise
+                return self._embed([texts[0][: len(texts[0]) // 2]], seconds, skip_rejected=skip_rejected)
+            if not skip_rejected:
+                raise
+            logger.warning("One text is left to search by words: %s", error)
+            return np.zeros((1, self._size), np.float32)
         if vectors.shape[1] != self._size:
             raise Unavailable(
                 f"The embeddings service's vectors changed from {self._size} numbers to {vectors.shape[1]}. "
@@ -101,8 +116,11 @@ class RemoteModel:
         body, deadline = bytearray(), time.monotonic() + seconds
         with self._http.stream("POST", self._url, json=request, timeout=seconds) as response:
             if (status := response.status_code) != 200:
-                failure = _Rejected if status in _MAYBE_TOO_LONG else Unavailable
-                raise failure(f"The embeddings service answered HTTP {status}.{_ADVICE.get(status, '')}")
+                problem = f"The embeddings service answered HTTP {status}.{_ADVICE.get(status, '')}"
+                delay = retry_delay(response.headers.get("retry-after", ""))
+                if status in _MAYBE_THE_TEXT and delay <= 0:
+                    raise _Rejected(problem)
+                raise Unavailable(problem, delay)
             for chunk in response.iter_bytes():
                 body += chunk
                 if time.monotonic() > deadline:

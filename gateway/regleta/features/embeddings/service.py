@@ -16,7 +16,7 @@ from regleta.extensions import Config, Extension
 from regleta.features.embeddings.cache import VectorCache
 from regleta.features.embeddings.embedder import Embedder, load_model
 from regleta.features.embeddings.index import VectorIndex
-from regleta.features.embeddings.model import Model
+from regleta.features.embeddings.model import Model, Unavailable
 from regleta.settings.tables import EmbeddingsConfig
 
 FIRST_RETRY = 1.0
@@ -26,6 +26,7 @@ _REST = 0.25
 """Seconds of rest for each second of CPU, which leaves room for calls even on one core."""
 _TURN_WAIT = 0.05
 _STOP_WAIT = 2.0
+_COMMAND_WAIT = 10.0
 _QUERY_THREADS = 8
 
 logger = logging.getLogger(__name__)
@@ -35,8 +36,15 @@ class EmbeddingService:
     """The `Embeddings` that plugins get. It loads nothing until an index has texts."""
 
     def __init__(
-        self, cache_folder: Path, base_dir: Path, load: Callable[[EmbeddingsConfig, Path], Model] = load_model
+        self,
+        cache_folder: Path,
+        base_dir: Path,
+        load: Callable[[EmbeddingsConfig, Path], Model] = load_model,
+        *,
+        one_shot: bool = False,
     ) -> None:
+        """A `one_shot` command has no later search, so its first waits for vectors that are near at hand."""
+        self._first_wait = _COMMAND_WAIT if one_shot else 0
         self._cache = VectorCache(cache_folder)
         self._base_dir = base_dir
         self._load = load
@@ -49,7 +57,9 @@ class EmbeddingService:
         self._retired = threading.Event()
 
     def index(self) -> VectorIndex[Any]:
-        index: VectorIndex[Any] = VectorIndex(lambda: self._embedder, self._wake, self._queries)
+        index: VectorIndex[Any] = VectorIndex(
+            lambda: self._embedder, self._wake, self._queries, self._first_wait
+        )
         with self._lock:
             self._indexes.add(index)
         return index
@@ -100,7 +110,8 @@ class EmbeddingService:
                 if reason(error) != embedder.problem:
                     logger.warning("Search by meaning is unavailable, and is retried: %s", reason(error))
                 embedder.problem = reason(error)
-                pause, retry = retry, min(retry * 2, LONGEST_RETRY)
+                asked = error.retry_after if isinstance(error, Unavailable) else 0
+                pause, retry = max(retry, asked), min(retry * 2, LONGEST_RETRY)
             else:
                 embedder.problem, retry = None, FIRST_RETRY
                 pause = (time.thread_time() - started) * _REST if any(advanced) else _TURN_WAIT

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _DEPTH = 50
 _WEIGHT_OF_MEANING = 1.5
 _FUSION_K = 5
+_SLACK = 0.1
 _FIRST_WAIT_SECONDS = 2
 _QUERY_END = 250
 
@@ -23,11 +24,13 @@ _QUERY_END = 250
 def fused(query: str, found: Sequence[Entry], ranking: "Ranking[Passage]") -> list[str]:
     """The names of the tools, best first."""
     by_words = [entry.name for entry in found]
-    # Some tool is the nearest even to nonsense, so one that shares no word has to be surely near.
+    # Some tool is the nearest even to nonsense, so one that shares no word has to be near.
+    # Small talk draws a real request away from its tool, so one that the model reads well gets some slack.
+    enough = ranking.floor - _SLACK * ranking.weight * (1 - ranking.floor)
     by_meaning = [
         passage.name
         for passage, similarity in zip(ranking.keys, ranking.scores, strict=True)
-        if similarity * ranking.weight >= ranking.floor or passage.name in by_words
+        if similarity * ranking.weight >= enough or passage.name in by_words
     ]
     # One word may be an identifier. That goes by its spelling, as a name does.
     if len(query.split()) == 1 or (found and found[0].bare_name == query.strip()):
@@ -82,7 +85,7 @@ class Searcher:
             return self._finder.passages(view, self._vectors)
         self._vectors = embeddings.index()
         passages = self._finder.passages(view, self._vectors)
-        # Cached vectors load in a moment, and a command has only this one search.
+        # Cached vectors load in a moment.
         self._vectors.wait(_FIRST_WAIT_SECONDS)
         return passages
 

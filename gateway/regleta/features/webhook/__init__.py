@@ -9,7 +9,6 @@ import ssl
 import time
 from contextlib import suppress
 from copy import deepcopy
-from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from regleta.features.webhook.messages import Composer, Message, Notice
 from regleta.features.webhook.outbox import ATTEMPTS, Outbox, stored_notices
 from regleta.runtime.registry import Registry
 from regleta.store import Store
-from regleta.system import is_loopback
+from regleta.system import is_loopback, retry_delay
 from regleta.tasks import PeriodicTask
 
 TIMEOUT = 10
@@ -131,7 +130,7 @@ class Webhook(Extension):
             return Failure(type(error).__name__)
         if 200 <= status < 300:
             return None
-        return Failure(f"status {status}", status in (408, 429) or status >= 500, _seconds(retry_after))
+        return Failure(f"status {status}", status in (408, 429) or status >= 500, retry_delay(retry_after))
 
     def _mounts_that_are(self, wanted: str) -> list[str]:
         return [name for name, state in self._registry.statuses() if state == wanted]
@@ -148,12 +147,3 @@ def _retry_at(failure: Failure, attempt: int, event: str) -> float | None:
         return time.time() + min(max(3.0 ** (attempt - 1), failure.retry_after), LONGEST_WAIT)
     logger.error("The webhook did not take a message (%s), which is dropped: %s.", event, failure.why)
     return None
-
-
-def _seconds(retry_after: str) -> float:
-    """The header is a number of seconds, or a date."""
-    if retry_after.isdecimal():
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0

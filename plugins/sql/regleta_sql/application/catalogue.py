@@ -91,7 +91,7 @@ class _Vectors:
         if tables != self._tables:
             self._index.update({full_name(table): passage(table) for table in tables})
             is_first, self._tables = self._tables is None, tables
-            if is_first:  # Cached vectors load in a moment, and a command has only this one search.
+            if is_first:  # Cached vectors load in a moment.
                 self._index.wait(_FIRST_VECTORS_SECONDS)
         return self._index.rank(search, DEPTH)
 
@@ -158,7 +158,8 @@ class Catalogue:
         schema = await self._schema()
         meaning = await self._meaning(schema.tables, question)
         needed = await run_sync(needed_tables, schema.tables, question, meaning)
-        return await run_sync(briefing, schema, needed, await self._samples(*needed))
+        text = await run_sync(briefing, schema, needed, await self._samples(*needed))
+        return f"-- {meaning.notice}\n{text}" if meaning.notice else text
 
     async def correct(self, error: UnknownName, sql: str) -> str:
         """The error's message, with the nearest right names if they can be had soon."""

@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler
 from importlib.util import find_spec
 
@@ -14,6 +14,7 @@ from regleta.errors import ConfigError
 from regleta.features import embeddings
 from regleta.features.embeddings import remote
 from regleta.features.embeddings.embedder import load_warnings
+from regleta.features.embeddings.service import EmbeddingService
 from regleta.masking import Secrets
 from regleta.settings import load_settings
 from regleta.settings.tables import EmbeddingsConfig
@@ -39,17 +40,19 @@ def regleta_server(context):
 
 
 class Letters(BaseHTTPRequestHandler):
-    """Counts a, b and c, answers in reverse order, and rejects a long text."""
+    """Counts a, b and c, answers in reverse order, and rejects a long text or one with a "!"."""
 
     def do_POST(self):
         texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
         self.server.requests.append((self.path, self.headers["Authorization"], texts))
         self.server.answering.wait()
         data = [{"index": at, "embedding": [*map(text.count, "abc")]} for at, text in enumerate(texts)]
-        status = 200 if all(0 < len(text) <= 600 for text in texts) else 400
+        status = 200 if all(0 < len(text) <= 600 and "!" not in text for text in texts) else 400
         status, body = self.server.answers.pop() if self.server.answers else (status, {"data": data[::-1]})
         with suppress(ConnectionError):  # The client may have timed out.
             self.send_response(status)
+            if status == 429 and body:
+                self.send_header("Retry-After", body["wait"])
             self.end_headers()
             self.wfile.write(json.dumps(body).encode())
 
@@ -88,6 +91,41 @@ def test_texts_go_in_batches_and_are_retried_and_a_silent_service_is_left_out(
     server.answering.set()
     assert "did not answer" in index.rank("cc").notice
     assert index.rank("b", 1).keys == ["b"]
+
+
+def test_a_rejected_text_holds_up_no_other_and_is_not_cached(server, new_service):
+    for _ in range(2):
+        server.requests.clear()
+        index = new_service(**server.config).index()
+        index.update({"a": "a", "refused": "b!", "c": "c"})
+        assert index.wait(10)
+        assert ["b!"] in [texts for *_, texts in server.requests]
+        assert "HTTP 400" in index.rank("c!").notice
+        assert index.rank("c", 1).keys == ["c"]
+
+
+def test_no_text_is_blamed_when_the_service_rejects_all(server):
+    model = remote.RemoteModel(EmbeddingsConfig(**server.config))
+    server.answers = [(500, {})] * 2
+    with pytest.raises(remote.Unavailable, match="HTTP 500"):
+        model.embed_documents(["a"])
+
+
+def test_a_service_is_left_alone_for_as_long_as_it_asks(server, new_service):
+    server.answers = [(429, {"wait": "60"})]
+    index = new_service(**server.config).index()
+    index.update({"a": "a"})
+    assert not index.wait(10)
+    time.sleep(0.1)
+    assert len(server.requests) == 1
+
+
+def test_a_commands_first_search_waits_for_the_vectors(server, tmp_path):
+    with closing(EmbeddingService(tmp_path / "cache", tmp_path, one_shot=True)) as service:
+        service.configure(EmbeddingsConfig(**server.config))
+        index = service.index()
+        index.update({"a": "a", "b": "b"})
+        assert index.rank("b", 1).keys == ["b"]
 
 
 def test_a_wrong_answer_is_named_and_not_repeated(server, tmp_path):
