@@ -226,7 +226,9 @@ class Features:
         from regleta.features.tasks.relay import Tasks
 
         kernel, others = self._kernel, self._replicas.tasks if self._replicas else None
-        tasks = Tasks(kernel.registry, kernel.pipeline, kernel.required, kernel.state_key, others)
+        tasks = Tasks(
+            kernel.registry, kernel.pipeline, kernel.required, kernel.recorder, kernel.state_key, others
+        )
         kernel.extensions.add(tasks)
         kernel.pipeline.catalogue_replaced(kernel.catalogue, kernel.catalogue)  # It takes up the new step.
         return tasks

@@ -23,7 +23,7 @@ def scaling_warnings(settings: Settings) -> Iterator[str]:
         yield (
             "With no redis_url, a resource update reaches only the clients of the worker that saw it, and "
             "the answer to an older server's question is refused unless it comes to the worker that asked. "
-            "So is a request about the task of a plugin or a stdio server."
+            "The task of a plugin or a stdio server must end within its mount's timeout."
         )
     for name, mount in settings.mounts.items():
         # A stdio server runs once for each worker, so its limit holds.

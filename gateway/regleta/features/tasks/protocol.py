@@ -102,15 +102,11 @@ class Seal:
     def close(self, handle: Handle) -> str:
         return self._codec.seal(json.dumps(handle, separators=(",", ":")).encode())
 
-    def open(self, public_id: str, identity: str) -> Handle:
-        """Another caller's id is refused exactly as one that never was."""
+    def open(self, public_id: str) -> Handle | None:
         try:
-            handle = Handle(*json.loads(self._codec.unseal(public_id[:_LONGEST_SEALED])))
+            return Handle(*json.loads(self._codec.unseal(public_id[:_LONGEST_SEALED])))
         except InvalidRequestState:
-            raise unknown_task() from None
-        if handle.owner != owner_digest(identity):
-            raise unknown_task()
-        return handle
+            return None
 
 
 def owner_digest(identity: str) -> str:

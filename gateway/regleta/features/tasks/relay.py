@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 from mcp import MCPError, types
 
-from regleta.calls import Call, Caller, Next, Result, tool_error
+from regleta.calls import Call, Caller, Next, Result, acting_as, tool_error
 from regleta.catalogue import Entry, View, with_public_links
 from regleta.errors import DENIED, LIMITED, CallFailed, Refused, RegletaError
 from regleta.extensions import Config, Extension, Stage, Steps
@@ -27,16 +27,19 @@ from regleta.features.tasks.protocol import (
     asks_for_tasks,
     declaring,
     owner_digest,
+    unknown_task,
 )
 from regleta.features.tasks.routing import Processes, Request, Router
 from regleta.features.tasks.watching import Watch, Watches
 from regleta.mounts.instances import InstancedMount
 from regleta.mounts.listing import Kind
 from regleta.pipeline.access import may_admit_less, rule_digests
+from regleta.pipeline.audit import Recorder
 from regleta.pipeline.required import RequiredMounts
 from regleta.pipeline.steps import START_WAIT, Delivery, Pipeline, delivery_of, valid_result
 from regleta.runtime.registry import Registry
 from regleta.sdk import TASKS_EXTENSION, Params, Peer
+from regleta.store.journal import CannotAudit
 
 _GUARD = (Stage.TRUNCATE, Stage.REDACT, Stage.ERRORS)
 _AUDIT = (Stage.AUDIT, Stage.REDACT, Stage.ERRORS)
@@ -53,12 +56,14 @@ class Tasks(Extension):
         registry: Registry,
         pipeline: Pipeline,
         required: RequiredMounts,
+        recorder: Recorder,
         state_key: bytes,
         others: Processes | None,
     ) -> None:
         self._registry = registry
         self._pipeline = pipeline
         self._required = required
+        self._recorder = recorder
         self._seal = Seal(state_key)
         self._watches = Watches()
         self._router = Router(registry, others, self._watches.collected)
@@ -89,8 +94,8 @@ class Tasks(Extension):
         return next(call)
 
     async def _call(self, call: Call, next: Next) -> Result:
-        peer = delivery_of(call).peer
-        takes_task = peer.takes_tasks and not self._has_middleware
+        peer, mount = delivery_of(call).peer, delivery_of(call).matches[0].section.mount
+        takes_task = peer.takes_tasks and not self._has_middleware and self._router.reaches(mount)
         try:
             result = await next(_redeclared(call, tasks=False) if peer.takes_tasks != takes_task else call)
         except MCPError as error:
@@ -158,8 +163,17 @@ class Tasks(Extension):
     # What follows it.
 
     async def follow_up(self, caller: Caller, method: str, params: Params, peer: Peer) -> Result:
-        handle = self._seal.open(params["taskId"], caller.identity)
-        call = await self._authorised(caller, handle, method, peer)
+        handle = self._seal.open(params["taskId"])
+        if handle is None or handle.owner != owner_digest(caller.identity):
+            # Only the audit tells another caller's id from one that never was.
+            why = "The task is another caller's." if handle else "No task has this id."
+            self._audit_refusal(caller, method, handle, why)
+            raise unknown_task()
+        try:
+            call = await self._authorised(caller, handle, method, peer)
+        except MCPError as error:
+            self._audit_refusal(caller, method, handle, error.message)
+            raise
         responses = params.get("inputResponses")
         request = Request(handle, caller.agent, caller.person, method, responses, peer.capabilities)
         if method == GET:
@@ -192,6 +206,14 @@ class Tasks(Extension):
         if self._required.unready and method != CANCEL:
             raise MCPError(DENIED, "A required mount is not ready. Ask again later.")
         return _follow_up(caller, view, found[0], method, peer)
+
+    def _audit_refusal(self, caller: Caller, method: str, handle: Handle | None, why: str) -> None:
+        mount, tool = (handle.mount, handle.tool) if handle else ("", "")
+        call = Call(caller.agent, method, mount, tool, {})
+        with suppress(CannotAudit), acting_as(caller), self._recorder.request(call) as row:
+            row.reason = why
+            if handle:
+                row.outcome, row.detail = "denied", f"For the task {handle.label}."
 
     async def _get(self, call: Call, request: Request, public_id: str) -> Result:
         task: Task
@@ -272,5 +294,6 @@ def _redeclared(call: Call, *, tasks: bool) -> Call:
 def _cannot_ask(call: Call) -> CallFailed:
     return CallFailed(
         f"{call.name} runs as a task that asks a question, so it was stopped. "
-        "Only a client that takes tasks can answer it."
+        "Only a client that takes tasks can answer it, and none is given the task while a plugin has "
+        "middleware, or if the server runs in each of several workers that have no redis_url."
     )

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from regleta.calls import Agent, Caller, Person, Result, acting_as
 from regleta.errors import TIMED_OUT, CallFailed
 from regleta.features.tasks.protocol import GET, Handle, Task, declaring, unknown_task
+from regleta.mounts.base import Mount
 from regleta.runtime.registry import Registry
 from regleta.sdk import Peer
 
@@ -55,6 +56,10 @@ class Router:
         self._on_collected = on_collected
         if others:
             others.serve(self._answer_another)
+
+    def reaches(self, mount: Mount) -> bool:
+        """Whether a request about this mount's task would find it, whichever worker it came to."""
+        return bool(mount.config.url or self._others) or self._registry.config.settings.workers == 1
 
     async def get(self, request: Request) -> Task:
         return Task.read(await self.send(request), request.handle.mount)

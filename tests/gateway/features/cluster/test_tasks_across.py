@@ -54,3 +54,11 @@ async def test_without_redis_the_error_names_it(new_gateway):
         error = await error_of((await started(second)).ask("get", task_id))
     assert error.code == types.INVALID_PARAMS
     assert "without redis_url" in error.message
+
+
+async def test_workers_without_redis_give_the_result_as_a_poll_could_miss_the_task(new_gateway):
+    async with new_gateway("workers = 2") as worker:
+        ana = await started(worker)
+        assert (await ana.call("j_slow_compute"))["content"] == jobs.text("Computed at once.")["content"]
+        assert (await ana.call("j_failing_job"))["content"] == jobs.text("It failed.")["content"]
+        assert "redis_url" in (await ana.call("j_confirm_delete"))["content"][0]["text"]

@@ -68,7 +68,7 @@ def audited(in_store):
     return rows
 
 
-async def test_anothers_id_answers_as_an_unknown_one(start):
+async def test_anothers_id_answers_as_an_unknown_one(start, audited):
     gateway, ana = await start()
     task_id = await ana.start("j_slow_compute", seconds=60)
     bob = TaskClient(gateway, "bob")
@@ -76,17 +76,27 @@ async def test_anothers_id_answers_as_an_unknown_one(start):
         errors = [await error_of(bob.ask(method, it)) for it in (task_id, task_id[:-3], "", "é")]
         assert {(it.code, it.message) for it in errors} == {(types.INVALID_PARAMS, errors[0].message)}
     assert (await ana.ask("get", task_id))["status"] == "working"
+    refusals = [(row[1], row[3]) for row in (await audited(gateway))[1:]]
+    assert (
+        refusals
+        == [("denied", "The task is another caller's."), *[("error", "No task has this id.")] * 3] * 3
+    )
 
 
 @pytest.mark.parametrize(
     "tighter", ['agents.ana.deny = ["j_slow*"]', 'agents.ana.arguments."j_*".label = ["other"]']
 )
-async def test_a_follow_up_is_authorised_by_todays_policy(start, configure, tighter):
+async def test_a_follow_up_is_authorised_by_todays_policy(start, configure, audited, tighter):
     gateway, ana = await start()
     task_id = await ana.start("j_slow_compute", label="mine")
     configure(CONFIG + ANA + tighter)
     await gateway.reloader.reload()
     assert {(await error_of(ana.ask(it, task_id))).code for it in ("get", "update", "cancel")} == {DENIED}
+    started, *refused = await audited(gateway)
+    detail = started[2].replace("It started", "For")
+    assert [row[:3] for row in refused] == [
+        (f"tasks/{it}", "denied", detail) for it in ("get", "update", "cancel")
+    ]
     configure(CONFIG + ANA)
     await gateway.reloader.reload()
     assert (await ana.settled(task_id))["status"] == "completed"
