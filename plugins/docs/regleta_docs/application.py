@@ -223,11 +223,12 @@ class Meaning:
     def near(self, contents: Contents, query: Query) -> Nearness:
         if asks_for_exact_text(query):
             return Nearness()
-        if len(contents.titles) <= _QUICKLY_EMBEDDED and not self._waited:
+        if not self._waited:
             # Without this, a process that answers one search would never use meaning.
             deadline = time.monotonic() + FIRST_WAIT
             self._started.wait(FIRST_WAIT)
-            self._vectors.wait(deadline - time.monotonic())
+            if len(contents.titles) <= _QUICKLY_EMBEDDED:
+                self._vectors.wait(deadline - time.monotonic())
             self._waited = True
         if not self._started.is_set():
             return Nearness(notice=_NOT_READY)
