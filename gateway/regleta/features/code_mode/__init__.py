@@ -20,8 +20,9 @@ class Limits:
     calls: int = 1000
     calls_at_once: int = 16
     output_bytes: int = 1_000_000
-    value_bytes: int = 4_000_000
-    """Of the result, and of each call's arguments."""
+    result_bytes: int = 1_000_000
+    """More than a model can read. Every other call waits while an answer is checked and sent."""
+    argument_bytes: int = 4_000_000
     scripts_at_once: int = 16
     scripts_per_caller: int = 4
     waiting_per_caller: int = 256

@@ -79,7 +79,7 @@ class Script:
                 unfinished = await self._cancel_calls()
             if self._interruption:
                 raise TimeoutError
-            result = await json_value(value, self._limits.value_bytes)
+            result = await json_value(value, self._limits.result_bytes)
         except MontyError as error:
             if why := self._interruption:
                 problem = _at_line(error, "was stopped", f"{why}.")
@@ -93,6 +93,8 @@ class Script:
         elif "create_task" in self._code and any(it.outcome != "ok" for it in self._calls):
             # Monty does not say whether anything awaited a task, so its error may have reached no one.
             answer["warning"] = f"Not all of the script's calls succeeded. {self._list_calls()}"
+        elif result is None and not self._output:
+            answer["warning"] = f"The script ran, but gave no last expression or output. {self._list_calls()}"
         return answer
 
     def interrupt(self, why: str) -> None:
@@ -165,7 +167,7 @@ class Script:
         if not (isinstance(name, str) and isinstance(arguments, dict | None)):
             raise TypeError("call() takes a tool's name and a dict of its arguments.")
         try:
-            return name, await json_value(arguments or {}, self._limits.value_bytes)
+            return name, await json_value(arguments or {}, self._limits.argument_bytes)
         except NotJson as why:
             raise ValueError(f"The dict of arguments {why}.") from None
 

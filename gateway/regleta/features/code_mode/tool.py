@@ -62,6 +62,7 @@ def definition(limits: Limits, *, read_only: bool) -> Definition:
             "else text, and raises RuntimeError if the tool fails. asyncio.gather runs calls together. "
             "It is a subset of Python, with json, re, math, datetime, collections, decimal, statistics and "
             "csv, and no yield, del, files or network. Nothing is kept between scripts. "
+            "Put list() around keys(), values(), items() or map() in a result. "
             f"Limits: {limits.calls:,} calls, {limits.cpu_seconds:g} s of CPU, "
             f"{limits.wall_seconds:g} s in all."
         ),

@@ -62,7 +62,11 @@ class _Converter:
                     items = sorted(items)
             return items
         scalar = _scalar(value)
-        self._count(len(scalar.encode()) + 3 if isinstance(scalar, str) else len(str(scalar)) + 1)
+        if isinstance(scalar, str):
+            # What is past the limit is not copied only to be refused.
+            self._count(len(scalar[: self._max_bytes].encode()) + 3)
+        else:
+            self._count(len(str(scalar)) + 1)
         return scalar
 
     def _key(self, key: object) -> str:

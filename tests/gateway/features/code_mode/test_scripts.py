@@ -119,7 +119,8 @@ async def test_every_value_gives_json_or_a_clear_error(connect):
         "{(1, 2): 0}": "a key that is not",
         "1j": "type complex",
         "x = []\nfor _ in range(99): x = [x]\nx": "nested more than",
-        "x = ['a' * 999]\nfor _ in range(40): x = [x, x]\nx": "over 4,000,000 bytes",
+        "x = ['a' * 999]\nfor _ in range(40): x = [x, x]\nx": "over 1,000,000 bytes",
+        "'a' * 2_000_000": "over 1,000,000 bytes",
         "await call('probe_echo', {'value': 1j})": "line 2: ValueError: The dict of arguments has",
         "await call('probe_echo', [1])": "a dict of its arguments",
     }
@@ -177,6 +178,7 @@ async def test_a_call_that_is_not_awaited_is_not_lost_in_silence(connect, paid):
         assert "never awaited a call of till_pay" in await problem(client, PAY.removeprefix("await ") + "1")
         assert "never awaited" in await problem(client, f"async def main():\n  {PAY}main()")
         assert paid() == []
+        assert "no last expression" in (await answer(client, "result = await call('probe_echo')"))["warning"]
         start = "import asyncio\ntask = asyncio.create_task({})\nawait asyncio.sleep(0.05)"
         left = await answer(client, start.format(waiting("left")))
         assert "probe_wait: cancelled" in left["warning"]
