@@ -297,7 +297,7 @@ class Recorder(Extension):
 
     @contextmanager
     def request(self, call: Call) -> Iterator[RouteAnswer]:
-        """For a request to a plugin's route, which takes none of the steps. Raises `CannotAudit`."""
+        """For a request that takes none of the steps, such as to a plugin's route. Raises `CannotAudit`."""
         answer, began, begun = RouteAnswer(), perf_counter(), None
         try:
             if self._audit and call.mount:
