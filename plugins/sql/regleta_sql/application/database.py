@@ -3,13 +3,13 @@
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import anyio
 from anyio.to_thread import run_sync
 
 from regleta_sql.domain.errors import SqlError
-from regleta_sql.domain.names import nearest_tables
+from regleta_sql.domain.names import nearest_columns, nearest_tables
 from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
 from regleta_sql.domain.schema import Dialect, Hidden, Schema
 
@@ -51,6 +51,14 @@ class Database(Protocol):
         """A sentence for each thing that the database role may do and has no need to."""
 
 
+@runtime_checkable
+class HidesColumns(Protocol):
+    """A database that upholds `hide_columns`. Any other refuses the setting."""
+
+    async def column_names(self) -> list[tuple[str, str, str]]:
+        """The schema, table and name of all that `hide_columns` could name, hidden or not."""
+
+
 @asynccontextmanager
 async def opened(database: Database, mount: str, *, writable: bool) -> AsyncIterator[None]:
     try:
@@ -77,15 +85,17 @@ def deadline(seconds: float, advice: str) -> Iterator[None]:
 
 
 class Health:
-    """Whether a mount may serve: its database answers, and has every table that `hide` names.
+    """Whether a mount may serve: its database answers, and has every table and column that it hides by name.
 
-    A misspelt or renamed table would be served, so nothing is until `hide` has been checked.
+    A misspelt or renamed one would be served, so nothing is until the names have been checked.
     """
 
     def __init__(self, database: Database, hidden: Hidden) -> None:
+        if hidden.columns and not isinstance(database, HidesColumns):
+            raise SqlError("hide_columns cannot be guaranteed on this kind of database. Use `hide`.")
         self._database = database
         self._hidden = hidden
-        self._needs_check = bool(hidden.unmatched(()))
+        self._needs_check = bool(hidden.unmatched(()) or hidden.unmatched_columns(()))
         self._passed = not self._needs_check
         self._problem: str | None = None
 
@@ -109,19 +119,28 @@ class Health:
         if not self._passed:
             await self._check_hide()
         if not self._passed:
+            setting = "`hide` or `hide_columns`" if self._hidden.columns else "`hide`"
             raise SqlError(
-                "Nothing is served, because the mount's `hide` setting does not match its database. "
+                f"Nothing is served, because the mount's {setting} setting does not match its database. "
                 "An admin can see why with `regleta check`."
             )
 
     async def _check_hide(self) -> None:
-        self._problem = await run_sync(self._mismatch, await self._database.table_names())
+        database, columns = self._database, []
+        if self._hidden.columns and isinstance(database, HidesColumns):
+            columns = await database.column_names()
+        self._problem = await run_sync(self._mismatch, await database.table_names(), columns)
         self._passed = self._problem is None
 
-    def _mismatch(self, tables: list[tuple[str, str]]) -> str | None:
+    def _mismatch(self, tables: list[tuple[str, str]], columns: list[tuple[str, str, str]]) -> str | None:
         sentences = [
             f"hide names {entry!r}, but the database shows no such table. {nearest_tables(entry, tables)}"
             for entry in self._hidden.unmatched(tables)
         ]
-        advice = "Correct it, or end it with * if the table may be absent."
+        sentences += [
+            f"hide_columns names {entry!r}, but the database shows no such column. "
+            + nearest_columns(entry, columns)
+            for entry in self._hidden.unmatched_columns(columns)
+        ]
+        advice = "Correct it, or end it with * if it may be absent."
         return " ".join([*sentences, advice]) if sentences else None

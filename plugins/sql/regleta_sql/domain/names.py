@@ -74,6 +74,14 @@ def nearest_tables(wrong: str, tables: Sequence[tuple[str, str]]) -> str:
     return f"The tables: {listed(name for _, name in shown) or 'none'}."
 
 
+def nearest_columns(wrong: str, columns: Sequence[tuple[str, str, str]]) -> str:
+    """Likewise. Each column is a schema, a table and a name."""
+    shown = [(name, dotted(table, name)) for _, table, name in columns]
+    if nearest := _nearest(_loose(wrong).rpartition(".")[2][:_LONGEST_NAME], shown):
+        return f"The nearest: {nearest}."
+    return f"The columns: {listed(name for _, name in shown) or 'none'}."
+
+
 def listed(names: Iterable[str], most: int = _MOST_LISTED) -> str:
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")

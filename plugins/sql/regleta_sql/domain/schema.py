@@ -1,7 +1,7 @@
-"""What a database holds, in terms that every engine shares, and the tables that `hide` keeps out of it."""
+"""What a database holds, in terms that every engine shares, and what a mount hides of it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -72,21 +72,36 @@ class Schema:
 
 @dataclass(frozen=True)
 class Hidden:
-    """The `hide` setting: tables that stay out of the schema and are refused in statements."""
+    """`hide` and `hide_columns`: what stays out of the schema and is refused in statements."""
 
     patterns: tuple[str, ...] = ()
     """Globs, in any letter case, on a table's name or on `schema.name`."""
+    columns: tuple[str, ...] = ()
+    """Globs, in any letter case, on `table.column` or on `schema.table.column`."""
 
     def __bool__(self) -> bool:
-        return bool(self.patterns)
+        return bool(self.patterns or self.columns)
 
     def covers(self, schema: str, table: str) -> bool:
         spellings = (table.casefold(), f"{schema}.{table}".casefold())
         return any(
-            name == pattern or fnmatchcase(name, pattern)
-            for pattern in map(str.casefold, self.patterns)
-            for name in spellings
+            _matches(name, pattern) for pattern in map(str.casefold, self.patterns) for name in spellings
         )
+
+    def covers_column(self, schema: str, table: str, column: str) -> bool:
+        return any(_names_column(entry, schema, table, column) for entry in self.columns)
+
+    def unmatched_columns(self, columns: Collection[tuple[str, str, str]]) -> list[str]:
+        """The entries that match none of these, each a schema, a table and a name.
+
+        `*.emial` is as likely a slip as `staff.emial`, so only a wildcard in the column's part excuses one.
+        """
+        return [
+            entry
+            for entry in self.columns
+            if not _WILDCARD.search(entry.rpartition(".")[2])
+            and not any(_names_column(entry, *column) for column in columns)
+        ]
 
     def unmatched(self, tables: Iterable[tuple[str, str]]) -> list[str]:
         """The entries without a wildcard that name none of these tables, each a schema and a name."""
@@ -94,3 +109,18 @@ class Hidden:
         return [
             entry for entry in self.patterns if not _WILDCARD.search(entry) and entry.casefold() not in known
         ]
+
+
+def _names_column(entry: str, schema: str, table: str, column: str) -> bool:
+    entry, table, column = entry.casefold(), table.casefold(), column.casefold()
+    tables = (table, f"{schema.casefold()}.{table}")
+    # A name may have dots of its own, so any dot may be the one before the column.
+    return any(
+        _matches(column, entry[dot + 1 :]) and any(_matches(name, entry[:dot]) for name in tables)
+        for dot, character in enumerate(entry)
+        if character == "."
+    )
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
