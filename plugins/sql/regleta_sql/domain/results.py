@@ -74,6 +74,13 @@ class QueryResult:
 
 
 @dataclass(frozen=True)
+class WarnedResult(QueryResult):
+    """An answer has `warnings` only if the database gave some."""
+
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class Executed:
     rows_affected: int | None
     """None for a statement that has no such count, such as CREATE TABLE."""
@@ -81,6 +88,7 @@ class Executed:
     """What a RETURNING clause gave."""
     withheld: bool = False
     """Whether it gave rows that the caller may not see."""
+    warnings: Sequence[str] = ()
 
 
 class Collector:
