@@ -1,8 +1,4 @@
-"""The connection that each call opens to a SQLite database, its cancellation and its errors.
-
-A connection for each call is cheap, leaves nothing for the next call to find, holds no lock between calls,
-and follows a file that another program has replaced.
-"""
+"""A connection to a SQLite database that serves one call, its cancellation and its errors."""
 
 import re
 import sqlite3
@@ -40,7 +36,7 @@ _ADVICE = {
 
 T = TypeVar("T")
 
-_LOCK_WAIT_SECONDS = 5
+LOCK_WAIT_SECONDS = 5
 
 
 class Cancellation:
@@ -88,10 +84,9 @@ class Source:
     def run(self, work: Work[T], cancellation: Cancellation, *, writing: bool = False) -> T:
         with (
             translated(),
-            closing(self._connect(_LOCK_WAIT_SECONDS, writing=writing)) as connection,
-            cancellation.interrupting(connection),
+            closing(self._connect(LOCK_WAIT_SECONDS, writing=writing)) as connection,
+            serving(connection, cancellation),
         ):
-            connection.text_factory = as_text
             return work(connection, cancellation)
 
     def touch(self) -> None:
@@ -109,6 +104,13 @@ class Source:
         if self.script:
             connection.executescript(self.script)
         return connection
+
+
+@contextmanager
+def serving(connection: sqlite3.Connection, cancellation: Cancellation) -> Iterator[None]:
+    connection.text_factory = as_text
+    with translated(), cancellation.interrupting(connection):
+        yield
 
 
 @contextmanager
