@@ -28,6 +28,16 @@ class Column:
     nullable: bool
     default: str | None = None
     comment: str | None = None
+    values: tuple[str, ...] = ()
+    """The members of its enum or set."""
+    generated: str | None = None
+    """The expression that computes it."""
+    identity: str | None = None
+    """How the database numbers it, in the engine's words."""
+    collation: str | None = None
+    """Only one that ignores case."""
+    type_details: str | None = None
+    """What its domain, composite or other named type declares."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,8 @@ class ForeignKey:
     target_columns: tuple[str, ...]
     """Empty when the key refers to the target's primary key without naming it."""
     target_schema: str | None = None
+    on_delete: str | None = None
+    on_update: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,8 @@ class Index:
     columns: tuple[str, ...]
     """Names, or the text of an expression."""
     unique: bool = False
+    where: str | None = None
+    """The condition of a partial index."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,8 @@ class Table:
     """Other than the primary key's."""
     comment: str | None = None
     row_estimate: int | None = None
+    checks: tuple[str, ...] = ()
+    """The conditions of its own and its columns' CHECK constraints."""
 
 
 @dataclass(frozen=True)
