@@ -21,6 +21,7 @@ class Settings(BaseModel):
     timeout: float = Field(30, gt=0, allow_inf_nan=False, description="Seconds before a query is stopped")
     writable: bool = Field(False, description="Whether to list the tool `execute`, which changes data")
     hide: list[str] = Field([], description="Tables to leave out of the schema and refuse, as names or globs")
+    hide_columns: list[str] = Field([], description="Columns to keep from agents, as table.column or globs")
 
     # A mount's hooks get the same settings, so this is how its server and its health check share a pool.
     _statements: "Statements | None" = PrivateAttr(None)
@@ -29,6 +30,13 @@ class Settings(BaseModel):
     def _keep_the_sample_read_only(self) -> Self:
         if self.writable and self.url is None:
             raise ValueError("writable needs a url, because the sample is read-only")
+        return self
+
+    @model_validator(mode="after")
+    def _name_each_columns_table(self) -> Self:
+        for entry in self.hide_columns:
+            if "." not in entry.strip("."):
+                raise ValueError(f"hide_columns has {entry!r}: write table.column, or *.column for any table")
         return self
 
 
@@ -68,7 +76,8 @@ def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[No
         except SqlError as error:
             raise RegletaError(str(error)) from error
 
-    return None if context.settings.url is None and not context.settings.hide else check
+    settings = context.settings
+    return check if settings.url is not None or settings.hide or settings.hide_columns else None
 
 
 def _statements(context: MountContext[Settings]) -> "Statements":
@@ -82,7 +91,7 @@ def _statements(context: MountContext[Settings]) -> "Statements":
 
     settings = context.settings
     if settings._statements is None:
-        url, hidden = settings.url, Hidden(tuple(settings.hide))
+        url, hidden = settings.url, Hidden(tuple(settings.hide), tuple(settings.hide_columns))
         try:
             database = (
                 open_sample(hidden)
@@ -91,9 +100,10 @@ def _statements(context: MountContext[Settings]) -> "Statements":
                     url.get_secret_value(), context.base_dir, hidden, writable=settings.writable
                 )
             )
+            health = Health(database, hidden)
         except SqlError as error:
             raise RegletaError(str(error)) from error
-        health, access = Health(database, hidden), Access(context)
+        access = Access(context)
         catalogue = Catalogue(database, health, access, settings.timeout, context.embeddings)
         limits = Limits(settings.max_rows, settings.timeout)
         settings._statements = Statements(database, catalogue, health, access, limits)
