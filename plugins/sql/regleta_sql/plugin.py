@@ -3,14 +3,24 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Self
 
-from pydantic import BaseModel, Field, PrivateAttr, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, model_validator
 
 from regleta import MountContext, RegletaError, hookimpl
+from regleta_sql.domain.saved import ParameterType, SavedQuery
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
 
+    from regleta_sql.application.saved import SavedQueries
     from regleta_sql.application.statements import Statements
+
+
+class QuerySettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    sql: str = Field(description="One read-only statement, with a :name placeholder for each parameter")
+    description: str = Field("", description="What the tool answers, for a model to choose it by")
+    params: dict[str, ParameterType] = Field({}, description="Each parameter's type")
 
 
 class Settings(BaseModel):
@@ -22,9 +32,10 @@ class Settings(BaseModel):
     writable: bool = Field(False, description="Whether to list the tool `execute`, which changes data")
     hide: list[str] = Field([], description="Tables to leave out of the schema and refuse, as names or globs")
     hide_columns: list[str] = Field([], description="Columns to keep from agents, as table.column or globs")
+    queries: dict[str, QuerySettings] = Field({}, description="Saved queries, each a tool of that name")
 
     # A mount's hooks get the same settings, so this is how its server and its health check share a pool.
-    _statements: "Statements | None" = PrivateAttr(None)
+    _use_cases: "tuple[Statements, SavedQueries] | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _keep_the_sample_read_only(self) -> Self:
@@ -52,7 +63,7 @@ def regleta_server(context: MountContext[Settings]) -> "MCPServer":
 
     settings = context.settings
     return build_server(
-        _statements(context),
+        *_use_cases(context),
         mount=context.name,
         writable=settings.writable,
         sample=settings.url is None,
@@ -68,16 +79,31 @@ def regleta_is_sample(context: MountContext[Settings]) -> bool:
 def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[None]] | None:
     from regleta_sql.domain.errors import SqlError
 
-    health = _statements(context).health
+    _, saved = _use_cases(context)
 
     async def check() -> None:
         try:
-            await health.check()
+            await saved.check()
         except SqlError as error:
             raise RegletaError(str(error)) from error
 
     settings = context.settings
-    return check if settings.url is not None or settings.hide or settings.hide_columns else None
+    return check if settings.url is not None or settings.hide or settings.hide_columns or settings.queries else None
+
+
+def _use_cases(context: MountContext[Settings]) -> "tuple[Statements, SavedQueries]":
+    from regleta_sql.application.saved import SavedQueries
+    from regleta_sql.domain.errors import SqlError
+
+    settings = context.settings
+    if settings._use_cases is None:
+        queries = [SavedQuery(name, it.sql, it.description, it.params) for name, it in settings.queries.items()]
+        try:
+            statements = _statements(context)
+            settings._use_cases = statements, SavedQueries(queries, statements, context.name)
+        except SqlError as error:
+            raise RegletaError(str(error)) from error
+    return settings._use_cases
 
 
 def _statements(context: MountContext[Settings]) -> "Statements":
@@ -85,26 +111,16 @@ def _statements(context: MountContext[Settings]) -> "Statements":
     from regleta_sql.application.catalogue import Access, Catalogue
     from regleta_sql.application.database import Health
     from regleta_sql.application.statements import Statements
-    from regleta_sql.domain.errors import SqlError
     from regleta_sql.domain.results import Limits
     from regleta_sql.domain.schema import Hidden
 
     settings = context.settings
-    if settings._statements is None:
-        url, hidden = settings.url, Hidden(tuple(settings.hide), tuple(settings.hide_columns))
-        try:
-            database = (
-                open_sample(hidden)
-                if url is None
-                else open_database(
-                    url.get_secret_value(), context.base_dir, hidden, writable=settings.writable
-                )
-            )
-            health = Health(database, hidden)
-        except SqlError as error:
-            raise RegletaError(str(error)) from error
-        access = Access(context)
-        catalogue = Catalogue(database, health, access, settings.timeout, context.embeddings)
-        limits = Limits(settings.max_rows, settings.timeout)
-        settings._statements = Statements(database, catalogue, health, access, limits)
-    return settings._statements
+    url, hidden = settings.url, Hidden(tuple(settings.hide), tuple(settings.hide_columns))
+    database = (
+        open_sample(hidden)
+        if url is None
+        else open_database(url.get_secret_value(), context.base_dir, hidden, writable=settings.writable)
+    )
+    health, access = Health(database, hidden), Access(context)
+    catalogue = Catalogue(database, health, access, settings.timeout, context.embeddings)
+    return Statements(database, catalogue, health, access, Limits(settings.max_rows, settings.timeout))

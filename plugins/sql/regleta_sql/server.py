@@ -1,23 +1,28 @@
 """MCP handlers: each one takes the arguments, calls a use case and words the answer."""
 
+import inspect
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any
 
 from mcp import MCPError
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, TextContent, ToolAnnotations
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from regleta import __version__
 from regleta_sql.application.catalogue import SCHEMA_URI, Catalogue, Description
 from regleta_sql.application.database import opened
+from regleta_sql.application.saved import SavedQueries
 from regleta_sql.application.statements import Statements
 from regleta_sql.domain.errors import SqlError, shortened
 from regleta_sql.domain.names import dotted, full_name, sql_name
 from regleta_sql.domain.results import QueryResult, as_json
+from regleta_sql.domain.saved import ParameterType, SavedQuery
 from regleta_sql.domain.schema import Table
 from regleta_sql.domain.search import LONGEST_SEARCH
 
@@ -78,16 +83,40 @@ class Written(Rows):
     rows_affected: int | None = Field(description="Null for a statement that has no such count")
 
 
-def build_server(statements: Statements, *, mount: str, writable: bool, sample: bool) -> MCPServer:
-    database, catalogue, answers = statements.database, statements.catalogue, Answers(sample)
+def _iso_date(text: str) -> str:
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        raise ValueError("write a date as YYYY-MM-DD")
+    return date.fromisoformat(text).isoformat()
 
+
+def _int64(number: int) -> int:
+    if not -(2**63) <= number < 2**63:
+        raise ValueError("the integer must fit in 64 bits")
+    return number
+
+
+_PARAMETER_TYPES: dict[ParameterType, object] = {
+    "string": str,
+    "integer": Annotated[int, Field(strict=True), AfterValidator(_int64)],
+    "number": Annotated[float, Field(strict=True, allow_inf_nan=False)],
+    "boolean": Annotated[bool, Field(strict=True)],
+    "date": Annotated[str, Field(json_schema_extra={"format": "date"}), AfterValidator(_iso_date)],
+}
+
+
+def build_server(statements: Statements, saved: SavedQueries, *, mount: str, writable: bool, sample: bool) -> MCPServer:
+    database, catalogue, answers = statements.database, statements.catalogue, Answers(sample)
+    # Every agent gets the same instructions, and one may be allowed the saved queries alone.
+    instructions = (
+        "These tools answer from a database. Prefer one that was made for the question."
+        if saved.queries
+        else f"A {database.dialect.name} database. Read its schema resource, or find tables with list_tables "
+        "and describe_table, then ask with query."
+    )
     server: MCPServer = MCPServer(
         "sql",
         version=__version__,
-        instructions=(
-            f"A {database.dialect.name} database. Read its schema resource, or find tables with list_tables "
-            f"and describe_table, then ask with query.{answers.notice}"
-        ),
+        instructions=instructions + answers.notice,
         lifespan=lambda _: opened(database, mount, writable=writable),
         log_level=None,
     )
@@ -96,6 +125,8 @@ def build_server(statements: Statements, *, mount: str, writable: bool, sample: 
     _add_schema_texts(server, catalogue, answers)
     if writable:
         _add_execute(server, statements, answers)
+    for query in saved.queries:
+        _add_saved_query(server, saved, query, answers)
     return server
 
 
@@ -128,6 +159,26 @@ def _add_reading_tools(server: MCPServer, statements: Statements, answers: Answe
     ) -> Annotated[CallToolResult, Rows]:
         with answers.as_tool_error():
             return answers.of(vars(await statements.explain(sql, params)))
+
+
+def _add_saved_query(server: MCPServer, saved: SavedQueries, query: SavedQuery, answers: Answers) -> None:
+    async def run(**arguments: object) -> CallToolResult:
+        with answers.as_tool_error():
+            return answers.of(vars(await saved.run(query, arguments)))
+
+    # The SDK reads a tool's schema from its signature. As an alias, a parameter may be named `from`.
+    parameters = [
+        inspect.Parameter(
+            f"parameter_{position}",
+            inspect.Parameter.KEYWORD_ONLY,
+            annotation=Annotated[_PARAMETER_TYPES[kind], Field(alias=name)],
+        )
+        for position, (name, kind) in enumerate(query.parameters.items())
+    ]
+    signature = inspect.Signature(parameters, return_annotation=Annotated[CallToolResult, Rows])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    description = query.description or f"Run the saved query {query.name}."
+    server.add_tool(run, query.name, description=description + answers.notice, annotations=_READ_ONLY)
 
 
 def _add_execute(server: MCPServer, statements: Statements, answers: Answers) -> None:
