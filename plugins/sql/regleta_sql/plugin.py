@@ -88,7 +88,11 @@ def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[No
             raise RegletaError(str(error)) from error
 
     settings = context.settings
-    return check if settings.url is not None or settings.hide or settings.hide_columns or settings.queries else None
+    return (
+        check
+        if settings.url is not None or settings.hide or settings.hide_columns or settings.queries
+        else None
+    )
 
 
 def _use_cases(context: MountContext[Settings]) -> "tuple[Statements, SavedQueries]":
@@ -97,7 +101,9 @@ def _use_cases(context: MountContext[Settings]) -> "tuple[Statements, SavedQueri
 
     settings = context.settings
     if settings._use_cases is None:
-        queries = [SavedQuery(name, it.sql, it.description, it.params) for name, it in settings.queries.items()]
+        queries = [
+            SavedQuery(name, it.sql, it.description, it.params) for name, it in settings.queries.items()
+        ]
         try:
             statements = _statements(context)
             settings._use_cases = statements, SavedQueries(queries, statements, context.name)

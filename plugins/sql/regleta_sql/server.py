@@ -77,6 +77,7 @@ class Rows(BaseModel):
     rows: list[list[Any]] = Field(description="Each row has one value for each of the columns, in order")
     truncated: bool = Field(description="Whether the statement has more rows than these")
     note: str = Field("", description="What else to know of these rows, if anything")
+    warnings: list[str] = Field([], description="What the database warned of, if anything")
 
 
 class Written(Rows):
@@ -104,7 +105,9 @@ _PARAMETER_TYPES: dict[ParameterType, object] = {
 }
 
 
-def build_server(statements: Statements, saved: SavedQueries, *, mount: str, writable: bool, sample: bool) -> MCPServer:
+def build_server(
+    statements: Statements, saved: SavedQueries, *, mount: str, writable: bool, sample: bool
+) -> MCPServer:
     database, catalogue, answers = statements.database, statements.catalogue, Answers(sample)
     # Every agent gets the same instructions, and one may be allowed the saved queries alone.
     instructions = (
@@ -197,6 +200,8 @@ def _add_execute(server: MCPServer, statements: Statements, answers: Answers) ->
             done = await statements.execute(sql, params)
         returned = done.returned or QueryResult([], [], truncated=False)
         content = {"rows_affected": done.rows_affected, **vars(returned)}
+        if done.warnings:
+            content["warnings"] = list(done.warnings)
         if done.withheld:
             content["note"] = "The statement ran. Its rows are withheld, because you may not use query."
         return answers.of(content)

@@ -108,7 +108,12 @@ def test_each_dialects_quotes_and_comments_are_skipped(dialect, sql):
 
 async def test_what_the_database_refuses_fails_the_mount_and_nothing_runs(mount, build):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
-    sql = {"endless": endless, "a": "SELECT * FROM sale", "b": "SELECT cty FROM sales", "c": "SELECT * FROM wages"}
+    sql = {
+        "endless": endless,
+        "a": "SELECT * FROM sale",
+        "b": "SELECT cty FROM sales",
+        "c": "SELECT * FROM wages",
+    }
     with pytest.raises(RegletaError, match=r"'a': .*'sale'.*'b': .*'cty'.*'c': .*'wages'") as failure:
         async with mount(url=build(SALES), hide=["wages"], queries={k: {"sql": v} for k, v in sql.items()}):
             pass

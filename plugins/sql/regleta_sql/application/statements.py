@@ -37,7 +37,7 @@ class Statements:
             finally:
                 self.catalogue.invalidate()
         if done.returned and not limits.may_see_rows:
-            return Executed(done.rows_affected, QueryResult([], [], truncated=True), withheld=True)
+            return replace(done, returned=QueryResult([], [], truncated=True), withheld=True)
         return done
 
     @asynccontextmanager
