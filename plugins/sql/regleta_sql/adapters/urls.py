@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from urllib.parse import unquote
 
+from regleta_sql.adapters.sqlite.address import file_name
 from regleta_sql.adapters.sqlite.connection import Source
 from regleta_sql.adapters.sqlite.database import SqliteDatabase
 from regleta_sql.application.database import Database
@@ -14,7 +14,12 @@ from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.schema import Hidden
 
 # SQLAlchemy's URLs name a driver too, as in sqlite+pysqlite://.
-_URL = re.compile(r"(?P<engine>(?:jdbc:)?[a-z][a-z0-9]+)(?:\+\w+)?://(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
+_URL = re.compile(
+    r"(?P<jdbc>jdbc:)?(?P<engine>[a-z][a-z0-9]+)(?:\+\w+)?:(?P<rest>.*)", re.IGNORECASE | re.DOTALL
+)
+_SQLITE = ("sqlite", "sqlite3", "file")
+# Go's MySQL driver has no scheme: user:password@tcp(host:3306)/shop.
+_GO_MYSQL = re.compile(r"(?![\w+:]+://).*@(?:tcp|unix)\([^)]*\)/")
 _FORMS = (
     "Set url to a SQLite file (shop.db, sqlite:///shop.db or sqlite:////absolute/shop.db), "
     "postgres://user:password@host/shop or mysql://user:password@host/shop."
@@ -24,21 +29,22 @@ _FORMS = (
 def open_database(url: str, base_dir: Path, hidden: Hidden, *, writable: bool) -> Database:
     """The database that `url` names. A file is read now, and a server reached when the mount starts."""
     url = url.strip()
-    parts = _URL.fullmatch(url)
-    if not parts:
+    parts = _URL.fullmatch(f"mysql://{url}" if _GO_MYSQL.match(url) else url)
+    if not parts or not (parts["rest"].startswith("//") or parts["engine"].lower() in _SQLITE):
         return SqliteDatabase.from_file(_existing_file(url, base_dir), hidden)
     engine, rest = parts["engine"].lower(), parts["rest"]
     match engine:
-        case "sqlite" | "sqlite3":
-            return SqliteDatabase.from_file(_existing_file(_file_name(rest), base_dir), hidden)
-        case "postgres" | "postgresql":
+        case _ if engine in _SQLITE:
+            name = file_name(engine, rest, writable=writable)
+            return SqliteDatabase.from_file(_existing_file(name, base_dir), hidden)
+        case "postgres" | "postgresql" | "postgis" | "pgsql":
             with _needing_extra("postgres"):
                 from regleta_sql.adapters.postgres.database import PostgresDatabase
             return PostgresDatabase(url, hidden, writable=writable)
-        case "mysql" | "mariadb":
+        case "mysql" | "mariadb" | "mysql2" | "trilogy":
             with _needing_extra("mysql"):
                 from regleta_sql.adapters.mysql.database import MysqlDatabase
-            return MysqlDatabase(f"{engine}://{rest}", hidden, writable=writable)
+            return MysqlDatabase(f"{parts['jdbc'] or ''}{engine}:{rest}", hidden, writable=writable)
         case _:
             raise SqlError(f"{engine}:// is not supported. {_FORMS}")
 
@@ -53,14 +59,6 @@ def _needing_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
-def _file_name(after_scheme: str) -> str:
-    if not after_scheme.startswith("/"):
-        raise SqlError(f"A SQLite URL has three slashes before its path. {_FORMS}")
-    if "?" in after_scheme:
-        raise SqlError("A SQLite URL takes no options after '?'. Remove them; `writable` sets the mode.")
-    return unquote(after_scheme[1:])
-
-
 def _existing_file(name: str, base_dir: Path) -> Path:
     if not name:
         raise SqlError(f"url is empty. {_FORMS}")
@@ -72,6 +70,9 @@ def _existing_file(name: str, base_dir: Path) -> Path:
     # Connection strings such as `host=db password=x` and `user:x@db/shop` look like paths.
     if "=" in name or "@" in name:
         raise SqlError(f"There is no file where url points. {_FORMS}")
+    # Some tools read sqlite:///data/shop.db as an absolute path.
+    if (absolute := Path("/", name)).is_file():
+        raise SqlError(f"There is no file at {path}. For {absolute}, write sqlite:///{absolute}.")
     raise SqlError(f"There is no file at {path}. {_FORMS}")
 
 

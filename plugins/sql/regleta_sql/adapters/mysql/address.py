@@ -1,28 +1,72 @@
 """From a `mysql://` URL to where and how to connect. No message repeats the URL, which holds a password."""
 
+import re
 import ssl
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
+from regleta_sql.adapters.url_options import POOLING, Option, either, folded_names, read_options
 from regleta_sql.domain.errors import SqlError
 
 _MALFORMED = (
-    "url should look like mysql://user:password@host:3306/database. "
+    "url should look like mysql://user:password@host:3306/database, with one host. "
     "In a password, write / as %2F, ? as %3F, # as %23, [ as %5B and ] as %5D."
 )
 _MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
-# What hosting services and other drivers call the same modes.
-_MODE_ALIASES = {
-    "disable": "disabled",
-    "false": "disabled",
-    "prefer": "preferred",
-    "require": "required",
-    "true": "verify_identity",
-    "verify_full": "verify_identity",
+_MODE_NAMES = (
+    {mode: mode for mode in _MODES}
+    | {"disable": "disabled", "prefer": "preferred", "verify_full": "verify_identity"}
+    | dict.fromkeys(("require", "trust", "skip-verify", '{"rejectUnauthorized":false}'), "required")
+    | {'{"rejectUnauthorized":true}': "verify_identity"}
+    | either("verify_identity", "disabled")
+)
+# The least that each value of each option asks for.
+_TLS: dict[str, dict[str, str]] = {
+    **dict.fromkeys(("sslmode", "ssl", "tls"), _MODE_NAMES),
+    "sslaccept": {"strict": "verify_identity", "accept_invalid_certs": "required"},
+    "usessl": either("required", "disabled"),
+    "ssldisabled": either("disabled", "preferred"),
+    "requiressl": either("required", "preferred"),
+    "trustservercertificate": either("preferred", "verify_ca"),
+    **dict.fromkeys(("verifyservercertificate", "sslverifycert"), either("verify_ca", "preferred")),
+    **dict.fromkeys(("sslverifyidentity", "sslcheckhostname"), either("verify_identity", "preferred")),
+    # Without TLS, the driver always may fetch the key.
+    "allowpublickeyretrieval": either("", "required"),
 }
-_OPTIONS = ("ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "socket", "charset")
-_OPTION_ALIASES = {"ssl": "ssl_mode", "sslmode": "ssl_mode", "unix_socket": "socket"}
+_FIELDS = {name: name for name in ("user", "password", "socket", "sslca", "sslcert", "sslkey")} | {
+    "username": "user",
+    "unixsocket": "socket",
+    "socketpath": "socket",
+    "localsocket": "socket",
+    "serversslcert": "sslca",
+}
+_REFUSED = {
+    **dict.fromkeys(
+        folded_names("sslidentity trustCertificateKeyStoreUrl clientCertificateKeyStoreUrl"),
+        "Give the certificates as PEM files, in ssl-ca, ssl-cert and ssl-key.",
+    ),
+    **dict.fromkeys(
+        folded_names("sessionVariables init_command sql_mode collation connectionCollation"),
+        "Remove it: sessions have the server's own settings.",
+    ),
+}
+# These tune another driver, or how it converts values. Here text is utf8mb4 and times are the server's text.
+_IGNORED = POOLING | folded_names("""
+    charset encoding characterEncoding useUnicode parseTime loc serverTimezone connectionTimeZone timezone
+    useLegacyDatetimeCode useJDBCCompliantTimezoneShift zeroDateTimeBehavior tinyInt1isBit dateStrings
+    supportBigNumbers bigNumberStrings decimalNumbers autoReconnect connect_timeout read_timeout write_timeout
+    cachePrepStmts prepStmtCacheSize prepStmtCacheSqlLimit useServerPrepStmts rewriteBatchedStatements
+    useCursorFetch interpolateParams allowMultiQueries multiStatements multipleStatements maxAllowedPacket
+    allowNativePasswords createDatabaseIfNotExist waitForConnections queueLimit binary_prefix
+    permitMysqlScheme
+""")
+_KNOWN = {*_TLS, *_FIELDS, *_REFUSED, *_IGNORED}
+_ADVICE = "write one of ssl-mode, ssl-ca, ssl-cert, ssl-key, socket, user and password."
+# Go's driver takes its password as it stands.
+_GO = re.compile(
+    r"(?P<user>[^:]*?)(?::(?P<password>.*))?@(?:tcp\((?P<host>[^)]*)\)|unix\((?P<socket>[^)]*)\))(?P<rest>/.*)"
+)
 
 
 @dataclass(frozen=True)
@@ -64,47 +108,59 @@ class Address:
 
 
 def parse_url(url: str) -> Address:
+    scheme, _, rest = url.strip().partition("://")
+    scheme = scheme.lower()
+    if go := _GO.fullmatch(rest):
+        rest = f"{quote(go['user'], '')}:{quote(go['password'] or '', '')}@{go['host'] or ''}{go['rest']}"
     try:
-        parts = urlsplit(url.strip())
+        parts = urlsplit(f"//{rest}")
         port = parts.port or 3306
     except ValueError:
         raise SqlError(_MALFORMED) from None
     # An @ further on means that a character in the password ended the host early.
-    if parts.fragment or "@" in parts.path + parts.query or not parts.username:
+    if parts.fragment or "@" in parts.path or ("@" in parts.query and parts.username):
         raise SqlError(_MALFORMED)
-    options = _options(parts.query)
+    options = list(read_options(parts.query, _KNOWN, _ADVICE, plus_is_space=scheme == "jdbc:mysql"))
+    for option in options:
+        # time_zone sets the session's zone, where Node's timezone only converts values.
+        if advice := _REFUSED.get("sqlmode" if option.name == "time_zone" else option.key):
+            raise SqlError(f"The url's {option.name} is not supported. {advice}")
+    given = {
+        _FIELDS[option.key]: option.value for option in options if option.key in _FIELDS and option.value
+    }
+    if not (user := given.get("user") or unquote(parts.username or "")):
+        raise SqlError(f"url names no user. {_MALFORMED}")
+    # In Prisma's URLs, sslcert is the authority.
+    if given.keys() & {"sslca", "sslcert", "sslkey"} == {"sslcert"} and "sslcert=" in parts.query:
+        given["sslca"] = given.pop("sslcert")
+    mode = _mode(options, given, mariadb_jdbc=scheme == "jdbc:mariadb")
     return Address(
         host=parts.hostname or "localhost",
         port=port,
-        socket=options.get("socket"),
-        user=unquote(parts.username),
-        password=unquote(parts.password or ""),
+        socket=given.get("socket") or (go["socket"] if go else None),
+        user=user,
+        password=given.get("password") or unquote(parts.password or ""),
         database=unquote(parts.path.strip("/")) or None,
-        tls=Tls(_mode(options), options.get("ssl_ca"), options.get("ssl_cert"), options.get("ssl_key")),
+        tls=Tls(mode, given.get("sslca"), given.get("sslcert"), given.get("sslkey")),
     )
 
 
-def _options(query: str) -> dict[str, str]:
-    options = {}
-    for written, value in parse_qsl(query):
-        name = written.lower().replace("-", "_")
-        name = _OPTION_ALIASES.get(name, name)
-        if name not in _OPTIONS:
-            raise SqlError(
-                f"url has the unknown option {written!r}. "
-                "The options are ssl-mode, ssl-ca, ssl-cert, ssl-key and socket."
-            )
-        options[name] = value
-    return options
-
-
-def _mode(options: dict[str, str]) -> str:
-    implied = (
-        "verify_identity" if "ssl_ca" in options else "required" if "ssl_cert" in options else "preferred"
-    )
-    mode = options.get("ssl_mode", implied).lower().replace("-", "_")
-    mode = _MODE_ALIASES.get(mode, mode)
-    if mode not in _MODES:
-        raise SqlError(f"The url's ssl-mode must be one of {', '.join(_MODES)}.")
-    # Whoever names an authority expects it to be checked.
-    return "verify_ca" if "ssl_ca" in options and mode in ("preferred", "required") else mode
+def _mode(options: list[Option], given: dict[str, str], *, mariadb_jdbc: bool) -> str:
+    """The strictest that any option asks for."""
+    meanings = _TLS
+    if mariadb_jdbc and not any(option.key == "trustservercertificate" for option in options):
+        # Unlike MySQL's driver, MariaDB's checks the certificate.
+        meanings = _TLS | {"usessl": _MODE_NAMES}
+    asked = {
+        mode: option.name
+        for option in options
+        if option.key in meanings and option.value and (mode := option.choice(meanings[option.key]))
+    }
+    mode = max(asked, key=_MODES.index, default="verify_identity" if "sslca" in given else "preferred")
+    if "disabled" in asked:
+        if mode not in ("disabled", "preferred"):
+            raise SqlError(f"The url's {asked['disabled']} and {asked[mode]} disagree. Keep only ssl-mode.")
+        return "disabled"
+    # Whoever names an authority expects it to be checked, and whoever has a certificate, to show it.
+    least = "verify_ca" if "sslca" in given else "required" if "sslcert" in given else "preferred"
+    return max(mode, least, key=_MODES.index)

@@ -7,8 +7,7 @@ import anyio
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from regleta import RegletaError
-from regleta.postgres import connection_options
+from regleta_sql.adapters.postgres.address import parse_url
 from regleta_sql.adapters.postgres.guard import READ_ONLY
 from regleta_sql.adapters.postgres.session import ServerError, Session
 from regleta_sql.adapters.postgres.statements import Statement, dotted_name
@@ -36,11 +35,10 @@ class Pool:
     psycopg_pool connects in the background: a wrong password reaches its caller as a timeout with no cause.
     """
 
-    def __init__(self, url: str) -> None:
-        try:
-            self._options = make_conninfo("", **(_DEFAULTS | connection_options(url)))
-        except RegletaError as error:
-            raise SqlError(str(error)) from None
+    def __init__(self, url: str, *, writable: bool = False) -> None:
+        address = parse_url(url, writable=writable)
+        self._options = make_conninfo("", **(_DEFAULTS | address.options))
+        self._settings = address.settings
         self._idle: list[Session] = []
         self._slots = Slots(MAX_CONNECTIONS)
         self._closed = False
@@ -91,7 +89,7 @@ class Pool:
         connection = await anyio.to_thread.run_sync(
             lambda: psycopg.connect(self._options, autocommit=True), abandon_on_cancel=True
         )
-        return await _begin(Session(connection), timeout, writing)
+        return await _begin(Session(connection, self._settings), timeout, writing)
 
     def _drop_idle(self) -> None:
         while self._idle:

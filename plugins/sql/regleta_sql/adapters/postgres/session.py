@@ -5,7 +5,7 @@ count of changed rows. libpq's single-row mode has neither limit.
 """
 
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ import anyio
 import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
+from psycopg.sql import quote
 
 from regleta_sql.adapters.postgres.values import Type
 from regleta_sql.domain.errors import SqlError
@@ -51,9 +52,13 @@ class ServerError(Exception):
 
 
 class Session:
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], settings: Mapping[str, str]) -> None:
         self._connection = connection
         self._wire = connection.pgconn
+        self._url_settings = "".join(
+            f"; SELECT pg_catalog.set_config({quote(name)}, {quote(value)}, true)"
+            for name, value in settings.items()
+        )
         self._built_in: dict[int, Type] = {}
         self.version = self._wire.server_version // 10_000
 
@@ -74,7 +79,7 @@ class Session:
             "cursor_tuple_fraction": 1,
         }
         setup = "".join(f"; SET LOCAL {name} = {value}" for name, value in settings.items())
-        await self.command(("BEGIN" if writing else "BEGIN READ ONLY") + setup)
+        await self.command(("BEGIN" if writing else "BEGIN READ ONLY") + setup + self._url_settings)
 
     async def command(self, script: str) -> None:
         """For our own SQL only: this protocol takes several statements."""

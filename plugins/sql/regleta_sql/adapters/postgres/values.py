@@ -57,9 +57,10 @@ def parameter_type(value: object) -> int:
         case bool():
             return BOOL
         case int():
-            return INT4 if abs(value) < 2**31 else INT8 if abs(value) < 2**63 else NUMERIC
+            return INT4 if -(2**31) <= value < 2**31 else INT8 if -(2**63) <= value < 2**63 else NUMERIC
         case float():
-            return FLOAT8
+            # As a literal is. A double would make the arithmetic around it inexact.
+            return NUMERIC
         case _:
             return INFERRED
 
