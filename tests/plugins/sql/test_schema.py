@@ -39,12 +39,13 @@ async def test_it_gives_the_dialect_types_and_keys(mount, database):
         heading, *definitions = (await db.schema()).split("\n\n")
     assert re.fullmatch(r"-- Dialect: SQLite 3[\d.]+ Tables and views: 3\.", heading)
     assert [" ".join(definition.split()) for definition in definitions] == [
-        'CREATE TABLE "a ""line""" ( -- rows: about 0 "id" INTEGER, "n", "shop", "parent", '
+        'CREATE TABLE "a ""line""" ( -- rows: about 0 "id" INTEGER AUTOINCREMENT, '
+        '"n", "shop", "parent", '
         'PRIMARY KEY ("id"), '
         'FOREIGN KEY ("parent") REFERENCES "a ""line""" ("id"), '
         'FOREIGN KEY ("n", "shop") REFERENCES "order" ("n", "shop") );',
-        'CREATE TABLE "order" ( -- rows: about 0 "shop" TEXT, "n" INT NOT NULL, "twice" INT, '
-        'PRIMARY KEY ("n", "shop") );',
+        'CREATE TABLE "order" ( -- rows: about 0 "shop" TEXT, "n" INT NOT NULL, '
+        '"twice" INT GENERATED ALWAYS AS (n * 2), PRIMARY KEY ("n", "shop") );',
         'CREATE VIEW "shops" ( "shop" TEXT );',
     ]
 

@@ -23,6 +23,8 @@ DEFINITIONS_SIZE = 60_000
 NAMES_SIZE = 30_000
 
 _LONGEST_REMARK = 500
+_LONGEST_DECLARATION = 2000
+_MOST_CHECKS = 200
 
 
 def worth_sampling(column: Column) -> bool:
@@ -38,6 +40,13 @@ def _brief(value: object) -> object:
     if isinstance(value, list | dict):
         value = as_json(value)
     return shortened(value, _LONGEST_VALUE) if isinstance(value, str) else value
+
+
+def one_of(values: Sequence[str]) -> str | None:
+    literals = ("'" + value.replace("'", "''") + "', " for value in values)
+    shown = list(_within(_LONGEST_DECLARATION, literals))
+    more = f" and {len(values) - len(shown)} more" if len(shown) < len(values) else ""
+    return f"one of {''.join(shown).removesuffix(', ')}{more}" if values else None
 
 
 def outline(schema: Schema, samples: Mapping[Table, Samples]) -> str:
@@ -81,16 +90,19 @@ def _definition(table: Table, dialect: Dialect, samples: Samples) -> str:
         return f"\n-- {heading} cannot be read: {_one_line(table.problem)}\n"
     members = [_column(column, dialect, samples.get(column.name)) for column in table.columns]
     members += [(key, "") for key in _keys(table, dialect)]
+    members += [(f"CHECK ({_declared(check)})", "") for check in table.checks[:_MOST_CHECKS]]
     size = None if table.row_estimate is None else f"rows: about {table.row_estimate:,}"
-    lines = [f"CREATE {heading} ({_remark(table.comment, size)}"]
+    more = f"{len(table.checks) - _MOST_CHECKS} more checks" if table.checks[_MOST_CHECKS:] else None
+    lines = [f"CREATE {heading} ({_remark(_one_line(table.comment), size, more)}"]
     for number, (member, remark) in enumerate(members, start=1):
         lines.append(f"  {member}{',' if number < len(members) else ''}{remark}")
     lines.append(");")
     names = {column.name for column in table.columns}
     for index in table.indexes:
-        parts = ", ".join(dialect.quote(part) if part in names else part for part in index.columns)
+        parts = ", ".join(dialect.quote(part) if part in names else _declared(part) for part in index.columns)
         kind = "UNIQUE INDEX" if index.unique else "INDEX"
-        lines.append(f"CREATE {kind} {dialect.quote(index.name)} ON {name} ({parts});")
+        where = f" WHERE {_declared(index.where)}" if index.where else ""
+        lines.append(f"CREATE {kind} {dialect.quote(index.name)} ON {name} ({parts}){where};")
     return "\n" + "\n".join(lines) + "\n"
 
 
@@ -100,9 +112,18 @@ def _column(column: Column, dialect: Dialect, values: list[object] | None) -> tu
         column.type,
         None if column.nullable else "NOT NULL",
         column.default and f"DEFAULT {_one_line(column.default)}",
+        column.generated and f"GENERATED ALWAYS AS ({_declared(column.generated)})",
+        column.identity,
     ]
     examples = f"e.g. {', '.join(map(as_json, values))}" if values else None
-    return " ".join(filter(None, parts)), _remark(column.comment, examples)
+    notes = [
+        _one_line(column.comment),
+        # MySQL's type may list them itself.
+        None if column.type.endswith("')") else one_of(column.values),
+        column.type_details and _declared(column.type_details),
+        column.collation and "ignores case",
+    ]
+    return " ".join(filter(None, parts)), _remark(*notes, examples)
 
 
 def _keys(table: Table, dialect: Dialect) -> Iterator[str]:
@@ -113,14 +134,23 @@ def _keys(table: Table, dialect: Dialect) -> Iterator[str]:
         yield f"PRIMARY KEY {listed(table.primary_key)}"
     for key in table.foreign_keys:
         target = dotted(key.target_schema and dialect.quote(key.target_schema), dialect.quote(key.target))
-        reference = f"FOREIGN KEY {listed(key.columns)} REFERENCES {target}"
-        yield f"{reference} {listed(key.target_columns)}" if key.target_columns else reference
+        parts = [
+            f"FOREIGN KEY {listed(key.columns)} REFERENCES {target}",
+            listed(key.target_columns) if key.target_columns else None,
+            key.on_delete and f"ON DELETE {key.on_delete}",
+            key.on_update and f"ON UPDATE {key.on_update}",
+        ]
+        yield " ".join(filter(None, parts))
 
 
 def _remark(*notes: str | None) -> str:
-    text = "; ".join(_one_line(note) for note in notes if note)
+    text = " ".join("; ".join(filter(None, notes)).splitlines())
     return text and f" -- {text}"
 
 
-def _one_line(text: str) -> str:
-    return shortened(" ".join(text.splitlines()), _LONGEST_REMARK)
+def _declared(text: str) -> str:
+    return _one_line(text, _LONGEST_DECLARATION)
+
+
+def _one_line(text: str | None, longest: int = _LONGEST_REMARK) -> str:
+    return shortened(" ".join((text or "").splitlines()), longest)

@@ -50,7 +50,7 @@ async def test_the_catalogue_has_what_a_model_needs(postgres):
     assert customers.columns[1] == Column(
         "name", "character varying(40)", False, "'?'::character varying", "As on the invoice"
     )
-    assert customers.columns[3].comment == "(one of 'basic', 'gold')"
+    assert customers.columns[3].values == ("basic", "gold")
     assert customers.indexes == (
         Index("by_name", ("lower(name::text)", "id")),
         Index("customers_card_key", ("card",), unique=True),

@@ -7,12 +7,16 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from regleta_sql.adapters.mysql.definition import Definition, members, quoted_names, read_definition
 from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Schema, Table
 
 SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 _Rows = list[list[Any]]
+
+_LONGEST_TYPE = 500
+_ON_UPDATE = re.compile(r"on update \S+", re.IGNORECASE)
 
 _READING = {"USAGE", "SELECT", "SHOW VIEW", "SHOW DATABASES"}
 _WRITING = {"INSERT", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP", "INDEX", "REFERENCES", "CREATE VIEW"}
@@ -27,7 +31,8 @@ def read_schema(session: Session, hidden: Hidden, database: str) -> Schema:
     columns = _by_table(
         session,
         "COLUMNS",
-        "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, COLUMN_COMMENT, EXTRA",
+        "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT, COLUMN_COMMENT, EXTRA, "
+        "GENERATION_EXPRESSION, COLLATION_NAME",
         "ORDINAL_POSITION",
     )
     indexes = _by_table(
@@ -47,18 +52,21 @@ def read_schema(session: Session, hidden: Hidden, database: str) -> Schema:
         is_view = kind == "VIEW"
         by_name = {index.name: index for index in _indexes(indexes[key])}
         primary = by_name.pop("PRIMARY", None)
+        definition = Definition() if is_view else read_definition(session, schema, name)
+        readable = {row[0].casefold() for row in columns[key]}
         return Table(
             name=name,
             kind="view" if is_view else "table",
-            columns=tuple(_column(*row) for row in columns[key]),
+            columns=tuple(_column(row, readable) for row in columns[key]),
             primary_key=primary.columns if primary else (),
-            foreign_keys=tuple(_foreign_keys(keys[key], hidden, database)),
+            foreign_keys=tuple(_foreign_keys(keys[key], definition, hidden, database)),
             problem=None if columns[key] else "It refers to something that is gone, or may not be read.",
             schema=None if schema == database else schema,
             indexes=tuple(by_name.values()),
             # A view has no comment of its own: the server puts the word VIEW there.
             comment=None if is_view else comment or None,
             row_estimate=row_estimate,
+            checks=tuple(definition.checks),
         )
 
     visible = sorted((key for key in tables if not hidden.covers(*key)), key=lambda key: key[0] != database)
@@ -79,13 +87,25 @@ def _by_table(session: Session, view: str, fields: str, order: str) -> defaultdi
     return grouped
 
 
-def _column(
-    name: str, kind: str, nullable: str, default: str | None, comment: str, extra: str | None
-) -> Column:
-    if "auto_increment" in (extra or ""):
-        default = "AUTO_INCREMENT"
-    # MariaDB spells the lack of a default as NULL, and puts quotes around a default that is that word.
-    return Column(name, kind, nullable == "YES", None if default == "NULL" else default, comment or None)
+def _column(row: list[Any], readable: set[str]) -> Column:
+    name, kind, nullable, default, comment, extra, generated, collation = row
+    uses = {used.casefold() for used in quoted_names(generated or "")}
+    details = _ON_UPDATE.findall(extra or "")
+    if "INVISIBLE" in (extra or ""):
+        details.append("left out of SELECT *")
+    return Column(
+        name,
+        kind if len(kind) <= _LONGEST_TYPE else kind.partition("(")[0],
+        nullable == "YES",
+        # MariaDB spells the lack of a default as NULL, and puts quotes around a default that is that word.
+        None if default == "NULL" else default,
+        comment or None,
+        values=members(kind),
+        generated=generated if generated and uses <= readable else None,
+        identity="AUTO_INCREMENT" if "auto_increment" in (extra or "") else None,
+        collation=collation if collation and collation.endswith("_ci") else None,
+        type_details="; ".join(details) or None,
+    )
 
 
 def _indexes(rows: _Rows) -> Iterator[Index]:
@@ -93,11 +113,18 @@ def _indexes(rows: _Rows) -> Iterator[Index]:
         yield Index(name, tuple(column or "(expression)" for *_, column in parts), not int(non_unique))
 
 
-def _foreign_keys(rows: _Rows, hidden: Hidden, database: str) -> Iterator[ForeignKey]:
-    for (_, schema, target), parts in groupby((row for row in rows if row[2]), itemgetter(0, 1, 2)):
+def _foreign_keys(rows: _Rows, definition: Definition, hidden: Hidden, database: str) -> Iterator[ForeignKey]:
+    for (name, schema, target), parts in groupby((row for row in rows if row[2]), itemgetter(0, 1, 2)):
         if not hidden.covers(schema, target):
             own, theirs = zip(*(part[3:] for part in parts), strict=True)
-            yield ForeignKey(own, target, theirs, None if schema == database else schema)
+            yield ForeignKey(
+                own,
+                target,
+                theirs,
+                None if schema == database else schema,
+                on_delete=definition.actions.get((name, "DELETE")),
+                on_update=definition.actions.get((name, "UPDATE")),
+            )
 
 
 def excess(grants: Iterable[str], *, writable: bool) -> Iterator[str]:

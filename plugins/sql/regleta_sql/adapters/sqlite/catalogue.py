@@ -1,6 +1,5 @@
 """Reads the tables and views of a SQLite database into the domain's model."""
 
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,15 +9,17 @@ from operator import itemgetter
 from typing import Literal
 
 from regleta_sql.adapters.sqlite.connection import DIALECT
+from regleta_sql.adapters.sqlite.definition import (
+    TABLE,
+    Member,
+    comments,
+    index_condition,
+    index_parts,
+    members,
+    view_comment,
+)
 from regleta_sql.adapters.sqlite.guard import hidden_names, shadow_tables
 from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Table
-
-_TOKEN = re.compile(
-    r"""--(?P<line>[^\n]*) | /\*(?P<block>.*?)\*/ | (?:"[^"]*")+ | (?:'[^']*')+ | `[^`]*` | \[[^\]]*\]
-    | \w+ | [(),\n]""",
-    re.DOTALL | re.VERBOSE,
-)
-_TABLE = -1
 
 _TABLES = r"""
     SELECT name, type, rootpage, sql FROM sqlite_master
@@ -29,19 +30,24 @@ _TABLES = r"""
 _COLUMNS = """
     SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden != 1 ORDER BY cid
 """
-_FOREIGN_KEYS = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
-_INDEXES = """
-    SELECT list.name, list."unique" AND NOT list.partial, coalesce(part.name, '<expression>')
-    FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS part
-    WHERE list.origin != 'pk' ORDER BY list.name, part.seqno
+_FOREIGN_KEYS = """
+    SELECT id, "table", nullif(on_delete, 'NO ACTION'), nullif(on_update, 'NO ACTION'), "from", "to"
+    FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq
 """
+_INDEXES = """
+    SELECT list.name, list."unique", part.name
+    FROM pragma_index_list(?) AS list, pragma_index_xinfo(list.name) AS part
+    WHERE list.origin != 'pk' AND part.key ORDER BY list.name, part.seqno
+"""
+_INDEX_DEFINITIONS = "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
 _COUNTED_ROWS = 10_000
 
 
 def read_tables(connection: sqlite3.Connection, hidden: Hidden) -> tuple[Table, ...]:
     left_out = hidden_names(connection, hidden) | {name.lower() for name in shadow_tables(connection)}
+    indexes = dict(connection.execute(_INDEX_DEFINITIONS))
     tables = {
-        name.lower(): _table(connection, name, kind, definition, stored=bool(page))
+        name.lower(): _table(connection, name, kind, definition, indexes, stored=bool(page))
         for name, kind, page, definition in connection.execute(_TABLES).fetchall()
         if name.lower() not in left_out
     }
@@ -53,6 +59,7 @@ def _table(
     name: str,
     kind: Literal["table", "view"],
     definition: str,
+    index_definitions: dict[str, str],
     *,
     stored: bool,
 ) -> Table:
@@ -64,39 +71,59 @@ def _table(
         if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_ERROR:
             raise
         return Table(name, kind, problem=str(error))
-    comment, comments = _comments(definition) if stored else (None, {})
+    remarks = comments(definition) if stored else {}
+    declared = list(members(definition)) if stored else [Member()] * len(columns)
     key = sorted((position, column) for column, *_, position in columns if position)
     return Table(
         name,
         kind,
         columns=tuple(
-            Column(column, declared, not required, default, comments.get(position))
-            for position, (column, declared, required, default, _) in enumerate(columns)
+            Column(
+                column,
+                data_type,
+                not required,
+                default,
+                remarks.get(position),
+                generated=member.generated,
+                identity=member.identity,
+                collation=member.collation,
+            )
+            for position, ((column, data_type, required, default, _), member) in enumerate(
+                zip(columns, declared, strict=False)
+            )
         ),
         primary_key=tuple(column for _, column in key),
         foreign_keys=tuple(_foreign_keys(connection, name)),
-        indexes=tuple(_indexes(connection, name)),
-        comment=comment,
+        indexes=tuple(_indexes(connection, name, index_definitions)),
+        comment=view_comment(definition) if kind == "view" else remarks.get(TABLE),
         row_estimate=rows,
+        checks=tuple(check for member in declared for check in member.checks),
     )
 
 
 def _foreign_keys(connection: sqlite3.Connection, table: str) -> Iterator[ForeignKey]:
-    for (_, target), rows in groupby(connection.execute(_FOREIGN_KEYS, [table]), itemgetter(0, 1)):
-        _, _, columns, target_columns = zip(*rows, strict=True)
-        yield ForeignKey(columns, target, tuple(filter(None, target_columns)))
+    keys = groupby(connection.execute(_FOREIGN_KEYS, [table]), itemgetter(0, 1, 2, 3))
+    for (_, target, on_delete, on_update), rows in keys:
+        *_, columns, target_columns = zip(*rows, strict=True)
+        yield ForeignKey(
+            columns, target, tuple(filter(None, target_columns)), on_delete=on_delete, on_update=on_update
+        )
 
 
 def _resolved(table: Table, visible: dict[str, Table]) -> Iterator[ForeignKey]:
     """A key spells its target in any letter case, and may name one that is hidden or gone."""
     for key in table.foreign_keys:
         if target := visible.get(key.target.lower()):
-            yield ForeignKey(key.columns, target.name, key.target_columns or target.primary_key)
+            yield replace(key, target=target.name, target_columns=key.target_columns or target.primary_key)
 
 
-def _indexes(connection: sqlite3.Connection, table: str) -> Iterator[Index]:
+def _indexes(connection: sqlite3.Connection, table: str, definitions: dict[str, str]) -> Iterator[Index]:
     for (name, unique), rows in groupby(connection.execute(_INDEXES, [table]), itemgetter(0, 1)):
-        yield Index(name, tuple(column for *_, column in rows), bool(unique))
+        # The index of a UNIQUE constraint has no definition, and no expressions.
+        definition = definitions.get(name, "")
+        written = index_parts(definition)
+        parts = (column or written[position] for position, (*_, column) in enumerate(rows))
+        yield Index(name, tuple(parts), bool(unique), where=index_condition(definition))
 
 
 def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
@@ -120,28 +147,3 @@ def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
         if span < number("SELECT page_count * page_size / 8 FROM pragma_page_count, pragma_page_size"):
             return span
     return None
-
-
-def _comments(definition: str) -> tuple[str | None, dict[int, str]]:
-    """The table's comment, and its columns' by position.
-
-    SQLite has no COMMENT statement, but it keeps the comments that were written inside CREATE TABLE.
-    A comment belongs to what its line declares, or to the next column if it has the line to itself.
-    """
-    if "--" not in definition and "/*" not in definition:
-        return None, {}
-    found: dict[int, str] = {}
-    depth, position, between_columns, line_is_empty = 0, _TABLE, False, False
-    for token in _TOKEN.finditer(definition):
-        text = token[0]
-        if token.lastgroup:
-            owner = position + (between_columns and line_is_empty)
-            found[owner] = " ".join(f"{found.get(owner, '')} {token[token.lastgroup]}".split())
-            continue
-        line_is_empty = text == "\n"
-        depth += (text == "(") - (text == ")")
-        if depth == 1 and text in "(,":
-            between_columns = True
-        elif between_columns and not line_is_empty:
-            position, between_columns = position + 1, False
-    return found.pop(_TABLE, None), found
