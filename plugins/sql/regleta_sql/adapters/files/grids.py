@@ -1,0 +1,134 @@
+"""Finds the table in a sheet: its header, and its rows without the titles above and the remarks below."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from statistics import median_high
+
+from regleta_sql.adapters.files.formats import HEAD_ROWS, MAX_COLUMNS, Sheet
+from regleta_sql.domain.errors import SqlError
+
+_DATE = re.compile(r"\d{1,4}([./-])\d\d?\1\d{1,4}([ T].*)?")
+_NUMBER = re.compile(r"[-+($€£ ]*\d[\d.,' ]*[-)%$€£ ]*")
+_YEAR = re.compile(r"(19|20)\d\d")
+_MAX_REMARKS = 10
+
+
+class Grid:
+    """A sheet's header, and its rows at the header's width. Adds to the sheet's notes what it leaves out."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self._rows = iter(sheet.rows)
+        self._start = 0
+        self.named = True
+        """False where the first row seems to be data. `header` holds it all the same."""
+        self.header = self._find_header() if sheet.header is None else sheet.header
+        if not self.header:
+            raise SqlError("it is empty.")
+        if len(self.header) > MAX_COLUMNS:
+            raise SqlError(f"it has over {MAX_COLUMNS} columns.")
+
+    def _find_header(self) -> list[str]:
+        head = list(islice(self._rows, HEAD_ROWS))
+        filled = [(at, [cell.strip() for cell in row]) for at, row in enumerate(head) if "".join(row).strip()]
+        if not filled:
+            return []
+        rows = [row for _, row in filled]
+        index = _header_index(rows)
+        at, header = filled[index]
+        self.named = not _is_data(header, rows[index + 1 : index + 6])
+        if not self.named:
+            self._sheet.notes.append(f"Row {at + 1} looks like data and no header, so columns are numbered.")
+        elif index:
+            self._sheet.notes.append(f"The header is row {at + 1}; the rows above it are left out.")
+        self._start = at + self.named
+        self._rows = chain(head[self._start :], self._rows)
+        return header
+
+    def rows(self) -> Iterator[list[str]]:
+        width = len(self.header)
+        if self._sheet.header is not None:
+            yield from self._rows
+            return
+        short = 0
+        after_gap = False
+        remarks: list[list[str]] = []
+        for number, row in enumerate(self._rows, self._start + 1):
+            if not "".join(row).strip():
+                after_gap = True
+                continue
+            if after_gap:
+                if width > 1 and len(remarks) < _MAX_REMARKS and _is_remark(row):
+                    remarks.append(row[:1] + [""] * (width - 1))
+                    continue
+                yield from remarks
+                after_gap, remarks = False, []
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    raise SqlError(
+                        f"row {number} has {len(row)} cells, and the header has {width}. "
+                        "Name every column, and put a cell that holds the separator in quotes."
+                    )
+                short += len(row) < width
+                row = row[:width] + [""] * (width - len(row))
+            yield row
+        if short:
+            self._sheet.notes.append(f"Rows shorter than the header, whose last columns are NULL: {short}.")
+        if remarks:
+            self._sheet.notes.append(f"Lines of text below the table, which are left out: {len(remarks)}.")
+
+
+def _header_index(rows: list[list[str]]) -> int:
+    """The first row that spans the table, unless its neighbour is more like a header."""
+    reach = median_high(map(_reach, rows))
+    usual = median_high(map(_count, rows))
+    spanning = (
+        index
+        for index, row in enumerate(rows)
+        if _reach(row) >= reach and _count(row) * 2 >= usual and not _is_label(row)
+    )
+    index = next(spanning, 0)
+    row, below = rows[index], rows[index + 1 : index + 3]
+    if index and _has_values(row):
+        above = rows[index - 1]
+        if _count(above) > 1 and not _has_values(above) and (not below or _is_data(row, below)):
+            return index - 1  # Its last columns have no name.
+    if len(below) == 2 and _count(below[0]) > _count(row):
+        if not _has_values(below[0]) and _has_values(below[1]) and _count(below[0]) > _count(row) + 1:
+            return index + 1  # The row above it names groups of columns.
+    return index
+
+
+def _is_data(row: list[str], below: list[list[str]]) -> bool:
+    """Whether it has numbers or dates, other than years, and the same kinds of cell as a row below."""
+    values = [cell for cell in row if _kind(cell) != "text" and not _YEAR.fullmatch(cell)]
+    return bool(values) and any(
+        all(_kind(one) == _kind(two) for one, two in zip(row, other, strict=False) if one and two)
+        for other in below
+    )
+
+
+def _is_label(row: list[str]) -> bool:
+    """As in `Exported:,2024-01-31`."""
+    return _count(row) == 2 and [cell.endswith(":") for cell in row if cell] == [True, False]
+
+
+def _is_remark(row: list[str]) -> bool:
+    return " " in row[0].strip() and _kind(row[0]) == "text" and not "".join(row[1:]).strip()
+
+
+def _kind(cell: str) -> str:
+    return "date" if _DATE.fullmatch(cell) else "number" if _NUMBER.fullmatch(cell) else "text"
+
+
+def _has_values(row: list[str]) -> bool:
+    return any(_kind(cell) != "text" for cell in row)
+
+
+def _count(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _reach(row: list[str]) -> int:
+    return max(position for position, cell in enumerate(row) if cell)
