@@ -121,12 +121,12 @@ class _TextColumn:
         self._name = name
         self.stored_numbers = stored_numbers
         self._values = f"SELECT {name} AS v FROM {source} WHERE NOT {_IS_MISSING.format(name)}"
+        self._distinct = f"SELECT DISTINCT v FROM ({self._values})"
         self._sample = [row[0] for row in connection.execute(f"{self._values} LIMIT {_SAMPLE}").fetchall()]
         self.readings = self._fitting() if self._sample else []
 
     def _ask(self, aggregates: str) -> tuple[Any, ...]:
-        distinct = self._values.replace("SELECT", "SELECT DISTINCT", 1)
-        return self._connection.execute(f"SELECT {aggregates} FROM ({distinct})").fetchall()[0]
+        return self._connection.execute(f"SELECT {aggregates} FROM ({self._distinct})").fetchall()[0]
 
     def _share(self, pattern: str) -> float:
         return sum(bool(re.fullmatch(pattern, value)) for value in self._sample) / len(self._sample)
@@ -140,8 +140,10 @@ class _TextColumn:
                 continue
             # The sample only rules readings out, which spares most of them a pass over all rows.
             if self._share(reading.pattern) == 1:
-                misfit = f"SELECT 1 FROM ({self._values}) WHERE NOT ({_fits(reading)}) LIMIT 1"
-                if not self._connection.execute(misfit).fetchall():
+                # Parsing a date is slow, and dates repeat.
+                values = self._values if reading.type == "DECIMAL" else self._distinct
+                fits = f"SELECT bool_and({_fits(reading)}) FROM ({values})"
+                if self._connection.execute(fits).fetchall()[0][0]:
                     found.append(reading)
         return found
 
@@ -165,14 +167,16 @@ class _TextColumn:
         return self._typed(reading)
 
     def _number(self, reading: _Reading) -> Conversion:
-        plain = reading.sql.format("v")
-        whole, scale, digits, units, bare, phones = self._ask(
-            f"max(length(ltrim(split_part({plain}, '.', 1), '-'))), max(length(split_part({plain}, '.', 2))), "
-            f"max(length(ltrim({plain}, '-0.'))), list(DISTINCT nullif(regexp_extract(v, '{_UNIT}'), '')), "
-            r"bool_or('%' NOT IN v), bool_and(regexp_full_match(v, '\+[\d ]{7,}'))"
-            if reading.convention
-            else "max(length(ltrim(v, '-'))), 0, 0, [], true, false"
-        )
+        # Amounts of one shape measure alike, and a million of them have few shapes.
+        shapes = f"SELECT DISTINCT translate(v, '23456789', '11111111') AS v FROM ({self._values})"
+        if not reading.convention:
+            shapes = f"SELECT arg_max(v, length(ltrim(v, '-'))) AS v FROM ({self._values})"
+        [(whole, scale, digits, units, bare, phones)] = self._connection.execute(
+            "SELECT max(length(ltrim(split_part(n, '.', 1), '-'))), max(length(split_part(n, '.', 2))), "
+            f"max(length(ltrim(n, '-0.'))), list(DISTINCT regexp_extract(v, '{_UNIT}')), "
+            r"bool_or('%' NOT IN v), bool_or(regexp_full_match(v, '\+[\d ]{9,}')) "
+            f"FROM (SELECT v, {reading.sql.format('v')} AS n FROM ({shapes}))"
+        ).fetchall()
         units = list(filter(None, units))
         if len(units) > 1 or (units == ["%"] and bare):
             return self._text("it mixes currencies or units")

@@ -94,9 +94,8 @@ def _header_index(rows: list[list[str]]) -> int:
         above = rows[index - 1]
         if _count(above) > 1 and not _has_values(above) and (not below or _is_data(row, below)):
             return index - 1  # Its last columns have no name.
-    if len(below) == 2 and _count(below[0]) > _count(row):
-        if not _has_values(below[0]) and _has_values(below[1]) and _count(below[0]) > _count(row) + 1:
-            return index + 1  # The row above it names groups of columns.
+    if [_has_values(each) for each in below] == [False, True] and _count(below[0]) > _count(row) + 1:
+        return index + 1  # The row above it names groups of columns.
     return index
 
 
