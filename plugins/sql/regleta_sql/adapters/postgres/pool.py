@@ -118,7 +118,7 @@ def explain(error: ServerError, statement: Statement | None = None) -> SqlError:
         # The other routine reports an alias that FROM does not define, and its own words say that best.
         if name and error.code == _UNDEFINED_TABLE and error.routine != "errorMissingRTE":
             return UnknownName("table", name)
-        if statement.sql[start : start + 1] == ":":
+        if statement.sql.startswith(":", start) and not statement.sql.startswith("::", start):
             advice = "If this is a placeholder, give its value in params."
         elif not advice and (there := statement.sql[start : start + 60]):
             advice = f"See the SQL from: {there}"

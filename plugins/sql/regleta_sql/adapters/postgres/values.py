@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
+from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import as_json, as_text
 
 BOOL, BYTEA, INT8, INT2, INT4, OID, JSON, FLOAT4, FLOAT8 = 16, 17, 20, 21, 23, 26, 114, 700, 701
@@ -14,6 +15,8 @@ INFERRED, NUMERIC, JSONB = 0, 1700, 3802
 
 _DEEPEST_JSON = 100
 _ARRAY_BOUNDS = re.compile(r"^[-\[\]:0-9]+=")
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_SIGNED_YEAR = re.compile(r"([-+]\d{4,7}|0000)(-\d\d-\d\d.*)")
 _CLOCK = re.compile(r"(\d\d:\d\d:\d\d)(?:\.(\d+))?([-+]\d\d)?(.*)")
 _INTERVAL = re.compile(
     r"(?:(\S+) years? ?)?(?:(\S+) mons? ?)?(?:(\S+) days? ?)?(?:([-+]?)(\d+):(\d+):([\d.]+))?"
@@ -41,14 +44,25 @@ class Type:
     def dump(self, value: object) -> str:
         if self.delimiter and isinstance(value, list):
             return "{" + self.delimiter.join(self._dump_element(item) for item in value) + "}"
-        return value if isinstance(value, str) else as_json(value)
+        if not isinstance(value, str):
+            return as_json(value)
+        # An answer gives binary as base64, which the server would take for the bytes of its letters.
+        if self.oid == BYTEA and value and _BASE64.fullmatch(value):
+            raise SqlError(
+                "A string for a bytea could be base64 or text. "
+                "Write decode(:name, 'base64') or convert_to(:name, 'UTF8')."
+            )
+        if self.oid in (DATE, TIMESTAMP, TIMESTAMPTZ) and (found := _SIGNED_YEAR.fullmatch(value)):
+            year = int(found[1])
+            return f"{year:04}{found[2]}" if year > 0 else f"{1 - year:04}{found[2]} BC"
+        return value
 
     def _dump_element(self, item: object) -> str:
         if item is None:
             return "NULL"
-        if isinstance(item, list):
+        if isinstance(item, list) and self.oid not in (JSON, JSONB):
             return self.dump(item)
-        return '"' + re.sub(r'["\\]', r"\\\g<0>", self.dump(item)) + '"'
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", Type(self.oid).dump(item)) + '"'
 
 
 def parameter_type(value: object) -> int:

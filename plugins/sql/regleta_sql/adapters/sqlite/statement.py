@@ -5,6 +5,7 @@ gateway only with a limit on each value that is low enough to bound their sum. O
 again in a process of its own, which has the heap limit.
 """
 
+import math
 import re
 import sqlite3
 from collections import deque
@@ -136,4 +137,6 @@ def _bindable(name: str, value: object) -> object:
         )
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise SqlError(f"Parameter {name[:100]!r} is past SQLite's 64-bit integers. Send it as a string.")
+    if isinstance(value, float) and math.isnan(value):
+        raise SqlError(f"Parameter {name[:100]!r} is NaN, which SQLite would take for NULL.")
     return value
