@@ -23,7 +23,7 @@ from regleta_sql.domain.errors import SqlError, shortened
 from regleta_sql.domain.names import dotted, full_name, sql_name
 from regleta_sql.domain.results import QueryResult, as_json
 from regleta_sql.domain.saved import ParameterType, SavedQuery
-from regleta_sql.domain.schema import Table
+from regleta_sql.domain.schema import Column, Index, Table
 from regleta_sql.domain.search import LONGEST_SEARCH
 
 _READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -36,6 +36,9 @@ _COLUMNS_IN_A_LIST = 30
 _COMMENT_IN_A_LIST = 200
 _LONGEST_TEXT = 1000
 _MOST_REFERENCES = 100
+_LONGEST_DECLARATION = 10_000
+_MOST_VALUES = 1000
+_MOST_CHECKS = 200
 
 Sql = Annotated[str, Field(description="One statement, which runs as written")]
 Params = Annotated[
@@ -229,8 +232,9 @@ def _add_schema_tools(server: MCPServer, catalogue: Catalogue, answers: Answers)
 
     @server.tool(
         description=(
-            "Describe one table or view: its columns with types, comments and sample values, its keys and "
-            f"indexes, the tables that refer to it, and about how many rows it has.{answers.notice}"
+            "Describe one table or view: its columns with types, comments, allowed and sample values, "
+            f"its checks, keys and indexes, the tables that refer to it, and about how many rows it has."
+            f"{answers.notice}"
         ),
         annotations=_READ_ONLY,
     )
@@ -291,23 +295,14 @@ def _described(description: Description) -> dict[str, Any]:
         **_summary(table, _LONGEST_TEXT),
         "sql_name": sql_name(table, description.dialect),
         "dialect": description.dialect.name,
-        "columns": [
-            _present(
-                name=column.name,
-                type=column.type,
-                nullable=column.nullable,
-                default=column.default and shortened(column.default, _LONGEST_TEXT),
-                comment=column.comment and shortened(column.comment, _LONGEST_TEXT),
-                samples=description.samples.get(column.name) or None,
-            )
-            for column in table.columns
-        ],
+        "columns": [_column(column, description.samples.get(column.name)) for column in table.columns],
         "primary_key": list(table.primary_key),
         "foreign_keys": [
             {
                 "columns": list(key.columns),
                 "table": dotted(key.target_schema, key.target),
                 "references": list(key.target_columns),
+                **_present(on_delete=key.on_delete, on_update=key.on_update),
             }
             for key in table.foreign_keys
         ],
@@ -316,15 +311,48 @@ def _described(description: Description) -> dict[str, Any]:
                 "table": full_name(reference.source),
                 "columns": list(reference.key.columns),
                 "references": list(reference.key.target_columns or table.primary_key),
+                **_present(on_delete=reference.key.on_delete, on_update=reference.key.on_update),
             }
             for reference in references[:_MOST_REFERENCES]
         ],
         **_present(more_referenced_by=len(references[_MOST_REFERENCES:]) or None),
-        "indexes": [
-            {"name": index.name, "columns": list(index.columns), "unique": index.unique}
-            for index in table.indexes
-        ],
+        "indexes": [_index(index) for index in table.indexes],
+        **_present(
+            checks=[_declaration(check) for check in table.checks[:_MOST_CHECKS]] or None,
+            more_checks=len(table.checks[_MOST_CHECKS:]) or None,
+        ),
     }
+
+
+def _column(column: Column, samples: list[object] | None) -> dict[str, Any]:
+    return _present(
+        name=column.name,
+        type=column.type,
+        nullable=column.nullable,
+        default=column.default and shortened(column.default, _LONGEST_TEXT),
+        comment=column.comment and shortened(column.comment, _LONGEST_TEXT),
+        values=list(column.values[:_MOST_VALUES]) or None,
+        more_values=len(column.values[_MOST_VALUES:]) or None,
+        generated=_declaration(column.generated),
+        identity=column.identity,
+        case_insensitive_collation=column.collation,
+        details=_declaration(column.type_details),
+        samples=samples or None,
+    )
+
+
+def _index(index: Index) -> dict[str, Any]:
+    """`unique` is of the whole table, which a partial index does not promise."""
+    return _present(
+        name=index.name,
+        columns=[_declaration(part) for part in index.columns],
+        unique=index.unique and not index.where,
+        **{"unique_where" if index.unique else "where": _declaration(index.where)},
+    )
+
+
+def _declaration(text: str | None) -> str | None:
+    return text and shortened(text, _LONGEST_DECLARATION)
 
 
 def _summary(table: Table, longest_comment: int) -> dict[str, Any]:
