@@ -9,6 +9,7 @@ from typing import Any
 
 from regleta_sql.adapters.mysql.definition import Definition, members, quoted_names, read_definition
 from regleta_sql.adapters.mysql.session import Session
+from regleta_sql.domain.remarks import without_remarks_on
 from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Schema, Table
 
 SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
@@ -70,7 +71,8 @@ def read_schema(session: Session, hidden: Hidden, database: str) -> Schema:
         )
 
     visible = sorted((key for key in tables if not hidden.covers(*key)), key=lambda key: key[0] != database)
-    return Schema(session.dialect, tuple(describe(*key) for key in visible))
+    concealed = [name for _, name in tables.keys() - visible]
+    return Schema(session.dialect, without_remarks_on(hidden, concealed, (describe(*key) for key in visible)))
 
 
 def table_names(session: Session) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ from regleta_sql.adapters.postgres.session import Session
 from regleta_sql.adapters.postgres.types import read_types
 from regleta_sql.domain.hiding import mentions
 from regleta_sql.domain.names import listed
+from regleta_sql.domain.remarks import without_remarks_on
 from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Table
 
 _KINDS: dict[str, Literal["view", "materialized view"]] = {"v": "view", "m": "materialized view"}
@@ -162,7 +163,7 @@ async def read_tables(session: Session, hidden: Hidden) -> tuple[Table, ...]:
             checks=tuple(checks[oid]),
         )
 
-    return tuple(table(oid, row) for oid, row in tables.items())
+    return without_remarks_on(hidden, left_out.values(), (table(oid, row) for oid, row in tables.items()))
 
 
 async def _columns(session: Session) -> tuple[dict[int, dict[int, Column]], dict[int, list[str]]]:

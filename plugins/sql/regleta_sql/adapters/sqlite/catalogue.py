@@ -19,6 +19,7 @@ from regleta_sql.adapters.sqlite.definition import (
     view_comment,
 )
 from regleta_sql.adapters.sqlite.guard import hidden_names, shadow_tables
+from regleta_sql.domain.remarks import without_remarks_on
 from regleta_sql.domain.schema import Column, ForeignKey, Hidden, Index, Table
 
 _TABLES = r"""
@@ -44,14 +45,16 @@ _COUNTED_ROWS = 10_000
 
 
 def read_tables(connection: sqlite3.Connection, hidden: Hidden) -> tuple[Table, ...]:
-    left_out = hidden_names(connection, hidden) | {name.lower() for name in shadow_tables(connection)}
+    concealed = hidden_names(connection, hidden)
+    left_out = concealed | {name.lower() for name in shadow_tables(connection)}
     indexes = dict(connection.execute(_INDEX_DEFINITIONS))
     tables = {
         name.lower(): _table(connection, name, kind, definition, indexes, stored=bool(page))
         for name, kind, page, definition in connection.execute(_TABLES).fetchall()
         if name.lower() not in left_out
     }
-    return tuple(replace(table, foreign_keys=tuple(_resolved(table, tables))) for table in tables.values())
+    resolved = (replace(table, foreign_keys=tuple(_resolved(table, tables))) for table in tables.values())
+    return without_remarks_on(hidden, concealed, resolved)
 
 
 def _table(
