@@ -1,7 +1,7 @@
 """Takes hidden columns out of a table's description, with all that is declared about them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from regleta_sql.domain.schema import Table
@@ -10,13 +10,14 @@ from regleta_sql.domain.schema import Table
 _QUOTE_MARKS = re.compile("[\"'`]+")
 
 
-def mentions(sql: str | None, names: Collection[str]) -> bool:
-    """Whether the text may use one of these names. It errs towards yes, as when a string holds one."""
+def mentioned(sql: str | None, names: Iterable[str]) -> list[str]:
+    """The names that the text may use. It errs towards more, as when a string holds one."""
     text = _comparable(sql or "")
-    return any(
-        name in text and re.search(rf"(?<![a-z_]){re.escape(name)}(?![a-z0-9_])", text)
-        for name in map(_comparable, names)
-    )
+    return [name for name in names if (word := _comparable(name)) in text and _is_whole(word, text)]
+
+
+def mentions(sql: str | None, names: Iterable[str]) -> bool:
+    return bool(mentioned(sql, names))
 
 
 def without_columns(table: Table, hidden: Collection[str]) -> Table:
@@ -42,6 +43,12 @@ def without_columns(table: Table, hidden: Collection[str]) -> Table:
         checks=tuple(filter(shown, table.checks)),
         comment=table.comment if shown(table.comment) else None,
     )
+
+
+def _is_whole(word: str, text: str) -> bool:
+    # A name that begins or ends with a quote mark runs into its own quotes, which may touch a keyword.
+    pattern = rf"(?<![a-z_]){re.escape(word)}(?![a-z0-9_])"
+    return not word or '"' in word or re.search(pattern, text) is not None
 
 
 def _comparable(text: str) -> str:

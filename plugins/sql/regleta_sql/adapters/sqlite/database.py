@@ -1,4 +1,4 @@
-"""The `Database` port on SQLite. Every call runs in a worker thread, on a connection of its own."""
+"""The `Database` port on SQLite. Every call runs in a worker thread, with a connection to itself."""
 
 import math
 import sqlite3
@@ -13,11 +13,13 @@ from regleta_sql.adapters.slots import Slots
 from regleta_sql.adapters.sqlite.catalogue import read_tables
 from regleta_sql.adapters.sqlite.connection import DIALECT, Cancellation, Source, translated
 from regleta_sql.adapters.sqlite.guard import table_names
+from regleta_sql.adapters.sqlite.hiding import HiddenColumns
 from regleta_sql.adapters.sqlite.process import run_in_child
+from regleta_sql.adapters.sqlite.readers import Readers
 from regleta_sql.adapters.sqlite.statement import NeedsOwnProcess, Statement, trimmed
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import Executed, Limits, Params, QueryResult
-from regleta_sql.domain.schema import Hidden, Schema
+from regleta_sql.domain.schema import Hidden, Schema, Table
 
 T = TypeVar("T")
 
@@ -31,6 +33,7 @@ class SqliteDatabase:
     def __init__(self, source: Source, hidden: Hidden) -> None:
         self._source = source
         self._hidden = hidden
+        self._readers = Readers(source)
         self._threads = Slots(_MAX_THREADS)
         self._processes = Slots(_MAX_PROCESSES)
         # Apart from the statements, so that nobody's slow queries hold up a reading that all callers share.
@@ -48,7 +51,7 @@ class SqliteDatabase:
         return cls(source, hidden)
 
     async def close(self) -> None:
-        """No connection outlives a call."""
+        self._readers.close()
 
     async def ping(self) -> None:
         # Not on this mount's threads: a database that is busy is not down.
@@ -70,20 +73,34 @@ class SqliteDatabase:
         return await self._run(Statement(sql, params, limits, self._hidden, writes=True))
 
     async def schema(self) -> Schema:
-        read = partial(self._source.run, lambda connection, _: read_tables(connection, self._hidden))
+        read = partial(self._source.run, lambda connection, _: self._read_tables(connection))
         return Schema(self.dialect, await self._in_thread(self._catalogue, read))
 
     async def table_names(self) -> list[tuple[str, str]]:
         read = partial(self._source.run, lambda connection, _: table_names(connection))
         return [("main", name) for name in await self._in_thread(self._catalogue, read)]
 
+    async def column_names(self) -> list[tuple[str, str, str]]:
+        read = partial(
+            self._source.run, lambda connection, _: HiddenColumns(connection, self._hidden).names()
+        )
+        return await self._in_thread(self._catalogue, read)
+
     async def excess_privileges(self, *, writable: bool) -> list[str]:
         """SQLite has no roles."""
         return []
 
+    def _read_tables(self, connection: sqlite3.Connection) -> tuple[Table, ...]:
+        columns = HiddenColumns(connection, self._hidden) if self._hidden.columns else None
+        tables = read_tables(connection, self._hidden)
+        return columns.visible(tables) if columns else tables
+
     async def _run(self, statement: Statement) -> Executed:
         try:
-            here = partial(self._source.run, statement.run, writing=statement.writes)
+            here = partial(self._readers.run, statement.run)
+            # A pragma describes its connection too, and hidden columns leave views on theirs.
+            if statement.writes or self._hidden.columns or "pragma" in statement.sql.lower():
+                here = partial(self._source.run, statement.run, writing=statement.writes)
             return await self._in_thread(self._threads, here)
         except NeedsOwnProcess:
             return await self._in_thread(self._processes, partial(run_in_child, self._source, statement))

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from regleta_sql.adapters.sqlite.hiding import HiddenColumns
+from regleta_sql.adapters.sqlite.readers import per_schema
 from regleta_sql.domain.errors import CatalogueClosed, SqlError, UnknownName
 from regleta_sql.domain.schema import Hidden
 
@@ -23,6 +25,7 @@ _KEYS = """
     SELECT child.name, link."table" FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
     WHERE child.type = 'table'
 """
+_IS_A_VIEW = re.compile("cannot modify (.*) because it is a view", re.DOTALL)
 _OPENS_A_TREE = frozenset({"OpenRead", "OpenWrite", "ReopenIdx"})
 
 _READ_ONLY = (
@@ -33,6 +36,7 @@ _NOT_A_CHANGE = (
     "Refused: send one statement that changes rows, tables, indexes, views or triggers. Transactions, "
     "settings, temporary objects, extensions and other files are not allowed."
 )
+_ROWS_ONLY = "Refused: this database has hidden columns, so only its rows may be changed."
 
 _DEFINITIONS = frozenset(
     {sqlite3.SQLITE_CREATE_TABLE, sqlite3.SQLITE_ALTER_TABLE, sqlite3.SQLITE_DROP_TABLE}
@@ -68,11 +72,12 @@ def table_names(connection: sqlite3.Connection) -> list[str]:
     return [name for (name,) in listed]
 
 
-def hidden_names(connection: sqlite3.Connection, hidden: Hidden) -> set[str]:
+@per_schema
+def hidden_names(connection: sqlite3.Connection, hidden: Hidden) -> frozenset[str]:
     """In lower case, with the tables that store a hidden virtual one."""
     if not hidden:
-        return set()
-    names = {name.lower() for name in table_names(connection) if hidden.covers("main", name)}
+        return frozenset()
+    names = frozenset(name.lower() for name in table_names(connection) if hidden.covers("main", name))
     return names | {
         name.lower() for name in shadow_tables(connection) if name.rpartition("_")[0].lower() in names
     }
@@ -96,7 +101,14 @@ class HiddenTables:
     ) -> None:
         self._may_see_schema = may_see_schema
         self._sql = sql.lower()
-        self.hidden = hidden_names(connection, hidden)
+        self.hidden = set(hidden_names(connection, hidden))
+        self.columns = HiddenColumns(connection, hidden) if hidden.columns else None
+        self.unwritable: set[str] = set()
+        if self.columns:
+            # Before the stand-ins exist, which would take the tables' names.
+            if not connection.execute("PRAGMA query_only").fetchone()[0]:
+                self.unwritable = self.columns.unwritable()
+            self.hidden |= self.columns.cover(sql) | _REVEALING
         self.named: set[str] = set()
         self._indexes: set[str] = set()
         self._referring: set[str] = set()
@@ -136,6 +148,9 @@ class HiddenTables:
         # SQLite runs some pragmas itself, as when it adds a column with a check.
         if not self.hidden or pragma not in self._sql:
             return None
+        if self.columns:
+            # Even the file's size depends on hidden values.
+            return CatalogueClosed()
         shows_key = pragma == "foreign_key_list" and argument in self._referring
         describes = not self._may_see_schema and argument is not None
         return CatalogueClosed() if pragma in _SURVEYING_PRAGMAS or shows_key or describes else None
@@ -144,6 +159,8 @@ class HiddenTables:
         """For a statement that did not compile: "no such column" would show that its table exists."""
         if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_ERROR:
             return None
+        if self.columns and (view := _IS_A_VIEW.fullmatch(str(error))) and view[1].lower() in self.unwritable:
+            return _unwritable(view[1])
         before = r"\b(?:from|join|into|update|table)\W+(?:main\W+)?"
         apparent = [name for name in self.named if _occurs(name, self._sql, before)]
         return self.refusal(min(apparent)) if apparent else None
@@ -200,8 +217,12 @@ class Guard:
             connection.set_authorizer(None)
 
     def _authorize(
-        self, action: int, first: str | None, second: str | None, _: object, view: str | None
+        self, action: int, first: str | None, second: str | None, schema: str | None, view: str | None
     ) -> int:
+        # A view has no row ids, and some builds would give NULL for them.
+        if action == sqlite3.SQLITE_READ and schema == "temp" and second == "ROWID":
+            self._refusal = UnknownName("column", "rowid")
+            return sqlite3.SQLITE_DENY
         subject, detail = (first or "").lower(), second and second.lower()
         if (
             action == sqlite3.SQLITE_PRAGMA
@@ -238,11 +259,19 @@ class Guard:
                 return bool(reading) and action in _WRITES
 
 
+def _unwritable(table: str) -> SqlError:
+    return SqlError(f"Refused: {table} is read-only, because a change to it could reveal a hidden column.")
+
+
 def _hiding_refusal(
     hiding: HiddenTables, action: int, subject: str, detail: str | None, view: str | None
 ) -> SqlError | None:
     if action == sqlite3.SQLITE_PRAGMA:
         return hiding.pragma_refusal(subject, detail)
+    if hiding.columns and action in _DEFINITIONS:
+        return SqlError(_ROWS_ONLY)
+    if action in _WRITES and subject in hiding.unwritable and subject not in hiding.named:
+        return _unwritable(subject)
     if action in _ON_A_TABLE and detail in hiding.hidden:
         return UnknownName("table", detail)
     # A new view or trigger is compiled only when it is used, so here a mention is enough.

@@ -1,0 +1,146 @@
+"""The `hide_columns` setting on SQLite. The data is fictional."""
+
+import random
+import sqlite3
+from contextlib import closing
+from itertools import count
+
+import pytest
+
+from regleta_sql.adapters.urls import open_database
+from regleta_sql.application.database import Health
+from regleta_sql.domain.errors import SqlError
+from regleta_sql.domain.schema import Hidden
+from tests.plugins.sql import twins
+
+SCRIPT = """
+    CREATE TABLE Staff (
+        id INTEGER PRIMARY KEY, name TEXT, salary INTEGER CHECK (salary > 0), email TEXT UNIQUE,
+        team REFERENCES teams, yearly AS ("salary" * 12) STORED, band AS (yearly / 9),
+        initial AS (substr(name, 1, 1))
+    );
+    CREATE TABLE teams (id INTEGER PRIMARY KEY);
+    CREATE TABLE letters (subject TEXT, recipient REFERENCES staff (email));
+    CREATE TABLE notes (body);
+    CREATE TABLE requests (who);
+    CREATE INDEX well_paid ON staff (name) WHERE salary > 9;
+    CREATE TRIGGER copying AFTER INSERT ON requests BEGIN INSERT INTO notes SELECT salary FROM staff; END;
+    CREATE VIEW roster AS SELECT name FROM staff;
+    CREATE VIEW short_roster AS SELECT * FROM roster LIMIT 1;
+    CREATE VIEW everything AS SELECT * FROM staff;
+    CREATE VIEW ranked AS SELECT name FROM staff ORDER BY salary;
+    CREATE VIEW over_ranked AS SELECT * FROM ranked;
+    CREATE VIEW matched AS SELECT name FROM staff JOIN (SELECT 5 AS salary) USING (salary);
+    CREATE VIRTUAL TABLE found USING fts5(name, salary, content=staff);
+    CREATE VIRTUAL TABLE words USING fts5vocab(found, row);
+    CREATE VIRTUAL TABLE contacts USING fts5(name, email);
+    CREATE VIRTUAL TABLE names USING fts5(name, content=staff, content_rowid=id);
+    INSERT INTO staff (id, name, salary, email) VALUES (1, 'b', 73519, 'b@example.com'), (2, 'a', 5, NULL);
+    INSERT INTO names (names) VALUES ('rebuild');
+    ANALYZE
+"""
+REFUSED = [
+    *(f"SELECT {column} FROM staff" for column in ("salary", '"salary"', "yearly", "band", "rowid")),
+    *(
+        f"SELECT * FROM {name}"
+        for name in ("everything", "ranked", "over_ranked", "matched", "found", "words")
+    ),
+    *(f"SELECT * FROM {name}" for name in ("contacts", "contacts_content", "found_data", "dbstat")),
+    *(f"SELECT * FROM sqlite_{name}" for name in ("stat1", "master", "temp_master", "temp_schema")),
+    *(f"SELECT name FROM {name}" for name in ("main.staff", "'MAIN' . [staff]", "main/**/.staff")),
+    *(f"SELECT name FROM {name}" for name in ("main.--\nstaff", "main. \ufeffstaff", "main.roster")),
+    "SELECT recipient FROM letters",
+    "SELECT name FROM staff INDEXED BY well_paid",
+    "SELECT name FROM staff JOIN (SELECT 5 AS salary) USING (salary)",
+    "SELECT 1 FROM (SELECT 'a' AS name) NATURAL JOIN ranked",
+    "SELECT 1 FROM (SELECT 'a' AS email) NATURAL JOIN contacts",
+    "SELECT * FROM pragma_table_xinfo('st' || 'aff')",
+    "PRAGMA page_count",
+    "EXPLAIN SELECT name FROM staff",
+]
+REFUSED_WRITES = [
+    "UPDATE staff SET name = name RETURNING *",
+    "DELETE FROM main.staff RETURNING salary",
+    "INSERT INTO staff (id) VALUES (1) ON CONFLICT DO UPDATE SET name = salary",
+    "INSERT INTO letters VALUES ('x', 'b@example.com')",
+    "INSERT INTO requests VALUES (1)",
+    "INSERT INTO notes SELECT salary FROM staff",
+    "DELETE FROM teams",
+    "ALTER TABLE staff RENAME TO open",
+    "CREATE TRIGGER t AFTER INSERT ON notes BEGIN INSERT INTO notes SELECT salary FROM staff; END",
+    "CREATE VIEW v AS SELECT salary FROM staff",
+    "DROP INDEX well_paid",
+]
+
+
+async def test_hidden_columns_are_absent_and_the_rest_is_served(mount, database):
+    async with mount(url=database(SCRIPT), hide_columns=["STAFF.salary", "*.email"], writable=True) as db:
+        everything = await db.query("SELECT * FROM staff")
+        assert everything["columns"] == ["id", "name", "team", "initial"]
+        assert everything["rows"] == [[1, "b", None, "b"], [2, "a", None, "a"]]
+        assert await db.rows("SELECT * FROM short_roster") == [["b"]]
+        assert await db.rows("SELECT name FROM names('a')") == [["a"]]
+        assert await db.rows("SELECT json_group_array(name) FROM staff, main.teams") == [["[]"]]
+        assert await db.found() == [
+            "letters",
+            "names",
+            "notes",
+            "requests",
+            "roster",
+            "short_roster",
+            "Staff",
+            "teams",
+        ]
+        told = f"{await db.schema()} {await db.call('describe_table', table='staff')}"
+        assert not [word for word in ("salary", "email", "yearly", "73519", "well_paid") if word in told]
+
+        for sql in REFUSED:
+            assert "73519" not in await db.error(sql)
+        for sql in REFUSED_WRITES:
+            assert "73519" not in await db.refusal("execute", sql=sql)
+        assert "hidden column" in await db.refusal("execute", sql="UPDATE staff SET name = 'c'")
+        await db.call("execute", sql="INSERT INTO notes SELECT name FROM staff")
+        assert await db.rows("SELECT * FROM notes") == [["b"], ["a"]]
+
+
+async def test_a_column_added_later_is_hidden_at_once(mount, database):
+    path = database()
+    async with mount(url=path, hide_columns=["*.secret*"]) as db:
+        assert (await db.query("SELECT * FROM notes"))["columns"] == ["id", "body"]
+        with closing(sqlite3.connect(path)) as connection:
+            connection.execute("ALTER TABLE notes ADD secret_code")
+        assert (await db.query("SELECT * FROM notes"))["columns"] == ["id", "body"]
+
+
+@pytest.mark.parametrize("entry", ["notes.bdy", "*.bdy", "nots.body"])
+async def test_a_name_that_matches_nothing_fails_the_mount(database, entry):
+    path, hidden = database(), Hidden(columns=(entry,))
+    health = Health(open_database(str(path), path.parent, hidden, writable=False), hidden)
+    with pytest.raises(SqlError, match=r"no such column\. The nearest: notes\.body"):
+        await health.check()
+    with pytest.raises(SqlError, match="Nothing is served"):
+        await health.require()
+
+
+async def test_databases_that_differ_in_hidden_values_answer_alike(mount, database):
+    numbers = count()
+    layouts = {
+        "aliased": "(salary INTEGER PRIMARY KEY, name COLLATE NOCASE)",
+        "clustered": "(salary, name, PRIMARY KEY (salary, name)) WITHOUT ROWID",
+        "keyed": "(salary UNIQUE, name PRIMARY KEY, other DEFAULT 'wide') WITHOUT ROWID",
+        "computed": "(salary, name, other DEFAULT 'wide'); CREATE INDEX by_sum ON computed (-salary, name)",
+    }
+
+    def build(rows):
+        number = next(numbers)
+        values = list(zip(random.Random(number).sample(range(99), 8), "aAbBcCdD", strict=True))
+        tables = [
+            f"CREATE TABLE {name} {layout}; INSERT INTO {name} (salary, name) VALUES {repr(values)[1:-1]}"
+            for name, layout in layouts.items()
+        ]
+        return database(";".join([twins.script(rows), *tables, "ANALYZE"]), f"{number}.db")
+
+    shapes = ["name FROM {}", "group_concat(name) FROM {}", "max(name) FROM {}", "name FROM {} LIMIT 1"]
+    shapes += ["rowid FROM {}", "1 FROM {} WHERE json(name)", "name FROM {} ORDER BY name"]
+    extra = [f"SELECT {shape.format(name)}" for name in layouts for shape in shapes]
+    await twins.assert_same_answers(mount, build, extra, hide_columns=["*.salary", "*.email"])
