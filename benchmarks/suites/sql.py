@@ -20,6 +20,7 @@ from tests.support.postgres import throwaway_postgres
 ROWS = 10_000_000
 CALLS = 100
 SLOW_SECONDS = 3
+CSV_ROWS = 1_000_000
 
 _EVERYTHING = ToolCall("db_query", {"sql": "SELECT * FROM events"}, '"truncated":true')
 _ONE_ROW = ToolCall("db_query", {"sql": "SELECT 1 AS one"}, '"rows":[[1]]')
@@ -55,7 +56,30 @@ def run(bench: Bench) -> Report:
             Target(f"{name}: what an endless query adds to `SELECT 1`, ms", slowdown * 1000, 5),
         ]
     columns = ("Engine", "`SELECT *`, µs", "`SELECT 1`, µs", "`SELECT 1` beside an endless query, µs")
-    return Report("SQL on ten million rows", columns, rows, targets)
+    return Report("SQL on ten million rows", columns, rows, targets + _csv_targets(bench))
+
+
+def _csv_targets(bench: Bench) -> list[Target]:
+    """The file arrives in a folder that is already served, so the first sum waits for all of its loading."""
+    folder = bench.new_folder()
+    (folder / "first.csv").write_text("id\n1\n")
+    with (folder / "sales.part").open("w") as file:
+        file.write("id;code;city;day;amount\n")
+        for n in range(CSV_ROWS):
+            day, amount = f"{n % 28 + 1:02}/{n % 12 + 1:02}/2024", f"{n % 9 + 1}.{n % 1000:03},50"
+            file.write(f"{n};{n % 500:03};city {n % 50};{day};{amount}\n")
+    total = sum((n % 9 + 1) * 1000 + n % 1000 + 0.5 for n in range(0, CSV_ROWS, 50))
+    sql = "SELECT city, sum(amount)::BIGINT FROM sales GROUP BY city"
+    grouped = ToolCall("db_query", {"sql": sql}, f'",{total:.0f}]')
+    mount = f'[mounts.db]\nplugin = "sql"\nsettings = {{ url = "{folder.as_posix()}" }}\n'
+    with serving(bench, programs.regleta(bench, f"plugins = []\n{mount}"), _ONE_ROW, patient=True) as server:
+        (folder / "sales.part").rename(folder / "sales.csv")
+        ready = server.seconds_for(grouped)
+        sums = _times(server, grouped)
+    return [
+        Target("Files: a million-row CSV is ready, s", ready, 10),
+        Target("Files: a grouped sum over it, ms", median(sums) * 1000, 200),
+    ]
 
 
 def _measure(bench: Bench, url: str) -> _Figures:

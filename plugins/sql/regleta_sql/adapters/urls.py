@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+from regleta_sql.adapters.files.database import FilesDatabase
+from regleta_sql.adapters.files.folder import SUFFIXES
 from regleta_sql.adapters.sqlite.address import file_name
 from regleta_sql.adapters.sqlite.connection import Source
 from regleta_sql.adapters.sqlite.database import SqliteDatabase
@@ -22,6 +24,7 @@ _SQLITE = ("sqlite", "sqlite3", "file")
 _GO_MYSQL = re.compile(r"(?![\w+:]+://).*@(?:tcp|unix)\([^)]*\)/")
 _FORMS = (
     "Set url to a SQLite file (shop.db, sqlite:///shop.db or sqlite:////absolute/shop.db), "
+    "a data file such as sales.csv or a folder of them, "
     "postgres://user:password@host/shop or mysql://user:password@host/shop."
 )
 
@@ -31,7 +34,7 @@ def open_database(url: str, base_dir: Path, hidden: Hidden, *, writable: bool) -
     url = url.strip()
     parts = _URL.fullmatch(f"mysql://{url}" if _GO_MYSQL.match(url) else url)
     if not parts or not (parts["rest"].startswith("//") or parts["engine"].lower() in _SQLITE):
-        return SqliteDatabase.from_file(_existing_file(url, base_dir), hidden)
+        return _open_path(url, base_dir, hidden, writable=writable)
     engine, rest = parts["engine"].lower(), parts["rest"]
     match engine:
         case _ if engine in _SQLITE:
@@ -47,6 +50,16 @@ def open_database(url: str, base_dir: Path, hidden: Hidden, *, writable: bool) -
             return MysqlDatabase(f"{parts['jdbc'] or ''}{engine}:{rest}", hidden, writable=writable)
         case _:
             raise SqlError(f"{engine}:// is not supported. {_FORMS}")
+
+
+def _open_path(name: str, base_dir: Path, hidden: Hidden, *, writable: bool) -> Database:
+    path = base_dir / Path(name).expanduser()
+    if not (name and path.is_dir()):
+        path = _existing_file(name, base_dir)
+        if path.suffix.lower() not in SUFFIXES:
+            return SqliteDatabase.from_file(path, hidden)
+    with _needing_extra("files"):
+        return FilesDatabase(path, hidden, writable=writable)
 
 
 @contextmanager
