@@ -87,6 +87,10 @@ def test_other_columns_settle_a_convention_unless_they_are_hidden(read):
     ("text", "names", "rows", "note"),
     [
         ("a,A,\n1,2,3\n", ["a", "A_2", "column_3"], [(1, 2, 3)], ""),
+        ("a,b,\nx,y,z\nu,v,w\n", ["a", "b", "column_3"], [("x", "y", "z"), ("u", "v", "w")], ""),
+        ("One\nTwo\nThree\na,b\n1,2\n", ["a", "b"], [(1, 2)], "row 4"),
+        ("a,b\nx,2\nx Total,2\n", ["a", "b"], [("x", 2), ("x Total", 2)], "may be totals"),
+        ("a\nx\nTotal\n", ["a"], [("x",), ("Total",)], "may be totals"),
         ("a,b\n", ["a", "b"], [], ""),
         ("a\n1,5\n2,25\n", ["a"], [(1.5,), (2.25,)], ""),
         ("a,2024\nx,1\n", ["a", "2024"], [("x", 1)], ""),
@@ -120,6 +124,10 @@ def test_the_table_is_found_in_the_rows(read, text, names, rows, note):
 def test_a_broken_file_is_refused_with_the_cause(read, name, content, cause):
     with pytest.raises(SqlError, match=f"{name}: .*{cause}"):
         read(content, name)
+
+
+def test_a_column_stays_hidden_when_a_title_is_taken_for_the_header(read):
+    assert read("Staff,Madrid\nname,pay\nx,5\n", hidden={"t.pay"})[1] == [("name",), ("x",)]
 
 
 def test_json_lines_keep_late_keys_and_lose_hidden_ones(read):

@@ -135,7 +135,9 @@ def _worksheet(source: CalamineSheet, notes: list[str]) -> Sheet:
             case float():
                 sheet.stored_numbers.add(position)
                 # Excel shows 15 digits: the rest is the noise of binary arithmetic.
-                return str(int(cell)) if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.15g}"
+                return format(
+                    Decimal(cell if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.15g}"), "f"
+                )
             case CellError():
                 return cell.value
             case timedelta():

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
-from statistics import median_high
+from itertools import chain, dropwhile, islice
+from statistics import median_high, median_low
 
 from regleta_sql.adapters.files.formats import HEAD_ROWS, MAX_COLUMNS, Sheet
 from regleta_sql.domain.errors import SqlError
@@ -21,6 +21,7 @@ class Grid:
         self._sheet = sheet
         self._rows = iter(sheet.rows)
         self._start = 0
+        self._other_headers: list[list[str]] = []
         self.named = True
         """False where the first row seems to be data. `header` holds it all the same."""
         self.header = self._find_header() if sheet.header is None else sheet.header
@@ -38,6 +39,9 @@ class Grid:
         index = _header_index(rows)
         at, header = filled[index]
         self.named = not _is_data(header, rows[index + 1 : index + 6])
+        self._other_headers = [row for row in rows[:index] if _count(row) > 1]
+        if [_has_values(row) for row in rows[index + 1 : index + 3]] == [False, True]:
+            self._other_headers.append(rows[index + 1])
         if not self.named:
             self._sheet.notes.append(f"Row {at + 1} looks like data and no header, so columns are numbered.")
         elif index:
@@ -45,6 +49,11 @@ class Grid:
         self._start = at + self.named
         self._rows = chain(head[self._start :], self._rows)
         return header
+
+    def titles(self, position: int) -> set[str]:
+        """All that may name a column, so that a header taken from the wrong row uncovers nothing hidden."""
+        rows = [self.header, *self._other_headers]
+        return {" ".join(row[position].split()) for row in rows if position < len(row)} - {""}
 
     def rows(self) -> Iterator[list[str]]:
         width = len(self.header)
@@ -81,8 +90,11 @@ class Grid:
 
 def _header_index(rows: list[list[str]]) -> int:
     """The first row that spans the table, unless its neighbour is more like a header."""
-    reach = median_high(map(_reach, rows))
-    usual = median_high(map(_count, rows))
+    body = list(dropwhile(lambda row: _count(row) == 1, rows))
+    if len(body) < 2 or median_low(map(_count, body)) == 1:
+        body = rows
+    reach = median_high(map(_reach, body))
+    usual = median_high(map(_count, body))
     spanning = (
         index
         for index, row in enumerate(rows)
@@ -90,9 +102,11 @@ def _header_index(rows: list[list[str]]) -> int:
     )
     index = next(spanning, 0)
     row, below = rows[index], rows[index + 1 : index + 3]
-    if index and _has_values(row):
-        above = rows[index - 1]
-        if _count(above) > 1 and not _has_values(above) and (not below or _is_data(row, below)):
+    above = rows[index - 1]
+    if index and _count(above) > 1 and not _has_values(above) and not _is_label(above):
+        only_words = not any(map(_has_values, [row, *below]))
+        nearly_spans = _count(above) == _reach(above) + 1 and _count(above) * 3 >= _count(row) * 2
+        if (_has_values(row) and not below) or _is_data(row, below) or (only_words and nearly_spans):
             return index - 1  # Its last columns have no name.
     if [_has_values(each) for each in below] == [False, True] and _count(below[0]) > _count(row) + 1:
         return index + 1  # The row above it names groups of columns.

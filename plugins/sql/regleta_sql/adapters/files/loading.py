@@ -121,8 +121,7 @@ def _load_sheet(
     grid = Grid(sheet)
     titles = [" ".join(title.split()) for title in grid.header]
     names = _unique(titles if grid.named else [""] * len(titles))
-    # Asking for the title as well hides every column that repeats it.
-    shown = {f"c{at}": name for at, name in enumerate(names) if not (hides(name) | hides(titles[at] or name))}
+    shown = {f"c{at}": name for at, name in enumerate(names) if not sum(map(hides, {name, *grid.titles(at)}))}
     if not shown:
         return None
     try:
@@ -200,7 +199,8 @@ def _without_totals(
     )
     if sheet.header is not None:
         return _TEXT, convert(_TEXT)
-    labelled = f"regexp_full_match(coalesce({', '.join(columns)}, ''), '{_TOTAL}')"
+    label = f"coalesce({', '.join(columns)}, '')"
+    labelled = f"regexp_full_match({label}, '{_TOTAL}')"
     count = _count(connection, labelled)
     unlabelled = (
         f"(rowid > 2 AND rowid = (SELECT max(rowid) FROM {_TEXT}) AND {columns[0]} IS NULL "
@@ -210,14 +210,17 @@ def _without_totals(
     if found := count or _count(connection, unlabelled):
         rest = f"(FROM {_TEXT} WHERE NOT {total})"
         converted = convert(rest)
-        for number in (column.sql for column in converted if column.is_number):
-            [(adds_up,)] = connection.execute(
-                f"SELECT (SELECT nullif(sum({number}), 0) FROM {rest}) "
-                f"IN (arg_max({number}, rowid), sum({number})) FROM {_TEXT} WHERE {total}"
-            ).fetchall()
-            if adds_up:
-                sheet.notes.append(f"Rows that total the others, which are left out: {found}.")
-                return rest, converted
-    if count:
-        sheet.notes.append(f"Rows labelled as totals, kept as they are not the others' sum: {count}.")
+        checks = [
+            f"(SELECT nullif(sum({number}), 0) FROM {rest}) IN (arg_max({number}, rowid), sum({number}))"
+            for number in (column.sql for column in converted if column.is_number)
+        ]
+        [(sums,)] = connection.execute(
+            f"SELECT [{', '.join(checks)}] FROM {_TEXT} WHERE {total} LIMIT 1"
+        ).fetchall()
+        # A row of totals may hold averages too.
+        if sums.count(True) >= max(1, sums.count(False)):
+            sheet.notes.append(f"Rows that total the others, which are left out: {found}.")
+            return rest, converted
+    if count := _count(connection, rf"regexp_matches({label}, '\b{_TOTAL}(\s|$)')"):
+        sheet.notes.append(f"Rows that may be totals, and are kept, so that sums may count twice: {count}.")
     return _TEXT, convert(_TEXT)
