@@ -171,8 +171,9 @@ async def test_the_documented_grants_hide_tables_and_columns(shop, mount, caplog
         assert await db.rows(
             "SELECT name FROM customers JOIN orders o ON o.id = 3 AND customer = customers.id"
         )
-        for sql in ("SELECT * FROM salaries", "SELECT card_number FROM customers", "SELECT * FROM customers"):
-            assert "denied" in await db.error(sql)
+        assert "denied" in await db.error("SELECT * FROM salaries")
+        assert "no column" in await db.error("SELECT card_number FROM customers")
+        assert await db.rows("SELECT * FROM customers") == [[1, "Ana"], [2, "Bo"]]
         assert not re.search("salaries|card_number", await db.schema())
     assert "does not need" not in caplog.text
     async with mount(url=shop.url()) as db:

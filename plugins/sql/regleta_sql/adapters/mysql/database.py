@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from regleta_sql.adapters.mysql import guard
+from regleta_sql.adapters import grants
+from regleta_sql.adapters.mysql import column_grants, guard, hidden_columns
 from regleta_sql.adapters.mysql.address import parse_url
 from regleta_sql.adapters.mysql.catalogue import excess, read_schema, table_names
 from regleta_sql.adapters.mysql.pool import Pool
@@ -30,6 +31,7 @@ _CATALOGUE_TIMEOUT = 120
 
 class MysqlDatabase:
     def __init__(self, url: str, hidden: Hidden, *, writable: bool) -> None:
+        grants.refuse_writing(hidden, writable=writable)
         address = parse_url(url)
         self._name = address.database or ""
         self._pool = Pool(address)
@@ -45,6 +47,9 @@ class MysqlDatabase:
 
     async def ping(self) -> None:
         await self._pool.ping()
+        if self._hidden.columns:
+            check = partial(hidden_columns.remedies, hidden=self._hidden)
+            grants.tell_admin(await self._pool.run(check, timeout=_CATALOGUE_TIMEOUT, internal=True))
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read("", guard.READS, sql, params, limits)
@@ -61,7 +66,7 @@ class MysqlDatabase:
             statement = self._checked(sql, params, session.syntax, limits, guard.check_write)
             tokens, returned = next(readings(statement, session.syntax)), None
             with _refusing_cascades(session, tokens, self._hidden, self._name):
-                count = session.run(statement)
+                count = column_grants.run(session, statement, self._name)
                 if session.has_unread_rows:
                     count, returned = _read_to_the_end(session, limits)
             return Executed(count if guard.verb(tokens) in guard.WRITES else None, returned)
@@ -69,17 +74,27 @@ class MysqlDatabase:
         return await self._pool.run(write, timeout=limits.timeout, commit=self._writable)
 
     async def schema(self) -> Schema:
-        read = partial(read_schema, hidden=self._hidden, database=self._name)
+        def read(session: Session) -> Schema:
+            schema = read_schema(session, self._hidden, self._name)
+            if self._hidden.columns:
+                return hidden_columns.without_hidden_columns(schema, self._hidden, self._name)
+            return schema
+
         return await self._pool.run(read, timeout=_CATALOGUE_TIMEOUT, internal=True)
 
     async def table_names(self) -> list[tuple[str, str]]:
         return await self._pool.run(table_names, timeout=_CATALOGUE_TIMEOUT, internal=True)
 
+    async def column_names(self) -> list[tuple[str, str, str]]:
+        return await self._pool.run(hidden_columns.column_names, timeout=_CATALOGUE_TIMEOUT, internal=True)
+
     async def excess_privileges(self, *, writable: bool) -> list[str]:
-        grants = await self._pool.run(
+        rows = await self._pool.run(
             lambda session: session.fetch("SHOW GRANTS"), timeout=_CATALOGUE_TIMEOUT, internal=True
         )
-        return list(excess((line for [line] in grants), writable=writable))
+        # With REFERENCES the account sees a hidden column's name, so that the setting can be checked.
+        lines = (line.replace("REFERENCES", "USAGE") if self._hidden.columns else line for [line] in rows)
+        return list(excess(lines, writable=writable))
 
     async def _read(
         self, prefix: str, verbs: Collection[str], sql: str, params: Params, limits: Limits
@@ -88,12 +103,21 @@ class MysqlDatabase:
             statement = self._checked(
                 sql, params, session.syntax, limits, partial(guard.check_read, verbs=verbs)
             )
-            session.run(prefix + statement)
+            if self._hidden.columns:
+                self._require_hidden_columns(session, statement)
+            column_grants.run(session, statement, self._name, prefix)
             if not session.has_unread_rows:
                 return QueryResult([], [], truncated=False)
             return _read_what_fits(session, limits)
 
         return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
+
+    def _require_hidden_columns(self, session: Session, statement: str) -> None:
+        tables = set()
+        for tokens in readings(statement, session.syntax):
+            guard.refuse_descriptions(tokens)
+            tables |= column_grants.tables_named(tokens, self._name)
+        grants.refuse_agent(hidden_columns.remedies(session, self._hidden, tables))
 
     def _checked(
         self, sql: str, params: Params, syntax: Syntax, limits: Limits, check: Callable[[list[Token]], None]

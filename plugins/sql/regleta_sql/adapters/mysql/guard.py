@@ -49,7 +49,7 @@ _COMPUTES = ("+", "-", "*", "/", "%")
 _AGGREGATES = ("SUM", "AVG", "MIN", "MAX", "COUNT", "GROUP_CONCAT", "STDDEV", "VARIANCE")
 _OF_A_COLUMN = ("LOWER", "UPPER", "TRIM", "LENGTH", "COALESCE", "IFNULL", "ISNULL", "ABS", "ROUND")
 
-_BEFORE_TABLES = ("FROM", "JOIN", "STRAIGHT_JOIN", "TABLE")
+BEFORE_TABLES = ("FROM", "JOIN", "STRAIGHT_JOIN", "TABLE")
 # Reserved words only: any other could be an alias in the middle of the list of tables.
 _AFTER_TABLES = ("SELECT", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT")
 _FUNCTIONS_WITH_FROM = ("EXTRACT", "TRIM", "SUBSTRING", "SUBSTR")
@@ -161,7 +161,7 @@ def check_hidden(tokens: list[Token], hidden: Hidden, database: str) -> None:
         raise SqlError("Refused: name the table as database.table, after a single FROM.")
     # Other statements name tables in too many places to list, so there every name counts as one.
     is_query = verb(tokens) in QUERIES and not {"UPDATE", "DELETE"} & set(words)
-    for position in _table_positions(tokens) if is_query else range(len(tokens)):
+    for position in table_positions(tokens) if is_query else range(len(tokens)):
         first, *rest = tokens[position : position + 3]
         schema, table = database, first.identifier
         if len(rest) == 2 and rest[0].keyword == "." and table is not None:
@@ -178,7 +178,7 @@ def check_hidden(tokens: list[Token], hidden: Hidden, database: str) -> None:
         raise CatalogueClosed
 
 
-def _table_positions(tokens: list[Token]) -> Iterator[int]:
+def table_positions(tokens: list[Token]) -> Iterator[int]:
     brackets, expected, previous = [_Bracket()], False, ""
     for position, token in enumerate(tokens):
         word, bracket = token.keyword, brackets[-1]
@@ -186,7 +186,7 @@ def _table_positions(tokens: list[Token]) -> Iterator[int]:
             brackets.append(_Bracket(expected, previous in _FUNCTIONS_WITH_FROM and not expected))
         elif word in (")", "}"):
             brackets, expected = brackets[:-1] or brackets, False
-        elif word in _BEFORE_TABLES and not (word == "FROM" and bracket.from_is_argument):
+        elif word in BEFORE_TABLES and not (word == "FROM" and bracket.from_is_argument):
             bracket.lists_tables = expected = True
         elif word in _AFTER_TABLES and previous not in ("FOR", "WITHIN"):
             bracket.lists_tables = bracket.from_is_argument = expected = False

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import anyio
 from psycopg.pq.abc import PGresult
 
+from regleta_sql.adapters import grants
 from regleta_sql.adapters.postgres import hiding
 from regleta_sql.adapters.postgres.catalogue import excess_privileges, read_tables
 from regleta_sql.adapters.postgres.guard import CHANGES, QUERIES, READ_ONLY, Guard
+from regleta_sql.adapters.postgres.hidden_columns import HiddenColumns, column_names
 from regleta_sql.adapters.postgres.pool import Pool, explain
 from regleta_sql.adapters.postgres.session import ServerError, Session
 from regleta_sql.adapters.postgres.statements import Statement
@@ -43,8 +45,10 @@ class _Prepared:
 
 class PostgresDatabase:
     def __init__(self, url: str, hidden: Hidden, *, writable: bool) -> None:
+        grants.refuse_writing(hidden, writable=writable)
         self.dialect = Dialect("PostgreSQL")
         self._hidden = hidden
+        self._columns = HiddenColumns(hidden)
         self._guard = Guard(hiding=bool(hidden), writable=writable)
         self._pool = Pool(url)
 
@@ -54,6 +58,7 @@ class PostgresDatabase:
     async def ping(self) -> None:
         async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
             self.dialect = Dialect(f"PostgreSQL {session.version}")
+            grants.tell_admin(await self._columns.secure(session))
 
     async def query(self, sql: str, params: Params, limits: Limits) -> QueryResult:
         return await self._read(await anyio.to_thread.run_sync(self._guard.reading, sql, params), limits)
@@ -72,11 +77,16 @@ class PostgresDatabase:
 
     async def schema(self) -> Schema:
         async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
+            grants.refuse_agent(await self._columns.secure(session))
             return Schema(self.dialect, await read_tables(session, self._hidden))
 
     async def table_names(self) -> list[tuple[str, str]]:
         async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
             return await hiding.table_names(session)
+
+    async def column_names(self) -> list[tuple[str, str, str]]:
+        async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
+            return await column_names(session)
 
     async def excess_privileges(self, *, writable: bool) -> list[str]:
         async with self._pool.internal_transaction(_CATALOGUE_SECONDS) as session:
@@ -84,6 +94,7 @@ class PostgresDatabase:
 
     async def _read(self, statement: Statement, limits: Limits) -> QueryResult:
         async with self._pool.transaction(limits.timeout) as session:
+            grants.refuse_agent(await self._columns.secure(session))
             prepared = await self._prepare(session, statement, limits)
             collector = Collector(prepared.columns, limits)
 
