@@ -1,7 +1,7 @@
 """`hide_columns` rests on the account's grants. This finds the grants that would break it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ from regleta_sql.adapters.mysql.catalogue import SYSTEM_SCHEMAS
 from regleta_sql.adapters.mysql.column_grants import ALL_ROWS, is_granted_whole, tables_named
 from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.adapters.mysql.statements import Syntax, bind, tokenize
+from regleta_sql.domain.hiding import without_columns
 from regleta_sql.domain.schema import Hidden, Schema, Table
 
 _Key = tuple[str, str]
@@ -63,22 +64,13 @@ def remedies(session: Session, hidden: Hidden, tables: Collection[_Key] | None =
 def without_hidden_columns(schema: Schema, hidden: Hidden, database: str) -> Schema:
     """REFERENCES shows a column to the account, though not its values."""
 
-    def visible(place: str | None, table: str, columns: Collection[str]) -> bool:
-        return not any(hidden.covers_column(place or database, table, column) for column in columns)
+    def covered(place: str | None, table: str, columns: Iterable[str]) -> list[str]:
+        return [column for column in columns if hidden.covers_column(place or database, table, column)]
 
     def trimmed(table: Table) -> Table:
-        own = (table.schema, table.name)
-        return replace(
-            table,
-            columns=tuple(column for column in table.columns if visible(*own, [column.name])),
-            primary_key=table.primary_key if visible(*own, table.primary_key) else (),
-            indexes=tuple(index for index in table.indexes if visible(*own, index.columns)),
-            foreign_keys=tuple(
-                key
-                for key in table.foreign_keys
-                if visible(*own, key.columns) and visible(key.target_schema, key.target, key.target_columns)
-            ),
-        )
+        keys = (it for it in table.foreign_keys if not covered(it.target_schema, it.target, it.target_columns))
+        names = covered(table.schema, table.name, (column.name for column in table.columns))
+        return without_columns(replace(table, foreign_keys=tuple(keys)), names)
 
     return replace(schema, tables=tuple(map(trimmed, schema.tables)))
 
