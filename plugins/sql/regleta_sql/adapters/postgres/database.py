@@ -50,7 +50,7 @@ class PostgresDatabase:
         self._hidden = hidden
         self._columns = HiddenColumns(hidden)
         self._guard = Guard(hiding=bool(hidden), writable=writable)
-        self._pool = Pool(url)
+        self._pool = Pool(url, writable=writable)
 
     async def close(self) -> None:
         self._pool.close()
