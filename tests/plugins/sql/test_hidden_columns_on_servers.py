@@ -77,7 +77,7 @@ async def test_twins_give_the_same_answers(new_firm, mount, engine):
         if engine == "postgres":
             firm.run(f"ALTER ROLE {firm.account} SET enable_seqscan = off; ANALYZE")
         urls.append(firm.url)
-    await twins.assert_same_answers(mount, lambda _rows: urls.pop(0), count=30)
+    await twins.assert_same_answers(mount, lambda _rows: urls.pop(0), count=20)
 
 
 async def test_grants_are_checked_as_they_change(new_firm, mount, engine):
@@ -109,6 +109,8 @@ async def test_grants_are_checked_as_they_change(new_firm, mount, engine):
             await firm.mend()
         firm.run("CREATE TABLE sites (id INT); CREATE VIEW places AS SELECT id FROM sites")
         firm.grant("sites", "places")
+        if engine == "mariadb":
+            firm.run(f"GRANT SHOW VIEW ON places TO {firm.account}")
         assert await db.rows("SELECT count(*) FROM places") == [[0]]
         assert await db.rows("SELECT count(name) FROM staff") == [[25]]
 

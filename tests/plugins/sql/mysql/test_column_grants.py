@@ -17,7 +17,7 @@ FIRM = """
     INSERT INTO teams VALUES (1, 'Sales');
     CREATE USER clerk; CREATE ROLE reader; GRANT reader TO clerk; SET DEFAULT ROLE reader FOR clerk;
     GRANT SELECT (id, name, team), UPDATE (team) ON staff TO reader;
-    GRANT SELECT (holder) ON badges TO clerk; GRANT SELECT (id) ON pay TO clerk;
+    GRANT SELECT (holder), INSERT, DELETE ON badges TO clerk; GRANT SELECT (id) ON pay TO clerk;
     GRANT SELECT ON teams TO clerk; GRANT SELECT, INSERT ON copies TO clerk;
     GRANT SELECT ON mysql.column_stats TO clerk;
 """

@@ -24,7 +24,7 @@ from regleta_sql.domain.errors import SqlError
 ALL_ROWS = "LIMIT 18446744073709551615"
 
 _NAME = r'`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|[^ `".]++'
-_COLUMN_GRANT = re.compile(rf"\)(?:, [A-Z ]++)*+ ON (?:{_NAME})\.({_NAME}) TO ")
+_COLUMN_GRANT = re.compile(rf"\)[A-Z, ]* ON (?:{_NAME})\.({_NAME}) TO ")
 _OF_THE_TABLE = "TABLE_SCHEMA = :schema AND TABLE_NAME = :table"
 _COLUMNS = f"""
     SELECT COLUMN_NAME FROM information_schema.COLUMNS

@@ -101,9 +101,9 @@ def _is_harmless_view(session: Session, view: _Key, hidden: Hidden) -> bool:
         return False
     sources = tables_named(tokens, view[0])
     kinds = [kind for *_, kind in _rows(session, "TABLES", "TABLE_TYPE", sources)]
+    columns = _columns(session, sources)
     return kinds == ["BASE TABLE"] * len(sources) and all(
-        is_granted_whole(session, *key) and not _withheld(key, rows, hidden)
-        for key, rows in _columns(session, sources).items()
+        is_granted_whole(session, *key) and not _withheld(key, columns[key], hidden) for key in sources
     )
 
 
