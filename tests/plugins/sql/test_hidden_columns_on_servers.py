@@ -57,48 +57,45 @@ def engine(request):
 
 
 @pytest.fixture
-def new_firm(request, engine):
-    server, made = request.getfixturevalue(engine), []
-
-    def build(seed):
-        made.append(Firm(engine, server, twins.rows(seed)))
-        return made[-1]
-
-    yield build
-    for firm in made if engine == "mariadb" else ():
-        server.run(f"DROP DATABASE {firm.account}; DROP USER {firm.account}")
+def firm(request, engine):
+    server = request.getfixturevalue(engine)
+    made = Firm(engine, server, twins.rows(0))
+    yield made
+    if engine == "mariadb":
+        server.run(f"DROP DATABASE {made.account}; DROP USER {made.account}")
 
 
-async def test_twins_give_the_same_answers(new_firm, mount, engine):
-    urls = []
-    for seed in (1, 2):
-        firm = new_firm(seed)
-        await firm.mend()
-        if engine == "postgres":
-            firm.run(f"ALTER ROLE {firm.account} SET enable_seqscan = off; ANALYZE")
-        urls.append(firm.url)
-    await twins.assert_same_answers(mount, lambda _rows: urls.pop(0), count=20)
+async def test_twins_give_the_same_answers(firm, mount, engine):
+    await firm.mend()
+    if engine == "postgres":
+        # So that small tables are read through their indexes, as large ones are.
+        firm.run(f"ALTER ROLE {firm.account} SET enable_seqscan = off")
+
+    def refilled(rows):
+        firm.run("TRUNCATE staff; TRUNCATE teams;" + twins.script(rows).removeprefix(twins.TABLES))
+        return firm.url
+
+    await twins.assert_same_answers(mount, refilled, ["SELECT id FROM staff WHERE team = 1"], count=20)
 
 
-async def test_grants_are_checked_as_they_change(new_firm, mount, engine):
-    firm = new_firm(1)
+async def test_grants_are_checked_as_they_change(firm, mount, engine):
     assert "payroll" in await firm.mend()
     assert "no such column" in await firm.problem(Hidden(columns=("staff.salry",)))
-    function = {
-        "postgres": "CREATE FUNCTION top() RETURNS int SECURITY DEFINER RETURN (SELECT max(salary) FROM staff)",
-        "mariadb": "CREATE FUNCTION top() RETURNS INT RETURN (SELECT max(salary) FROM staff)",
-    }[engine]
+    definer = "SECURITY DEFINER" if engine == "postgres" else ""
     changes = {
         "SELECT salary FROM staff": "GRANT SELECT (salary) ON staff TO {}",
         "SELECT * FROM leads": "CREATE TABLE leads (id INT, email TEXT); GRANT SELECT ON leads TO {}",
-        "SELECT * FROM nested": "CREATE VIEW nested AS SELECT yearly FROM payroll; GRANT SELECT ON nested TO {}",
+        "SELECT * FROM nested": "CREATE VIEW nested AS SELECT yearly FROM payroll;"
+        "GRANT SELECT ON nested TO {}",
         "SELECT tax FROM staff": "ALTER TABLE staff ADD tax INT GENERATED ALWAYS AS (salary * 2) STORED;"
         "GRANT SELECT (tax) ON staff TO {}",
-        "SELECT top()": function + "; GRANT EXECUTE ON FUNCTION top TO {}",
+        "SELECT top()": f"CREATE FUNCTION top() RETURNS INT {definer} RETURN (SELECT max(salary) FROM staff);"
+        "GRANT EXECUTE ON FUNCTION top TO {}",
     }
     if engine == "postgres":
         changes |= {
-            "TABLE whole": "CREATE VIEW whole AS SELECT id, to_json(s) FROM staff s; GRANT SELECT ON whole TO {}",
+            "TABLE whole": "CREATE VIEW whole AS SELECT id, to_json(s) FROM staff s;"
+            "GRANT SELECT ON whole TO {}",
             "TABLE temps": "CREATE TABLE temps () INHERITS (staff); GRANT SELECT ON temps TO {}",
         }
     async with mount(url=firm.url, hide_columns=twins.HIDE_COLUMNS) as db:

@@ -68,7 +68,9 @@ def without_hidden_columns(schema: Schema, hidden: Hidden, database: str) -> Sch
         return [column for column in columns if hidden.covers_column(place or database, table, column)]
 
     def trimmed(table: Table) -> Table:
-        keys = (it for it in table.foreign_keys if not covered(it.target_schema, it.target, it.target_columns))
+        keys = (
+            it for it in table.foreign_keys if not covered(it.target_schema, it.target, it.target_columns)
+        )
         names = covered(table.schema, table.name, (column.name for column in table.columns))
         return without_columns(replace(table, foreign_keys=tuple(keys)), names)
 
