@@ -164,3 +164,20 @@ async def test_rules_on_the_rest_withhold_only_the_cause_of_a_failure(mount, dat
     async with mount(policy, url=database(SALES), queries={"find": FIND, "pick": PICK}) as db:
         assert (await db.call("find", **ARGUMENTS))["rows"] == [[2, ":no"]]
         assert ("Lima" in await db.refusal("pick", id=1)) == (not policy)
+
+
+async def test_a_hidden_column_fails_the_mount(mount, database):
+    with pytest.raises(RegletaError, match=r"Saved query 'find': .*amount"):
+        async with mount(url=database(SALES), hide_columns=["sales.amount"], queries={"find": FIND}):
+            pass
+
+
+async def test_it_runs_and_is_checked_on_a_file(mount, tmp_path):
+    path = tmp_path / "sales.csv"
+    path.write_text("id,city,amount,paid,sold\n1,Lima,2.5,true,2024-01-09\n2,O'Higgins,9,false,2024-01-10\n")
+    async with mount(url=path, queries={"find": FIND}) as db:
+        assert (await db.call("find", **ARGUMENTS))["rows"] == [[2, ":no"]]
+        assert (await db.call("find", **ARGUMENTS | {"from": "2024-01-11"}))["rows"] == []
+    with pytest.raises(RegletaError, match=r"Saved query 'find': .*amount"):
+        async with mount(url=path, hide_columns=["sales.amount"], queries={"find": FIND}):
+            pass
