@@ -103,6 +103,12 @@ async def test_hidden_columns_are_absent_and_the_rest_is_served(mount, database)
         assert await db.rows("SELECT * FROM notes") == [["b"], ["a"]]
 
 
+async def test_views_that_only_seem_to_use_each_other_are_served(mount, database):
+    script = "CREATE VIEW total AS SELECT 1 AS sums; CREATE VIEW sums AS SELECT sums AS total FROM total"
+    async with mount(url=database(script), hide_columns=["*.secret*"]) as db:
+        assert await db.rows("SELECT * FROM sums") == [[1]]
+
+
 async def test_a_column_added_later_is_hidden_at_once(mount, database):
     path = database()
     async with mount(url=path, hide_columns=["*.secret*"]) as db:

@@ -146,7 +146,7 @@ class HiddenColumns:
     def _mask(self, key: str) -> _Mask | None:
         """None for what is served as it is."""
         if key not in self._masks:
-            # Views that seem to use each other are hidden.
+            # Views that seem to use each other, and reach a hidden column, are hidden.
             self._masks[key] = _Mask()
             found = self._objects[key]
             judge = self._table if found.page else self._view if found.kind == "view" else self._virtual
@@ -207,11 +207,11 @@ class HiddenColumns:
         return clause if telling else "", not hidden.isdisjoint(stored_by)
 
     def _view(self, view: _Object) -> _Mask | None:
-        masks = self._masks_in(view.sql, but=_key(view.name))
-        if self._has_hidden_name(view) or _INTERNALS.search(view.sql):
+        if self._shows_hidden(view):
             return _Mask()
-        if not masks:
+        if not self._reaches_hidden(view):
             return None
+        masks = self._masks_in(view.sql, but=_key(view.name))
         hidden = {name for mask in masks.values() for name in mask.columns}
         if (
             not all(mask.view for mask in masks.values())
@@ -223,6 +223,17 @@ class HiddenColumns:
             return _Mask()
         # A temporary copy finds the stand-ins. SQLite stores every view with this same beginning.
         return _Mask(f"CREATE TEMP VIEW {view.sql.removeprefix('CREATE VIEW ')}")
+
+    def _reaches_hidden(self, view: _Object) -> bool:
+        """Views may name each other, since a column can have a view's name."""
+        reached, names = [view], [found.name for found in self._objects.values()]
+        for current in reached:
+            for found in (self._objects[_key(name)] for name in mentioned(current.sql, names)):
+                if self._shows_hidden(found) if found.kind == "view" else self._mask(_key(found.name)):
+                    return True
+                if found.kind == "view" and found not in reached:
+                    reached.append(found)
+        return False
 
     def _reads_hidden(self, view: _Object) -> bool:
         read: list[tuple[str, str]] = []
@@ -253,9 +264,12 @@ class HiddenColumns:
             or mentions(" ".join([table.sql, *columns]), mask.columns)
             for name, mask in self._masks_in(table.sql, but=_key(table.name)).items()
         )
-        return _Mask() if reveals or self._has_hidden_name(table) or _INTERNALS.search(table.sql) else None
+        return _Mask() if reveals or self._shows_hidden(table) else None
 
-    def _has_hidden_name(self, found: _Object) -> bool:
+    def _shows_hidden(self, found: _Object) -> bool:
+        """Whether it has a hidden column of its own, or reads the catalogue."""
+        if _INTERNALS.search(found.sql):
+            return True
         columns = self._columns(found.name)
         return any(self._hidden.covers_column("main", found.name, name) for name, *_ in columns)
 
