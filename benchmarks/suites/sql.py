@@ -43,7 +43,7 @@ def run(bench: Bench) -> Report:
         "PostgreSQL": _postgres,
         "MariaDB": _mariadb,
     }
-    rows, targets = [], []
+    rows, targets = [], _schema_targets(bench)
     for name, filled in engines.items():
         with filled(bench) as url:
             figures = _measure(bench, url)
@@ -97,6 +97,22 @@ def _measure(bench: Bench, url: str) -> _Figures:
                 raise BenchError("The endless query ended before the calls beside it did.")
             endless.result()
     return _Figures(everything, grown, alone, beside)
+
+
+def _schema_targets(bench: Bench) -> list[Target]:
+    small, large = (_seconds_among(bench, tables) for tables in (200, 2000))
+    return [Target("SQLite: what 2,000 tables add to a query among 200, ms", (large - small) * 1000, 1)]
+
+
+def _seconds_among(bench: Bench, tables: int) -> float:
+    path = bench.new_folder() / "wide.db"
+    script = "".join(f"CREATE TABLE t{n} (id INTEGER PRIMARY KEY, label TEXT);" for n in range(tables))
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(f"BEGIN; {script} COMMIT")
+    count = ToolCall("db_query", {"sql": "SELECT count(*) FROM t1"}, '"rows":[[0]]')
+    mount = f'[mounts.db]\nplugin = "sql"\nsettings = {{ url = "{path.as_posix()}", hide = ["t0"] }}\n'
+    with serving(bench, programs.regleta(bench, f"plugins = []\n{mount}"), count, patient=True) as server:
+        return median(_times(server, count))
 
 
 def _times(server: Server, call: ToolCall) -> list[float]:
