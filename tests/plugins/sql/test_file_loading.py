@@ -1,5 +1,6 @@
 """Data files, as people save them, become tables with the right types."""
 
+import random
 import zipfile
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -75,6 +76,14 @@ def test_a_column_is_typed_or_says_why_not(read, cells, expected):
         assert expected in table.reasons["v"]
         expected = cells.split("|")
     assert [row[1] for row in rows] == expected
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "'."])
+def test_amounts_are_exact_however_they_are_written(read, marks):
+    draw = random.Random(marks)
+    amounts = [Decimal(draw.randint(-(10**size), 10**size)) / 100 for size in range(1, 24)]
+    cells = (f"{amount:,.2f}".translate(str.maketrans(",.", marks)) for amount in amounts)
+    assert [row[0] for row in read("a;b\n" + "".join(f"{cell};x\n" for cell in cells))[1]] == amounts
 
 
 def test_other_columns_settle_a_convention_unless_they_are_hidden(read):
