@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any
@@ -119,11 +119,18 @@ def build_server(
         else f"A {database.dialect.name} database. Read its schema resource, or find tables with list_tables "
         "and describe_table, then ask with query."
     )
+
+    @asynccontextmanager
+    async def lifespan(_: MCPServer) -> AsyncIterator[None]:
+        async with opened(database, mount, writable=writable):
+            await saved.start()
+            yield
+
     server: MCPServer = MCPServer(
         "sql",
         version=__version__,
         instructions=instructions + answers.notice,
-        lifespan=lambda _: opened(database, mount, writable=writable),
+        lifespan=lifespan,
         log_level=None,
     )
     _add_reading_tools(server, statements, answers)

@@ -166,7 +166,10 @@ async def test_rules_on_the_rest_withhold_only_the_cause_of_a_failure(mount, dat
         assert ("Lima" in await db.refusal("pick", id=1)) == (not policy)
 
 
-async def test_a_hidden_column_fails_the_mount(mount, database):
+async def test_a_hidden_column_fails_the_start_even_if_health_checks_have_no_time(
+    mount, database, monkeypatch
+):
+    monkeypatch.setattr("regleta_sql.application.saved._CHECK_SECONDS", 0)
     with pytest.raises(RegletaError, match=r"Saved query 'find': .*amount"):
         async with mount(url=database(SALES), hide_columns=["sales.amount"], queries={"find": FIND}):
             pass

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import anyio
 
@@ -11,7 +12,8 @@ from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.results import Params, QueryResult
 from regleta_sql.domain.saved import ParameterType, SavedQuery, typed_sql, validate
 
-_CHECK_SECONDS = 2.5
+_START_SECONDS = 15
+_CHECK_SECONDS = 2
 # A planner computes with these. No one string suits a UUID, an enum and a pattern, but NULL does.
 _EXAMPLES: dict[ParameterType, object] = {
     "string": None,
@@ -35,8 +37,15 @@ class SavedQueries:
         # None for a query that the database has accepted.
         self._problems: dict[str, str | None] = {}
 
+    async def start(self) -> None:
+        """Files may take longer to load than a health check has. The first one reports what this finds."""
+        if self.queries:
+            with anyio.move_on_after(_START_SECONDS), suppress(SqlError):
+                await self._statements.health.check()
+                await self._plan()
+
     async def check(self) -> None:
-        """The mount's health, for the admin. Each query is planned until the database accepts it."""
+        """The mount's health, for the admin."""
         try:
             await self._statements.health.check()
         except SqlError:
@@ -45,9 +54,7 @@ class SavedQueries:
             raise
         # A database that is only busy keeps its last verdicts, and the next check goes on from here.
         with anyio.move_on_after(_CHECK_SECONDS):
-            for query in self.queries:
-                if self._problems.get(query.name, "unchecked"):
-                    self._problems[query.name] = await self._refusal(query)
+            await self._plan()
         if problems := " ".join(filter(None, self._problems.values())):
             raise SqlError(problems)
 
@@ -66,6 +73,12 @@ class SavedQueries:
                 raise SqlError(
                     "The query failed. Check the arguments, or ask an admin: the gateway's log has the cause."
                 ) from None
+
+    async def _plan(self) -> None:
+        """Each query that the database has not yet accepted."""
+        for query in self.queries:
+            if self._problems.get(query.name, "unchecked"):
+                self._problems[query.name] = await self._refusal(query)
 
     async def _refusal(self, query: SavedQuery) -> str | None:
         examples = {name: _EXAMPLES[kind] for name, kind in query.parameters.items()}
