@@ -133,7 +133,7 @@ async def test_databases_that_differ_in_hidden_values_answer_alike(mount, databa
     layouts = {
         "aliased": "(salary INTEGER PRIMARY KEY, name COLLATE NOCASE)",
         "clustered": "(salary, name, PRIMARY KEY (salary, name)) WITHOUT ROWID",
-        "keyed": "(salary UNIQUE, name PRIMARY KEY, other DEFAULT 'wide') WITHOUT ROWID",
+        "keyed": "(salary, name PRIMARY KEY, other TEXT) WITHOUT ROWID; CREATE INDEX i ON keyed (salary)",
         "computed": "(salary, name, other DEFAULT 'wide'); CREATE INDEX by_sum ON computed (-salary, name)",
     }
 
