@@ -132,6 +132,18 @@ async def test_no_comment_names_a_hidden_table(mount, build, request):
     assert "wages" not in text
 
 
+async def test_no_declaration_names_a_hidden_column(mount, database):
+    script = """
+        CREATE TABLE staff (id INT CHECK (id > 0), wage INT CHECK (wage > id), net AS ("Wage" - 1));
+        CREATE UNIQUE INDEX paid ON staff (id) WHERE wage > 0; CREATE INDEX rough ON staff (wage / 10);
+        CREATE VIEW ids /* Without the wage */ AS SELECT id FROM staff;
+    """
+    async with mount(url=database(script), hide_columns=["staff.wage"]) as db:
+        text = await db.schema() + str(await db.call("describe_table", table="staff"))
+    assert "CHECK (id > 0)" in text
+    assert "wage" not in text.lower()
+
+
 def test_a_long_enum_is_cut_between_members_and_says_so():
     column = Column("code", "code", True, values=tuple(f"v{number:04}" for number in range(5000)))
     text = outline(Schema(Dialect("SQL"), (Table("t", "table", (column,)),)), {})

@@ -73,3 +73,20 @@ def test_a_limit_does_not_pass_to_the_next_query(run):
         return connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 100)
 
     assert run(lower) == run(lower) > 100
+
+
+async def test_a_mount_hides_a_new_table_at_once_and_opens_no_connection_between_changes(
+    mount, database, monkeypatch
+):
+    path, opened, connect = database(), [], sqlite3.connect
+    async with mount(url=path, hide=["secret*"]) as db:
+        write(path, "CREATE TABLE secret_a (x)")
+        await db.rows("SELECT * FROM notes")
+        write(path, "CREATE TABLE secret_b (x)")
+        await db.rows("SELECT * FROM notes")
+        monkeypatch.setattr(
+            sqlite3, "connect", lambda *given, **more: opened.append(given[0]) or connect(*given, **more)
+        )
+        await db.rows("SELECT * FROM notes")
+        assert not [name for name in opened if path.name in str(name)]
+        assert "no table" in await db.error("SELECT * FROM secret_b")
