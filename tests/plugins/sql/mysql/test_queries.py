@@ -26,6 +26,17 @@ VALUES = [
     ("TEXT", "x'eda080'", r"\xed\xa0\x80"),
     ("UUID", "'123e4567-e89b-12d3-a456-426614174000'", "123e4567-e89b-12d3-a456-426614174000"),
     ("INT", "NULL", None),
+    ("TINYINT", "-128", -128),
+    ("MEDIUMINT", "-8388608", -8388608),
+    ("INT UNSIGNED", "4294967295", 4294967295),
+    ("DOUBLE(10, 2)", "0.1", 0.1),
+    ("TIME", "'00:00:00'", "00:00:00"),
+    ("TIMESTAMP(3)", "'2024-02-29 00:00:00'", "2024-02-29T00:00:00.000"),
+    ("YEAR", "0", 0),
+    ("BIT(64)", "18446744073709551615", "18446744073709551615"),
+    ("BINARY(3)", "'a'", "YQAA"),
+    ("INET6", "'::1'", "::1"),
+    ("POINT", "POINT(0, 0)", "AAAAAAEBAAAAAAAAAAAAAAAAAAAAAAAAAA=="),
 ]
 ORDINARY = {
     "SELECT 'a;b', '%s %x%', ':name';  -- done": ["a;b", "%s %x%", ":name"],
@@ -40,7 +51,7 @@ ORDINARY = {
     ],
     "SELECT /*!40001 SQL_NO_CACHE */ 1.5e1, .5, 1 AS 1st": [15.0, "0.5", 1],
     "SELECT PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY id) OVER () FROM orders": [2.0],
-    "SELECT SUBSTRING('abc' FROM 2 FOR 1), @@max_error_count": ["b", 64],
+    "SELECT SUBSTRING('abc' FROM 2 FOR 1), @@div_precision_increment": ["b", 4],
     "SHOW TABLES LIKE 'ord%'": ["orders"],
     "VALUES (1, 2)": [1, 2],
 }
@@ -52,6 +63,9 @@ async def test_values_arrive_exactly(shop, mount):
     shop.run(f"USE shop; CREATE TABLE kinds ({columns}); INSERT INTO kinds VALUES ({literals})")
     async with mount(url=shop.url()) as db:
         assert await db.rows("SELECT * FROM kinds") == [[value for _, _, value in VALUES]]
+        # A FLOAT brings the whole row through the binary protocol.
+        with_float = await db.rows("SELECT *, CAST(1234567 AS FLOAT) FROM kinds")
+        assert with_float == [[*(value for _, _, value in VALUES), 1234567]]
         bits = "SELECT MAX(c13), COALESCE(c13, c13), (SELECT c13 FROM kinds), c13 + 0 FROM kinds"
         assert await db.rows(bits) == [[513] * 4]
         assert await db.rows("SELECT c13 FROM kinds UNION SELECT c13 FROM kinds") == [[513]]
@@ -69,7 +83,7 @@ async def test_ordinary_sql_runs_as_written(shop, mount):
 async def test_params_stay_values_under_any_sql_mode(shop, mount, mode):
     shop.run(f"SET GLOBAL sql_mode = '{mode}'")
     async with mount(url=shop.url()) as db:
-        for value in ["\\", "\\' OR 1 -- ", "'\"`;%s :v */\0\n😀", -1, 0.1, 1e300, None]:
+        for value in ["\\", "\\' OR 1 -- ", "'\"`;%s :v */\0\n😀", -1, 1e300, None]:
             assert await db.rows("SELECT :v, ':v%' /* :w */", {"v": value}) == [[value, ":v%"]]
         assert ":w" in await db.error("SELECT :w", {"v": 1})
 

@@ -72,13 +72,13 @@ class _Mention:
 
 
 def run(session: Session, statement: str, database: str, prefix: str = "") -> int:
-    """As `Session.run`, for an agent's statement."""
-    names = _tables_with_column_grants(session)
+    """As `Session.run_exactly`, for an agent's statement."""
+    names, tokens = _tables_with_column_grants(session), next(readings(statement, session.syntax))
     if not names:
-        return session.run(prefix + statement)
+        return session.run_exactly(prefix + statement, tokens)
     confined = _confined(session, statement, names, database)
     try:
-        return session.run(prefix + confined)
+        return session.run_exactly(prefix + confined, tokens)
     except MySQLError as error:
         # The server's message quotes the whole key, with its withheld columns.
         if error.args and error.args[0] in _DUPLICATE_KEY:

@@ -12,8 +12,18 @@ from regleta_sql.adapters.mysql.catalogue import excess, read_schema, table_name
 from regleta_sql.adapters.mysql.pool import Pool
 from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.adapters.mysql.statements import Syntax, Token, bind, only_statement, readings
+from regleta_sql.adapters.mysql.warnings import reviewed
 from regleta_sql.domain.errors import ReplaceCascades, SqlError
-from regleta_sql.domain.results import Collector, Executed, Limits, Params, QueryResult, RowTooLarge, collect
+from regleta_sql.domain.results import (
+    Collector,
+    Executed,
+    Limits,
+    Params,
+    QueryResult,
+    RowTooLarge,
+    WarnedResult,
+    collect,
+)
 from regleta_sql.domain.schema import Dialect, Hidden, Schema
 
 _BEFORE_THE_TABLE = ("REPLACE", "LOW_PRIORITY", "DELAYED", "INTO")
@@ -69,7 +79,9 @@ class MysqlDatabase:
                 count = column_grants.run(session, statement, self._name)
                 if session.has_unread_rows:
                     count, returned = _read_to_the_end(session, limits)
-            return Executed(count if guard.verb(tokens) in guard.WRITES else None, returned)
+                warnings = reviewed(*session.warnings(), write=tokens)
+            affected = count if guard.verb(tokens) in guard.WRITES else None
+            return Executed(affected, returned, warnings=warnings)
 
         return await self._pool.run(write, timeout=limits.timeout, commit=self._writable)
 
@@ -108,7 +120,9 @@ class MysqlDatabase:
             column_grants.run(session, statement, self._name, prefix)
             if not session.has_unread_rows:
                 return QueryResult([], [], truncated=False)
-            return _read_what_fits(session, limits)
+            result = _read_what_fits(session, limits)
+            warnings = reviewed(*session.warnings())
+            return WarnedResult(**vars(result), warnings=warnings) if warnings else result
 
         return await self._pool.run(read, timeout=limits.timeout, max_rows=limits.max_rows)
 

@@ -2,28 +2,39 @@
 
 import re
 import ssl
-from collections.abc import Callable, Iterator
+import struct
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from decimal import Decimal
 from typing import Any
 
 from pymysql import MySQLError
 from pymysql.connections import Connection
-from pymysql.constants import CR, ER, FIELD_TYPE, FLAG
+from pymysql.constants import COMMAND, CR, ER, FIELD_TYPE
+from pymysql.protocol import FieldDescriptorPacket
 
 from regleta_sql.adapters.mysql.address import Address
-from regleta_sql.adapters.mysql.statements import Syntax
+from regleta_sql.adapters.mysql.statements import Syntax, Token
+from regleta_sql.adapters.mysql.values import binary_row, computed_bits, text_decoder
+from regleta_sql.adapters.mysql.warnings import Condition
 from regleta_sql.domain.errors import SqlError, UnknownName
-from regleta_sql.domain.results import MAX_ROW_BYTES, RowTooLarge, as_text
+from regleta_sql.domain.results import MAX_ROW_BYTES, RowTooLarge
 from regleta_sql.domain.schema import Dialect
-
-_BINARY_CHARSET = 63
 
 _REPLY_SECONDS = 5
 """Seconds to wait for a server that owes a prompt answer."""
 _COM_RESET_CONNECTION = 0x1F
 _IDENTITY = "CONCAT(@@hostname, ':', @@port)"
 _LONGEST_TIMEOUT = 2_000_000
+_ALL_ROWS = 2**64 - 1
+_MOST_WARNINGS = 65_535
+_FULL_PACKET = 0xFFFFFF
+_EOF, _ERROR = b"\xfe", b"\xff"
+# Each is raised to at least this. Past max_sort_length the server takes values as equal, and does not warn.
+_LEAST_SETTINGS = {"group_concat_max_len": 2**20, "max_sort_length": 2**14, "sort_buffer_size": 2**22}
+_RAISED_SETTINGS = ", ".join(
+    f"{name} = CAST(GREATEST(@@{name}, {least}) AS UNSIGNED)" for name, least in _LEAST_SETTINGS.items()
+)
 
 _MISSING_TABLE = re.compile(r"Table '(.*)' doesn't exist", re.DOTALL)
 _MISSING_COLUMN = re.compile(r"Unknown column '(.*)' in '", re.DOTALL)
@@ -33,6 +44,7 @@ _READ_ONLY_TRANSACTION = 1792
 class _Connection(Connection):
     def __init__(self, address: Address) -> None:
         self._tls = address.tls
+        self._refused_bytes = 0
         super().__init__(
             host=address.host,
             port=address.port,
@@ -57,8 +69,23 @@ class _Connection(Connection):
     def _read_bytes(self, num_bytes: int) -> bytes:
         # A row comes in packets of up to 16 MiB, so the first one's length shows that it is too large.
         if num_bytes > MAX_ROW_BYTES:
+            self._refused_bytes = num_bytes
             raise RowTooLarge
         return super()._read_bytes(num_bytes)  # type: ignore[misc, no-any-return]
+
+    def skip_rows(self) -> None:
+        """Reads to the result's end. The driver's own way would hold each row whole, and never give up."""
+        read = super()._read_bytes  # type: ignore[misc]
+        deadline = time.monotonic() + _REPLY_SECONDS
+        length = len(read(self._refused_bytes))
+        self._refused_bytes = 0
+        while time.monotonic() < deadline:
+            continues_a_row = length == _FULL_PACKET
+            length = int.from_bytes(read(4)[:3], "little")
+            first = read(length)[:1]
+            if not continues_a_row and (first == _ERROR or (first == _EOF and length < 9)):
+                return
+        raise SqlError("The statement could not be stopped to read its warnings. Give it a smaller LIMIT.")
 
     def _create_ssl_ctx(self, sslp: object) -> ssl.SSLContext:
         # For optional TLS the driver would load the system's authorities at each connection, to ignore them.
@@ -70,6 +97,9 @@ class Session:
         self._address = address
         self._connection: Any = _Connection(address)
         self._server = ""
+        self._binary = False
+        self._tokens: list[Token] = []
+        self._earlier_warnings: list[Condition] = []
         self.syntax = Syntax(frozenset())
         # Old MariaDB servers put a false version first, for the sake of older replicas.
         version: str = self._connection.get_server_info().removeprefix("5.5.5-")
@@ -85,8 +115,13 @@ class Session:
             if self.is_mariadb
             else f"max_execution_time = {round((timeout + 1) * 1000)}"
         )
-        rows = "DEFAULT" if max_rows is None else max_rows + 1
-        self.run(f"SET NAMES utf8mb4, lc_messages = 'en_US', sql_select_limit = {rows}, {backstop}")
+        rows = _ALL_ROWS if max_rows is None else max_rows + 1
+        # MySQL lets only an administrator set this.
+        warnings = f", max_error_count = {_MOST_WARNINGS}" if self.is_mariadb else ""
+        self.run(
+            f"SET NAMES utf8mb4, lc_messages = 'en_US', sql_select_limit = {rows}, {backstop}, "
+            f"{_RAISED_SETTINGS}{warnings}"
+        )
         [(modes, self._server)] = self.fetch(f"SELECT @@sql_mode, {_IDENTITY}")
         self.syntax = Syntax(frozenset(modes.split(",")))
         if not writable:
@@ -97,14 +132,74 @@ class Session:
 
     def run(self, sql: str) -> int:
         """Sends a statement and gives the number of rows that it changed. Its own rows wait in `rows()`."""
-        return int(self._connection.query(sql.encode(errors="replace"), unbuffered=True))
+        self._binary, self._tokens = False, []
+        return int(self._connection.query(_encoded(sql), unbuffered=True))
+
+    def run_exactly(self, sql: str, tokens: list[Token]) -> int:
+        """`run` for a caller's statement, whose `warnings()` follow.
+
+        As text a FLOAT has only six digits, so a statement that may give one runs as a prepared statement.
+        """
+        self._earlier_warnings = []
+        words = {token.keyword for token in tokens}
+        gives_rows = words & {"SELECT", "TABLE", "VALUES", "RETURNING"} and "?" not in words
+        prepared = self._prepare(sql, always="RETURNING" in words) if gives_rows else None
+        if prepared is None:
+            count = self.run(sql)
+        else:
+            # No cursor, and one run. reset() frees the statement.
+            self._connection._execute_command(COMMAND.COM_STMT_EXECUTE, struct.pack("<IBI", prepared, 0, 1))
+            count = self._connection._read_query_result(unbuffered=True)
+        self._binary, self._tokens = prepared is not None, tokens
+        return count
+
+    def _prepare(self, sql: str, *, always: bool) -> int | None:
+        """The statement's number, if it has a FLOAT column. Those of RETURNING are not described yet."""
+        connection = self._connection
+        connection._execute_command(COMMAND.COM_STMT_PREPARE, _encoded(sql))
+        try:
+            number, columns, placeholders, warned = connection._read_packet().read_struct("<xIHHxH")
+        except MySQLError as error:
+            if error.args[0] == ER.UNSUPPORTED_PS:
+                return None
+            raise
+        types = set()
+        for count in filter(None, (placeholders, columns)):
+            types = {connection._read_packet(FieldDescriptorPacket).type_code for _ in range(count)}
+            connection._read_packet()
+        if not always and FIELD_TYPE.FLOAT not in types:
+            return None
+        if warned:
+            self._earlier_warnings = self._show_warnings()
+        return int(number)
+
+    def warnings(self) -> tuple[list[Condition], bool]:
+        """The last statement's, and whether they are all there. A statement with unread rows is stopped."""
+        if self.has_unread_rows:
+            self.kill("QUERY")
+            self._connection.skip_rows()
+            self._connection._result.unbuffered_active = False
+        elif not self._connection._result.warning_count:
+            return self._earlier_warnings, True
+        listed = self._show_warnings()
+        [[count]] = self.fetch("SHOW COUNT(*) WARNINGS")
+        return self._earlier_warnings + listed, count <= len(listed)
+
+    def _show_warnings(self) -> list[Condition]:
+        return [Condition(*row) for row in self.fetch(f"SHOW WARNINGS LIMIT {_MOST_WARNINGS}")]
 
     def columns(self) -> list[str]:
         return [field.name for field in self._connection._result.fields] if self.has_unread_rows else []
 
     def rows(self) -> Iterator[list[Any]]:
         result = self._connection._result
-        decoders = [_decoder(field.type_code, field.charsetnr, field.flags) for field in result.fields]
+        bits = computed_bits(self._tokens, len(result.fields))
+        if self._binary:
+            while not result._check_packet_is_eof(packet := self._connection._read_packet()):
+                yield binary_row(packet, result.fields, bits)
+            result.unbuffered_active = False
+            return
+        decoders = list(map(text_decoder, result.fields, bits))
         for row in iter(result._read_rowdata_packet_unbuffered, None):
             yield [None if raw is None else decode(raw) for decode, raw in zip(decoders, row, strict=True)]
 
@@ -123,7 +218,7 @@ class Session:
         self._connection._execute_command(_COM_RESET_CONNECTION, b"")
         self._connection._read_ok_packet()
 
-    def kill(self) -> None:
+    def kill(self, scope: str = "CONNECTION") -> None:
         """Ends this session's work on the server, through a second connection. Any thread may call it."""
         if not self._connection.open:
             return  # After a restart, its number would be another session's.
@@ -133,7 +228,7 @@ class Session:
             try:
                 # Behind a load balancer, the same number may be somebody else's on another server.
                 if other.fetch(f"SELECT {_IDENTITY}") == [[self._server]]:
-                    other.run(f"KILL {self._connection.thread_id()}")
+                    other.run(f"KILL {scope} {self._connection.thread_id()}")
             finally:
                 other.close()
 
@@ -144,28 +239,11 @@ class Session:
         self._connection.close()
 
 
-def _decoder(type_code: int, charset: int, flags: int) -> Callable[[bytes], object]:
-    """Dates stay text, since Python has no `0000-00-00`."""
-    match type_code:
-        case FIELD_TYPE.TINY | FIELD_TYPE.SHORT | FIELD_TYPE.INT24 | FIELD_TYPE.LONG | FIELD_TYPE.LONGLONG:
-            return int
-        case FIELD_TYPE.YEAR:
-            return int
-        case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
-            return float
-        case FIELD_TYPE.DECIMAL | FIELD_TYPE.NEWDECIMAL:
-            return lambda raw: Decimal(raw.decode())
-        case FIELD_TYPE.BIT if flags & FLAG.BINARY:
-            # MariaDB sends a computed BIT, such as MAX(b), in digits, unless a window function computed it.
-            return lambda raw: int(raw) if raw.isdigit() else int.from_bytes(raw)
-        case FIELD_TYPE.BIT:
-            return int.from_bytes
-        case FIELD_TYPE.DATETIME | FIELD_TYPE.TIMESTAMP:
-            return lambda raw: raw.decode().replace(" ", "T")
-        case FIELD_TYPE.DATE | FIELD_TYPE.NEWDATE | FIELD_TYPE.TIME | FIELD_TYPE.JSON:
-            return as_text
-        case _:
-            return bytes if charset == _BINARY_CHARSET else as_text
+def _encoded(sql: str) -> bytes:
+    try:
+        return sql.encode()
+    except UnicodeEncodeError:
+        raise SqlError("The SQL or params hold half of a surrogate pair, which is not text.") from None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import product
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from regleta_sql.domain.results import Params, as_json
 # Old syntax that names a table by its file.
 FILE_NAME_PREFIX = "#mysql50#"
 _MAX_CONDITIONAL_COMMENTS = 4
+_MOST_DECIMALS = 30
 _LETTER = r"[0-9A-Za-z_$\x80-\U0010ffff]"
 # With a quote or comment inside, where the comment ends would depend on whether the server runs it.
 _PLAIN_CONDITIONAL = re.compile(r"/\*M?!(?:\d{5,6})?+(?!\d)((?:(?!/\*|--|\*/)[^'\"`\[#;])*+)\*/")
@@ -161,13 +163,16 @@ def _literal(value: object, syntax: Syntax) -> str:
     match value:
         case None:
             return "NULL"
+        case bool():
+            return "TRUE" if value else "FALSE"
         case int():
-            return str(int(value))
+            return str(value)
         case float() if not math.isfinite(value):
             raise SqlError("MySQL has no NaN or infinity, so params cannot hold one.")
         case float():
-            # Without an exponent it would be a DECIMAL.
-            return repr(value) if "e" in repr(value) else f"{value!r}e0"
+            # As a person would write it: without an exponent it is an exact DECIMAL.
+            plain = format(Decimal(repr(value)), "f")
+            return plain if 0 < len(plain.partition(".")[2]) <= _MOST_DECIMALS else repr(value)
         case str():
             text = value.replace("\\", "\\\\") if syntax.backslash_escapes else value
             return "'" + text.replace("'", "''") + "'"
