@@ -69,7 +69,8 @@ async def test_twins_give_the_same_answers(firm, mount, engine):
     await firm.mend()
     if engine == "postgres":
         # So that small tables are read through their indexes, as large ones are.
-        firm.run(f"ALTER ROLE {firm.account} SET enable_seqscan = off")
+        for scan in ("seqscan", "bitmapscan"):
+            firm.run(f"ALTER ROLE {firm.account} SET enable_{scan} = off")
 
     def refilled(rows):
         firm.run("TRUNCATE staff; TRUNCATE teams;" + twins.script(rows).removeprefix(twins.TABLES))

@@ -83,7 +83,10 @@ _FINDINGS = f"""
     ORDER BY 1
 """
 # Bitmap scans still use every index, and give rows in the table's order.
-_NO_INDEX_ORDER = "SET LOCAL enable_indexscan = off; SET LOCAL enable_indexonlyscan = off"
+_NO_INDEX_ORDER = """
+    SET LOCAL enable_indexscan = off; SET LOCAL enable_indexonlyscan = off;
+    SET LOCAL enable_bitmapscan = on; SET LOCAL enable_seqscan = on
+"""
 
 
 async def column_names(session: Session) -> list[tuple[str, str, str]]:
