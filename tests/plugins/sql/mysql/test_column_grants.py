@@ -80,6 +80,17 @@ async def test_ordinary_queries_work(firm, mount):
         assert await db.rows(f"SELECT COUNT(*) FROM {GUESS} JOIN staff USE INDEX () USING (salary)") == [[2]]
 
 
+async def test_joins_are_guarded_under_a_grant_to_another_host(firm, mount):
+    firm.run("CREATE USER clerk@localhost, clerk@'127.0.0.1'; GRANT SELECT (id) ON firm.staff TO clerk")
+    try:
+        async with mount(url=firm.url("firm", "clerk")) as db:
+            assert "no column" in await db.error(PROBES[0])
+            same = "WITH a AS (SELECT 1 AS n) SELECT * FROM a JOIN a AS b USING (n)"
+            assert await db.rows(same) == [[1]]
+    finally:
+        firm.run("DROP USER clerk@localhost, clerk@'127.0.0.1'")
+
+
 async def test_writes_give_no_withheld_value_away(firm, mount):
     async with mount(url=firm.url("firm", "clerk"), writable=True) as db:
         await db.call("execute", sql="INSERT INTO copies (id) SELECT id FROM staff")

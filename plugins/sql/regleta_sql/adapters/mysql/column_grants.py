@@ -55,6 +55,10 @@ _NOT_IN_A_WRITE = {
     "INDEX",
     "PARTITION",
 }
+_WHOLE_OR_ABSENT = (
+    *(ER.BAD_FIELD_ERROR, ER.NO_SUCH_TABLE, ER.UNKNOWN_TABLE, ER.BAD_DB_ERROR, ER.WRONG_DB_NAME),
+    *(ER.WRONG_TABLE_NAME, ER.TABLEACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR),
+)
 _DUPLICATE_KEY = (ER.DUP_ENTRY, 1586, 1761, 1762, 1859)
 
 
@@ -71,17 +75,24 @@ class _Mention:
         return SqlError(f"Refused: only some columns of {self.table} may be read, so {advice}.")
 
 
-def run(session: Session, statement: str, database: str, prefix: str = "") -> int:
+def run(session: Session, statement: str, database: str, prefix: str = "", *, hiding: bool = False) -> int:
     """As `Session.run_exactly`, for an agent's statement."""
-    names, tokens = _tables_with_column_grants(session), next(readings(statement, session.syntax))
+    names, every = _tables_with_column_grants(session), list(readings(statement, session.syntax))
+    has_column_grants = bool(names)
+    for tokens in every:
+        if has_column_grants:
+            _refuse_statistics(tokens, database)
+        # SHOW GRANTS omits what `ana@localhost` gets from `ana@%`, so where it matters most, ask each table.
+        if hiding or any(token.keyword in ("USING", "NATURAL") for token in tokens):
+            names |= {table.casefold() for _, table in tables_named(tokens, database)}
     if not names:
-        return session.run_exactly(prefix + statement, tokens)
+        return session.run_exactly(prefix + statement, every[0])
     confined = _confined(session, statement, names, database)
     try:
-        return session.run_exactly(prefix + confined, tokens)
+        return session.run_exactly(prefix + confined, every[0])
     except MySQLError as error:
         # The server's message quotes the whole key, with its withheld columns.
-        if error.args and error.args[0] in _DUPLICATE_KEY:
+        if has_column_grants and error.args and error.args[0] in _DUPLICATE_KEY:
             raise SqlError(f"Duplicate entry for a unique key (error {error.args[0]})") from None
         raise
 
@@ -110,7 +121,6 @@ def _confined(session: Session, statement: str, names: set[str], database: str) 
     written = list(tokenize(statement, session.syntax))
     has_directives = "/*+" in statement or any(token.kind == "conditional" for token in written)
     for tokens in readings(statement, session.syntax):
-        _refuse_statistics(tokens, database)
         found = list(partly_granted(tokens))
         if found and has_directives:
             raise found[0][0].refusal("leave out /*! */ and /*+ */ comments")
@@ -180,7 +190,7 @@ def _subquery(session: Session, schema: str, table: str) -> str | None:
     """The table's granted columns, in an order that no other column decides. None if all are granted."""
     quote = session.dialect.quote
     name, about = f"{quote(schema)}.{quote(table)}", {"schema": schema, "table": table}
-    if _probe(session, schema, table) in (ER.BAD_FIELD_ERROR, ER.NO_SUCH_TABLE, ER.TABLEACCESS_DENIED_ERROR):
+    if _probe(session, schema, table) in _WHOLE_OR_ABSENT:
         return None
     granted = [column for [column] in session.fetch(bind(_COLUMNS, about, session.syntax))]
     indexes = defaultdict(set)

@@ -117,7 +117,7 @@ class MysqlDatabase:
             )
             if self._hidden.columns:
                 self._require_hidden_columns(session, statement)
-            column_grants.run(session, statement, self._name, prefix)
+            column_grants.run(session, statement, self._name, prefix, hiding=bool(self._hidden.columns))
             if not session.has_unread_rows:
                 return QueryResult([], [], truncated=False)
             result = _read_what_fits(session, limits)
