@@ -9,7 +9,7 @@ import duckdb
 import openpyxl
 import pytest
 
-from regleta_sql.adapters.files import formats
+from regleta_sql.adapters.files import workbooks
 from regleta_sql.adapters.files.loading import load
 from regleta_sql.domain.errors import SqlError
 
@@ -88,7 +88,10 @@ def test_amounts_are_exact_however_they_are_written(read, marks):
 
 def test_other_columns_settle_a_convention_unless_they_are_hidden(read):
     text = "a;b;c;d;d\n03/04/2024;1.234;13/04/2024;0,5;1,5\n"
-    assert read(text)[1][0][:2] == (date(2024, 4, 3), 1234)
+    _, rows, table = read(text)
+    assert rows[0][:2] == (date(2024, 4, 3), 1234)
+    assert "day first" in table.reasons["a"]
+    assert "decimal comma" in table.reasons["b"]
     assert read(text, hidden={"t.c", "t.d"})[1] == [("03/04/2024", "1.234")]
 
 
@@ -107,6 +110,17 @@ def test_other_columns_settle_a_convention_unless_they_are_hidden(read):
         ("x,1\ny,2\n", ["column_1", "column_2"], [("x", 1), ("y", 2)], "no header"),
         ("a,b\n1,2\n3\n", ["a", "b"], [(1, 2), (3, None)], "shorter"),
         ("a,b\n1,2\n\nMade by hand\n", ["a", "b"], [(1, 2)], "below the table"),
+        ("a,b\nx y,2\n\nu v,\n", ["a", "b"], [("x y", 2), ("u v", None)], ""),
+        ("a,b\nx y,2\n\nSource: us,\n", ["a", "b"], [("x y", 2)], "below the table"),
+        ("a,b\nx,1\na,b\ny,2\n", ["a", "b"], [("x", 1), ("y", 2)], "repeat the header"),
+        ("a,b\nx,1\ny,2\n\nc,d\n", ["a", "b"], [("x", "1"), ("y", "2"), ("c", "d")], "another table"),
+        ("a,b\nx,1\nx,2\nx Total,3\nGrand Total,3\n", ["a", "b"], [("x", 1), ("x", 2)], "left out: 2"),
+        (
+            "a,b\nx,1\ny,2\nTotal Oil,4\nTotal,7\n",
+            ["a", "b"],
+            [("x", 1), ("y", 2), ("Total Oil", 4)],
+            "out: 1",
+        ),
         ("a,b\n1,2\n2,3\nTotal,5\n", ["a", "b"], [(1, 2), (2, 3)], "left out"),
         ("a,b\nx,1\ny,2\nz,3\n,6\n", ["a", "b"], [("x", 1), ("y", 2), ("z", 3)], "left out"),
         ("a,b\nShell,2\nTotal,5\n", ["a", "b"], [("Shell", 2), ("Total", 5)], "kept"),
@@ -156,7 +170,7 @@ def test_a_workbook(read, tmp_path):
     for row in (["Title"], [], ["id", "day", "n", "f", "pay"], ["007", date(2024, 4, 3), 1.234, "=1+1", 9]):
         book.active.append(row)
     book.active.append(["008", "13/01/2024", "#DIV/0!", 0.1 + 0.2, 9])
-    book.create_sheet("More").append(["a"])
+    book.create_sheet("More").append(["a", "b"])
     book.save(tmp_path / "t.xlsx")
     _, rows, table = read(None, "t.xlsx", hidden={"t.pay"})
     assert rows == [
@@ -168,13 +182,28 @@ def test_a_workbook(read, tmp_path):
     assert "error" in table.reasons["n"]
 
 
+def test_a_workbook_keeps_its_padded_codes_and_its_name_beside_notes(read, tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in ([], [None, "id", "zip", "n"], [None, 7, 21340001, 7], [None, 1234, None, 8]):
+        sheet.append(row)
+    sheet["B3"].number_format = sheet["B4"].number_format = "000"
+    sheet["C3"].number_format = r"00000\-0000"
+    book.create_sheet("Notes").append(["Made by hand"])
+    book.create_sheet("Blank").append([" "])
+    book.create_sheet("Empty")
+    book.save(tmp_path / "t.xlsx")
+    _, rows, table = read(None, "t.xlsx")
+    assert (table.name, rows) == ("t", [("007", "02134-0001", 7), ("1234", None, 8)])
+
+
 def test_a_workbook_that_would_fill_memory_is_refused(read, tmp_path, monkeypatch):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = 1
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(SqlError, match="spans over"):
         read(None, "t.xlsx")
-    monkeypatch.setattr(formats, "MAX_UNPACKED_BYTES", 10**6)
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 10**6)
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(10**6 + 1))
     with pytest.raises(SqlError, match="unpacks"):

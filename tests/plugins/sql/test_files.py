@@ -90,6 +90,10 @@ async def test_a_file_answers_queries_and_nothing_else(mount, sales):
             "SELECT 'ñ :a', :a::INT, :A, ([7, 8])[1:n], :limit FROM (SELECT 1 n) WHERE n IN :ids -- :b",
             {"a": 1, "A": "it's", "limit": None, "ids": [1, 2], "spare": 0},
         ) == [["ñ :a", 1, "it's", [7], None]]
+        exact = "SELECT round(1.005 * :one, 2), 1.15 * :r, 0.1::DOUBLE = :r, :tiny"
+        assert await db.rows(exact, {"one": 1.0, "r": 0.1, "tiny": 1e-300}) == [
+            ["1.01", "0.115", True, 1e-300]
+        ]
         assert "sales" in str(await db.call("explain", sql="FROM sales WHERE units > :n", params={"n": 3}))
         assert '"city" VARCHAR, -- e.g. "Vigo", "Lugo"' in await db.schema()
         for sql, cause in REFUSED.items():

@@ -8,6 +8,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 _SAMPLE = 200
+_IN_UTC = "In UTC."
 _MISSING = (
     *("NULL", "null", "None", "N/A", "n/a", "NA", "NaN", "nan", "-", "\u2013", "\u2014", "\\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
@@ -82,7 +83,7 @@ _READINGS = (
         "TIMESTAMP",
         rf"\d{{4}}-\d\d-\d\d[ T]{_CLOCK}(?:Z|[-+]\d\d(?::?\d\d)?)",
         "timezone('UTC', try_cast({0} AS TIMESTAMPTZ))",
-        note="In UTC.",
+        note=_IN_UTC,
     ),
     _Reading("TIME", r"\d\d:\d\d|\d\d?:\d\d:\d\d(?:\.\d{1,6})?", "try_cast({0} AS TIME)"),
 )
@@ -154,12 +155,12 @@ class _TextColumn:
         if rivals:
             chosen = [each for each in self.readings if each.convention in settled]
             if len(chosen) == 1:
-                reading = chosen[0]
+                reading = replace(chosen[0], note=f"Read as other columns are: {chosen[0].convention}.")
             elif self._ask(f"bool_or(({reading.sql.format('v')}) != ({rivals[0].sql.format('v')}))")[0]:
                 return self._text(_AMBIGUOUS[reading.type])
         if reading.type == "DECIMAL":
             return self._number(reading)
-        if reading.type == "TIMESTAMP" and not reading.note:
+        if reading.type == "TIMESTAMP" and reading.note != _IN_UTC:
             (timed,) = self._ask(
                 f"bool_or(CASE WHEN ':' IN v THEN ({reading.sql.format('v')})::TIME > '0:00' END)"
             )
@@ -190,7 +191,8 @@ class _TextColumn:
             kind = "DOUBLE"  # Measurements: as decimals, their products would overflow.
         else:
             kind = f"DECIMAL({18 if whole + scale <= 18 else 38}, {scale})"
-        return self._typed(replace(reading, type=kind, note=f"In {units[0]}." if units else ""), True)
+        note = f"In {units[0]}. {reading.note}".strip() if units else reading.note
+        return self._typed(replace(reading, type=kind, note=note), True)
 
     def _typed(self, reading: _Reading, is_number: bool = False) -> Conversion:
         missing = _IS_MISSING.format(self._name)

@@ -1,4 +1,4 @@
-"""Reads CSV, XLSX and JSON Lines files as rows of text."""
+"""Reads CSV and JSON Lines files as rows of text."""
 
 import codecs
 import csv
@@ -8,25 +8,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
-
-from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from regleta_sql.domain.errors import SqlError
 
 MAX_COLUMNS = 2000
-MAX_UNPACKED_BYTES = 500_000_000
-MAX_SHEET_CELLS = 20_000_000
 HEAD_ROWS = 100
 """How far down the separator and the header are looked for."""
-
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
-_UNCALCULATED = re.compile(rb'<c\s(?![^<>]*t="str")[^<>]*><f[^<>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
 @dataclass
@@ -38,6 +29,8 @@ class Sheet:
     header: list[str] | None = None
     """None where it has to be found among the rows."""
     separator: str | None = None
+    one_column: bool = False
+    """As a workbook's sheet of notes is."""
     notes: list[str] = field(default_factory=list)
     stored_numbers: set[int] = field(default_factory=set)
     """The columns where the format itself holds a number, so that its point is a decimal point."""
@@ -91,63 +84,6 @@ def _fit(lines: list[str], separator: str) -> tuple[float, bool]:
     if len(rows[0]) == 1 and all(lone_numbers):
         return -1, False  # One column, with decimal commas.
     return (max(widths.values()) + widths.total()) / len(rows), separator != ","
-
-
-def read_workbook(path: Path) -> list[Sheet]:
-    notes = _inspect(path)
-    with CalamineWorkbook.from_path(path) as workbook:
-        shown = [each.name for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        if len(shown) < len(workbook.sheet_names):
-            notes.append("The workbook's hidden sheets are left out.")
-        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=True) for name in shown]
-    return [_worksheet(sheet, notes) for sheet in sheets if sheet.height]
-
-
-def _inspect(path: Path) -> list[str]:
-    """Refuses what would exhaust memory: calamine allocates a sheet's whole rectangle, or aborts."""
-    uncalculated = 0
-    with ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise SqlError(f"it unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB. Save it as CSV or Parquet.")
-        for part in archive.infolist():
-            with archive.open(part) as file:
-                content = file.read(part.file_size + 1)
-            width = height = 0
-            for cell in _FILLED_CELL.finditer(content):
-                column = 0
-                for letter in cell[1]:
-                    column = column * 26 + letter - ord("A") + 1
-                width, height = max(width, column), max(height, int(cell[2]))
-            if width * height > MAX_SHEET_CELLS:
-                raise SqlError(f"a sheet spans over {MAX_SHEET_CELLS:,} cells. Delete stray cells far out.")
-            uncalculated += bool(_UNCALCULATED.search(content))
-    note = "The workbook has formulas with no saved result, which are NULL: open it in Excel and save it."
-    return [note] if uncalculated else []
-
-
-def _worksheet(source: CalamineSheet, notes: list[str]) -> Sheet:
-    sheet = Sheet(name=source.name, notes=list(notes))
-    if source.merged_cell_ranges:
-        sheet.notes.append("The sheet has merged cells: the first holds the value, and the others are NULL.")
-
-    def text(position: int, cell: object) -> str:
-        match cell:
-            case float():
-                sheet.stored_numbers.add(position)
-                # Excel shows 15 digits: the rest is the noise of binary arithmetic.
-                return format(
-                    Decimal(cell if cell.is_integer() and abs(cell) < 2**53 else f"{cell:.15g}"), "f"
-                )
-            case CellError():
-                return cell.value
-            case timedelta():
-                minutes, seconds = divmod(round(abs(cell.total_seconds())), 60)
-                return f"{'-' * (cell.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-        return str(cell)
-
-    rows = source.to_python(skip_empty_area=False, preserve_errors=True)
-    sheet.rows = ([text(*cell) for cell in enumerate(row)] for row in rows)
-    return sheet
 
 
 def read_json_lines(path: Path, hides: Callable[[str], bool]) -> Sheet:

@@ -60,17 +60,22 @@ class Grid:
         if self._sheet.header is not None:
             yield from self._rows
             return
-        short = 0
+        short = repeated = headings = 0
         after_gap = False
+        last = self.header
         remarks: list[list[str]] = []
         for number, row in enumerate(self._rows, self._start + 1):
             if not "".join(row).strip():
                 after_gap = True
                 continue
+            if row == self.header and self.named and width > 1:
+                repeated += 1
+                continue
             if after_gap:
-                if width > 1 and len(remarks) < _MAX_REMARKS and _is_remark(row):
+                if width > 1 and len(remarks) < _MAX_REMARKS and _is_remark(row, last):
                     remarks.append(row[:1] + [""] * (width - 1))
                     continue
+                headings += _count(row) > 1 and _has_values(last) and not _has_values(row)
                 yield from remarks
                 after_gap, remarks = False, []
             if len(row) != width:
@@ -81,11 +86,15 @@ class Grid:
                     )
                 short += len(row) < width
                 row = row[:width] + [""] * (width - len(row))
+            last = row
             yield row
-        if short:
-            self._sheet.notes.append(f"Rows shorter than the header, whose last columns are NULL: {short}.")
-        if remarks:
-            self._sheet.notes.append(f"Lines of text below the table, which are left out: {len(remarks)}.")
+        counts = {
+            "Rows shorter than the header, whose last columns are NULL": short,
+            "Rows that repeat the header, which are left out": repeated,
+            "Rows that may head another table, which is read as part of this one": headings,
+            "Lines of text below the table, which are left out": len(remarks),
+        }
+        self._sheet.notes.extend(f"{what}: {count}." for what, count in counts.items() if count)
 
 
 def _header_index(rows: list[list[str]]) -> int:
@@ -127,8 +136,13 @@ def _is_label(row: list[str]) -> bool:
     return _count(row) == 2 and [cell.endswith(":") for cell in row if cell] == [True, False]
 
 
-def _is_remark(row: list[str]) -> bool:
-    return " " in row[0].strip() and _kind(row[0]) == "text" and not "".join(row[1:]).strip()
+def _is_remark(row: list[str], above: list[str]) -> bool:
+    """Words alone in their row, unless they could be one more value of the first column, such as a name."""
+    words = len(row[0].split())
+    if words < 2 or _kind(row[0]) != "text" or "".join(row[1:]).strip():
+        return False
+    labelled = ":" in row[0] and ":" not in above[0]
+    return labelled or _kind(above[0]) != "text" or words > len(above[0].split()) + 2
 
 
 def _kind(cell: str) -> str:

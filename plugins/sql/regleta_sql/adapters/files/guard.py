@@ -7,6 +7,7 @@ turns on logging, or shows where the copies are.
 import json
 import re
 from collections.abc import Collection, Mapping
+from decimal import Decimal
 from typing import Any
 
 import duckdb
@@ -21,6 +22,7 @@ _CATALOGUE = re.compile(r"(?:duckdb|pg|pragma|sqlite)_.*|information_schema", re
 _REFUSED_FUNCTIONS = re.compile(
     r"pg_(?!typeof).*|current_setting|format_type|get_block_size|json_serialize_plan|write_log"
 )
+_SHORT_DECIMAL = re.compile(r"-?\d{1,15}\.\d{1,9}")
 # After a name or a value, a colon belongs to a slice, a struct or a lambda.
 _PLACEHOLDER = re.compile(rb"""(?<![\w:'")\]]):([A-Za-z_\x80-\xff][\w\x80-\xff]*)""")
 
@@ -70,7 +72,16 @@ def _with_placeholders(sql: str, params: Mapping[str, object]) -> tuple[str, dic
         return f"${aliases.setdefault(name, f'p{len(aliases) + 1}')}".encode()
 
     sql = _PLACEHOLDER.sub(rename, bytes(text)).decode()
-    return sql, {alias: params[name] for name, alias in aliases.items()}
+    return sql, {alias: _as_written(params[name]) for name, alias in aliases.items()}
+
+
+def _as_written(value: object) -> object:
+    """0.21 is an exact decimal, as it is in SQL: a double would make amounts round the wrong way."""
+    if isinstance(value, list):
+        return list(map(_as_written, value))
+    if isinstance(value, float) and _SHORT_DECIMAL.fullmatch(repr(value)):
+        return Decimal(repr(value))
+    return value
 
 
 def _check(node: dict[str, Any], tables: Collection[str]) -> dict[str, Any]:

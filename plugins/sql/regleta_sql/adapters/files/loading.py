@@ -15,8 +15,9 @@ from duckdb import DuckDBPyConnection
 from python_calamine import CalamineError
 
 from regleta_sql.adapters.files.cells import Conversion, conversions
-from regleta_sql.adapters.files.formats import Sheet, read_csv, read_json_lines, read_workbook
+from regleta_sql.adapters.files.formats import Sheet, read_csv, read_json_lines
 from regleta_sql.adapters.files.grids import Grid
+from regleta_sql.adapters.files.workbooks import read_workbook
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.schema import Dialect
 
@@ -85,7 +86,9 @@ def _tables(
             sheets = [read_csv(path)]
     if not sheets:
         raise SqlError("it is empty.")
-    names = [f"{path.stem}_{sheet.name}" if len(sheets) > 1 else path.stem for sheet in sheets]
+    # The first of several tables does not get the stem, or January would pass for the whole year.
+    main, *rivals = [sheet for sheet in sheets if not sheet.one_column] or sheets
+    names = [path.stem if sheet is main and not rivals else f"{path.stem}_{sheet.name}" for sheet in sheets]
     # What is hidden under the workbook's name stays hidden when someone adds a second sheet.
     return [
         _load_sheet(connection, name, sheet, partial(_hidden_in_any, hides, {name, path.stem}))
@@ -201,13 +204,16 @@ def _without_totals(
         return _TEXT, convert(_TEXT)
     label = f"coalesce({', '.join(columns)}, '')"
     labelled = f"regexp_full_match({label}, '{_TOTAL}')"
-    count = _count(connection, labelled)
+    # As in "North Total", which Excel's subtotals write.
+    worded = rf"regexp_matches({label}, '\b{_TOTAL}(\s|$)')"
     unlabelled = (
         f"(rowid > 2 AND rowid = (SELECT max(rowid) FROM {_TEXT}) AND {columns[0]} IS NULL "
         rf"AND NOT regexp_matches(concat({', '.join(columns)}), '\pL'))"
     )
-    total = labelled if count else unlabelled
-    if found := count or _count(connection, unlabelled):
+    suspects = _count(connection, worded)
+    for total in (labelled, f"(rowid > 1 AND {worded})", unlabelled) if suspects else (unlabelled,):
+        if not (found := _count(connection, total)):
+            continue
         rest = f"(FROM {_TEXT} WHERE NOT {total})"
         converted = convert(rest)
         checks = [
@@ -221,6 +227,8 @@ def _without_totals(
         if sums.count(True) >= max(1, sums.count(False)):
             sheet.notes.append(f"Rows that total the others, which are left out: {found}.")
             return rest, converted
-    if count := _count(connection, rf"regexp_matches({label}, '\b{_TOTAL}(\s|$)')"):
-        sheet.notes.append(f"Rows that may be totals, and are kept, so that sums may count twice: {count}.")
+    if suspects:
+        sheet.notes.append(
+            f"Rows that may be totals, and are kept, so that sums may count twice: {suspects}."
+        )
     return _TEXT, convert(_TEXT)
