@@ -195,6 +195,7 @@ def test_a_workbook_keeps_its_padded_codes_and_its_name_beside_notes(read, tmp_p
     book.save(tmp_path / "t.xlsx")
     _, rows, table = read(None, "t.xlsx")
     assert (table.name, rows) == ("t", [("007", "02134-0001", 7), ("1234", None, 8)])
+    assert read(None, "t.xlsx", hidden={"t_Sheet.zip"})[0] == ["id", "n"]
 
 
 def test_a_workbook_that_would_fill_memory_is_refused(read, tmp_path, monkeypatch):

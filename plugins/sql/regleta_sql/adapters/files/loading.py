@@ -88,12 +88,14 @@ def _tables(
         raise SqlError("it is empty.")
     # The first of several tables does not get the stem, or January would pass for the whole year.
     main, *rivals = [sheet for sheet in sheets if not sheet.one_column] or sheets
-    names = [path.stem if sheet is main and not rivals else f"{path.stem}_{sheet.name}" for sheet in sheets]
-    # What is hidden under the workbook's name stays hidden when someone adds a second sheet.
-    return [
-        _load_sheet(connection, name, sheet, partial(_hidden_in_any, hides, {name, path.stem}))
-        for name, sheet in zip(names, sheets, strict=True)
-    ]
+    tables = []
+    for sheet in sheets:
+        full_name = f"{path.stem}_{sheet.name}" if sheet.name else path.stem
+        name = path.stem if sheet is main and not rivals else full_name
+        # What is hidden under either name stays hidden when sheets come and go.
+        hidden_here = partial(_hidden_in_any, hides, {path.stem, full_name})
+        tables.append(_load_sheet(connection, name, sheet, hidden_here))
+    return tables
 
 
 def _hidden_in_any(hides: Callable[[str, str], bool], tables: set[str], column: str) -> bool:
