@@ -64,6 +64,8 @@ def test_a_european_export(read, encoding):
         ("2024-02-30|2024-02-01", "others are not"),
         ("13/04/24", "two-digit"),
         ("1.234", "thousands"),
+        ("1.1|1.2|1.10", "versions"),
+        ("1.1|1.10|1.05", [Decimal("1.1"), Decimal("1.1"), Decimal("1.05")]),
         ("$5|€5", "currencies"),
         ("12345678901234567890123", "every digit"),
         ("+34600123456", "phone"),

@@ -22,6 +22,7 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
 _TIME = rf"(?:[ T]{_CLOCK}| \d\d?:\d\d(?::\d\d)? [AaPp][Mm])?"
 _ISO = r"\d{4}(?:-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?"
 _YEAR_LAST = r"(\d\d?)[./-](\d\d?)[./-](\d{4})"
+_VERSION = r"\d\d?\.(?:0|[1-9]\d?)"
 _NAMED_MONTH = r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4}"
 _NAMED_FORMATS = "['%d %b %Y', '%d %B %Y', '%d-%b-%Y', '%d-%B-%Y', '%b %d, %Y', '%B %d, %Y']"
 
@@ -183,6 +184,8 @@ class _TextColumn:
             return self._text("it mixes currencies or units")
         if phones:
             return self._text("its values look like phone numbers")
+        if scale and self._has_versions():
+            return self._text("it has values like 1.1 and 1.10, which may be versions or sections")
         if whole + scale > 38 or (not scale and whole > 18):
             return self._text("its numbers are too long to keep every digit")
         if not scale:
@@ -193,6 +196,12 @@ class _TextColumn:
             kind = f"DECIMAL({18 if whole + scale <= 18 else 38}, {scale})"
         note = f"In {units[0]}. {reading.note}".strip() if units else reading.note
         return self._typed(replace(reading, type=kind, note=note), True)
+
+    def _has_versions(self) -> bool:
+        """Whether all values could be versions, and two of them would become one number."""
+        alike = f"bool_and(regexp_full_match(v, '{_VERSION}'))"
+        merged = "count(v) > count(DISTINCT try_cast(v AS DOUBLE))"
+        return self._share(_VERSION) == 1 and all(self._ask(f"{alike}, {merged}"))
 
     def _typed(self, reading: _Reading, is_number: bool = False) -> Conversion:
         missing = _IS_MISSING.format(self._name)
