@@ -150,3 +150,47 @@ async def test_databases_that_differ_in_hidden_values_answer_alike(mount, databa
     shapes += ["rowid FROM {}", "1 FROM {} WHERE json(name)", "name FROM {} ORDER BY name"]
     extra = [f"SELECT {shape.format(name)}" for name in layouts for shape in shapes]
     await twins.assert_same_answers(mount, build, extra, hide_columns=["*.salary", "*.email"])
+
+
+async def test_a_unique_hidden_column_leaves_the_other_indexes_in_use(mount, database):
+    numbers = count()
+
+    def build(rows):
+        number = next(numbers)
+        values = [
+            (f"n{n % 5}", n % 3, f"{it}@") for n, it in enumerate(random.Random(number).sample(range(99), 30))
+        ]
+        script = f"""
+            CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, team INT, email TEXT UNIQUE);
+            CREATE INDEX by_name ON users (name);
+            CREATE INDEX by_address ON users (lower(email)) WHERE email > '5';
+            CREATE TABLE logins (id INTEGER PRIMARY KEY, name TEXT, team INT, email TEXT UNIQUE);
+            CREATE VIEW ids AS SELECT id FROM logins;
+            INSERT INTO users (name, team, email) VALUES {repr(values)[1:-1]};
+            INSERT INTO logins SELECT * FROM users; ANALYZE
+        """
+        return database(f"{twins.script(rows)};{script}", f"{number}.db")
+
+    joins = [f"SELECT a.id, b.id FROM {name} a JOIN {name} b USING (name)" for name in ("users", "logins")]
+    scans = [
+        f"SELECT {it} FROM {name}" for it in ("id", "group_concat(id)") for name in ("users", "logins", "ids")
+    ]
+    scans += ["SELECT a.id, b.id FROM logins a, users b", "SELECT id FROM logins WHERE id + 0 > 3 LIMIT 2"]
+    await twins.assert_same_answers(mount, build, [*joins, *scans], count=0)
+    async with mount(url=build(twins.rows(0)), hide_columns=["*.email"]) as db:
+        assert await db.rows("SELECT id FROM ids LIMIT 3") == [[1], [2], [3]]
+        for sql in joins:
+            assert "SEARCH" in str(await db.call("explain", sql=sql))
+
+
+async def test_a_row_estimate_does_not_follow_the_size_of_hidden_values(mount, database):
+    schemas = []
+    for size in (1, 900_000):
+        script = f"""
+            CREATE TABLE users (id INTEGER PRIMARY KEY, email);
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 10000)
+            INSERT INTO users SELECT i * 5, iif(i = 1, zeroblob({size}), NULL) FROM n
+        """
+        async with mount(url=database(script, f"{size}.db"), hide_columns=["*.email"]) as db:
+            schemas.append([await db.schema(), await db.call("describe_table", table="users")])
+    assert schemas[0] == schemas[1]

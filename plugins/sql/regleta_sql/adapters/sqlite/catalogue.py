@@ -49,7 +49,7 @@ def read_tables(connection: sqlite3.Connection, hidden: Hidden) -> tuple[Table, 
     left_out = concealed | {name.lower() for name in shadow_tables(connection)}
     indexes = dict(connection.execute(_INDEX_DEFINITIONS))
     tables = {
-        name.lower(): _table(connection, name, kind, definition, indexes, stored=bool(page))
+        name.lower(): _table(connection, name, kind, definition, indexes, hidden, stored=bool(page))
         for name, kind, page, definition in connection.execute(_TABLES).fetchall()
         if name.lower() not in left_out
     }
@@ -63,12 +63,13 @@ def _table(
     kind: Literal["table", "view"],
     definition: str,
     index_definitions: dict[str, str],
+    hidden: Hidden,
     *,
     stored: bool,
 ) -> Table:
     try:
         columns = connection.execute(_COLUMNS, [name]).fetchall()
-        rows = _row_estimate(connection, name) if stored else None
+        rows = _row_estimate(connection, name, hidden) if stored else None
     except sqlite3.OperationalError as error:
         # A stale view or a missing module spoils one table. A lock or an interruption spoils the call.
         if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_ERROR:
@@ -129,7 +130,7 @@ def _indexes(connection: sqlite3.Connection, table: str, definitions: dict[str, 
         yield Index(name, tuple(parts), bool(unique), where=index_condition(definition))
 
 
-def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
+def _row_estimate(connection: sqlite3.Connection, table: str, hidden: Hidden) -> int | None:
     """A count if the table is small, else what ANALYZE found, else the span of its row ids."""
 
     def number(sql: str, *values: str) -> int:
@@ -144,6 +145,9 @@ def _row_estimate(connection: sqlite3.Connection, table: str) -> int | None:
         analyzed = number("SELECT max(CAST(stat AS INTEGER)) FROM sqlite_stat1 WHERE tbl = ?", table)
         if analyzed >= counted:
             return analyzed
+    # The span is judged by the file's size, which depends on hidden values.
+    if hidden.columns:
+        return None
     with suppress(sqlite3.OperationalError):
         span = number(f"SELECT (SELECT max(_rowid_) FROM {source}) - (SELECT min(_rowid_) FROM {source}) + 1")
         # Ids such as timestamps are far apart, and span more rows than the file could hold.

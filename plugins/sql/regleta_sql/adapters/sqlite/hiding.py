@@ -6,7 +6,7 @@ gives rows. In the view a hidden column does not exist, and rows come in an orde
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,12 +37,13 @@ _OBJECTS = "SELECT name, type, rootpage, sql FROM sqlite_master WHERE type IN ('
 _COLUMNS = "SELECT name, pk, hidden FROM pragma_table_xinfo(?, 'main') ORDER BY cid"
 _REFERENCES = """SELECT "from", "table", "to", seq FROM pragma_foreign_key_list(?, 'main')"""
 _INDEXES = """
-    SELECT list.name, list.origin, stored.sql FROM pragma_index_list(?, 'main') AS list
+    SELECT list.name, list.origin, stored.sql, stored.rootpage FROM pragma_index_list(?, 'main') AS list
     LEFT JOIN sqlite_master AS stored ON stored.type = 'index' AND stored.name = list.name
 """
 _INDEXED = "SELECT name, cid FROM pragma_index_xinfo(?, 'main')"
 _TRIGGERS = "SELECT tbl_name, sql FROM sqlite_master WHERE type = 'trigger'"
 _ROW_ID_IN_INDEX = -1
+_NO_INDEX = "NOT INDEXED"
 
 _quote = DIALECT.quote
 
@@ -64,6 +65,8 @@ class _Mask:
     columns: frozenset[str] = frozenset()
     hides_key: bool = False
     """Whether the order in which it stores rows is a hidden column's."""
+    index_pages: frozenset[int] = frozenset()
+    """The root pages of indexes on hidden columns that its stand-in leaves open to SQLite."""
 
 
 class HiddenColumns:
@@ -87,13 +90,26 @@ class HiddenColumns:
         masks = self._masks_in(sql)
         if self._goes_around(sql, masks):
             raise SqlError("Refused: name tables without `main.` in this database.")
-        (query_only,) = self._connection.execute("PRAGMA query_only").fetchone()
-        self._connection.execute("PRAGMA query_only = OFF")
-        for mask in self._masks.values():
-            if mask and mask.view:
-                self._connection.execute(mask.view)
-        self._connection.execute(f"PRAGMA query_only = {query_only}")
+        self._define([mask.view for mask in self._masks.values() if mask and mask.view])
         return {name.lower() for name, mask in masks.items() if not mask.view}
+
+    def close_indexes(self, program: Sequence[Sequence[Any]]) -> bool:
+        """Takes all indexes from each table that the program would read in a hidden column's order.
+
+        True if there was one, so that the statement must be compiled and checked again.
+        """
+        opened = {page for _, opcode, _, page, *_ in program if opcode in ("OpenRead", "ReopenIdx")}
+        statements = []
+        for key, mask in self._masks.items():
+            if mask and mask.index_pages & opened:
+                statements += [
+                    f"DROP VIEW temp.{_quote(self._objects[key].name)}",
+                    f"{mask.view} NOT INDEXED",
+                ]
+                self._masks[key] = replace(mask, index_pages=frozenset())
+        if statements:
+            self._define(statements)
+        return bool(statements)
 
     def unwritable(self) -> set[str]:
         """A change to these could copy a hidden value, or succeed or fail by one."""
@@ -131,6 +147,13 @@ class HiddenColumns:
             for name, *_ in self._columns(found.name)
         ]
 
+    def _define(self, statements: list[str]) -> None:
+        (query_only,) = self._connection.execute("PRAGMA query_only").fetchone()
+        self._connection.execute("PRAGMA query_only = OFF")
+        for statement in statements:
+            self._connection.execute(statement)
+        self._connection.execute(f"PRAGMA query_only = {query_only}")
+
     def _masks_in(self, sql: str, but: str = "") -> dict[str, _Mask]:
         names = mentioned(sql, (found.name for key, found in self._objects.items() if key != but))
         return {name: mask for name in names if (mask := self._mask(_key(name)))}
@@ -165,12 +188,13 @@ class HiddenColumns:
         if not shown:
             return _Mask(columns=hidden)
         access, hides_key = self._access(table, hidden, [name for name, position, _ in columns if position])
-        select = f"SELECT {', '.join(shown)} FROM main.{_quote(table.name)} {access}"
+        pages = frozenset() if hides_key or access != _NO_INDEX else self._avoidable_indexes(table, hidden)
+        select = f"SELECT {', '.join(shown)} FROM main.{_quote(table.name)} {'' if pages else access}"
         if hides_key:
             # Only identical rows tie. The OFFSET keeps SQLite from merging this into the statement.
             order = ", ".join(f"{name} COLLATE BINARY, typeof({name})" for name in shown)
             select += f" ORDER BY {order} LIMIT -1 OFFSET 0"
-        return _Mask(f"CREATE TEMP VIEW {_quote(table.name)} AS {select}", hidden, hides_key)
+        return _Mask(f"CREATE TEMP VIEW {_quote(table.name)} AS {select}", hidden, hides_key, pages)
 
     def _is_hidden(self, table: _Object, column: str, asked: frozenset[tuple[str, str]]) -> bool:
         """By name, or because it is computed from a hidden column, or refers to one and so repeats it."""
@@ -195,16 +219,33 @@ class HiddenColumns:
 
     def _access(self, table: _Object, hidden: frozenset[str], key: list[str]) -> tuple[str, bool]:
         """The clause that keeps SQLite off indexes on hidden columns, and whether the key is hidden."""
-        stored_by, clause, telling = key if len(key) == 1 else [], "NOT INDEXED", False
-        for index, origin, sql in self._rows(_INDEXES, table.name):
+        stored_by, clause, telling = key if len(key) == 1 else [], _NO_INDEX, False
+        for index, origin, sql, _ in self._rows(_INDEXES, table.name):
             parts = self._rows(_INDEXED, index)
-            telling |= any(name in hidden for name, _ in parts) or mentions(sql, hidden)
+            telling |= self._index_uses(index, sql, hidden)
             if origin == "pk" and any(position == _ROW_ID_IN_INDEX for _, position in parts):
                 stored_by = []
             elif origin == "pk":
                 # WITHOUT ROWID, where NOT INDEXED has no effect.
                 stored_by, clause = key, f"INDEXED BY {_quote(index)}"
         return clause if telling else "", not hidden.isdisjoint(stored_by)
+
+    def _avoidable_indexes(self, table: _Object, hidden: frozenset[str]) -> frozenset[int]:
+        """The root pages of its indexes on hidden columns, or none if one of them has a shown column too.
+
+        SQLite weighs such a mixed index by statistics of hidden values, so even its choice would tell.
+        """
+        shown = frozenset(name for name, *_ in self._columns(table.name)) - hidden
+        pages = set()
+        for index, _, sql, page in self._rows(_INDEXES, table.name):
+            if self._index_uses(index, sql, hidden):
+                if self._index_uses(index, sql, shown):
+                    return frozenset()
+                pages.add(page)
+        return frozenset(pages)
+
+    def _index_uses(self, index: str, sql: str | None, columns: frozenset[str]) -> bool:
+        return any(name in columns for name, _ in self._rows(_INDEXED, index)) or mentions(sql, columns)
 
     def _view(self, view: _Object) -> _Mask | None:
         if self._shows_hidden(view):

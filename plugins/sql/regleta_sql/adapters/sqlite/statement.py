@@ -91,6 +91,9 @@ class Statement:
             if listing.description[1][0] != "opcode":
                 raise SqlError("QUERY PLAN belongs after EXPLAIN.")
             program = listing.fetchall()
+        if guard.hiding.columns and guard.hiding.columns.close_indexes(program):
+            self._check(connection, guard, sql, values)
+            return
         guard.hiding.check_program(program)
         check_quoted_names(connection, guard, explained, values)
         if not self.own_process and explained == sql:
