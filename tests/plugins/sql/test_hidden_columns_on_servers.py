@@ -117,3 +117,20 @@ async def test_grants_are_checked_as_they_change(firm, mount, engine):
 def test_a_writable_mount_refuses_the_setting(scheme):
     with pytest.raises(SqlError, match="cannot go with writable"):
         open_database(f"{scheme}://agent@127.0.0.1/shop", None, HIDDEN, writable=True)
+
+
+@pytest.mark.parametrize("engine", ["mariadb"])
+async def test_columns_computed_from_a_hidden_one_are_absent(firm, mount):
+    firm.run(
+        "CREATE SEQUENCE tickets; ALTER TABLE staff ADD tax INT AS (salary * 2) STORED CHECK (tax < 8888),"
+        "ADD yearly INT DEFAULT (salary * 12), ADD ticket INT DEFAULT NEXT VALUE FOR tickets,"
+        "ADD note VARCHAR(20) DEFAULT '`salary`'"
+    )
+    await firm.mend()
+    async with mount(url=firm.url, hide_columns=twins.HIDE_COLUMNS) as db:
+        shown = ["id", "name", "team", "ticket", "note"]
+        assert (await db.query("SELECT * FROM staff"))["columns"] == shown
+        described = await db.call("describe_table", table="staff")
+        assert [column["name"] for column in described["columns"]] == shown
+        assert described["columns"][0]["samples"]
+        assert "8888" not in await db.schema()

@@ -1,5 +1,6 @@
 """`hide_columns` rests on the account's grants. This finds the grants that would break it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 from regleta_sql.adapters.mysql.catalogue import SYSTEM_SCHEMAS
 from regleta_sql.adapters.mysql.column_grants import ALL_ROWS, is_granted_whole, tables_named
+from regleta_sql.adapters.mysql.definition import quoted_names
 from regleta_sql.adapters.mysql.session import Session
 from regleta_sql.adapters.mysql.statements import Syntax, bind, tokenize
 from regleta_sql.domain.hiding import without_columns
@@ -15,8 +17,9 @@ from regleta_sql.domain.schema import Hidden, Schema, Table
 
 _Key = tuple[str, str]
 
-_COLUMNS = "COLUMN_NAME, FIND_IN_SET('select', PRIVILEGES), GENERATION_EXPRESSION"
+_COLUMNS = "COLUMN_NAME, FIND_IN_SET('select', PRIVILEGES), GENERATION_EXPRESSION, COLUMN_DEFAULT"
 _ENGINES_OVER_OTHER_TABLES = ("MRG_MYISAM", "FEDERATED", "SPIDER", "CONNECT")
+_SEQUENCE = re.compile(r"(?:next|last)val\(`[^`]*`\.`[^`]*`\)")
 _FUNCTIONS = f"""
     SELECT ROUTINE_SCHEMA, ROUTINE_NAME, ROUTINE_TYPE FROM information_schema.ROUTINES
     WHERE ROUTINE_TYPE IN ('FUNCTION', 'PACKAGE') AND ROUTINE_SCHEMA <> 'sys' {ALL_ROWS}
@@ -38,7 +41,7 @@ def remedies(session: Session, hidden: Hidden, tables: Collection[_Key] | None =
     statements = []
     for (schema, table), rows in columns.items():
         name, withheld = f"{quote(schema)}.{quote(table)}", _withheld((schema, table), rows, hidden)
-        readable = [column for column, may_read, _ in rows if may_read]
+        readable = [column for column, may_read, *_ in rows if may_read]
         if withheld.intersection(readable):
             kept = ", ".join(quote(column) for column in readable if column not in withheld)
             select = f"SELECT ({kept}), " if kept else ""
@@ -48,7 +51,7 @@ def remedies(session: Session, hidden: Hidden, tables: Collection[_Key] | None =
             ]
     for schema, table, kind, engine in _rows(session, "TABLES", "TABLE_TYPE, ENGINE", tables):
         key = (schema, table)
-        if any(may_read for _, may_read, _ in columns[key]) and (
+        if any(may_read for _, may_read, *_ in columns[key]) and (
             (engine or "").upper() in _ENGINES_OVER_OTHER_TABLES
             or (kind == "VIEW" and not _is_harmless_view(session, key, hidden))
         ):
@@ -71,24 +74,25 @@ def without_hidden_columns(schema: Schema, hidden: Hidden, database: str) -> Sch
         keys = (
             it for it in table.foreign_keys if not covered(it.target_schema, it.target, it.target_columns)
         )
-        names = covered(table.schema, table.name, (column.name for column in table.columns))
+        rows = [[column.name, True, column.generated, column.default] for column in table.columns]
+        names = _withheld((table.schema or database, table.name), rows, hidden)
         return without_columns(replace(table, foreign_keys=tuple(keys)), names)
 
     return replace(schema, tables=tuple(map(trimmed, schema.tables)))
 
 
 def _withheld(key: _Key, rows: list[list[Any]], hidden: Hidden) -> set[str]:
-    """The hidden columns, and those generated from one that is hidden or that the account cannot see."""
+    """The hidden columns, and those computed from one that is hidden or that the account cannot see."""
     withheld = {column for column, *_ in rows if hidden.covers_column(*key, column)}
     sources = {
-        column: {token.identifier for token in tokenize(expression, _STORED) if token.kind == "quoted"}
-        for column, _, expression in rows
-        if expression
+        # A default may copy another column, as in DEFAULT (salary * 12).
+        column: set(quoted_names(formula or _SEQUENCE.sub("", default or "")))
+        for column, _, formula, default in rows
     }
     known = {column.casefold() for column, *_ in rows}
     while True:
         safe = known - {column.casefold() for column in withheld}
-        derived = {name for name, used in sources.items() if {str(it).casefold() for it in used} - safe}
+        derived = {name for name, used in sources.items() if {it.casefold() for it in used} - safe}
         if derived <= withheld:
             return withheld
         withheld |= derived
