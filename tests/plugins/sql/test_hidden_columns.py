@@ -165,6 +165,7 @@ async def test_a_unique_hidden_column_leaves_the_other_indexes_in_use(mount, dat
             CREATE INDEX by_name ON users (name);
             CREATE INDEX by_address ON users (lower(email)) WHERE email > '5';
             CREATE TABLE logins (id INTEGER PRIMARY KEY, name TEXT, team INT, email TEXT UNIQUE);
+            CREATE TABLE picked (id);
             CREATE VIEW ids AS SELECT id FROM logins;
             INSERT INTO users (name, team, email) VALUES {repr(values)[1:-1]};
             INSERT INTO logins SELECT * FROM users; ANALYZE
@@ -176,8 +177,12 @@ async def test_a_unique_hidden_column_leaves_the_other_indexes_in_use(mount, dat
         f"SELECT {it} FROM {name}" for it in ("id", "group_concat(id)") for name in ("users", "logins", "ids")
     ]
     scans += ["SELECT a.id, b.id FROM logins a, users b", "SELECT id FROM logins WHERE id + 0 > 3 LIMIT 2"]
+    joins += [f"SELECT a.id, b.id FROM staff a {join} staff b USING (name)" for join in ("JOIN", "LEFT JOIN")]
+    joins += ["SELECT a.id, b.id, (SELECT count(*) FROM logins) FROM logins a JOIN logins b USING (name)"]
     await twins.assert_same_answers(mount, build, [*joins, *scans], count=0)
-    async with mount(url=build(twins.rows(0)), hide_columns=["*.email"]) as db:
+    async with mount(url=build(twins.rows(0)), hide_columns=["*.email"], writable=True) as db:
+        await db.call("execute", sql="INSERT INTO picked SELECT id FROM logins LIMIT 3")
+        assert await db.rows("SELECT * FROM picked") == [[1], [2], [3]]
         assert await db.rows("SELECT id FROM ids LIMIT 3") == [[1], [2], [3]]
         for sql in joins:
             assert "SEARCH" in str(await db.call("explain", sql=sql))

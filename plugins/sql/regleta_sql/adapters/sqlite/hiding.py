@@ -44,6 +44,9 @@ _INDEXED = "SELECT name, cid FROM pragma_index_xinfo(?, 'main')"
 _TRIGGERS = "SELECT tbl_name, sql FROM sqlite_master WHERE type = 'trigger'"
 _ROW_ID_IN_INDEX = -1
 _NO_INDEX = "NOT INDEXED"
+# The OFFSET keeps SQLite from merging a view into the statement.
+_APART = "LIMIT -1 OFFSET 0"
+_OPENS = ("OpenRead", "ReopenIdx")
 
 _quote = DIALECT.quote
 
@@ -93,20 +96,27 @@ class HiddenColumns:
         self._define([mask.view for mask in self._masks.values() if mask and mask.view])
         return {name.lower() for name, mask in masks.items() if not mask.view}
 
-    def close_indexes(self, program: Sequence[Sequence[Any]]) -> bool:
-        """Takes all indexes from each table that the program would read in a hidden column's order.
-
-        True if there was one, so that the statement must be compiled and checked again.
-        """
-        opened = {page for _, opcode, _, page, *_ in program if opcode in ("OpenRead", "ReopenIdx")}
+    def revise(self, program: Sequence[Sequence[Any]]) -> bool:
+        """Changes the stand-ins that the program reads badly. If so, it must be checked again."""
+        opened = {cursor: page for _, opcode, cursor, page, *_ in program if opcode in _OPENS}
+        pages = {page for _, opcode, _, page, *_ in program if opcode in _OPENS}
+        scans = [
+            opened[cursor] for _, opcode, cursor, *_ in program if opcode == "Rewind" and cursor in opened
+        ]
         statements = []
         for key, mask in self._masks.items():
-            if mask and mask.index_pages & opened:
-                statements += [
-                    f"DROP VIEW temp.{_quote(self._objects[key].name)}",
-                    f"{mask.view} NOT INDEXED",
-                ]
-                self._masks[key] = replace(mask, index_pages=frozenset())
+            if not mask or not mask.view:
+                continue
+            table = self._objects[key]
+            if mask.index_pages & pages:
+                view = f"{mask.view} {_NO_INDEX}"
+            elif len(scans) > 1 and table.page in scans and mask.view.endswith(_NO_INDEX):
+                # The scans may be nested. SQLite builds an index for a join on a subquery that stays apart.
+                view = f"{mask.view} {_APART}"
+            else:
+                continue
+            statements += [f"DROP VIEW temp.{_quote(table.name)}", view]
+            self._masks[key] = replace(mask, view=view, index_pages=frozenset())
         if statements:
             self._define(statements)
         return bool(statements)
@@ -191,9 +201,9 @@ class HiddenColumns:
         pages = frozenset() if hides_key or access != _NO_INDEX else self._avoidable_indexes(table, hidden)
         select = f"SELECT {', '.join(shown)} FROM main.{_quote(table.name)} {'' if pages else access}"
         if hides_key:
-            # Only identical rows tie. The OFFSET keeps SQLite from merging this into the statement.
+            # Only identical rows tie.
             order = ", ".join(f"{name} COLLATE BINARY, typeof({name})" for name in shown)
-            select += f" ORDER BY {order} LIMIT -1 OFFSET 0"
+            select += f" ORDER BY {order} {_APART}"
         return _Mask(f"CREATE TEMP VIEW {_quote(table.name)} AS {select}", hidden, hides_key, pages)
 
     def _is_hidden(self, table: _Object, column: str, asked: frozenset[tuple[str, str]]) -> bool:

@@ -91,7 +91,7 @@ class Statement:
             if listing.description[1][0] != "opcode":
                 raise SqlError("QUERY PLAN belongs after EXPLAIN.")
             program = listing.fetchall()
-        if guard.hiding.columns and guard.hiding.columns.close_indexes(program):
+        if guard.hiding.columns and guard.hiding.columns.revise(program):
             self._check(connection, guard, sql, values)
             return
         guard.hiding.check_program(program)
