@@ -18,7 +18,8 @@ pytestmark = pytest.mark.anyio
 VALUES = {
     "1.1::FLOAT": 1.1,
     "9007199254740993": "9007199254740993",
-    "2.50": "2.50",
+    "2.50": 2.5,
+    "12345678901234567.89": "12345678901234567.89",
     "'nan'::DOUBLE": "NaN",
     "NULL": None,
     "true": True,
@@ -91,9 +92,7 @@ async def test_a_file_answers_queries_and_nothing_else(mount, sales):
             {"a": 1, "A": "it's", "limit": None, "ids": [1, 2], "spare": 0},
         ) == [["ñ :a", 1, "it's", [7], None]]
         exact = "SELECT round(1.005 * :one, 2), 1.15 * :r, 0.1::DOUBLE = :r, :tiny"
-        assert await db.rows(exact, {"one": 1.0, "r": 0.1, "tiny": 1e-300}) == [
-            ["1.01", "0.115", True, 1e-300]
-        ]
+        assert await db.rows(exact, {"one": 1.0, "r": 0.1, "tiny": 1e-300}) == [[1.01, 0.115, True, 1e-300]]
         assert "sales" in str(await db.call("explain", sql="FROM sales WHERE units > :n", params={"n": 3}))
         assert '"city" VARCHAR, -- e.g. "Vigo", "Lugo"' in await db.schema()
         for sql, cause in REFUSED.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import duckdb
@@ -101,6 +102,9 @@ def _value(raw: Any, kind: DuckDBPyType) -> object:
             return {key: _value(item, members["value"]) for key, item in raw.items()}
         case "struct":
             return {name: _value(item, members[name]) for name, item in raw.items()}
+        case "decimal":
+            # A file's amounts are numbers to whoever saved it, so only one that JSON would round is a string.
+            return float(raw) if Decimal(repr(float(raw))) == raw else raw
         case "varchar" if str(kind) == "JSON":
             return postgres.Type(postgres.JSON).load(raw.encode())
         case _:
