@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pymysql
@@ -43,11 +43,14 @@ class Server:
             [self._program, *self._options, *places, *tls, f"--log-error={folder}/log"]
         )
         for _ in range(600):
-            if (folder / "socket").exists() or self._process.poll() is not None:
+            # Its socket exists a moment before it listens there.
+            with suppress(pymysql.OperationalError):
+                self.run("SELECT 1")
+                return
+            if self._process.poll() is not None:
                 break
             time.sleep(0.05)
-        assert (folder / "socket").exists(), (folder / "log").read_text()
-        self.run("SELECT 1")
+        raise AssertionError((folder / "log").read_text())
 
     def stop(self):
         self._process.terminate()

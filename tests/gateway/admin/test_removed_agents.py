@@ -119,7 +119,7 @@ async def test_a_namesake_does_not_inherit_an_approval():
     async with started(ALL) as running:
         for agent in ("ana", "bob"):
             asked = await running.gateway.store.write(
-                approvals.ask, [agent], agent, call.copy, timedelta(hours=1), LOCAL
+                approvals.ask, [agent], agent, call.copy, timedelta(hours=1), LOCAL, None
             )
             await decide_as(running.admin, asked.id, approve=True)
         await running.reload(HEAD + BOB + EVE)

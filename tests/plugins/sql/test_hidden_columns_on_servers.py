@@ -74,6 +74,9 @@ async def test_twins_give_the_same_answers(firm, mount, engine):
 
     def refilled(rows):
         firm.run("TRUNCATE staff; TRUNCATE teams;" + twins.script(rows).removeprefix(twins.TABLES))
+        if engine == "mariadb":
+            # Or InnoDB counts the rows in the background, at a moment of its own.
+            firm.run("ANALYZE TABLE staff, teams")
         return firm.url
 
     await twins.assert_same_answers(mount, refilled, ["SELECT id FROM staff WHERE team = 1"], count=20)

@@ -79,4 +79,4 @@ async def assert_same_answers(mount, build, extra=(), count=60, hide_columns=HID
             assert not any(result.is_error for result in results[: len(SERVED)]), results[: len(SERVED)]
             answers.append([*(result.content[0].text for result in results), await db.schema()])
     for call, first, second in zip([*calls, "schema"], *answers, strict=True):
-        assert first == second, call
+        assert first == second, (call, first, second)

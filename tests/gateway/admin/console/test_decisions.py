@@ -99,16 +99,16 @@ def test_a_request_shows_its_lines_and_its_past_and_stays_open_to_withdrawal(que
     poll(page)
     expect(card).to_contain_text("The same call was denied before, by admin")
 
-    decide(page, pending(served)[5], "approve")
+    decide(page, approved := pending(served)[5], "approve")
     with ThreadPoolExecutor(13) as agents:
         list(agents.map(lambda order: ship(served, order), range(100, 126)))
     poll(page)
-    unused = tab.region("Approved, not used yet").get_by_role("row")
+    unused = tab.region("Approved, not used yet").get_by_role("row").filter(has_text=approved)
     expect(card).to_have_count(26)
     unused.get_by_text("Arguments").click()
     tab.await_polls("approvals?state=approved")
     assert unused.locator(".lines").inner_text() == note
-    tab.press("Withdraw", unused.nth(1))
+    tab.press("Withdraw", unused)
     tab.expect_toast("Withdrew")
     assert ship(served, 5, note=note)["isError"]
 
