@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from heapq import nlargest
+from importlib.util import find_spec
 
 # JSON-RPC keeps -32768 to -32000 for itself.
 UNAVAILABLE = -31000
@@ -60,6 +61,14 @@ class Forbidden(RegletaError):
 class InvalidCursor(RegletaError):
     def __init__(self) -> None:
         super().__init__("The cursor is not one that this gateway gave. List again from the start.")
+
+
+def require_extra(extra: str, needed_by: str, *modules: str) -> None:
+    """Raises a `ConfigError` if one of the extra's modules is not installed. It imports none."""
+    if not all(map(find_spec, modules)):
+        raise ConfigError(
+            f"{needed_by} needs a library. Install regleta's `{extra}` extra: regleta[{extra}]."
+        )
 
 
 def quoted(text: str) -> str:

@@ -63,7 +63,7 @@ class Registry:
         self._reset_views()
         self.closing = False
         self._extensions = extensions
-        self._warned: set[str] = set()
+        self._warn_once = lru_cache(_OWN_VIEWS)(partial(logger.warning, "%s"))
         self._sections: dict[Mount, Section] = {}
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
 
@@ -146,9 +146,7 @@ class Registry:
         elif mount.name in self.personal and not mount.stands_in:
             # Some callers' new listing. It is screened at once, as their waiting calls ask what is withheld.
             for warning in self._own_section(mount).listing.warnings:
-                if warning not in self._warned:
-                    self._warned.add(warning)
-                    logger.warning("%s", warning)
+                self._warn_once(warning)
 
     def resource_updated(self, mount: Mount, uri: str, agent: str | None = None) -> None:
         if (section := self.catalogue.sections.get(mount.name)) and section.mount is mount:

@@ -4,9 +4,8 @@
 """
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 
-from regleta.errors import ConfigError
+from regleta.errors import require_extra
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +28,4 @@ class Limits:
 
 
 def check_installed() -> None:
-    if not find_spec("pydantic_monty"):
-        raise ConfigError(
-            'discovery = "code" needs a library. Install regleta\'s `code` extra: regleta[code].'
-        )
+    require_extra("code", 'discovery = "code"', "pydantic_monty")

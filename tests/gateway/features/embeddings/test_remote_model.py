@@ -1,10 +1,10 @@
 """A scripted server stands in for an OpenAI-compatible service."""
 
 import json
+import sys
 import time
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler
-from importlib.util import find_spec
 
 import pytest
 from mcp import Client
@@ -163,7 +163,7 @@ def test_settings_that_do_not_go_together(configure, table, why):
 
 
 def test_a_missing_library_names_the_extra(server, monkeypatch):
-    monkeypatch.setattr(embeddings, "find_spec", lambda name: name != "onnxruntime" and find_spec(name))
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     embeddings.check_installed(EmbeddingsConfig(**server.config))
     with pytest.raises(ConfigError, match=r"regleta\[semantic\]"):
         embeddings.check_installed(EmbeddingsConfig())

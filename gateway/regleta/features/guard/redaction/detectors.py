@@ -3,11 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from importlib.util import find_spec
 from itertools import accumulate
 from typing import NamedTuple, get_args
 
-from regleta.errors import ConfigError
+from regleta.errors import require_extra
 from regleta.features.guard.redaction.detection.passage import Passage, Span, names_a_number
 from regleta.features.guard.redaction.detection.text_tables import cells, may_hold_a_table
 from regleta.settings.tables import Sensitive
@@ -107,12 +106,9 @@ class Detectors:
 
 
 def check_installed(kinds: Iterable[str] = _LIBRARIES) -> None:
-    """Raises a `ConfigError` if a library that these kinds need is missing. It loads none."""
     for kind in kinds:
-        if kind in _LIBRARIES and not find_spec(_LIBRARIES[kind]):
-            raise ConfigError(
-                f"Redacting {kind} needs a library. Install regleta's `redact` extra: regleta[redact]."
-            )
+        if kind in _LIBRARIES:
+            require_extra("redact", f"Redacting {kind}", _LIBRARIES[kind])
 
 
 def _load(kind: str) -> _Detector:
