@@ -1,0 +1,142 @@
+"""Converts files in a child process, so that none can stall the gateway, crash it or use up its memory."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from regleta_docs.adapters.documents.formats import ConversionError, ConversionInterrupted, Document, Format
+
+MB = 2**20
+LARGEST_FILE_MB = 100
+
+# What Python needs to start and to name files. The rest of the environment may hold secrets.
+_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONUTF8", "LD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 60
+    memory_mb: int = 1_000
+    output_mb: int = 20
+    idle_seconds: float = 10
+
+
+class Converter:
+    """Takes one file at a time, from any thread. Its process starts on demand and ends when idle."""
+
+    def __init__(self, limits: Limits | None = None) -> None:
+        self._limits = limits or Limits()
+        self._converting = threading.Lock()
+        self._child: _Child | None = None
+        self._idle: threading.Timer | None = None
+        self._closed = False
+
+    def convert(self, file: Path, kind: Format) -> Document:
+        """Blocks. Raises `ConversionError` with the reason."""
+        with self._converting:
+            if self._idle:
+                self._idle.cancel()
+            try:
+                return self._running().convert(file, kind)
+            finally:
+                self._idle = _after(self._limits.idle_seconds, self._stop)
+
+    def close(self) -> None:
+        """Cuts short the conversion that is under way."""
+        self._closed = True
+        if child := self._child:
+            child.kill()
+        self._stop()
+
+    def _running(self) -> "_Child":
+        if self._child and not self._child.is_usable:
+            self._child.stop()
+            self._child = None
+        if not self._child and not self._closed:
+            self._child = _Child(self._limits)
+        if not self._child or self._closed:
+            raise ConversionInterrupted("the gateway is stopping")
+        return self._child
+
+    def _stop(self) -> None:
+        with self._converting:
+            if self._idle:
+                self._idle.cancel()
+            if child := self._child:
+                self._child = None
+                child.stop()
+
+
+class _Child:
+    """Speaks JSON, a line each way: a pickle from a process that a file has subverted could run code here."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._killed_for: ConversionError | None = None
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.child", str(limits.memory_mb * MB)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                # The libraries' warnings quote the file.
+                stderr=subprocess.DEVNULL,
+                env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ConversionInterrupted(f"no process could start to convert it ({error.strerror})") from error
+
+    @property
+    def is_usable(self) -> bool:
+        return not self._killed_for and self._process.poll() is None
+
+    def convert(self, file: Path, kind: Format) -> Document:
+        limits = self._limits
+        too_slow = ConversionError(f"it takes more than {limits.seconds:g} s to convert; split it")
+        deadline = _after(limits.seconds, lambda: self.kill(too_slow))
+        try:
+            line = self._exchange({"file": str(file), "converter": kind.converter, "seconds": limits.seconds})
+        finally:
+            deadline.cancel()
+        if not line.endswith(b"\n"):
+            if len(line) == limits.output_mb * MB:
+                raise self.kill(ConversionError(f"it has more than {limits.output_mb} MB of text; split it"))
+            raise self.kill(
+                ConversionError(f"it is damaged, or needs more than {limits.memory_mb:,} MB to convert")
+            )
+        answer = json.loads(line)
+        if "reason" in answer:
+            raise (ConversionInterrupted if answer["interrupted"] else ConversionError)(answer["reason"])
+        return Document([(place, text) for place, text in answer["places"]], answer["title"])
+
+    def kill(self, reason: ConversionError | None = None) -> ConversionError:
+        """Gives the first reason for which it was killed."""
+        self._killed_for = self._killed_for or reason or ConversionInterrupted("the gateway is stopping")
+        self._process.kill()
+        return self._killed_for
+
+    def stop(self) -> None:
+        self.kill()
+        self._process.communicate()
+
+    def _exchange(self, request: object) -> bytes:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests
+        assert answers
+        with suppress(OSError):  # It has ended, so its answer is empty.
+            requests.write(json.dumps(request).encode() + b"\n")
+            requests.flush()
+        return answers.readline(self._limits.output_mb * MB)
+
+
+def _after(seconds: float, action: Callable[[], object]) -> threading.Timer:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
