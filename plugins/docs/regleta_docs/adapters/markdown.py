@@ -1,6 +1,8 @@
 """Markdown text as a page: its title and its sections."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
 
@@ -21,6 +23,7 @@ _TITLE = re.compile(
     r"""^title *[:=][ \t]*(?:"(?P<double>(?:\\.|[^"\\\n])*)"|'(?P<single>.*)'|(?P<bare>[^\s>|#].*))""",
     re.IGNORECASE | re.MULTILINE,
 )
+_DRAFT = re.compile(r"^(?:draft *[:=] *true|published *[:=] *false)\b", re.IGNORECASE | re.MULTILINE)
 _ANCHOR = re.compile(r"\{:? *#[^{}]*\}$")
 
 
@@ -46,6 +49,18 @@ class MarkdownParser:
         )
         title = _declared_title(front_matter) or next(filter(None, headings.values()), "")
         return Page(path, title or PurePosixPath(path).stem, sections)
+
+    def parse_places(self, path: str, places: Iterable[tuple[str, str]], title: str = "") -> Page:
+        """A converted document, from each place's name and Markdown. `title` is the one that it declares."""
+        sections: list[Section] = []
+        for place, text in places:
+            if not text.strip():
+                continue
+            for section in self.parse(path, text.strip("\n") + "\n\n").sections:
+                heading = section.heading or (sections[-1].heading if sections else "")
+                sections.append(replace(section, heading=heading, place=place))
+        title = one_line(title) or (sections[0].heading if sections else "") or PurePosixPath(path).stem
+        return Page(path, title, tuple(sections))
 
     def title(self, path: str, text: str) -> str:
         """What `parse` would give, from the opening lines alone if they have it."""
@@ -79,6 +94,12 @@ class MarkdownParser:
         [inline] = self._inline.parseInline(_ANCHOR.sub("", one_line(heading))[:_LONGEST_HEADING])
         shown = (token.content for token in inline.children or () if token.type in ("text", "code_inline"))
         return one_line("".join(shown))
+
+
+def is_draft(text: str) -> bool:
+    """Whether its front matter keeps the page off a published site."""
+    found = _FRONT_MATTER.match(text)
+    return bool(found and _DRAFT.search(found[0]))
 
 
 def _take_headings(tokens: list[Token], by_line: dict[int, str]) -> None:

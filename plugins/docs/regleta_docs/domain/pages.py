@@ -17,7 +17,13 @@ class Section:
     heading: str
     """Plain text; empty for what comes before the first heading."""
     text: str
-    """The Markdown from the heading's own line to the next heading."""
+    """The Markdown from the heading's own line to the next heading, or to the end of its place."""
+    place: str = ""
+    """Such as "page 3" or "slide 2". A section that runs on into the next is a new one with its heading."""
+    level: int = 0
+    """From 1 to 6 if the text opens with the heading, else 0."""
+    anchors: str = ""
+    """The ids that the author gave the heading, with spaces between them."""
 
 
 @dataclass(frozen=True, slots=True)
