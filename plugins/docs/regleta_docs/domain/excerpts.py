@@ -5,7 +5,7 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from regleta.text import fold
@@ -25,6 +25,8 @@ _MARKUP = ("#", "---", "+++", "<")
 class Excerpt:
     section: str
     text: str
+    place: str = ""
+    """Such as "page 3" or "slide 2"."""
 
 
 class _Match(NamedTuple):
@@ -96,7 +98,7 @@ def excerpts(
         # A long paragraph holds its own passages.
         shown = [lead, *(paragraph for paragraph in shown if lead.text not in paragraph.text)][:most]
     # A page found by its title alone has no matching paragraph, and shows its first.
-    return [Excerpt(paragraph.section, _cut(paragraph.text, matcher)) for paragraph in shown or best[:1]]
+    return [replace(paragraph, text=_cut(paragraph.text, matcher)) for paragraph in shown or best[:1]]
 
 
 def _shared_start(word: str, other: str) -> int:
@@ -112,7 +114,11 @@ def _weight(matches: Sequence[_Match]) -> float:
 
 
 def _paragraphs(sections: Sequence[Section]) -> list[Excerpt]:
-    return [Excerpt(section.heading, text) for section in sections for text in paragraphs(section.text)]
+    return [
+        Excerpt(section.heading, text, section.place)
+        for section in sections
+        for text in paragraphs(section.text)
+    ]
 
 
 def _cut(text: str, matcher: _Matcher) -> str:

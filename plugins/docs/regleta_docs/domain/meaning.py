@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from regleta.ranking import Ranking
@@ -49,7 +49,7 @@ class Passage:
 
 def passages(page: Page, stamp: str) -> list[Passage]:
     """They never span sections, so an edit changes only those of its own section."""
-    parts = [Section(section.heading, text) for section in page.sections for text in _split(_body(section))]
+    parts = [replace(section, text=text) for section in page.sections for text in _split(_body(section))]
     return [Passage(page.path, stamp, page.title, part) for part in parts]
 
 

@@ -16,7 +16,7 @@ from regleta_docs.domain.pages import Page, Section, one_line
 from regleta_docs.domain.queries import LANGUAGES, Term, grams, is_unspaced, words
 
 # Raise it with any change to the tables, or to how folded text becomes tokens.
-_REVISION = 1
+_REVISION = 2
 # Every alphabet, punctuation and kana.
 _FOLDING_PROBE = range(0x80, 0x3100)
 SECTION_BITS = 24
@@ -26,7 +26,8 @@ _IDS_ONLY = "content='', detail=none, columnsize=0"
 _TABLES = {
     "format": "TABLE format(version)",
     "pages": "TABLE pages(id INTEGER PRIMARY KEY, path TEXT UNIQUE, title, stamp)",
-    "sections": "TABLE sections(id INTEGER PRIMARY KEY, heading, text)",
+    "sections": "TABLE sections(id INTEGER PRIMARY KEY, heading, text, place, level, anchors)",
+    "left_out": "TABLE left_out(path TEXT PRIMARY KEY, stamp, reason)",
     "texts": "TABLE texts(id INTEGER PRIMARY KEY, folded, plain)",
     "page_stems": f"VIRTUAL TABLE page_stems USING fts5(title, heading, body, {_STEMS})",
     "section_stems": f"VIRTUAL TABLE section_stems USING fts5(heading, body, {_STEMS})",
@@ -121,7 +122,8 @@ def find(connection: Connection, path: str) -> int | None:
 def load(connection: Connection, page_id: int) -> Page:
     path, title = connection.execute("SELECT path, title FROM pages WHERE id = ?", (page_id,)).fetchone()
     rows = connection.execute(
-        f"SELECT heading, text FROM sections WHERE {_IN_PAGE} ORDER BY id", {"page": page_id}
+        f"SELECT heading, text, place, level, anchors FROM sections WHERE {_IN_PAGE} ORDER BY id",
+        {"page": page_id},
     )
     return Page(path, title, tuple(Section(*row) for row in rows))
 
@@ -132,8 +134,11 @@ def insert(connection: Connection, tokenizer: Tokenizer, page: Page, stamp: str)
     ).lastrowid
     assert page_id is not None
     connection.executemany(
-        "INSERT INTO sections VALUES (?, ?, ?)",
-        ((n, each.heading, each.text) for n, each in enumerate(page.sections, page_id << SECTION_BITS)),
+        "INSERT INTO sections VALUES (?, ?, ?, ?, ?, ?)",
+        (
+            (n, each.heading, each.text, each.place, each.level, each.anchors)
+            for n, each in enumerate(page.sections, page_id << SECTION_BITS)
+        ),
     )
     plain = one_line(page.text)
     folded = fold(plain)
