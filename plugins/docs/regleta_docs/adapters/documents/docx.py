@@ -1,0 +1,126 @@
+"""Word documents, as they read with every tracked change accepted."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import mammoth  # type: ignore[import-untyped]
+
+from regleta_docs.adapters.documents import office
+from regleta_docs.adapters.documents.formats import Document
+from regleta_docs.adapters.documents.html import from_html
+
+_TEXT_PART = re.compile(r"word/(?:document|footnotes|endnotes)\d*\.xml")
+_HEADING_NAME = re.compile(r"heading ([1-9])")
+_BODY_LEVEL = 9
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+# A table of contents repeats the headings. Struck text must not read as if it were in force.
+_STYLE_MAP = "p[style-name^='toc '] => !\nstrike => del"
+
+
+def convert(file: Path) -> Document:
+    parts = office.read_parts(file)
+    styles = _Styles(ElementTree.fromstring(parts.get("word/styles.xml", b"<styles/>")))
+    title = ""
+    for name in filter(_TEXT_PART.fullmatch, parts):
+        root = ElementTree.fromstring(parts[name])
+        _keep_shown_text(root, styles)
+        title = title or _title(root, styles)
+        _mark_headings(root, styles)
+        parts[name] = ElementTree.tostring(root, encoding="utf-8")
+    html = mammoth.convert_to_html(
+        office.pack(parts),
+        style_map=_STYLE_MAP,
+        include_embedded_style_map=False,
+        external_file_access=False,
+        convert_image=mammoth.images.img_element(lambda _image: {}),
+    ).value
+    converted = from_html(html.replace("↑</a>", "</a>"))
+    # Heading 1 names a chapter, unless it is the only one.
+    return replace(converted, title=title or (file.stem if html.count("<h1>") > 1 else ""))
+
+
+class _Styles:
+    def __init__(self, root: Element) -> None:
+        self._by_id = {_attribute(style, "styleId"): style for style in root.iterfind("{*}style")}
+
+    def of(self, element: Element) -> Iterator[Element]:
+        """A paragraph or run itself, then its style and those that it is based on."""
+        yield element
+        name = _value(element, "{*}pPr/{*}pStyle") or _value(element, "{*}rPr/{*}rStyle")
+        seen = set()
+        while name and name not in seen and (style := self._by_id.get(name)) is not None:
+            seen.add(name)
+            yield style
+            name = _value(style, "{*}basedOn")
+
+    def name(self, paragraph: Element) -> str:
+        """Word stores the English name of a built-in style, in whatever language it shows it."""
+        return next((name.lower() for each in self.of(paragraph) if (name := _value(each, "{*}name"))), "")
+
+    def heading_level(self, paragraph: Element) -> int | None:
+        if self.name(paragraph) == "title":
+            return 1
+        for each in self.of(paragraph):
+            if (outline := _value(each, "{*}pPr/{*}outlineLvl") or "").isdecimal():
+                return int(outline) + 1 if int(outline) < _BODY_LEVEL else None
+            if named := _HEADING_NAME.fullmatch((_value(each, "{*}name") or "").lower()):
+                return int(named[1])
+        return None
+
+    def is_hidden(self, element: Element, inherited: bool = False) -> bool:
+        settings = (_value(each, "{*}rPr/{*}vanish") for each in self.of(element))
+        return next((each not in ("0", "false", "off") for each in settings if each is not None), inherited)
+
+
+def _keep_shown_text(element: Element, styles: _Styles, hidden: bool = False) -> None:
+    """mammoth shows hidden text, and drops simple fields and equations."""
+    for child in element:
+        name = child.tag.rpartition("}")[2]
+        if name == "r" and styles.is_hidden(child, hidden):
+            # A field's delimiters must stay in pairs.
+            child[:] = child.findall("{*}fldChar")
+        elif name in ("del", "moveFrom"):
+            del child[:]
+        _keep_shown_text(child, styles, styles.is_hidden(child) if name == "p" else hidden)
+        if name in ("fldSimple", "dir", "bdo", "oMathPara"):
+            child.tag = f"{_WORD}smartTag"
+        elif name == "oMath":
+            text = " ".join(each.text or "" for each in child.iterfind(".//{*}t"))
+            child.clear()
+            child.tag, child.text = f"{_WORD}t", text
+
+
+def _title(root: Element, styles: _Styles) -> str:
+    titles = (each for each in root.iterfind(".//{*}p") if styles.name(each) == "title")
+    return next(filter(None, map(_text, titles)), "")
+
+
+def _text(paragraph: Element) -> str:
+    pieces = (each for each in paragraph.iterfind(".//{*}r/*") if each.tag.endswith(("}t", "}br", "}tab")))
+    return "".join(each.text or " " for each in pieces).strip()
+
+
+def _mark_headings(root: Element, styles: _Styles) -> None:
+    """mammoth knows a heading by its style's English id alone."""
+    for paragraph in root.findall(".//{*}p"):
+        properties = paragraph.find("{*}pPr")
+        if properties is not None and (level := styles.heading_level(paragraph)):
+            properties.insert(0, Element(f"{_WORD}pStyle", {f"{_WORD}val": f"Heading{min(level, 6)}"}))
+
+
+def _namespace(element: Element) -> str:
+    """With its braces. Word has two, for its strict and transitional formats."""
+    return element.tag[: element.tag.find("}") + 1]
+
+
+def _attribute(element: Element, name: str) -> str:
+    return element.get(_namespace(element) + name, "")
+
+
+def _value(element: Element, path: str) -> str | None:
+    found = element.find(path)
+    return None if found is None else _attribute(found, "val")
