@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from string import ascii_lowercase
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -11,11 +12,14 @@ import mammoth  # type: ignore[import-untyped]
 
 from regleta_docs.adapters.documents import office
 from regleta_docs.adapters.documents.formats import Document
-from regleta_docs.adapters.documents.html import from_html
+from regleta_docs.adapters.documents.html import NUMBERED_IN_TEXT, from_html
 
 _TEXT_PART = re.compile(r"word/(?:document|footnotes|endnotes)\d*\.xml")
 _HEADING_NAME = re.compile(r"heading ([1-9])")
 _BODY_LEVEL = 9
+_REMOVED_MARKS = ("del", "moveFrom", "vanish")
+_ROMAN_UNITS = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
+_ROMAN_TENS = ("", "x", "xx", "xxx", "xl", "l", "lx", "lxx", "lxxx", "xc")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 # A table of contents repeats the headings. Struck text must not read as if it were in force.
 _STYLE_MAP = "p[style-name^='toc '] => !\nstrike => del"
@@ -24,11 +28,13 @@ _STYLE_MAP = "p[style-name^='toc '] => !\nstrike => del"
 def convert(file: Path) -> Document:
     parts = office.read_parts(file)
     styles = _Styles(ElementTree.fromstring(parts.get("word/styles.xml", b"<styles/>")))
+    lists = ElementTree.fromstring(parts.get("word/numbering.xml", b"<numbering/>"))
     title = ""
     for name in filter(_TEXT_PART.fullmatch, parts):
         root = ElementTree.fromstring(parts[name])
         _keep_shown_text(root, styles)
         title = title or _title(root, styles)
+        _write_numbers(root, styles, _Numbering(lists))
         _mark_headings(root, styles)
         parts[name] = ElementTree.tostring(root, encoding="utf-8")
     html = mammoth.convert_to_html(
@@ -38,6 +44,8 @@ def convert(file: Path) -> Document:
         external_file_access=False,
         convert_image=mammoth.images.img_element(lambda _image: {}),
     ).value
+    # The list whose items have ids is that of the footnotes.
+    html = re.sub("<ol>(?!<li id=)", f"<ol {NUMBERED_IN_TEXT}>", html)
     converted = from_html(html.replace("↑</a>", "</a>"))
     # Heading 1 names a chapter, unless it is the only one.
     return replace(converted, title=title or (file.stem if html.count("<h1>") > 1 else ""))
@@ -59,7 +67,7 @@ class _Styles:
 
     def name(self, paragraph: Element) -> str:
         """Word stores the English name of a built-in style, in whatever language it shows it."""
-        return next((name.lower() for each in self.of(paragraph) if (name := _value(each, "{*}name"))), "")
+        return self.setting(paragraph, "{*}name").lower()
 
     def heading_level(self, paragraph: Element) -> int | None:
         if self.name(paragraph) == "title":
@@ -71,9 +79,83 @@ class _Styles:
                 return int(named[1])
         return None
 
+    def setting(self, paragraph: Element, path: str) -> str:
+        return next(filter(None, (_value(each, path) for each in self.of(paragraph))), "")
+
     def is_hidden(self, element: Element, inherited: bool = False) -> bool:
         settings = (_value(each, "{*}rPr/{*}vanish") for each in self.of(element))
         return next((each not in ("0", "false", "off") for each in settings if each is not None), inherited)
+
+
+class _Numbering:
+    """Word stores no number for a clause, step or chapter: it counts them as it shows them."""
+
+    def __init__(self, root: Element) -> None:
+        self._lists = {_attribute(each, "numId"): each for each in root.iterfind("{*}num")}
+        definitions = root.findall("{*}abstractNum")
+        by_style = {name: each for each in definitions if (name := _value(each, "{*}styleLink"))}
+        self._definitions = {
+            _attribute(each, "abstractNumId"): by_style.get(_value(each, "{*}numStyleLink") or "", each)
+            for each in definitions
+        }
+        self._counts: dict[Element, dict[int, int]] = {}
+        self._restarted: set[tuple[str, int]] = set()
+
+    def next_label(self, list_id: str, depth: int) -> str:
+        """Such as "4.2" or "(b)", and empty for a bullet."""
+        if (instance := self._lists.get(list_id)) is None:
+            return ""
+        if (definition := self._definitions.get(_value(instance, "{*}abstractNumId") or "")) is None:
+            return ""
+        levels = _by_depth([*definition.iterfind("{*}lvl"), *instance.iterfind("{*}lvlOverride/{*}lvl")])
+        if depth not in levels:
+            return ""
+        starts = {at: int(_value(level, "{*}start") or 1) for at, level in levels.items()}
+        # Lists of one definition share their count, and an item restarts the levels below it.
+        counts = {at: count for at, count in self._counts.get(definition, {}).items() if at <= depth}
+        counts[depth] = counts.get(depth, starts[depth] - 1) + 1
+        override = _by_depth(instance.findall("{*}lvlOverride[{*}startOverride]")).get(depth)
+        if override is not None and (list_id, depth) not in self._restarted:
+            self._restarted.add((list_id, depth))
+            counts[depth] = int(_value(override, "{*}startOverride") or 1)
+        self._counts[definition] = counts = {at: starts[at] for at in starts if at < depth} | counts
+        if _value(levels[depth], "{*}numFmt") in ("bullet", "none"):
+            return ""
+        label = _value(levels[depth], "{*}lvlText") or ""
+        legal = levels[depth].find("{*}isLgl") is not None
+        for at in counts.keys() & levels:
+            kind = None if legal else _value(levels[at], "{*}numFmt")
+            label = label.replace(f"%{at + 1}", _numeral(counts[at], kind or "decimal"))
+        return label
+
+
+def _by_depth(levels: list[Element]) -> dict[int, Element]:
+    return {int(_attribute(level, "ilvl") or 0): level for level in levels}
+
+
+def _numeral(number: int, kind: str) -> str:
+    if kind.endswith("Letter") and number > 0:
+        rounds, letter = divmod(number - 1, 26)
+        numeral = ascii_lowercase[letter] * (rounds + 1)
+    elif kind.endswith("Roman") and 0 < number < 100:
+        numeral = _ROMAN_TENS[number // 10] + _ROMAN_UNITS[number % 10]
+    else:
+        numeral = f"{number:02}" if kind == "decimalZero" else str(number)
+    return numeral.upper() if kind.startswith("upper") else numeral
+
+
+def _write_numbers(root: Element, styles: _Styles, numbering: _Numbering) -> None:
+    for paragraph in root.findall(".//{*}p"):
+        list_id = styles.setting(paragraph, "{*}pPr/{*}numPr/{*}numId")
+        text = _text(paragraph) if list_id else ""
+        removed = any(paragraph.find("{*}pPr/{*}rPr/{*}" + mark) is not None for mark in _REMOVED_MARKS)
+        if not list_id or (removed and not text):
+            continue
+        label = numbering.next_label(list_id, int(styles.setting(paragraph, "{*}pPr/{*}numPr/{*}ilvl") or 0))
+        if label and text:
+            number = Element(f"{_WORD}t")
+            number.text = f"{label} "
+            paragraph.insert(0, number)
 
 
 def _keep_shown_text(element: Element, styles: _Styles, hidden: bool = False) -> None:
@@ -83,7 +165,8 @@ def _keep_shown_text(element: Element, styles: _Styles, hidden: bool = False) ->
         if name == "r" and styles.is_hidden(child, hidden):
             # A field's delimiters must stay in pairs.
             child[:] = child.findall("{*}fldChar")
-        elif name in ("del", "moveFrom"):
+        elif name in ("del", "moveFrom", "Choice") or child.find("{*}trPr/{*}del") is not None:
+            # Not shown, so not to be counted. mammoth reads the fallback that comes with each Choice.
             del child[:]
         _keep_shown_text(child, styles, styles.is_hidden(child) if name == "p" else hidden)
         if name in ("fldSimple", "dir", "bdo", "oMathPara"):

@@ -1,6 +1,7 @@
 """HTML, as a reader sees it. Word documents and reStructuredText come through here too."""
 
 import re
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from markdownify import MarkdownConverter
 from regleta_docs.adapters.documents import markup
 from regleta_docs.adapters.documents.formats import ConversionError, Document
 from regleta_docs.adapters.documents.text import document
+
+NUMBERED_IN_TEXT = "data-numbered-in-text"
+"""An attribute for an <ol> whose items start with their own numbers."""
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _UNSEEN_TAGS = {"title", "script", "style", "template", "noscript", "iframe", "svg", "xml", "select", "nav"}
@@ -126,9 +130,9 @@ def _anchor(heading: Tag) -> str:
     return next((name for name in names if name and not _WORD_BOOKMARK.match(name)), "")
 
 
-def _span(cell: Tag, attribute: str) -> int:
-    value = str(cell.get(attribute, ""))
-    return max(1, int(value)) if value.isdecimal() else 1
+def _number(tag: Tag, attribute: str, default: int = 1) -> int:
+    value = str(tag.get(attribute, ""))
+    return max(1, int(value)) if value.isdecimal() else default
 
 
 class _Writer(MarkdownConverter):
@@ -138,6 +142,7 @@ class _Writer(MarkdownConverter):
         # Emphasis is left out, as its asterisks would split words and phrases.
         super().__init__(bullets="-", strip=["b", "strong", "i", "em"], wrap=True, wrap_width=None)
         self._cells: dict[int, str] = {}
+        self._next_number: dict[int, int] = {}
 
     def escape(self, text: str, parent_tags: set[str]) -> str:
         return re.sub(r"^ ?(?=[-=+#`~<:])", rf"\g<0>{_RUN}", markup.escape_comments(text))
@@ -178,6 +183,16 @@ class _Writer(MarkdownConverter):
         code = text.strip("\n")
         return f"\n\n{markup.code_block(code)}\n\n" if code.strip() else ""
 
+    def convert_li(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """markdownify's own counts the items before each one, which is slow in a long list."""
+        marker = "- "
+        if (parent := el.parent) and parent.name == "ol":
+            number = _number(el, "value", self._next_number.get(id(parent), _number(parent, "start")))
+            self._next_number[id(parent)] = number + 1
+            marker = "" if parent.has_attr(NUMBERED_IN_TEXT) else f"{number}. "
+        item = textwrap.indent(text.strip(), " " * (len(marker) or 3)).lstrip()
+        return f"{marker}{item}\n" if item else ""
+
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         if "table" not in parent_tags:
             return f"\n\n{text.strip()}\n\n"
@@ -201,9 +216,9 @@ class _Writer(MarkdownConverter):
                 while left in grid[top]:
                     left += 1
                 spanned = [self._cells.pop(id(cell), "")] + [""] * (
-                    min(_span(cell, "colspan"), _WIDEST_CELL) - 1
+                    min(_number(cell, "colspan"), _WIDEST_CELL) - 1
                 )
-                for row in grid[top : top + _span(cell, "rowspan")]:
+                for row in grid[top : top + _number(cell, "rowspan")]:
                     row.update(enumerate(spanned, left))
         table = markup.table([[row.get(column, "") for column in range(max(row) + 1)] for row in grid])
         return f"\n\n{text.strip()}\n\n{table}\n\n" if text.strip() else f"\n\n{table}\n\n"

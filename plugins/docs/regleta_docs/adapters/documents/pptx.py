@@ -12,7 +12,7 @@ from pptx.shapes.graphfrm import GraphicFrame
 from pptx.shapes.group import GroupShape
 from pptx.slide import Slide
 from pptx.table import Table
-from pptx.text.text import TextFrame
+from pptx.text.text import TextFrame, _Paragraph
 
 from regleta_docs.adapters.documents import markup, office
 from regleta_docs.adapters.documents.formats import ConversionError, Document
@@ -85,10 +85,26 @@ def _markdown(shape: BaseShape) -> str:
 
 
 def _paragraphs(frame: TextFrame, as_list: bool = False) -> str:
-    lines = [(each.level, text) for each in frame.paragraphs if (text := " ".join(each.text.split()))]
+    lines = [(each.level, text) for each in frame.paragraphs if (text := _text(each))]
     if as_list:
         return "\n".join(f"{'  ' * level}- {markup.escape(text)}" for level, text in lines)
     return "\n\n".join(markup.escape(text) for _, text in lines)
+
+
+def _text(paragraph: _Paragraph) -> str:
+    """python-pptx's own text has no equations, and does not tell what is struck out or an exponent."""
+    pieces = []
+    for element in paragraph._element:
+        text = "".join(each.text or "" for each in element.iterfind(".//{*}t"))
+        style = element.find("{*}rPr")
+        if element.tag.endswith("}br"):
+            text = " "
+        elif style is not None and style.get("strike", "noStrike") != "noStrike" and text.strip():
+            text = f"~~{text}~~"
+        elif style is not None and style.get("baseline", "0")[0] not in "-0" and text.isdecimal():
+            text = f"^{text}"
+        pieces.append(text)
+    return " ".join("".join(pieces).split())
 
 
 def _table(table: Table) -> str:
