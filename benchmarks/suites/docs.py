@@ -27,7 +27,7 @@ from regleta.settings.tables import EmbeddingsConfig
 from regleta_docs.adapters.folder import MarkdownFolder
 from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.application import Library
-from regleta_docs.domain.pages import Contents
+from regleta_docs.domain.contents import Contents
 from regleta_docs.domain.queries import Query
 from regleta_docs.domain.selection import Selection
 

@@ -30,7 +30,7 @@ def file(tmp_path):
 
 def test_pages_outlive_the_index_that_stored_them(file):
     with closing(SqliteIndex(file)) as index:
-        assert (index.stamps(), index.titles()) == ({"a.md": "stamp"}, {"a.md": "Title"})
+        assert index.stored() == {"a.md": ("stamp", "Title")}
         assert (index.page("a.md"), index.page("b.md")) == (page("a.md", "needle"), None)
         [match] = index.rank(Query.parse("needles"), 5).best
         assert match.sections == [Section("Part", "needle")]
@@ -39,7 +39,7 @@ def test_pages_outlive_the_index_that_stored_them(file):
 def test_a_released_file_is_opened_again_when_it_is_needed(file):
     with closing(SqliteIndex(file)) as index:
         index.update([(page("b.md", "needle"), "")], [])
-        index.stamps()
+        index.stored()
         index.release()
         # SQLite removes its -wal and -shm files with the last connection.
         assert list(file.parent.iterdir()) == [file]
@@ -63,7 +63,7 @@ def cut_short(file):
 def test_a_file_of_no_use_is_started_afresh(file, spoil):
     spoil(file)
     with closing(SqliteIndex(file)) as index:
-        assert index.stamps() == {}
+        assert index.stored() == {}
         index.update([(page("b.md", "needle"), "")], [])
         assert [match.path for match in index.rank(Query.parse("needle"), 5).best] == ["b.md"]
 
@@ -73,7 +73,7 @@ def test_an_index_that_was_folded_another_way_is_rebuilt(file, monkeypatch):
     monkeypatch.setattr(tables, "_format", tables._format.__wrapped__)
     monkeypatch.setattr(tables, "fold", lambda text: fold(text, all_marks=True))
     with closing(SqliteIndex(file)) as index:
-        assert index.stamps() == {}
+        assert index.stored() == {}
 
 
 def test_several_may_create_update_and_search_one_file_at_once(tmp_path):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from regleta.features.embeddings.local import LocalModel
 from regleta.testing.serving import PluginClient, build_gateway
-from regleta_docs import application
 from regleta_docs.adapters.markdown import MarkdownParser
+from regleta_docs.application import library
 from regleta_docs.domain.meaning import PASSAGE_LENGTH, asks_for_exact_text, passages
 from regleta_docs.domain.pages import Page, Section
 from regleta_docs.domain.queries import Query
@@ -63,7 +63,7 @@ def is_ready(answer):
 
 
 async def test_a_page_is_found_by_its_meaning_alone(handbook, monkeypatch):
-    monkeypatch.setattr(application, "FIRST_WAIT", 120)  # The model may have to be downloaded.
+    monkeypatch.setattr(library, "FIRST_WAIT", 120)  # The model may have to be downloaded.
     async with handbook() as client:
         answer = await search(client, LAID_OFF)
         assert answer["items"][0]["page"] == "hr/leaving.md"
@@ -93,7 +93,7 @@ async def test_vectors_come_late_follow_changes_and_outlive_a_restart(handbook, 
         embedded.extend(text for text in texts if "\n" in text)  # The service's own probes have no title.
         return embed(self, texts)
 
-    monkeypatch.setattr(application, "FIRST_WAIT", 0)
+    monkeypatch.setattr(library, "FIRST_WAIT", 0)
     monkeypatch.setattr(LocalModel, "embed_documents", recording)
     async with handbook() as client:
         early = await search(client, "bicycle")

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.adapters.markdown import MarkdownParser
+from regleta_docs.domain.contents import chapters
 from regleta_docs.domain.excerpts import LENGTH, excerpts
-from regleta_docs.domain.pages import Section, chapters
+from regleta_docs.domain.pages import Section
 from regleta_docs.domain.queries import Query
 
 parse = MarkdownParser().parse

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 from regleta import MountContext
 from regleta_docs.application import Library
-from regleta_docs.domain.pages import Contents, Entry
+from regleta_docs.domain.contents import Contents, Entry
 from regleta_docs.domain.reading import ReadError, nearest, quoted
 
 MARKDOWN = "text/markdown"
@@ -94,10 +94,12 @@ class Access:
             return whole
         with self._caching:
             before, visible = self._cache.pop(rules, (Contents(), Contents()))
-            if before is not whole:
-                # Each rescan makes new contents, and seldom with other paths.
+            if not whole.lists_as(before):
+                # A new title changes the listing too, but not what is hidden.
                 hidden = visible.hidden if _paths(before) == _paths(whole) else self._hidden(whole)
                 visible = whole.without(hidden) if hidden else whole
+            elif before is not whole:
+                visible = visible.as_of(whole)
             self._cache[rules] = whole, visible
             if len(self._cache) > _POLICIES_CACHED:
                 del self._cache[next(iter(self._cache))]
@@ -105,7 +107,8 @@ class Access:
 
     def _hidden(self, whole: Contents) -> frozenset[str]:
         pages = [entry.path for entry in whole.entries() if not self.may_read(whole, entry)]
-        return frozenset([*pages, *(each.path for each in whole.skipped if not self._may_name(each.path))])
+        others = [*(each.path for each in whole.skipped), *whole.unserved]
+        return frozenset([*pages, *(path for path in others if not self._may_name(whole, path))])
 
     def _uris(self, entry: Entry) -> set[str]:
         uris = self._collection.uris(entry)
@@ -114,10 +117,11 @@ class Access:
             uris.add(self._collection.chapter_uri(f"{int(numbered[1]):02}"))
         return uris
 
-    def _may_name(self, skipped: str) -> bool:
+    def _may_name(self, whole: Contents, path: str) -> bool:
         """It may be a folder, which a rule such as `private/*` covers only with its slash."""
-        return all(self._context.may_read(self._collection.page_uri(skipped + end)) for end in ("", "/"))
+        as_folder = self._collection.page_uri(f"{path}/")
+        return self.may_read(whole, Entry(path, "", None)) and self._context.may_read(as_folder)
 
 
 def _paths(contents: Contents) -> tuple[object, ...]:
-    return contents.titles.keys(), contents.skipped, contents.links
+    return contents.titles.keys(), contents.skipped, contents.links, contents.unserved

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from regleta import __version__
 from regleta_docs.application import Library
-from regleta_docs.domain.pages import Entry
+from regleta_docs.domain.contents import Entry
 from regleta_docs.domain.queries import SHORTEST_QUERY, Query, SearchError
 from regleta_docs.domain.reading import ReadError
 from regleta_docs.server.collection import MARKDOWN, Access, Collection

@@ -1,5 +1,6 @@
 """The `Index` port on SQLite: its file, its connections, and starting afresh when the file is damaged."""
 
+import json
 import sqlite3
 import threading
 import time
@@ -10,14 +11,16 @@ from typing import TypeVar
 from regleta_docs.adapters.index import tables
 from regleta_docs.adapters.index.search import Search, near_spellings
 from regleta_docs.adapters.index.tables import Tokenizer
+from regleta_docs.application.ports import Outcome
 from regleta_docs.domain.meaning import Nearness
-from regleta_docs.domain.pages import Page
+from regleta_docs.domain.pages import Page, Skipped
 from regleta_docs.domain.queries import Query, Ranking
 
 Result = TypeVar("Result")
 
 _WAIT_SECONDS = 30
 _CACHE_KIB = 16_000
+_AMONG = "WHERE path IN (SELECT value FROM json_each(?))"
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -28,21 +31,30 @@ class SqliteIndex:
         self._database = Database(file)
         self._tokenizer = Tokenizer()
 
-    def stamps(self) -> Mapping[str, str]:
-        return self._database.read(
-            lambda connection: dict(connection.execute("SELECT path, stamp FROM pages"))
-        )
+    def stored(self, paths: Collection[str] | None = None) -> Mapping[str, tuple[str, Outcome]]:
+        where, among = ("", ()) if paths is None else (_AMONG, (json.dumps(list(paths)),))
 
-    def titles(self) -> Mapping[str, str]:
-        return self._database.read(
-            lambda connection: dict(connection.execute("SELECT path, title FROM pages"))
-        )
+        def load(connection: sqlite3.Connection) -> dict[str, tuple[str, Outcome]]:
+            pages = connection.execute(f"SELECT path, stamp, title FROM pages {where}", among)
+            found: dict[str, tuple[str, Outcome]] = {path: (stamp, title) for path, stamp, title in pages}
+            left_out = connection.execute(f"SELECT path, stamp, reason FROM left_out {where}", among)
+            return found | {path: (stamp, why and Skipped(path, why)) for path, stamp, why in left_out}
 
-    def update(self, pages: Sequence[tuple[Page, str]], removed: Sequence[str]) -> None:
+        return self._database.read(load)
+
+    def update(
+        self,
+        pages: Sequence[tuple[Page, str]],
+        removed: Sequence[str],
+        left_out: Sequence[tuple[str, str, str | None]] = (),
+    ) -> None:
         latest = {page.path: (page, stamp) for page, stamp in pages}
 
         def replace(connection: sqlite3.Connection) -> None:
-            stale = {tables.find(connection, path) for path in (*removed, *latest)}
+            paths = [*removed, *latest, *(path for path, _, _ in left_out)]
+            connection.execute(f"DELETE FROM left_out {_AMONG}", (json.dumps(paths),))
+            connection.executemany("INSERT INTO left_out VALUES (?, ?, ?)", left_out)
+            stale = {tables.find(connection, path) for path in paths}
             # FTS5 writes out its buffer whenever ids go backwards.
             for page_id in sorted(filter(None, stale)):
                 tables.delete(connection, self._tokenizer, page_id)
