@@ -12,8 +12,7 @@ from regleta_docs.domain.pages import Page, Section
 
 PART_LENGTH = 20_000
 _NEAREST_NAMED = 5
-_HASHES = re.compile(r" {0,3}(#{1,6})\s")
-_UNDERLINE = re.compile(r"^ {0,3}(=+|-+)[ \t]*$", re.MULTILINE)
+_ANCHOR = re.compile(r"#([\w:.-]++)[ */}]*+$")
 
 Part = TypeVar("Part")
 
@@ -26,36 +25,52 @@ class ReadError(LookupError):
 class Heading:
     section: str
     level: int
+    place: str = ""
+    anchor: str = ""
 
 
 def headings(page: Page) -> list[Heading]:
-    return [Heading(section.heading, _level(section)) for section in page.sections if section.heading]
+    return [
+        Heading(each.heading, each.level, each.place, each.anchors.partition(" ")[0])
+        for each in page.sections
+        if each.level
+    ]
 
 
 def find_heading(page: Page, asked: str) -> str:
     """The heading as the page spells it, given that, its Markdown or its anchor."""
-    names = list(dict.fromkeys(section.heading for section in page.sections if section.heading))
-    for spelling in (str, fold, _letters):
-        wanted = spelling(asked)
-        if wanted and (found := next((name for name in names if spelling(name) == wanted), None)):
-            return found
-    choices = nearest(asked, names) or names[:_NEAREST_NAMED]
-    advice = f"Nearest: {quoted(choices)}. `outline` gives them all." if names else "It has no headings."
-    raise ReadError(f"{page.path} has no section {asked[:200]!r}. {advice}")
+    return _named(page, asked)[0].heading
 
 
-def section_text(page: Page, heading: str) -> str:
-    """Every section with this heading, since a hit cannot tell them apart, each with its subsections."""
+def section_text(page: Page, asked: str) -> str:
+    """Every section that `asked` names, each with its subsections."""
+    named = set(map(id, _named(page, asked)))
     texts = []
-    open_level = None
+    open_level = 0
     for section in page.sections:
-        if open_level and section.heading and _level(section) <= open_level:
-            open_level = None
-        if not open_level and section.heading == heading:
-            open_level = _level(section)
+        if 0 < section.level <= open_level:
+            open_level = 0
+        if not open_level and id(section) in named:
+            open_level = section.level
         if open_level:
             texts.append(section.text)
     return "".join(texts)
+
+
+def _named(page: Page, asked: str) -> list[Section]:
+    """An anchor names one section. A heading names all that have it, since a hit cannot tell them apart."""
+    headed = [section for section in page.sections if section.level]
+    names = list(dict.fromkeys(section.heading for section in headed))
+    anchor = given[1] if (given := _ANCHOR.search(asked)) else asked.strip()
+    for spelling in (str, fold, _letters):
+        wanted, wanted_anchor = spelling(asked), spelling(anchor)
+        if wanted and (found := next((name for name in names if spelling(name) == wanted), None)):
+            return [section for section in headed if section.heading == found]
+        if anchored := [each for each in headed if wanted_anchor in map(spelling, each.anchors.split())]:
+            return anchored
+    choices = nearest(asked, names) or names[:_NEAREST_NAMED]
+    advice = f"Nearest: {quoted(choices)}. `outline` gives them all." if names else "It has no headings."
+    raise ReadError(f"{page.path} has no section {asked[:200]!r}. {advice}")
 
 
 def parts(text: str) -> list[str]:
@@ -92,10 +107,3 @@ def quoted(names: Iterable[str]) -> str:
 
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, fold(text)))
-
-
-def _level(section: Section) -> int:
-    if hashes := _HASHES.match(section.text):
-        return len(hashes[1])
-    underline = _UNDERLINE.search(section.text)
-    return 1 if underline and underline[1].startswith("=") else 2
