@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from regleta_docs.application import Hit, Library, Results
 from regleta_docs.domain.excerpts import Excerpt
 from regleta_docs.domain.pages import Contents, Entry
+from regleta_docs.domain.places import find_place, place_text
 from regleta_docs.domain.queries import Query
 from regleta_docs.domain.reading import (
     Heading,
@@ -31,6 +32,7 @@ _OUTLINE_LINES = 200
 Line = TypeVar("Line")
 PageName = Annotated[str, Field(max_length=4096, description="A page's path, URI or chapter number")]
 SectionName = Annotated[str, Field(max_length=4096, description="A heading, as a hit or the outline has it")]
+PlaceName = Annotated[str, Field(max_length=100, description='In a PDF or deck: "page 3" or "slide 2"')]
 PartNumber = Annotated[int, Field(ge=1, description="Which part of a long answer")]
 
 
@@ -57,7 +59,7 @@ def search_answer(collection: Collection, query: Query, results: Results) -> Cal
     summary = TextContent(text="\n\n".join(blocks + answer.notes))
     return CallToolResult(
         content=[summary, *(_link(collection, hit) for hit in results.hits)],
-        structured_content=answer.model_dump(),
+        structured_content=answer.model_dump(exclude_defaults=True),
     )
 
 
@@ -89,9 +91,9 @@ def _headline(query: Query, answer: SearchAnswer) -> str:
 
 def _block(position: int, item: FoundPage) -> str:
     lines = [f"{position}. {item.title} ({item.page})", item.uri]
-    lines += [
-        f"- [{each.section}] {each.text}" if each.section else f"- {each.text}" for each in item.excerpts
-    ]
+    for each in item.excerpts:
+        where = ", ".join(filter(None, (each.section, each.place)))
+        lines.append(f"- [{where}] {each.text}" if where else f"- {each.text}")
     return "\n   ".join(lines)
 
 
@@ -129,6 +131,7 @@ class Reading(InParts):
     title: str
     uri: str
     section: str = Field(description="Empty for the whole page")
+    place: str = Field(default="", description="The page of a PDF or the slide that was asked for")
     text: str
 
 
@@ -152,13 +155,17 @@ class ReadingTools:
         self._access = access
 
     def read(
-        self, page: PageName, section: SectionName = "", part: PartNumber = 1
+        self, page: PageName, section: SectionName = "", part: PlaceName = Annotated[str, Field(max_length=100, description='In a PDF or deck: "page 3" or "slide 2"')]
+PartNumber = 1
     ) -> Annotated[CallToolResult, Reading]:
         try:
             entry = self._collection.find(self._access.contents(), page)
             found = self._library.page(entry)
-            heading = find_heading(found, section) if section.strip() else ""
-            texts = parts(section_text(found, heading) if heading else found.text)
+            # A hit names both, and the place is the narrower as a rule.
+            place = find_place(found, place) if place.strip() else ""
+            heading = find_heading(found, section) if section.strip() and not place else ""
+            whole = section_text(found, heading) if heading else found.text
+            texts = parts(place_text(found, place) if place else whole)
             text = pick(texts, part)
         except ReadError as error:
             raise ToolError(self._collection.described(str(error))) from error
@@ -168,13 +175,15 @@ class ReadingTools:
             title=found.title,
             uri=uri,
             section=heading,
+            place=place,
             text=text,
             part=part,
             parts=len(texts),
         )
         return self._result(text or f"{entry.path} is empty.", answer)
 
-    def outline(self, page: PageName = "", part: PartNumber = 1) -> Annotated[CallToolResult, Outline]:
+    def outline(self, page: PageName = "", part: PlaceName = Annotated[str, Field(max_length=100, description='In a PDF or deck: "page 3" or "slide 2"')]
+PartNumber = 1) -> Annotated[CallToolResult, Outline]:
         contents = self._access.contents()
         shown: Sequence[Heading] = ()
         try:
@@ -187,7 +196,7 @@ class ReadingTools:
             raise ToolError(self._collection.described(str(error))) from error
         pages = [ListedPage(page=e.path, title=e.title, uri=self._collection.uri(e)) for e in entries]
         lines = [f"{each.title} ({each.page}) {each.uri}" for each in pages]
-        lines += [f"{'#' * each.level} {each.section}" for each in shown]
+        lines += map(_outline_line, shown)
         answer = Outline(pages=pages, headings=list(shown), part=part, parts=count)
         return self._result("\n".join(lines) or "The collection has no pages.", answer)
 
@@ -200,8 +209,13 @@ class ReadingTools:
                 f" Call again with part={answer.part + 1} for the next." if answer.part < answer.parts else ""
             )
             text += f"\n\n[Part {answer.part} of {answer.parts}.{more}]"
-        structured = answer.model_dump(exclude_none=True)
+        structured = answer.model_dump(exclude_defaults=True)
         return CallToolResult(content=[TextContent(text=text)], structured_content=structured)
+
+
+def _outline_line(heading: Heading) -> str:
+    line = f"{'#' * heading.level} {heading.section}"
+    return f"{line} ({heading.place})" if heading.place else line
 
 
 def _part(lines: Sequence[Line], number: int) -> tuple[Sequence[Line], int]:

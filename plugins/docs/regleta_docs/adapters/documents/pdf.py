@@ -1,0 +1,124 @@
+"""A PDF as Markdown, page by page. Its headings are told by their type, as a reader tells them."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import pdf_inspector
+import regex
+
+from regleta_docs.adapters.documents.formats import ConversionError, Document
+
+_HEADING = regex.compile(r"^(#{1,6}) +(.+)$", regex.MULTILINE)
+# What a program puts for a title that nobody gave.
+_NOT_A_TITLE = regex.compile(
+    r"^(?:untitled|about:blank|microsoft \w+ - |powerpoint presentation$|(?:document|slide) ?\d*$)"
+    r"|://|\.(?:docx?|pptx?|xlsx?|od[tps]|pdf|html?|txt|rtf|indd|dvi|tex)$",
+    regex.IGNORECASE,
+)
+_UNSPACED = r"[\p{Script_Extensions=Han}\p{Script_Extensions=Hiragana}\p{Script_Extensions=Katakana}]"
+_LINE_BREAK_IN_A_WORD = regex.compile(rf"(?<={_UNSPACED}) (?={_UNSPACED})")
+_RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=AL}\p{Bidi_Class=R}]+")
+# Lam and alef share a glyph, so their order in the raw text is not to be trusted.
+_LAM_OR_ALEF = str.maketrans("اأإآ", "لللل")
+_WORD_LENGTHS = range(2, 16)
+
+
+def convert(file: Path) -> Document:
+    data = file.read_bytes()
+    try:
+        whole = pdf_inspector.process_pdf_bytes(data)
+    except ValueError as error:
+        if "encrypted" in str(error):
+            raise ConversionError("it is locked with a password; save a copy without one") from error
+        raise
+    raw = pdf_inspector.extract_text_bytes(data)
+    headings = _Headings(whole.markdown or "", raw)
+    texts = {
+        page.page + 1: headings.corrected(page.markdown)
+        for page in pdf_inspector.extract_pages_markdown_bytes(data).pages
+    }
+    plain, pictured = _plain_text(data, [number for number, text in texts.items() if not text.strip()])
+    texts |= plain
+    if not any(text.strip() for text in texts.values()):
+        raise ConversionError("it has no text; if it is a scan, run it through OCR")
+    texts |= {number: f"[Page {number} has no text: it may be a scan.]" for number in pictured - plain.keys()}
+    if any(map(_RIGHT_TO_LEFT.search, texts.values())):
+        words = _right_to_left_words(raw)
+        texts = {n: _RIGHT_TO_LEFT.sub(lambda run: _spaced(run[0], words), text) for n, text in texts.items()}
+    title = (whole.title or "").strip()
+    return Document(
+        [(f"page {number}", _unwrapped(text)) for number, text in texts.items()],
+        "" if _NOT_A_TITLE.search(title) else title,
+    )
+
+
+class _Headings:
+    """Only the whole document shows which lines are headings, and of what rank. But it has no pages."""
+
+    def __init__(self, whole: str, raw: str) -> None:
+        found = _HEADING.findall(whole)
+        self._hashes = {text: hashes for hashes, text in found}
+        self._left = Counter(text for _, text in found)
+        self._typed = {"".join(line.split()) for line in raw.split("\n") if "#" in line}
+
+    def corrected(self, page: str) -> str:
+        """Takes the pages in order."""
+        return _HEADING.sub(self._corrected, page)
+
+    def _corrected(self, heading: regex.Match[str]) -> str:
+        line, hashes, text = heading[0], heading[1], heading[2]
+        if "".join(line.split()) in self._typed:  # Such as a comment in a listing.
+            return f"\\{line}"
+        if self._hashes and not self._left[text]:  # Such as the header of every page.
+            return _escaped(text)
+        self._left[text] -= 1
+        return f"{self._hashes.get(text, hashes)} {text}"
+
+
+def _escaped(line: str) -> str:
+    """So that it starts no heading, code or comment."""
+    return regex.sub(r"^(?=[#`~=<-])", r"\\", line)
+
+
+def _plain_text(data: bytes, pages: Sequence[int]) -> tuple[dict[int, str], set[int]]:
+    """The text of these pages, and which have pictures.
+
+    The library gives no Markdown for a page that it would rather see go through OCR, even one with text.
+    """
+    lines: dict[int, list[str]] = defaultdict(list)
+    items = pdf_inspector.extract_text_with_positions_bytes(data, list(pages)) if pages else []
+    written = (item for item in items if item.item_type == "text" and item.text.strip("\ufffd "))
+    for (page, _), line in groupby(written, lambda item: (item.page, round(item.y))):
+        lines[page].append(_escaped(" ".join(item.text.strip() for item in line)))
+    pictured = {item.page for item in items if item.item_type == "image"}
+    return {page: "\n".join(found) for page, found in lines.items()}, pictured
+
+
+def _unwrapped(markdown: str) -> str:
+    """The library joins lines with a space, which in Chinese or Japanese may fall inside a word."""
+    return "\n".join(
+        line if line.startswith(("#", "|")) else _LINE_BREAK_IN_A_WORD.sub("", line)
+        for line in markdown.split("\n")
+    )
+
+
+def _right_to_left_words(raw: str) -> set[str]:
+    """From the raw text, which is in the order of drawing but keeps every space."""
+    text = unicodedata.normalize("NFKC", raw[::-1])
+    return set(_RIGHT_TO_LEFT.findall(text.translate(_LAM_OR_ALEF)))
+
+
+def _spaced(run: str, words: Container[str]) -> str:
+    """As the fewest of the document's words, since the library drops the narrow spaces of Arabic type."""
+    spelling = run.translate(_LAM_OR_ALEF)
+    if spelling in words:
+        return run
+    splits: dict[int, list[str]] = {0: []}
+    for end in range(1, len(run) + 1):
+        starts = (end - n for n in _WORD_LENGTHS if end - n in splits and spelling[end - n : end] in words)
+        if (start := min(starts, key=lambda start: len(splits[start]), default=None)) is not None:
+            splits[end] = [*splits[start], run[start:end]]
+    return " ".join(splits.get(len(run), [run]))
