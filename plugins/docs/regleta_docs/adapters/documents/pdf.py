@@ -1,7 +1,7 @@
 """A PDF as Markdown, page by page. Its headings are told by their type, as a reader tells them."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Container, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +11,8 @@ import regex
 
 from regleta_docs.adapters.documents.formats import ConversionError, Document
 
-_HEADING = regex.compile(r"^(#{1,6}) +(.+)$", regex.MULTILINE)
+# Outside fenced code.
+_HEADING = regex.compile(r"^```(?s:.*?)^```(*SKIP)(*FAIL)|^(#{1,6}) +(.+)$", regex.MULTILINE)
 # What a program puts for a title that nobody gave.
 _NOT_A_TITLE = regex.compile(
     r"^(?:untitled|about:blank|microsoft \w+ - |powerpoint presentation$|(?:document|slide) ?\d*$)"
@@ -63,16 +64,21 @@ class _Headings:
         self._hashes = {text: hashes for hashes, text in found}
         self._left = Counter(text for _, text in found)
         self._typed = {"".join(line.split()) for line in raw.split("\n") if "#" in line}
+        # Left and right pages may have different headers.
+        self._openings: deque[str] = deque(maxlen=2)
 
     def corrected(self, page: str) -> str:
         """Takes the pages in order."""
-        return _HEADING.sub(self._corrected, page)
+        corrected = _HEADING.sub(self._corrected, page)
+        self._openings.append(page.partition("\n")[0].lstrip("# "))
+        return corrected
 
     def _corrected(self, heading: regex.Match[str]) -> str:
         line, hashes, text = heading[0], heading[1], heading[2]
         if "".join(line.split()) in self._typed:  # Such as a comment in a listing.
             return f"\\{line}"
-        if self._hashes and not self._left[text]:  # Such as the header of every page.
+        is_page_header = heading.start() == 0 and text in self._openings
+        if is_page_header or (self._hashes and not self._left[text]):
             return _escaped(text)
         self._left[text] -= 1
         return f"{self._hashes.get(text, hashes)} {text}"
