@@ -64,7 +64,9 @@ def test_one_process_without_secrets_serves_file_after_file(file, monkeypatch):
     monkeypatch.setenv("DATABASE_PASSWORD", "fictional")
     with closing(Converter()) as converter:
         first = converter.convert(file, kind("works"))
-        with pytest.raises(ConversionError, match=r"^it is damaged, or not in the format that its name says$"):
+        with pytest.raises(
+            ConversionError, match=r"^it is damaged, or not in the format that its name says$"
+        ):
             converter.convert(file, kind("fails"))
         assert converter.convert(file, kind("works")) == first
     [(place, text)] = first.places
@@ -84,7 +86,10 @@ def test_a_file_past_a_limit_fails_alone(file):
 
 
 def test_a_slow_file_is_given_up(file):
-    with closing(Converter(Limits(seconds=0.2))) as converter, pytest.raises(ConversionError, match=r"0\.2 s"):
+    with (
+        closing(Converter(Limits(seconds=0.2))) as converter,
+        pytest.raises(ConversionError, match=r"0\.2 s"),
+    ):
         converter.convert(file, kind("spins"))
 
 

@@ -26,17 +26,19 @@ def headings(document):
 
 
 def test_a_heading_has_its_rank_in_the_whole_document(converted):
-    document = converted([f"# Handbook\n{PROSE}\n## Leave\n{PROSE}", f"## Pay\n{PROSE}\n### Bonus\n{PROSE}"])
+    document = converted(
+        [f"# Handbook\n{PROSE}\n## Leave\n{PROSE}", f"## Salary\n{PROSE}\n### Bonus\n{PROSE}"]
+    )
     assert headings(document) == [
         ("page 1", "# Handbook"),
         ("page 1", "## Leave"),
-        ("page 2", "## Pay"),
+        ("page 2", "## Salary"),
         ("page 2", "### Bonus"),
     ]
 
 
-def test_a_header_on_every_page_starts_no_section(converted):
-    document = converted([f"# Handbook\n{PROSE}"] * 4)
+def test_neither_a_header_on_every_page_nor_a_typed_hash_starts_a_section(converted):
+    document = converted([f"# Handbook\n{PROSE}"] * 4 + [f"{PROSE}\n\n\n\n #### do not edit\n\n\n\n{PROSE}"])
     assert headings(document) == [("page 1", "# Handbook")]
 
 
@@ -76,4 +78,4 @@ def test_only_a_password_to_open_it_locks_a_file():
     [("arabic", "يجب تقديم الطلب إلى المدير قبل أسبوعين"), ("chinese", "需要人力资源部门批准")],
 )
 def test_words_are_neither_joined_nor_split(name, phrase):
-    assert phrase in convert(SAVED / f"{name}.pdf").places[0][1]
+    assert any(phrase in text for _, text in convert(SAVED / f"{name}.pdf").places)

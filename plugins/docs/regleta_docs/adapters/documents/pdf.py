@@ -13,6 +13,7 @@ from regleta_docs.adapters.documents.formats import ConversionError, Document
 
 # Outside fenced code.
 _HEADING = regex.compile(r"^```(?s:.*?)^```(*SKIP)(*FAIL)|^(#{1,6}) +(.+)$", regex.MULTILINE)
+_HASH_AND_WORDS = regex.compile(r"#{1,6} \S+ \S+")
 # What a program puts for a title that nobody gave.
 _NOT_A_TITLE = regex.compile(
     r"^(?:untitled|about:blank|microsoft \w+ - |powerpoint presentation$|(?:document|slide) ?\d*$)"
@@ -63,7 +64,7 @@ class _Headings:
         found = _HEADING.findall(whole)
         self._hashes = {text: hashes for hashes, text in found}
         self._left = Counter(text for _, text in found)
-        self._typed = {"".join(line.split()) for line in raw.split("\n") if "#" in line}
+        self._typed = set(_HASH_AND_WORDS.findall(raw))
         # Left and right pages may have different headers.
         self._openings: deque[str] = deque(maxlen=2)
 
@@ -75,7 +76,7 @@ class _Headings:
 
     def _corrected(self, heading: regex.Match[str]) -> str:
         line, hashes, text = heading[0], heading[1], heading[2]
-        if "".join(line.split()) in self._typed:  # Such as a comment in a listing.
+        if self._typed.intersection(_HASH_AND_WORDS.findall(line)[:1]):  # A comment in a listing, say.
             return f"\\{line}"
         is_page_header = heading.start() == 0 and text in self._openings
         if is_page_header or (self._hashes and not self._left[text]):
