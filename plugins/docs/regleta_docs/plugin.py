@@ -32,6 +32,7 @@ class Settings(BaseModel):
     include: list[Glob] = []
     exclude: list[Glob] = []
     formats: list[str] = Field(default=[MARKDOWN.name], min_length=1)
+    drafts: bool = False
 
     @field_validator("formats")
     @classmethod
@@ -66,7 +67,8 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
     settings = context.settings
     path = settings.path
     _require_libraries(settings.chosen)
-    folder = MarkdownFolder(path or SAMPLE, Selection(settings.include, settings.exclude))
+    selection = Selection(settings.include, settings.exclude)
+    folder = MarkdownFolder(path or SAMPLE, selection, settings.chosen, drafts=settings.drafts)
     index = SqliteIndex(context.data_dir / _index_name(settings) if path else None)
     library = Library(folder, index, context.embeddings.index() if context.embeddings else None)
     try:
@@ -99,6 +101,8 @@ def _require_libraries(formats: tuple[Format, ...]) -> None:
 
 def _index_name(settings: Settings) -> str:
     """One file for each choice of pages, since processes with other settings may share the data folder."""
+    # Defaults add nothing, so an upgrade replaces the old index instead of leaving it behind.
     others = [each.name for each in settings.chosen] if settings.chosen != (MARKDOWN,) else []
+    others += ["drafts"] if settings.drafts else []
     choice = json.dumps([str(settings.path), sorted(settings.include), sorted(settings.exclude), *others])
     return f"index-{hashlib.sha256(choice.encode()).hexdigest()[:16]}.sqlite"

@@ -1,5 +1,6 @@
 """The answers of the tools: a search's, and `read` and `outline` for clients without resources."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
@@ -8,8 +9,8 @@ from mcp.types import CallToolResult, ResourceLink, TextContent
 from pydantic import BaseModel, Field
 
 from regleta_docs.application import Hit, Library, Results
+from regleta_docs.domain.contents import Contents, Entry
 from regleta_docs.domain.excerpts import Excerpt
-from regleta_docs.domain.pages import Contents, Entry
 from regleta_docs.domain.places import find_place, place_text
 from regleta_docs.domain.queries import Query
 from regleta_docs.domain.reading import (
@@ -107,9 +108,26 @@ def _notes(collection: Collection, results: Results) -> list[str]:
     notes += [f"Skipped {each.path}: {each.reason}." for each in skipped[:_SKIPPED_NAMED]]
     if len(skipped) > _SKIPPED_NAMED:
         notes.append(f"Skipped {len(skipped) - _SKIPPED_NAMED} more, which the gateway's log names.")
+    if not results.total:
+        notes += _unserved(results.contents)
     if collection.is_sample:
         notes.append(SAMPLE_NOTICE)
     return notes
+
+
+def _unserved(contents: Contents) -> list[str]:
+    servable = [kind for kind in contents.unserved.values() if not kind.startswith(".")]
+    others = [kind for kind in contents.unserved.values() if kind.startswith(".")]
+    advice = (
+        (servable, "To serve them, add their formats to the mount's `formats`."),
+        (others, "`formats` cannot serve these: save them as PDF."),
+    )
+    return [f"Not searched: {_counted(kinds)}. {remedy}" for kinds, remedy in advice if kinds]
+
+
+def _counted(kinds: Sequence[str]) -> str:
+    each = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kinds).most_common())
+    return f"{len(kinds):,} {'file' if len(kinds) == 1 else 'files'} ({each})"
 
 
 def _partial(contents: Contents) -> str:
@@ -155,8 +173,7 @@ class ReadingTools:
         self._access = access
 
     def read(
-        self, page: PageName, section: SectionName = "", part: PlaceName = Annotated[str, Field(max_length=100, description='In a PDF or deck: "page 3" or "slide 2"')]
-PartNumber = 1
+        self, page: PageName, section: SectionName = "", part: PartNumber = 1, place: PlaceName = ""
     ) -> Annotated[CallToolResult, Reading]:
         try:
             entry = self._collection.find(self._access.contents(), page)
@@ -182,8 +199,7 @@ PartNumber = 1
         )
         return self._result(text or f"{entry.path} is empty.", answer)
 
-    def outline(self, page: PageName = "", part: PlaceName = Annotated[str, Field(max_length=100, description='In a PDF or deck: "page 3" or "slide 2"')]
-PartNumber = 1) -> Annotated[CallToolResult, Outline]:
+    def outline(self, page: PageName = "", part: PartNumber = 1) -> Annotated[CallToolResult, Outline]:
         contents = self._access.contents()
         shown: Sequence[Heading] = ()
         try:

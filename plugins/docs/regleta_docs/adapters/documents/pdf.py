@@ -79,7 +79,7 @@ class _Headings:
         if self._typed.intersection(_HASH_AND_WORDS.findall(line)[:1]):  # A comment in a listing, say.
             return f"\\{line}"
         is_page_header = heading.start() == 0 and text in self._openings
-        if is_page_header or (self._hashes and not self._left[text]):
+        if is_page_header or _HEADING.match(text) or (self._hashes and not self._left[text]):
             return _escaped(text)
         self._left[text] -= 1
         return f"{self._hashes.get(text, hashes)} {text}"
