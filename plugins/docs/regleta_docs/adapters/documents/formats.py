@@ -38,10 +38,10 @@ MARKDOWN = Format("md", (".md", ".markdown", ".mdx"))
 FORMATS = (
     MARKDOWN,
     Format("txt", (".txt",), f"{__package__}.text:convert"),
-    Format("rst", (".rst",), f"{__package__}.rst:convert", ("docutils", "markdownify")),
-    Format("html", (".html", ".htm"), f"{__package__}.html:convert", ("markdownify",)),
+    Format("rst", (".rst",), f"{__package__}.rst:convert", ("docutils", "lxml", "markdownify")),
+    Format("html", (".html", ".htm"), f"{__package__}.html:convert", ("lxml", "markdownify")),
     Format("pdf", (".pdf",), f"{__package__}.pdf:convert", ("pdf_inspector",)),
-    Format("docx", (".docx",), f"{__package__}.docx:convert", ("mammoth", "markdownify")),
+    Format("docx", (".docx",), f"{__package__}.docx:convert", ("lxml", "mammoth", "markdownify")),
     Format("pptx", (".pptx",), f"{__package__}.pptx:convert", ("pptx",)),
 )
 
