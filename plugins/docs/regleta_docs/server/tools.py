@@ -231,7 +231,7 @@ class ReadingTools:
 
 def _outline_line(heading: Heading) -> str:
     line = f"{'#' * heading.level} {heading.section}"
-    return f"{line} ({heading.place})" if heading.place else line
+    return line
 
 
 def _part(lines: Sequence[Line], number: int) -> tuple[Sequence[Line], int]:
