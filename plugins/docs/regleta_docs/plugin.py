@@ -58,8 +58,8 @@ def regleta_settings() -> type[Settings]:
 @hookimpl
 def regleta_server(context: MountContext[Settings]) -> MCPServer:
     from regleta_docs.adapters.folder import MarkdownFolder
-    from regleta_docs.adapters.watch import changes
     from regleta_docs.adapters.index.store import SqliteIndex
+    from regleta_docs.adapters.watch import changes
     from regleta_docs.application import Library, SourceError
     from regleta_docs.domain.selection import Selection
     from regleta_docs.server.collection import Access, Collection

@@ -181,7 +181,7 @@ class ReadingTools:
             # A hit names both, and the place is the narrower as a rule.
             place = find_place(found, place) if place.strip() else ""
             heading = find_heading(found, section) if section.strip() and not place else ""
-            whole = section_text(found, heading) if heading else found.text
+            whole = section_text(found, section) if heading else found.text
             texts = parts(place_text(found, place) if place else whole)
             text = pick(texts, part)
         except ReadError as error:
@@ -231,7 +231,7 @@ class ReadingTools:
 
 def _outline_line(heading: Heading) -> str:
     line = f"{'#' * heading.level} {heading.section}"
-    return line
+    return f"{line} ({heading.place})" if heading.place else line
 
 
 def _part(lines: Sequence[Line], number: int) -> tuple[Sequence[Line], int]:
