@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -16,10 +15,6 @@ from regleta.text import fold
 
 Block = dict[str, Any]
 
-_JOINER = "\N{ZERO WIDTH JOINER}"
-_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))
-_SKIN_TONES = range(0x1F3FB, 0x1F400)
-_EMOJI_TAGS = range(0xE0020, 0xE0080)
 _LONGEST_CLUSTER = 32
 _ITEMS_AT_ONCE = 100
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
@@ -148,22 +143,14 @@ def split(text: str, room: int) -> Iterator[str]:
 
 def _boundary(text: str, start: int, end: int) -> int:
     """The last place up to `end` that is not inside what a reader sees as one character."""
-    places = range(end, max(start, end - _LONGEST_CLUSTER), -1)
-    return next((place for place in places if not _continues(text, start, place)), end)
+    # Only a gateway that meets a long result pays for the import.
+    import regex
 
-
-def _continues(text: str, start: int, place: int) -> bool:
-    before, character = text[place - 1], text[place]
-    if character in _FLAG_LETTERS:
-        letters_before = place - start - len(text[start:place].rstrip(_FLAG_LETTERS))
-        return letters_before % 2 == 1
-    return (
-        _JOINER in (before, character)
-        or before + character == "\r\n"
-        or unicodedata.category(character).startswith("M")
-        or ord(character) in _SKIN_TONES
-        or ord(character) in _EMOJI_TAGS
-    )
+    # Flags are pairs of letters, which only the start of their row tells apart.
+    flags = regex.compile(r"(?r)\p{Regional_Indicator}*").match(text, start, end)
+    since = max(start, min(flags.start() if flags else end, end - _LONGEST_CLUSTER))
+    *_, last = regex.compile(r"\X").finditer(text[since : end + 1])
+    return since + last.start() if last.start() else end
 
 
 class Passage(NamedTuple):

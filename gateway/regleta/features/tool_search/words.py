@@ -9,16 +9,10 @@ from itertools import pairwise
 
 import Stemmer  # type: ignore[import-not-found]
 
-from regleta.text import fold, unaccented
+from regleta.text import fold, is_unspaced, unaccented
+from regleta.text import words as runs_in
 
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, and Korean joins particles to words.
-_UNSPACED = (
-    "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
-    "\U00020000-\U0003134f"
-)
-# To `re`, the vowel signs of India's scripts are not part of a word.
-_INDIC = "\u0900-\u0963\u0970-\u0dff"
-_RUN = re.compile(rf"([{_UNSPACED}]+)|(\d+|[{_INDIC}]+|[^\W\d_{_UNSPACED}{_INDIC}]+)")
+_DIGITS_OR_LETTERS = re.compile(r"\d+|[^\d+#]+")
 # getUser and HTTPServer are two words each, but URLs and listIDsOf keep their plurals.
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])(?![A-Z]s(?![a-z]))")
 _LONGEST_WORD = 40
@@ -55,10 +49,11 @@ _CACHED_STEMS = 50_000
 def words(text: str) -> list[str]:
     """In order. A word with humps, such as GitHub, gives its parts and then itself."""
     found: list[str] = []
-    for unspaced, run in _RUN.findall(unaccented(text)):
-        if unspaced:
-            found += _grams(unspaced)
-        else:
+    for whole in runs_in(unaccented(text)):
+        if is_unspaced(whole):
+            found += _grams(whole)
+            continue
+        for run in _DIGITS_OR_LETTERS.findall(whole):
             parts = [] if run.islower() else _HUMP.split(run)
             found += map(_folded, [*parts, run] if len(parts) > 1 else [run])
     return found

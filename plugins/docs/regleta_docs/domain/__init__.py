@@ -1,1 +1,1 @@
-"""Entities and rules. This layer imports only the standard library and `regleta.text`."""
+"""Entities and rules. This layer imports only the standard library, `regex` and `regleta.text`."""

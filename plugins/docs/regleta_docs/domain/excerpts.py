@@ -6,17 +6,20 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
-from regleta.text import fold
+from regleta.text import fold, is_unspaced
 from regleta_docs.domain.pages import Section, paragraphs
-from regleta_docs.domain.queries import Query, is_unspaced
+from regleta_docs.domain.queries import Query
+from regleta_docs.domain.words import bare_forms
 
 LENGTH = 300
 _LEAD = 80
 _REACH = 160
 _LONGEST_WORD = 30
 _ROOT = 3
+_INSIDE_A_WORD = 0.3
 _MATCHES_WEIGHED = 50
 _MARKUP = ("#", "---", "+++", "<")
 
@@ -38,26 +41,44 @@ class _Match(NamedTuple):
 class _Matcher:
     """Finds the parts of a text that answer to a query."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, folded: str) -> None:
+        """`folded` is all the text that it will be asked about."""
         self._query = query
-        self._exact = [*query.verbatim, *(fold(word) for word in query.words if is_unspaced(word))]
+        # Length stands in for rarity: "uso" says less than "dependencias".
+        exact = {part: (part, len(part) * _INSIDE_A_WORD) for part in query.parts}
+        exact |= {part: (part, len(part)) for part in query.verbatim}
         self._by_root: dict[str, list[str]] = {}
         for word in sorted(query.words):
-            if not is_unspaced(word):
+            if forms := [word] if is_unspaced(word) else bare_forms(word):
+                exact |= {form: (word, len(form)) for form in forms}
+            else:
                 self._by_root.setdefault(word[:_ROOT], []).append(word)
+        self._exact = [(text, match) for text, match in exact.items() if text in folded]
         roots = (re.escape(root) + (r"\w*" if len(root) == _ROOT else r"(?!\w)") for root in self._by_root)
-        self._relatives = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(roots) or '(?!)'})")
+        # Looking for the character before a word is several times quicker than looking behind every one.
+        self._relatives = re.compile(rf"[^a-z0-9]({'|'.join(roots) or '(?!)'})")
+        self._likeness = cache(self._words_like)
 
     def find(self, folded: str) -> list[_Match]:
-        # Length stands in for rarity: "uso" says less than "dependencias".
-        matches = [_Match(at, part, len(part)) for part in self._exact if (at := folded.find(part)) >= 0]
-        for found in self._relatives.finditer(folded):
-            for word in self._by_root[found[0][:_ROOT]]:
-                # Forms of one word differ in their endings, so a shared start stands in for a shared stem.
-                shared = _shared_start(word, found[0])
-                if 2 * shared >= min(len(word), len(found[0])):
-                    matches.append(_Match(found.start(), word, shared**2 / max(len(word), len(found[0]))))
+        matches = [_Match(folded.find(text), *match) for text, match in self._exact if text in folded]
+        for found in self._relatives.finditer(f" {folded}"):
+            matches += (_Match(found.start(), *like) for like in self._likeness(found[1]))
         return matches
+
+    def weight(self, folded: str) -> float:
+        """As of all that `find` gives, without the cost of placing each."""
+        found = [match for text, match in self._exact if text in folded]
+        for word in set(self._relatives.findall(f" {folded}")):
+            found += self._likeness(word)
+        return _weight(found)
+
+    def _words_like(self, found: str) -> list[tuple[str, float]]:
+        # Forms of one word differ in their endings, so a shared start stands in for a shared stem.
+        return [
+            (word, shared**2 / max(len(word), len(found)))
+            for word in self._by_root[found[:_ROOT]]
+            if 2 * (shared := _shared_start(word, found)) >= min(len(word), len(found))
+        ]
 
     def offset(self, text: str) -> int:
         """Where the literal query starts, or else the stretch with the most of its words."""
@@ -69,9 +90,10 @@ class _Matcher:
                 heapq.nlargest(_MATCHES_WEIGHED, self.find(folded), key=lambda match: match.weight)
             )
             starts = [match.at for match in matches]
+            weights = [match[1:] for match in matches]
             at = max(
                 starts,
-                key=lambda at: _weight(matches[bisect_left(starts, at) : bisect_left(starts, at + _REACH)]),
+                key=lambda at: _weight(weights[bisect_left(starts, at) : bisect_left(starts, at + _REACH)]),
                 default=0,
             )
         return _unfolded_offset(text, at)
@@ -84,17 +106,21 @@ def excerpts(
 
     `near` is the passage nearest in meaning. It leads, unless a paragraph holds the query as typed.
     """
-    matcher = _Matcher(query)
+    own, nearest = _paragraphs(sections), _paragraphs([near] if near else [])
+    folded = {paragraph.text: fold(paragraph.text) for paragraph in own + nearest}
+    matcher = _Matcher(query, " ".join(folded.values()))
 
     def score(paragraph: Excerpt) -> tuple[bool, float, bool]:
-        weight = 0 if query.case_sensitive else _weight(matcher.find(fold(paragraph.text)))
-        return query.is_in(paragraph.text), weight, not paragraph.text.startswith(_MARKUP)
+        text = paragraph.text
+        if query.case_sensitive:
+            return query.text in text, 0, not text.startswith(_MARKUP)
+        return query.literal in folded[text], matcher.weight(folded[text]), not text.startswith(_MARKUP)
 
-    scores = {paragraph: score(paragraph) for paragraph in _paragraphs(sections)}
+    scores = {paragraph: score(paragraph) for paragraph in own}
     best = heapq.nlargest(most, scores, key=scores.__getitem__)
     shown = [paragraph for paragraph in best if any(scores[paragraph][:2])]
     if near and not any(scores[paragraph][0] for paragraph in shown):
-        lead = max(_paragraphs([near]), key=score)
+        lead = max(nearest, key=score)
         # A long paragraph holds its own passages.
         shown = [lead, *(paragraph for paragraph in shown if lead.text not in paragraph.text)][:most]
     # A page found by its title alone has no matching paragraph, and shows its first.
@@ -107,10 +133,9 @@ def _shared_start(word: str, other: str) -> int:
     return len(word)
 
 
-def _weight(matches: Sequence[_Match]) -> float:
+def _weight(matches: Sequence[tuple[str, float]]) -> float:
     """Each part of the query counts once, by its best match."""
-    best = {match.part: match.weight for match in sorted(matches, key=lambda match: match.weight)}
-    return math.fsum(best.values())
+    return math.fsum(dict(sorted(matches)).values())
 
 
 def _paragraphs(sections: Sequence[Section]) -> list[Excerpt]:

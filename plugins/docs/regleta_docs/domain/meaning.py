@@ -49,7 +49,11 @@ class Passage:
 
 def passages(page: Page, stamp: str) -> list[Passage]:
     """They never span sections, so an edit changes only those of its own section."""
-    parts = [replace(section, text=text) for section in page.sections for text in _split(_body(section))]
+    parts = [
+        replace(section, text=text)
+        for position, section in enumerate(page.sections)
+        for text in _split(_body(section, is_first=position == 0))
+    ]
     return [Passage(page.path, stamp, page.title, part) for part in parts]
 
 
@@ -109,8 +113,10 @@ def _has_exact_part(query: Query) -> bool:
     return bool(query.verbatim or _CODE.search(query.text))
 
 
-def _body(section: Section) -> str:
-    return (_HEADING_LINE if section.heading else _FRONT_MATTER).sub("", section.text, count=1)
+def _body(section: Section, *, is_first: bool) -> str:
+    if section.level:
+        return _HEADING_LINE.sub("", section.text, count=1)
+    return _FRONT_MATTER.sub("", section.text, count=1) if is_first else section.text
 
 
 def _split(text: str) -> Iterator[str]:

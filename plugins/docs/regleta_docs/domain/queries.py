@@ -1,44 +1,34 @@
 """What a search asks for and gets. Pages and queries are split into words by the same functions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from regleta.text import fold
+import regex
+
+from regleta.text import fold, is_unspaced, words
 from regleta_docs.domain.pages import Section, one_line, page_path
+from regleta_docs.domain.words import (
+    LANGUAGES,
+    grams,
+    is_syllable,
+    likely_languages,
+    loose_syllables,
+    stop_words,
+    telling_grams,
+)
 
-# Chinese and Japanese put no spaces between words, and Korean joins its particles to them.
-_UNSPACED = "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003134f"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+(?:(?:\+\+|#)(?!\w))?|[{_UNSPACED}]+")
-
-_STOP_WORDS = {
-    "english": """
-        a about also am an and any are as at be because been being but by can could d did do does doesn
-        doing don for from had has have having he her here him his how i if in into is isn it its just ll m
-        many me might much my no not of on or our re s she should so some such t than that the their them
-        then there these they this those to us ve very was we were what when where which while who whom
-        whose why will with would you your
-    """,
-    "spanish": """
-        a al algo algun alguna algunas algunos como con cual cuales cuando cuanta cuantas cuanto cuantos de
-        debo del donde e el ella ellas ellos en era eran es esa esas ese eso esos esta estaba estan estas
-        este esto estos fue fueron ha habia hago han hay la las le les lo los me mi mis muy ni no nos o para
-        pero por porque puede pueden puedo que quien quienes se ser si sido sobre son su sus tambien te
-        tengo tiene tienen tu tus u un una unas unos y ya yo
-    """,
-}
-STOP_WORDS = {language: frozenset(listed.split()) for language, listed in _STOP_WORDS.items()}
-LANGUAGES = tuple(STOP_WORDS)
-
-SHORTEST_QUERY = 2
-MOST_TERMS = 400
+SHORTEST_QUERY = 1
+"""In Chinese, Japanese or Korean, where one character may be a word."""
 _MOST_VERBATIM = 16
 _MOST_WORDS_BESIDE_A_PHRASE = 3
-_LONGEST_UNSPACED_WORD = 4
 _QUOTES = "\"'`“”‘’«»「」"
-_PHRASE = re.compile(r'["“«「]([^"“”«»「」]+)["”»」]')
+_PUNCTUATION = ".,;:!?¿¡()" + _QUOTES
+# Hebrew writes a quotation mark inside its abbreviations.
+_PHRASE = regex.compile(r'(?<!\p{Hebrew})["“«「]([^"“”«»「」]+)["”»」]')
+# Other punctuation, such as Tibetan's, parts words as a space does.
+_PIECE = regex.compile(r"[^\s[\p{Po}--\p{ASCII}]]+", regex.VERSION1)
 _IDENTIFIER = re.compile(r"--?[a-z][\w-]*|[@$]\w+|\w+(?:(?:[._/]|::|->)\w+)+|\w+-\d\w*|\w+\+\+", re.ASCII)
 
 Term = tuple[str, ...]
@@ -56,8 +46,10 @@ class Query:
     """The whole query, folded. Text that holds it matches, even inside a word."""
     terms: tuple[Term, ...]
     """Text that has any of them matches."""
+    parts: tuple[str, ...]
+    """Its words, signs and quotations, folded. Each matches inside a word, as it would by itself."""
     languages: tuple[str, ...]
-    """Whose stems the terms are compared by."""
+    """Whose stems the terms are scored by."""
     verbatim: tuple[str, ...]
     """The query's identifiers and quoted phrases, folded. Text that holds them ranks higher."""
     required: tuple[str, ...]
@@ -70,10 +62,15 @@ class Query:
     def parse(cls, text: str, *, case_sensitive: bool = False, folder: str = "") -> Self:
         text = one_line(text)
         folded = fold(text)
-        if len(text) < SHORTEST_QUERY or not folded.strip():
-            raise SearchError(f"The query needs {SHORTEST_QUERY} characters or more, spaces aside.")
+        if (len(text) < 2 and not is_syllable(text)) or not folded.strip():
+            raise SearchError(f"The query needs at least 2 characters, spaces aside.")
         literal = folded.strip(_QUOTES + " ") or folded
-        languages = likely_languages(words(literal))
+        found = words(literal)
+        likely = likely_languages(found)
+        pieces = _PIECE.findall(literal)
+        # In capitals among other words, "IT" and "WHO" are names.
+        names_like_grammar = {fold(word) for word in words(text) if len(word) > 1 and word.isupper()}
+        stop = stop_words(found) - (set() if text.isupper() else names_like_grammar)
         phrases = [phrase.strip() for phrase in _PHRASE.findall(folded) if phrase.strip()][:_MOST_VERBATIM]
         # Among a few keywords, quotes are a demand. In a question they may be anything, such as pasted code.
         beside = sum(len(word) if is_unspaced(word) else 1 for word in words(_PHRASE.sub(" ", folded)))
@@ -81,8 +78,9 @@ class Query:
         return cls(
             text=text,
             literal=literal,
-            terms=_terms(literal, languages),
-            languages=languages,
+            terms=_terms(pieces, stop),
+            parts=tuple(dict.fromkeys([*phrases, *_parts(pieces, stop)] if found else [])),
+            languages=tuple(language for language in LANGUAGES if language in likely) or LANGUAGES,
             verbatim=tuple(dict.fromkeys(phrases + _IDENTIFIER.findall(folded)))[:_MOST_VERBATIM],
             required=tuple(phrases) if beside <= _MOST_WORDS_BESIDE_A_PHRASE else (),
             case_sensitive=case_sensitive,
@@ -111,40 +109,31 @@ class Ranking:
     total: int
 
 
-def words(folded: str) -> list[str]:
-    """Runs of letters and digits. "c++" and "c#" are words, and so is a whole run of unspaced text."""
-    return _WORD.findall(folded)
-
-
-def is_unspaced(word: str) -> bool:
-    return _UNSPACED_RUN.match(word) is not None
-
-
-def grams(run: str) -> list[str]:
-    """Each character and each pair of neighbours, which stand in for the words of unspaced text."""
-    return [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
-
-
-def likely_languages(words: Sequence[str]) -> tuple[str, ...]:
-    """Those with the most stop words among these folded words: all of them, when nothing tells."""
-    counts = {language: sum(word in stop for word in words) for language, stop in STOP_WORDS.items()}
-    return tuple(language for language, count in counts.items() if count == max(counts.values()))
-
-
-def _terms(literal: str, languages: tuple[str, ...]) -> tuple[Term, ...]:
-    pieces = literal.split()
+def _terms(pieces: Sequence[str], stop: set[str]) -> tuple[Term, ...]:
     terms = dict.fromkeys(term for piece in pieces for term in _piece_terms(piece, alone=len(pieces) == 1))
-    stop_terms = {(word,) for language in languages for word in STOP_WORDS[language]}
-    return tuple([term for term in terms if term not in stop_terms] or terms)[:MOST_TERMS]
+    return tuple([term for term in terms if len(term) > 1 or term[0] not in stop] or terms)
+
+
+def _parts(pieces: Sequence[str], stop: set[str]) -> Iterator[str]:
+    for piece in pieces:
+        found = words(piece)
+        telling = [word for word in found if len(word) > 1 and word not in stop and not is_unspaced(word)]
+        if any(map(is_unspaced, found)):
+            yield from telling
+            yield from loose_syllables(piece) if found == [piece] else ()
+        elif len(pieces) > 1 or len(found) == 1:
+            yield from telling
+            # Such as "=>" or "-v".
+            signs = piece.strip(_PUNCTUATION) if found else piece
+            if not telling and len(signs) > 1 and signs not in found:
+                yield signs
 
 
 def _piece_terms(piece: str, *, alone: bool) -> list[Term]:
     found = words(piece)
     if any(map(is_unspaced, found)):
-        # A short run by itself is a word or two, whose single characters would match almost any page.
-        if found == [piece] and 1 < len(piece) <= _LONGEST_UNSPACED_WORD:
-            return [(gram,) for gram in grams(piece) if len(gram) == 2]
-        return [(part,) for word in found for part in (grams(word) if is_unspaced(word) else [word])]
+        split = telling_grams if found == [piece] else grams
+        return [(part,) for word in found for part in (split(word) if is_unspaced(word) else [word])]
     # "-v" is not asking for every lone "v".
     if not found or (alone and len(piece) > 1 and sum(map(len, found)) == 1):
         return []

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from regleta.ranking import Ranking, fuse
-from regleta.text import unaccented
+from regleta.text import fold, is_unspaced, unaccented
+from regleta.text import words as runs_in
 from regleta_sql.domain.names import full_name
 from regleta_sql.domain.schema import ForeignKey, Table
 
 _CASE_CHANGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_WORD = re.compile(r"\d+|[^\W\d_]+")
-_UNSPACED = re.compile("[\u3040-\u30ff\u4e00-\u9fff]{2,}")
+_DIGITS_OR_LETTERS = re.compile(r"\d+|[^\d+#]+")
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman"}
 # Singular and plural only have to meet, so the stem need not be a word: `movie` and `movies` give `movi`.
 _ENDING = re.compile(r"(?<=...)(?:(?<=us)es|es|e|(?<!s)(?<!u)s)$")
@@ -45,13 +45,15 @@ _LONGEST_JOIN = 3
 
 def words(text: str) -> list[str]:
     """Comparable words: `OrderItems`, `order_items` and "order item" give the same."""
-    spaced = _UNSPACED.sub(_pairs, _CASE_CHANGE.sub(" ", unaccented(text)))
-    return [_stem(word) for word in _WORD.findall(spaced.casefold())]
+    runs = runs_in(fold(_CASE_CHANGE.sub(" ", unaccented(text))))
+    return [_stem(word) for run in runs for word in _split(run)]
 
 
-def _pairs(run: re.Match[str]) -> str:
-    """Chinese and Japanese mark no word's end, so each two characters count as one."""
-    return "".join(f" {run[0][start : start + 2]} " for start in range(len(run[0]) - 1))
+def _split(run: str) -> list[str]:
+    """Where a script marks no word's end, each two characters count as one."""
+    if is_unspaced(run):
+        return [run[start : start + 2] for start in range(len(run) - 1)] or [run]
+    return _DIGITS_OR_LETTERS.findall(run)
 
 
 def _stem(word: str) -> str:

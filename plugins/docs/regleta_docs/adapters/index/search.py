@@ -1,24 +1,21 @@
-"""Finds a query's pages and relevance them, or else suggests other spellings.
-
-For text as it was typed, even inside a word, trigrams give the candidates and a scan decides.
-"""
+"""Finds a query's pages and ranks them, or else suggests other spellings."""
 
 import heapq
 import json
+import math
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Collection, Container, Mapping
 from difflib import get_close_matches
 from itertools import chain, islice
 from sqlite3 import Connection
 
 from regleta.text import fold
-from regleta_docs.adapters.index import tables
-from regleta_docs.adapters.index.tables import SECTION_BITS, quoted
+from regleta_docs.adapters.index import matching, tables
+from regleta_docs.adapters.index.matching import holding, ids
+from regleta_docs.adapters.index.tables import SECTION_BITS, Phrases, quoted
 from regleta_docs.domain.meaning import Nearness, weight_of_meaning
 from regleta_docs.domain.pages import one_line
-from regleta_docs.domain.queries import Match, Query, Ranking
-
-_MOST_TRIGRAMS = 24
+from regleta_docs.domain.queries import Match, Query, Ranking, Term
 
 # What a word is worth in a title, in a heading and in the text.
 _PAGE_SCORE = "-bm25(page_stems, 4, 2, 1)"
@@ -31,12 +28,18 @@ _PHRASE_SHARE = 0.3
 _WORD_SHARE = 0.1
 _VERBATIM_SHARE = 0.2
 _TITLE_SHARE = 0.3
+_TELLING_LENGTH = 6
+_LEAST_RARITY = 1e-6
 
 # These bound a search's work. Scoring costs microseconds a row, and counting almost nothing.
 _MOST_PHRASES = 64
 _SHORTLISTING_ROWS = 5_000
 _SCORING_ROWS = 20_000
 _SHORTLIST = 50
+_PHRASES_LISTED = 400
+_LOOSE_PARTS = 4
+# As many pages as the longest answer has.
+_RARE = 100
 _LITERAL_CHECKS = 200
 _SECTIONS_RETURNED = 5
 
@@ -55,7 +58,7 @@ class Search:
         self,
         connection: Connection,
         query: Query,
-        phrases: Sequence[str],
+        phrases: Mapping[Term, Phrases],
         hidden: Collection[str],
         near: Nearness,
     ) -> None:
@@ -63,22 +66,30 @@ class Search:
         self._query = query
         self._phrases = phrases
         by_path = "SELECT json_group_array(id) FROM pages WHERE path IN (SELECT value FROM json_each(?))"
-        self._hidden = _ids(self._connection, by_path, json.dumps(list(hidden))) if hidden else set()
+        self._hidden = ids(self._connection, by_path, json.dumps(list(hidden))) if hidden else set()
         with_paths = "SELECT id, path FROM pages WHERE path IN (SELECT value FROM json_each(?))"
         paths = dict(connection.execute(with_paths, (json.dumps(list(near.scores)),))) if near.scores else {}
         self._nearness: Scores = {page: near.scores[path] for page, path in paths.items()}
         self._near = {page for page, path in paths.items() if path in near.matches}
+        # "0" is the character after "/".
+        inside = "SELECT json_group_array(id) FROM pages WHERE path >= ? AND path < ?"
+        self._in_folder = (
+            ids(connection, inside, query.folder, query.folder[:-1] + "0") if query.folder else None
+        )
+        self._likely = dict.fromkeys(phrase for each in phrases.values() for phrase in each.likely)
         self._pages_with = {
             phrase: pages
-            for phrase in phrases
-            if (pages := _ids(self._connection, "SELECT json_group_array(rowid) FROM page_stems(?)", phrase))
+            for position, phrase in enumerate(self._likely)
+            if (pages := self._with_phrase(phrase, only_if_rare=position >= _PHRASES_LISTED))
         }
 
     def ranking(self, limit: int) -> Ranking:
         query = self._query
-        candidates = self._in_scope(_candidates(self._connection, query.literal))
+        candidates = self._in_scope(matching.candidates(self._connection, query.literal))
         pages = self._matching(candidates)
-        rough = self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages)
+        loose = {} if query.case_sensitive or query.required else self._loose_scores(len(pages))
+        pages.update(loose)
+        rough = _added(self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages), loose, pages)
 
         def likeliest(among: set[int], most: int) -> set[int]:
             scored = sorted(among.intersection(rough), key=rough.__getitem__, reverse=True)
@@ -89,12 +100,12 @@ class Search:
         unread = candidates & pages
         while unread and len(containing) < size:
             batch = likeliest(unread, _LITERAL_CHECKS)
-            containing |= _containing(self._connection, batch, query.literal)
+            containing |= self._holding(batch, query.literal)
             unread -= batch
         shortlist = likeliest(pages, size) | likeliest(containing, size) | self._near
         shortlist |= pages.intersection(self._nearness)
         sections = self._section_scores(shortlist)
-        scores = self._page_scores(self._rarest(_SCORING_ROWS), shortlist)
+        scores = _added(self._page_scores(self._rarest(_SCORING_ROWS), shortlist), loose, shortlist)
         for page, found in sections.items():
             best_first = sorted(found.values(), reverse=True)
             scores[page] = scores.get(page, 0) + sum(map(float.__mul__, _SECTION_SHARES, best_first))
@@ -105,23 +116,66 @@ class Search:
     def _matching(self, candidates: set[int]) -> set[int]:
         query = self._query
         if query.case_sensitive:
-            return _containing(self._connection, candidates, query.text, as_typed=True)
+            return set(holding(self._connection, candidates, query.text, as_typed=True))
         if query.required:
-            pages = set.intersection(*(_candidates(self._connection, text) for text in query.required))
+            pages = set.intersection(
+                *(matching.candidates(self._connection, text) for text in query.required)
+            )
             for text in query.required:
-                pages = _containing(self._connection, pages, text)
+                pages = self._holding(pages, text)
             return self._in_scope(pages)
         pages = self._in_scope(set().union(*self._pages_with.values()))
-        return pages | _containing(self._connection, candidates - pages, query.literal)
+        return pages | self._holding(candidates - pages, query.literal)
+
+    def _with_phrase(self, phrase: str, *, only_if_rare: bool = False) -> set[int]:
+        listing = "SELECT json_group_array(rowid) FROM (SELECT rowid FROM page_stems(?) LIMIT ?)"
+        pages = ids(self._connection, listing, phrase, _RARE if only_if_rare else -1)
+        return set() if only_if_rare and len(pages) == _RARE else pages
+
+    def _holding(self, pages: set[int], text: str) -> set[int]:
+        return set(holding(self._connection, pages, text))
+
+    def _loose_scores(self, matched: int) -> Scores:
+        """For pages that have a part of the query only inside a word, or with another ending.
+
+        A word that fills the longest answer by itself needs no more pages.
+        """
+        whole = {part: self._with_word(part) for part in self._query.parts}
+        rare = [part for part in whole if len(whole[part]) < _RARE and not self._is_in_a_known_word(part)]
+        (everything,) = self._connection.execute("SELECT count(*) FROM pages").fetchone() if rare else (0,)
+        scores: Scores = {}
+        for position, part in enumerate(sorted(rare, key=lambda part: (len(whole[part]), -len(part)))):
+            if matched + len(scores) >= _RARE:
+                if position >= _LOOSE_PARTS:
+                    break
+                if len(part) < 3:
+                    continue
+            found = self._loosely_with(part, whole[part])
+            # As in BM25. The shorter a part, the likelier it is in a word by chance.
+            having = len(found) + len(whole[part])
+            rarity = max(math.log((everything - having + 0.5) / (having + 0.5)), _LEAST_RARITY)
+            for page in found:
+                scores[page] = scores.get(page, 0) + rarity * min(len(part) / _TELLING_LENGTH, 1) ** 2
+        return scores
+
+    def _with_word(self, word: str) -> set[int]:
+        phrases = self._phrases[word,].likely if (word,) in self._phrases else ()
+        return self._in_scope(set().union(*(self._pages_with.get(phrase, ()) for phrase in phrases)))
+
+    def _is_in_a_known_word(self, part: str) -> bool:
+        return len(part) == 1 and any(part in term[0] and self._with_word(term[0]) for term in self._phrases)
+
+    def _loosely_with(self, part: str, whole: set[int]) -> set[int]:
+        unread = self._in_scope(matching.candidates(self._connection, part)) - whole
+        found = set(islice(holding(self._connection, unread, part), _RARE))
+        for phrase in self._phrases[part,].unlikely if (part,) in self._phrases else ():
+            found |= self._in_scope(self._with_phrase(phrase)) - whole
+        return found if found or whole else self._in_scope(matching.with_other_forms(self._connection, part))
 
     def _in_scope(self, pages: set[int]) -> set[int]:
         if self._hidden:
             pages = pages - self._hidden
-        if not (folder := self._query.folder):
-            return pages
-        # "0" is the character after "/".
-        inside = "SELECT json_group_array(id) FROM pages WHERE path >= ? AND path < ?"
-        return pages & _ids(self._connection, inside, folder, folder[:-1] + "0")
+        return pages if self._in_folder is None else pages & self._in_folder
 
     def _rarest(self, most_rows: int) -> str:
         """An expression for as many phrases as fit in `most_rows`, and at least one."""
@@ -165,7 +219,7 @@ class Search:
         for page in containing & pages:
             relevance[page] += self._literal_share(len(containing))
         for text in query.verbatim:
-            for page in _containing(self._connection, pages, text):
+            for page in self._holding(pages, text):
                 relevance[page] += _VERBATIM_SHARE / len(query.verbatim)
         paths = {}
         for page, path, title in self._connection.execute(
@@ -181,7 +235,7 @@ class Search:
     def _coverage(self, scores: Scores) -> float:
         """The share of the query's phrases that the best page has."""
         best = max(scores, key=scores.__getitem__, default=None)
-        return sum(best in pages for pages in self._pages_with.values()) / (len(self._phrases) or 1)
+        return sum(best in pages for pages in self._pages_with.values()) / (len(self._likely) or 1)
 
     def _literal_share(self, containing: int) -> float:
         literal = self._query.literal
@@ -205,39 +259,8 @@ class Search:
         return Match(page.path, [page.sections[position] for position in shown])
 
 
-def _ids(connection: Connection, sql: str, *parameters: str) -> set[int]:
-    # One JSON array crosses into Python several times faster than its rows would.
-    return set(json.loads(connection.execute(sql, parameters).fetchone()[0]))
-
-
-def _candidates(connection: Connection, folded: str) -> set[int]:
-    """Every page that holds `folded`, and some that only hold its pieces."""
-    if len(folded) < 3:
-        rows = connection.execute(
-            "SELECT term FROM trigram_list WHERE term >= ? AND term <= ?", (folded, folded + "\U0010ffff" * 2)
-        )
-        return {page for (trigram,) in rows.fetchall() for page in _with_trigrams(connection, [trigram])}
-    starts = range(0, len(folded) - 2, 1 + len(folded) // _MOST_TRIGRAMS)
-    return _with_trigrams(connection, {folded[at : at + 3] for at in starts})
-
-
-def _containing(
-    connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False
-) -> set[int]:
-    """Those of `pages` that hold `text`, which is folded unless `as_typed`."""
-    rows = connection.execute(
-        f"SELECT id, CAST({'plain' if as_typed else 'folded'} AS BLOB) FROM texts "
-        "WHERE id IN (SELECT value FROM json_each(?))",
-        (json.dumps(list(pages)),),
-    )
-    # Python searches bytes faster than SQLite's instr.
-    wanted = text.encode()
-    return {page for page, content in rows if wanted in content}
-
-
-def _with_trigrams(connection: Connection, trigrams: Iterable[str]) -> set[int]:
-    expression = " AND ".join(map(quoted, trigrams))
-    return _ids(connection, "SELECT json_group_array(rowid) FROM trigrams(?)", expression)
+def _added(scores: Scores, more: Scores, pages: set[int]) -> Scores:
+    return scores | {page: scores.get(page, 0) + more[page] for page in pages.intersection(more)}
 
 
 def near_spellings(connection: Connection, query: Query, paths: Container[str] | None) -> list[str]:

@@ -8,15 +8,18 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from sqlite3 import Connection, OperationalError
+from typing import NamedTuple
 
+import regex
 import Stemmer  # type: ignore[import-not-found]
 
-from regleta.text import fold
+from regleta.text import fold, is_unspaced, words
 from regleta_docs.domain.pages import Page, Section, one_line
-from regleta_docs.domain.queries import LANGUAGES, Term, grams, is_unspaced, words
+from regleta_docs.domain.queries import Term
+from regleta_docs.domain.words import LANGUAGES, bare_forms, grams
 
 # Raise it with any change to the tables, or to how folded text becomes tokens.
-_REVISION = 2
+_REVISION = 3
 # Every alphabet, punctuation and kana.
 _FOLDING_PROBE = range(0x80, 0x3100)
 SECTION_BITS = 24
@@ -36,6 +39,11 @@ _TABLES = {
     "spelling_list": "VIRTUAL TABLE spelling_list USING fts5vocab(spellings, row)",
     "spellings": f"VIRTUAL TABLE spellings USING fts5(body, {_IDS_ONLY}, tokenize=ascii)",
 }
+# These scripts tell a word's language well enough.
+_LANGUAGE_OF_SCRIPT = regex.compile(
+    r"(?P<russian>\p{Cyrillic})|(?P<greek>\p{Greek})|(?P<hindi>\p{Devanagari})|(?P<tamil>\p{Tamil})"
+    r"|(?P<armenian>\p{Armenian})"
+)
 _CACHED_PIECES = 30_000
 _LONGEST_CACHED = 40
 
@@ -48,6 +56,14 @@ _COLUMNS = {
 }
 
 
+class Phrases(NamedTuple):
+    """The FTS5 phrases that find a term."""
+
+    likely: list[str]
+    unlikely: list[str]
+    """In the languages that the query does not seem to be in."""
+
+
 class Tokenizer:
     """Stems each word in every language, so a page's language is never guessed and may be a mixture.
 
@@ -55,35 +71,39 @@ class Tokenizer:
     """
 
     def __init__(self) -> None:
-        self._stemmers = {language: Stemmer.Stemmer(language, 0) for language in LANGUAGES}
+        self._stemmers = {
+            language: Stemmer.Stemmer(language, 0)
+            for language in (*LANGUAGES, *_LANGUAGE_OF_SCRIPT.groupindex)
+        }
         # A stemmer works in a buffer of its own.
         self._stemming = threading.Lock()
         self._cached = lru_cache(_CACHED_PIECES)(self._piece)
 
-    def tokens(self, folded: str) -> str:
+    def tokens(self, text: str) -> str:
         """One language after the other, so that neighbouring words stay neighbours."""
-        pieces = [self._piece(p) if len(p) > _LONGEST_CACHED else self._cached(p) for p in folded.split()]
+        pieces = [self._piece(p) if len(p) > _LONGEST_CACHED else self._cached(p) for p in text.split()]
         return " ".join(map(" ".join, zip(*pieces, strict=True)))
 
-    def phrases(self, terms: Iterable[Term], languages: Sequence[str]) -> list[str]:
-        """The FTS5 phrases that find these terms."""
-        found = (
-            term[0] if is_unspaced(term[0]) else " ".join(self._stem(word, language) for word in term)
-            for term in terms
-            for language in languages
-        )
-        return [quoted(phrase) for phrase in dict.fromkeys(found)]
+    def phrases(self, terms: Iterable[Term], languages: Sequence[str]) -> dict[Term, Phrases]:
+        others = [language for language in LANGUAGES if language not in languages]
+        return {term: Phrases(self._phrases(term, languages), self._phrases(term, others)) for term in terms}
+
+    def _phrases(self, term: Term, languages: Sequence[str]) -> list[str]:
+        if len(term) == 1 and (unstemmed := [*term] if is_unspaced(term[0]) else bare_forms(term[0])):
+            return list(map(quoted, unstemmed))
+        return [quoted(" ".join(self._stem(word, language) for word in term)) for language in languages]
 
     def _piece(self, piece: str) -> tuple[str, ...]:
-        found = words(piece)
-        unspaced = [gram for word in found if is_unspaced(word) for gram in grams(word)]
+        found = words(fold(piece))
+        unstemmed = [each for word in found for each in (grams if is_unspaced(word) else bare_forms)(word)]
         spaced = [word for word in found if not is_unspaced(word)]
         stems = [" ".join(self._stem(word, language) for word in spaced) for language in LANGUAGES]
-        return *stems, " ".join(unspaced)
+        return *stems, " ".join(unstemmed)
 
     def _stem(self, word: str, language: str) -> str:
+        script = _LANGUAGE_OF_SCRIPT.match(word)
         with self._stemming:
-            return f"{language[0]}{self._stemmers[language].stemWord(word)}"
+            return f"{language[0]}{self._stemmers[(script and script.lastgroup) or language].stemWord(word)}"
 
 
 def quoted(text: str) -> str:
@@ -95,7 +115,8 @@ def quoted(text: str) -> str:
 def _format() -> str:
     """All that stored tokens depend on. An index of another format is rebuilt."""
     folding = zlib.crc32(fold("".join(map(chr, _FOLDING_PROBE))).encode())
-    return f"{_REVISION}, Snowball {Stemmer.version()}, Unicode {unicodedata.unidata_version}, fold {folding}"
+    unicode = f"Unicode {unicodedata.unidata_version}, regex {regex.__version__}"
+    return f"{_REVISION}, Snowball {Stemmer.version()}, {unicode}, fold {folding}"
 
 
 def is_current(connection: Connection) -> bool:
@@ -166,8 +187,8 @@ def _searchable(
 ) -> dict[str, list[tuple[int | str, ...]]]:
     names = dict.fromkeys((fold(page.title), fold(PurePosixPath(page.path).stem)))
     title = tokenizer.tokens(" ".join(names))
-    headings = [tokenizer.tokens(fold(section.heading)) for section in page.sections]
-    bodies = [tokenizer.tokens(fold(section.text)) for section in page.sections]
+    headings = [tokenizer.tokens(section.heading) for section in page.sections]
+    bodies = [tokenizer.tokens(section.text) for section in page.sections]
     sections = enumerate(zip(headings, bodies, strict=True), page_id << SECTION_BITS)
     return {
         "page_stems": [(page_id, title, " ".join(headings), " ".join(bodies))],
