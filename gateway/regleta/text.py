@@ -54,7 +54,7 @@ _WITH_VARIANTS = _PLAIN | {
 def unaccented(text: str, *, all_marks: bool = False) -> str:
     """`text` without accents or unseen characters, with ligatures and full-width forms as plain letters.
 
-    Case is kept. Marks that make another letter, as in Japanese, Thai or Hindi, stay unless `all_marks` is set.
+    Case is kept. Marks that make another letter, as in Thai or Hindi, stay unless `all_marks` is set.
     """
     if text.isascii():
         return text

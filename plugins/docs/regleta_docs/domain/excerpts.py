@@ -12,7 +12,7 @@ from typing import NamedTuple
 from regleta.text import fold, is_unspaced
 from regleta_docs.domain.pages import Section, paragraphs
 from regleta_docs.domain.queries import Query
-from regleta_docs.domain.words import bare_forms
+from regleta_docs.domain.words import bare_forms, shared_start
 
 LENGTH = 300
 _LEAD = 80
@@ -77,7 +77,7 @@ class _Matcher:
         return [
             (word, shared**2 / max(len(word), len(found)))
             for word in self._by_root[found[:_ROOT]]
-            if 2 * (shared := _shared_start(word, found)) >= min(len(word), len(found))
+            if 2 * (shared := shared_start(word, found)) >= min(len(word), len(found))
         ]
 
     def offset(self, text: str) -> int:
@@ -125,12 +125,6 @@ def excerpts(
         shown = [lead, *(paragraph for paragraph in shown if lead.text not in paragraph.text)][:most]
     # A page found by its title alone has no matching paragraph, and shows its first.
     return [replace(paragraph, text=_cut(paragraph.text, matcher)) for paragraph in shown or best[:1]]
-
-
-def _shared_start(word: str, other: str) -> int:
-    while not other.startswith(word):
-        word = word[:-1]
-    return len(word)
 
 
 def _weight(matches: Sequence[tuple[str, float]]) -> float:

@@ -63,7 +63,7 @@ class Query:
         text = one_line(text)
         folded = fold(text)
         if (len(text) < 2 and not is_syllable(text)) or not folded.strip():
-            raise SearchError(f"The query needs at least 2 characters, spaces aside.")
+            raise SearchError("The query needs at least 2 characters, spaces aside.")
         literal = folded.strip(_QUOTES + " ") or folded
         found = words(literal)
         likely = likely_languages(found)

@@ -84,6 +84,12 @@ def bare_forms(word: str) -> list[str]:
     return [_ENDING.sub("", word[start:]).translate(_FINAL_LETTERS) for start in starts]
 
 
+def shared_start(word: str, other: str) -> int:
+    while not other.startswith(word):
+        word = word[:-1]
+    return len(word)
+
+
 def is_syllable(text: str) -> bool:
     return _SYLLABLE.fullmatch(text) is not None
 

@@ -5,7 +5,6 @@ For text as it was typed, trigrams give the candidates and a scan decides.
 
 import json
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
 from sqlite3 import Connection
 
 import regex
@@ -13,6 +12,7 @@ import Stemmer  # type: ignore[import-not-found]
 
 from regleta.text import words
 from regleta_docs.adapters.index.tables import quoted
+from regleta_docs.domain.words import shared_start
 
 _MOST_TRIGRAMS = 24
 _LAST = "\U0010ffff"
@@ -69,7 +69,7 @@ def with_other_forms(connection: Connection, word: str) -> set[int]:
     elif start := _SUFFIXING.match(word):
         for form in _starting_with(connection, "spelling_list", start[0][:-1]):
             bare = words(form)[0]
-            if word.startswith(bare) or 2 * len(commonprefix([word, bare])) > max(len(word), len(bare)):
+            if word.startswith(bare) or 2 * shared_start(word, bare) > max(len(word), len(bare)):
                 forms.add(form)
     expression = " OR ".join(map(quoted, sorted(forms, key=len)[:_MOST_FORMS])) or '""'
     return ids(connection, "SELECT json_group_array(rowid) FROM spellings(?)", expression)
