@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from regleta.ranking import Ranking
-from regleta_docs.domain.pages import Contents, Page, Section, one_line, paragraphs
+from regleta_docs.domain.contents import Contents
+from regleta_docs.domain.pages import Page, Section, one_line, paragraphs
 from regleta_docs.domain.queries import Query
 
 # About the 256 tokens that small models read.

@@ -58,7 +58,8 @@ _SEMITIC = regex.compile(r"[\p{Arabic}\p{Hebrew}]")
 
 def likely_languages(words: Sequence[str]) -> list[str]:
     """Those with the most stop words among these folded words: all of them, when nothing tells."""
-    counts = {language: sum(word in stop for word in words) for language, stop in _STOP_SETS.items()}
+    telling = [word for word in words if word not in _ALSO_ENGLISH]
+    counts = {language: sum(word in stop for word in telling) for language, stop in _STOP_SETS.items()}
     most = max(counts.values())
     return [language for language, count in counts.items() if count == most]
 
