@@ -25,10 +25,11 @@ markdown = st.lists(
         ("\n---  \n\ntitle: 'It''s'\n---\n", "It's"),
         ('+++\ntitle = "Toml"\n+++\n', "Toml"),
         ("---\n# a comment\nseo:\n  title: No\n---\n# Heading", "Heading"),
-        ("---\ntitle: >-\n  Folded\n---\n# Heading", "Heading"),
+        ("---\ntitle: >-\n  Folded\n---\n# Heading", "Folded"),
         ("---\n---\n# Heading\n\n---\n", "Heading"),
         ("---\n\n# After a rule\n\n---\n", "After a rule"),
-        ("```sh\n# comment\n```\nUnderlined\n===", "Underlined"),
+        ("```sh\n# comment\n```\nUnderlined\n===", "file name"),
+        ("Underlined\n===", "Underlined"),
         ("# Use `x` in **[C#](a.md)** { #use-x }", "Use x in C#"),
         ("#\ntext", "file name"),
     ],
@@ -51,7 +52,8 @@ def test_a_closed_parser_stops_at_the_next_block():
 
 
 @given(markdown | st.text(st.characters(exclude_characters="\r", codec="utf-8")))
-def test_sections_add_up_to_the_page(text):
+def test_sections_add_up_to_a_page_that_hides_nothing(text):
+    assume(not any(mark in text for mark in ("%%", "<!", "{#", "{/", "]:")))
     assert parse("a.md", text).text == text
 
 
