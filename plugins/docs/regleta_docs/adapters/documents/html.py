@@ -60,8 +60,7 @@ def from_html(html: str) -> Document:
 
 
 def _escape_line(line: re.Match[str]) -> str:
-    text = line[2].replace(_RUN, "")
-    return line[1] + ("\\" if re.match(markup.BLOCK_START, text) else "") + text
+    return line[1] + markup.escape_line_starts(line[2].replace(_RUN, ""))
 
 
 def _words(tag: Tag | None) -> str:
@@ -145,7 +144,7 @@ class _Writer(MarkdownConverter):
         self._next_number: dict[int, int] = {}
 
     def escape(self, text: str, parent_tags: set[str]) -> str:
-        return re.sub(r"^ ?(?=[-=+#`~<:])", rf"\g<0>{_RUN}", markup.escape_comments(text))
+        return re.sub(r"^ ?(?=[-=+*#`~<>:\d])", rf"\g<0>{_RUN}", markup.escape_comments(text))
 
     def convert_hN(self, level: int, el: Tag, text: str, parent_tags: set[str]) -> str:
         return f"\n\n{markup.heading(level, _words(el), _anchor(el))}\n\n"

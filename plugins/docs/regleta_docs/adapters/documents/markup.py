@@ -6,10 +6,9 @@ Only what would make a heading or hide text is escaped, so that `snake_case` is 
 import re
 from collections.abc import Sequence
 
-BLOCK_START = r"#{1,6}(?:\s|$)|[-=+]+[ \t]*$|```|~~~|<[A-Za-z/?!]|:::"
-"""A pattern for the start of a line that Markdown, or a site generator's dialect of it, takes for markup."""
-
-_BLOCK = re.compile(rf"^([ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?)(?={BLOCK_START})", re.MULTILINE)
+# What Markdown, or a site generator's dialect of it, takes for markup at the start of a line, item or quote.
+_BLOCK_START = r"#{1,6}(?:\s|$)|[-=+]+[ \t]*$|```|~~~|<[A-Za-z/?!]|:::"
+_BLOCK = re.compile(rf"^((?:[ \t>]|[-*+] |\d+[.)] )*)(?={_BLOCK_START})", re.MULTILINE)
 _COMMENT = re.compile(r"<!--|\{/\*")
 _INLINE = re.compile(r"[*`\\{]|<[A-Za-z/?!]|\]\(|&#?\w+;|\b_|_\b|^#+$")
 
@@ -22,8 +21,12 @@ def escape_comments(text: str) -> str:
     return _COMMENT.sub(r"\\\g<0>", text)
 
 
+def escape_line_starts(text: str) -> str:
+    return _BLOCK.sub(r"\1\\", text)
+
+
 def escape(text: str) -> str:
-    return _BLOCK.sub(r"\1\\", escape_comments(text))
+    return escape_line_starts(escape_comments(text))
 
 
 def heading(level: int, text: str, anchor: str = "") -> str:
