@@ -32,6 +32,7 @@ def outline(text, path="a.md"):
         ("<!-- licence -->\n\n[![CI](a.svg)](b) ![logo][l]\n\n# Valve\n", "Valve"),
         ('<p align="center">\n  <img src="a.png">\n</p>\n<h1 align="center">\n  Valve\n</h1>\n', "Valve"),
         ("import {\n  Tabs\n} from '@theme/Tabs';\nexport const a = 1;\n\n# Valve\n", "Valve"),
+        ("---\ntitle:\n  en: No\n---\n# Valve\n", "Valve"),
         ("(valve)=\n[TOC]\n# Valve\n", "Valve"),
         ('{\n  "title": "Valve"\n}\n\n# No\n', "Valve"),
         ("+++\ntitle = '''Valve'''\n[menu]\ntitle = 'No'\n+++\n# No\n", "Valve"),
@@ -64,6 +65,7 @@ def test_a_page_is_titled_by_its_file_unless_it_opens_with_a_title(text, title):
         '<a id="install"></a>## Getting started',
         '## <a id="install"></a>Getting started',
         '<h2 id="install">Getting <b>started</b></h2>',
+        '<p>Next:</p><h2 id="install">Getting started</h2>',
         "Getting started {#install}\n---",
         '## :material-run:{ .lg } Getting started <Badge text="new" n={1 + 1} /> {#install}',
         "## [[Setup|Getting]] [started][ref] {{< badge >}} {#install}",
@@ -86,6 +88,7 @@ def test_a_heading_keeps_what_only_looks_like_markup(heading):
         '<div align="center">\n<img src="a.png">\n</div>\n@',
         "<details>\n<summary>More</summary>\n@\n</details>",
         "<br>\n@",
+        "<img\n  src=a.png>\n---\n@",
         '<Tabs>\n  <TabItem value="a">\n\n    @\n\n  </TabItem>\n</Tabs>',
         ":::tip\nText\n:::\n@",
         "/// note\nText\n///\n@",
@@ -172,6 +175,8 @@ def test_comments_are_left_out(comment, around):
         ("<div>\n\n    <!-- secret -->\n</div>", "<div>\n\n</div>"),
         ("a\n\n<!-- never closed\n\nsecret", "a\n\n"),
         ("(label)=\n% secret\na", "(label)=\na"),
+        ("a <!-- old\n\n## secret\n-->\nb %%\n\nsecret\n%%", "a \nb "),
+        ("Open with <!-- so:\n\n## A\n\n<!-- secret -->\n", "Open with <!-- so:\n\n## A\n\n"),
         ("a <!--> b", "a  b"),
     ],
 )
@@ -190,6 +195,7 @@ def test_the_text_around_a_comment_stays(text, shown):
         "Text\n\n    <!-- a -->\n",
         "Write `<!-- a -->`, ``a ` %% b %%`` or \\<!-- c -->.",
         "From 10%% to 20%%, and {#id} with <script> tags.",
+        "LIKE '%%a%%' or <code>%%b%%</code>",
         "% of staff\n\nimport a from 'b'\n",
         "```\n![a](data:image/png;base64,AAAA)\n```\n",
     ],
@@ -216,6 +222,10 @@ def test_an_inline_image_loses_its_bytes(image, payload):
     assert parser.parse_places("a.docx", [("", text)]).text == expected + "\n"
 
 
+def test_an_inline_image_may_have_a_name_and_escapes():
+    assert parse("![a](data:image/png;name=a%20b.png;base64,AA\\_B%2B==)").text == "![a](…)"
+
+
 def test_an_inline_image_need_not_be_base64():
     text = "<img src=\"data:image/svg+xml;utf8,<svg a='b'/>\"> ![a](data:image/svg+xml,%3Csvg%20f(1)) b"
     assert parse(text).text == '<img src="…"> ![a](…) b'
@@ -228,6 +238,7 @@ def test_an_inline_image_need_not_be_base64():
         ('---\ntitle: a: [b\n"Draft": "Yes" # soon\n---\n', True),
         ("---\n\n# note\ndraft: true\n---", True),
         ("---\npublished: false\n---\n", True),
+        ("---\ntags:\n  [pay]\ndraft: true\n---\n", True),
         ("---\nunlisted: true\n---\n", True),
         ("+++\n  draft = true\n  title = 'a'\n+++\n", True),
         ('{ "draft": true }\n', True),

@@ -35,7 +35,7 @@ _OTHER_CODE = [
 ]
 # `#tag` is a tag, but `##Heading` is a heading to MkDocs and to whoever typed it.
 _ATX = re.compile(r"(#{1,6}+)(?:\s|$|(?<=##)(?=[^\W\d]))")
-_HTML_HEADING = re.compile(r"(?:<[^<>]*+>\s*+)*?<h([1-6])(?=[\s>])", re.IGNORECASE)
+_HTML_HEADING = re.compile(r"(?=<)[^`]*?<h([1-6])(?=[\s>])", re.IGNORECASE)
 _HTML_HEADING_END = re.compile(r"</h[1-6]>", re.IGNORECASE)
 _HTML_HEADING_LINES = 20
 _ANCHOR_TAGS = re.compile(r"(?:<a [^<>]*+> ?(?:</a>)? ?)++(?=#)")
@@ -43,7 +43,7 @@ _TAG = re.compile(
     r"<(/?)(?:div|details|section|table|figure|center|p|[ou]l|([A-Z][a-z]\w*+))\b[^<>]*+(?<!/)>"
 )
 _MARKUP = re.compile(
-    r"</?[A-Za-z][^<>]*+(?:$|>(?:.*>)?\s*$)|/?>|:::|///|--8<--|\{[{%:#]|\||\(\S+\)=|\[[^\]]+\]: "
+    r"</?[A-Za-z][^<>]*+(?:$|>(?:.*>)?\s*$)|:::|///|--8<--|\{[{%:#]|\||\(\S+\)=|\[[^\]]+\]: "
 )
 _LINK_COMMENT = re.compile(r"\[[^\]]*\]: *(?:#|<>)(?: +[(\"']|\s*$)|\[//\]:")
 _IMPORT = re.compile(r"""import\s(?:[\w\s{},*$]{1,2000}?\bfrom )?["'][^"'\n]+["'];?[ \t]*(?:\n|\Z)""")
@@ -138,7 +138,7 @@ class Blocks:
         if self._code(line, start, column):
             self._code_may_start, self._paragraph = True, None
         elif not self._skip_hidden_line(line):
-            self._text_line(line, start, may_be_heading=not indented)
+            self._text_line(line, start, may_be_heading=not indented or self._open_tags > 0)
 
     def _code(self, line: re.Match[str], start: int, column: int) -> bool:
         """Take the block of code that opens here, if one does."""
@@ -212,12 +212,12 @@ class Blocks:
                 # A tag that is never closed must not count for the rest of the page.
                 self._open_tags = self._open_components = 0
         elif tag := _HTML_HEADING.match(content):
-            self._html_heading = Heading(index, int(tag[1]), "", anchors)
+            self._html_heading = Heading(index, int(tag[1]), content[tag.start(1) - len("<h") :], anchors)
         elif content.startswith(("(", "{", "<")) and (names := labels(content)):
             follows = content[0] == "{" and self.headings and self._heading_end == index
             (self.headings[-1].anchors if follows else self._labels).extend(names)
             self._paragraph = None
-        elif _MARKUP.match(content):
+        elif _MARKUP.match(content) or (content.endswith(">") and "<" not in content):
             self._paragraph = None
         elif self._paragraph is None:
             self._paragraph = index
@@ -236,8 +236,8 @@ class Blocks:
         if len(self.lines) - heading.start > _HTML_HEADING_LINES:
             self._html_heading = None
         elif _HTML_HEADING_END.search(self.lines[-1]):
-            markdown = "".join(self.lines[heading.start :])
-            heading.markdown = _HTML_HEADING_END.split(markdown[markdown.find("<") :], maxsplit=1)[0]
+            markdown = " ".join([heading.markdown, *self.lines[heading.start + 1 :]])
+            heading.markdown = _HTML_HEADING_END.split(markdown, maxsplit=1)[0]
             self._add(heading, line)
 
     def _add(self, heading: Heading, line: re.Match[str]) -> None:

@@ -17,7 +17,7 @@ _INDENT = re.compile(r"^[ \t]*(?=[^\s#])", re.MULTILINE)
 _KEY = r"""^{0}["']?(title|draft|unlisted|published|publish)["']?[ \t]*[:=](.*(?:\n{0}[ \t]+\S.*)*+)"""
 _SCALAR = re.compile(
     r"""\s*+(?:"(?:"")?(?P<double>(?:\\.|[^"\\])*+)"|'(?:''(?!'))?(?P<single>(?:''(?!'\s*$)|[^'])*+)'"""
-    r"|[>|][+-]?(?P<block>.*)|(?P<bare>[^#].*))",
+    r"|[>|][+-]?(?P<block>.*)|(?P<bare>(?!(?<=  )[\w-]+: )[^#].*))",
     re.DOTALL,
 )
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
@@ -34,7 +34,8 @@ class FrontMatter:
 def front_matter(text: str) -> FrontMatter:
     """Read key by key: a slip elsewhere, which a YAML parser would refuse, must not publish a draft."""
     if fenced := _FENCED.match(text):
-        end, fields = fenced.end(), _json(fenced["body"])[1] or _fields(fenced["body"])
+        body = _TOML_TABLE.split(fenced["body"], maxsplit=1)[0] if fenced[1] == "+++" else fenced["body"]
+        end, fields = fenced.end(), _json(body)[1] or _fields(body)
     else:
         end, fields = _json(text)
     is_draft = any(fields.get(key, "").lower() in values for key, values in _UNPUBLISHED.items())
@@ -53,7 +54,6 @@ def _json(text: str) -> tuple[int, dict[str, str]]:
 
 def _fields(body: str) -> dict[str, str]:
     """Only those at the top level."""
-    body = _TOML_TABLE.split(body, maxsplit=1)[0]
     indent = found[0][:8] if (found := _INDENT.search(body)) else ""
     pairs = re.findall(_KEY.format(indent), body, re.IGNORECASE | re.MULTILINE)
     return {key.lower(): _scalar(value) for key, value in pairs}

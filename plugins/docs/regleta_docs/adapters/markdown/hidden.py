@@ -2,11 +2,11 @@
 
 import re
 
-_DATA_HEAD = r"data:(?:[\w.+-]{1,30}/[\w.+-]{1,99})?(?:; ?[\w-]{1,30}(?:=[\w.-]{1,99})?){0,5},"
+_DATA_HEAD = r"data:(?:[\w.+-]{1,30}/[\w.+-]{1,99})?(?:; ?[\w-]{1,30}(?:=[\w.%-]{1,255})?){0,5},"
 _BASE64 = r"[A-Za-z0-9+/=%_-]"
 # Encoders wrap their lines, and the last may be short.
 _PAYLOAD = (
-    rf" ?(?:{_BASE64}++|&#\w{{2,3}};)*+"
+    rf" ?(?:{_BASE64}++|&#\w{{2,3}};|\\[_+/=-])*+"
     rf"(?:\s++{_BASE64}{{40,}}+)*+(?:\s++{_BASE64}++(?=\s*+[\"')>]))?"
 )
 _DATA_URI = (
@@ -28,7 +28,7 @@ _COMMENTS = {
     "jinja": (r"\{#-?(?=\s)", r"#\}"),
     "kramdown": (r"\{::comment\}", r"\{:/(?:comment)?\}"),
     "hugo": (r"\{\{[<%] *comment *[>%]\}\}", r"\{\{[<%] */ *comment *[>%]\}\}"),
-    "obsidian": (r"(?<![\d%])%%(?!%)", r"(?<!`)%%"),
+    "obsidian": (r"(?<![\d%'\"])%%(?!%)", r"(?<!`)%%"),
     "script": (r"<(?i:script)(?=[\s>])", r"</(?i:script)>"),
     "style": (r"<(?i:style)(?=[\s>])", r"</(?i:style)>"),
 }
@@ -38,7 +38,7 @@ _CODE_SPAN = (
     rf"(?<!`)(?P<ticks>`{{1,8}}+)(?!`)(?:[^`\n]++|\n(?!{_NEW_BLOCK})|(?!(?P=ticks)(?!`))`++)*+(?P=ticks)"
 )
 _INLINE = re.compile(
-    rf"(?=[\n`\\<{{%dD])(?:(?P<end>\n|\Z)|{_CODE_SPAN}|\\[\\`<{{%]|(?P<data>{_DATA_URI})|"
+    rf"(?=[\n`\\<{{%dD])(?:(?P<end>\n|\Z)|{_CODE_SPAN}|<code>[^<\n]*+</code>|\\[\\`<{{%]|(?P<data>{_DATA_URI})|"
     + "|".join(f"(?P<{kind}>{start})" for kind, (start, _) in _COMMENTS.items())
     + ")"
 )
@@ -111,9 +111,12 @@ class Prose:
         if not closing:
             # A browser shows nothing after it.
             return len(self._text) if kind == "html" and opens_block else None
-        if not opens_block and kind not in ("liquid", "kramdown", "hugo"):
-            # Within a sentence, it may be a mention of the mark, which must not swallow the page.
-            bound = _HEADING_OR_FENCE if kind in ("html", "mdx") else _BLANK_LINE
-            if (limit := self._ahead.next(bound, start)) and limit.start() < closing.start():
-                return None
-        return closing.end()
+        if opens_block or kind in ("liquid", "kramdown", "hugo"):
+            return closing.end()
+        # Within a sentence, it may be a mention of the mark, which must not swallow the page.
+        limit = self._ahead.next(_HEADING_OR_FENCE if kind in ("html", "mdx") else _BLANK_LINE, start)
+        if not limit or closing.start() < limit.start():
+            return closing.end()
+        ends_line = self._text[closing.end() : closing.end() + 1] in ("", "\n")
+        is_its_own = self._text.find(opening[0], start, closing.start()) < 0
+        return closing.end() if ends_line and is_its_own and kind in ("html", "mdx", "obsidian") else None
