@@ -278,3 +278,13 @@ async def test_hidden_text_is_hidden_from_every_tool_and_an_anchor_picks_one_sec
         assert (await call("outline", page="a.md"))["headings"][-1]["anchor"] == "second"
         read = await call("read", page="a.md", section="second")
         assert (read["section"], read["text"]) == ("Example", second.replace("@", "…"))
+
+
+@pytest.mark.parametrize(("settings", "served"), [({}, ["a.md"]), ({"drafts": True}, ["a.md", "b.md"])])
+async def test_drafts_are_served_only_when_asked_for(serve_plugin, folder, caplog, settings, served):
+    root = folder({"a.md": "Pay", "b.md": "\ufeff+++\r\ndraft = true\r\n+++\r\nPay"})
+    async with serve_plugin("docs", {"path": root, **settings}, name="manual") as client:
+        assert [each.name for each in (await client.list_resources()).resources] == served
+        found = (await client.call_tool("search-manual", {"query": "pay"})).structured_content
+        assert (found["total"], found["notes"]) == (len(served), [])
+    assert "b.md" not in caplog.text

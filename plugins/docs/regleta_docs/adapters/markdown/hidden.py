@@ -28,7 +28,7 @@ _COMMENTS = {
     "jinja": (r"\{#-?(?=\s)", r"#\}"),
     "kramdown": (r"\{::comment\}", r"\{:/(?:comment)?\}"),
     "hugo": (r"\{\{[<%] *comment *[>%]\}\}", r"\{\{[<%] */ *comment *[>%]\}\}"),
-    "obsidian": (r"(?<![\d%'\"])%%(?!%)", r"(?<!`)%%"),
+    "obsidian": (r"(?<![\d%])(?<![\s(=]['\"])%%(?!%|['\"](?!\w))", r"(?<!`)%%"),
     "script": (r"<(?i:script)(?=[\s>])", r"</(?i:script)>"),
     "style": (r"<(?i:style)(?=[\s>])", r"</(?i:style)>"),
 }
