@@ -34,6 +34,9 @@ class SemanticIndex(Protocol[Key]):
     def update(self, texts: Mapping[Key, str]) -> None:
         """Replace all the texts. It returns at once, and only texts that are new get embedded."""
 
+    def amend(self, texts: Mapping[Key, str], removed: Iterable[Key] = ()) -> None:
+        """Add or replace some texts and remove others, at a cost that does not grow with the index."""
+
     def wait(self, seconds: float) -> bool:
         """Block until it is ready or has failed, and say whether it is ready."""
 

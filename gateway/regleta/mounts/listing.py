@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
@@ -165,6 +166,11 @@ def updated_listing(
 def _check_list(
     kind: Kind, items: Sequence[Any], repair: RepairSchema, extensions: Collection[str]
 ) -> CheckedList:
+    if kind is not Kind.TOOL:
+        # A long list is checked several times faster whole, and there is nothing in it to repair.
+        with suppress(_Unusable):
+            _check_protocol(kind, items)
+            return CheckedList(list(items))
     checked = CheckedList()
     for item in items:
         try:
@@ -174,7 +180,7 @@ def _check_list(
                     raise _Unusable("It requires a task of 2025-11-25, which the gateway does not relay.")
                 own = _with_input_type(item)
                 served = _with_valid_schemas(own, repair)
-            _check_protocol(kind, served)
+            _check_protocol(kind, [served])
         except _Unusable as error:
             name = item.get(kind.id_field, "") if isinstance(item, dict) else ""
             checked.left_out.append(LeftOut(kind.noun, str(name), str(error)))
@@ -214,11 +220,11 @@ def _with_valid_schemas(tool: Definition, repair: RepairSchema) -> Definition:
     return tool
 
 
-def _check_protocol(kind: Kind, item: Any) -> None:
-    newer = {kind.list_field: [item], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+def _check_protocol(kind: Kind, items: Sequence[Any]) -> None:
+    newer = {kind.list_field: items, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     try:
         methods.validate_server_result(kind.list_method, LATEST_MODERN_VERSION, newer)
-        older = {kind.list_field: [for_older_clients(item) if kind is Kind.TOOL else item]}
+        older = {kind.list_field: list(map(for_older_clients, items)) if kind is Kind.TOOL else items}
         methods.validate_server_result(kind.list_method, LATEST_HANDSHAKE_VERSION, older)
     except ValidationError as error:
         first = error.errors()[0]

@@ -4,10 +4,10 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from concurrent.futures import Executor
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic
 
@@ -24,6 +24,7 @@ _MOST_MISSING = 0.1
 _LONGEST_QUERY = 2000
 _HITS_READ = 5
 _LOOKUPS_A_STEP = 2000
+_MOST_AMENDED = 2000
 _FEW_TEXTS = 300
 """About as many as a local model embeds in five seconds."""
 
@@ -36,7 +37,7 @@ class _Matrix:
 
 
 class _Snapshot(Generic[Key]):
-    """The texts and their vectors. It is swapped whole, so a query takes no lock."""
+    """Some texts and their vectors."""
 
     def __init__(self, texts: dict[Key, str], matrix: _Matrix) -> None:
         self.texts, self.matrix = texts, matrix
@@ -55,6 +56,38 @@ class _Snapshot(Generic[Key]):
             allowed = np.flatnonzero(np.fromiter(map(among.__contains__, self.keys), bool))
             best = allowed[_best(scores[allowed], limit)]
         return {self.keys[at]: float(scores[at]) for at in best}
+
+
+@dataclass(frozen=True)
+class _Layers(Generic[Key]):
+    """Recent changes are kept apart, so that each does not rebuild the whole matrix.
+
+    It is swapped whole, so a query takes no lock.
+    """
+
+    main: _Snapshot[Key]
+    recent: _Snapshot[Key] = field(default_factory=lambda: _Snapshot({}, _Matrix()))
+    outdated: frozenset[Key] = frozenset()
+    """The keys of `main` that have been removed or replaced."""
+
+    def __len__(self) -> int:
+        return len(self.main.texts) - len(self.outdated) + len(self.recent.texts)
+
+    def text(self, key: Key) -> str:
+        return self.recent.texts[key] if key in self.recent.texts else self.main.texts[key]
+
+    def missing(self, embedder: Embedder) -> int:
+        return self.main.missing(embedder) + self.recent.missing(embedder)
+
+    def nearest(
+        self, embedder: Embedder, query: Vectors, limit: int, among: Container[Key] | None
+    ) -> dict[Key, float]:
+        found: dict[Key, float] = {}
+        for layer, outdated in (self.main, self.outdated), (self.recent, frozenset()):
+            if layer.missing(embedder) < len(layer.texts):
+                near = layer.nearest(query, limit + len(outdated), among)
+                found |= {key: score for key, score in near.items() if key not in outdated}
+        return dict(sorted(found.items(), key=lambda item: -item[1])[:limit])
 
 
 @dataclass
@@ -82,19 +115,33 @@ class VectorIndex(Generic[Key]):
         self._on_update = on_update
         self._queries = queries
         self._first_wait = first_wait
-        self._snapshot: _Snapshot[Key] = _Snapshot({}, _Matrix())
+        self._layers: _Layers[Key] = _Layers(_Snapshot({}, _Matrix()))
         self._swapping = threading.Lock()
         self._backlog: _Backlog | None = None
 
     @property
     def ready(self) -> bool:
         embedder = self._embedder()
-        return embedder is not None and not self._snapshot.missing(embedder)
+        return embedder is not None and not self._layers.missing(embedder)
 
     def update(self, texts: Mapping[Key, str]) -> None:
         with self._swapping:
-            if texts != self._snapshot.texts:
-                self._snapshot = _Snapshot(dict(texts), self._snapshot.matrix if texts else _Matrix())
+            main = self._layers.main
+            if texts != main.texts:
+                main = _Snapshot(dict(texts), main.matrix if texts else _Matrix())
+            self._layers = _Layers(main)
+        self._on_update()
+
+    def amend(self, texts: Mapping[Key, str], removed: Iterable[Key] = ()) -> None:
+        with self._swapping:
+            main, recent, keys = self._layers.main, self._layers.recent, {*removed, *texts}
+            outdated = self._layers.outdated.union(filter(main.texts.__contains__, keys))
+            latest = {key: text for key, text in recent.texts.items() if key not in keys} | dict(texts)
+            if len(latest) + len(outdated) <= min(_MOST_AMENDED, len(main.texts) // 2):
+                self._layers = _Layers(main, _Snapshot(latest, recent.matrix), outdated)
+            else:
+                kept = {key: text for key, text in main.texts.items() if key not in outdated}
+                self._layers = _Layers(_Snapshot(kept | latest, main.matrix))
         self._on_update()
 
     def wait(self, seconds: float, most_to_embed: float = math.inf) -> bool:
@@ -107,22 +154,22 @@ class VectorIndex(Generic[Key]):
         return self.ready
 
     def rank(self, query: str, limit: int = 100, among: Container[Key] | None = None) -> Ranking[Key]:
-        if self._first_wait and self._snapshot.texts:
+        if self._first_wait and self._layers:
             self.wait(self._first_wait, _FEW_TEXTS)
             self._first_wait = 0
-        embedder, snapshot, query = self._embedder(), self._snapshot, query.strip()[:_LONGEST_QUERY]
-        if not (embedder and snapshot.texts and query and limit > 0):
+        embedder, layers, query = self._embedder(), self._layers, query.strip()[:_LONGEST_QUERY]
+        if not (embedder and layers and query and limit > 0):
             return Ranking()
-        missing = snapshot.missing(embedder)
-        if embedder.model is None or missing > _MOST_MISSING * len(snapshot.texts):
+        missing = layers.missing(embedder)
+        if embedder.model is None or missing > _MOST_MISSING * len(layers):
             return Ranking(notice=_by_words_alone(embedder.problem))
         try:
             vector = embedder.embed_query(query)
         except Exception as error:
             return Ranking(notice=_by_words_alone(reason(error)))
-        found = snapshot.nearest(vector, limit, among)
+        found = layers.nearest(embedder, vector, limit, among)
         keys = list(found)
-        weight = embedder.model.legibility(query, [snapshot.texts[key] for key in keys[:_HITS_READ]])
+        weight = embedder.model.legibility(query, [layers.text(key) for key in keys[:_HITS_READ]])
         notice = "The latest changes are not yet searched by meaning, only by words." if missing else None
         return Ranking(keys, list(found.values()), weight, notice, embedder.floor) if weight else Ranking()
 
@@ -133,7 +180,9 @@ class VectorIndex(Generic[Key]):
     def advance(self, embedder: Embedder) -> bool:
         """One short step of the background work. False if it must wait for another process."""
         model = embedder.load()
-        backlog = self._backlog_for(model.identity)
+        layers = self._layers
+        is_main = bool(layers.main.missing(embedder))
+        backlog = self._backlog_for(model.identity, layers.main if is_main else layers.recent)
         if backlog.to_look_up:
             texts, backlog.to_look_up = (
                 backlog.to_look_up[:_LOOKUPS_A_STEP],
@@ -151,11 +200,14 @@ class VectorIndex(Generic[Key]):
             row_of = {text: row for row, text in enumerate(backlog.gathered)}
             matrix = _Matrix(model.identity, row_of, np.array(list(backlog.gathered.values())))
             with self._swapping:
-                self._snapshot, self._backlog = _Snapshot(self._snapshot.texts, matrix), None
+                now = self._layers
+                filled = _Snapshot((now.main if is_main else now.recent).texts, matrix)
+                self._layers = replace(now, main=filled) if is_main else replace(now, recent=filled)
+                self._backlog = None
         return True
 
-    def _backlog_for(self, model: str) -> _Backlog:
-        old, texts, matrix = self._backlog, self._snapshot.texts, self._snapshot.matrix
+    def _backlog_for(self, model: str, layer: _Snapshot[Key]) -> _Backlog:
+        old, texts, matrix = self._backlog, layer.texts, layer.matrix
         if old and old.texts is texts and old.model == model:
             return old
         known = dict(zip(matrix.row_of, matrix.vectors, strict=True)) if matrix.model == model else {}

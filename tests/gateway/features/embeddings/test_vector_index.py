@@ -53,11 +53,17 @@ def test_fusion_weighs_places_and_ignores_a_ranking_of_no_weight():
 
 def test_a_ranking_is_the_exact_one_after_any_update_and_among_any_keys(new_service):
     model, chance = RandomModel(), random.Random(1)
-    index = new_service(model).index()
-    for _ in range(10):
-        texts = {key: f"text {chance.randrange(200)}" for key in chance.sample(range(99), 50)}
+    index, texts = new_service(model).index(), {}
+    for step in range(24):
+        if step % 12:
+            added = {chance.randrange(99): f"text {chance.randrange(200)}" for _ in range(2)}
+            removed = chance.sample(range(99), 2)
+            index.amend(added, removed)
+            texts = {key: text for key, text in texts.items() if key not in removed} | added
+        else:
+            texts = {key: f"text {chance.randrange(200)}" for key in chance.sample(range(99), 50)}
+            index.update(texts)
         among, limit = chance.choice([None, set(chance.sample(range(99), 20))]), chance.randint(1, 60)
-        index.update(texts)
         assert index.wait(10)
         score = {key: model.embed_query(text) @ model.embed_query("q") for key, text in texts.items()}
         allowed = texts.keys() & (among or texts)
