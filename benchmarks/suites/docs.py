@@ -18,7 +18,7 @@ from benchmarks.report import Floor, Report, Target
 from benchmarks.servers import Program, Server, serving
 from benchmarks.tool_calls import ToolCall
 from benchmarks.tool_sets import LONGEST_NAME, livemcpbench
-from benchmarks.usage import megabytes
+from benchmarks.usage import cpu_seconds, megabytes
 from regleta.features.embeddings.local import LocalModel
 from regleta.features.embeddings.model import Vectors, normalized
 from regleta.features.embeddings.service import EmbeddingService
@@ -34,6 +34,7 @@ from regleta_docs.domain.selection import Selection
 FEW, MANY = 1_000, 10_000
 PASSAGES = 50_000
 INDEXING_TIMEOUT = 300
+_EDITS = 20
 _LONGEST_QUERY = 10_000
 
 _CONFIG = """plugins = []
@@ -66,6 +67,7 @@ def run(bench: Bench) -> Report:
     floors = _quality(bench)
     manual = LargeManual()
     few, many = (_measure(bench, manual, pages) for pages in (FEW, MANY))
+    edits = [_one_edit(bench, pages) for pages in (2 * FEW, 2 * MANY)]
     growth = MANY / FEW
     targets = [
         Target(f"Indexing {MANY:,} pages, s", many.indexing, 60),
@@ -74,6 +76,8 @@ def run(bench: Bench) -> Report:
             Target(f"Meaning at {PASSAGES:,} passages adds to a search {kind}, CPU ms", ms, 20)
             for kind, ms in _added_by_meaning(bench).items()
         ),
+        Target(f"One edit among {2 * MANY:,} pages, CPU ms", edits[1], 50),
+        Target("One edit, ten times the pages", edits[1] / edits[0], 1.5),
         Target("Ready after a restart, s", many.restart, 2),
         Target("Indexing time, ten times the pages", many.indexing / few.indexing, growth),
         Target(
@@ -221,6 +225,27 @@ def _restart(bench: Bench, program: Program, pages: int) -> float:
         if (found := server.structured(_search("option_"))["total"]) != pages:
             raise BenchError(f"A name that is on all {pages} pages was found on {found}.")
     return seconds
+
+
+def _one_edit(bench: Bench, pages: int) -> float:
+    """The gateway's CPU milliseconds from saving a page until it is idle again."""
+    program = programs.regleta(bench, _CONFIG)
+    for number in range(pages):
+        file = program.folder / "manual" / f"part-{number // 100}" / f"page-{number}.md"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"# Page {number}\n\nText {number}.")
+    costs = []
+    with serving(bench, program, _search("ready"), patient=True) as server:
+        _wait_until_indexed(server)
+        for edit in range(_EDITS):
+            before = cpu_seconds(server.process)
+            file.write_text(f"# Page {number}\n\nrevision{edit}")
+            time.sleep(1)
+            costs.append((cpu_seconds(server.process) - before) * 1000)
+            if server.structured(_search(f"revision{edit}"))["total"] != 1:
+                raise BenchError(f"An edit among {pages} pages did not show within a second.")
+    # The system counts in steps of 10 ms, so it takes a mean. The costliest have a full rescan in them.
+    return fmean(sorted(costs)[:-3])
 
 
 def _wait_until_indexed(server: Server) -> float:

@@ -3,8 +3,7 @@
 import os
 import re
 import stat
-import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -316,9 +315,3 @@ def _kind_name(path: str) -> str:
     if kind := format_of(path):
         return kind.name
     return found[0] if (found := _OTHER_DOCUMENT.search(path.lower())) else ""
-
-
-def changes(folder: MarkdownFolder, stop: "threading.Event") -> "Iterator[set[str] | None]":
-    from regleta_docs.adapters import watch
-
-    return watch.changes(folder, stop)

@@ -63,7 +63,9 @@ class Indexer:
             if path not in stamps:
                 settled[path] = None
             elif stamp == stamps[path]:
-                settled[path] = outcome
+                # Most pages of a full scan are listed already, and just so.
+                if path in old.pending or (old.stamps.get(path), old.titles.get(path)) != (stamp, outcome):
+                    settled[path] = outcome
             elif interrupted == stamps[path]:
                 settled[path] = failure
             elif paths is not None or path not in old.pending or old.stamps[path] != stamps[path]:
@@ -150,13 +152,11 @@ class Indexer:
     def _list(self, settled: Mapping[str, Outcome], waiting: Mapping[str, str]) -> None:
         """Show what became of the `settled` paths, and queue the `waiting` ones under their titles."""
         scan = self._scan
-        for path, outcome in settled.items():
-            if isinstance(outcome, Skipped):
-                self._failed[path] = outcome
-            else:
-                self._failed.pop(path, None)
-        for path in waiting:
-            self._failed.pop(path, None)
+        self._failed = {
+            path: outcome
+            for path, outcome in {**self._failed, **settled, **waiting}.items()
+            if isinstance(outcome, Skipped)
+        }
         documents = [path for path in waiting if self._source.is_document(path)]
         # Processes that share the index then share the work too.
         random.shuffle(documents)

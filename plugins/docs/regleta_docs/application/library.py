@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -30,15 +30,15 @@ class Meaning:
         self._index = index
         self._vectors = vectors
         self._passages: dict[str, list[Passage]] = {}
-        self._texts: dict[Passage, str] = {}
+        self._added: dict[Passage, str] = {}
+        self._removed: list[Passage] = []
         self._target = Contents()
         self._stale: set[str] = set()
         """The paths whose passages are not yet those of `_target`."""
         self._followed: Contents | None = None
-        self._changed = False
         self._started = threading.Event()
         self._waited = False
-        self._in_scope = _scopes([])
+        self._in_scope = _scopes({})
 
     def is_behind(self, contents: Contents) -> bool:
         return contents is not self._followed
@@ -54,11 +54,12 @@ class Meaning:
             self._stale.remove(path)
             if time.monotonic() > deadline:
                 return
-        if self._changed:
-            self._vectors.update(self._texts)
-            self._in_scope = _scopes(list(self._texts))
+        if self._added or self._removed:
+            self._vectors.amend(self._added, self._removed)
+            self._added, self._removed = {}, []
+            self._in_scope = _scopes(self._passages)
             self._index.release()
-        self._followed, self._changed = contents, False
+        self._followed = contents
         self._started.set()
 
     def near(self, contents: Contents, query: Query) -> Nearness:
@@ -78,19 +79,20 @@ class Meaning:
 
     def _replace(self, path: str, cut: list[Passage]) -> None:
         for each in self._passages.pop(path, ()):
-            del self._texts[each]
+            self._added.pop(each, None)
+            self._removed.append(each)
         if cut:
             self._passages[path] = cut
-            self._texts |= {each: each.embedded for each in cut}
-        self._changed = True
+            self._added |= {each: each.embedded for each in cut}
 
 
-def _scopes(every: Sequence[Passage]) -> Callable[[str, frozenset[str]], set[Passage]]:
+def _scopes(by_path: dict[str, list[Passage]]) -> Callable[[str, frozenset[str]], set[Passage]]:
     """The passages in a folder whose pages are not hidden. Picking them costs more than ranking them."""
 
     @lru_cache(_SCOPES_CACHED)
     def in_scope(folder: str, hidden: frozenset[str]) -> set[Passage]:
-        return {each for each in every if each.path.startswith(folder) and each.path not in hidden}
+        pages = by_path.copy().items()  # Another thread changes it.
+        return {each for path, cut in pages if path.startswith(folder) and path not in hidden for each in cut}
 
     return in_scope
 

@@ -99,7 +99,7 @@ class Access:
                 hidden = visible.hidden if _paths(before) == _paths(whole) else self._hidden(whole)
                 visible = whole.without(hidden) if hidden else whole
             elif before is not whole:
-                visible = visible.as_of(whole)
+                visible = visible.as_of(whole) if visible.hidden else whole
             self._cache[rules] = whole, visible
             if len(self._cache) > _POLICIES_CACHED:
                 del self._cache[next(iter(self._cache))]
