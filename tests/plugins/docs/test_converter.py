@@ -29,6 +29,7 @@ def hangs(file):
 
 def spins(file): re.match("(a+)+$", "a" * 99 + "!")
 def crashes(file): os.abort()
+def is_stopped(file): os.kill(os.getpid(), 15)
 def swells(file): return Document([("", str(len(bytearray(300 * 2**20))))])
 def floods(file): return Document([("", "x" * 2**21)])
 def fails(file): raise KeyError("the salary is 90")
@@ -110,6 +111,11 @@ def test_closing_cuts_a_conversion_short_without_blaming_the_file(file):
     assert has_ended(file.read_text())
     with pytest.raises(ConversionInterrupted):
         converter.convert(file, kind("works"))
+
+
+def test_a_service_managers_signal_is_not_blamed_on_the_file(file):
+    with closing(Converter()) as converter, pytest.raises(ConversionInterrupted):
+        converter.convert(file, kind("is_stopped"))
 
 
 def test_the_process_does_not_outlive_a_killed_gateway(file):

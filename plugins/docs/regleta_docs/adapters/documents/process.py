@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ LARGEST_FILE_MB = 100
 
 # What Python needs to start and to name files. The rest of the environment may hold secrets.
 _INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONUTF8", "LD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
+_STOPPING = "the gateway is stopping"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Converter:
         if not self._child and not self._closed:
             self._child = _Child(self._limits)
         if not self._child or self._closed:
-            raise ConversionInterrupted("the gateway is stopping")
+            raise ConversionInterrupted(_STOPPING)
         return self._child
 
     def _stop(self) -> None:
@@ -105,25 +107,32 @@ class _Child:
         finally:
             deadline.cancel()
         if not line.endswith(b"\n"):
-            if len(line) == limits.output_mb * MB:
-                raise self.kill(ConversionError(f"it has more than {limits.output_mb} MB of text; split it"))
-            raise self.kill(
-                ConversionError(f"it is damaged, or needs more than {limits.memory_mb:,} MB to convert")
-            )
+            raise self._failure(len(line))
         answer = json.loads(line)
         if "reason" in answer:
             raise (ConversionInterrupted if answer["interrupted"] else ConversionError)(answer["reason"])
         return Document([(place, text) for place, text in answer["places"]], answer["title"])
 
-    def kill(self, reason: ConversionError | None = None) -> ConversionError:
-        """Gives the first reason for which it was killed."""
-        self._killed_for = self._killed_for or reason or ConversionInterrupted("the gateway is stopping")
+    def kill(self, reason: ConversionError | None = None) -> None:
+        self._killed_for = self._killed_for or reason or ConversionInterrupted(_STOPPING)
         self._process.kill()
-        return self._killed_for
 
     def stop(self) -> None:
         self.kill()
         self._process.communicate()
+
+    def _failure(self, answered_bytes: int) -> ConversionError:
+        """Why an answer has no end."""
+        limits = self._limits
+        self._process.kill()
+        status = self._process.wait()
+        if self._killed_for:
+            return self._killed_for
+        if answered_bytes == limits.output_mb * MB:
+            return ConversionError(f"it has more than {limits.output_mb} MB of text; split it")
+        if status == -signal.SIGTERM:  # A service manager sends it to all of the gateway's processes.
+            return ConversionInterrupted(_STOPPING)
+        return ConversionError(f"it is damaged, or needs more than {limits.memory_mb:,} MB to convert")
 
     def _exchange(self, request: object) -> bytes:
         requests, answers = self._process.stdin, self._process.stdout
