@@ -19,7 +19,7 @@ from tests.support.company_provider import CLIENT_SECRET, company_provider
 from tests.support.mounting import free_port, when_ready
 from tests.support.oauth_client import hidden_fields
 from tests.support.processes import serving
-from tests.support.requirements import program
+from tests.support.requirements import chromium, program
 
 ADMIN_KEY = "fictional-admin-key"
 GROUPS = """
@@ -137,7 +137,7 @@ def test_the_typescript_client_signs_in_refreshes_and_loses_access(served, provi
 
 def test_the_conformance_suite_passes_with_a_person_in_chromium(served, provider):
     suite = node_script("@modelcontextprotocol/conformance", "conformance")
-    chromium, port = program("chromium"), str(free_port())
+    path, port = chromium(), str(free_port())
     callback, name = f"http://127.0.0.1:{port}/callback", "<b>The suite</b>"
     registration = {"client_name": name, "redirect_uris": [callback], "token_endpoint_auth_method": "none"}
     client_id = served.http.post(f"{served.base}/register", json=registration).json()["client_id"]
@@ -147,7 +147,7 @@ def test_the_conformance_suite_passes_with_a_person_in_chromium(served, provider
     with (
         running(suite, "authorization", *flags) as run,
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium) as browser,
+        playwright.chromium.launch(executable_path=path) as browser,
     ):
         link = next(line for line in run.stdout if line.startswith(f"{served.base}/authorize")).strip()
         page = browser.new_page()

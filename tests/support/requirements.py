@@ -16,3 +16,8 @@ def program(name):
     path = shutil.which(name)
     require(path, f"{name} is not on PATH")
     return path
+
+
+def chromium():
+    """The headless shell is the same engine without the browser's own windows, and takes half the CPU."""
+    return shutil.which("chromium-headless-shell") or program("chromium")

@@ -13,7 +13,7 @@ from tests.gateway.admin.console.browsing import ADMIN_KEY, DESKTOP, Tab
 from tests.gateway.admin.console.depot import MARKUP
 from tests.support.mounting import stdio_mount, when_ready
 from tests.support.processes import serving
-from tests.support.requirements import program
+from tests.support.requirements import chromium
 
 PATIENCE_MS = 20_000
 CONFIG = f"""
@@ -42,9 +42,9 @@ CONFIG += stdio_mount("broken", "-c", f"raise SystemExit({MARKUP!r})")
 # Not for the session: while Playwright runs, its thread can start no other event loop.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = program("chromium")
+    path = chromium()
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as browser:
         yield browser
 
 
