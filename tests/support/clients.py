@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.processes import REGLETA, eventually
+from tests.support.processes import PLAIN_HTTP, REGLETA, eventually
 
 ERAS = ["2026-07-28", "legacy"]
 
@@ -17,7 +17,7 @@ ERAS = ["2026-07-28", "legacy"]
 @asynccontextmanager
 async def over_http(served, key=None, **options):
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
+    async with httpx2.AsyncClient(headers=headers, **PLAIN_HTTP) as http:
         transport = streamable_http_client(
             served.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
         )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,8 @@ MARKING_ITS_EXIT = (
 )
 """The command, for `exits_within`."""
 PROJECT = Path(__file__).parents[2]
+PLAIN_HTTP = {"timeout": 60, "trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+"""Options of a client that needs no TLS. It trusts nobody, as reading the system's certificates is slow."""
 
 
 def run_regleta(*arguments, cwd, env=None, input=None, timeout=120, one_output=False):
@@ -110,7 +113,7 @@ def _bearer(key):
 def serving(folder, *flags, env=None, command=None):
     with (
         tempfile.NamedTemporaryFile(suffix=".log") as log,
-        httpx2.Client(timeout=60, trust_env=False) as http,
+        httpx2.Client(**PLAIN_HTTP) as http,
         _start(
             command,
             ["serve", "--port", "0", *flags],
