@@ -17,7 +17,7 @@ from regleta.app import gc_tuning as garbage
 from regleta.app.gateway import in_process
 from regleta.settings import load_settings
 from tests.support import processes
-from tests.support.installing import install_plugin
+from tests.support.installing import install_build_backends, install_plugin
 from tests.support.requirements import require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -51,6 +51,14 @@ def data():
     folder = os.environ.get("REGLETA_TEST_DATA", "")
     require(folder and Path(folder).is_dir(), "REGLETA_TEST_DATA does not name the test data folder")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def builder(tmp_path_factory):
+    """Variables that lend the build backend, which an isolated build would take seconds to install anew."""
+    folder = tmp_path_factory.mktemp("builder")
+    install_build_backends(folder)
+    return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @pytest.fixture(autouse=True)

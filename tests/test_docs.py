@@ -11,13 +11,14 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from regleta.settings import Settings
 from regleta.settings.sources import expand
-from tests.support.processes import PROJECT, REGLETA, run_regleta
+from tests.support.processes import PROJECT, run_regleta
 from tests.support.requirements import program
 
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").rglob("*.md"))]
@@ -32,15 +33,17 @@ def squeezed(text):
     return re.sub(r"\s+", "", text)
 
 
-def in_a_shell(command, site):
-    # `pip install` goes to a folder of the test's, not into the developer's environment.
-    # There it overlooks what is installed, and would ask the index for a plugin's dependency, Regleta.
-    install = f"python -m pip install --no-deps --target {shlex.quote(str(site))}"
-    command = re.sub(r"^pip install", install, command)
+def using(site):
+    """An editable install is a .pth file that names a folder, and Python reads none on PYTHONPATH."""
+    editable = [line for file in site.glob("*.pth") for line in file.read_text(encoding="utf-8").splitlines()]
+    return {"PYTHONPATH": os.pathsep.join([str(site), *editable]), "NO_PROXY": "127.0.0.1"}
+
+
+def in_a_shell(command, variables):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return subprocess.run(
         [program("bash"), "-c", command],
-        env=os.environ | {"PATH": path, "PYTHONPATH": str(site), "NO_PROXY": "127.0.0.1"},
+        env=os.environ | variables | {"PATH": path},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -48,13 +51,16 @@ def in_a_shell(command, site):
     )
 
 
-def run_example(command, expected, site, cold):
-    # A forked process starts in a fifth of the time, but would not read an editable install's .pth file.
-    if cold or any(site.glob("*.pth")) or not PLAIN_REGLETA.fullmatch(command):
-        done = in_a_shell(command, site)
+def run_example(command, expected, site, builder, cold):
+    if command.startswith("pip install"):
+        # It goes to a folder of the test's, not into the developer's environment.
+        # There it overlooks what is installed, and would ask the index for a plugin's dependency, Regleta.
+        flags = f"--no-deps --target {shlex.quote(str(site))} --no-build-isolation --check-build-dependencies"
+        done = in_a_shell(f"python -m {command} {flags}", builder())
+    elif cold or not PLAIN_REGLETA.fullmatch(command):
+        done = in_a_shell(command, using(site))
     else:
-        variables = {"PYTHONPATH": str(site), "NO_PROXY": "127.0.0.1"}
-        done = run_regleta(*shlex.split(command)[1:], cwd=Path.cwd(), env=variables, one_output=True)
+        done = run_regleta(*shlex.split(command)[1:], cwd=Path.cwd(), env=using(site), one_output=True)
     assert done.returncode == 0, f"$ {command}\n{done.stdout}"
     remaining = squeezed(done.stdout)
     for piece in re.split(r"\n|\.\.\.", expected):
@@ -63,15 +69,13 @@ def run_example(command, expected, site, cold):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
-def test_the_examples_work(page, serve, tmp_path_factory):
+def test_the_examples_work(page, serve, request, tmp_path_factory):
+    builder = partial(request.getfixturevalue, "builder")  # Most pages need no package index.
     site = tmp_path_factory.mktemp("site")
-    # An editable install is a .pth file, which Python reads only in a site folder.
-    (site / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(site)!r})", encoding="utf-8")
     address = None
     for language, title, body in BLOCK.findall(page.read_text(encoding="utf-8")):
         if DEFAULT_ADDRESS in body and (title or language == "console"):
-            cold = REGLETA if any(site.glob("*.pth")) else None
-            address = address or serve(None, env={"PYTHONPATH": str(site)}, command=cold).base
+            address = address or serve(None, env=using(site)).base
             body = body.replace(DEFAULT_ADDRESS, address)
         if title:
             file = Path(title.removesuffix(", continued"))
@@ -83,7 +87,7 @@ def test_the_examples_work(page, serve, tmp_path_factory):
             Settings(**expand(tomllib.loads(body), variables, page))
         elif language == "console":
             for command, expected in COMMAND.findall(body):
-                run_example(command, expected, site, cold=page == PROJECT / "README.md")
+                run_example(command, expected, site, builder, cold=page == PROJECT / "README.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())

@@ -4,18 +4,17 @@ import json
 import os
 import subprocess
 import sys
-import tomllib
 import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from tests.support.installing import DISTRIBUTIONS
 from tests.support.processes import PROJECT, serving
 from tests.support.requirements import program, require
 
 SAMPLES = ["template", "personnel", "docs", "sql"]
-DISTRIBUTIONS = [PROJECT, PROJECT / "plugins/openapi"]
 SENSITIVE_TO_LIBRARIES = [
     *("testing", "mounts/test_threads.py", "transports/test_exchanges.py"),
     *("pipeline/test_required.py", "features/rates/test_limits.py", "test_sdk.py"),
@@ -38,16 +37,6 @@ def pip(environment, *arguments, **variables):
 def far_from_the_checkout(monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-
-
-@pytest.fixture(scope="module")
-def builder(tmp_path_factory):
-    """Variables that lend the build backend, which an isolated build would take seconds to install anew."""
-    folder = tmp_path_factory.mktemp("builder")
-    projects = [tomllib.loads((root / "pyproject.toml").read_text("utf-8")) for root in DISTRIBUTIONS]
-    backends = {backend for project in projects for backend in project["build-system"]["requires"]}
-    run(sys.executable, "-m", "pip", "install", "--no-compile", "--target", folder, *backends)
-    return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,25 @@
-"""Installs a plugin as pip would, with metadata and an entry point, but into a folder of the test's."""
+"""Installs plugins and build backends into folders of the test's."""
 
+import subprocess
+import sys
+import tomllib
 from textwrap import dedent
+
+from tests.support.processes import PROJECT
+
+DISTRIBUTIONS = [PROJECT, PROJECT / "plugins/openapi"]
+
+
+def install_build_backends(folder):
+    projects = [tomllib.loads((root / "pyproject.toml").read_text("utf-8")) for root in DISTRIBUTIONS]
+    backends = {backend for project in projects for backend in project["build-system"]["requires"]}
+    # Hatchling asks for `editables` only as it builds an editable install.
+    pip = [sys.executable, "-m", "pip", "install", "--no-compile", "--target", folder]
+    subprocess.run([*pip, *backends, "editables"], check=True, timeout=600)
 
 
 def install_plugin(site, name, source, *, attribute="", distribution=None, version="1.2.3", requires=()):
-    """Returns the module's name. `site` must be on the gateway's path."""
+    """With metadata and an entry point, as pip would, in `site`. Returns the module's name."""
     distribution = distribution or f"regleta-{name}"
     module = distribution.replace("-", "_")
     site.mkdir(exist_ok=True)
