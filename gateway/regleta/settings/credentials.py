@@ -64,12 +64,12 @@ _BY_POSITION = (
     re.compile(r"\bbearer +(?![a-z]{1,19}\b[.,]?(?:\s|$))([^\s\"']+)", re.IGNORECASE),
 )
 _WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
-_WORD = re.compile(r"[\w+-]{16,}+(?:\.[\w-]{16,}+)*+", re.ASCII)
+_WORD = re.compile(r"[\w+-]{16,}+(?>\.[\w-]{16,}+)*+", re.ASCII)
 _ISSUED = re.compile(
     r"(?:(?:sk|rk|gh[opsur]|github_pat|glpat|xox[a-z]|hf|ntn|rgl)[_-]|AKIA|AIza|eyJ).*[A-Z0-9]"
 )
 _HEX_OR_UUID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-", re.IGNORECASE)
-_CAMEL_CASE = re.compile(r"[a-z]*+(?:[A-Z]{1,4}[a-z]{2,}+|[A-Z]?\d++)++")
+_CAMEL_CASE = re.compile(r"[a-z]*+(?>[A-Z]{1,4}[a-z]{2,}+|[A-Z]?\d++)++")
 # Masked wherever they stand, "4096" and a password such as "postgres" would garble more than they hide.
 _SHORT_NUMBER = re.compile(r"[\d.]{1,7}")
 _SHORT_WORD = re.compile(r"[A-Za-z]{1,8}")
@@ -77,7 +77,7 @@ _SHORT_WORD = re.compile(r"[A-Za-z]{1,8}")
 _CARRIED = re.compile(r"(?:-H|--headers?|-e|--env|-u|--user)=[^:=]*+[:=] *+")
 # Some hosts take the key as a part of the path, so only the customary words are shown.
 _PATH_PART = re.compile(r"(?<=/)(?!(?:mcp|sse|api|v\d{1,2})(?:/|$))[^/]+")
-_QUERY_VALUE = re.compile(r"([?&#](?:[^=&#]*+=)?+)[^&#]+")
+_QUERY_VALUE = re.compile(r"([?&#](?>[^=&#]*+=)?+)[^&#]+")
 
 
 def names_a_secret(name: str) -> bool:

@@ -21,7 +21,7 @@ BACKSLASH_FIX = "Inside double quotes a backslash starts an escape. Double each 
 _LARGEST_MB = 64
 _SAVE_AS_UTF8 = 'Save it as UTF-8, not as "ANSI" or UTF-16 ("Unicode").'
 _ESCAPED_PATH = re.compile(rf"(?:[\w-]+=)?{WINDOWS_ROOT}(?:\\[^\b\t\n\f\r]*)?[\b\t\n\f\r]\w")
-_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'""")
+_STRING = re.compile(r""""(?>[^"\\]|\\.)*+"|'[^']*+'""")
 _SLIPS_IN_A_LINE = {
     r"\0": f"It has null characters. {_SAVE_AS_UTF8}",
     r"^\s*(?:```|~~~)": "It has a Markdown fence. Keep only what is between the ``` lines.",

@@ -12,7 +12,7 @@ from typing import Any
 from regleta.errors import RegletaError
 from regleta.settings.files import BACKSLASH_FIX, slip_in
 
-_STRING = r'("(?:[^"\\\n]++|\\.)*+"?)'
+_STRING = r'("(?>[^"\\\n]++|\\.)*+"?)'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
 

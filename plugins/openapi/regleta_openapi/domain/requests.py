@@ -33,7 +33,7 @@ Escape = Callable[[str], str]
 
 escape: Escape = partial(quote, safe="")
 
-_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?((?:;[^;,]*+)*+),", re.ASCII | re.IGNORECASE)
+_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)?((?>;[^;,]*+)*+),", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)

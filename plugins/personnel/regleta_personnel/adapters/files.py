@@ -155,7 +155,7 @@ def _without_padding(text: str, separator: str) -> str:
     edge = rf"[{separator}\r\n]"
     if not re.search(rf'" ++(?:{edge}|\Z)', text):
         return text
-    return re.sub(rf'(?:^|(?<={edge}))( *+"[^"]*+(?:""[^"]*+)*+")(?: ++(?={edge}|\Z))?', r"\1", text)
+    return re.sub(rf'(?:^|(?<={edge}))( *+"[^"]*+(?>""[^"]*+)*+")(?: ++(?={edge}|\Z))?', r"\1", text)
 
 
 def _decode(content: bytes, encoding: str) -> str:

@@ -21,8 +21,8 @@ _WRITES = re.compile(
 )
 
 _SQLITE_QUOTES = r"'[^']*+'|\"[^\"]*+\"|`[^`]*+`|\[[^\]]*+\]"
-_MYSQL_QUOTES = r"'(?:[^'\\]|\\.)*+'|\"(?:[^\"\\]|\\.)*+\"|`[^`]*+`"
-_STANDARD_QUOTES = r"[eE]'(?:[^'\\]|\\.|'')*+'|'[^']*+'|\"[^\"]*+\"|(?P<tag>\$\w*\$).*?(?P=tag)"
+_MYSQL_QUOTES = r"'(?>[^'\\]|\\.)*+'|\"(?>[^\"\\]|\\.)*+\"|`[^`]*+`"
+_STANDARD_QUOTES = r"[eE]'(?>[^'\\]|\\.|'')*+'|'[^']*+'|\"[^\"]*+\"|(?P<tag>\$\w*\$).*?(?P=tag)"
 # What precedes the colon tells a placeholder from a cast (a::int), a slice (a[1:n]) and a key ({'a':b}).
 _PLACEHOLDER = r"(?<![\w:\])']):(?P<parameter>[^\W\d]\w*)"
 

@@ -35,16 +35,16 @@ MAX_NESTING = 16
 _BATCH = 2048
 _MARK = re.compile(r"\[redacted: \w+\]")
 
-_CHARACTERS = r'[^"\\\n]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\n]*+)*+'
+_CHARACTERS = r'[^"\\\n]*+(?>\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\n]*+)*+'
 _GAP = r"[\s,\[\]{}]*+"
 _KEY = rf'"{_CHARACTERS}"'
 # With no separator after it, a number may be the first group of a card or a phone.
-_SCALAR = r"(?:-?\d++(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null|NaN|-?Infinity)(?=\s*+[,\]}])"
+_SCALAR = r"(?:-?\d++(?>\.\d++)?+(?>[eE][+-]?\d++)?+|true|false|null|NaN|-?Infinity)(?=\s*+[,\]}])"
 _VALUE = rf'"{_CHARACTERS}(?:"(?!\s*+:)|\Z)|{_SCALAR}|(?=[\[{{])'
 # Bounded, because no other thread runs during a match.
 _ITEMS = re.compile(rf"(?:{_GAP}(?:{_KEY}\s*+:\s*+)?(?:{_VALUE})){{1,{_BATCH}}}+", re.ASCII)
 # Takes apart what `_ITEMS` has matched, so it need check nothing.
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?+'
+_STRING = r'"[^"\\]*+(?>\\.[^"\\]*+)*+"?+'
 _ITEM = re.compile(rf"({_GAP})(?:({_STRING})(\s*+:\s*+))?({_STRING}|[\w.+-]*+)", re.ASCII)
 # A bracket that is no subscript, or a string with an escape.
 _START = re.compile(rf'[\[{{"](?:(?<=")(?<!\\")(?=[^"\\\n]*+\\)|(?<!")(?<![\w\])].){_GAP})', re.ASCII)

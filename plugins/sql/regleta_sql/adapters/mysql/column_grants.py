@@ -23,7 +23,7 @@ from regleta_sql.domain.errors import SqlError
 # Without it, sql_select_limit would cut our own queries, and the server would drop a subquery's ORDER BY.
 ALL_ROWS = "LIMIT 18446744073709551615"
 
-_NAME = r'`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|[^ `".]++'
+_NAME = r'`(?>[^`]|``)*+`|"(?>[^"]|"")*+"|[^ `".]++'
 _COLUMN_GRANT = re.compile(rf"\)[A-Z, ]* ON (?:{_NAME})\.({_NAME}) TO ")
 _OF_THE_TABLE = "TABLE_SCHEMA = :schema AND TABLE_NAME = :table"
 _COLUMNS = f"""

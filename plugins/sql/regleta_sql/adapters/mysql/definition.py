@@ -12,8 +12,8 @@ from pymysql import MySQLError
 from regleta_sql.adapters.mysql.session import Session
 
 # The server writes these words in capitals, and escapes with backslashes in any mode.
-_STRING = r"'(?:[^'\\]|\\.|'')*+'"
-_NAME = r'(?:`[^`]*+`)++|(?:"[^"]*+")++'
+_STRING = r"'(?>[^'\\]|\\.|'')*+'"
+_NAME = r'(?>`[^`]*+`)++|(?>"[^"]*+")++'
 _ACTION = r"RESTRICT|CASCADE|SET NULL|SET DEFAULT|NO ACTION"
 _PART = re.compile(
     rf"""CONSTRAINT\ (?P<key>{_NAME}|\w+)\ FOREIGN\ KEY | (?P<check>\bCHECK\ \() | {_STRING} | {_NAME} | [()]

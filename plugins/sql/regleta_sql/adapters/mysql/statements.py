@@ -18,7 +18,7 @@ _MAX_CONDITIONAL_COMMENTS = 4
 _MOST_DECIMALS = 30
 _LETTER = r"[0-9A-Za-z_$\x80-\U0010ffff]"
 # With a quote or comment inside, where the comment ends would depend on whether the server runs it.
-_PLAIN_CONDITIONAL = re.compile(r"/\*M?!(?:\d{5,6})?+(?!\d)((?:(?!/\*|--|\*/)[^'\"`\[#;])*+)\*/")
+_PLAIN_CONDITIONAL = re.compile(r"/\*M?!(?>\d{5,6})?+(?!\d)((?>(?!/\*|--|\*/)[^'\"`\[#;])*+)\*/")
 
 
 class Token(NamedTuple):
@@ -128,7 +128,7 @@ def folded(identifier: str) -> str:
 
 def _enclosed(opening: str, closing: str, backslash_escapes: bool = False) -> str:
     inside = rf"[^{closing}\\]++|\\." if backslash_escapes else rf"[^{closing}]++"
-    return rf"{opening}(?:{inside}|{closing}{closing})*+{closing}"
+    return rf"{opening}(?>{inside}|{closing}{closing})*+{closing}"
 
 
 def bind(sql: str, params: Params, syntax: Syntax) -> str:

@@ -12,13 +12,13 @@ from regleta_sql.domain.results import Params
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 # A string goes on after a line break, and keeps its rules for backslashes.
-_CONTINUATION = r"'(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+'"
+_CONTINUATION = r"'(?>[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?>[ \t\n\r\f\v]|--[^\n\r]*+)*+'"
 _TOKEN = re.compile(
     rf"""
       (?P<comment> --[^\n\r]*+ | /\* )
-    | (?P<string> [eE]'(?:[^'\\]|\\.|''|{_CONTINUATION})*+'? | '(?:[^']|'')*+'? )
+    | (?P<string> [eE]'(?>[^'\\]|\\.|''|{_CONTINUATION})*+'? | '(?>[^']|'')*+'? )
     | (?P<dollars> \$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$ )
-    | (?P<quoted> (?:[uU]&)?"(?:[^"]|"")*+"? )
+    | (?P<quoted> (?:[uU]&)?"(?>[^"]|"")*+"? )
     | (?P<word> [{_LETTER}][{_LETTER}0-9$]*+ )
     | (?P<symbol> \$[0-9]++ | [0-9]++(?:\.[0-9]*+)?(?:[eE][-+]?[0-9]++)? | [^ \t\n\r\f\v] )
     """,

@@ -15,7 +15,7 @@ INFERRED, NUMERIC, JSONB = 0, 1700, 3802
 
 _DEEPEST_JSON = 100
 _ARRAY_BOUNDS = re.compile(r"^[-\[\]:0-9]+=")
-_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_BASE64 = re.compile(r"(?>[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 _SIGNED_YEAR = re.compile(r"([-+]\d{4,7}|0000)(-\d\d-\d\d.*)")
 _CLOCK = re.compile(r"(\d\d:\d\d:\d\d)(?:\.(\d+))?([-+]\d\d)?(.*)")
 _INTERVAL = re.compile(
@@ -80,7 +80,7 @@ def parameter_type(value: object) -> int:
 
 
 def _array(text: str, delimiter: str, load: Callable[[str], object]) -> object:
-    part = rf'[{{}}]|"((?:[^"\\]|\\.)*+)"|[^{{}}{re.escape(delimiter)}]+'
+    part = rf'[{{}}]|"((?>[^"\\]|\\.)*+)"|[^{{}}{re.escape(delimiter)}]+'
     levels: list[list[object]] = [[]]
     for found in re.finditer(part, _ARRAY_BOUNDS.sub("", text), re.DOTALL):
         if found[0] == "{":

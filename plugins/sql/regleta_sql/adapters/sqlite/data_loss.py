@@ -11,7 +11,7 @@ from regleta_sql.domain.errors import ReplaceCascades, SqlError, UnknownName
 from regleta_sql.domain.schema import Dialect
 
 _QUOTED = re.compile(
-    r"""--[^\n]* | /\*.*?(?:\*/|\Z) | '[^']*+'? | `[^`]*+`? | \[[^\]]*+\]? | "(?P<name>(?:[^"]|"")*+)" """,
+    r"""--[^\n]* | /\*.*?(?:\*/|\Z) | '[^']*+'? | `[^`]*+`? | \[[^\]]*+\]? | "(?P<name>(?>[^"]|"")*+)" """,
     re.DOTALL | re.VERBOSE,
 )
 _ADVICE = "Double quotes are for names; text takes single quotes."

@@ -28,12 +28,12 @@ _UNCHECKED = ("json_group_", "jsonb_group_")
 # Past the limit these give NULL with no error, which a format of numbers alone never reaches.
 _FORMATTING = ("printf(", "format(")
 _FORMATS_NUMBERS = re.compile(
-    r"\b(?:printf|format)\s*\(\s*'(?:[^%']|%%|%[-+ ,0]*+\d?\d?(?:\.\d\d?)?[defgix]){0,200}+'\s*,",
+    r"\b(?:printf|format)\s*\(\s*'(?>[^%']|%%|%[-+ ,0]*+\d?\d?(?:\.\d\d?)?[defgix]){0,200}+'\s*,",
     re.IGNORECASE,
 )
 
-_BLANK = r"(?:\s|--[^\n]*|/\*.*?(?:\*/|\Z))"
-_BEFORE_A_STATEMENT = re.compile(rf"(?:;|{_BLANK})*+", re.DOTALL)
+_BLANK = r"(?>\s|--[^\n]*|/\*.*?(?:\*/|\Z))"
+_BEFORE_A_STATEMENT = re.compile(rf"(?>;|{_BLANK})*+", re.DOTALL)
 _EXPLAIN = re.compile(rf"(?:explain\b{_BLANK}*+(?:query{_BLANK}++plan\b)?)?", re.DOTALL | re.IGNORECASE)
 
 

@@ -21,8 +21,8 @@ _FOUND_HERE = (".generic-credential-uri", ".private-key")
 # With no END line, as in a file that was cut short, the key goes as far as its Base64 does.
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:"
-    r"(?:[^-]++|-(?!----)){1,500}+-----END [A-Z0-9 ]{0,50}-----"
-    r"|(?:(?:\s|\\[nr])++(?:[A-Za-z0-9+/=]{16,}+|[A-Z][\w-]+: \S+))++)"
+    r"(?>[^-]++|-(?!----)){1,500}+-----END [A-Z0-9 ]{0,50}-----"
+    r"|(?>(?>\s|\\[nr])++(?:[A-Za-z0-9+/=]{16,}+|[A-Z][\w-]+: \S+))++)"
 )
 _AWS_KEY_ID = re.compile(r"A[KS]IA(?<!\w....)[A-Z0-9]{16}(?!\w)(?:\W{1,8}([A-Za-z0-9/+]{40})\b)?", re.ASCII)
 # These two are matched in lower case.
@@ -50,8 +50,8 @@ _ASSIGNMENTS = {
 }
 # With no quotes, a value ends at a space or at the next field of a query or a connection string.
 _VALUE = re.compile(
-    r"""(?P<quote>\\?["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|.))++)(?P=quote)
-    | (?P<bare>(?:[^\s"'`<&;,\\\u3000-\u9fff，]++|[&;,](?!\ ?\w[\w ]{0,30}[=:])|\\(?![nr]))++)""",
+    r"""(?P<quote>\\?["'`])(?P<quoted>(?>(?!(?P=quote))(?:\\.|.))++)(?P=quote)
+    | (?P<bare>(?>[^\s"'`<&;,\\\u3000-\u9fff，]++|[&;,](?!\ ?\w[\w ]{0,30}[=:])|\\(?![nr]))++)""",
     re.VERBOSE,
 )
 _NAME = re.compile(r"[\w.-]*(?: \w+)?")

@@ -9,21 +9,21 @@ from typing import NamedTuple
 MOST_COLUMNS = 500
 
 # A name is short, and has neither a long number nor the punctuation of code.
-_NAME = r"(?:[^\n,;\t|={}\d]|\d(?!\d\d)){0,64}+"
+_NAME = r"(?>[^\n,;\t|={}\d]|\d(?!\d\d)){0,64}+"
 _HEADER = re.compile(
     rf"^{_NAME}([,;\t|]){_NAME}(?:\1{_NAME}){{0,{MOST_COLUMNS - 2}}}+(?<![.:,(])(?<![.:,(]\r)\n", re.MULTILINE
 )
 # Markdown escapes a separator within a cell, and the others quote the cell.
 _CELLS = {
-    "|": re.compile(r"(?:[^|\\\n]++|\\.?)*+"),
-    **{separator: re.compile(rf'(?: *+(?:"[^"]*+")++)?+[^{separator}\n]*+') for separator in ",;\t"},
+    "|": re.compile(r"(?>[^|\\\n]++|\\.?)*+"),
+    **{separator: re.compile(rf'(?> *+(?>"[^"]*+")++)?+[^{separator}\n]*+') for separator in ",;\t"},
 }
 _RULE = re.compile(r"[-+|: ]+\r?\n")
-_JOINED_RULE = re.compile(r"\| \|((?: ?:?-++:? ?\|)++)(?= \|)")
-_MARKDOWN_CELL = re.compile(r"((?:[^|\\\n]++|\\.)*+)\|")
+_JOINED_RULE = re.compile(r"\| \|((?> ?:?-++:? ?\|)++)(?= \|)")
+_MARKDOWN_CELL = re.compile(r"((?>[^|\\\n]++|\\.)*+)\|")
 # As in `"phone" TEXT, -- e.g. "4155550132"`.
 _COMMENTED_COLUMN = re.compile(r'\n[ \t]++("[^"\n]{1,64}"|`[^`\n]{1,64}`|\w{1,64}) [^\n]{1,200}? -- (.*)')
-_SAMPLE = re.compile(r'"((?:[^"\\]++|\\.)*+)"|(\d[\d.]*+)')
+_SAMPLE = re.compile(r'"((?>[^"\\]++|\\.)*+)"|(\d[\d.]*+)')
 _LONGEST_HEADER = 4096
 _PADDING = " \r\"'`*"
 
