@@ -12,10 +12,10 @@ from regleta_docs.adapters.markdown.headings import labels
 from regleta_docs.adapters.markdown.hidden import Lookahead, Prose
 
 _CODE_INDENT = 4
-_LINE = re.compile(r"(?P<quotes>(?:[ \t]*+> ?)*+)(?P<indent>[ \t]*+)(?P<content>.*)\n?")
-_RULE = re.compile(r"([-*_])(?:[ \t]*+\1){2,}+[ \t]*$")
+_LINE = re.compile(r"(?P<quotes>(?>[ \t]*+> ?)*+)(?P<indent>[ \t]*+)(?P<content>.*)\n?")
+_RULE = re.compile(r"([-*_])(?>[ \t]*+\1){2,}+[ \t]*$")
 _UNDERLINE = re.compile(r"(?:=++|-++)[ \t]*$")
-_LIST_MARKERS = re.compile(r"(?:(?:[-*+:]|\d{1,9}[.)])(?:[ \t]{1,4}+|$))++")
+_LIST_MARKERS = re.compile(r"(?>(?:[-*+:]|\d{1,9}[.)])(?:[ \t]{1,4}+|$))++")
 # Admonitions, tabs and footnotes, whose bodies are indented.
 _INDENTING = re.compile(r"""(?:!!!|\?\?\?\+?) ?\w|!!! *["']|===[!+]{0,2} +["']|\[\^[^\]]+\]:""")
 _FENCE = re.compile(r"(`{3,}+(?!.*`)|~{3,}+)[ \t]*+(.*)")
@@ -38,7 +38,7 @@ _ATX = re.compile(r"(#{1,6}+)(?:\s|$|(?<=##)(?=[^\W\d]))")
 _HTML_HEADING = re.compile(r"(?=<)[^`]*?<h([1-6])(?=[\s>])", re.IGNORECASE)
 _HTML_HEADING_END = re.compile(r"</h[1-6]>", re.IGNORECASE)
 _HTML_HEADING_LINES = 20
-_ANCHOR_TAGS = re.compile(r"(?:<a [^<>]*+> ?(?:</a>)? ?)++(?=#)")
+_ANCHOR_TAGS = re.compile(r"(?><a [^<>]*+> ?(?:</a>)? ?)++(?=#)")
 _TAG = re.compile(
     r"<(/?)(?:div|details|section|table|figure|center|p|[ou]l|([A-Z][a-z]\w*+))\b[^<>]*+(?<!/)>"
 )

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 # Dashes followed by a blank line are a horizontal rule, unless a key comes next.
 _FENCED = re.compile(
-    r"\s*^(---|\+\+\+)(?:ya?ml|toml|json|)[ \t]*\n(?=\S|\s*+(?:#.*\s++)*+[\"']?[\w-]+[\"']? *[:=])"
+    r"\s*^(---|\+\+\+)(?:ya?ml|toml|json|)[ \t]*\n(?=\S|\s*+(?>#.*\s++)*+[\"']?[\w-]+[\"']? *[:=])"
     r"(?P<body>(?:.*\n)*?)(?:\1|\.\.\.)[ \t]*$",
     re.MULTILINE,
 )
 _JSON = re.compile(r'\s*(?=\{\s*")')
 _TOML_TABLE = re.compile(r"^[ \t]*\[+[\w.\"-]+\]+[ \t]*$", re.MULTILINE)
 _INDENT = re.compile(r"^[ \t]*(?=[^\s#])", re.MULTILINE)
-_KEY = r"""^{0}["']?(title|draft|unlisted|published|publish)["']?[ \t]*[:=](.*(?:\n{0}[ \t]+\S.*)*+)"""
+_KEY = r"""^{0}["']?(title|draft|unlisted|published|publish)["']?[ \t]*[:=](.*(?>\n{0}[ \t]+\S.*)*+)"""
 _SCALAR = re.compile(
-    r"""\s*+(?:"(?:"")?(?P<double>(?:\\.|[^"\\])*+)"|'(?:''(?!'))?(?P<single>(?:''(?!'\s*$)|[^'])*+)'"""
+    r"""\s*+(?:"(?:"")?(?P<double>(?>\\.|[^"\\])*+)"|'(?:''(?!'))?(?P<single>(?>''(?!'\s*$)|[^'])*+)'"""
     r"|[>|][+-]?(?P<block>.*)|(?P<bare>(?!(?<=  )[\w-]+: )[^#].*))",
     re.DOTALL,
 )

@@ -13,11 +13,11 @@ _LONGEST_MARKUP = 1_000
 
 _ATTRIBUTE = r"""(?:[#.][\w:./-]++|[\w-]++=(?:"[^"{}]*"|'[^'{}]*'|[^\s{}"']++))"""
 # `{#id}`, `{: #id .class }` and Markdoc's `{% #id %}`, but not the `{id}` of a URL.
-_ATTRIBUTES = rf"\\?\{{[:%]? *+(?:{_ATTRIBUTE} *+)++%?\\?\}}"
+_ATTRIBUTES = rf"\\?\{{[:%]? *+(?>{_ATTRIBUTE} *+)++%?\\?\}}"
 _SUFFIX = re.compile(rf"(?:{_ATTRIBUTES}|(?<= )\[#[\w-]+\]|(?<= )\^[A-Za-z0-9-]{{4,}}|(?<![^ ])#++)$")
 _ID = re.compile(r"""(?:(?<=[{\[:% ])#|^\^|(?<![\w-])id=["']?)([\w:./-]+)""")
 _HTML_ID = re.compile(r"""<(?:a|span|div|h[1-6])\b[^<>]*?\s(?:id|name)=["']?([\w:.-]+)""", re.IGNORECASE)
-_LABEL = re.compile(rf"\((?P<myst>[\w:.-]+)\)=|{_ATTRIBUTES}|(?:<(a|span|div) [^<>]*> ?(?:</\2>)? ?)++")
+_LABEL = re.compile(rf"\((?P<myst>[\w:.-]+)\)=|{_ATTRIBUTES}|(?><(a|span|div) [^<>]*> ?(?:</\2>)? ?)++")
 _TEMPLATE_TAG = r"\{\{[<%][^{}]*+\}\}|\{%[^{}]*+\}"
 # Code is matched first, to be left alone. Of a link, only its text is kept.
 _DIALECT = re.compile(
@@ -30,7 +30,7 @@ _INLINE_MARKUP = re.compile(r"[\\`*_\[<&~]")
 _NOT_WORDS = re.compile(
     rf"<[^<>]*+>|&\w+;|!\[[^\[\]]*+\]|(?<=\])\([^()]*+\)|^\[[^\[\]]*+\]: .*|(?<=\])\[[^\[\]]*+\]"
     rf"|!\[\[[^\[\]]*+\]\]|{_TEMPLATE_TAG}|{_ATTRIBUTES}|\[\[?_?(?i:toc)_?\]+|^\([\w:.-]+\)=|^(?::::|///|--8<--).*"
-    r"|^(?:import [^\n]* from [\"']|import [\"'{]|export (?:const|default|function) ).*+(?:\n.+)*+",
+    r"|^(?:import [^\n]* from [\"']|import [\"'{]|export (?:const|default|function) ).*+(?>\n.+)*+",
     re.MULTILINE,
 )
 

@@ -6,15 +6,15 @@ _DATA_HEAD = r"data:(?:[\w.+-]{1,30}/[\w.+-]{1,99})?(?:; ?[\w-]{1,30}(?:=[\w.%-]
 _BASE64 = r"[A-Za-z0-9+/=%_-]"
 # Encoders wrap their lines, and the last may be short.
 _PAYLOAD = (
-    rf" ?(?:{_BASE64}++|&#\w{{2,3}};|\\[_+/=-])*+"
-    rf"(?:\s++{_BASE64}{{40,}}+)*+(?:\s++{_BASE64}++(?=\s*+[\"')>]))?"
+    rf" ?(?>{_BASE64}++|&#\w{{2,3}};|\\[_+/=-])*+"
+    rf"(?>\s++{_BASE64}{{40,}}+)*+(?:\s++{_BASE64}++(?=\s*+[\"')>]))?"
 )
 _DATA_URI = (
     rf"(?i:{_DATA_HEAD}(?<=base64,){_PAYLOAD}"
     rf'|(?<="){_DATA_HEAD}[^"]*+(?=")'
     rf"|(?<='){_DATA_HEAD}[^']*+(?=')"
     rf"|(?<=<){_DATA_HEAD}[^<>\n]*+"
-    rf"|(?<=\(){_DATA_HEAD}(?:[^()\n]++|\([^()\n]*+\))*+"
+    rf"|(?<=\(){_DATA_HEAD}(?>[^()\n]++|\([^()\n]*+\))*+"
     rf"|(?<=\]: ){_DATA_HEAD}.*)"
 )
 _LONG_DATA_URI = re.compile(rf"{_DATA_HEAD}(?<=base64,)(?=(?:{_BASE64}|\n){{1000}}){_PAYLOAD}")
@@ -35,7 +35,7 @@ _COMMENTS = {
 _ENDS = {kind: re.compile(end) for kind, (_, end) in _COMMENTS.items()}
 _NEW_BLOCK = r"[ \t]*+(?:\n|#{1,6} |```|~~~|<!--|[-*+|] |\d{1,9}\. )"
 _CODE_SPAN = (
-    rf"(?<!`)(?P<ticks>`{{1,8}}+)(?!`)(?:[^`\n]++|\n(?!{_NEW_BLOCK})|(?!(?P=ticks)(?!`))`++)*+(?P=ticks)"
+    rf"(?<!`)(?P<ticks>`{{1,8}}+)(?!`)(?>[^`\n]++|\n(?!{_NEW_BLOCK})|(?!(?P=ticks)(?!`))`++)*+(?P=ticks)"
 )
 _INLINE = re.compile(
     rf"(?=[\n`\\<{{%dD])(?:(?P<end>\n|\Z)|{_CODE_SPAN}|<code>[^<\n]*+</code>|\\[\\`<{{%]|(?P<data>{_DATA_URI})|"
