@@ -33,11 +33,14 @@ _LEAST_RARITY = 1e-6
 
 # These bound a search's work. Scoring costs microseconds a row, and counting almost nothing.
 _MOST_PHRASES = 64
-_SHORTLISTING_ROWS = 5_000
-_SCORING_ROWS = 20_000
+_FEW_PHRASES = 6
+# For a few phrases, and for more.
+_SHORTLISTING_ROWS = (5_000, 2_000)
+_SCORING_ROWS = (20_000, 6_000)
 _SHORTLIST = 50
 _PHRASES_LISTED = 400
-_LOOSE_PARTS = 4
+_LOOSE_PARTS = 2
+_LOOSE_CHECKS = 80
 # As many pages as the longest answer has.
 _RARE = 100
 _LITERAL_CHECKS = 200
@@ -89,11 +92,13 @@ class Search:
         pages = self._matching(candidates)
         loose = {} if query.case_sensitive or query.required else self._loose_scores(len(pages))
         pages.update(loose)
-        rough = _added(self._page_scores(self._rarest(_SHORTLISTING_ROWS), pages), loose, pages)
+        rarest = self._rarest(*_SHORTLISTING_ROWS)
+        scored = self._rarest(*_SCORING_ROWS)
+        rough = _added(self._page_scores(rarest, pages), loose, pages)
 
         def likeliest(among: set[int], most: int) -> set[int]:
-            scored = sorted(among.intersection(rough), key=rough.__getitem__, reverse=True)
-            return set(islice(chain(scored, (page for page in among if page not in rough)), most))
+            best_first = sorted(among.intersection(rough), key=rough.__getitem__, reverse=True)
+            return set(islice(chain(best_first, (page for page in among if page not in rough)), most))
 
         size = max(limit, _SHORTLIST)
         containing: set[int] = set()
@@ -104,8 +109,9 @@ class Search:
             unread -= batch
         shortlist = likeliest(pages, size) | likeliest(containing, size) | self._near
         shortlist |= pages.intersection(self._nearness)
-        sections = self._section_scores(shortlist)
-        scores = _added(self._page_scores(self._rarest(_SCORING_ROWS), shortlist), loose, shortlist)
+        sections = self._section_scores(scored, shortlist)
+        # BM25 is a sum over phrases, so the rarest need not be scored again.
+        scores = _added(self._page_scores(scored[len(rarest) :], shortlist), rough, shortlist)
         for page, found in sections.items():
             best_first = sorted(found.values(), reverse=True)
             scores[page] = scores.get(page, 0) + sum(map(float.__mul__, _SECTION_SHARES, best_first))
@@ -128,9 +134,11 @@ class Search:
         return pages | self._holding(candidates - pages, query.literal)
 
     def _with_phrase(self, phrase: str, *, only_if_rare: bool = False) -> set[int]:
-        listing = "SELECT json_group_array(rowid) FROM (SELECT rowid FROM page_stems(?) LIMIT ?)"
-        pages = ids(self._connection, listing, phrase, _RARE if only_if_rare else -1)
-        return set() if only_if_rare and len(pages) == _RARE else pages
+        if not only_if_rare:
+            return ids(self._connection, "SELECT json_group_array(rowid) FROM page_stems(?)", phrase)
+        first = f"SELECT json_group_array(rowid) FROM (SELECT rowid FROM page_stems(?) LIMIT {_RARE})"
+        pages = ids(self._connection, first, phrase)
+        return pages if len(pages) < _RARE else set()
 
     def _holding(self, pages: set[int], text: str) -> set[int]:
         return set(holding(self._connection, pages, text))
@@ -138,19 +146,18 @@ class Search:
     def _loose_scores(self, matched: int) -> Scores:
         """For pages that have a part of the query only inside a word, or with another ending.
 
-        A word that fills the longest answer by itself needs no more pages.
+        A word that fills the longest answer by itself needs no more pages. Once the other words fill it,
+        only the rarest are looked for, in a few pages.
         """
         whole = {part: self._with_word(part) for part in self._query.parts}
         rare = [part for part in whole if len(whole[part]) < _RARE and not self._is_in_a_known_word(part)]
         (everything,) = self._connection.execute("SELECT count(*) FROM pages").fetchone() if rare else (0,)
         scores: Scores = {}
         for position, part in enumerate(sorted(rare, key=lambda part: (len(whole[part]), -len(part)))):
-            if matched + len(scores) >= _RARE:
-                if position >= _LOOSE_PARTS:
-                    break
-                if len(part) < 3:
-                    continue
-            found = self._loosely_with(part, whole[part])
+            is_full = matched + len(scores) >= _RARE
+            if is_full and (position >= _LOOSE_PARTS or (len(part) < 3 and part.isascii())):
+                continue
+            found = self._loosely_with(part, whole[part], _LOOSE_CHECKS if is_full else None)
             # As in BM25. The shorter a part, the likelier it is in a word by chance.
             having = len(found) + len(whole[part])
             rarity = max(math.log((everything - having + 0.5) / (having + 0.5)), _LEAST_RARITY)
@@ -165,9 +172,9 @@ class Search:
     def _is_in_a_known_word(self, part: str) -> bool:
         return len(part) == 1 and any(part in term[0] and self._with_word(term[0]) for term in self._phrases)
 
-    def _loosely_with(self, part: str, whole: set[int]) -> set[int]:
+    def _loosely_with(self, part: str, whole: set[int], most_read: int | None) -> set[int]:
         unread = self._in_scope(matching.candidates(self._connection, part)) - whole
-        found = set(islice(holding(self._connection, unread, part), _RARE))
+        found = set(islice(holding(self._connection, islice(unread, most_read), part), _RARE))
         for phrase in self._phrases[part,].unlikely if (part,) in self._phrases else ():
             found |= self._in_scope(self._with_phrase(phrase)) - whole
         return found if found or whole else self._in_scope(matching.with_other_forms(self._connection, part))
@@ -177,33 +184,35 @@ class Search:
             pages = pages - self._hidden
         return pages if self._in_folder is None else pages & self._in_folder
 
-    def _rarest(self, most_rows: int) -> str:
-        """An expression for as many phrases as fit in `most_rows`, and at least one."""
+    def _rarest(self, most_rows: int, most_if_long: int) -> list[str]:
+        """As many phrases as fit in so many rows, and at least one. Many rare ones leave less to the rest."""
         chosen: list[str] = []
+        rows = 0
         for phrase in sorted(self._pages_with, key=lambda phrase: len(self._pages_with[phrase])):
-            most_rows -= len(self._pages_with[phrase])
-            if chosen and (most_rows < 0 or len(chosen) == _MOST_PHRASES):
+            rows += len(self._pages_with[phrase])
+            room = most_rows if len(chosen) < _FEW_PHRASES else most_if_long
+            if chosen and (rows > room or len(chosen) == _MOST_PHRASES):
                 break
             chosen.append(phrase)
-        return " OR ".join(chosen) or '""'
+        return chosen
 
-    def _page_scores(self, expression: str, pages: Collection[int]) -> Scores:
+    def _page_scores(self, phrases: list[str], pages: Collection[int]) -> Scores:
         # The plus keeps SQLite from running the whole match again for each page.
         return dict(
             self._connection.execute(
                 f"SELECT rowid, {_PAGE_SCORE} FROM page_stems(?) "
                 "WHERE +rowid IN (SELECT value FROM json_each(?))",
-                (expression, json.dumps(list(pages))),
+                (_any_of(phrases), json.dumps(list(pages))),
             )
         )
 
-    def _section_scores(self, pages: Collection[int]) -> dict[int, Scores]:
+    def _section_scores(self, phrases: list[str], pages: Collection[int]) -> dict[int, Scores]:
         """By page, and then by position in the page."""
         scores: dict[int, Scores] = defaultdict(dict)
         for section, score in self._connection.execute(
             f"SELECT rowid, {_SECTION_SCORE} FROM section_stems(?) "
             f"WHERE rowid >> {SECTION_BITS} IN (SELECT value FROM json_each(?))",
-            (self._rarest(_SCORING_ROWS), json.dumps(list(pages))),
+            (_any_of(phrases), json.dumps(list(pages))),
         ):
             page, position = divmod(section, 1 << SECTION_BITS)
             scores[page][position] = score
@@ -257,6 +266,10 @@ class Search:
         best = heapq.nlargest(_SECTIONS_RETURNED, relevance, key=relevance.__getitem__)
         shown = [position for position in best if any(relevance[position])] or best
         return Match(page.path, [page.sections[position] for position in shown])
+
+
+def _any_of(phrases: list[str]) -> str:
+    return " OR ".join(phrases) or '""'
 
 
 def _added(scores: Scores, more: Scores, pages: set[int]) -> Scores:
