@@ -14,9 +14,7 @@ from regleta.text import words
 from regleta_docs.adapters.index.tables import quoted
 from regleta_docs.domain.words import shared_start
 
-# A few trigrams from all over a long text narrow the pages as well as all of them would.
-_LONG_TEXT = 24
-_SPREAD_TRIGRAMS = 10
+_MOST_TRIGRAMS = 24
 _LAST = "\U0010ffff"
 
 # Stemming every page in these too would multiply the index, so only a query's unknown words are.
@@ -41,7 +39,7 @@ def candidates(connection: Connection, folded: str) -> set[int]:
     if len(folded) < 3:
         trigrams = _starting_with(connection, "trigram_list", folded)
         return {page for trigram in trigrams for page in _with_trigrams(connection, [trigram])}
-    starts = range(0, len(folded) - 2, 1 if len(folded) < _LONG_TEXT else len(folded) // _SPREAD_TRIGRAMS)
+    starts = range(0, len(folded) - 2, 1 + len(folded) // _MOST_TRIGRAMS)
     return _with_trigrams(connection, {folded[at : at + 3] for at in starts})
 
 
