@@ -11,7 +11,7 @@ from regleta_docs.adapters.documents.formats import FORMATS, ConversionError, Co
 from regleta_docs.adapters.documents.process import Converter
 from regleta_docs.adapters.folder import MarkdownFolder
 from regleta_docs.adapters.index.store import SqliteIndex
-from regleta_docs.application import Indexer
+from regleta_docs.application import Indexer, indexing
 from regleta_docs.domain.pages import Skipped
 from regleta_docs.domain.selection import Selection
 from regleta_docs.server import sync
@@ -57,20 +57,29 @@ def test_each_version_is_converted_once_whether_it_fails_or_not(folder, tmp_path
     root = folder({"good.pdf": "apple", "bad.pdf": "damaged", "~$good.docx": "a lock"})
     for _start in range(2):
         with indexer_of(root, tmp_path / "index") as indexer:
-            indexer.scan()
-            assert indexer.page("good.pdf").text.strip() == "apple"
             for _scan in range(2):
                 assert catch_up(indexer) == ({"good.pdf": "Declared"}, [Skipped("bad.pdf", "it is damaged")])
-    assert conversions.files == ["good.pdf", "bad.pdf"]
+                assert indexer.page("good.pdf").text.strip() == "apple"
+    assert sorted(conversions.files) == ["bad.pdf", "good.pdf"]
     with indexer_of(folder({"bad.pdf": "mended now"}), tmp_path / "index") as indexer:
         assert catch_up(indexer) == ({"good.pdf": "Declared", "bad.pdf": "Declared"}, [])
-    assert conversions.files == ["good.pdf", "bad.pdf", "bad.pdf"]
+    assert conversions.files[2:] == ["bad.pdf"]
 
 
 def test_a_failure_that_is_not_the_files_is_tried_again_at_the_next_scan(folder, conversions):
     with indexer_of(folder({"a.pdf": "interrupted"})) as indexer:
         assert catch_up(indexer) == ({}, [Skipped("a.pdf", "no process could start")])
         assert catch_up(indexer) == ({"a.pdf": "Declared"}, [])
+
+
+def test_a_document_that_is_read_goes_next_and_its_reader_waits_briefly(folder, conversions, monkeypatch):
+    monkeypatch.setattr(indexing, "READ_WAIT", 0)
+    with indexer_of(folder({f"{n}.pdf": "apple" for n in range(3)})) as indexer:
+        indexer.scan()
+        *others, last = indexer.to_convert
+        assert "still being converted" in indexer.page(last).reason
+        catch_up(indexer)
+    assert conversions.files == [last, *others]
 
 
 def test_a_document_may_be_larger_than_a_page(folder):
@@ -85,6 +94,9 @@ def test_a_document_may_be_larger_than_a_page(folder):
 
 
 async def test_a_slow_file_holds_up_no_start_edit_or_search(serve_plugin, folder, conversions, monkeypatch):
+    async def reads(client):
+        assert (await client.call_tool("read", {"page": "slow.pdf"})).content[0].text.strip() == "slow"
+
     monkeypatch.setattr(sync, "CONVERSION_WAIT", 0.05)
     settings = {"path": folder({"slow.pdf": "slow"}), "formats": ["*"]}
     with anyio.fail_after(8):
@@ -92,7 +104,7 @@ async def test_a_slow_file_holds_up_no_start_edit_or_search(serve_plugin, folder
             serve_plugin("docs", settings, name="manual") as client,
             anyio.create_task_group() as tasks,
         ):
-            tasks.start_soon(client.call_tool, "read", {"page": "slow.pdf"})
+            tasks.start_soon(reads, client)
             folder({"a.md": "melon"})
             while not (answer := await search(client, "melon"))["total"]:
                 await anyio.sleep(0.05)

@@ -4,7 +4,6 @@ import random
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from regleta_docs.application.ports import Index, Outcome, Scan, Source, SourceError
@@ -13,6 +12,7 @@ from regleta_docs.domain.pages import Page, Skipped
 
 FEW_PAGES = 1_000
 BATCH_SECONDS = 0.15
+READ_WAIT = 10.0
 _BATCH_PAGES = 200
 _TITLES_SECONDS = 1.0
 
@@ -31,8 +31,9 @@ class Indexer:
         self._failed: dict[str, Skipped] = {}
         self._interrupted: dict[str, tuple[str, Skipped]] = {}
         """Conversions that the next scan will try again, each with its stamp."""
-        self._converting: set[str] = set()
-        self._conversion_ended = threading.Condition()
+        self._wanted: dict[str, None] = {}
+        """The documents that a reader waits for."""
+        self._converted = threading.Condition()
         self._writing = threading.Lock()
         self._closed = False
         self.contents = Contents()
@@ -89,11 +90,14 @@ class Indexer:
         self._list({path: page.title if isinstance(page, Page) else page for path, page in found.items()}, {})
 
     def convert_some(self) -> list[str]:
-        """Any thread may call it. The paths that it gives are for `refresh`."""
+        """One thread may call it beside the steps. The paths that it gives are for `refresh`."""
         converted = []
-        for path in _batch(self.to_convert):
+        for path in _batch([*self._wanted, *self.to_convert]):
             self._convert(path)
             converted.append(path)
+            with self._converted:
+                self._wanted.pop(path, None)
+                self._converted.notify_all()
         return converted
 
     def page(self, path: str) -> Page | Skipped | None:
@@ -101,7 +105,7 @@ class Indexer:
         if path not in self.contents.pending and (stored := self._index.page(path)):
             return stored
         if self._source.is_document(path):
-            return self._convert(path) or self._index.page(path)
+            return self._await_conversion(path)
         return self._source.page(path)
 
     def close(self) -> None:
@@ -117,37 +121,36 @@ class Indexer:
         for path in paths:
             yield path, self._source.title(path, quick=len(paths) > FEW_PAGES or time.monotonic() > deadline)
 
-    def _convert(self, path: str) -> Skipped | None:
-        """Put this version's page in the index unless it is there, or else say why there is none."""
-        with self._turn_for(path):
-            if (stamp := self.contents.stamps.get(path)) is None:
-                return None
-            stored, outcome = self._index.stored([path]).get(path, (None, None))
-            if stored == stamp:
-                return outcome if isinstance(outcome, Skipped) else None
-            try:
-                page = self._source.page(path)
-            except SourceError as error:
-                self._interrupted[path] = stamp, (skipped := Skipped(path, str(error)))
-                return skipped
-            if isinstance(page, Page):
-                self._write([(page, stamp)], [])
-                return None
-            self._write([], [], [(path, stamp, page.reason if page else None)])
-            return page
-
-    @contextmanager
-    def _turn_for(self, path: str) -> Iterator[None]:
-        """A read and the background may want the same document at once."""
-        with self._conversion_ended:
-            self._conversion_ended.wait_for(lambda: path not in self._converting)
-            self._converting.add(path)
+    def _convert(self, path: str) -> None:
+        """Another process may have done it, or this one since the last refresh."""
+        if (stamp := self.contents.stamps.get(path)) is None or self._conversion(path) is not None:
+            return
         try:
-            yield
-        finally:
-            with self._conversion_ended:
-                self._converting.remove(path)
-                self._conversion_ended.notify_all()
+            page = self._source.page(path)
+        except SourceError as error:
+            self._interrupted[path] = stamp, Skipped(path, str(error))
+            return
+        if isinstance(page, Page):
+            self._write([(page, stamp)], [])
+        else:
+            self._write([], [], [(path, stamp, page.reason if page else None)])
+
+    def _conversion(self, path: str) -> Outcome:
+        """What became of this version of a document, or None if it has yet to be converted."""
+        stamp, outcome = self._index.stored([path]).get(path, (None, None))
+        return outcome if stamp == self.contents.stamps.get(path) else None
+
+    def _await_conversion(self, path: str) -> Page | Skipped | None:
+        """It goes next. The wait is short, since the file ahead of it may take a minute."""
+        with self._converted:
+            if path in self.to_convert:
+                self._wanted[path] = None
+            outcome = self._converted.wait_for(
+                lambda: self._conversion(path) or self._failed.get(path), READ_WAIT
+            )
+        if isinstance(outcome, str):
+            return self._index.page(path)
+        return outcome or Skipped(path, "it is still being converted; try again shortly")
 
     def _list(self, settled: Mapping[str, Outcome], waiting: Mapping[str, str]) -> None:
         """Show what became of the `settled` paths, and queue the `waiting` ones under their titles."""
