@@ -22,7 +22,7 @@ plugin = "docs"
 settings = { path = "manual", formats = ["pdf"] }
 """
 _LAST_WORD = "zyxwords"
-_SEARCH = ToolCall("manual_search-manual", {"query": _LAST_WORD}, '"items":')
+_SEARCH = ToolCall("manual_search-manual", {"query": _LAST_WORD, "limit": 1}, '"items":')
 
 
 def run(bench: Bench) -> Report:
@@ -56,7 +56,7 @@ def _seconds_until_indexed(bench: Bench, program: Program, files: int) -> float:
         while (answer := server.structured(_SEARCH))["total"] < files:
             if time.perf_counter() - started > INDEXING_TIMEOUT:
                 raise BenchError(f"{answer['total']} of {files} files were found: {answer['notes']}")
-            time.sleep(0.1)
+            time.sleep(0.25)
         if (place := answer["items"][0]["excerpts"][0]["place"]) != f"page {PAGES // files}":
             raise BenchError(f"The last word was found on {place}.")
         return server.seconds_to_answer + time.perf_counter() - started
