@@ -4,7 +4,7 @@ import heapq
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from difflib import get_close_matches
 from itertools import chain, islice
 from sqlite3 import Connection
@@ -35,9 +35,11 @@ _LEAST_RARITY = 1e-6
 _MOST_PHRASES = 64
 _FEW_PHRASES = 6
 # For a few phrases, and for more.
-_SHORTLISTING_ROWS = (5_000, 2_000)
-_SCORING_ROWS = (20_000, 6_000)
+_SHORTLISTING_ROWS = (5_000, 1_000)
+_SCORING_ROWS = (20_000, 3_000)
 _SHORTLIST = 50
+# Handing SQLite more pages than this costs more than scoring the rows that they would spare.
+_MOST_FILTERED = 1_000
 _PHRASES_LISTED = 400
 _LOOSE_PARTS = 2
 _LOOSE_CHECKS = 80
@@ -131,7 +133,8 @@ class Search:
                 pages = self._holding(pages, text)
             return self._in_scope(pages)
         pages = self._in_scope(set().union(*self._pages_with.values()))
-        return pages | self._holding(candidates - pages, query.literal)
+        pages |= self._holding(candidates - pages, query.literal)
+        return pages
 
     def _with_phrase(self, phrase: str, *, only_if_rare: bool = False) -> set[int]:
         if not only_if_rare:
@@ -150,7 +153,9 @@ class Search:
         only the rarest are looked for, in a few pages.
         """
         whole = {part: self._with_word(part) for part in self._query.parts}
-        rare = [part for part in whole if len(whole[part]) < _RARE and not self._is_in_a_known_word(part)]
+        # Among many words that match, only one that no page has whole could change the answer.
+        few = 1 if matched >= _RARE and len(whole) > _FEW_PHRASES else _RARE
+        rare = [part for part in whole if len(whole[part]) < few and not self._is_in_a_known_word(part)]
         (everything,) = self._connection.execute("SELECT count(*) FROM pages").fetchone() if rare else (0,)
         scores: Scores = {}
         for position, part in enumerate(sorted(rare, key=lambda part: (len(whole[part]), -len(part)))):
@@ -167,7 +172,8 @@ class Search:
 
     def _with_word(self, word: str) -> set[int]:
         phrases = self._phrases[word,].likely if (word,) in self._phrases else ()
-        return self._in_scope(set().union(*(self._pages_with.get(phrase, ()) for phrase in phrases)))
+        found = [self._pages_with[phrase] for phrase in phrases if phrase in self._pages_with]
+        return self._in_scope(found[0] if len(found) == 1 else set().union(*found))
 
     def _is_in_a_known_word(self, part: str) -> bool:
         return len(part) == 1 and any(part in term[0] and self._with_word(term[0]) for term in self._phrases)
@@ -197,6 +203,11 @@ class Search:
         return chosen
 
     def _page_scores(self, phrases: list[str], pages: Collection[int]) -> Scores:
+        if len(pages) > _MOST_FILTERED:
+            every = self._connection.execute(
+                f"SELECT rowid, {_PAGE_SCORE} FROM page_stems(?)", (_any_of(phrases),)
+            )
+            return {page: score for page, score in every if page in pages}
         # The plus keeps SQLite from running the whole match again for each page.
         return dict(
             self._connection.execute(
@@ -259,10 +270,15 @@ class Search:
         page = tables.load(self._connection, page_id)
         query = self._query
 
-        relevance = {
-            position: (candidate and query.is_in(one_line(section.text)), scores.get(position, 0))
-            for position, section in enumerate(page.sections)
-        }
+        def holding_query(positions: Iterable[int]) -> set[int]:
+            return {at for at in positions if candidate and query.is_in(one_line(page.sections[at].text))}
+
+        # The best section nearly always holds a long query, which spares folding the others.
+        is_long = len(query.terms) > _FEW_PHRASES
+        positions = range(len(page.sections))
+        as_typed = holding_query(heapq.nlargest(1, scores, key=scores.__getitem__) if is_long else ())
+        as_typed = as_typed or holding_query(positions)
+        relevance = {position: (position in as_typed, scores.get(position, 0)) for position in positions}
         best = heapq.nlargest(_SECTIONS_RETURNED, relevance, key=relevance.__getitem__)
         shown = [position for position in best if any(relevance[position])] or best
         return Match(page.path, [page.sections[position] for position in shown])
