@@ -7,6 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from regleta.text import fold
+from regleta_docs.adapters.index import matching
 from regleta_docs.adapters.index.store import SqliteIndex
 from regleta_docs.domain.excerpts import excerpts
 from regleta_docs.domain.pages import Page, Section, one_line
@@ -73,6 +74,16 @@ def test_quotes_are_a_demand_among_keywords_and_a_preference_in_a_question():
 
 def test_part_of_a_word_is_found_among_many_whole_words():
     assert "xred winery" in found("red wine", *["wine that is red"] * 300, "xred winery")
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_common_words_pages_follow_every_writer(tmp_path, monkeypatch, shared):
+    monkeypatch.setattr(matching, "_COMMON", 1)
+    file = tmp_path / "index.db" if shared else None
+    with closing(SqliteIndex(file)) as index, closing(SqliteIndex(file)) as other:
+        for count in (1, 2, 3):
+            (other if shared else index).update([(Page(f"{count}.md", "", (Section("", "runs"),)), "")], [])
+            assert index.rank(Query.parse("running"), 5).total == count
 
 
 def test_an_excerpt_shows_where_only_a_stem_matched():

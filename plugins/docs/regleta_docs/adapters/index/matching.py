@@ -4,7 +4,8 @@ For text as it was typed, trigrams give the candidates and a scan decides.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Connection
 
 import regex
@@ -27,6 +28,33 @@ _SUFFIXING = regex.compile(
     r"\p{Georgian}]{4}"
 )
 _MOST_FORMS = 20
+_COMMON = 500
+_PHRASES_KEPT = 200
+
+
+class PhrasePages:
+    """The pages that have each phrase. Common ones are slow to list and often asked, so they are kept."""
+
+    def __init__(self) -> None:
+        self._version: object = None
+        self._common: dict[str, Sequence[int]] = {}
+
+    def follow(self, connection: Connection) -> None:
+        """Call it in each transaction, to forget what any process may have changed since the last."""
+        version = connection, connection.execute("PRAGMA data_version").fetchone(), connection.total_changes
+        if version != self._version:
+            self._version, self._common = version, {}
+
+    def of(self, connection: Connection, phrase: str) -> Sequence[int]:
+        pages = self._common.pop(phrase, None)
+        if pages is None:
+            listing = connection.execute("SELECT json_group_array(rowid) FROM page_stems(?)", (phrase,))
+            pages = array("q", json.loads(listing.fetchone()[0]))
+        if len(pages) >= _COMMON:
+            self._common[phrase] = pages
+            if len(self._common) > _PHRASES_KEPT:
+                del self._common[next(iter(self._common))]
+        return pages
 
 
 def ids(connection: Connection, sql: str, *parameters: str) -> set[int]:

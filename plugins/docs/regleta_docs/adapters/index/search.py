@@ -11,7 +11,7 @@ from sqlite3 import Connection
 
 from regleta.text import fold
 from regleta_docs.adapters.index import matching, tables
-from regleta_docs.adapters.index.matching import holding, ids
+from regleta_docs.adapters.index.matching import PhrasePages, holding, ids
 from regleta_docs.adapters.index.tables import SECTION_BITS, Phrases, quoted
 from regleta_docs.domain.meaning import Nearness, weight_of_meaning
 from regleta_docs.domain.pages import one_line
@@ -66,7 +66,10 @@ class Search:
         phrases: Mapping[Term, Phrases],
         hidden: Collection[str],
         near: Nearness,
+        listed: PhrasePages | None = None,
     ) -> None:
+        self._listed = listed or PhrasePages()
+        self._listed.follow(connection)
         self._connection = connection
         self._query = query
         self._phrases = phrases
@@ -136,9 +139,9 @@ class Search:
         pages |= self._holding(candidates - pages, query.literal)
         return pages
 
-    def _with_phrase(self, phrase: str, *, only_if_rare: bool = False) -> set[int]:
+    def _with_phrase(self, phrase: str, *, only_if_rare: bool = False) -> Collection[int]:
         if not only_if_rare:
-            return ids(self._connection, "SELECT json_group_array(rowid) FROM page_stems(?)", phrase)
+            return self._listed.of(self._connection, phrase)
         first = f"SELECT json_group_array(rowid) FROM (SELECT rowid FROM page_stems(?) LIMIT {_RARE})"
         pages = ids(self._connection, first, phrase)
         return pages if len(pages) < _RARE else set()
@@ -171,9 +174,12 @@ class Search:
         return scores
 
     def _with_word(self, word: str) -> set[int]:
+        """All its pages if it is rare, and otherwise enough to tell that it is not."""
         phrases = self._phrases[word,].likely if (word,) in self._phrases else ()
         found = [self._pages_with[phrase] for phrase in phrases if phrase in self._pages_with]
-        return self._in_scope(found[0] if len(found) == 1 else set().union(*found))
+        if self._hidden or self._in_folder is not None:
+            return self._in_scope(set().union(*found))
+        return set().union(*(islice(pages, _RARE) for pages in found))
 
     def _is_in_a_known_word(self, part: str) -> bool:
         return len(part) == 1 and any(part in term[0] and self._with_word(term[0]) for term in self._phrases)
@@ -182,7 +188,7 @@ class Search:
         unread = self._in_scope(matching.candidates(self._connection, part)) - whole
         found = set(islice(holding(self._connection, islice(unread, most_read), part), _RARE))
         for phrase in self._phrases[part,].unlikely if (part,) in self._phrases else ():
-            found |= self._in_scope(self._with_phrase(phrase)) - whole
+            found |= self._in_scope(set(self._with_phrase(phrase))) - whole
         return found if found or whole else self._in_scope(matching.with_other_forms(self._connection, part))
 
     def _in_scope(self, pages: set[int]) -> set[int]:
@@ -253,7 +259,9 @@ class Search:
         return sorted(pages, key=lambda page: (-relevance[page], page not in containing, paths[page]))
 
     def _coverage(self, scores: Scores) -> float:
-        """The share of the query's phrases that the best page has."""
+        """The share of the query's phrases that the best page has. It matters only beside meaning."""
+        if not self._nearness:
+            return 1
         best = max(scores, key=scores.__getitem__, default=None)
         return sum(best in pages for pages in self._pages_with.values()) / (len(self._likely) or 1)
 
