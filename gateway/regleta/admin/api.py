@@ -98,7 +98,9 @@ class Error:
 
 
 def errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": Error, "description": _MEANINGS[status]} for status in statuses}
+    """By reference, as FastAPI would build a `model` anew for each status of each route."""
+    content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{Error.__name__}"}}}
+    return {status: {"content": content, "description": _MEANINGS[status]} for status in statuses}
 
 
 def change_errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -114,10 +116,12 @@ def admin_router(parts: Iterable[APIRouter]) -> APIRouter:
         "While the gateway is open, GET needs none.",
         auto_error=False,
     )
+    failures = errors(400, 401, 403, 421, 422, 429, 500, 503)
+    failures[500] = {"model": Error, "description": _MEANINGS[500]}  # Defines what the others refer to.
     router = APIRouter(
         prefix=API_PREFIX,
         dependencies=[Depends(bearer), Depends(_admit)],
-        responses=errors(400, 401, 403, 421, 422, 429, 500, 503),
+        responses=failures,
         generate_unique_id_function=attrgetter("name"),
     )
     router.add_api_route("/openapi.json", _openapi, include_in_schema=False)
