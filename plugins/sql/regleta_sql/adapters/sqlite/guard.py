@@ -212,6 +212,10 @@ class Guard:
         except sqlite3.Error as error:
             if refusal := self._refusal or self.hiding.apparent_refusal(error):
                 raise refusal from error
+            # A write to a virtual table can pass as one of the table's own, and then query_only stops it.
+            stopped = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
+            if stopped and self.target and not self._writable:
+                raise SqlError(_READ_ONLY) from error
             raise
         finally:
             connection.set_authorizer(None)
