@@ -9,6 +9,8 @@ ARGS ?=
 TEST_WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 
 BIN := $(VENV)/bin
+# What installs into $(VENV). CI names "uv pip", which is quicker.
+INSTALLER := $(BIN)/pip
 UV := .tools/venvs/uv
 UV_VERSION := 0.13.15
 PEERS := .tools/venvs/fastmcp .tools/venvs/mcp-proxy
@@ -67,13 +69,13 @@ lock: $(UV)/.installed-$(UV_VERSION) ## Rewrite the locks; ARGS=--upgrade takes 
 	$(PYTHON) -m venv $*
 
 $(VENV)/.runtime-installed: requirements.lock pyproject.toml | $(BIN)/pip
-	$(BIN)/pip $(INSTALL_LOCK) $<
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
+	$(INSTALLER) $(INSTALL_LOCK) $<
+	$(INSTALLER) install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@
 
 $(VENV)/.dev-installed: requirements-dev.lock plugins/openapi/pyproject.toml | $(VENV)/.runtime-installed
-	$(BIN)/pip $(INSTALL_LOCK) $<
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable plugins/openapi
+	$(INSTALLER) $(INSTALL_LOCK) $<
+	$(INSTALLER) install --quiet --disable-pip-version-check --no-deps --editable plugins/openapi
 	@touch $@
 
 $(PEERS:=/.installed): .tools/venvs/%/.installed: benchmarks/%.lock | .tools/venvs/%/bin/pip
