@@ -29,6 +29,8 @@ def conversions(monkeypatch):
             raise ConversionError("it is damaged")
         if text == "interrupted" and seen.files.count(file.name) == 1:
             raise ConversionInterrupted("no process could start")
+        if text == "fatal":
+            raise ConversionInterrupted("its conversion was cut short")
         if text == "slow":
             seen.slow_may_end.wait(20)
         return Document([("page 1", text)], "Declared")
@@ -70,6 +72,21 @@ def test_a_failure_that_is_not_the_files_is_tried_again_at_the_next_scan(folder,
     with indexer_of(folder({"a.pdf": "interrupted"})) as indexer:
         assert catch_up(indexer) == ({}, [Skipped("a.pdf", "no process could start")])
         assert catch_up(indexer) == ({"a.pdf": "Declared"}, [])
+
+
+def test_a_conversion_that_is_always_cut_short_is_tried_ever_more_rarely(folder, conversions):
+    with indexer_of(folder({"a.pdf": "fatal"})) as indexer:
+        for _scan in range(15):
+            assert catch_up(indexer) == ({}, [Skipped("a.pdf", "its conversion was cut short")])
+        assert len(conversions.files) == 4
+        folder({"a.pdf": "mended"})
+        assert catch_up(indexer) == ({"a.pdf": "Declared"}, [])
+
+
+def test_only_so_many_unserved_files_are_remembered(folder, monkeypatch):
+    monkeypatch.setattr("regleta_docs.adapters.folder.MOST_PAGES", 2)
+    scan = MarkdownFolder(folder(dict.fromkeys(["a.pdf", "b.pdf", "c.pdf", "d.md"], "")), Selection()).scan()
+    assert (len(scan.unserved), list(scan.stamps)) == (2, ["d.md"])
 
 
 def test_a_document_that_is_read_goes_next_and_its_reader_waits_briefly(folder, conversions, monkeypatch):

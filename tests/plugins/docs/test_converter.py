@@ -29,7 +29,8 @@ def hangs(file):
 
 def spins(file): re.match("(a+)+$", "a" * 99 + "!")
 def crashes(file): os.abort()
-def is_stopped(file): os.kill(os.getpid(), 15)
+def is_stopped(file): os.kill(os.getpid(), int(file.read_text()))
+def waits(file): return time.sleep(0.3) or Document([], "done")
 def swells(file): return Document([("", str(len(bytearray(300 * 2**20))))])
 def floods(file): return Document([("", "x" * 2**21)])
 def fails(file): raise KeyError("the salary is 90")
@@ -113,7 +114,22 @@ def test_closing_cuts_a_conversion_short_without_blaming_the_file(file):
         converter.convert(file, kind("works"))
 
 
-def test_a_service_managers_signal_is_not_blamed_on_the_file(file):
+def test_time_without_the_cpu_is_not_blamed_on_the_file(file):
+    with closing(Converter(Limits(seconds=0.2))) as converter:
+        assert converter.convert(file, kind("waits")).title == "done"
+    with closing(Converter(Limits(clock_seconds=0.05))) as converter, pytest.raises(ConversionInterrupted):
+        converter.convert(file, kind("hangs"))
+
+
+def test_a_process_that_cannot_start_is_not_blamed_on_the_file(file):
+    file.with_name("queue.py").write_text("raise ImportError")
+    with closing(Converter()) as converter, pytest.raises(ConversionInterrupted):
+        converter.convert(file, kind("works"))
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_service_managers_signal_is_not_blamed_on_the_file(file, sent):
+    file.write_text(str(int(sent)))
     with closing(Converter()) as converter, pytest.raises(ConversionInterrupted):
         converter.convert(file, kind("is_stopped"))
 

@@ -52,6 +52,28 @@ async def test_a_hit_in_a_pdf_names_a_page_that_can_be_read(serve_plugin, folder
         assert "has no numbered pages" in (await read("a.md", place="1")).content[0].text
 
 
+async def test_a_scanned_page_is_explained_to_readers_but_matches_no_search(serve_plugin, folder):
+    settings = {"path": folder({"a.pdf": pdf([PROSE, PICTURE, PROSE])}), "formats": ["pdf"]}
+    async with serve_plugin("docs", settings, name="manual") as client:
+        read = await client.call_tool("manual_read", {"page": "a.pdf", "place": "2"})
+        found = await client.call_tool("manual_search-manual", {"query": "scan"})
+    assert read.content[0].text.strip() == "[Page 2 has no text: it may be a scan.]"
+    assert found.structured_content["total"] == 0
+
+
+async def test_another_format_neither_takes_nor_frees_a_denied_chapter(serve_plugin, folder):
+    root = folder({"pay-1.md": "Salaries.", "02-tea.md": "Tea.", "report1.txt": "", "2.txt": "", "3.txt": ""})
+    settings, deny = {"path": root, "formats": ["md", "txt"]}, ["manual://chapter/01"]
+    async with serve_plugin("docs", settings, name="manual", agent="bot", deny=deny) as client:
+        pages = (await client.call_tool("manual_outline", {})).structured_content["pages"]
+    assert [page["uri"].removeprefix("manual://") for page in pages] == [
+        "chapter/02",
+        "page/2.txt",
+        "page/3.txt",
+        "page/report1.txt",
+    ]
+
+
 async def test_a_search_that_finds_nothing_counts_the_files_that_are_not_served(manual):
     async with manual({"a.md": "Tea.", "b.pdf": "", "c.PDF": "", "d.txt": "", "e.doc": ""}) as client:
         nothing = await client.call_tool("manual_search-manual", {"query": "sabbaticals"})

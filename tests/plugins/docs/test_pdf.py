@@ -7,6 +7,7 @@ import pytest
 from benchmarks.pdfs import PICTURE, pdf
 from regleta_docs.adapters.documents.formats import ConversionError
 from regleta_docs.adapters.documents.pdf import convert
+from regleta_docs.domain.places import SCAN
 
 SAVED = Path(__file__).with_name("pdfs")
 PROSE = "Every employee has twenty-five days of leave a year, and asks a manager two weeks ahead. " * 4
@@ -61,7 +62,7 @@ def test_scanned_pages_are_named_and_no_other_page_loses_its_text(converted):
     contents = "\n".join(f"Chapter {n} {'. ' * 40}{n}" for n in range(1, 20))
     places = dict(converted([PROSE, PICTURE, "", "End", contents]).places)
     assert "twenty-five days" in places["page 1"]
-    assert places["page 2"] == "[Page 2 has no text: it may be a scan.]"
+    assert places["page 2"] == SCAN
     assert not places["page 3"].strip()
     assert "End" in places["page 4"]
     assert "Chapter 19" in places["page 5"]

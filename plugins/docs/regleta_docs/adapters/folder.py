@@ -49,6 +49,10 @@ class _Found:
     """The paths of names that are spelt otherwise on disk. Two files may have one such path."""
     left_out: list[str] = field(default_factory=list)
 
+    def count_unserved(self, path: str, kind: str) -> None:
+        if len(self.unserved) < MOST_PAGES:
+            self.unserved[path] = kind
+
     def forget(self, path: str, file: str) -> None:
         # Not `files`, which other threads read meanwhile.
         for by_path in self.stamps, self.links, self.unserved:
@@ -213,7 +217,7 @@ class MarkdownFolder:
             if is_link and os.path.isdir(file):  # noqa: PTH112 - Path's may raise
                 found.skipped[file] = _skip(path, "links to folders are not followed")
             elif not is_link and (name := _kind_name(path)) and path == _printable(path):
-                found.unserved[path] = name
+                found.count_unserved(path, name)
         elif found.files.setdefault(path, file) != file:
             found.skipped[file] = _skip(
                 path, "another file's name differs only in how its accents are stored"

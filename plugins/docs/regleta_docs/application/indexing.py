@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from regleta_docs.application.ports import Index, Outcome, Scan, Source, SourceError
@@ -15,6 +16,18 @@ BATCH_SECONDS = 0.15
 READ_WAIT = 10.0
 _BATCH_PAGES = 200
 _TITLES_SECONDS = 1.0
+_LONGEST_REST = 120
+
+
+@dataclass
+class _Interruption:
+    """Each one in a row doubles the rest before the next try, in case the file is the cause after all."""
+
+    stamp: str
+    failure: Skipped
+    rest: int
+    """How many refreshes show the failure."""
+    rested: int = 0
 
 
 class Indexer:
@@ -29,8 +42,8 @@ class Indexer:
         self._index = index
         self._scan = Scan()
         self._failed: dict[str, Skipped] = {}
-        self._interrupted: dict[str, tuple[str, Skipped]] = {}
-        """Conversions that the next scan will try again, each with its stamp."""
+        self._interrupted: dict[str, _Interruption] = {}
+        """Conversions that a later scan will try again."""
         self._wanted: dict[str, None] = {}
         """The documents that a reader waits for."""
         self._converted = threading.Condition()
@@ -60,15 +73,19 @@ class Indexer:
         fresh = []
         for path in {*stamps, *stored, *old.stamps, *self._failed} if paths is None else paths:
             stamp, outcome = stored.get(path, (None, None))
-            interrupted, failure = self._interrupted.pop(path, (None, None))
+            interrupted = self._interrupted.get(path)
+            if interrupted and interrupted.stamp != stamps.get(path):
+                del self._interrupted[path]
+                interrupted = None
             if path not in stamps:
                 settled[path] = None
             elif stamp == stamps[path]:
                 # Most pages of a full scan are listed already, and just so.
                 if path in old.pending or (old.stamps.get(path), old.titles.get(path)) != (stamp, outcome):
                     settled[path] = outcome
-            elif interrupted == stamps[path]:
-                settled[path] = failure
+            elif interrupted and interrupted.rested < interrupted.rest:
+                interrupted.rested += 1
+                settled[path] = interrupted.failure
             elif paths is not None or path not in old.pending or old.stamps[path] != stamps[path]:
                 fresh.append(path)
         drafts, waiting = [], {}
@@ -128,7 +145,9 @@ class Indexer:
         try:
             page = self._source.page(path)
         except SourceError as error:
-            self._interrupted[path] = stamp, Skipped(path, str(error))
+            last = self._interrupted.get(path)
+            rest = min(2 * last.rest, _LONGEST_REST) if last else 1
+            self._interrupted[path] = _Interruption(stamp, Skipped(path, str(error)), rest)
             return
         if isinstance(page, Page):
             self._write([(page, stamp)], [])

@@ -13,6 +13,7 @@ from regleta_docs.domain.contents import Contents, Entry
 from regleta_docs.domain.excerpts import Excerpt, excerpts
 from regleta_docs.domain.meaning import NEAREST_PASSAGES, Nearness, Passage, asks_for_exact_text, passages
 from regleta_docs.domain.pages import Page, Skipped
+from regleta_docs.domain.places import with_scans_explained
 from regleta_docs.domain.queries import Query, SearchError
 from regleta_docs.domain.reading import ReadError
 
@@ -131,7 +132,7 @@ class Library:
         page = self.indexer.page(entry.path) or Skipped(entry.path, "it has been removed")
         if isinstance(page, Skipped):
             raise ReadError(f"Cannot read {page.path}: {page.reason}.")
-        return page
+        return with_scans_explained(page)
 
     def search(self, contents: Contents, query: Query, limit: int, max_excerpts: int) -> Results:
         """Among `contents`, which may be only a part of the collection."""

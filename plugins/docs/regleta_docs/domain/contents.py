@@ -9,10 +9,16 @@ from typing import Self
 
 from regleta_docs.domain.pages import Skipped, page_path
 
+MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
+
 
 def chapters(paths: Iterable[str]) -> dict[str, str]:
-    """The chapter number, in two digits or more, of each top-level page that has a number to itself."""
-    numbers = {path: [int(n) for n in re.findall("[0-9]+", path)] for path in paths if "/" not in path}
+    """The chapter number, in two digits or more, of each top-level page that has a number to itself.
+
+    Only Markdown counts, so that serving another format moves no URI, nor what a rule on one covers.
+    """
+    pages = (path for path in paths if "/" not in path and path.lower().endswith(MARKDOWN_SUFFIXES))
+    numbers = {path: [int(n) for n in re.findall("[0-9]+", path)] for path in pages}
     leading = Counter(found[0] for found in numbers.values() if found)
     anywhere = Counter(number for found in numbers.values() for number in set(found))
     numbered = {}

@@ -1,7 +1,22 @@
 """A page of a PDF or a slide of a deck, by name."""
 
+from dataclasses import replace
+
 from regleta_docs.domain.pages import Page
 from regleta_docs.domain.reading import ReadError
+
+SCAN = "\N{OBJECT REPLACEMENT CHARACTER}"
+"""Stands for a page that is only a picture. It has no words, so no search finds it."""
+
+
+def with_scans_explained(page: Page) -> Page:
+    sections = (
+        replace(each, text=f"[{each.place.capitalize()} has no text: it may be a scan.]\n\n")
+        if each.place and each.text.strip() == SCAN
+        else each
+        for each in page.sections
+    )
+    return replace(page, sections=tuple(sections))
 
 
 def find_place(page: Page, asked: str) -> str:

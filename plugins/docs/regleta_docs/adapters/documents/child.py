@@ -12,7 +12,8 @@ from queue import SimpleQueue
 
 from regleta_docs.adapters.documents.formats import ConversionError, ConversionInterrupted, Convert, Document
 
-_GRACE_SECONDS = 1
+_OVERWHELMED = 3
+"""An exit status other than 1, which is that of a Python that could not start."""
 
 
 def _convert(file: Path, converter: str) -> Document:
@@ -34,8 +35,8 @@ def _convert(file: Path, converter: str) -> Document:
 
 def _answer(file: str, converter: str, seconds: float) -> dict[str, object]:
     if sys.platform != "win32":
-        # Ends the process if the gateway is gone and native code keeps `_receive` from running.
-        signal.setitimer(signal.ITIMER_VIRTUAL, seconds + _GRACE_SECONDS)
+        # It counts CPU time, so a busy machine costs the file nothing. Its signal ends even native code.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         document = _convert(Path(file), converter)
     except ConversionError as error:
@@ -53,6 +54,7 @@ def _receive(requests: SimpleQueue[bytes]) -> None:
 
 
 def _serve(memory_bytes: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform == "linux":
         import resource
 
@@ -74,4 +76,4 @@ if __name__ == "__main__":
         _serve(int(sys.argv[1]))
     finally:
         # As after a MemoryError. An orderly exit would wait for the lock that `_receive` holds.
-        os._exit(1)
+        os._exit(_OVERWHELMED)

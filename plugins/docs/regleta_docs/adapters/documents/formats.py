@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from regleta_docs.domain.contents import MARKDOWN_SUFFIXES
+
 
 @dataclass(frozen=True)
 class Document:
@@ -34,7 +36,7 @@ class Format:
     """The modules that it needs from the `documents` extra."""
 
 
-MARKDOWN = Format("md", (".md", ".markdown", ".mdx"))
+MARKDOWN = Format("md", MARKDOWN_SUFFIXES)
 FORMATS = (
     MARKDOWN,
     Format("txt", (".txt",), f"{__package__}.text:convert"),

@@ -10,6 +10,7 @@ import pdf_inspector
 import regex
 
 from regleta_docs.adapters.documents.formats import ConversionError, Document
+from regleta_docs.domain.places import SCAN
 
 # Outside fenced code.
 _HEADING = regex.compile(r"^```(?s:.*?)^```(*SKIP)(*FAIL)|^(#{1,6}) +(.+)$", regex.MULTILINE)
@@ -46,7 +47,7 @@ def convert(file: Path) -> Document:
     texts |= plain
     if not any(text.strip() for text in texts.values()):
         raise ConversionError("it has no text; if it is a scan, run it through OCR")
-    texts |= {number: f"[Page {number} has no text: it may be a scan.]" for number in pictured - plain.keys()}
+    texts |= dict.fromkeys(pictured - plain.keys(), SCAN)
     if any(map(_RIGHT_TO_LEFT.search, texts.values())):
         words = _right_to_left_words(raw)
         texts = {n: _RIGHT_TO_LEFT.sub(lambda run: _spaced(run[0], words), text) for n, text in texts.items()}

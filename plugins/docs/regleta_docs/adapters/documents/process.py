@@ -19,11 +19,17 @@ LARGEST_FILE_MB = 100
 # What Python needs to start and to name files. The rest of the environment may hold secrets.
 _INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONUTF8", "LD_LIBRARY_PATH", "SYSTEMROOT", "LANG", "LC_ALL")
 _STOPPING = "the gateway is stopping"
+# As from a service manager, or from a system that is short of memory.
+_OUTSIDE_SIGNALS = {
+    each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")
+}
 
 
 @dataclass(frozen=True)
 class Limits:
     seconds: float = 60
+    """Of CPU time."""
+    clock_seconds: float = 300
     memory_mb: int = 1_000
     output_mb: int = 20
     idle_seconds: float = 10
@@ -100,8 +106,11 @@ class _Child:
 
     def convert(self, file: Path, kind: Format) -> Document:
         limits = self._limits
-        too_slow = ConversionError(f"it takes more than {limits.seconds:g} s to convert; split it")
-        deadline = _after(limits.seconds, lambda: self.kill(too_slow))
+        if sys.platform == "win32":  # It has no timer of CPU time.
+            deadline = _after(limits.seconds, lambda: self.kill(self._too_slow()))
+        else:
+            stalled = ConversionInterrupted("the machine or its drive was too busy to convert it")
+            deadline = _after(limits.clock_seconds, lambda: self.kill(stalled))
         try:
             line = self._exchange({"file": str(file), "converter": kind.converter, "seconds": limits.seconds})
         finally:
@@ -130,9 +139,14 @@ class _Child:
             return self._killed_for
         if answered_bytes == limits.output_mb * MB:
             return ConversionError(f"it has more than {limits.output_mb} MB of text; split it")
-        if status == -signal.SIGTERM:  # A service manager sends it to all of the gateway's processes.
-            return ConversionInterrupted(_STOPPING)
+        if sys.platform != "win32" and status == -signal.SIGPROF:
+            return self._too_slow()
+        if status == 1 or -status in _OUTSIDE_SIGNALS:
+            return ConversionInterrupted("its conversion was cut short")
         return ConversionError(f"it is damaged, or needs more than {limits.memory_mb:,} MB to convert")
+
+    def _too_slow(self) -> ConversionError:
+        return ConversionError(f"it takes more than {self._limits.seconds:g} s to convert; split it")
 
     def _exchange(self, request: object) -> bytes:
         requests, answers = self._process.stdin, self._process.stdout
