@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from regleta_docs.adapters.index import tables
+from regleta_docs.adapters.index.matching import PhrasePages
 from regleta_docs.adapters.index.search import Search, near_spellings
 from regleta_docs.adapters.index.tables import Tokenizer
 from regleta_docs.application.ports import Outcome
@@ -30,6 +31,7 @@ class SqliteIndex:
     def __init__(self, file: Path | None) -> None:
         self._database = Database(file)
         self._tokenizer = Tokenizer()
+        self._listed = PhrasePages()
 
     def stored(self, paths: Collection[str] | None = None) -> Mapping[str, tuple[str, Outcome]]:
         where, among = ("", ()) if paths is None else (_AMONG, (json.dumps(list(paths)),))
@@ -75,7 +77,9 @@ class SqliteIndex:
     ) -> Ranking:
         phrases = self._tokenizer.phrases(query.terms, query.languages)
         return self._database.read(
-            lambda connection: Search(connection, query, phrases, hidden, near or Nearness()).ranking(limit)
+            lambda connection: Search(
+                connection, query, phrases, hidden, near or Nearness(), self._listed
+            ).ranking(limit)
         )
 
     def near_spellings(self, query: Query, paths: Container[str] | None = None) -> list[str]:
