@@ -84,7 +84,10 @@ def _standard_path():
 
 
 def _run(arguments, cwd, env, streams, path):
-    gc.freeze()  # A collection would copy every page that is shared with the parent.
+    # This moves all to the oldest generation. A collection would copy every page that is shared with the
+    # parent, and the command's own count of frozen objects would visit each.
+    gc.freeze()
+    gc.unfreeze()
     for number, name in enumerate(streams):
         with open(name, "ab" if number else "rb") as stream:  # noqa: PTH123
             os.dup2(stream.fileno(), number)
