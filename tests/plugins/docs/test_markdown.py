@@ -77,7 +77,9 @@ def test_a_heading_has_its_text_and_its_anchor(text):
     assert section_text(parse(text), "#install").endswith("\nRun it.\n\n")
 
 
-@pytest.mark.parametrize("heading", ["GET /users/{id}", "C#", "Use {{ name }}", "a[0][1]", "<Tabs>", "2 ^ 8"])
+@pytest.mark.parametrize(
+    "heading", ["GET /users/{id}", "C#", "Use {{ name }}", "a[0][1]", "<Tabs>", "2 ^ 8", "Fix [#12]"]
+)
 def test_a_heading_keeps_what_only_looks_like_markup(heading):
     assert outline(f"## {heading}\n") == [(2, heading, "")]
 
@@ -173,10 +175,16 @@ def test_comments_are_left_out(comment, around):
         ("a <!-- secret\n\nsecret --> b %% secret %% c", "a  b  c"),
         ("`a\nb` <!-- secret --> `c`", "`a\nb`  `c`"),
         ("<div>\n\n    <!-- secret -->\n</div>", "<div>\n\n</div>"),
-        ("a\n\n<!-- never closed\n\nsecret", "a\n\n"),
+        ("a\n\n<!-- secret\nsecret ->\n\n## b\n", "a\n\n\n## b\n"),
+        ("- <!-- secret\n- b\n", "- \n- b\n"),
+        ("a <!-- secret\n```\nsecret\n```\n--> b", "a  b"),
+        ("a <!-- it`s secret --> `b`", "a  `b`"),
+        ("{# opens one.\n\n{# secret #}\nb", "{# opens one.\n\nb"),
+        ("[note]: <> (secret\nsecret)\nb (c)", "b (c)"),
         ("(label)=\n% secret\na", "(label)=\na"),
         ("a <!-- old\n\n## secret\n-->\nb %%\n\nsecret\n%%", "a \nb "),
         ("Open with <!-- so:\n\n## A\n\n<!-- secret -->\n", "Open with <!-- so:\n\n## A\n\n"),
+        ("%%\nsecret\n%% a %%SECRET%%", " a "),
         ("a <!--> b", "a  b"),
     ],
 )
@@ -204,7 +212,38 @@ def test_code_keeps_its_comments(text):
     assert parse(text).text == text
 
 
-def test_mdx_loses_its_imports():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "%% is the remainder.\n\n## R\n\nSo five %% two is one.\n",
+        "In R, a %% b is not 12 %% 5.",
+        "%%time times a cell.\n\n%%bash runs it.\n",
+        "Use %%time or %%timeit.",
+        "%% A comment of LaTeX\n%% and another\n",
+        "Dear %%first_name%%, set %%JAVA_HOME%% where name LIKE %%son%%.",
+        "%% stray\n\n```mermaid\ngraph\n%%\n```\n",
+        "<script> is banned.\n\n## Why\n\n```html\n</script>\n```\n",
+        "- <style> is banned.\n\nSo is `</style>`.\n",
+        "Put <script> before `</script>`.",
+        "{# opens one.\n\n```\n#}\n```\n",
+        "Count with ${# a} and trim with ${b#}.",
+        "Open with <!-- and\n\nclose with `-->`.",
+        "Comment -> <!-- and so on\n",
+        'Start with "data:image/png;base64," or data:image/gif;base64, then add (data:, say) bytes.',
+        "```{python}\n1\n```\n\n% of staff\n",
+    ],
+)
+def test_prose_may_mention_the_marks_of_comments(text):
+    assert parse(text).text == text
+
+
+def test_an_underlined_heading_may_be_all_in_a_tag():
+    assert outline("<b>Pay</b>\n===\n\n## Bonus {-}\n") == [(1, "Pay", ""), (2, "Bonus", "")]
+
+
+def test_mdx_loses_its_imports_and_exports():
+    exports = "export const a = {\n  b: 1,\n\n  c: 2\n};\nexport default function A() {}\n"
+    assert parse(exports + "\nexport rules apply\n", "a.mdx").text == "\nexport rules apply\n"
     assert (
         parse("import {\n A } from 'a';\nimport './b.css'\n\nimport duty\n", "a.mdx").text
         == "\nimport duty\n"
@@ -241,6 +280,7 @@ def test_an_inline_image_need_not_be_base64():
         ("---\ntags:\n  [pay]\ndraft: true\n---\n", True),
         ("---\nunlisted: true\n---\n", True),
         ("+++\n  draft = true\n  title = 'a'\n+++\n", True),
+        ("+++\ntitle='a'\n  draft=true\n+++\n", True),
         ('{ "draft": true }\n', True),
         ("---\ndraft: false\n---\ndraft: true\n", False),
         ("---\nreview:\n  draft: true\n---\n", False),

@@ -43,11 +43,19 @@ _TAG = re.compile(
     r"<(/?)(?:div|details|section|table|figure|center|p|[ou]l|([A-Z][a-z]\w*+))\b[^<>]*+(?<!/)>"
 )
 _MARKUP = re.compile(
-    r"</?[A-Za-z][^<>]*+(?:$|>(?:.*>)?\s*$)|:::|///|--8<--|\{[{%:#]|\||\(\S+\)=|\[[^\]]+\]: "
+    r"(?!<(?:[abi]|em|strong|code|span)\b[^<>]*+>\w)</?[A-Za-z][^<>]*+(?:$|>(?:.*>)?\s*$)"
+    r"|:::|///|--8<--|\{[{%:#]|\||\(\S+\)=|\[[^\]]+\]: "
 )
-_LINK_COMMENT = re.compile(r"\[[^\]]*\]: *(?:#|<>)(?: +[(\"']|\s*$)|\[//\]:")
-_IMPORT = re.compile(r"""import\s(?:[\w\s{},*$]{1,2000}?\bfrom )?["'][^"'\n]+["'];?[ \t]*(?:\n|\Z)""")
-_MYST = re.compile(r"\n(?:(?:```|:::)[`:]*\{[a-z-]{3,}\}|\([\w:.-]+\)=\n)")
+_LINK_COMMENT = re.compile(
+    r"(?=\[[^\]\n]*\]: *(?:#|<>)(?: +[(\"']|[ \t]*$)|\[//\]:)(?:[^(\n]*+\((?>[^()\n]++|\n(?!\n))*+\))?.*\n?",
+    re.MULTILINE,
+)
+_IMPORT_OR_EXPORT = re.compile(
+    r"""import\s(?:[\w\s{},*$]{1,2000}?\bfrom )?["'][^"'\n]+["'];?[ \t]*(?:\n|\Z)"""
+    r"|export (?:(?:const|let) \w+ ?=|(?:default )?function ?\w*\(|\{).*(?>\n++[ \t})\]].*)*+\n?"
+)
+# Quarto and R Markdown put a language in the same braces.
+_MYST = re.compile(r"\n(?:(?:```|:::)[`:]*\{(?!python|julia|bash|sql|ojs)[a-z-]{3,}\}|\([\w:.-]+\)=\n)")
 
 
 @dataclass(slots=True)
@@ -177,15 +185,16 @@ class Blocks:
 
     def _skip_hidden_line(self, line: re.Match[str]) -> bool:
         content = line["content"]
-        if not self._hides_comments or content[0] not in "[%i":
+        if not self._hides_comments or content[0] not in "[%ie":
             return False
-        if _LINK_COMMENT.match(content) or (self._is_myst and content[0] == "%" and content[:2] != "%%"):
-            self._at = line.end()
-        elif self._is_mdx and self._paragraph is None and (found := _IMPORT.match(self._text, self._at)):
-            self._at = found.end()
-        else:
-            return False
-        return True
+        hidden = _LINK_COMMENT.match(self._text, line.start("content"))
+        if self._is_myst and content[0] == "%" and content[:2] != "%%":
+            hidden = line
+        elif self._is_mdx and self._paragraph is None:
+            hidden = hidden or _IMPORT_OR_EXPORT.match(self._text, self._at)
+        if hidden:
+            self._at = hidden.end()
+        return bool(hidden)
 
     def _text_line(self, line: re.Match[str], start: int, *, may_be_heading: bool) -> None:
         before = self._text[self._at : start]

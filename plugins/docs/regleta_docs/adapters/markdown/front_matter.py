@@ -13,6 +13,7 @@ _FENCED = re.compile(
 )
 _JSON = re.compile(r'\s*(?=\{\s*")')
 _TOML_TABLE = re.compile(r"^[ \t]*\[+[\w.\"-]+\]+[ \t]*$", re.MULTILINE)
+_TOML_KEY_INDENT = re.compile(r"^[ \t]++(?=[\w\"-]++ *=)", re.MULTILINE)
 _INDENT = re.compile(r"^[ \t]*(?=[^\s#])", re.MULTILINE)
 _KEY = r"""^{0}["']?(title|draft|unlisted|published|publish)["']?[ \t]*[:=](.*(?>\n{0}[ \t]+\S.*)*+)"""
 _SCALAR = re.compile(
@@ -34,7 +35,10 @@ class FrontMatter:
 def front_matter(text: str) -> FrontMatter:
     """Read key by key: a slip elsewhere, which a YAML parser would refuse, must not publish a draft."""
     if fenced := _FENCED.match(text):
-        body = _TOML_TABLE.split(fenced["body"], maxsplit=1)[0] if fenced[1] == "+++" else fenced["body"]
+        body = fenced["body"]
+        if fenced[1] == "+++":
+            # Indentation means nothing in TOML.
+            body = _TOML_KEY_INDENT.sub("", _TOML_TABLE.split(body, maxsplit=1)[0])
         end, fields = fenced.end(), _json(body)[1] or _fields(body)
     else:
         end, fields = _json(text)

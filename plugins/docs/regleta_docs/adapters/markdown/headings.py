@@ -14,7 +14,9 @@ _LONGEST_MARKUP = 1_000
 _ATTRIBUTE = r"""(?:[#.][\w:./-]++|[\w-]++=(?:"[^"{}]*"|'[^'{}]*'|[^\s{}"']++))"""
 # `{#id}`, `{: #id .class }` and Markdoc's `{% #id %}`, but not the `{id}` of a URL.
 _ATTRIBUTES = rf"\\?\{{[:%]? *+(?>{_ATTRIBUTE} *+)++%?\\?\}}"
-_SUFFIX = re.compile(rf"(?:{_ATTRIBUTES}|(?<= )\[#[\w-]+\]|(?<= )\^[A-Za-z0-9-]{{4,}}|(?<![^ ])#++)$")
+_SUFFIX = re.compile(
+    rf"(?:{_ATTRIBUTES}|\{{-\}}|(?<= )\[#(?!\d+\])[\w-]+\]|(?<= )\^[A-Za-z0-9-]{{4,}}|(?<![^ ])#++)$"
+)
 _ID = re.compile(r"""(?:(?<=[{\[:% ])#|^\^|(?<![\w-])id=["']?)([\w:./-]+)""")
 _HTML_ID = re.compile(r"""<(?:a|span|div|h[1-6])\b[^<>]*?\s(?:id|name)=["']?([\w:.-]+)""", re.IGNORECASE)
 _LABEL = re.compile(rf"\((?P<myst>[\w:.-]+)\)=|{_ATTRIBUTES}|(?><(a|span|div) [^<>]*> ?(?:</\2>)? ?)++")

@@ -1,6 +1,8 @@
 """What a published page would not show: each site generator's comments, and the bytes of inline files."""
 
 import re
+from bisect import bisect
+from functools import cached_property
 
 _DATA_HEAD = r"data:(?:[\w.+-]{1,30}/[\w.+-]{1,99})?(?:; ?[\w-]{1,30}(?:=[\w.%-]{1,255})?){0,5},"
 _BASE64 = r"[A-Za-z0-9+/=%_-]"
@@ -10,11 +12,11 @@ _PAYLOAD = (
     rf"(?>\s++{_BASE64}{{40,}}+)*+(?:\s++{_BASE64}++(?=\s*+[\"')>]))?"
 )
 _DATA_URI = (
-    rf"(?i:{_DATA_HEAD}(?<=base64,){_PAYLOAD}"
-    rf'|(?<="){_DATA_HEAD}[^"]*+(?=")'
-    rf"|(?<='){_DATA_HEAD}[^']*+(?=')"
-    rf"|(?<=<){_DATA_HEAD}[^<>\n]*+"
-    rf"|(?<=\(){_DATA_HEAD}(?>[^()\n]++|\([^()\n]*+\))*+"
+    rf"(?i:{_DATA_HEAD}(?<=base64,)(?={_BASE64}|[&\\]|\s++{_BASE64}{{40}}){_PAYLOAD}"
+    rf'|(?<=[=(]"){_DATA_HEAD}[^"]++(?=")'
+    rf"|(?<=[=(]'){_DATA_HEAD}[^']++(?=')"
+    rf"|(?<=<){_DATA_HEAD}[^<>\n]++"
+    rf"|(?:(?<=\]\()|(?<=url\()){_DATA_HEAD}(?>[^()\n]++|\([^()\n]*+\))++"
     rf"|(?<=\]: ){_DATA_HEAD}.*)"
 )
 _LONG_DATA_URI = re.compile(rf"{_DATA_HEAD}(?<=base64,)(?=(?:{_BASE64}|\n){{1000}}){_PAYLOAD}")
@@ -25,7 +27,7 @@ _COMMENTS = {
     "mdx": (r"(?<!\{)\{ ?/\*", r"\*/\s*\}"),
     "liquid": (r"\{%-? *comment *-?%\}", r"\{%-? *endcomment *-?%\}"),
     "liquid_line": (r"\{%-? *#(?![\w-]+ %\})", r"%\}"),
-    "jinja": (r"\{#-?(?=\s)", r"#\}"),
+    "jinja": (r"(?<!\$)\{#-?(?=\s)", r"#\}"),
     "kramdown": (r"\{::comment\}", r"\{:/(?:comment)?\}"),
     "hugo": (r"\{\{[<%] *comment *[>%]\}\}", r"\{\{[<%] */ *comment *[>%]\}\}"),
     "obsidian": (r"(?<![\d%])(?<![\s(=]['\"])%%(?!%|['\"](?!\w))", r"(?<!`)%%"),
@@ -37,14 +39,23 @@ _NEW_BLOCK = r"[ \t]*+(?:\n|#{1,6} |```|~~~|<!--|[-*+|] |\d{1,9}\. )"
 _CODE_SPAN = (
     rf"(?<!`)(?P<ticks>`{{1,8}}+)(?!`)(?>[^`\n]++|\n(?!{_NEW_BLOCK})|(?!(?P=ticks)(?!`))`++)*+(?P=ticks)"
 )
+# A placeholder, a pattern of SQL and the remainder of a division.
+_PERCENT_SIGNS = r"%%[A-Za-z]++_\w++%%|(?<=LIKE )%%\w*+%*+|(?:(?<=\b\w )|(?<=\d ))%% (?:\d|\w\b)"
 _INLINE = re.compile(
-    rf"(?=[\n`\\<{{%dD])(?:(?P<end>\n|\Z)|{_CODE_SPAN}|<code>[^<\n]*+</code>|\\[\\`<{{%]|(?P<data>{_DATA_URI})|"
+    rf"(?=[\n`\\<{{%dD])(?:(?P<end>\n|\Z)|{_CODE_SPAN}|<code>[^<\n]*+</code>|\\[\\`<{{%]|"
+    rf"{_PERCENT_SIGNS}|(?P<data>{_DATA_URI})|"
     + "|".join(f"(?P<{kind}>{start})" for kind, (start, _) in _COMMENTS.items())
     + ")"
 )
 _SIGNS = ("<!--", "{/*", "{ /*", "{%", "{#\n", "{# ", "{#-", "{::", "{{", "%%", "data:", "<script", "<style")
 _HEADING_OR_FENCE = re.compile(r"\n(?: {0,3}#{1,6} |[ \t]*(?:```|~~~|<h[1-6]|(?:===+|---+)\n))")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_PARAGRAPH_END = re.compile(rf"(?=\n{_NEW_BLOCK})|\Z")
+_FENCE = re.compile(r"^[ \t>]*+(?:```|~~~)(?!.*```)", re.MULTILINE)
+_LINE_END = re.compile(r"[ \t]*+(?:\n|\Z)")
+# As in a notebook's `%%time`, or a comment of LaTeX.
+_OPENS_ANOTHER = re.compile(r"(?<=\s)%%\w|(?<=\n)%% *\S")
+_LONGEST_CODE_SPAN = 200
 _ANCHOR_COMMENT = re.compile(r"(?:\{ ?/\*|<!--) *#([\w.:-]+) *(?:\*/ ?\}|-->)")
 
 
@@ -101,22 +112,48 @@ class Prose:
     def _opens_block(self, opening: re.Match[str], kept: int) -> bool:
         """Whether only tags or other comments are before it on its line."""
         before = self._text[max(kept, opening.start() - 8) : opening.start()].rstrip(" \t")
-        return before.endswith(">") or (not before and opening.start() - kept < 8)
+        if not before:
+            return opening.start() - kept < 8
+        return before.endswith(">") and not before.endswith((" ->", "=>", " >"))
 
     def _comment_end(self, opening: re.Match[str], *, opens_block: bool) -> int | None:
         kind, start = opening.lastgroup, opening.end()
         if kind not in _ENDS or not self._hides_comments:
             return None
         closing = self._ahead.next(_ENDS[kind], start)
-        if not closing:
-            # A browser shows nothing after it.
-            return len(self._text) if kind == "html" and opens_block else None
-        if opens_block or kind in ("liquid", "kramdown", "hugo"):
+        if closing and self._closes(opening, closing, opens_block=opens_block):
             return closing.end()
-        # Within a sentence, it may be a mention of the mark, which must not swallow the page.
+        if kind == "html" and opens_block and (rest := self._ahead.next(_PARAGRAPH_END, start)):
+            # A comment whose end was mistyped costs its paragraph, not the page.
+            return rest.start()
+        return None
+
+    def _closes(self, opening: re.Match[str], closing: re.Match[str], *, opens_block: bool) -> bool:
+        """Whether they are a pair. Prose may only mention a mark, which must not swallow what follows."""
+        text, kind, start, end = self._text, opening.lastgroup, opening.end(), closing.start()
+        if kind in ("liquid", "kramdown", "hugo") or (kind == "html" and opens_block):
+            return True
+        if kind == "obsidian" and opens_block and _LINE_END.match(text, start):
+            return not self._enters_code(start, end)
+        if self._enters_code(start, end) or _OPENS_ANOTHER.match(text, end):
+            return False
         limit = self._ahead.next(_HEADING_OR_FENCE if kind in ("html", "mdx") else _BLANK_LINE, start)
-        if not limit or closing.start() < limit.start():
-            return closing.end()
-        ends_line = self._text[closing.end() : closing.end() + 1] in ("", "\n")
-        is_its_own = self._text.find(opening[0], start, closing.start()) < 0
-        return closing.end() if ends_line and is_its_own and kind in ("html", "mdx", "obsidian") else None
+        if not limit or end < limit.start():
+            return True
+        if text.find(opening[0], start, end) >= 0:
+            return False
+        stands_apart = text[end - 1] == "\n" or bool(_LINE_END.match(text, closing.end()))
+        if kind == "obsidian":
+            return stands_apart
+        return opens_block or (stands_apart and kind in ("html", "mdx"))
+
+    def _enters_code(self, start: int, end: int) -> bool:
+        """Whether a fence or a code span opens after `start`, and is still open at `end`."""
+        before = self._text[max(start, end - _LONGEST_CODE_SPAN) : end].rpartition("\n")[2]
+        after = self._text[end : end + _LONGEST_CODE_SPAN].partition("\n")[0]
+        fences = bisect(self._fences, end) - bisect(self._fences, start)
+        return bool(fences % 2 or (before.count("`") % 2 and after.count("`") % 2))
+
+    @cached_property
+    def _fences(self) -> list[int]:
+        return [found.start() for found in _FENCE.finditer(self._text)]
