@@ -66,9 +66,9 @@ class Search:
         phrases: Mapping[Term, Phrases],
         hidden: Collection[str],
         near: Nearness,
-        listed: PhrasePages | None = None,
+        listed: PhrasePages,
     ) -> None:
-        self._listed = listed or PhrasePages()
+        self._listed = listed
         self._listed.follow(connection)
         self._connection = connection
         self._query = query
