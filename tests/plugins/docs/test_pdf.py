@@ -1,4 +1,4 @@
-"""The files in pdfs/ have fictional text. LibreOffice printed two, and qpdf encrypted the others."""
+"""The files in pdfs/ have fictional text. LibreOffice printed them, and qpdf encrypted two."""
 
 from pathlib import Path
 
@@ -24,6 +24,24 @@ def converted(tmp_path):
 
 def headings(document):
     return [(place, line) for place, text in document.places for line in text.split("\n") if line[:1] == "#"]
+
+
+def test_headings_little_larger_than_the_text_are_found():
+    document = convert(SAVED / "small-headings.pdf")
+    assert [line.lstrip("# ") for _, line in headings(document)] == [
+        "Leave",
+        "Sick pay",
+        "Salary review",
+        "Hotels",
+        "Mileage",
+    ]
+    assert len({line.split()[0] for _, line in headings(document)}) == 1
+
+
+def test_a_bold_heading_is_not_run_into_the_text_nor_a_table_underlined():
+    document = convert(SAVED / "travel.pdf")
+    assert [line for _, line in headings(document)] == ["# Travel policy", "## Mileage", "## Hotels"]
+    assert "<u>" not in document.places[0][1]
 
 
 def test_a_heading_has_its_rank_in_the_whole_document(converted):

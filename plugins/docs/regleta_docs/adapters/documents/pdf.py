@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -14,6 +14,15 @@ from regleta_docs.domain.places import SCAN
 
 # Outside fenced code.
 _HEADING = regex.compile(r"^```(?s:.*?)^```(*SKIP)(*FAIL)|^(#{1,6}) +(.+)$", regex.MULTILINE)
+# Outside fenced code, headings and tables.
+_LINE_OR_BOLD = regex.compile(
+    r"(?:^```(?s:.*?)^```|^[#|].*)(*SKIP)(*FAIL)| ?\*\*(?P<text>[^*\n]+)\*\* ?|^(?P<text>[^*\n]+)$",
+    regex.MULTILINE,
+)
+_LIKE_A_HEADING = regex.compile(r"(?=.*\p{L}).{1,100}(?<![.,:;。])")
+_BODY_SHARE = 0.2
+# The library takes a table's rules for underlining.
+_UNDERLINED = regex.compile(r"<u>([^<\n]*)</u>")
 _HASH_AND_WORDS = regex.compile(r"#{1,6} \S+ \S+")
 # What a program puts for a title that nobody gave.
 _NOT_A_TITLE = regex.compile(
@@ -39,11 +48,13 @@ def convert(file: Path) -> Document:
         raise
     raw = pdf_inspector.extract_text_bytes(data)
     headings = _Headings(whole.markdown or "", raw)
+    items = pdf_inspector.extract_text_with_positions_bytes(data)
+    larger = _LargerLines(items, whole.markdown or "")
     texts = {
-        page.page + 1: headings.corrected(page.markdown)
+        page.page + 1: larger.as_headings(page.page + 1, headings.corrected(page.markdown))
         for page in pdf_inspector.extract_pages_markdown_bytes(data).pages
     }
-    plain, pictured = _plain_text(data, [number for number, text in texts.items() if not text.strip()])
+    plain, pictured = _plain_text([item for item in items if not texts.get(item.page, "").strip()])
     texts |= plain
     if not any(text.strip() for text in texts.values()):
         raise ConversionError("it has no text; if it is a scan, run it through OCR")
@@ -53,7 +64,7 @@ def convert(file: Path) -> Document:
         texts = {n: _RIGHT_TO_LEFT.sub(lambda run: _spaced(run[0], words), text) for n, text in texts.items()}
     title = (whole.title or "").strip()
     return Document(
-        [(f"page {number}", _unwrapped(text)) for number, text in texts.items()],
+        [(f"page {number}", _unwrapped(_UNDERLINED.sub(r"\1", text))) for number, text in texts.items()],
         "" if _NOT_A_TITLE.search(title) else title,
     )
 
@@ -86,21 +97,64 @@ class _Headings:
         return f"{self._hashes.get(text, hashes)} {text}"
 
 
+class _LargerLines:
+    """The library misses headings that are only a little larger than the text, as Word's are."""
+
+    def __init__(self, items: Sequence[pdf_inspector.TextItem], whole: str) -> None:
+        lines = [
+            (page, _text(line), round(min(item.font_size for item in line))) for page, line in _lines(items)
+        ]
+        letters: Counter[int] = Counter()
+        for _, text, size in lines:
+            letters[size] += len(text)
+        # Where code or tables fill most of a document, its prose is the larger type.
+        body = max((size for size in letters if letters[size] >= letters.total() * _BODY_SHARE), default=0)
+        larger = [(page, text, size) for page, text, size in lines if 0 < body < size]
+        sizes = {(page, text): size for page, text, size in larger}
+        known = {text: len(hashes) for hashes, text in _HEADING.findall(whole)}
+        levels = {size: known[text] for _, text, size in larger if text in known}
+        level = 0
+        for size in sorted(set(sizes.values()), reverse=True):
+            level = levels.setdefault(size, min(level + 1, 6))
+        self._levels = {
+            (page, text): levels[size]
+            for (page, text), size in sizes.items()
+            # A page's header stands on its neighbours too.
+            if _LIKE_A_HEADING.fullmatch(text) and not any((page + n, text) in sizes for n in (-2, -1, 1, 2))
+        }
+
+    def as_headings(self, page: int, markdown: str) -> str:
+        def marked(found: regex.Match[str]) -> str:
+            level = self._levels.get((page, found["text"]))
+            return f"\n\n{'#' * level} {found['text']}\n\n" if level else found[0]
+
+        return _LINE_OR_BOLD.sub(marked, markdown)
+
+
+def _lines(items: Sequence[pdf_inspector.TextItem]) -> Iterator[tuple[int, list[pdf_inspector.TextItem]]]:
+    """Each with its page."""
+    written = (item for item in items if item.item_type == "text" and item.text.strip("\ufffd "))
+    for (page, _), line in groupby(written, lambda item: (item.page, round(item.y))):
+        yield page, list(line)
+
+
+def _text(line: Sequence[pdf_inspector.TextItem]) -> str:
+    return " ".join(item.text.strip() for item in line)
+
+
 def _escaped(line: str) -> str:
     """So that it starts no heading, code or comment."""
     return regex.sub(r"^(?=[#`~=<-])", r"\\", line)
 
 
-def _plain_text(data: bytes, pages: Sequence[int]) -> tuple[dict[int, str], set[int]]:
-    """The text of these pages, and which have pictures.
+def _plain_text(items: Sequence[pdf_inspector.TextItem]) -> tuple[dict[int, str], set[int]]:
+    """The text of the pages that these items are on, and which have pictures.
 
     The library gives no Markdown for a page that it would rather see go through OCR, even one with text.
     """
     lines: dict[int, list[str]] = defaultdict(list)
-    items = pdf_inspector.extract_text_with_positions_bytes(data, list(pages)) if pages else []
-    written = (item for item in items if item.item_type == "text" and item.text.strip("\ufffd "))
-    for (page, _), line in groupby(written, lambda item: (item.page, round(item.y))):
-        lines[page].append(_escaped(" ".join(item.text.strip() for item in line)))
+    for page, line in _lines(items):
+        lines[page].append(_escaped(_text(line)))
     pictured = {item.page for item in items if item.item_type == "image"}
     return {page: "\n".join(found) for page, found in lines.items()}, pictured
 
