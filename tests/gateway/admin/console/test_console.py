@@ -431,7 +431,11 @@ def test_an_open_gateway_is_read_only_until_it_has_a_key(tab_on, serve, regleta)
     assert tab.faults == []
 
     tab.expected_faults = ["status of 401"]
+    # A poll that is under way as the gateway learns of the key is refused in other words.
+    # A routed request waits until the test next calls Playwright.
+    page.route("**/admin/api/**", lambda route: route.continue_())
     key = regleta("keys", "create", "admin").stdout.strip()
+    eventually(lambda: tab.served.get("/admin/api/mounts").status_code == 401)
     expect(page.get_by_role("alert")).to_contain_text("This gateway needs a key.")
     tab.sign_in(key)
     tab.link("Agents").click()
