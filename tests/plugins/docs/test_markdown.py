@@ -90,6 +90,7 @@ def test_a_heading_keeps_what_only_looks_like_markup(heading):
         '<div align="center">\n<img src="a.png">\n</div>\n@',
         "<details>\n<summary>More</summary>\n@\n</details>",
         "<br>\n@",
+        '<p>\n  <a href="a">Guide</a>\n  -\n</p>\n@',
         "<img\n  src=a.png>\n---\n@",
         '<Tabs>\n  <TabItem value="a">\n\n    @\n\n  </TabItem>\n</Tabs>',
         ":::tip\nText\n:::\n@",

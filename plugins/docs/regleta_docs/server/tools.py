@@ -56,7 +56,8 @@ def search_answer(collection: Collection, query: Query, results: Results) -> Cal
         total=results.total,
         notes=_notes(collection, results),
     )
-    blocks = [_headline(query, answer), *(_block(n, item) for n, item in enumerate(answer.items, 1))]
+    headline = _headline(query, answer, is_partial=bool(results.contents.pending))
+    blocks = [headline, *(_block(n, item) for n, item in enumerate(answer.items, 1))]
     summary = TextContent(text="\n\n".join(blocks + answer.notes))
     return CallToolResult(
         content=[summary, *(_link(collection, hit) for hit in results.hits)],
@@ -79,9 +80,11 @@ def _link(collection: Collection, hit: Hit) -> ResourceLink:
     )
 
 
-def _headline(query: Query, answer: SearchAnswer) -> str:
+def _headline(query: Query, answer: SearchAnswer, *, is_partial: bool) -> str:
     text = query.text if len(query.text) <= _LONGEST_ECHO else query.text[:_LONGEST_ECHO] + "…"
     asked = f'"{text}" in {query.folder}' if query.folder else f'"{text}"'
+    if not answer.total and is_partial:
+        return f"No page matches {asked} so far."
     if not answer.total:
         advice = "Try without caseSensitive." if query.case_sensitive else "Try other words."
         return f"No page matches {asked}. {advice}"
@@ -134,7 +137,7 @@ def _partial(contents: Contents) -> str:
     pages = len(contents.titles)
     return (
         f"These results are partial: {pages - len(contents.pending):,} of {pages:,} pages are indexed. "
-        "Search again shortly."
+        "Search again shortly, with the gateway left running."
     )
 
 

@@ -43,9 +43,9 @@ _TAG = re.compile(
     r"<(/?)(?:div|details|section|table|figure|center|p|[ou]l|([A-Z][a-z]\w*+))\b[^<>]*+(?<!/)>"
 )
 _MARKUP = re.compile(
-    r"(?!<(?:[abi]|em|strong|code|span)\b[^<>]*+>\w)</?[A-Za-z][^<>]*+(?:$|>(?:.*>)?\s*$)"
-    r"|:::|///|--8<--|\{[{%:#]|\||\(\S+\)=|\[[^\]]+\]: "
+    r"</?[A-Za-z][^<>]*+(?:$|>(?:.*>)?\s*$)|:::|///|--8<--|\{[{%:#]|\||\(\S+\)=|\[[^\]]+\]: "
 )
+_TAGGED_WORDS = re.compile(r"<(?:[abi]|em|strong|code|span)\b[^<>]*+>\w")
 _LINK_COMMENT = re.compile(
     r"(?=\[[^\]\n]*\]: *(?:#|<>)(?: +[(\"']|[ \t]*$)|\[//\]:)(?:[^(\n]*+\((?>[^()\n]++|\n(?!\n))*+\))?.*\n?",
     re.MULTILINE,
@@ -226,12 +226,18 @@ class Blocks:
             follows = content[0] == "{" and self.headings and self._heading_end == index
             (self.headings[-1].anchors if follows else self._labels).extend(names)
             self._paragraph = None
-        elif _MARKUP.match(content) or (content.endswith(">") and "<" not in content):
+        elif self._is_markup(content):
             self._paragraph = None
         elif self._paragraph is None:
             self._paragraph = index
         if self._html_heading:
             self._close_html_heading(self._html_heading, line)
+
+    def _is_markup(self, content: str) -> bool:
+        """If so, dashes under it are a rule, and make no heading of it."""
+        if _TAGGED_WORDS.match(content) and not self._open_tags:
+            return False
+        return bool(_MARKUP.match(content)) or (content.endswith(">") and "<" not in content)
 
     def _count_tags(self, content: str) -> None:
         for closes, component in _TAG.findall(content):
