@@ -109,6 +109,7 @@ def change_errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def admin_router(parts: Iterable[APIRouter]) -> APIRouter:
+    """Include it under `API_PREFIX`. Given no prefix, FastAPI builds every route once more to check it."""
     # It only describes the key, which the middleware has checked already.
     bearer = HTTPBearer(
         scheme_name="key",
@@ -119,7 +120,6 @@ def admin_router(parts: Iterable[APIRouter]) -> APIRouter:
     failures = errors(400, 401, 403, 421, 422, 429, 500, 503)
     failures[500] = {"model": Error, "description": _MEANINGS[500]}  # Defines what the others refer to.
     router = APIRouter(
-        prefix=API_PREFIX,
         dependencies=[Depends(bearer), Depends(_admit)],
         responses=failures,
         generate_unique_id_function=attrgetter("name"),

@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from regleta import __version__
-from regleta.admin.api import admin_router
+from regleta.admin.api import API_PREFIX, admin_router
 from regleta.admin.console_files import console_router
 from regleta.admin.monitoring import Gather, Metrics, health_router, metrics_router
 from regleta.app.gateway import Gateway
@@ -81,7 +81,7 @@ def build_api(gateway: Gateway) -> FastAPI:
         access_routes.audit_router(),
     ]
     api = _api_without_admin(gateway)
-    api.include_router(admin_router(parts))
+    api.include_router(admin_router(parts), prefix=API_PREFIX)
     return api
 
 
