@@ -29,7 +29,7 @@ from regleta_personnel.domain.organisation import (
     Line,
     Value,
 )
-from regleta_personnel.domain.search import Matches, Search, department_key, may_be_mistyped, words
+from regleta_personnel.domain.search import Filters, Matches, Search, department_key, may_be_mistyped, words
 
 MAX_WORDS = 20
 
@@ -69,13 +69,19 @@ async def get_employee(access: Access, employee_id: str) -> Answer:
     return access.with_note(access.visible(await access.employee(employee_id)))
 
 
+def checked(filters: Filters) -> Filters:
+    spans = ("hired", filters.hired_from, filters.hired_to), ("left", filters.left_from, filters.left_to)
+    for name, first, last in spans:
+        if first and last and first > last:
+            raise PersonnelError(f"{name}_from, {first}, is after {name}_to, {last}.")
+    if len(filters.prefixes) > MAX_WORDS:
+        raise PersonnelError(f"A query may have {MAX_WORDS} words.")
+    return filters
+
+
 async def search_employees(access: Access, asked: Search, cursor: str | None) -> Answer:
     access.require([asked.sort], "sort by")
-    if asked.hired_from and asked.hired_to and asked.hired_from > asked.hired_to:
-        raise PersonnelError(f"hired_from, {asked.hired_from}, is after hired_to, {asked.hired_to}.")
-    if len(asked.prefixes) > MAX_WORDS:
-        raise PersonnelError(f"A query may have {MAX_WORDS} words.")
-    search = replace(asked, sensitive=access.has_sensitive_scope, offset=_offset(cursor))
+    search = replace(asked, offset=_offset(cursor))
     (page, total), note = await _find(access, search)
     end = search.offset + len(page)
     answer = {
@@ -83,13 +89,11 @@ async def search_employees(access: Access, asked: Search, cursor: str | None) ->
         "total": total,
         "next": f"from-{end}" if end < total else None,
     }
-    return access.with_note(answer, note, None if total or note else await _filter_note(access, search))
+    return access.with_note(answer, note, None if total or note else await filter_note(access, search))
 
 
 async def _find(access: Access, search: Search) -> tuple[Matches, str | None]:
     nobody = Matches([], 0)
-    if any(text and not words(text) for text in (search.query, search.title, search.location)):
-        return nobody, None
     found, omitted = await _with_omitted(access, search)
     # No guess at a typo if the status alone is in the way, or asking for a leaver would give a colleague.
     if found.total or omitted or not any(map(may_be_mistyped, words(search.query))):
@@ -117,7 +121,8 @@ async def _with_omitted(access: Access, search: Search) -> tuple[Matches, str | 
     return found, f'{told} ({omitted}). Pass status="all" to see them.'
 
 
-async def _filter_note(access: Access, search: Search) -> str | None:
+async def filter_note(access: Access, search: Filters) -> str | None:
+    """Why nobody matches, if a filter may be mistaken."""
     if search.manager_id and not await access.repository.get([search.manager_id]):
         return f"No employee has the id {quoted(search.manager_id)}. Search for the manager to find the id."
     if search.department is not None and (note := await _department_note(access, search.department)):

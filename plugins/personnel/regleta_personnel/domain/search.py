@@ -47,7 +47,7 @@ class Matches(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class Filters:
     """Every word of `query` must start a word of the employee's, and every filter must hold."""
 
     today: date
@@ -55,7 +55,7 @@ class Search:
     fuzzy: bool = False
     """Whether a word of the query may instead be one typo away from a public word."""
     sensitive: bool = False
-    """Whether the query may also match the sensitive fields."""
+    """Whether the caller may know the sensitive fields, and a leaving date that is still to come."""
     department: str | None = None
     title: str | None = None
     """Whole words of the title, in any order. `location` is read in the same way."""
@@ -63,36 +63,32 @@ class Search:
     manager_id: str | None = None
     hired_from: date | None = None
     hired_to: date | None = None
-    status: Status | None = "active"
-    sort: SortField | None = None
-    descending: bool = False
+    left_from: date | None = None
+    left_to: date | None = None
+    hired_month: int | None = None
+    status: Status | None = None
     hidden: frozenset[str] = frozenset()
     """The ids of people who never match."""
-    offset: int = 0
-    limit: int
 
     @property
     def prefixes(self) -> list[str]:
         return [f" {word}" for word in dict.fromkeys(words(self.query))]
 
+    @property
+    def wordless(self) -> bool:
+        """Whether some text was asked for that has no word, and so matches nobody."""
+        return any(text and not words(text) for text in (self.query, self.title, self.location))
+
     def matches(self, person: Employee) -> bool:
-        return self._passes_filters(person) and self._has_words(SearchKeys.of(person))
-
-    def among(self, people: Iterable[Employee]) -> "Matches":
-        found = self.in_order(filter(self.matches, people))
-        return Matches(found[self.offset : self.offset + self.limit], len(found))
-
-    def in_order(self, people: Iterable[Employee]) -> list[Employee]:
-        """By `sort`, with unknown values last and ties by name. With no `sort`, the best match first."""
-        by_name = sorted(people, key=lambda person: (_spaced(person.name), person.id))
-        if (sort := self.sort) is None:
-            return sorted(by_name, key=self._rank)
-        known = [person for person in by_name if getattr(person, sort) is not None]
-        known.sort(
-            key=lambda person: _spaced(person.name) if sort == "name" else getattr(person, sort),
-            reverse=self.descending,
+        return (
+            self._passes_filters(person)
+            and not self.wordless
+            and (not self.query or self._has_words(SearchKeys.of(person)))
         )
-        return known + [person for person in by_name if getattr(person, sort) is None]
+
+    def _left_on(self, person: Employee) -> date | None:
+        left = person.left_on
+        return left if self.sensitive or (left and left <= self.today) else None
 
     def _passes_filters(self, person: Employee) -> bool:
         hired = person.hired_on
@@ -100,8 +96,9 @@ class Search:
             person.id not in self.hidden
             and self.status in (None, person.status(self.today))
             and self.manager_id in (None, person.manager_id)
-            and (self.hired_from is None or (hired is not None and hired >= self.hired_from))
-            and (self.hired_to is None or (hired is not None and hired <= self.hired_to))
+            and _within(hired, self.hired_from, self.hired_to)
+            and _within(self._left_on(person), self.left_from, self.left_to)
+            and self.hired_month in (None, hired and hired.month)
             and (
                 self.department is None
                 or department_key(self.department) == department_key(person.department or "")
@@ -121,6 +118,33 @@ class Search:
             and may_be_mistyped(typed)
             and any(regleta.text.one_edit_apart(typed, word) for word in text.split() if word.isalpha())
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Filters):
+    """One page of those who pass the filters."""
+
+    status: Status | None = "active"
+    sort: SortField | None = None
+    descending: bool = False
+    offset: int = 0
+    limit: int
+
+    def among(self, people: Iterable[Employee]) -> "Matches":
+        found = self.in_order(filter(self.matches, people))
+        return Matches(found[self.offset : self.offset + self.limit], len(found))
+
+    def in_order(self, people: Iterable[Employee]) -> list[Employee]:
+        """By `sort`, with unknown values last and ties by name. With no `sort`, the best match first."""
+        by_name = sorted(people, key=lambda person: (_spaced(person.name), person.id))
+        if (sort := self.sort) is None:
+            return sorted(by_name, key=self._rank)
+        known = [person for person in by_name if getattr(person, sort) is not None]
+        known.sort(
+            key=lambda person: _spaced(person.name) if sort == "name" else getattr(person, sort),
+            reverse=self.descending,
+        )
+        return known + [person for person in by_name if getattr(person, sort) is None]
 
     def _rank(self, person: Employee) -> tuple[bool, bool]:
         """The employee whose id was asked for, then matches by name, then the rest."""
@@ -153,6 +177,10 @@ def _spaced(*values: object) -> str:
         # O'Brien is typed both with its apostrophe and without.
         text = " ".join([text, *(word.replace("'", "") for word in text.split() if "'" in word)])
     return " ".join(["", *words(text)])
+
+
+def _within(day: date | None, first: date | None, last: date | None) -> bool:
+    return not (first or last) or (day is not None and (first or day) <= day <= (last or day))
 
 
 def _holds_words(text: str | None, asked: str | None) -> bool:

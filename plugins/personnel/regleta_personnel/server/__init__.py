@@ -16,6 +16,7 @@ from regleta import MountContext, __version__
 from regleta_personnel.application.access import SENSITIVE_SCOPE
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.employee import FIELDS
+from regleta_personnel.server.filters import FilterArguments
 from regleta_personnel.server.handlers import Handlers
 
 Handler = Callable[..., Awaitable[Any]]
@@ -51,7 +52,9 @@ def build_server(
     create: Handler = handlers.create_employee
     unsupported = set(FIELDS - source.fields)
     if "hired_on" in unsupported:
-        unsupported |= {"hired_from", "hired_to"}
+        unsupported |= {"hired_from", "hired_to", "hired_month"}
+    if "left_on" in unsupported:
+        unsupported |= {"left_from", "left_to"}
     tools: list[tuple[Handler, str, ToolAnnotations]] = [
         (handlers.get_employee, "id", _READS),
         (handlers.search_employees, "name", _READS),
@@ -82,11 +85,24 @@ def _without_fields(handler: Handler, fields: Container[str]) -> Handler:
     signature = inspect.signature(handler)
     kept = [
         parameter.replace(annotation=_without_choices(parameter.annotation, fields))
-        for parameter in signature.parameters.values()
+        for parameter in _spelt_out(signature)
         if parameter.name not in fields
     ]
     wrapper.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
     return wrapper
+
+
+def _spelt_out(signature: inspect.Signature) -> list[inspect.Parameter]:
+    """With each filter in place of `**filters`."""
+    named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    if "filters" not in signature.parameters:
+        return named
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    filters = [
+        inspect.Parameter(name, keyword, default=None, annotation=annotation)
+        for name, annotation in FilterArguments.__annotations__.items()
+    ]
+    return [*filters, *(each.replace(kind=keyword) for each in named)]
 
 
 def _without_choices(annotation: Any, fields: Container[str]) -> Any:

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache, partial
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, Unpack, cast
 from urllib.parse import quote
 
 from mcp import MCPError
@@ -19,6 +20,7 @@ from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import PersonnelError, UnknownEmployee
 from regleta_personnel.domain.search import Search, SortField
+from regleta_personnel.server.filters import FilterArguments, filters_of
 from regleta_personnel.server.schemas import (
     BirthDate,
     ChartAnswer,
@@ -31,7 +33,6 @@ from regleta_personnel.server.schemas import (
     Grouping,
     HeadcountAnswer,
     Id,
-    Query,
     Salary,
     SearchAnswer,
     Sort,
@@ -60,19 +61,14 @@ class Handlers:
     async def search_employees(
         self,
         *,
-        query: Query = None,
-        department: Annotated[Text | None, Field(description="A department's whole name")] = None,
-        title: Annotated[Text | None, Field(description="Whole words of a job title")] = None,
-        location: Annotated[Text | None, Field(description="Whole words of a location")] = None,
-        manager_id: Annotated[Text | None, Field(description="Finds this employee's direct reports")] = None,
-        hired_from: Annotated[Day | None, Field(description="Hired on this day or later")] = None,
-        hired_to: Annotated[Day | None, Field(description="Hired on this day or earlier")] = None,
         status: Annotated[
-            Literal["active", "inactive", "all"], Field(description="Those who have left are inactive")
-        ] = "active",
+            Literal["active", "inactive", "all"] | None,
+            Field(description="By default active, or all with left_from or left_to"),
+        ] = None,
         sort: Annotated[Sort | None, Field(description="A minus reverses; by default, best match")] = None,
         limit: Annotated[int, Field(ge=1, le=MAX_LIMIT, description="People per page")] = DEFAULT_LIMIT,
         cursor: Annotated[Text | None, Field(description="`next` from the same search's last page")] = None,
+        **filters: Unpack[FilterArguments],
     ) -> SearchAnswer:
         """Search the staff, ignoring accents, case and word order, or list it with no query.
 
@@ -80,16 +76,10 @@ class Handlers:
         `status` asks for them.
         """
         async with self._access() as access:
+            asked = filters_of(access, filters)
+            status = status or ("all" if asked.left_from or asked.left_to else "active")
             search = Search(
-                today=access.today,
-                query=_given(query) or "",
-                department=_given(department),
-                title=_given(title),
-                location=_given(location),
-                manager_id=_given(manager_id),
-                hired_from=hired_from,
-                hired_to=hired_to,
-                status=None if status == "all" else status,
+                **vars(replace(asked, status=None if status == "all" else status)),
                 sort=cast(SortField, sort.lstrip("-")) if sort else None,
                 descending=sort is not None and sort.startswith("-"),
                 limit=limit,

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from regleta.text import one_edit_apart
 from regleta_personnel.adapters.store.schema import known_words
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.search import Search, SearchKeys, may_be_mistyped, words
+from regleta_personnel.domain.search import Filters, SearchKeys, may_be_mistyped, words
 
 _NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
 # PostgreSQL refuses a term of 2 kB.
@@ -51,13 +51,13 @@ def terms_match(terms: str, wanted: TermQuery) -> bool:
     return all(any(f" {term.text}{' ' * term.whole}" in spaced for term in group) for group in wanted)
 
 
-def query_anywhere(search: Search, corrections: Corrections) -> TermQuery:
+def query_anywhere(search: Filters, corrections: Corrections) -> TermQuery:
     """Of everyone who matches."""
     sources = [_PUBLIC, _SENSITIVE] if search.sensitive else [_PUBLIC]
     return [*_word_terms(sources, corrections), *_filters(search)]
 
 
-def query_in_name(search: Search, corrections: Corrections) -> TermQuery:
+def query_in_name(search: Filters, corrections: Corrections) -> TermQuery:
     """Of those who match by name alone."""
     return [*_word_terms([_NAME], corrections), *_filters(search)]
 
@@ -68,7 +68,7 @@ def _word_terms(sources: Sequence[str], corrections: Corrections) -> Iterator[li
         yield starts + [_term(sources[0], word, whole=True) for word in meant]
 
 
-def _filters(search: Search) -> Iterator[list[Term]]:
+def _filters(search: Filters) -> Iterator[list[Term]]:
     for source, asked in (_TITLE, search.title), (_LOCATION, search.location):
         for word in dict.fromkeys(words(asked or "")):
             yield [_term(source, word, whole=True)]

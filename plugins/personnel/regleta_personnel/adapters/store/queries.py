@@ -14,6 +14,7 @@ from sqlalchemy import (
     Select,
     and_,
     case,
+    extract,
     false,
     func,
     literal_column,
@@ -29,7 +30,7 @@ from regleta_personnel.adapters.store.index import TermQuery, query_anywhere, qu
 from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import employees, search_keys, search_terms, storable
 from regleta_personnel.domain.organisation import Branch, Count, ExtraColumn, Headcount, Line, Value
-from regleta_personnel.domain.search import Matches, Search, SortField, department_key
+from regleta_personnel.domain.search import Filters, Matches, Search, SortField, department_key
 
 _keys = search_keys.c
 
@@ -48,14 +49,9 @@ class SearchQuery:
 
     def __init__(self, connection: Connection, backend: Backend, search: Search) -> None:
         self._connection, self._backend, self._search = connection, backend, search
-        self._corrections = {
-            typed: index.corrections(connection, typed) if search.fuzzy else []
-            for typed in map(str.strip, search.prefixes)
-        }
+        self._corrections = _corrections(connection, search)
         self._wanted = query_anywhere(search, self._corrections)
-        self._filters = list(_filters(search))
-        if search.hidden:
-            self._filters.append(backend.is_none_of(_keys.id, search.hidden))
+        self._filters = list(_key_conditions(backend, search))
 
     def matches(self) -> Matches:
         search = self._search
@@ -112,7 +108,26 @@ class SearchQuery:
         )
 
 
-def _filters(search: Search) -> Iterator[ColumnElement[bool]]:
+def conditions(connection: Connection, backend: Backend, filters: Filters) -> list[ColumnElement[bool]]:
+    """`Filters.matches` in SQL, as conditions on `search_keys` alone."""
+    found = list(_key_conditions(backend, filters))
+    if wanted := query_anywhere(filters, _corrections(connection, filters)):
+        found.append(_keys.number.in_(select(search_terms.c.rowid).where(backend.has_terms(wanted))))
+    return found
+
+
+def _corrections(connection: Connection, filters: Filters) -> index.Corrections:
+    return {
+        typed: index.corrections(connection, typed) if filters.fuzzy else []
+        for typed in map(str.strip, filters.prefixes)
+    }
+
+
+def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement[bool]]:
+    if search.wordless:
+        yield false()
+    if search.hidden:
+        yield backend.is_none_of(_keys.id, search.hidden)
     if search.status:
         active = _keys.active_until >= search.today
         yield active if search.status == "active" else ~active
@@ -124,6 +139,14 @@ def _filters(search: Search) -> Iterator[ColumnElement[bool]]:
         yield _keys.hired_on >= search.hired_from
     if search.hired_to:
         yield _keys.hired_on <= search.hired_to
+    if search.hired_month:
+        yield extract("month", _keys.hired_on) == search.hired_month
+    if search.left_from:
+        yield _keys.left_on >= search.left_from
+    if search.left_to:
+        yield _keys.left_on <= search.left_to
+    if (search.left_from or search.left_to) and not search.sensitive:
+        yield _keys.left_on <= search.today
 
 
 def _equals(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
