@@ -1,7 +1,7 @@
 """The rules of a change. An adapter applies them inside the transaction that saves it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ MAX_EXTRA_COLUMNS = 500
 Values = Mapping[str, Any]
 """New values by field, where None clears one. `extra` holds only the columns that change."""
 Lookup = Callable[[str], Employee | None]
-Action = Literal["created", "updated", "deactivated"]
+Action = Literal["created", "updated", "deactivated", "erased"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Author:
     """With the local time zone, so that its date is today."""
     file: str | None = None
     """The name of the file, if the change is an import."""
+    sees_planned_leaving: bool = field(default=True, compare=False)
+    """Whether they may know of a leaving date that is still to come. The history does not keep it."""
 
     @property
     def today(self) -> date:
@@ -51,11 +53,33 @@ class Change:
         left = fields.get("status") == ("active", "inactive")
         return cls(new.id, "deactivated" if left else "updated", author, fields)
 
+    def without_planned_leaving(self) -> "Change | None":
+        """As a caller without the sensitive scope knows it, or None if that leaves nothing of it.
+
+        It goes by the day of the change, or a plan that was withdrawn would show once its day had passed.
+        """
+        fields, made_on = dict(self.fields), self.author.today.isoformat()
+        old, new = (day if day and day <= made_on else None for day in fields.pop("left_on", (None, None)))
+        if old != new:
+            fields["left_on"] = old, new
+        return replace(self, fields=fields) if fields or self.action == "created" else None
+
 
 def existing(employee_id: str, lookup: Lookup) -> Employee:
     if (person := lookup(employee_id)) is None:
         raise UnknownEmployee(employee_id)
     return person
+
+
+def edited(person: Employee, author: Author, rule: Callable[[Employee], Employee]) -> Employee:
+    """The rule gets the person as the author knows them, so neither its result nor its errors tell more.
+
+    A planned leaving date that the author cannot see is kept, unless they end the employment sooner.
+    """
+    known = person if author.sees_planned_leaving else person.without_planned_leaving(author.today)
+    new = rule(known)
+    ended = new.left_on is not None or new.active_until < known.active_until
+    return new if known is person or ended else replace(new, left_on=person.left_on)
 
 
 def created(employee_id: str, values: Values, today: date, lookup: Lookup) -> Employee:
@@ -71,7 +95,7 @@ def updated(person: Employee, values: Values, today: date, lookup: Lookup) -> Em
         raise PersonnelError(f"An employee may have {MAX_EXTRA_COLUMNS} extra columns.")
     new = replace(person, **{**values, "extra": extra})
     if values.get("stated_status") == "active":
-        new = replace(new, left_on=None)
+        new = replace(new, left_on=None, stated_status=None)
     if new.left_on != person.left_on:
         # The date now decides, and with none the person is back.
         new = replace(new, stated_status=None)
@@ -86,9 +110,9 @@ def updated(person: Employee, values: Values, today: date, lookup: Lookup) -> Em
 
 def deactivated(person: Employee, left_on: date | None, today: date) -> Employee:
     """At once, or after `left_on` if that is to come. With no date, a former employee stays as they are."""
-    if left_on is None and person.status(today) == "inactive":
+    if left_on is None and person.has_left(today):
         return person
-    if left_on is None and person.hired_on is not None and person.hired_on > today:
+    if left_on is None and person.is_yet_to_start(today):
         # They never started, so there is no last day.
         return replace(person, left_on=None, stated_status="inactive")
     left_on = left_on or today
@@ -118,7 +142,7 @@ def _check_manager(employee_id: str, manager_id: str, today: date, lookup: Looku
     manager = lookup(manager_id)
     if manager is None:
         raise unknown_manager(manager_id)
-    if manager.status(today) == "inactive":
+    if manager.has_left(today):
         raise PersonnelError(f"The employee {quoted(manager_id)} has left, and cannot be a manager.")
     passed = {manager_id}
     above: Employee | None = manager
@@ -135,5 +159,6 @@ def _texts(person: Employee, today: date) -> dict[str, str]:
     values = {name: getattr(person, name) for name in Employee.__dataclass_fields__}
     extra = {EXTRA_PREFIX + header: text for header, text in values.pop("extra").items()}
     del values["stated_status"]
-    values["status"] = person.status(today)
+    # A later hire date is no deactivation, and calling off a hire is one.
+    values["status"] = "inactive" if person.has_left(today) else "active"
     return {name: str(value) for name, value in values.items() if value is not None} | extra

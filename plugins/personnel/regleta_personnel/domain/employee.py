@@ -1,11 +1,12 @@
 """An employee, when they work here, and the errors that the plugin expects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Literal
 
 Status = Literal["active", "inactive"]
+PayPeriod = Literal["hour", "day", "week", "two_weeks", "half_month", "month", "quarter", "year"]
 
 PUBLIC_FIELDS = (
     "id",
@@ -19,7 +20,7 @@ PUBLIC_FIELDS = (
     "hired_on",
     "left_on",
 )
-SENSITIVE_FIELDS = ("salary", "birth_date", "extra")
+SENSITIVE_FIELDS = ("salary", "currency", "pay_period", "birth_date", "extra")
 FIELDS = frozenset(PUBLIC_FIELDS + SENSITIVE_FIELDS)
 EXTRA_PREFIX = "extra."
 """Before the header of an extra column, wherever it is named beside the fields."""
@@ -44,12 +45,15 @@ class Employee:
     left_on: date | None = None
     stated_status: Status | None = None
     salary: float | None = field(default=None, repr=False)
+    currency: str | None = field(default=None, repr=False)
+    """A code such as GBP, or a sign such as £. None is unknown, and so is not the same as any other."""
+    pay_period: PayPeriod | None = field(default=None, repr=False)
     birth_date: date | None = field(default=None, repr=False)
     extra: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def active_until(self) -> date:
-        """The last day on which the status is active. A stated status outranks the dates."""
+        """The last day before they count as having left. A stated status outranks the dates."""
         if self.stated_status:
             return date.max if self.stated_status == "active" else date.min
         if self.left_on is None:
@@ -58,7 +62,18 @@ class Employee:
         return date.max if rehired else self.left_on
 
     def status(self, today: date) -> Status:
-        return "active" if today <= self.active_until else "inactive"
+        """Active is employed today, so someone who has not started is inactive."""
+        return "active" if self.employed_on(today, today) else "inactive"
+
+    def has_left(self, today: date) -> bool:
+        return self.active_until < today
+
+    def is_yet_to_start(self, today: date) -> bool:
+        return self.hired_on is not None and self.hired_on > today and not self.has_left(today)
+
+    def without_planned_leaving(self, today: date) -> "Employee":
+        """As a caller without the sensitive scope knows them: with no leaving date that is still to come."""
+        return replace(self, left_on=None) if self.left_on is not None and self.left_on > today else self
 
     def employed_on(self, day: date, today: date) -> bool:
         """From the hire date to the leaving date, both included. With no hire date, since always."""

@@ -117,6 +117,8 @@ def _keys_row(number: int, person: Employee, keys: SearchKeys) -> Row:
         "left_on": person.left_on,
         "birth_date": person.birth_date,
         "salary": person.salary,
+        "currency": person.currency,
+        "pay_period": person.pay_period,
         "manager_id": person.manager_id,
         "department_key": keys.department_key,
         "nameless": person.name is None,

@@ -7,7 +7,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Date, Double, Index, I
 
 from regleta_personnel.domain.employee import PUBLIC_FIELDS, Employee, PersonnelError, quoted
 
-REVISION = "0002"
+REVISION = "0003"
 
 # SQLite makes a row's own key only of a column whose type is spelt INTEGER.
 _Number = BigInteger().with_variant(Integer, "sqlite")
@@ -33,6 +33,17 @@ employees = Table(
     Column("salary", Double),
     Column("birth_date", Date),
     Column("extra", JSON, nullable=False),
+    Column("currency", Text),
+    Column("pay_period", Text),
+)
+
+# What the codes in a field stand for, from an imported list of departments or jobs.
+code_names = Table(
+    "code_names",
+    metadata,
+    Column("field", Text, primary_key=True),
+    Column("code", Text, primary_key=True),
+    Column("name", Text, nullable=False),
 )
 
 imported_headers = Table(
@@ -56,6 +67,19 @@ changes = Table(
     Index("changes_by_employee", "employee_id", "number"),
 )
 
+# Hashes of the ids of people who were erased, which no newcomer gets.
+erased_ids = Table("erased_ids", metadata, Column("digest", Text, primary_key=True))
+
+# What the history is filtered and counted by, in short rows. It is derived from `changes`.
+change_keys = Table(
+    "change_keys",
+    metadata,
+    Column("number", _Number, primary_key=True, autoincrement=False),
+    Column("employee_id", Text, nullable=False),
+    Column("made_on", Date, nullable=False),
+    Column("touched", Integer, nullable=False),
+)
+
 # The rest is derived from `employees`. First, what a search filters and sorts by, in short rows.
 search_keys = Table(
     "search_keys",
@@ -71,6 +95,8 @@ search_keys = Table(
     Column("department_key", Text, nullable=False),
     Column("nameless", Boolean, nullable=False),
     Column("name_words", _Sorted, nullable=False),
+    Column("currency", Text),
+    Column("pay_period", Text),
     Index("search_keys_by_id", "id", unique=True),
     Index("search_keys_by_name", "name_words", "id", "active_until", "hired_on"),
     Index("search_keys_by_manager", "manager_id"),
@@ -119,7 +145,7 @@ def check_storable(old: Employee | None, new: Employee) -> None:
 
 
 def _faulty_fields(person: Employee) -> Iterator[str]:
-    for field in PUBLIC_FIELDS:
+    for field in (*PUBLIC_FIELDS, "currency"):
         if isinstance(value := getattr(person, field), str) and not storable(value):
             yield field
     if not storable("".join([*person.extra, *person.extra.values()])):
