@@ -7,12 +7,16 @@ revision = "0003"
 down_revision = "0002"
 
 _Number = BigInteger().with_variant(Integer, "sqlite")
+_Sorted = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
-    for table in "employees", "search_keys":
-        for name in "currency", "pay_period":
-            op.add_column(table, Column(name, Text))
+    for name in "currency", "pay_period":
+        op.add_column("employees", Column(name, Text))
+        op.add_column("search_keys", Column(name, _Sorted, nullable=False, server_default=""))
+    op.create_index("search_keys_by_pay", "search_keys", ["currency", "pay_period", "salary"])
+    op.create_index("search_keys_by_leaving", "search_keys", ["left_on"])
+    op.create_index("search_keys_by_hiring", "search_keys", ["hired_on"])
     op.create_table(
         "code_names",
         Column("field", Text, primary_key=True),
