@@ -51,6 +51,14 @@ class InnerCall(Protocol):
     async def __call__(self, name: str, arguments: Mapping[str, Any] | None, *, mount: str) -> Any: ...
 
 
+class Memory(Protocol):
+    """JSON values in the gateway's store."""
+
+    def read(self, name: str) -> Any: ...
+
+    def write(self, name: str, value: object) -> None: ...
+
+
 @dataclass(frozen=True)
 class MountContext(Generic[SettingsT]):
     """What a plugin knows of the mount that it serves."""
@@ -70,6 +78,16 @@ class MountContext(Generic[SettingsT]):
     _call: InnerCall | None = field(default=None, repr=False, compare=False)
     embeddings: Embeddings | None = field(default=None, repr=False, compare=False)
     """Search by meaning, or None without `[embeddings]`."""
+    _memory: Memory | None = field(default=None, repr=False, compare=False)
+
+    def remember(self, name: str, value: object) -> None:
+        """Keep a small JSON value in the gateway's own store, where it outlives `data_dir`. Blocks."""
+        if self._memory:
+            self._memory.write(f"mount:{self.name}:{name}", value)
+
+    def recall(self, name: str) -> Any:
+        """What this mount has remembered under that name, or None. Blocks."""
+        return self._memory.read(f"mount:{self.name}:{name}") if self._memory else None
 
     async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
         """Call any mount's tool as the present caller. Gives its `structuredContent`, else its text.

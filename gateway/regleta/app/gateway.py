@@ -27,6 +27,7 @@ from regleta.mounts.plugin import PluginMounts
 from regleta.pipeline.access import CallerAccess
 from regleta.runtime.reloading import Reloader
 from regleta.settings import MountConfig, Settings
+from regleta.store.kv import StoredValues
 
 if TYPE_CHECKING:
     from regleta.features.cluster.reloads import Report, SharedReloads
@@ -66,6 +67,7 @@ class Gateway(Kernel):
             access,
             self.inner_calls.call,
             self.features.embeddings,
+            StoredValues(self.store),
         )
         self._plugin_mounts = PluginMounts(self.plugins, self.surroundings)
         plan = self.plugins.plan(settings, self.surroundings)

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from regleta import __version__
 from regleta.errors import ConfigError, RegletaError, nearest, reason, suggestion
-from regleta.hookspecs import Access, Hooks, InnerCall, MountContext, MountStatus
+from regleta.hookspecs import Access, Hooks, InnerCall, Memory, MountContext, MountStatus
 from regleta.naming import as_mount_name
 from regleta.ranking import Embeddings
 from regleta.settings import MountConfig, Settings, describe_problems
@@ -47,6 +47,7 @@ class Surroundings:
     access: Access
     call: InnerCall
     embeddings: Callable[[], Embeddings | None]
+    memory: Memory
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Plugin:
             around.access,
             around.call,
             around.embeddings(),
+            around.memory,
         )
 
     def _validate(self, settings: Mapping[str, Any]) -> BaseModel | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, select
 
+from regleta.store.database import Store
 from regleta.store.tables import key_values, revisions
 
 Topic = Literal["keys", "approvals", "pins"]
@@ -51,6 +52,19 @@ def read(connection: Connection, name: str) -> Any:
 def write(connection: Connection, name: str, value: object) -> None:
     connection.execute(key_values.delete().where(key_values.c.name == name))
     connection.execute(key_values.insert().values(name=name, value=json.dumps(value)))
+
+
+class StoredValues:
+    """`read` and `write`, each in a transaction of its own. Both block."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def read(self, name: str) -> Any:
+        return self._store.read_now(read, name)
+
+    def write(self, name: str, value: object) -> None:
+        self._store.write_now(write, name, value)
 
 
 def _value(connection: Connection, name: str) -> str | None:

@@ -42,8 +42,7 @@ def regleta_server(context: MountContext[Settings]) -> MCPServer:
             url=settings.backend(context.variables),
             email=settings.backend_email,
             password=settings.backend_password.get_secret_value() if settings.backend_password else None,
-            # The backend sees one account, so who made each change is kept here.
-            record=local.store.record,
+            history=local.store,
         )
         return build_server(context, backend, backend.close, local.close)
     except PersonnelError as error:
@@ -60,7 +59,7 @@ def regleta_health(context: MountContext[Settings]) -> Callable[[], Awaitable[No
         except PersonnelError as error:
             raise RegletaError(str(error)) from error
 
-    return check if context.settings.database else None
+    return check if context.settings.database or context.settings.source == "local" else None
 
 
 @hookimpl
@@ -85,7 +84,8 @@ def _local_staff(context: MountContext[Settings]) -> LocalStaff:
 
     settings = context.settings
     if settings._local_staff is None:
+        memory = context if settings.source == "local" else None
         settings._local_staff = LocalStaff(
-            context.name, context.data_dir, settings.database, base_dir=context.base_dir
+            context.name, context.data_dir, settings.database, base_dir=context.base_dir, memory=memory
         )
     return cast(LocalStaff, settings._local_staff)

@@ -106,5 +106,5 @@ def test_what_cannot_be_read_is_not_guessed(odd, named):
 )
 def test_a_bad_url_is_refused_and_not_repeated(url):
     with pytest.raises(PersonnelError, match="backend_url") as refusal:
-        RestStaff(url=url, email=None, password=None, record=None)
+        RestStaff(url=url, email=None, password=None, history=None)
     assert "secret" not in str(refusal.value)

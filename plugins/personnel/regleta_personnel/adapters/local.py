@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from anyio import to_thread
 
+from regleta_personnel.adapters.loss import LossGuard, Memory
 from regleta_personnel.application.ports import EmployeeRepository
 from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError
+from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Matches, Search
 
@@ -24,9 +26,19 @@ class LocalStaff:
     chooses_ids = False
 
     def __init__(
-        self, mount: str, data_dir: Path, database_url: str | None = None, *, base_dir: Path | None = None
+        self,
+        mount: str,
+        data_dir: Path,
+        database_url: str | None = None,
+        *,
+        base_dir: Path | None = None,
+        memory: Memory | None = None,
     ) -> None:
-        """A relative path in `database_url` starts at `base_dir`, or without one at `data_dir`."""
+        """A relative path in `database_url` starts at `base_dir`, or without one at `data_dir`.
+
+        With a `memory`, a store that has had staff fails once it is missing or empty.
+        """
+        self._guard = LossGuard(memory, _import_command(mount))
         self._mount = mount
         self._url = database_url
         self._base_dir = base_dir or data_dir
@@ -38,7 +50,7 @@ class LocalStaff:
         """Connects to nothing yet, but raises if `database_url` cannot be used."""
         from regleta_personnel.adapters.store import open_store
 
-        return open_store(self._url, self._mount, self._base_dir, self._default_file)
+        return open_store(self._url, self._mount, self._base_dir, self._default_file, self._guard)
 
     @property
     def location(self) -> str:
@@ -47,7 +59,7 @@ class LocalStaff:
 
     async def repository(self) -> EmployeeRepository:
         """Asked on every call, since another process may import at any moment."""
-        if self._sample and not await to_thread.run_sync(self._default_file.exists):
+        if self._sample is not None and await to_thread.run_sync(self._has_no_file_yet):
             return self._sample
         store = await self._loaded_store()
         if not await store.is_empty():
@@ -57,10 +69,10 @@ class LocalStaff:
 
     def serves_sample(self) -> bool:
         """It blocks."""
-        return self._sample is not None and not (self._default_file.exists() and self.store.has_people())
+        return self._sample is not None and (self._has_no_file_yet() or not self.store.is_filled())
 
     async def check(self) -> None:
-        """Raises `PersonnelError` if the store cannot be reached."""
+        """Raises `PersonnelError` if the store cannot be reached, or has been lost."""
         await self.repository()
 
     def disconnect(self) -> None:
@@ -69,6 +81,12 @@ class LocalStaff:
 
     async def close(self) -> None:
         await to_thread.run_sync(self.disconnect)
+
+    def _has_no_file_yet(self) -> bool:
+        if self._default_file.exists():
+            return False
+        self._guard.refuse_if_lost(str(self._default_file), self._default_file)
+        return True
 
     async def _loaded_store(self) -> "StoredStaff":
         # Importing SQLAlchemy would hold up the event loop.
@@ -97,6 +115,9 @@ class StaffInMemory:
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         by_name = Search(today=today, limit=len(self.people)).in_order(self.people)
         return {person.id: Line(person.manager_id, person.status(today) == "active") for person in by_name}
+
+    async def changes(self, query: HistoryQuery) -> HistoryPage:
+        return HistoryPage([], 0, {})
 
     async def create(self, *_change: object, **_named: object) -> NoReturn:
         raise PersonnelError("The sample is read-only.")

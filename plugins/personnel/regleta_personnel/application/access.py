@@ -16,6 +16,7 @@ from regleta_personnel.domain.employee import (
     UnknownEmployee,
     quoted,
 )
+from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Matches, Search
 
@@ -50,13 +51,22 @@ class Access:
             raise PersonnelError(f"To {use} {' or '.join(refused)} needs the scope {SENSITIVE_SCOPE}.")
 
     def public(self, person: Employee) -> Answer:
+        person = person.without_planned_leaving(self.today)
         return {name: getattr(person, name) for name in PUBLIC_FIELDS} | {"status": person.status(self.today)}
 
     def visible(self, person: Employee) -> Answer:
         shown = self.public(person)
         if self.has_sensitive_scope:
-            shown |= {"salary": person.salary, "birth_date": person.birth_date, "extra": {**person.extra}}
+            shown |= {name: getattr(person, name) for name in ("left_on", *SENSITIVE_FIELDS)}
+            shown["extra"] = {**person.extra}
         return shown
+
+    def about(self, person: Employee, *notes: str | None) -> Answer:
+        """The whole answer, where it is one employee."""
+        waiting = f"They start on {person.hired_on}, and are inactive until then."
+        return self.with_note(
+            self.visible(person), waiting if person.is_yet_to_start(self.today) else None, *notes
+        )
 
     def with_note(self, answer: Answer, *notes: str | None) -> Answer:
         note = " ".join(filter(None, [*notes, self.repository.notice]))
@@ -117,6 +127,13 @@ class VisibleStaff:
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         lines, hidden = await self.everyone.reporting_lines(today, branch), await self._hidden()
         return await asyncio.to_thread(lambda: {each: lines[each] for each in lines if each not in hidden})
+
+    async def changes(self, query: HistoryQuery) -> HistoryPage:
+        if query.employee_id is not None:
+            self._check_visible(query.employee_id)
+        page = await self.everyone.changes(replace(query, hidden=await self._hidden()))
+        shown = [change for change in page.changes if self.may_see(change.employee_id)]
+        return page._replace(changes=shown, total=page.total - len(page.changes) + len(shown))
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         # The same words whether or not someone has the id.

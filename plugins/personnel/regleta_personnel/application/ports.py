@@ -6,6 +6,7 @@ from typing import Protocol
 
 from regleta_personnel.domain.editing import Author, Values
 from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Matches, Search
 
@@ -21,7 +22,7 @@ class EmployeeRepository(Protocol):
         """Those that exist."""
 
     async def ids(self) -> frozenset[str]:
-        """Everyone's."""
+        """Of everyone whom an answer could name."""
 
     async def search(self, search: Search) -> Matches: ...
 
@@ -29,6 +30,8 @@ class EmployeeRepository(Protocol):
 
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         """By id, in the order of their names. Those that `branch` has no need of may be left out."""
+
+    async def changes(self, query: HistoryQuery) -> HistoryPage: ...
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         """With no id, the repository chooses one."""

@@ -1,12 +1,12 @@
 """The staff as an HR backend keeps it, reached over its REST API."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from itertools import count
-from typing import NoReturn
+from typing import NoReturn, Protocol
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
@@ -25,6 +25,7 @@ from regleta_personnel.adapters.rest.personas import Persona, employee_of, page_
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee, quoted
+from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Headcount
 from regleta_personnel.domain.search import Matches, Search
 
@@ -43,9 +44,19 @@ STEP_SECONDS = 20.0
 FOLLOW_UP_SECONDS = 5.0
 _TOO_SLOW = f"The HR backend is too slow: the call did not end in {STEP_SECONDS:g} s."
 
-Record = Callable[[Change], Awaitable[object]]
+_ONLY_OURS = "Only changes made through this gateway are known, not those made in the HR backend itself."
 
 logger = logging.getLogger(__name__)
+
+
+class LocalHistory(Protocol):
+    """The backend sees one account, so who made each change is kept here."""
+
+    async def record(self, change: Change) -> None: ...
+
+    async def changes(self, query: HistoryQuery) -> HistoryPage: ...
+
+    async def changed_ids(self) -> frozenset[str]: ...
 
 
 class RestStaff:
@@ -55,10 +66,11 @@ class RestStaff:
     chooses_ids = True
     notice = None
 
-    def __init__(self, *, url: str, email: str | None, password: str | None, record: Record) -> None:
+    def __init__(self, *, url: str, email: str | None, password: str | None, history: LocalHistory) -> None:
         self._session = Session(Connection(url), email, password)
         self._cache = StaffCache(self._session)
-        self._editor = Editor(self._session, self._cache, record)
+        self._history = history
+        self._editor = Editor(self._session, self._cache, history)
         self._changes = ShieldedTasks()
         # Matching holds the GIL, so more threads would only starve the event loop.
         self._matching = anyio.Semaphore(1)
@@ -77,7 +89,8 @@ class RestStaff:
         return {person.id: person for person in map(employee_of, filter(None, found))}
 
     async def ids(self) -> frozenset[str]:
-        return frozenset(person.id for person in await self._cache.everyone())
+        # The history may name someone whom the backend has since dropped.
+        return (await self._history.changed_ids()).union(each.id for each in await self._cache.everyone())
 
     async def search(self, search: Search) -> Matches:
         everyone = await self._cache.everyone()
@@ -89,6 +102,9 @@ class RestStaff:
 
     async def reporting_lines(self, today: date, branch: object = None) -> NoReturn:
         raise PersonnelError("The HR backend keeps no managers, so it gives no org chart.")
+
+    async def changes(self, query: HistoryQuery) -> HistoryPage:
+        return (await self._history.changes(query))._replace(caveat=_ONLY_OURS)
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         return await self._changes.run(self._editor.create(employee_id, values, author))
@@ -181,10 +197,10 @@ class StaffCache:
 class Editor:
     """Each change is sent once, and recorded if the backend accepted it."""
 
-    def __init__(self, session: Session, cache: StaffCache, record: Record) -> None:
+    def __init__(self, session: Session, cache: StaffCache, history: LocalHistory) -> None:
         self._session = session
         self._cache = cache
-        self._record = record
+        self._history = history
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
@@ -276,7 +292,7 @@ class Editor:
         change = Change.between(old, new, author)
         try:
             with anyio.fail_after(FOLLOW_UP_SECONDS):
-                await self._record(change)
+                await self._history.record(change)
         except Exception as error:
             # The write is done, and an error would invite another. A database's message may quote values.
             logger.error(

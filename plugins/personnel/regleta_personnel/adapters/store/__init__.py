@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,12 +18,15 @@ from anyio import to_thread
 from sqlalchemy import Connection, select
 
 from regleta.postgres import is_postgres_url
-from regleta_personnel.adapters.store import queries
+from regleta_personnel.adapters.loss import LossGuard
+from regleta_personnel.adapters.store import erasure, history, queries
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Backend, Sqlite
+from regleta_personnel.adapters.store.erasure import Erased, ErasedIds
 from regleta_personnel.adapters.store.people import People, change_row, latest_changes, next_id
 from regleta_personnel.adapters.store.queries import SearchQuery
 from regleta_personnel.adapters.store.schema import (
     REVISION,
+    change_keys,
     changes,
     employees,
     imported_headers,
@@ -31,7 +35,8 @@ from regleta_personnel.adapters.store.schema import (
 )
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Change, Lookup, Values
-from regleta_personnel.domain.employee import Employee, PersonnelError
+from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
+from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Matches, Search
 
@@ -46,8 +51,10 @@ _READERS = 4
 _OBJECTS_PER_COLLECTION = 200_000
 
 
-def open_store(url: str | None, mount: str, base_dir: Path, default_file: Path) -> "StoredStaff":
-    return StoredStaff(Database(_backend_at(url, mount, base_dir) if url else Sqlite(default_file)))
+def open_store(
+    url: str | None, mount: str, base_dir: Path, default_file: Path, guard: LossGuard
+) -> "StoredStaff":
+    return StoredStaff(Database(_backend_at(url, mount, base_dir) if url else Sqlite(default_file), guard))
 
 
 def _backend_at(url: str, mount: str, base_dir: Path) -> Backend:
@@ -83,11 +90,12 @@ class StoredStaff:
     """One entry: everyone's ids, by the latest change when they were read."""
 
     async def is_empty(self) -> bool:
-        return not await self._read(_has_people)
+        """Whether it is yet to be filled. Raises if it has been emptied."""
+        return not await self._read(self.database.is_filled)
 
-    def has_people(self) -> bool:
+    def is_filled(self) -> bool:
         with self.database.reading() as connection:
-            return _has_people(connection)
+            return self.database.is_filled(connection)
 
     async def ids(self) -> frozenset[str]:
         def read(connection: Connection) -> frozenset[str]:
@@ -117,8 +125,18 @@ class StoredStaff:
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         return await self._read(lambda connection: queries.reporting_lines(connection, today, branch))
 
+    async def changes(self, query: HistoryQuery) -> HistoryPage:
+        backend = self.database.backend
+        return await self._read(lambda connection: history.history_page(connection, backend, query))
+
+    async def changed_ids(self) -> frozenset[str]:
+        ids = select(change_keys.c.employee_id).distinct()
+        return await self._read(lambda connection: frozenset(connection.scalars(ids)))
+
     async def create(self, employee_id: str | None, values: Values, author: Author) -> Employee:
         def add(people: People) -> Employee:
+            if employee_id and employee_id in ErasedIds(people.connection):
+                raise PersonnelError(f"The id {quoted(employee_id)} cannot be used again. Give another.")
             chosen = employee_id or _free_id(people.connection)
             person = editing.created(chosen, values, author.today, people.one)
             people.save([(None, person)], author)
@@ -143,12 +161,21 @@ class StoredStaff:
     @contextmanager
     def importing(self) -> Iterator["StoreImport"]:
         """An exception inside undoes everything."""
-        with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT) as connection:
+        with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT, may_start_again=True) as connection:
             yield StoreImport(self._people(connection))
+
+    def erase(self, employee_id: str, author: Author) -> Erased | None:
+        """None if they have been erased already. Their bytes may remain until `compact`."""
+        with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT) as connection:
+            return erasure.erase(self._people(connection), employee_id, author)
+
+    def compact(self) -> None:
+        erasure.compact(self.database.backend)
 
     def everyone(self) -> list[Employee]:
         """By id."""
         with self.database.reading() as connection:
+            self.database.is_filled(connection)
             return sorted(self._people(connection).all().values(), key=lambda person: person.id)
 
     def history(self, employee_id: str | None, limit: int) -> list[Change]:
@@ -164,7 +191,7 @@ class StoredStaff:
     ) -> Employee:
         def edit(people: People) -> Employee:
             old = editing.existing(employee_id, people.one)
-            new = rule(old, people.one)
+            new = editing.edited(old, author, lambda known: rule(known, people.one))
             people.save([(old, new)], author)
             return new
 
@@ -227,12 +254,19 @@ def _less_frequent_gc() -> Iterator[None]:
 
 
 def _has_people(connection: Connection) -> bool:
-    return connection.scalar(select(employees.c.id).limit(1)) is not None
+    """Erasing the last of them does not count as emptying the store."""
+    if connection.scalar(select(employees.c.id).limit(1)) is not None:
+        return True
+    latest = select(changes.c.action).order_by(changes.c.number.desc()).limit(1)
+    return bool(connection.scalar(latest) == "erased")
 
 
 def _free_id(connection: Connection) -> str:
     managers = set(connection.scalars(select(search_keys.c.manager_id).distinct()))
-    return next_id(connection.scalars(select(employees.c.id)).all(), managers)
+    ids, erased = connection.scalars(select(employees.c.id)).all(), ErasedIds(connection)
+    while (free := next_id(ids, managers)) in erased:
+        managers.add(free)
+    return free
 
 
 @dataclass(frozen=True)
@@ -240,21 +274,51 @@ class Database:
     """Transactions on a store that is migrated first."""
 
     backend: Backend
+    guard: LossGuard
+
+    def is_filled(self, connection: Connection) -> bool:
+        """Raises if it was, and is no longer."""
+        if filled := _has_people(connection):
+            self.guard.note_staff()
+        else:
+            self._refuse_if_lost()
+        return filled
 
     def reading(self) -> AbstractContextManager[Connection]:
         return self._transaction(self.backend.begin_reading)
 
-    def writing(self, wait: float) -> AbstractContextManager[Connection]:
-        return self._transaction(lambda connection: self.backend.begin_writing(connection, wait))
+    @contextmanager
+    def writing(self, wait: float, *, may_start_again: bool = False) -> Iterator[Connection]:
+        begin = partial(self.backend.begin_writing, wait=wait)
+        with self._transaction(begin, may_start_again=may_start_again) as connection:
+            yield connection
+            history.index_new_changes(connection, self.backend)
+            filled = _has_people(connection)
+        if filled:
+            self.guard.note_staff()
+
+    @property
+    def _file(self) -> Path | None:
+        return Path(self.backend.location) if isinstance(self.backend, Sqlite) else None
+
+    def _refuse_if_lost(self) -> None:
+        self.guard.refuse_if_lost(self.backend.location, self._file)
 
     @contextmanager
-    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
+    def _transaction(
+        self, begin: Callable[[Connection], None], *, may_start_again: bool = False
+    ) -> Iterator[Connection]:
+        # A lost store is not made afresh, as that would be in the way of restoring it.
+        if not may_start_again and (file := self._file) and not file.exists():
+            self._refuse_if_lost()
         with self.backend.translating_errors(), self.backend.engine.connect() as connection:
             # Asked each time: a backup may have been restored, or a newer release may share the store.
             self.backend.begin_reading(connection)
-            current = self._revision(connection) == REVISION
+            revision = self._revision(connection)
             connection.rollback()
-            if not current:
+            if revision is None and not may_start_again:
+                self._refuse_if_lost()
+            if revision != REVISION:
                 self._migrate(connection)
             begin(connection)
             yield connection
@@ -276,6 +340,7 @@ class Database:
                 _upgrade(connection, found)
                 # Here, because a migration that used today's rules of search would change with them.
                 People(connection, self.backend).reindex()
+                history.reindex_changes(connection, self.backend)
             connection.commit()
 
 

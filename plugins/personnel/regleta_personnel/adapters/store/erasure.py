@@ -1,0 +1,125 @@
+"""Erasing a person: from every table, and then from the space that the database keeps for reuse."""
+
+import hashlib
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from regleta_personnel.adapters.store import history
+from regleta_personnel.adapters.store.backend import Backend
+from regleta_personnel.adapters.store.people import People, change_row
+from regleta_personnel.adapters.store.schema import (
+    changes,
+    employees,
+    erased_ids,
+    metadata,
+    sanitised,
+)
+from regleta_personnel.domain.editing import Author, Change
+from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
+from regleta_personnel.domain.erasure import Mentions
+
+_WAIT = 120
+
+
+class Erased(NamedTuple):
+    changes: int
+    """Of their own history."""
+    mentioned_by: Collection[str]
+    """The ids of those whose rows were changed."""
+
+
+class ErasedIds:
+    """Only hashes are kept, as an id may be an email or a name."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __contains__(self, employee_id: object) -> bool:
+        found = select(erased_ids).where(erased_ids.c.digest == _digest(str(employee_id)))
+        return self._connection.execute(found).first() is not None
+
+    def add(self, employee_id: str) -> None:
+        if employee_id not in self:
+            self._connection.execute(erased_ids.insert().values(digest=_digest(employee_id)))
+
+
+def _digest(employee_id: str) -> str:
+    return hashlib.sha256(sanitised(employee_id).encode()).hexdigest()
+
+
+def erase(people: People, employee_id: str, author: Author) -> Erased | None:
+    """None if they have been erased already."""
+    connection = people.connection
+    others = people.all()
+    person = others.pop(employee_id, None)
+    is_theirs = changes.c.employee_id == sanitised(employee_id)
+    own = list(map(history.change_of, connection.execute(select(changes).where(is_theirs))))
+    if person is None and (not own or not employee_id):
+        if employee_id in ErasedIds(connection):
+            return None
+        raise UnknownEmployee(employee_id)
+    # First, so that the number of a deleted change is not given out again.
+    connection.execute(changes.insert(), change_row(Change("", "erased", author, {})))
+    connection.execute(changes.delete().where(is_theirs))
+    connection.execute(employees.delete().where(employees.c.id == employee_id))
+    ErasedIds(connection).add(employee_id)
+    mentions = Mentions(person or Employee(employee_id), own, others.values())
+    mentioned_by = _clear_rows(connection, mentions, others.values())
+    _clear_history(connection, mentions)
+    people.reindex()
+    history.reindex_changes(connection, people.backend)
+    if connection.dialect.name == "sqlite":
+        # Deleting from FTS5 only adds a segment that names the deleted terms.
+        connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('rebuild')")
+    return Erased(len(own), mentioned_by)
+
+
+def _clear_rows(connection: Connection, mentions: Mentions, others: Collection[Employee]) -> list[str]:
+    """Not as changes, since the history would keep the old values."""
+    changed = [new for old in others if (new := mentions.removed_from(old)) != old]
+    for person in changed:
+        values = {name: getattr(person, name) for name in Employee.__dataclass_fields__}
+        connection.execute(employees.update().where(employees.c.id == person.id), values)
+    return [person.id for person in changed]
+
+
+def _clear_history(connection: Connection, mentions: Mentions) -> None:
+    for batch in history.numbered_changes(connection):
+        for number, old in batch.items():
+            if (new := mentions.removed_from_change(old)) == old:
+                continue
+            if old.fields and not new.fields:
+                connection.execute(changes.delete().where(changes.c.number == number))
+            else:
+                connection.execute(changes.update().where(changes.c.number == number), change_row(new))
+
+
+def compact(backend: Backend) -> None:
+    """Writes the tables afresh, which cannot be done within a transaction."""
+    with backend.translating_errors(), backend.engine.connect() as connection:
+        if connection.dialect.name == "sqlite":
+            _compact_sqlite(connection)
+        else:
+            _compact_postgres(connection, backend)
+
+
+def _compact_sqlite(connection: Connection) -> None:
+    connection.exec_driver_sql(f"PRAGMA busy_timeout = {_WAIT * 1000}").close()
+    connection.exec_driver_sql("VACUUM")
+    if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+        raise PersonnelError("Another program is still reading the old data.")
+
+
+def _compact_postgres(connection: Connection, backend: Backend) -> None:
+    backend.begin_reading(connection)
+    schema = connection.exec_driver_sql("SELECT current_schema()").scalar()
+    connection.rollback()
+    tables = ", ".join(f"{schema}.{name}" for name in metadata.tables)
+    connection.execution_options(isolation_level="AUTOCOMMIT")
+    # Its settings are not to outlive this work, so it does not go back to the pool.
+    connection.detach()
+    connection.exec_driver_sql(f"SET lock_timeout = {_WAIT * 1000}")
+    # ANALYZE, because the planner's statistics quote values.
+    connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {tables}")

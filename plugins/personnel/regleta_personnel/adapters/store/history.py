@@ -1,0 +1,117 @@
+"""Pages of the history. `change_keys` holds a bit for each field that a change touched, to count them by."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Text, cast, false, func, select
+
+from regleta_personnel.adapters.store.backend import Backend
+from regleta_personnel.adapters.store.schema import change_keys, changes, employees, storable
+from regleta_personnel.domain.editing import Author, Change
+from regleta_personnel.domain.employee import EXTRA_PREFIX, SENSITIVE_FIELDS
+from regleta_personnel.domain.history import (
+    PUBLIC_CHANGES,
+    HistoryPage,
+    HistoryQuery,
+    field_of,
+    public_fields,
+)
+
+# These are stored, so a change to them needs a migration, after which the keys are rebuilt.
+_ANY, _ANY_PUBLIC, _PUBLIC_LEAVING = 1, 2, 4
+_BITS = {name: 8 << place for place, name in enumerate((*PUBLIC_CHANGES, *SENSITIVE_FIELDS))}
+
+_BATCH = 5_000
+
+_keys = change_keys.c
+
+
+def change_of(row: Row[Any]) -> Change:
+    author = Author(row.agent, datetime.fromisoformat(row.made_at), row.file)
+    return Change(
+        row.employee_id, row.action, author, {name: tuple(pair) for name, pair in row.fields.items()}
+    )
+
+
+def numbered_changes(connection: Connection, after: int = 0) -> Iterator[dict[int, Change]]:
+    """In batches, the oldest first."""
+    oldest = select(changes).order_by(changes.c.number).limit(_BATCH)
+    while rows := connection.execute(oldest.where(changes.c.number > after)).all():
+        yield {row.number: change_of(row) for row in rows}
+        after = rows[-1].number
+
+
+def index_new_changes(connection: Connection, backend: Backend) -> None:
+    indexed = connection.scalar(select(func.max(_keys.number))) or 0
+    for batch in numbered_changes(connection, indexed):
+        rows = [
+            {
+                "number": number,
+                "employee_id": change.employee_id,
+                "made_on": change.author.today,
+                "touched": _touched(change),
+            }
+            for number, change in batch.items()
+        ]
+        backend.insert(connection, change_keys, rows)
+
+
+def reindex_changes(connection: Connection, backend: Backend) -> None:
+    connection.execute(change_keys.delete())
+    index_new_changes(connection, backend)
+
+
+def _touched(change: Change) -> int:
+    if change.action == "created":
+        return _ANY | _ANY_PUBLIC
+    public = public_fields(change)
+    bits = sum({_BITS.get(field_of(name), 0) for name in change.fields})
+    return (
+        bits
+        | _ANY * bool(change.fields)
+        | _ANY_PUBLIC * bool(public)
+        | _PUBLIC_LEAVING * ("left_on" in public)
+    )
+
+
+def history_page(connection: Connection, backend: Backend, query: HistoryQuery) -> HistoryPage:
+    conditions = list(_conditions(backend, query))
+    total = connection.execute(select(func.count()).select_from(change_keys).where(*conditions)).scalar_one()
+    if query.offset >= total:
+        return HistoryPage([], total, {})
+    newest = select(_keys.number).where(*conditions).order_by(_keys.number.desc())
+    numbers = connection.scalars(newest.offset(query.offset).limit(min(query.limit, total - query.offset)))
+    rows = connection.execute(
+        select(changes, employees.c.name)
+        .outerjoin(employees, employees.c.id == changes.c.employee_id)
+        .where(changes.c.number.in_(numbers.all()))
+        .order_by(changes.c.number.desc())
+    ).all()
+    page = [query.narrowed(change_of(row)) for row in rows]
+    return HistoryPage(page, total, {row.employee_id: row.name for row in rows})
+
+
+def _conditions(backend: Backend, query: HistoryQuery) -> Iterator[ColumnElement[bool]]:
+    yield _keys.touched.bitwise_and(_bit_for(query)) != 0
+    if query.since:
+        yield _keys.made_on >= query.since
+    if query.hidden:
+        yield backend.is_none_of(_keys.employee_id, query.hidden)
+    if query.employee_id is not None:
+        theirs = select(changes.c.number).where(changes.c.employee_id == query.employee_id)
+        yield _keys.number.in_(theirs) if storable(query.employee_id) else false()
+    if query.field and query.field.startswith(EXTRA_PREFIX):
+        # SQLite's JSON paths cannot name every header, and its LIKE ignores case.
+        text, key = cast(changes.c.fields, Text), f"{json.dumps(query.field)}: ["
+        has_column = select(func.replace(text, key, "") != text).where(changes.c.number == _keys.number)
+        yield has_column.scalar_subquery()
+
+
+def _bit_for(query: HistoryQuery) -> int:
+    if query.field is None:
+        return _ANY if query.sensitive else _ANY_PUBLIC
+    if query.field == "left_on" and not query.sensitive:
+        return _PUBLIC_LEAVING
+    return _BITS[field_of(query.field)]
