@@ -164,6 +164,11 @@ class StoredStaff:
         with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT, may_start_again=True) as connection:
             yield StoreImport(self._people(connection))
 
+    def name_of(self, employee_id: str) -> str | None:
+        with self.database.reading() as connection:
+            person = self._people(connection).one(employee_id)
+        return person.name if person else None
+
     def erase(self, employee_id: str, author: Author) -> Erased | None:
         """None if they have been erased already. Their bytes may remain until `compact`."""
         with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT) as connection:
