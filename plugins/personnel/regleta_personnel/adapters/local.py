@@ -15,7 +15,8 @@ from regleta_personnel.application.ports import EmployeeRepository
 from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
-from regleta_personnel.domain.search import Matches, Search
+from regleta_personnel.domain.search import Filters, Matches, Search
+from regleta_personnel.domain.timeline import Record, View, records_without_history
 
 if TYPE_CHECKING:
     from regleta_personnel.adapters.store import StoredStaff
@@ -111,6 +112,12 @@ class StaffInMemory:
 
     async def count(self, headcount: Headcount) -> Count:
         return headcount.of(self.people)
+
+    async def records(self, view: View) -> Sequence[Record]:
+        return records_without_history(self.people, view)
+
+    async def matching(self, filters: Filters) -> Collection[str]:
+        return {person.id for person in self.people if filters.matches(person)}
 
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         by_name = Search(today=today, limit=len(self.people)).in_order(self.people)

@@ -1,7 +1,7 @@
 """Access control: which fields and which people a caller may see. It is decided here alone."""
 
 import asyncio
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -18,7 +18,8 @@ from regleta_personnel.domain.employee import (
 )
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
-from regleta_personnel.domain.search import Matches, Search
+from regleta_personnel.domain.search import Filters, Matches, Search
+from regleta_personnel.domain.timeline import Record, View
 
 SENSITIVE_SCOPE = "personnel:sensitive"
 
@@ -123,6 +124,13 @@ class VisibleStaff:
 
     async def count(self, headcount: Headcount) -> Count:
         return await self.everyone.count(replace(headcount, hidden=await self._hidden()))
+
+    async def records(self, view: View) -> Sequence[Record]:
+        records, hidden = await self.everyone.records(view), await self._hidden()
+        return await asyncio.to_thread(lambda: [each for each in records if each.id not in hidden])
+
+    async def matching(self, filters: Filters) -> Collection[str]:
+        return await self.everyone.matching(replace(filters, hidden=await self._hidden()))
 
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         lines, hidden = await self.everyone.reporting_lines(today, branch), await self._hidden()

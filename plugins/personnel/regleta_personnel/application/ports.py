@@ -8,7 +8,8 @@ from regleta_personnel.domain.editing import Author, Values
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
-from regleta_personnel.domain.search import Matches, Search
+from regleta_personnel.domain.search import Filters, Matches, Search
+from regleta_personnel.domain.timeline import Record, View
 
 
 class EmployeeRepository(Protocol):
@@ -27,6 +28,12 @@ class EmployeeRepository(Protocol):
     async def search(self, search: Search) -> Matches: ...
 
     async def count(self, headcount: Headcount) -> Count: ...
+
+    async def records(self, view: View) -> Sequence[Record]:
+        """Everyone's, with as much of their past as is known."""
+
+    async def matching(self, filters: Filters) -> Collection[str]:
+        """The ids of all who pass."""
 
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         """By id, in the order of their names. Those that `branch` has no need of may be left out."""

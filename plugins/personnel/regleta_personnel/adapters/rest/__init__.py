@@ -1,7 +1,7 @@
 """The staff as an HR backend keeps it, reached over its REST API."""
 
 import logging
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import date
@@ -27,7 +27,8 @@ from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Headcount
-from regleta_personnel.domain.search import Matches, Search
+from regleta_personnel.domain.search import Filters, Matches, Search
+from regleta_personnel.domain.timeline import Record, View, records_without_history
 
 MAX_PEOPLE = 50_000
 WAIT_SECONDS = 20.0
@@ -99,6 +100,16 @@ class RestStaff:
 
     async def count(self, headcount: Headcount) -> NoReturn:
         raise PersonnelError("The HR backend keeps no hire or leaving dates, so it gives no headcount.")
+
+    async def records(self, view: View) -> Sequence[Record]:
+        everyone = await self._cache.everyone()
+        async with self._matching:
+            return await anyio.to_thread.run_sync(records_without_history, everyone, view)
+
+    async def matching(self, filters: Filters) -> Collection[str]:
+        passing = filter(filters.matches, await self._cache.everyone())
+        async with self._matching:
+            return await anyio.to_thread.run_sync(lambda: {person.id for person in passing})
 
     async def reporting_lines(self, today: date, branch: object = None) -> NoReturn:
         raise PersonnelError("The HR backend keeps no managers, so it gives no org chart.")

@@ -33,12 +33,14 @@ from regleta_personnel.adapters.store.schema import (
     sanitised,
     search_keys,
 )
+from regleta_personnel.adapters.store.timelines import Timelines
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Change, Lookup, Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
-from regleta_personnel.domain.search import Matches, Search
+from regleta_personnel.domain.search import Filters, Matches, Search
+from regleta_personnel.domain.timeline import Record, View
 
 _IN_EVERY_REVISION = {"alembic_version", "employees", "imported_headers"}
 # Alembic keeps a migration's connection in module globals, so two mounts would run on each other's.
@@ -86,6 +88,8 @@ class StoredStaff:
     """Seconds that a tool's change waits for its turn."""
     _readers: anyio.CapacityLimiter = field(default_factory=lambda: anyio.CapacityLimiter(_READERS))
     _writer: anyio.Lock = field(default_factory=anyio.Lock)
+    _timelines: Timelines = field(default_factory=Timelines)
+    _counting: anyio.Lock = field(default_factory=anyio.Lock)
     _ids: dict[object, frozenset[str]] = field(default_factory=dict)
     """One entry: everyone's ids, by the latest change when they were read."""
 
@@ -121,6 +125,18 @@ class StoredStaff:
         return await self._read(
             lambda connection: queries.count(connection, self.database.backend, headcount)
         )
+
+    async def records(self, view: View) -> Sequence[Record]:
+        # One at a time, so that calls which come together after an import read it once.
+        async with self._counting:
+            return await self._read(lambda connection: self._timelines.records(connection, view))
+
+    async def matching(self, filters: Filters) -> Collection[str]:
+        def read(connection: Connection) -> set[str]:
+            passing = queries.conditions(connection, self.database.backend, filters)
+            return set(connection.scalars(select(search_keys.c.id).where(*passing)).all())
+
+        return await self._read(read)
 
     async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
         return await self._read(lambda connection: queries.reporting_lines(connection, today, branch))
