@@ -92,6 +92,11 @@ def may_stand_for(sign: str | None, currency: str | None) -> bool:
     return currency in _WRITTEN_AS.get(sign or "", "").split()
 
 
+def clearer(given: str | None, known: str | None) -> str | None:
+    """`given`, unless it is absent or only a sign for `known`."""
+    return known if given is None or may_stand_for(given, known) else given
+
+
 def period_of(text: str) -> PayPeriod | None:
     """`p.a.`, `per year` and `Annual` are all year. None if the text says anything else."""
     plain = _plain(text)
