@@ -13,6 +13,7 @@ from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
 from regleta_personnel.domain.employee import (
     EXTRA_PREFIX,
     PUBLIC_FIELDS,
+    SENSITIVE_FIELDS,
     Employee,
     PersonnelError,
     Status,
@@ -35,6 +36,7 @@ MAX_WORDS = 20
 
 _CURSOR = re.compile(r"from-([0-9]{1,9})")
 _DEPARTMENTS_NAMED = 50
+_ANSWERED = (*PUBLIC_FIELDS, "status", *SENSITIVE_FIELDS)
 
 
 MAX_GROUPS = 1_000
@@ -79,30 +81,86 @@ def checked(filters: Filters) -> Filters:
     return filters
 
 
-async def search_employees(access: Access, asked: Search, cursor: str | None) -> Answer:
+async def search_employees(access: Access, asked: Search, cursor: str | None, fields: Sequence[str] = ()) -> Answer:
+    _check_fields(access, fields)
     access.require([asked.sort], "sort by")
     search = replace(asked, offset=_offset(cursor))
-    (page, total), note = await _find(access, search)
+    search, (page, total), note = await _find(access, search)
     end = search.offset + len(page)
     answer = {
-        "items": [access.visible(person) for person in page],
+        "items": [_only(fields, access.visible(person)) for person in page],
         "total": total,
         "next": f"from-{end}" if end < total else None,
     }
-    return access.with_note(answer, note, None if total or note else await filter_note(access, search))
+    return access.with_note(
+        answer,
+        note,
+        None if total or note else await filter_note(access, search),
+        await _salary_note(access, search, page),
+        _empty_columns_note(fields, page),
+    )
 
 
-async def _find(access: Access, search: Search) -> tuple[Matches, str | None]:
-    nobody = Matches([], 0)
+def _check_fields(access: Access, fields: Sequence[str]) -> None:
+    names = ["extra" if name.startswith(EXTRA_PREFIX) else name for name in fields]
+    access.require(dict.fromkeys(names), "see")
+    if unknown := [name for name in names if name not in _ANSWERED]:
+        raise PersonnelError(
+            f"There is no field {quoted(unknown[0])}. Use {', '.join(_ANSWERED)} or {EXTRA_PREFIX}COLUMN."
+        )
+
+
+def _only(fields: Sequence[str], person: Answer) -> Answer:
+    """Always with the id, and an amount never without its unit."""
+    if not fields:
+        return person
+    kept = {"id", *fields, *(("currency", "pay_period") if "salary" in fields else ())}
+    shown = {name: value for name, value in person.items() if name in kept}
+    if "extra" not in kept and (headers := _extra_headers(fields)):
+        shown["extra"] = {header: text for header, text in person["extra"].items() if header in headers}
+    return shown
+
+
+def _extra_headers(fields: Sequence[str]) -> list[str]:
+    return [name.removeprefix(EXTRA_PREFIX) for name in fields if name.startswith(EXTRA_PREFIX)]
+
+
+def _empty_columns_note(fields: Sequence[str], page: Sequence[Employee]) -> str | None:
+    empty = [header for header in _extra_headers(fields) if all(header not in each.extra for each in page)]
+    if not page or not empty:
+        return None
+    return f"Nobody here has a value in {', '.join(map(quoted, empty))}. get_employee shows the columns."
+
+
+async def _salary_note(access: Access, search: Search, page: Sequence[Employee]) -> str | None:
+    if search.sort != "salary" or not page:
+        return None
+    # The order keeps each unit together, so there are several only if its two ends differ.
+    ends = [replace(search, descending=not search.descending, offset=0, limit=1)]
+    if search.offset:
+        ends.append(replace(search, offset=0, limit=1))
+    people = [*page, *[person for end in ends for person in (await access.repository.search(end)).page]]
+    if len({(each.currency, each.pay_period) for each in people if each.salary is not None}) < 2:
+        return None
+    return (
+        "These salaries are in several currencies or pay periods, which cannot be compared. Each is sorted "
+        "on its own, one after another, so the first person is not the highest or lowest paid of all. "
+        "statistics gives the range of each."
+    )
+
+
+async def _find(access: Access, search: Search) -> tuple[Search, Matches, str | None]:
+    """With the search that found them, which may allow for a typo."""
     found, omitted = await _with_omitted(access, search)
     # No guess at a typo if the status alone is in the way, or asking for a leaver would give a colleague.
     if found.total or omitted or not any(map(may_be_mistyped, words(search.query))):
-        return found, omitted
-    found, omitted = await _with_omitted(access, replace(search, fuzzy=True))
+        return search, found, omitted
+    search = replace(search, fuzzy=True)
+    found, omitted = await _with_omitted(access, search)
     if not found.total and not omitted:
-        return nobody, None
+        return search, found, None
     typo = "These match with a typo." if found.total else "A typo was allowed for."
-    return found, " ".join(filter(None, ["Nobody matches the query as typed.", typo, omitted]))
+    return search, found, " ".join(filter(None, ["Nobody matches the query as typed.", typo, omitted]))
 
 
 async def _with_omitted(access: Access, search: Search) -> tuple[Matches, str | None]:

@@ -4,10 +4,11 @@ The store keeps each employee's `SearchKeys`, so a change to them needs a migrat
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import regleta.text
 from regleta_personnel.domain.employee import Employee, Status
@@ -17,6 +18,11 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[^\W_]")
 
 _MIN_FUZZY_LENGTH = 3
+
+# Digits with anything between them but a letter, or a mark that parts two numbers.
+_DIALLED = re.compile(r"(?<![^\W_])[0-9](?>[^\w,;#]*+(?<! / )[0-9])*+")
+_MIN_PHONE_DIGITS = 7
+_MAX_COUNTRY_CODE = 3
 
 SortField = Literal["name", "hired_on", "left_on", "salary", "birth_date"]
 
@@ -39,6 +45,16 @@ class SearchKeys(NamedTuple):
             sensitive_words=_spaced(person.salary, person.birth_date, *person.extra.values()),
             department_key=department_key(person.department or ""),
         )
+
+
+class PhoneKey(NamedTuple):
+    """A number's digits from the last, so that one without its country code is the start of one with it."""
+
+    digits: str
+    whole: bool
+
+    def matches(self, stored: str) -> bool:
+        return stored == self.digits if self.whole else stored.startswith(self.digits)
 
 
 class Matches(NamedTuple):
@@ -74,6 +90,17 @@ class Filters:
     def prefixes(self) -> list[str]:
         return [f" {word}" for word in dict.fromkeys(words(self.query))]
 
+    @cached_property
+    def phones(self) -> Mapping[str, Sequence[PhoneKey]]:
+        """For each word of the query that is part of a phone number, the numbers that stand for it too."""
+        found: dict[str, list[PhoneKey]] = {}
+        for written in _DIALLED.findall(fold(self.query)):
+            for digits in phone_keys(written):
+                national = (digits[:-cut].rstrip("0") for cut in range(1, _MAX_COUNTRY_CODE + 1))
+                keys = [PhoneKey(each, whole=True) for each in national if len(each) >= _MIN_PHONE_DIGITS]
+                found |= dict.fromkeys(words(written), [PhoneKey(digits, whole=False), *keys])
+        return found
+
     @property
     def wordless(self) -> bool:
         """Whether some text was asked for that has no word, and so matches nobody."""
@@ -83,12 +110,11 @@ class Filters:
         return (
             self._passes_filters(person)
             and not self.wordless
-            and (not self.query or self._has_words(SearchKeys.of(person)))
+            and (not self.query or self._has_words(person))
         )
 
     def _left_on(self, person: Employee) -> date | None:
-        left = person.left_on
-        return left if self.sensitive or (left and left <= self.today) else None
+        return (person if self.sensitive else person.without_planned_leaving(self.today)).left_on
 
     def _passes_filters(self, person: Employee) -> bool:
         hired = person.hired_on
@@ -107,9 +133,17 @@ class Filters:
             and _holds_words(person.location, self.location)
         )
 
-    def _has_words(self, keys: SearchKeys) -> bool:
+    def _has_words(self, person: Employee) -> bool:
+        keys = SearchKeys.of(person)
         text = keys.public_words + keys.sensitive_words if self.sensitive else keys.public_words
-        return all(prefix in text or self._fuzzy_match(keys.public_words, prefix) for prefix in self.prefixes)
+        return all(
+            prefix in text or self._fuzzy_match(keys.public_words, prefix) or self._dials(person, prefix)
+            for prefix in self.prefixes
+        )
+
+    def _dials(self, person: Employee, prefix: str) -> bool:
+        asked = self.phones.get(prefix.strip(), ())
+        return any(key.matches(stored) for key in asked for stored in phone_keys(person.phone or ""))
 
     def _fuzzy_match(self, text: str, prefix: str) -> bool:
         typed = prefix.strip()
@@ -139,12 +173,16 @@ class Search(Filters):
         by_name = sorted(people, key=lambda person: (_spaced(person.name), person.id))
         if (sort := self.sort) is None:
             return sorted(by_name, key=self._rank)
-        known = [person for person in by_name if getattr(person, sort) is not None]
-        known.sort(
-            key=lambda person: _spaced(person.name) if sort == "name" else getattr(person, sort),
-            reverse=self.descending,
-        )
-        return known + [person for person in by_name if getattr(person, sort) is None]
+        known = [person for person in by_name if self._sort_key(person, sort) is not None]
+        known.sort(key=lambda person: self._sort_key(person, sort), reverse=self.descending)
+        return known + [person for person in by_name if self._sort_key(person, sort) is None]
+
+    def _sort_key(self, person: Employee, sort: SortField) -> Any:
+        value = self._left_on(person) if sort == "left_on" else getattr(person, sort)
+        if value is not None and sort == "salary":
+            # Amounts are compared only within one currency and pay period.
+            return person.currency or "", person.pay_period or "", value
+        return _spaced(value) if value is not None and sort == "name" else value
 
     def _rank(self, person: Employee) -> tuple[bool, bool]:
         """The employee whose id was asked for, then matches by name, then the rest."""
@@ -160,6 +198,13 @@ def fold(text: str) -> str:
 
 def words(text: str) -> list[str]:
     return _WORD.findall(fold(text))
+
+
+def phone_keys(text: str) -> list[str]:
+    """Each number's digits from the last, without the zeros that are dialled before it."""
+    written = _DIALLED.findall(fold(text).replace("(0)", ""))
+    numbers = ("".join(filter(str.isdecimal, each)).lstrip("0") for each in written)
+    return [digits[::-1] for digits in numbers if len(digits) >= _MIN_PHONE_DIGITS]
 
 
 def may_be_mistyped(word: str) -> bool:

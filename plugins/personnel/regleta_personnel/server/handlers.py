@@ -30,6 +30,7 @@ from regleta_personnel.server.schemas import (
     Depth,
     EmployeeAnswer,
     Extra,
+    Fields,
     Grouping,
     HeadcountAnswer,
     Id,
@@ -66,14 +67,14 @@ class Handlers:
             Field(description="By default active, or all with left_from or left_to"),
         ] = None,
         sort: Annotated[Sort | None, Field(description="A minus reverses; by default, best match")] = None,
+        fields: Fields = None,
         limit: Annotated[int, Field(ge=1, le=MAX_LIMIT, description="People per page")] = DEFAULT_LIMIT,
         cursor: Annotated[Text | None, Field(description="`next` from the same search's last page")] = None,
         **filters: Unpack[FilterArguments],
     ) -> SearchAnswer:
         """Search the staff, ignoring accents, case and word order, or list it with no query.
 
-        The start of a word is enough, and a typo is forgiven. People who have left are omitted unless
-        `status` asks for them.
+        The start of a word is enough, and a typo is forgiven.
         """
         async with self._access() as access:
             asked = filters_of(access, filters)
@@ -84,7 +85,7 @@ class Handlers:
                 descending=sort is not None and sort.startswith("-"),
                 limit=limit,
             )
-            return cast(SearchAnswer, await queries.search_employees(access, search, cursor))
+            return cast(SearchAnswer, await queries.search_employees(access, search, cursor, fields or ()))
 
     async def list_departments(self) -> DepartmentsAnswer:
         """List the departments, each with how many people it employs today."""

@@ -13,9 +13,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from regleta.text import one_edit_apart
 from regleta_personnel.adapters.store.schema import known_words
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.search import Filters, SearchKeys, may_be_mistyped, words
+from regleta_personnel.domain.search import Filters, SearchKeys, may_be_mistyped, phone_keys, words
 
-_NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION = "npstl"
+_NAME, _PUBLIC, _SENSITIVE, _TITLE, _LOCATION, _PHONE = "npstld"
 # PostgreSQL refuses a term of 2 kB.
 MAX_WORD_LENGTH = 250
 
@@ -41,6 +41,7 @@ def terms_of(person: Employee, keys: SearchKeys) -> str:
         _SENSITIVE: keys.sensitive_words.split(),
         _TITLE: words(person.title or ""),
         _LOCATION: words(person.location or ""),
+        _PHONE: phone_keys(person.phone or ""),
     }
     return " ".join([source + word[:MAX_WORD_LENGTH] for source, held in found.items() for word in held])
 
@@ -54,7 +55,10 @@ def terms_match(terms: str, wanted: TermQuery) -> bool:
 def query_anywhere(search: Filters, corrections: Corrections) -> TermQuery:
     """Of everyone who matches."""
     sources = [_PUBLIC, _SENSITIVE] if search.sensitive else [_PUBLIC]
-    return [*_word_terms(sources, corrections), *_filters(search)]
+    groups = dict(zip(corrections, _word_terms(sources, corrections), strict=True))
+    for typed in groups.keys() & search.phones:
+        groups[typed] += [_term(_PHONE, key.digits, whole=key.whole) for key in search.phones[typed]]
+    return [*groups.values(), *_filters(search)]
 
 
 def query_in_name(search: Filters, corrections: Corrections) -> TermQuery:

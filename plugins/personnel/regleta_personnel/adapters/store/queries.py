@@ -77,7 +77,7 @@ class SearchQuery:
 
         search, everyone = self._search, self._having(self._wanted)
         if search.sort:
-            yield first(_with_known_value(everyone, search.sort, descending=search.descending))
+            yield first(_with_known_value(everyone, search.sort, search))
         else:
             asked_for = _equals(_keys.id, search.query)
             if first(select(_keys.id).where(asked_for)):
@@ -129,7 +129,7 @@ def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement
     if search.hidden:
         yield backend.is_none_of(_keys.id, search.hidden)
     if search.status:
-        active = _keys.active_until >= search.today
+        active = _active(search.today)
         yield active if search.status == "active" else ~active
     if search.department is not None:
         yield _equals(_keys.department_key, department_key(search.department))
@@ -149,15 +149,22 @@ def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement
         yield _keys.left_on <= search.today
 
 
+def _active(today: date) -> ColumnElement[bool]:
+    return and_(_keys.active_until >= today, or_(_keys.hired_on.is_(None), _keys.hired_on <= today))
+
+
 def _equals(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
     return column == text if storable(text) else false()
 
 
-def _with_known_value(found: Select[Any], sort: SortField, *, descending: bool) -> Select[Any]:
+def _with_known_value(found: Select[Any], sort: SortField, search: Search) -> Select[Any]:
     column = _keys.name_words if sort == "name" else _keys[sort]
     known = ~_keys.nameless if sort == "name" else column.is_not(None)
+    if sort == "left_on" and not search.sensitive:
+        known = column <= search.today
+    order = [_keys.currency, _keys.pay_period, column] if sort == "salary" else [column]
     ties = [key for key in _BY_NAME if key is not column]
-    return found.where(known).order_by(column.desc() if descending else column, *ties)
+    return found.where(known).order_by(*(key.desc() if search.descending else key for key in order), *ties)
 
 
 def count(connection: Connection, backend: Backend, headcount: Headcount) -> Count:
@@ -198,7 +205,7 @@ def _employed(headcount: Headcount) -> ColumnElement[bool]:
 
 def reporting_lines(connection: Connection, today: date, branch: Branch | None) -> dict[str, Line]:
     """Everyone's, or only those that one person's chart needs."""
-    lines = select(_keys.id, _keys.manager_id, _keys.active_until >= today)
+    lines = select(_keys.id, _keys.manager_id, _active(today))
     if branch is not None:
         if not storable(branch.top):
             return {}
@@ -219,7 +226,7 @@ def _below(branch: Branch, today: date, dialect: str) -> CTE:
     """One level more than is asked for, to count the last one's reports. A leaver takes no level."""
     start = select(_keys.id, literal_column("0", Integer).label("level")).where(_keys.id == branch.top)
     people = start.cte("below", recursive=True)
-    level = people.c.level + case((_keys.active_until >= today, 1), else_=0)
+    level = people.c.level + case((_active(today), 1), else_=0)
     # PostgreSQL uses the index on managers only for a text of that column's collation.
     manager = people.c.id.collate("default") if dialect == "postgresql" else people.c.id
     reports = select(_keys.id, level).where(_keys.manager_id == manager, people.c.level <= branch.depth)
