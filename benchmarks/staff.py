@@ -68,6 +68,15 @@ class LargeStaff:
             writer.writeheader()
             writer.writerows(self.rows)
 
+    def write_changes(self, path: Path) -> None:
+        """A later export of some people's new departments and salaries, which gives the store a history."""
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["Employee ID", "Department", "Salary"])
+            for row in self._rng.sample(self.rows, len(self.rows) // 5):
+                row["Department"], row["Salary"] = self._departments.draw(), str(int(row["Salary"]) + 1_000)
+                writer.writerow([row["Employee ID"], row["Department"], row["Salary"]])
+
     def searches(self) -> dict[str, list[dict[str, Any]]]:
         """The tool's arguments, by kind of search. Each finds somebody."""
         rng = self._rng
@@ -79,6 +88,10 @@ class LargeStaff:
             "Common words": [{"query": query} for query in _COMMON_WORDS * 6],
             "One letter": [{"query": letter} for letter in string.ascii_lowercase * 2],
             "Filters": [self._filters(person) for person in people],
+            "A phone number": [{"query": self._dialled(person["Phone"])} for person in people],
+            "Leavers of a month, anniversaries": [
+                self._dates(month) for month in range(1, 13) for _ in range(5)
+            ],
             "No query": [{}, {"status": "all"}, {"status": "inactive"}] * 18,
             "No query, sorted": [{"sort": sort} for sort in _SORTS * 9],
         }
@@ -101,8 +114,18 @@ class LargeStaff:
             "Termination date": str(left),
             "Birth date": str(hired - timedelta(rng.randrange(7_000, 16_000))),
             "Salary": str(rng.randrange(20_000, 150_000)),
+            "Currency": rng.choice(("EUR", "EUR", "USD", "GBP")),
             "Contract": rng.choice(("Permanent", "Permanent", "Temporary")),
         }
+
+    def _dialled(self, phone: str) -> str:
+        _, area, exchange, line = phone.split()
+        return self._rng.choice([phone, area + exchange + line, f"({area}) {exchange}-{line}"])
+
+    def _dates(self, month: int) -> dict[str, Any]:
+        start = f"{self._rng.randrange(2000, 2024)}-{month:02}"
+        leavers = {"left_from": f"{start}-01", "left_to": f"{start}-28", "fields": ["name", "left_on"]}
+        return self._rng.choice([leavers, {"hired_month": month}])
 
     def _mistyped(self, name: str) -> str:
         """Two neighbouring letters of its longest word change places."""

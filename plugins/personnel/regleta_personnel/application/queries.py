@@ -6,8 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
-from itertools import islice
+from datetime import date, timedelta
 
 from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
 from regleta_personnel.domain.employee import (
@@ -17,17 +16,13 @@ from regleta_personnel.domain.employee import (
     Employee,
     PersonnelError,
     Status,
-    UnknownEmployee,
     quoted,
 )
 from regleta_personnel.domain.organisation import (
-    Branch,
-    Chart,
     Count,
     ExtraColumn,
     GroupField,
     Headcount,
-    Line,
     Value,
 )
 from regleta_personnel.domain.search import Filters, Matches, Search, department_key, may_be_mistyped, words
@@ -36,6 +31,7 @@ MAX_WORDS = 20
 
 _CURSOR = re.compile(r"from-([0-9]{1,9})")
 _DEPARTMENTS_NAMED = 50
+_NOT_STARTED = "Someone whose hired_on is still to come has not started, and is inactive until then."
 _ANSWERED = (*PUBLIC_FIELDS, "status", *SENSITIVE_FIELDS)
 
 
@@ -48,11 +44,6 @@ PUBLIC_GROUPINGS: Mapping[str, GroupField] = {
     "hire_year": "hired_on",
 }
 _SENSITIVE_GROUPINGS: Mapping[str, GroupField] = {"salary": "salary", "birth_year": "birth_date"}
-
-MAX_CHART_PEOPLE = 500
-MAX_LEVELS = 20
-_CYCLES_NAMED = 10
-_BRIEF = ("id", "name", "title", "department", "manager_id", "status")
 
 _TEAMMATES = 15
 _ONBOARDING_TASK = """\
@@ -81,7 +72,9 @@ def checked(filters: Filters) -> Filters:
     return filters
 
 
-async def search_employees(access: Access, asked: Search, cursor: str | None, fields: Sequence[str] = ()) -> Answer:
+async def search_employees(
+    access: Access, asked: Search, cursor: str | None, fields: Sequence[str] = ()
+) -> Answer:
     _check_fields(access, fields)
     access.require([asked.sort], "sort by")
     search = replace(asked, offset=_offset(cursor))
@@ -98,6 +91,7 @@ async def search_employees(access: Access, asked: Search, cursor: str | None, fi
         None if total or note else await filter_note(access, search),
         await _salary_note(access, search, page),
         _empty_columns_note(fields, page),
+        _NOT_STARTED if any(person.is_yet_to_start(access.today) for person in page) else None,
     )
 
 
@@ -174,9 +168,19 @@ async def _with_omitted(access: Access, search: Search) -> tuple[Matches, str | 
     _, omitted = await access.repository.search(replace(search, status=other, offset=0, limit=0))
     if not omitted:
         return found, None
-    who = "have left" if other == "inactive" else "still work here"
+    who = await _why_inactive(access, search, omitted) if other == "inactive" else "still work here"
     told = f"People who {who} match too" if found.total else f"Only people who {who} match"
     return found, f'{told} ({omitted}). Pass status="all" to see them.'
+
+
+async def _why_inactive(access: Access, search: Search, inactive: int) -> str:
+    later = max(search.hired_from or date.min, search.today + timedelta(days=1))
+    _, to_start = await access.repository.search(
+        replace(search, status="inactive", hired_from=later, limit=0)
+    )
+    if not to_start:
+        return "have left"
+    return "have not started" if to_start == inactive else "have left or have not started"
 
 
 async def filter_note(access: Access, search: Filters) -> str | None:
@@ -285,77 +289,6 @@ def _headcount_notes(count: Count, asked: Headcount) -> list[str]:
 
 def _truncation_note(found: int, what: str) -> str | None:
     return f"These are the {MAX_GROUPS:,} {what} of {found:,}." if found > MAX_GROUPS else None
-
-
-async def org_chart(access: Access, top: str | None, depth: int | None, *, with_inactive: bool) -> Answer:
-    """Cut to a size that an agent can read."""
-    top = top.strip() if top else None
-    branch = Branch(top, MAX_LEVELS if depth is None else depth) if top else None
-    lines = await access.repository.reporting_lines(access.today, branch)
-    if top is not None and top not in lines:
-        raise UnknownEmployee(top)
-    chart = await asyncio.to_thread(Chart, lines, with_inactive=with_inactive, always=top)
-    roots = [top] if top else chart.reports(None)
-    shown, cut = _nearest(chart, roots, depth)
-    managers = list(islice(chart.managers(top), MAX_LEVELS)) if top else []
-    people = await access.repository.get([*shown, *managers])
-
-    def brief(person: str) -> Answer:
-        visible = access.visible(people[person])
-        return {name: visible[name] for name in _BRIEF}
-
-    def tree(person: str) -> Answer:
-        reports = chart.reports(person)
-        branches = [tree(report) for report in reports if report in shown]
-        return brief(person) | {"direct_reports": len(reports), "reports": branches}
-
-    return access.with_note(
-        {"roots": [tree(root) for root in roots if root in shown], "managers": [*map(brief, managers)]},
-        f"The chart is cut at {cut}. Ask for one manager's id, or search by manager_id." if cut else None,
-        _no_managers_note(lines, top),
-        _missing_manager_note(chart, people, shown),
-        *_cycle_notes([cycle for cycle in chart.cycles if not people.keys().isdisjoint(cycle)]),
-    )
-
-
-def _nearest(chart: Chart, roots: Sequence[str], depth: int | None) -> tuple[set[str], str | None]:
-    """Who is shown, level by level, and the limit that kept others out."""
-    shown: set[str] = set()
-    level = roots
-    for _ in range(1 + (MAX_LEVELS if depth is None else depth)):
-        room = MAX_CHART_PEOPLE - len(shown)
-        shown.update(level[:room])
-        if len(level) > room:
-            return shown, f"{MAX_CHART_PEOPLE} people"
-        level = [report for person in level for report in chart.reports(person)]
-    return shown, f"{MAX_LEVELS} levels" if level and depth is None else None
-
-
-def _no_managers_note(lines: Mapping[str, Line], top: str | None) -> str | None:
-    """Many exports have no managers, and their chief must not seem to have no reports."""
-    if top is None:
-        known = not lines or any(line.manager_id for line in lines.values())
-        return None if known else "The data names no managers, so who reports to whom is unknown."
-    if lines[top].manager_id or any(line.manager_id == top for line in lines.values()):
-        return None
-    return "The data names no manager for them and no reports, so their place may be unknown."
-
-
-def _missing_manager_note(chart: Chart, people: Mapping[str, Employee], shown: set[str]) -> str | None:
-    moved = sum(
-        people[person].manager_id not in (None, next(chart.managers(person), None))
-        for person in shown.difference(*chart.cycles)
-    )
-    if not moved:
-        return None
-    return f"Their manager has left or is unknown, so they are under the next one up, if any: {moved} shown."
-
-
-def _cycle_notes(cycles: Sequence[Sequence[str]]) -> list[str]:
-    return [
-        f"The data has a cycle of managers, cut here: {', '.join(map(quoted, cycle[:_CYCLES_NAMED]))}."
-        for cycle in cycles[:_CYCLES_NAMED]
-    ]
 
 
 async def onboarding_prompt(access: Access, employee_id: str, *, with_team: bool) -> str:

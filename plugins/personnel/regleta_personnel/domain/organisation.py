@@ -14,16 +14,22 @@ GroupField = Literal["department", "title", "location", "manager_id", "hired_on"
 Value = str | float | date | None
 
 
+MAX_CHART_PEOPLE = 500
+
+
 class Line(NamedTuple):
     manager_id: str | None
     active: bool
 
 
 class Branch(NamedTuple):
-    """The chart of one person: their managers, and `depth` levels of their reports."""
+    """The chart of one person, with their managers, or of everyone, down to `depth` levels of reports."""
 
-    top: str
+    top: str | None
     depth: int
+    with_inactive: bool = False
+    hidden: frozenset[str] = frozenset()
+    """The ids of people who do not exist to the caller."""
 
 
 class Chart:
@@ -33,7 +39,7 @@ class Chart:
         self._managers = {
             person: line.manager_id for person, line in lines.items() if line.manager_id in lines
         }
-        self.cycles = list(self._cycles(lines))
+        self.cycles = sorted(self._cycles(lines))
         """Each one's members, from the one at whom it is cut, upwards."""
         self._shown = {
             person for person, line in lines.items() if line.active or with_inactive or person == always

@@ -93,12 +93,12 @@ class Filters:
     @cached_property
     def phones(self) -> Mapping[str, Sequence[PhoneKey]]:
         """For each word of the query that is part of a phone number, the numbers that stand for it too."""
-        found: dict[str, list[PhoneKey]] = {}
+        found: dict[str, Sequence[PhoneKey]] = {}
         for written in _DIALLED.findall(fold(self.query)):
             for digits in phone_keys(written):
                 national = (digits[:-cut].rstrip("0") for cut in range(1, _MAX_COUNTRY_CODE + 1))
                 keys = [PhoneKey(each, whole=True) for each in national if len(each) >= _MIN_PHONE_DIGITS]
-                found |= dict.fromkeys(words(written), [PhoneKey(digits, whole=False), *keys])
+                found |= dict.fromkeys(words(written), (PhoneKey(digits, whole=False), *keys))
         return found
 
     @property
@@ -108,9 +108,7 @@ class Filters:
 
     def matches(self, person: Employee) -> bool:
         return (
-            self._passes_filters(person)
-            and not self.wordless
-            and (not self.query or self._has_words(person))
+            self._passes_filters(person) and not self.wordless and (not self.query or self._has_words(person))
         )
 
     def _left_on(self, person: Employee) -> date | None:

@@ -14,17 +14,18 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
 from pydantic import Field
 
 from regleta import MountContext, current_agent
-from regleta_personnel.application import changes, queries
+from regleta_personnel.application import changes, chart, queries
 from regleta_personnel.application.access import Access, HiddenIds, VisibleStaff
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.editing import Author
-from regleta_personnel.domain.employee import PersonnelError, UnknownEmployee
+from regleta_personnel.domain.employee import PayPeriod, PersonnelError, UnknownEmployee
 from regleta_personnel.domain.search import Search, SortField
 from regleta_personnel.server.filters import FilterArguments, filters_of
 from regleta_personnel.server.schemas import (
     BirthDate,
     ChartAnswer,
     Clearable,
+    Currency,
     Day,
     DepartmentsAnswer,
     Depth,
@@ -100,8 +101,8 @@ class Handlers:
     ) -> ChartAnswer:
         """Show who reports to whom, as a tree. With an id, also that person's managers, nearest first."""
         async with self._access() as access:
-            chart = await queries.org_chart(access, _given(id), depth, with_inactive=include_inactive)
-            return cast(ChartAnswer, chart)
+            answer = await chart.org_chart(access, _given(id), depth, with_inactive=include_inactive)
+            return cast(ChartAnswer, answer)
 
     async def headcount(
         self,
@@ -125,6 +126,8 @@ class Handlers:
         location: Text | None = None,
         hired_on: Annotated[Day | None, Field(description="Without it, they count on every past day")] = None,
         salary: Salary = None,
+        currency: Currency = None,
+        pay_period: PayPeriod | None = None,
         birth_date: BirthDate = None,
         extra: Extra = None,
     ) -> EmployeeAnswer:
@@ -139,6 +142,8 @@ class Handlers:
             "location": location,
             "hired_on": hired_on,
             "salary": salary,
+            "currency": currency,
+            "pay_period": pay_period,
             "birth_date": birth_date,
             "extra": extra,
         }
@@ -160,6 +165,8 @@ class Handlers:
         left_on: Day | None = None,
         status: Annotated[Literal["active"] | None, Field(description="Brings back someone who left")] = None,
         salary: Salary = None,
+        currency: Currency = None,
+        pay_period: PayPeriod | None = None,
         birth_date: BirthDate = None,
         extra: Extra = None,
         clear: Annotated[list[Clearable] | None, Field(description="The fields to empty")] = None,
@@ -177,6 +184,8 @@ class Handlers:
             "left_on": left_on,
             "stated_status": status,
             "salary": salary,
+            "currency": currency,
+            "pay_period": pay_period,
             "birth_date": birth_date,
             "extra": extra,
         }
@@ -190,7 +199,9 @@ class Handlers:
     async def deactivate_employee(
         self,
         id: Id,
-        left_on: Annotated[Day | None, Field(description="Their last day; by default, today")] = None,
+        left_on: Annotated[
+            Day | None, Field(description="Last day; by default today. A later one is sensitive")
+        ] = None,
     ) -> EmployeeAnswer:
         """Record that an employee has left. They are kept, as inactive."""
         async with self._access() as access:

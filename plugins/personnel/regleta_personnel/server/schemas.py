@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict  # pydantic refuses the standard one before Python 3.12
 
 from regleta_personnel.application.access import SENSITIVE_SCOPE
-from regleta_personnel.application.queries import MAX_LEVELS, PUBLIC_GROUPINGS
-from regleta_personnel.domain.employee import Status
+from regleta_personnel.application.chart import MAX_LEVELS
+from regleta_personnel.application.queries import PUBLIC_GROUPINGS
+from regleta_personnel.domain.employee import PayPeriod, Status
 
 
 def _refuse_numbers(value: Any) -> Any:
@@ -39,6 +40,10 @@ Grouping = Annotated[
         f"With the scope {SENSITIVE_SCOPE}, also salary, birth_year or extra.COLUMN"
     ),
 ]
+Fields = Annotated[
+    list[Text] | None,
+    Field(max_length=100, description="Give only these, such as name, email or extra.COLUMN"),
+]
 Depth = Annotated[
     int | None,
     Field(ge=0, le=MAX_LEVELS, description="Levels of reports; 1 is direct reports only"),
@@ -47,6 +52,7 @@ Depth = Annotated[
 _SCOPED = f"Needs the scope {SENSITIVE_SCOPE}"
 
 Salary = Annotated[float | None, Field(ge=0, allow_inf_nan=False, description=_SCOPED)]
+Currency = Annotated[Text | None, Field(description="The salary's, such as EUR")]
 BirthDate = Annotated[Day | None, Field(description=_SCOPED)]
 Extra = Annotated[
     dict[Text, Annotated[str, Field(max_length=10_000, coerce_numbers_to_str=True)]] | None,
@@ -54,23 +60,25 @@ Extra = Annotated[
 ]
 Clearable = Literal[
     "email", "phone", "title", "department", "manager_id", "location",
-    "hired_on", "left_on", "salary", "birth_date",
+    "hired_on", "left_on", "salary", "currency", "pay_period", "birth_date",
 ]  # fmt: skip
 
 
 class Employee(TypedDict):
     id: str
-    name: str | None
-    email: str | None
-    phone: str | None
-    title: str | None
-    department: str | None
-    manager_id: str | None
-    location: str | None
-    hired_on: date | None
-    left_on: date | None
-    status: Status
+    name: NotRequired[str | None]
+    email: NotRequired[str | None]
+    phone: NotRequired[str | None]
+    title: NotRequired[str | None]
+    department: NotRequired[str | None]
+    manager_id: NotRequired[str | None]
+    location: NotRequired[str | None]
+    hired_on: NotRequired[date | None]
+    left_on: NotRequired[date | None]
+    status: NotRequired[Status]
     salary: NotRequired[float | None]
+    currency: NotRequired[str | None]
+    pay_period: NotRequired[PayPeriod | None]
     birth_date: NotRequired[date | None]
     extra: NotRequired[dict[str, str]]
 

@@ -66,8 +66,11 @@ class Backend(Protocol):
     def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         """A condition on `search_terms` that its full-text index answers."""
 
-    def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+    def is_one_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         """With one parameter, as there may be more values than a statement can take."""
+
+    def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        """Likewise."""
 
 
 class Sqlite:
@@ -138,7 +141,10 @@ class Sqlite:
         return column(search_terms.name).match(" AND ".join(f"({choice})" for choice in choices))
 
     def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
-        return text.not_in(select(func.json_each(json.dumps(list(values))).table_valued("value")))
+        return ~self.is_one_of(text, values)
+
+    def is_one_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        return text.in_(select(func.json_each(json.dumps(list(values))).table_valued("value")))
 
 
 def _as_stored(row: Row) -> tuple[object, ...]:

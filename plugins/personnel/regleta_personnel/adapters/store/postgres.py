@@ -13,6 +13,7 @@ from sqlalchemy import (
     Connection,
     Table,
     Text,
+    any_,
     cast,
     column,
     create_engine,
@@ -123,10 +124,13 @@ class Postgres:
 
     def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         choices = (
-            " | ".join(f"'{term.text}'{'' if term.whole else ':*'}" for term in any_) for any_ in wanted
+            " | ".join(f"'{term.text}'{'' if term.whole else ':*'}" for term in group) for group in wanted
         )
         # A cast takes the terms as they are, where to_tsquery would parse them by the server's locale.
         return column("lexemes").bool_op("@@")(cast(" & ".join(f"({each})" for each in choices), TSQUERY))
+
+    def is_one_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+        return text == any_(cast(list(values), ARRAY(Text)))
 
     def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         # NOT IN would read the whole list for each row once it outgrew work_mem.

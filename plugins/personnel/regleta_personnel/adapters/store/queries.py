@@ -7,25 +7,22 @@ from itertools import islice
 from typing import Any
 
 from sqlalchemy import (
-    CTE,
     ColumnElement,
     Connection,
-    Integer,
     Select,
     and_,
     case,
     extract,
     false,
     func,
-    literal_column,
     or_,
     select,
     true,
-    union,
 )
 
 from regleta_personnel.adapters.store import index
 from regleta_personnel.adapters.store.backend import Backend
+from regleta_personnel.adapters.store.employment import Employment
 from regleta_personnel.adapters.store.index import TermQuery, query_anywhere, query_in_name, terms_match
 from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import employees, search_keys, search_terms, storable
@@ -128,8 +125,9 @@ def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement
         yield false()
     if search.hidden:
         yield backend.is_none_of(_keys.id, search.hidden)
+    employment = Employment(search.today, search.sensitive)
     if search.status:
-        active = _active(search.today)
+        active = employment.is_active
         yield active if search.status == "active" else ~active
     if search.department is not None:
         yield _equals(_keys.department_key, department_key(search.department))
@@ -145,12 +143,8 @@ def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement
         yield _keys.left_on >= search.left_from
     if search.left_to:
         yield _keys.left_on <= search.left_to
-    if (search.left_from or search.left_to) and not search.sensitive:
-        yield _keys.left_on <= search.today
-
-
-def _active(today: date) -> ColumnElement[bool]:
-    return and_(_keys.active_until >= today, or_(_keys.hired_on.is_(None), _keys.hired_on <= today))
+    if search.left_from or search.left_to:
+        yield employment.left_on.is_not(None)
 
 
 def _equals(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
@@ -160,8 +154,8 @@ def _equals(column: ColumnElement[str], text: str) -> ColumnElement[bool]:
 def _with_known_value(found: Select[Any], sort: SortField, search: Search) -> Select[Any]:
     column = _keys.name_words if sort == "name" else _keys[sort]
     known = ~_keys.nameless if sort == "name" else column.is_not(None)
-    if sort == "left_on" and not search.sensitive:
-        known = column <= search.today
+    if sort == "left_on":
+        known = and_(known, Employment(search.today, search.sensitive).left_on.is_not(None))
     order = [_keys.currency, _keys.pay_period, column] if sort == "salary" else [column]
     ties = [key for key in _BY_NAME if key is not column]
     return found.where(known).order_by(*(key.desc() if search.descending else key for key in order), *ties)
@@ -204,30 +198,5 @@ def _employed(headcount: Headcount) -> ColumnElement[bool]:
 
 
 def reporting_lines(connection: Connection, today: date, branch: Branch | None) -> dict[str, Line]:
-    """Everyone's, or only those that one person's chart needs."""
-    lines = select(_keys.id, _keys.manager_id, _active(today))
-    if branch is not None:
-        if not storable(branch.top):
-            return {}
-        below = _below(branch, today, connection.dialect.name)
-        near = union(select(_above(branch.top).c.id), select(below.c.id))
-        lines = lines.where(_keys.id.in_(near))
-    rows = connection.execute(lines.order_by(_keys.name_words, _keys.id)).all()
-    return {person: Line(manager, active) for person, manager, active in rows}
-
-
-def _above(top: str) -> CTE:
-    """UNION drops a row that it has seen, which is what ends a cycle."""
-    people = select(_keys.id, _keys.manager_id).where(_keys.id == top).cte("above", recursive=True)
-    return people.union(select(_keys.id, _keys.manager_id).where(_keys.id == people.c.manager_id))
-
-
-def _below(branch: Branch, today: date, dialect: str) -> CTE:
-    """One level more than is asked for, to count the last one's reports. A leaver takes no level."""
-    start = select(_keys.id, literal_column("0", Integer).label("level")).where(_keys.id == branch.top)
-    people = start.cte("below", recursive=True)
-    level = people.c.level + case((_active(today), 1), else_=0)
-    # PostgreSQL uses the index on managers only for a text of that column's collation.
-    manager = people.c.id.collate("default") if dialect == "postgresql" else people.c.id
-    reports = select(_keys.id, level).where(_keys.manager_id == manager, people.c.level <= branch.depth)
-    return people.union(reports)
+    lines = select(_keys.id, _keys.manager_id, Employment(today).is_active).order_by(*_BY_NAME)
+    return {person: Line(manager, active) for person, manager, active in connection.execute(lines)}
