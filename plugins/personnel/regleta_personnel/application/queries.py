@@ -59,7 +59,7 @@ ExportRow = Sequence[ExportValue]
 
 
 async def get_employee(access: Access, employee_id: str) -> Answer:
-    return access.with_note(access.visible(await access.employee(employee_id)))
+    return access.about(await access.employee(employee_id))
 
 
 def checked(filters: Filters) -> Filters:
@@ -77,7 +77,7 @@ async def search_employees(
 ) -> Answer:
     _check_fields(access, fields)
     access.require([asked.sort], "sort by")
-    search = replace(asked, offset=_offset(cursor))
+    search = replace(asked, offset=offset_of(cursor))
     search, (page, total), note = await _find(access, search)
     end = search.offset + len(page)
     answer = {
@@ -205,7 +205,7 @@ async def _department_note(access: Access, department: str) -> str | None:
     return f"No department is called {quoted(department)} today. Departments: {named}{more}."
 
 
-def _offset(cursor: str | None) -> int:
+def offset_of(cursor: str | None) -> int:
     if not cursor:
         return 0
     if match := _CURSOR.fullmatch(cursor):

@@ -61,6 +61,7 @@ def build_server(
         (handlers.list_departments, "department", _READS),
         (handlers.org_chart, "manager_id", _READS),
         (handlers.headcount, "hired_on", _READS),
+        (handlers.changes, "id", _READS),
         (_without_fields(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
         (handlers.update_employee, "id", _CHANGES),
         (handlers.deactivate_employee, "id", _CHANGES),

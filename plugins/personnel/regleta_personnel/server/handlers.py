@@ -14,15 +14,17 @@ from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
 from pydantic import Field
 
 from regleta import MountContext, current_agent
-from regleta_personnel.application import changes, chart, queries
+from regleta_personnel.application import changes, chart, history, queries
 from regleta_personnel.application.access import Access, HiddenIds, VisibleStaff
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import PayPeriod, PersonnelError, UnknownEmployee
+from regleta_personnel.domain.history import HistoryQuery
 from regleta_personnel.domain.search import Search, SortField
 from regleta_personnel.server.filters import FilterArguments, filters_of
 from regleta_personnel.server.schemas import (
     BirthDate,
+    ChangesAnswer,
     ChartAnswer,
     Clearable,
     Currency,
@@ -112,6 +114,27 @@ class Handlers:
         """Count the people employed on a day, those who have left since included, in all and by group."""
         async with self._access() as access:
             return cast(HeadcountAnswer, await queries.headcount(access, _given(by), on))
+
+    async def changes(
+        self,
+        *,
+        id: Annotated[Text | None, Field(description="Only this employee's")] = None,
+        field: Annotated[Text | None, Field(description="Only changes to this field, such as title")] = None,
+        since: Annotated[Day | None, Field(description="Recorded on this day or later")] = None,
+        limit: Annotated[int, Field(ge=1, le=MAX_LIMIT, description="Changes per page")] = DEFAULT_LIMIT,
+        cursor: Annotated[Text | None, Field(description="`next` from the last page")] = None,
+    ) -> ChangesAnswer:
+        """List who changed what and when, newest first, with each old and new value."""
+        async with self._access() as access:
+            offset = queries.offset_of(cursor)
+            asked = HistoryQuery(
+                employee_id=_given(id), field=_given(field), since=since, offset=offset, limit=limit
+            )
+            if asked.employee_id is not None:
+                self._require_lookup()
+            elif self._context.forbids("search_employees"):
+                raise PersonnelError("This agent's policy does not let it list people. Give an id.")
+            return cast(ChangesAnswer, await history.list_changes(access, asked))
 
     async def create_employee(
         self,
@@ -225,7 +248,7 @@ class Handlers:
             )
 
     def _require_lookup(self) -> None:
-        """The resource and the prompt must not be a way around a policy on the tool."""
+        """The resource, the prompt and `changes` must not be a way around a policy on the tool."""
         if self._context.forbids("get_employee"):
             raise PersonnelError("This agent's policy does not let it look up an employee in this way.")
 

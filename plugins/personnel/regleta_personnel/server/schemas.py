@@ -117,6 +117,29 @@ class HeadcountAnswer(TypedDict):
     note: NotRequired[str]
 
 
+class FieldChange(TypedDict):
+    old: str | None
+    new: str | None
+
+
+class Change(TypedDict):
+    id: str
+    name: str | None
+    action: Literal["created", "updated", "deactivated"]
+    agent: str
+    at: str
+    fields: dict[str, FieldChange]
+    file: NotRequired[str]
+
+
+class ChangesAnswer(TypedDict):
+    items: list[Change]
+    total: int
+    next: str | None
+    definition: str
+    note: NotRequired[str]
+
+
 class Brief(TypedDict):
     id: str
     name: str | None
