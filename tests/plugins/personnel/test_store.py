@@ -2,11 +2,14 @@
 
 import random
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 from functools import partial
+from pathlib import Path
 
 import anyio
 import pytest
@@ -14,11 +17,13 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
+from sqlalchemy import select
 
 from regleta_personnel.adapters.local import LocalStaff, StaffInMemory
 from regleta_personnel.adapters.store import queries
+from regleta_personnel.adapters.store.employment import Employment
 from regleta_personnel.adapters.store.people import next_id
-from regleta_personnel.adapters.store.schema import employees, metadata
+from regleta_personnel.adapters.store.schema import employees, metadata, search_keys
 from regleta_personnel.application.access import Access
 from regleta_personnel.application.queries import org_chart
 from regleta_personnel.domain.editing import Author, Change
@@ -178,6 +183,19 @@ async def test_it_counts_and_lists_as_the_domain_does(store, reference):
     assert store.everyone() == sorted(reference.people, key=lambda person: person.id)
     asked = ["1", "王", "nobody", "\0", "\udc80", *(f"x{n}" for n in range(6000)), "2"]
     assert await store.get(asked) == await reference.get(asked)
+
+
+async def test_it_knows_who_is_employed_as_the_domain_does(store, reference):
+    for sensitive in True, False:
+        known = Employment(TODAY, sensitive)
+        columns = known.left_on, known.has_left, known.is_yet_to_start, *map(known.employed_on, DAYS[2:])
+        with store.database.reading() as connection:
+            rows = {row[0]: row[1:] for row in connection.execute(select(search_keys.c.id, *columns))}
+        for stored in reference.people:
+            person = stored if sensitive else stored.without_planned_leaving(TODAY)
+            employed = [person.employed_on(day, TODAY) for day in DAYS[2:]]
+            expected = person.left_on, person.has_left(TODAY), person.is_yet_to_start(TODAY), *employed
+            assert rows[person.id] == expected, stored
 
 
 async def test_hidden_people_are_in_no_search_or_count(store, reference):
@@ -358,7 +376,8 @@ async def test_a_store_of_the_first_revision_opens_whole_and_searchable(store):
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "regleta_personnel.adapters.store:migrations")
         command.upgrade(config, "0001")
-        rows = [{column.name: getattr(each, column.name) for column in employees.c} for each in people]
+        held = [column.name for column in employees.c if column.name not in ("currency", "pay_period")]
+        rows = [{name: getattr(each, name) for name in held} for each in people]
         connection.execute(employees.insert(), rows)
         connection.exec_driver_sql("INSERT INTO imported_headers VALUES ('id', 'Legajo')")
         connection.commit()
@@ -367,6 +386,46 @@ async def test_a_store_of_the_first_revision_opens_whole_and_searchable(store):
     assert await store.search(search) == await StaffInMemory(people).search(search) != ([], 0)
     with store.importing() as transaction:
         assert transaction.headers() == {"id": "Legajo"}
+
+
+def rows_of(store):
+    """All that the release stored but `extra`, read without migrating."""
+    later = "extra", "currency", "pay_period"
+    backend = store.database.backend
+    with backend.engine.connect() as connection:
+        backend.begin_reading(connection)
+        people = select(*(each for each in employees.c if each.name not in later))
+        others = (select(metadata.tables[name]) for name in ("changes", "imported_headers"))
+        return [sorted(map(repr, connection.execute(query))) for query in (people, *others)]
+
+
+async def test_a_released_store_opens_whole_with_the_units_that_are_certain(store, url, data_dir, request):
+    dump = Path(__file__).with_name("released") / f"0002.{'postgresql' if url else 'sqlite'}.sql"
+    if url:
+        request.getfixturevalue("postgres").run(url, dump.read_text(encoding="utf-8"))
+    else:
+        with closing(sqlite3.connect(data_dir / "personnel.db")) as database:
+            database.executescript(dump.read_text(encoding="utf-8"))
+    before = rows_of(store)
+    assert {
+        each.id: (each.salary, each.currency, each.pay_period, each.extra) for each in store.everyone()
+    } == {
+        "1": (135000, "GBP", None, {"Union": "North"}),
+        "2": (25.5, "$", "hour", {}),
+        "3": (40000, "EUR", None, {}),
+        "4": (3000, None, "month", {}),
+        "6": (1000, None, None, {}),
+        "8": (31000, "GBP", None, {}),
+        "9": (700000, "SEK", "year", {"Currency": "SEK", "Pay basis": "Annual"}),
+        "10": (20, None, None, {"Currency": "n/a", "Pay basis": "Salaried"}),
+        # An agent, and a column of another name, have replaced the salaries that these labels were for.
+        "5": (64000, None, None, {"Salary (currency)": "$ /hr"}),
+        "7": (52000, None, None, {"Pay (currency)": "€"}),
+    }
+    assert rows_of(store) == before
+    assert await found(store, "2065550101") == await found(store, "ibanze", fuzzy=True) == ["1"]
+    await store.update("6", {"stated_status": "active"}, AUTHOR)
+    assert [each.action for each in store.history("6", 9)] == ["updated", "deactivated", "created"]
 
 
 async def test_a_store_from_a_newer_release_is_left_alone(store):

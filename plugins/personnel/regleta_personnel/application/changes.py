@@ -2,23 +2,25 @@
 
 import unicodedata
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from regleta_personnel.application.access import Access, Answer
+from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
 from regleta_personnel.domain import editing
-from regleta_personnel.domain.editing import Values
-from regleta_personnel.domain.employee import PersonnelError, quoted
+from regleta_personnel.domain.editing import Author, Values
+from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 
 _NOT_TEXT = ("Cc", "Cs")
+_PLANS_KEPT = (
+    f"Any leaving date that is still to come was kept: to remove one needs the scope {SENSITIVE_SCOPE}."
+)
 
 
 async def create_employee(access: Access, employee_id: str | None, given: Mapping[str, Any]) -> Answer:
     values = _values(access, given, cleared=())
     employee_id = None if employee_id is None else _text("id", employee_id)
-    return access.with_note(
-        access.visible(await access.repository.create(employee_id, values, access.author))
-    )
+    return access.about(await access.repository.create(employee_id, values, _author(access)))
 
 
 async def update_employee(
@@ -34,30 +36,47 @@ async def update_employee(
         raise PersonnelError("There is nothing to change. Give a field a value, or name it in `clear`.")
     if values.get("stated_status") and values.get("left_on"):
         raise PersonnelError("Give status or left_on, not both: a leaving date decides the status.")
-    if not may_deactivate and (
-        dates := {key: values[key] for key in values.keys() & {"hired_on", "left_on"}}
-    ):
-        old = await access.employee(employee_id)
-        if editing.updated(old, dates, access.today, lambda _: None).active_until < old.active_until:
-            raise PersonnelError("This agent's policy does not let it end an employment with an update.")
-    person = await access.repository.update(employee_id.strip(), values, access.author)
-    return access.with_note(access.visible(person))
+    dates = {key: values[key] for key in values.keys() & {"hired_on", "left_on"}}
+    if dates and not may_deactivate and _ends_sooner(await access.employee(employee_id), dates, access):
+        raise PersonnelError("This agent's policy does not let it end an employment with an update.")
+    _check_may_plan(access, values.get("left_on"))
+    person = await access.repository.update(employee_id.strip(), values, _author(access))
+    # Said whether or not there is such a date.
+    is_limited = not access.has_sensitive_scope and ("left_on" in cleared or "stated_status" in values)
+    return access.about(person, _PLANS_KEPT if is_limited else None)
 
 
 async def deactivate_employee(
     access: Access, employee_id: str, left_on: date | None, *, may_update: bool
 ) -> Answer:
     is_to_come = left_on is not None and left_on > access.today
-    if (
-        is_to_come
-        and not may_update
-        and (await access.employee(employee_id)).status(access.today) == "inactive"
-    ):
+    if is_to_come and not may_update and (await access.employee(employee_id)).has_left(access.today):
         raise PersonnelError("They have left, and this agent's policy does not let it bring them back.")
-    person = await access.repository.deactivate(employee_id.strip(), left_on, access.author)
+    _check_may_plan(access, left_on)
+    person = await access.repository.deactivate(employee_id.strip(), left_on, _author(access))
     still_here = person.status(access.today) == "active"
-    return access.with_note(
-        access.visible(person), f"They stay active until {left_on}." if still_here else None
+    return access.about(person, f"They stay active until {left_on}." if still_here else None)
+
+
+def _author(access: Access) -> Author:
+    return replace(access.author, sees_planned_leaving=access.has_sensitive_scope)
+
+
+def _check_may_plan(access: Access, left_on: date | None) -> None:
+    """The new date could replace one that the caller cannot see, and to refuse only then would reveal it."""
+    if left_on is not None and left_on > access.today and not access.has_sensitive_scope:
+        raise PersonnelError(
+            f"To set a leaving date that is still to come needs the scope {SENSITIVE_SCOPE}."
+        )
+
+
+def _ends_sooner(person: Employee, dates: Values, access: Access) -> bool:
+    today = access.today
+    old = person if access.has_sensitive_scope else person.without_planned_leaving(today)
+    new = editing.updated(old, dates, today, lambda _: None)
+    return new.active_until < old.active_until or (old.status(today), new.status(today)) == (
+        "active",
+        "inactive",
     )
 
 

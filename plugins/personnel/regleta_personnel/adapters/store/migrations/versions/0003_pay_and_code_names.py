@@ -1,13 +1,46 @@
 """Each salary's currency and pay period, and the names of departments and jobs by their codes."""
 
+import re
+from collections.abc import Callable, Container, Mapping
+from functools import cache
+from typing import Any
+
 from alembic import op
-from sqlalchemy import BigInteger, Column, Date, Integer, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Connection,
+    Date,
+    Integer,
+    Row,
+    Text,
+    bindparam,
+    cast,
+    column,
+    select,
+    table,
+)
+
+from regleta_personnel.domain.pay import currency_in, currency_of, may_stand_for, period_in, period_of
 
 revision = "0003"
 down_revision = "0002"
 
 _Number = BigInteger().with_variant(Integer, "sqlite")
 _Sorted = Text().with_variant(Text(collation="C"), "postgresql")
+
+_employees = table(
+    "employees", *map(column, ("id", "salary", "currency", "pay_period")), column("extra", JSON)
+)
+_changes = table("changes", *map(column, ("number", "employee_id", "file")), column("fields", JSON))
+
+# Where a file's amounts differed in what stood beside them, revision 0002 kept that as `HEADER (currency)`.
+_LABEL = " (currency)"
+_PERIOD = re.compile(r"(?i)(?:/ ?|per |al |por )[^\W\d]+$")
+_CURRENCY_HEADERS = ("currency", "currency code", "salary currency", "pay currency", "moneda", "divisa")
+# Not a pay frequency or period, since an annual salary may be paid by the month.
+_PERIOD_HEADERS = ("pay basis", "salary basis", "rate type", "pay rate type", "pay unit", "salary period")
 
 
 def upgrade() -> None:
@@ -31,3 +64,56 @@ def upgrade() -> None:
         Column("made_on", Date, nullable=False),
         Column("touched", Integer, nullable=False),
     )
+    _recover_units(op.get_bind())
+
+
+def _recover_units(connection: Connection) -> None:
+    """From `extra`, where they are certain. Whatever is in doubt stays there, and the unit is unknown."""
+    header = connection.exec_driver_sql("SELECT header FROM imported_headers WHERE field = 'salary'").scalar()
+    of_salary = select(_changes).where(cast(_changes.c.fields, Text).contains('"salary": '))
+    latest = {row.employee_id: row for row in connection.execute(of_salary.order_by(_changes.c.number))}
+    # A large staff has few headers and spellings.
+    currencies, periods, units_in = cache(currency_of), cache(period_of), cache(_units_in)
+
+    def stated(
+        extra: Mapping[str, str], headers: Container[str], read: Callable[[str], Any]
+    ) -> set[str | None]:
+        return {read(text) for name, text in extra.items() if name.lower().replace("_", " ") in headers}
+
+    found = []
+    for person in connection.execute(select(_employees).where(_employees.c.salary.is_not(None))).all():
+        extra = person.extra
+        label = _current_label(extra, latest.get(person.id), header)
+        sign, period = units_in(extra[label]) if label else (None, None)
+        named = stated(extra, _CURRENCY_HEADERS, currencies)
+        currency = _agreed(named if any(may_stand_for(sign, each) for each in named) else {sign, *named})
+        pay_period = _agreed({period, *stated(extra, _PERIOD_HEADERS, periods)})
+        if (currency or not sign) and (pay_period or not period) and (sign or period):
+            del extra[label]
+        if currency or pay_period:
+            found.append(
+                {"person": person.id, "currency": currency, "pay_period": pay_period, "extra": extra}
+            )
+    if found:
+        connection.execute(_employees.update().where(_employees.c.id == bindparam("person")), found)
+
+
+def _current_label(extra: Mapping[str, str], latest: Row[Any] | None, header: str | None) -> str | None:
+    """An agent's new salary, or one from a column of another name, left the old salary's label in place."""
+    labels = [name for name in extra if name.endswith(_LABEL)]
+    if latest is None:
+        return labels[0] if len(labels) == 1 else None
+    written = [name for name in labels if f"extra.{name}" in latest.fields]
+    kept = [name for name in labels if latest.file and name == f"{header}{_LABEL}"]
+    return next(iter(written or kept), None)
+
+
+def _units_in(label: str) -> tuple[str | None, str | None]:
+    """A currency that is not known is kept as it was written, so that it equals no other."""
+    sign = _PERIOD.sub("", label).strip()
+    return currency_of(sign) or currency_in(sign) or sign or None, period_in(label)
+
+
+def _agreed(values: set[str | None]) -> str | None:
+    known = values - {None}
+    return known.pop() if len(known) == 1 else None
