@@ -7,6 +7,7 @@ from regleta import MountContext
 from regleta_personnel.adapters.local import LocalStaff
 from regleta_personnel.commands import build_commands
 from regleta_personnel.settings import Settings
+from tests.support.postgres import throwaway_postgres
 
 
 @pytest.fixture
@@ -14,6 +15,18 @@ def data_dir(tmp_path):
     folder = tmp_path / ".regleta" / "mounts" / "personnel"
     folder.mkdir(parents=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with throwaway_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    """The `database_url` of a new store of each kind."""
+    return None if request.param == "sqlite" else request.getfixturevalue("postgres").create()
 
 
 @pytest.fixture

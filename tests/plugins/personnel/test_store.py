@@ -30,7 +30,6 @@ from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
 from regleta_personnel.domain.organisation import Branch, ExtraColumn, Headcount
 from regleta_personnel.domain.search import Search
-from tests.support.postgres import throwaway_postgres
 
 TODAY = date(2024, 5, 1)
 AUTHOR = Author("hr", datetime(2024, 5, 1, 0, 30, tzinfo=timezone(timedelta(hours=2))))
@@ -47,12 +46,6 @@ store = LocalStaff("personnel", pathlib.Path(sys.argv[1]), sys.argv[2] or None).
 input("ready\\n")
 print(store.everyone())
 """
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with throwaway_postgres() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
