@@ -106,6 +106,8 @@ def somebody(rng, employee_id):
         manager_id=rng.choice([None, "1", "2", "gone"]),
         **{name: rng.choice(DAYS) for name in ("hired_on", "left_on", "birth_date")},
         stated_status=rng.choice([None, None, "active", "inactive"]),
+        currency=rng.choice([None, "EUR", "$"]),
+        pay_period=rng.choice([None, "hour"]),
         salary=rng.choice([None, 120.0, 0.1 + 0.2, 5e4]),
         extra={header: text for header in ('a."b', "Talla") if (text := phrase(rng, 1))},
     )
@@ -133,6 +135,9 @@ def some_search(rng):
         manager_id=sometimes("1", "gone", "\ud800"),
         hired_from=sometimes(*DAYS),
         hired_to=sometimes(*DAYS),
+        left_from=sometimes(*DAYS),
+        left_to=sometimes(*DAYS),
+        hired_month=sometimes(None, None, TODAY.month),
         status=rng.choice([None, "active", "active", "inactive"]),
         sort=rng.choice([None] * 6 + ["name", "hired_on", "left_on", "salary", "birth_date"]),
         descending=rng.random() < 0.5,
@@ -155,7 +160,7 @@ def reference(store):
 async def test_it_searches_as_the_domain_does(store, reference, monkeypatch):
     rng = random.Random(2)
     answered = 0
-    for _ in range(250):
+    for _ in range(330):
         # So small a staff would never take the way that is meant for a large one.
         monkeypatch.setattr(queries, "_SCAN_COST", rng.choice([0, 10]))
         search = some_search(rng)
@@ -171,8 +176,8 @@ async def test_it_counts_and_lists_as_the_domain_does(store, reference):
         for day in date(1900, 1, 1), *DAYS[2:]:
             headcount = Headcount(on=day, today=TODAY, by=by)
             assert await store.count(headcount) == await reference.count(headcount), headcount
-    ours, theirs = await store.reporting_lines(TODAY), await reference.reporting_lines(TODAY)
-    assert list(ours.items()) == list(theirs.items())
+    whole = Branch(None, 20, with_inactive=True)
+    assert await store.reporting_lines(TODAY, whole) == await reference.reporting_lines(TODAY, whole)
     assert store.everyone() == sorted(reference.people, key=lambda person: person.id)
     asked = ["1", "王", "nobody", "\0", "\udc80", *(f"x{n}" for n in range(6000)), "2"]
     assert await store.get(asked) == await reference.get(asked)
