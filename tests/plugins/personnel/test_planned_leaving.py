@@ -130,8 +130,7 @@ async def test_stores_that_differ_only_in_planned_leaving_answer_alike_without_t
         mount = f'[mounts.personnel]\nplugin = "personnel"\nsettings.database_url = {json.dumps(url)}\n'
         async with connect(f'{mount}[agents.bot]\nallow = ["personnel"]', "bot") as client:
             heard.append(await conversation(client))
-    for one, other in zip(*heard, strict=True):
-        assert one == other
+    assert [(one, other) for one, other in zip(*heard, strict=True) if one != other] == []
 
 
 async def test_a_planned_leaving_date_needs_the_scope_and_outlives_other_changes(connect, store, stored):
@@ -145,11 +144,11 @@ async def test_a_planned_leaving_date_needs_the_scope_and_outlives_other_changes
                 None,
                 True,
             )
-        assert "needs the scope" in await refusal(client, "update_employee", id="1", left_on=str(day(99)))
         assert "policy" in await refusal(client, "update_employee", id="1", hired_on=str(day(5)))
     assert stored() == {"1": leaver, "2": replace(leaver, id="2")}
     async with connect(CONFIG, "bot") as client:
-        assert "needs the scope" in await refusal(client, "deactivate_employee", id="2", left_on=str(day(99)))
+        for tool in "update_employee", "deactivate_employee":
+            assert "needs the scope" in await refusal(client, tool, id="1", left_on=str(day(99)))
         assert (await call(client, "deactivate_employee", id="2"))["left_on"] == str(day(0))
     async with connect(CONFIG, "hr") as client:
         assert (await call(client, "get_employee", id="1"))["left_on"] == str(day(10))

@@ -25,7 +25,7 @@ from regleta_personnel.adapters.store.employment import Employment
 from regleta_personnel.adapters.store.people import next_id
 from regleta_personnel.adapters.store.schema import employees, metadata, search_keys
 from regleta_personnel.application.access import Access
-from regleta_personnel.application.queries import org_chart
+from regleta_personnel.application.chart import org_chart
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
 from regleta_personnel.domain.organisation import Branch, ExtraColumn, Headcount

@@ -100,7 +100,6 @@ search_keys = Table(
     Column("pay_period", _Sorted, nullable=False, server_default=""),
     Index("search_keys_by_pay", "currency", "pay_period", "salary"),
     Index("search_keys_by_leaving", "left_on"),
-    Index("search_keys_by_hiring", "hired_on"),
     Index("search_keys_by_id", "id", unique=True),
     Index("search_keys_by_name", "name_words", "id", "active_until", "hired_on"),
     Index("search_keys_by_manager", "manager_id"),

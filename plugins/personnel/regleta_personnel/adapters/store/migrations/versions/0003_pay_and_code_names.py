@@ -49,7 +49,6 @@ def upgrade() -> None:
         op.add_column("search_keys", Column(name, _Sorted, nullable=False, server_default=""))
     op.create_index("search_keys_by_pay", "search_keys", ["currency", "pay_period", "salary"])
     op.create_index("search_keys_by_leaving", "search_keys", ["left_on"])
-    op.create_index("search_keys_by_hiring", "search_keys", ["hired_on"])
     op.create_table(
         "code_names",
         Column("field", Text, primary_key=True),
