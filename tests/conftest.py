@@ -27,6 +27,7 @@ settings.load_profile("seeded")
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    garbage.collect_rarely()
 
 
 def pytest_collection_modifyitems(items):
@@ -37,7 +38,6 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Each worker holds every test and library by now, and need not search them for garbage."""
     gc.freeze()
-    garbage.collect_rarely()
 
 
 @pytest.fixture(scope="session")
