@@ -82,12 +82,12 @@ class MountContext(Generic[SettingsT]):
 
     def remember(self, name: str, value: object) -> None:
         """Keep a small JSON value in the gateway's own store, where it outlives `data_dir`. Blocks."""
-        if self._memory:
+        if self._memory is not None:
             self._memory.write(f"mount:{self.name}:{name}", value)
 
     def recall(self, name: str) -> Any:
         """What this mount has remembered under that name, or None. Blocks."""
-        return self._memory.read(f"mount:{self.name}:{name}") if self._memory else None
+        return None if self._memory is None else self._memory.read(f"mount:{self.name}:{name}")
 
     async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
         """Call any mount's tool as the present caller. Gives its `structuredContent`, else its text.
