@@ -119,8 +119,9 @@ class StaffInMemory:
     async def matching(self, filters: Filters) -> Collection[str]:
         return {person.id for person in self.people if filters.matches(person)}
 
-    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
-        by_name = Search(today=today, limit=len(self.people)).in_order(self.people)
+    async def reporting_lines(self, today: date, branch: Branch) -> Mapping[str, Line]:
+        everyone = Search(today=today, status=None, hidden=branch.hidden, limit=len(self.people))
+        by_name = everyone.among(self.people).page
         return {person.id: Line(person.manager_id, person.status(today) == "active") for person in by_name}
 
     async def changes(self, query: HistoryQuery) -> HistoryPage:

@@ -132,9 +132,8 @@ class VisibleStaff:
     async def matching(self, filters: Filters) -> Collection[str]:
         return await self.everyone.matching(replace(filters, hidden=await self._hidden()))
 
-    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
-        lines, hidden = await self.everyone.reporting_lines(today, branch), await self._hidden()
-        return await asyncio.to_thread(lambda: {each: lines[each] for each in lines if each not in hidden})
+    async def reporting_lines(self, today: date, branch: Branch) -> Mapping[str, Line]:
+        return await self.everyone.reporting_lines(today, branch._replace(hidden=await self._hidden()))
 
     async def changes(self, query: HistoryQuery) -> HistoryPage:
         if query.employee_id is not None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Protocol
 
-from regleta_personnel.domain.editing import Author, Values
+from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
@@ -35,8 +35,8 @@ class EmployeeRepository(Protocol):
     async def matching(self, filters: Filters) -> Collection[str]:
         """The ids of all who pass."""
 
-    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
-        """By id, in the order of their names. Those that `branch` has no need of may be left out."""
+    async def reporting_lines(self, today: date, branch: Branch) -> Mapping[str, Line]:
+        """By id, with one manager's reports by name. Those that `branch` has no need of may be left out."""
 
     async def changes(self, query: HistoryQuery) -> HistoryPage: ...
 
@@ -70,6 +70,29 @@ class ImportTransaction(Protocol):
 
     def headers(self) -> dict[str, str]:
         """For each field, the header of the column that last filled it."""
+
+    def edited_by_agents(self) -> set[str]:
+        """The ids of those with a change in the history that came from no file."""
+
+    def histories(self, ids: Collection[str]) -> Mapping[str, Sequence[Change]]:
+        """Of those who have one, the oldest change first."""
+
+    def code_names(self, field: str) -> dict[str, str]:
+        """What each code in that field stands for."""
+
+    def save_code_names(self, field: str, names: Mapping[str, str]) -> None: ...
+
+    def rename(
+        self,
+        field: str,
+        renamed: Mapping[str, str],
+        changed: Sequence[tuple[Employee, Employee]],
+        author: Author,
+    ) -> None:
+        """Nobody moves, so the history records it as FIELD_name, and earlier entries get the new names."""
+
+    def record(self, entries: Sequence[Change]) -> None:
+        """Adds to the history alone."""
 
     def save(
         self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: Author

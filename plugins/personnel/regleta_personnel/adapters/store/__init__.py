@@ -21,7 +21,9 @@ from regleta.postgres import is_postgres_url
 from regleta_personnel.adapters.loss import LossGuard
 from regleta_personnel.adapters.store import erasure, history, queries
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Backend, Sqlite
+from regleta_personnel.adapters.store.chart import ChartQuery
 from regleta_personnel.adapters.store.erasure import Erased, ErasedIds
+from regleta_personnel.adapters.store.importing import StoreImport
 from regleta_personnel.adapters.store.people import People, change_row, latest_changes, next_id
 from regleta_personnel.adapters.store.queries import SearchQuery
 from regleta_personnel.adapters.store.schema import (
@@ -29,8 +31,6 @@ from regleta_personnel.adapters.store.schema import (
     change_keys,
     changes,
     employees,
-    imported_headers,
-    sanitised,
     search_keys,
 )
 from regleta_personnel.adapters.store.timelines import Timelines
@@ -138,8 +138,9 @@ class StoredStaff:
 
         return await self._read(read)
 
-    async def reporting_lines(self, today: date, branch: Branch | None = None) -> Mapping[str, Line]:
-        return await self._read(lambda connection: queries.reporting_lines(connection, today, branch))
+    async def reporting_lines(self, today: date, branch: Branch) -> Mapping[str, Line]:
+        backend = self.database.backend
+        return await self._read(lambda connection: ChartQuery(connection, backend, today, branch).lines())
 
     async def changes(self, query: HistoryQuery) -> HistoryPage:
         backend = self.database.backend
@@ -175,7 +176,7 @@ class StoredStaff:
         await self._write(lambda people: people.connection.execute(changes.insert(), change_row(change)))
 
     @contextmanager
-    def importing(self) -> Iterator["StoreImport"]:
+    def importing(self) -> Iterator[StoreImport]:
         """An exception inside undoes everything."""
         with _less_frequent_gc(), self.database.writing(_IMPORT_WAIT, may_start_again=True) as connection:
             yield StoreImport(self._people(connection))
@@ -241,26 +242,6 @@ class StoredStaff:
             return await to_thread.run_sync(write, max(queueing.deadline - anyio.current_time(), 0.01))
         finally:
             self._writer.release()
-
-
-@dataclass(frozen=True)
-class StoreImport:
-    people: People
-
-    def employees(self) -> dict[str, Employee]:
-        return self.people.all()
-
-    def headers(self) -> dict[str, str]:
-        return {row.field: row.header for row in self.people.connection.execute(select(imported_headers))}
-
-    def save(
-        self, changed: Sequence[tuple[Employee | None, Employee]], headers: Mapping[str, str], author: Author
-    ) -> None:
-        self.people.save(changed, author)
-        connection = self.people.connection
-        connection.execute(imported_headers.delete().where(imported_headers.c.field.in_(headers)))
-        for name, header in headers.items():
-            connection.execute(imported_headers.insert().values(field=name, header=sanitised(header)))
 
 
 @contextmanager
