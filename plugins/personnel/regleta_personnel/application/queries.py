@@ -3,12 +3,12 @@
 import asyncio
 import json
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 
-from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
+from regleta_personnel.application.access import Access, Answer
+from regleta_personnel.domain.counting import group_counts, on_day
 from regleta_personnel.domain.employee import (
     EXTRA_PREFIX,
     PUBLIC_FIELDS,
@@ -18,14 +18,8 @@ from regleta_personnel.domain.employee import (
     Status,
     quoted,
 )
-from regleta_personnel.domain.organisation import (
-    Count,
-    ExtraColumn,
-    GroupField,
-    Headcount,
-    Value,
-)
 from regleta_personnel.domain.search import Filters, Matches, Search, department_key, may_be_mistyped, words
+from regleta_personnel.domain.timeline import View
 
 MAX_WORDS = 20
 
@@ -36,14 +30,7 @@ _ANSWERED = (*PUBLIC_FIELDS, "status", *SENSITIVE_FIELDS)
 
 
 MAX_GROUPS = 1_000
-PUBLIC_GROUPINGS: Mapping[str, GroupField] = {
-    "department": "department",
-    "title": "title",
-    "location": "location",
-    "manager_id": "manager_id",
-    "hire_year": "hired_on",
-}
-_SENSITIVE_GROUPINGS: Mapping[str, GroupField] = {"salary": "salary", "birth_year": "birth_date"}
+
 
 _TEAMMATES = 15
 _ONBOARDING_TASK = """\
@@ -215,80 +202,19 @@ def offset_of(cursor: str | None) -> int:
     )
 
 
-async def headcount(access: Access, by: str | None, on: date | None) -> Answer:
-    asked = Headcount(on=on or access.today, today=access.today, by=_grouping(access, by) if by else None)
-    count = await access.repository.count(asked)
-    groups = await asyncio.to_thread(_groups, count.by_value, asked.by) if asked.by else []
-    answer = {
-        "total": sum(count.by_value.values()),
-        "groups": [{"value": value, "count": people} for value, people in groups[:MAX_GROUPS]],
-        "on": asked.on,
-    }
-    return access.with_note(
-        answer, _truncation_note(len(groups), "largest groups"), *_headcount_notes(count, asked)
-    )
-
-
 async def list_departments(access: Access) -> Answer:
     found = await _departments(access)
     items = [{"name": name, "headcount": people} for name, people in found[:MAX_GROUPS]]
-    return access.with_note(
-        {"items": items, "total": len(found)}, _truncation_note(len(found), "first departments")
-    )
+    cut = f"These are the {MAX_GROUPS:,} first departments of {len(found):,}."
+    return access.with_note({"items": items, "total": len(found)}, cut if len(found) > MAX_GROUPS else None)
 
 
 async def _departments(access: Access) -> list[tuple[str, int]]:
     """Those where someone works today, by name, each with its headcount."""
-    count = await access.repository.count(Headcount(on=access.today, today=access.today, by="department"))
-    groups = await asyncio.to_thread(_groups, count.by_value, "department")
+    records = await access.repository.records(View(access.today))
+    groups = await asyncio.to_thread(lambda: group_counts(on_day(records, access.today), "department"))
     named = [(name, people) for name, people in groups if isinstance(name, str)]
     return sorted(named, key=lambda department: department_key(department[0]))
-
-
-def _grouping(access: Access, by: str) -> GroupField | ExtraColumn:
-    if field := PUBLIC_GROUPINGS.get(by):
-        return field
-    choices = ", ".join(PUBLIC_GROUPINGS)
-    # The same words for any other name, so that none can be tried to learn which columns exist.
-    if not access.has_sensitive_scope:
-        raise PersonnelError(f"Group by one of: {choices}. Anything else needs the scope {SENSITIVE_SCOPE}.")
-    if by.startswith(EXTRA_PREFIX):
-        return ExtraColumn(by.removeprefix(EXTRA_PREFIX))
-    if field := _SENSITIVE_GROUPINGS.get(by):
-        return field
-    raise PersonnelError(
-        f"Cannot group by {quoted(by)}. Use one of: {choices}, {', '.join(_SENSITIVE_GROUPINGS)}, "
-        f"or {EXTRA_PREFIX}COLUMN."
-    )
-
-
-def _groups(by_value: Mapping[Value, int], by: GroupField | ExtraColumn) -> list[tuple[Value, int]]:
-    """The largest first. Spellings that differ in case or accents are one group, named by the commonest."""
-    spellings: dict[Value, Counter[Value]] = defaultdict(Counter)
-    for stored, people in sorted(by_value.items(), key=lambda item: str(item[0])):
-        value = stored.year if isinstance(stored, date) else stored
-        key = department_key(value) if isinstance(value, str) and by != "manager_id" else value
-        spellings[key][value] += people
-    groups = [(each.most_common(1)[0][0], each.total()) for each in spellings.values()]
-    return sorted(groups, key=lambda group: -group[1])
-
-
-def _headcount_notes(count: Count, asked: Headcount) -> list[str]:
-    notes = []
-    if isinstance(asked.by, ExtraColumn) and not any(count.by_value):
-        notes.append(f"Nobody has a value in {quoted(asked.by.header)}. get_employee shows the columns.")
-    if asked.on < asked.today:
-        if count.without_hire_date:
-            notes.append(f"Counted although their hire date is unknown: {count.without_hire_date}.")
-        if count.without_leaving_date:
-            notes.append(f"Not counted, as they left on an unknown date: {count.without_leaving_date}.")
-        if asked.by not in (None, "hired_on", "birth_date"):
-            notes.append("People are grouped by their latest data, not by what it was on that day.")
-    return notes
-
-
-def _truncation_note(found: int, what: str) -> str | None:
-    return f"These are the {MAX_GROUPS:,} {what} of {found:,}." if found > MAX_GROUPS else None
 
 
 async def onboarding_prompt(access: Access, employee_id: str, *, with_team: bool) -> str:
@@ -324,9 +250,10 @@ def export_rows(people: Sequence[Employee], today: date) -> Iterator[ExportRow]:
     """The staff as a table that an import reads back."""
     extra = sorted({header for person in people for header in person.extra})
     # With no prefix, an extra column named City or Title would come back as a field that every agent sees.
-    yield [*EXPORT_HEADERS, *(EXTRA_PREFIX + header for header in extra)]
+    headers = (*EXPORT_HEADERS, "currency", "pay_period")
+    yield [*headers, *(EXTRA_PREFIX + header for header in extra)]
     for person in people:
-        fields = [
-            person.status(today) if name == "status" else getattr(person, name) for name in EXPORT_HEADERS
-        ]
+        # Read back, "inactive" would keep someone who is yet to start from ever starting.
+        status = person.stated_status if person.is_yet_to_start(today) else person.status(today)
+        fields = [status if name == "status" else getattr(person, name) for name in headers]
         yield [*fields, *map(person.extra.get, extra)]

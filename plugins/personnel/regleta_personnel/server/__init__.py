@@ -16,6 +16,7 @@ from regleta import MountContext, __version__
 from regleta_personnel.application.access import SENSITIVE_SCOPE
 from regleta_personnel.application.ports import StaffSource
 from regleta_personnel.domain.employee import FIELDS
+from regleta_personnel.server.counting import CountingHandlers
 from regleta_personnel.server.filters import FilterArguments
 from regleta_personnel.server.handlers import Handlers
 
@@ -23,7 +24,7 @@ Handler = Callable[..., Awaitable[Any]]
 
 INSTRUCTIONS = (
     "A staff directory. Find people and their ids with search_employees. "
-    f"salary, birth_date and extra are only for agents with the scope {SENSITIVE_SCOPE}. "
+    f"Pay, birth_date, extra and future leaving dates are only for agents with the scope {SENSITIVE_SCOPE}. "
     "Heed an answer's note: it says so if the people are a fictional sample."
 )
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -49,10 +50,13 @@ def build_server(
         "personnel", version=__version__, instructions=INSTRUCTIONS, lifespan=lifespan, log_level=None
     )
     handlers = Handlers(source, context)
+    counting = CountingHandlers(handlers.access)
     create: Handler = handlers.create_employee
     unsupported = set(FIELDS - source.fields)
     if "hired_on" in unsupported:
-        unsupported |= {"hired_from", "hired_to", "hired_month"}
+        unsupported |= {"hired_from", "hired_to", "hired_month", "on", "tenure"}
+    if "manager_id" in unsupported:
+        unsupported.add("reports")
     if "left_on" in unsupported:
         unsupported |= {"left_from", "left_to"}
     tools: list[tuple[Handler, str, ToolAnnotations]] = [
@@ -60,7 +64,9 @@ def build_server(
         (handlers.search_employees, "name", _READS),
         (handlers.list_departments, "department", _READS),
         (handlers.org_chart, "manager_id", _READS),
-        (handlers.headcount, "hired_on", _READS),
+        (counting.headcount, "id", _READS),
+        (counting.statistics, "birth_date", _READS),
+        (counting.turnover, "left_on", _READS),
         (handlers.changes, "id", _READS),
         (_without_fields(create, {"id"}) if source.chooses_ids else create, "name", _ADDS),
         (handlers.update_employee, "id", _CHANGES),

@@ -34,8 +34,6 @@ from regleta_personnel.server.schemas import (
     EmployeeAnswer,
     Extra,
     Fields,
-    Grouping,
-    HeadcountAnswer,
     Id,
     Salary,
     SearchAnswer,
@@ -59,7 +57,7 @@ class Handlers:
 
     async def get_employee(self, id: Id) -> EmployeeAnswer:
         """Get one employee by id, whether they still work here or have left."""
-        async with self._access() as access:
+        async with self.access() as access:
             return cast(EmployeeAnswer, await queries.get_employee(access, id))
 
     async def search_employees(
@@ -79,7 +77,7 @@ class Handlers:
 
         The start of a word is enough, and a typo is forgiven.
         """
-        async with self._access() as access:
+        async with self.access() as access:
             asked = filters_of(access, filters)
             status = status or ("all" if asked.left_from or asked.left_to else "active")
             search = Search(
@@ -92,7 +90,7 @@ class Handlers:
 
     async def list_departments(self) -> DepartmentsAnswer:
         """List the departments, each with how many people it employs today."""
-        async with self._access() as access:
+        async with self.access() as access:
             return cast(DepartmentsAnswer, await queries.list_departments(access))
 
     async def org_chart(
@@ -102,18 +100,9 @@ class Handlers:
         include_inactive: Annotated[bool, Field(description="Also show people who have left")] = False,
     ) -> ChartAnswer:
         """Show who reports to whom, as a tree. With an id, also that person's managers, nearest first."""
-        async with self._access() as access:
+        async with self.access() as access:
             answer = await chart.org_chart(access, _given(id), depth, with_inactive=include_inactive)
             return cast(ChartAnswer, answer)
-
-    async def headcount(
-        self,
-        by: Grouping = None,
-        on: Annotated[Day | None, Field(description="Any day; by default, today")] = None,
-    ) -> HeadcountAnswer:
-        """Count the people employed on a day, those who have left since included, in all and by group."""
-        async with self._access() as access:
-            return cast(HeadcountAnswer, await queries.headcount(access, _given(by), on))
 
     async def changes(
         self,
@@ -125,7 +114,7 @@ class Handlers:
         cursor: Annotated[Text | None, Field(description="`next` from the last page")] = None,
     ) -> ChangesAnswer:
         """List who changed what and when, newest first, with each old and new value."""
-        async with self._access() as access:
+        async with self.access() as access:
             offset = queries.offset_of(cursor)
             asked = HistoryQuery(
                 employee_id=_given(id), field=_given(field), since=since, offset=offset, limit=limit
@@ -170,7 +159,7 @@ class Handlers:
             "birth_date": birth_date,
             "extra": extra,
         }
-        async with self._access() as access:
+        async with self.access() as access:
             return cast(EmployeeAnswer, await changes.create_employee(access, id, given))
 
     async def update_employee(
@@ -212,7 +201,7 @@ class Handlers:
             "birth_date": birth_date,
             "extra": extra,
         }
-        async with self._access() as access:
+        async with self.access() as access:
             may_deactivate = not self._context.forbids("deactivate_employee")
             answer = await changes.update_employee(
                 access, id, given, clear or (), may_deactivate=may_deactivate
@@ -227,21 +216,21 @@ class Handlers:
         ] = None,
     ) -> EmployeeAnswer:
         """Record that an employee has left. They are kept, as inactive."""
-        async with self._access() as access:
+        async with self.access() as access:
             may_update = not self._context.forbids("update_employee")
             answer = await changes.deactivate_employee(access, id, left_on, may_update=may_update)
             return cast(EmployeeAnswer, answer)
 
     async def employee(self, id: str) -> EmployeeAnswer:
         """One employee, by id."""
-        async with self._access(ResourceError, ResourceNotFoundError) as access:
+        async with self.access(ResourceError, ResourceNotFoundError) as access:
             self._require_lookup()
             return cast(EmployeeAnswer, await queries.get_employee(access, id))
 
     async def onboarding(self, id: Id) -> str:
         """Write an onboarding plan for an employee, with their manager and team."""
         failures = partial(MCPError, INTERNAL_ERROR), partial(MCPError, INVALID_PARAMS)
-        async with self._access(*failures) as access:
+        async with self.access(*failures) as access:
             self._require_lookup()
             return await queries.onboarding_prompt(
                 access, id, with_team=not self._context.forbids("search_employees")
@@ -253,7 +242,7 @@ class Handlers:
             raise PersonnelError("This agent's policy does not let it look up an employee in this way.")
 
     @asynccontextmanager
-    async def _access(
+    async def access(
         self, failure: Failure = ToolError, not_found: Failure = ToolError
     ) -> AsyncIterator[Access]:
         """Begins every call. It converts errors, as the SDK hides the text of any exception but its own."""

@@ -8,7 +8,6 @@ from typing_extensions import TypedDict  # pydantic refuses the standard one bef
 
 from regleta_personnel.application.access import SENSITIVE_SCOPE
 from regleta_personnel.application.chart import MAX_LEVELS
-from regleta_personnel.application.queries import PUBLIC_GROUPINGS
 from regleta_personnel.domain.employee import PayPeriod, Status
 
 
@@ -33,17 +32,6 @@ Sort = Literal[
     "name", "-name", "hired_on", "-hired_on", "left_on", "-left_on",
     "salary", "-salary", "birth_date", "-birth_date",
 ]  # fmt: skip
-Grouping = Annotated[
-    Text | None,
-    Field(
-        description=f"One of: {', '.join(PUBLIC_GROUPINGS)}. "
-        f"With the scope {SENSITIVE_SCOPE}, also salary, birth_year or extra.COLUMN"
-    ),
-]
-Fields = Annotated[
-    list[Text] | None,
-    Field(max_length=100, description="Give only these, such as name, email or extra.COLUMN"),
-]
 Depth = Annotated[
     int | None,
     Field(ge=0, le=MAX_LEVELS, description="Levels of reports; 1 is direct reports only"),
@@ -102,41 +90,6 @@ class Department(TypedDict):
 class DepartmentsAnswer(TypedDict):
     items: list[Department]
     total: int
-    note: NotRequired[str]
-
-
-class Group(TypedDict):
-    value: str | int | float | None
-    count: int
-
-
-class HeadcountAnswer(TypedDict):
-    total: int
-    groups: list[Group]
-    on: date
-    note: NotRequired[str]
-
-
-class FieldChange(TypedDict):
-    old: str | None
-    new: str | None
-
-
-class Change(TypedDict):
-    id: str
-    name: str | None
-    action: Literal["created", "updated", "deactivated"]
-    agent: str
-    at: str
-    fields: dict[str, FieldChange]
-    file: NotRequired[str]
-
-
-class ChangesAnswer(TypedDict):
-    items: list[Change]
-    total: int
-    next: str | None
-    definition: str
     note: NotRequired[str]
 
 

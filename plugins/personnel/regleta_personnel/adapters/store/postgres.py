@@ -145,6 +145,9 @@ class Postgres:
             "idle_in_transaction_session_timeout": _WRITE_SECONDS * 1000,
             "extra_float_digits": 3,
             "jit": "off",
+            # The staff fits in memory, where an index beats reading the table, and a join needs no disk.
+            "random_page_cost": 1.1,
+            "work_mem": "'32MB'",
         }
         local = "".join(f"; SET LOCAL {name} = {value}" for name, value in settings.items())
         connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {isolation}{local}")
