@@ -69,6 +69,9 @@ async def test_leaving_later_rehiring_and_extra_columns(connect, run_import):
         assert (await call(client, "update_employee", id="004", hired_on="2024-01-01"))["status"] == "active"
         changed = await call(client, "update_employee", id="001", extra={"Union": "", "Shoe": 41})
         assert changed["extra"] == {"Shoe": "41"}
+        await call(client, "update_employee", id="001", salary=20, currency="£", pay_period="hour")
+        raised = await call(client, "update_employee", id="001", salary=21)
+        assert (raised["salary"], raised["currency"], raised["pay_period"]) == (21, "GBP", "hour")
 
 
 async def test_a_wrong_change_is_refused_whole(connect, run_import, stored):
@@ -87,6 +90,7 @@ async def test_a_wrong_change_is_refused_whole(connect, run_import, stored):
             ("update_employee", {"id": "001", "title": "x", "clear": ["title"]}, "both set and cleared"),
             ("update_employee", {"id": "001", "left_on": "2014-12-31"}, "before the hire date"),
             ("update_employee", {"id": "001", "birth_date": today(1)}, "future"),
+            ("update_employee", {"id": "001", "currency": "lots"}, "no currency"),
             ("update_employee", {"id": "001", "salary": -1}, "greater than or equal to 0"),
             ("deactivate_employee", {"id": "001", "left_on": "2014-12-31"}, "before the hire date"),
             ("create_employee", {"id": "004", "name": "Again"}, "is taken"),

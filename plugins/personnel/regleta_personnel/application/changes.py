@@ -10,6 +10,7 @@ from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
+from regleta_personnel.domain.pay import currency_of
 
 _NOT_TEXT = ("Cc", "Cs")
 _PLANS_KEPT = (
@@ -87,12 +88,20 @@ def _values(access: Access, given: Mapping[str, Any], cleared: Collection[str]) 
     if both := sorted(values.keys() & cleared):
         raise PersonnelError(f"{' and '.join(both)} cannot be both set and cleared.")
     texts = {name: _text(name, value) for name, value in values.items() if isinstance(value, str)}
+    if "currency" in texts:
+        texts["currency"] = _currency(texts["currency"])
     if "extra" in values:
         values["extra"] = {
             _text("a header of extra", header): text.strip() and _text("a value of extra", text)
             for header, text in values["extra"].items()
         }
     return values | texts | dict.fromkeys(cleared)
+
+
+def _currency(text: str) -> str:
+    if (currency := currency_of(text)) is None:
+        raise PersonnelError(f"{quoted(text)} is no currency. Give a code, such as EUR.")
+    return currency
 
 
 def _text(name: str, text: str) -> str:
