@@ -6,13 +6,14 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from regleta_personnel.application.importing.headers import meanings
 from regleta_personnel.application.importing.table import (
     MAX_BYTES,
     MAX_HEADER_ROW,
@@ -20,6 +21,7 @@ from regleta_personnel.application.importing.table import (
     ShowProgress,
     check_size,
     header_scores,
+    is_code,
     row_counter,
 )
 from regleta_personnel.application.queries import ExportRow, ExportValue
@@ -32,6 +34,9 @@ _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
 _SEPARATORS = ",;\t|"
+_LINE_END = re.compile(r"\r\n?|\n")
+# With the empty ones. A sheet has 1,048,576.
+_MAX_LINES = 2_000_000
 # A spreadsheet takes a cell for a formula by its first sign.
 # One that expects semicolons or tabs starts a new cell at one, even inside our quotes.
 _CELL_START = r"(?:^|(?<=[;\t\r\n]))"
@@ -48,6 +53,16 @@ Writer = Callable[[Iterable[ExportRow], IO[bytes]], None]
 class StaffFile(NamedTuple):
     rows: Rows
     sheet: str | None = None
+
+
+class _Record(NamedTuple):
+    row: int
+    line: int
+    last_line: int
+    length: int
+    """The number of cells in the file."""
+    cells: list[str]
+    """Without the empty ones past the last column that is in use so far."""
 
 
 def read_file(
@@ -111,23 +126,87 @@ def _content(path: Path) -> bytes:
 
 def read_csv(content: bytes, encoding: str, mapped: Collection[str], progress: ShowProgress) -> Rows:
     """The separator is the one that splits a row into the most headers, known or `mapped`."""
-    text = _decode(content, encoding)
+    text = _without_empty_end(_decode(content, encoding))
     lines = io.StringIO(text, newline="")
     separator = max(_SEPARATORS, key=lambda separator: _score(lines, separator, mapped))
-    lines = io.StringIO(_without_padding(text, separator), newline="")
+    records = list(_records(_without_padding(text, separator), separator, progress))
+    if not records:
+        return []
+    scores = header_scores([record.cells for record in records[:MAX_HEADER_ROW]], mapped)
+    header = records[scores.index(max(scores))]
+    spaced = f"{separator} " in _LINE_END.split(text, header.line)[header.line - 1]
     marked = "'" in text or '="' in text
-    rows: list[list[str]] = []
-    count, width = row_counter(progress), 0
-    try:
-        # Strict, or a quote that is never closed would swallow every row after it.
-        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-            rows.append([_unmarked(cell) for cell in row] if marked else row)
-            width = max(width, len(row))
-            check_size(len(rows), width)
-            count(len(rows))
-    except csv.Error as error:
-        raise PersonnelError(f"Row {len(rows) + 1} is not valid CSV ({error}). Check its quotes.") from error
+    width = min(header.length, max(len(record.cells) for record in records))
+    rows: list[Sequence[str]] = [()] * records[-1].row
+    for record in records:
+        if record.last_line > record.line and record.row > header.row:
+            _check_quotes(record, header, separator, spaced)
+        # One empty cell past the header's last is kept, as the sign of values that have shifted.
+        length = min(record.length, width) + (record.length > header.length)
+        cells = record.cells
+        cells += [""] * (length - len(cells))
+        rows[record.row - 1] = [_unmarked(cell) for cell in cells] if marked else cells
     return rows
+
+
+def _without_empty_end(text: str) -> str:
+    """A spreadsheet saves every row that was ever formatted, which may be all of them."""
+    end = _LINE_END.search(text, len(text.rstrip(f"{_SEPARATORS} \r\n")))
+    return text[: end.end()] if end else text
+
+
+def _records(text: str, separator: str, progress: ShowProgress) -> Iterator[_Record]:
+    """The rows that hold something."""
+    # Strict, or a quote that is never closed would swallow every row after it.
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    count = row_counter(progress)
+    row = line = filled = width = 0
+    try:
+        for row, cells in enumerate(reader, 1):
+            if row > _MAX_LINES:
+                raise PersonnelError(f"The file has more than {_MAX_LINES:,} rows, with the empty ones.")
+            if any(cells):
+                if any(cells[width:]):
+                    width = max(position for position, cell in enumerate(cells, 1) if cell)
+                filled += 1
+                check_size(filled, width)
+                count(filled)
+                yield _Record(row, line + 1, reader.line_num, len(cells), cells[:width])
+            line = reader.line_num
+    except csv.Error as error:
+        raise PersonnelError(f"Row {row + 1} is not valid CSV ({error}). Check its quotes.") from error
+
+
+def _check_quotes(record: _Record, header: _Record, separator: str, spaced: bool) -> None:
+    """A stray quote that a later one closes is valid CSV, but puts the rows between them in one cell."""
+    first, *others = _LINE_END.split(separator.join(_as_typed(record, separator)))
+    ids = (n for n, cell in enumerate(header.cells) if any(m.field == "id" for m in meanings(cell)))
+    key, own = next(ids, 0), first.split(separator)
+    swallowed = []
+    for number, line in enumerate(others, record.line + 1):
+        cells = line.split(separator)
+        fits = max(2, len(header.cells)) <= len(cells) and len(cells) in (len(header.cells), header.length)
+        # Prose and addresses have a space after a comma.
+        if fits and (spaced or not cells[1].startswith(" ")):
+            theirs = cells[key].strip()
+            if theirs and (key >= len(own) or is_code(theirs) == is_code(own[key].strip())):
+                swallowed.append(number)
+    if swallowed:
+        lines = f"line {swallowed[0]}" if len(swallowed) == 1 else f"lines {swallowed[0]} to {swallowed[-1]}"
+        raise PersonnelError(
+            f"A quote on line {record.line} is closed only on line {record.last_line}, so one cell holds "
+            f"what look like other people's rows: {lines}. Remove the stray quotes. If it is one cell, "
+            "import the file as XLSX."
+        )
+
+
+def _as_typed(record: _Record, separator: str) -> Iterator[str]:
+    """The cells, such that only those of several lines come apart at a separator."""
+    for cell in record.cells:
+        yield cell if _LINE_END.search(cell) else cell.replace(separator, "")
+    yield from [""] * (record.length - len(record.cells))
 
 
 def write_csv(rows: Iterable[ExportRow], file: IO[bytes], encoding: str = "utf-8-sig") -> None:

@@ -11,37 +11,38 @@ from regleta_personnel.application.importing.headers import (
     FIELDS,
     NAME_PARTS,
     Meaning,
-    header_key,
-    header_words,
     meanings,
 )
-from regleta_personnel.application.importing.records import (
-    in_any_order,
-    is_partial,
-    read_names,
-    without_zeros,
-)
-from regleta_personnel.application.importing.table import Column, Findings, is_code
+from regleta_personnel.application.importing.names import in_any_order, is_partial, read_names
+from regleta_personnel.application.importing.records import without_zeros
+from regleta_personnel.application.importing.table import Column, Findings, is_code, is_export
+from regleta_personnel.application.importing.vocabulary import header_key, keys, mentions
 from regleta_personnel.application.queries import EXPORT_HEADERS
 from regleta_personnel.domain.employee import SENSITIVE_FIELDS, PersonnelError, quoted
+from regleta_personnel.domain.pay import period_in
+from regleta_personnel.domain.search import words
 
 _ROW = "row"
 _IDENTIFYING = frozenset({"id", "name", "email"})
 
 
 _SAMPLE = 1_000
-_HONORIFICS = frozenset({"mr", "mrs", "ms", "miss", "mx", "dr", "prof", "sr", "sra", "srta", "dra"})
-_TOWN = ("city", "ciudad", "localidad")
-_ADDRESS = re.compile(r"(?<!mail)address|addr\d|street|zip|postal|postcode|direccion|domicilio|calle|^cp$")
-_RELATIVE = re.compile(r"emergenc|relationship|nextkin|spouse|dependent|beneficiar|parentesco|conyuge")
-_AT_WORK = re.compile(r"work|business|biz|office|company|corpora|trabajo|empresa|oficina|institucional")
-_PRIVATE_WORDS = frozenset(
-    header_words("""ssn sin nino national social tax passport dni nif nie curp rfc nss imss rut cuil cedula
-    documento pasaporte iban bank account cuenta clabe password contrasena home personal pay bonus rate
-    gross net wage wages bruto neto""")
+_MAX_NAMED = 10
+_HONORIFICS = keys("honorifics")
+_TOWNS = keys("towns")
+_EITHER_NAME = keys("either_name")
+_INITIAL_OR_COMMA = re.compile(r",|\b\w\.")
+_NATIONAL_ID = re.compile(
+    r"""\d{3}-\d\d-\d{4}                          # US social security number
+    | [\dXYZ]\d{7}-?[A-Z]                         # Spanish DNI or NIE
+    | [A-ZÑ&]{4}\d{6}(\w{3}|[HM]\w{7})            # Mexican RFC or CURP
+    | \d\d\ ?\d{6}\ ?[A-Z]\ ?\d{3}                # German pension number
+    | [12](\ ?\d\d){2}\ ?\d[\dAB](\ ?\d{3}){2}\ ?\d\d  # French NIR
+    | \d{3}\.\d{3}\.\d{3}-\d\d                    # Brazilian CPF
+    | [A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]        # Italian codice fiscale
+    """,
+    re.VERBOSE,
 )
-# A US social security number, a Spanish DNI or NIE, a Mexican CURP or RFC.
-_NATIONAL_ID = re.compile(r"\d{3}-\d\d-\d{4}|[\dXYZ]\d{7}-?[A-Z]|[A-ZÑ&]{4}\d{6}(\w{3}|[HM]\w{7})")
 
 
 def map_columns(
@@ -53,7 +54,7 @@ def map_columns(
 ) -> dict[str, Column]:
     """Each field's column, given the user's choices and the headers that `earlier` imports used."""
     choices = {_find_column(header, field, columns): field for header, field in chosen.items()}
-    if {*EXPORT_HEADERS} <= {column.header for column in columns}:
+    if is_export([column.header for column in columns]):
         # Our own export leaves nothing to guess.
         free = {*EXPORT_HEADERS} - {*choices.values()}
         choices = {column: column.header for column in columns if column.header in free} | choices
@@ -75,9 +76,37 @@ def map_columns(
         fields[field] = column
     if "id" not in fields:
         fields["id"] = _fallback_id(columns, fields.get("email"), stored_ids)
+    _resolve_either_name(fields, choices, earlier)
     _resolve_name(fields, choices, findings)
     _resolve_manager(fields, choices, stored_ids, findings)
+    if not any(fields[field].values for field in ("status", "left_on") if field in fields):
+        unread = [column for column in columns if column not in choices and column not in fields.values()]
+        findings.notes.append(_all_active_note(unread, bool(stored_ids)))
     return fields
+
+
+def _all_active_note(unread: Sequence[Column], has_stored: bool) -> str:
+    note = "The file gives no status and no leaving date, so all count as active"
+    note += ", unless they are stored as inactive." if has_stored else "."
+    by_header = [column for column in unread if column.values and mentions(column.header, "leaving")]
+    by_values = [column for column in unread if column not in by_header and _may_show_leavers(column)]
+    if suspects := [quoted(column.header) for column in by_header + by_values]:
+        more = f" and {len(suspects) - _MAX_NAMED} more" if suspects[_MAX_NAMED:] else ""
+        note += (
+            f" {', '.join(suspects[:_MAX_NAMED])}{more} may say otherwise:"
+            " if so, add --map COLUMN=status or --map COLUMN=left_on."
+        )
+    return note
+
+
+def _may_show_leavers(column: Column) -> bool:
+    """Words such as Terminated, yes and no, or dates that not everyone has."""
+    sample = {*islice(column.values.values(), _SAMPLE)}
+    if any(len(text) > 1 and text[0].isalpha() and values.status_of(text, "") for text in sample):
+        return True
+    dates = [text for text in sample if not values.is_no_date(text)]
+    has_gaps = len(column.values) < len(column.texts) or len(dates) < len(sample) or len(column.texts) == 1
+    return has_gaps and any(values.looks_like_date(text, or_day_count=False) for text in dates)
 
 
 def _find_column(header: str, field: str, columns: Sequence[Column]) -> Column:
@@ -139,7 +168,7 @@ def _option(column: Column, field: str) -> str:
 
 def _values_match(meaning: Meaning, column: Column, columns: Sequence[Column]) -> bool:
     """Whether a column's values confirm its header: `Estado` may be Jalisco, and `Title` may be Mrs."""
-    field, key = meaning.field, header_key(column.header)
+    field = meaning.field
     if field == "id":
         return _matches_id(meaning, column, columns)
     if field == "status":
@@ -147,7 +176,7 @@ def _values_match(meaning: Meaning, column: Column, columns: Sequence[Column]) -
             return any(values.status_of(value, column.header) for value in column.distinct)
     elif field == "manager":
         return not _mostly(lambda value: values.is_flag(value) and not value[0].isdigit(), column)
-    elif field in ("phone", "email") and not _AT_WORK.search(key):
+    elif field in ("phone", "email") and not mentions(column.header, "at_work"):
         return not _follows_relative(column, columns)
     return not meaning.loose or _matches_loose_header(field, column, columns)
 
@@ -156,19 +185,23 @@ def _seems_private(column: Column) -> bool:
     """Whether to keep from suggesting it as the id, which every agent sees."""
     return (
         any(meaning.field in SENSITIVE_FIELDS for meaning in meanings(column.header))
-        or bool(_PRIVATE_WORDS.intersection(header_words(column.header)))
-        or bool(_ADDRESS.search(header_key(column.header)))
+        or mentions(column.header, "private")
+        or _is_address(column)
         or _mostly(_NATIONAL_ID.fullmatch, column)
     )
+
+
+def _is_address(column: Column) -> bool:
+    return mentions(column.header, "addresses") and not mentions(column.header, "mail")
 
 
 def _follows_relative(column: Column, columns: Sequence[Column]) -> bool:
     """After `Emergency contact`, a bare `Phone` and `Email` are that person's."""
     for other in reversed(columns[: columns.index(column)]):
-        key = header_key(other.header)
-        if _RELATIVE.search(key):
+        if mentions(other.header, "relatives"):
             return True
-        if _AT_WORK.search(key) or not any(m.field in ("phone", "email") for m in meanings(other.header)):
+        is_contact = any(meaning.field in ("phone", "email") for meaning in meanings(other.header))
+        if mentions(other.header, "at_work") or not is_contact:
             break
     return False
 
@@ -192,17 +225,40 @@ def _matches_loose_header(field: str, column: Column, columns: Sequence[Column])
         return any(map(values.looks_like_amount, column.distinct))
     if field == "title":
         return bool(column.values) and not _mostly(lambda value: header_key(value) in _HONORIFICS, column)
-    if field in ("name", "last_name"):
-        return not _mostly(is_code, column)
-    if header_key(column.header) in _TOWN:
+    if field == "pay_period":
+        return any(map(period_in, column.distinct))
+    # In English, Service is a number of years.
+    if field in ("name", "last_name") or header_key(column.header) == "service":
+        return not _mostly(lambda value: is_code(value.partition(" ")[0]), column)
+    if header_key(column.header) in _TOWNS:
         # Beside an address it is where someone lives, which is not for every agent to see.
-        return not any(_ADDRESS.search(header_key(other.header)) for other in columns)
+        return not any(map(_is_address, columns))
     return True
 
 
 def _mostly(test: Callable[[str], object], column: Column) -> bool:
     sample = list(islice(column.values.values(), _SAMPLE))
     return bool(sample) and 2 * sum(bool(test(value)) for value in sample) >= len(sample)
+
+
+def _resolve_either_name(
+    fields: dict[str, Column], choices: Mapping[Column, str], earlier: Mapping[str, str]
+) -> None:
+    """`Name` is the surname beside `Vorname`, and `Nome` the given name beside `Cognome`."""
+    column = fields.get("name")
+    if column is None or column in choices or header_key(column.header) not in _EITHER_NAME:
+        return
+    for part, other in ("first_name", "last_name"), ("last_name", "first_name"):
+        if part in fields:
+            continue
+        if other in fields:
+            is_sure = fields[other] in choices or _is_unambiguous(fields[other].header)
+            is_part = (is_sure or other == "last_name") and not _is_whole_name(column, part, fields[other])
+        else:
+            is_part = earlier.get(part) == column.header and not _mostly(lambda name: " " in name, column)
+        if is_part:
+            fields[part] = fields.pop("name")
+            return
 
 
 def _resolve_name(fields: dict[str, Column], choices: Mapping[Column, str], findings: Findings) -> None:
@@ -218,12 +274,7 @@ def _resolve_name(fields: dict[str, Column], choices: Mapping[Column, str], find
                 "If it should, add --map COLUMN=name."
             )
         return
-    guessed = whole not in choices
-    lacks_first = "last_name" in parts and "first_name" not in parts
-    may_be_first = guessed and lacks_first and header_key(whole.header).startswith(("name", "nombre"))
-    if may_be_first and not _includes(whole, fields["last_name"]):
-        fields["first_name"] = fields.pop("name")
-    elif guessed and {"first_name", "last_name"} <= {*parts} and _has_every_name(fields):
+    if whole not in choices and {"first_name", "last_name"} <= {*parts} and _has_every_name(fields):
         del fields["name"]
     else:
         for part in parts:
@@ -258,12 +309,18 @@ def _resolve_manager(
         fields["manager"] = fields.pop("manager_id")
 
 
-def _includes(whole: Column, surnames: Column) -> bool:
-    names = whole.values
-    return all(
-        f" {surname} " in f" {names.get(row, '')} ".replace(",", " ")
-        for row, surname in surnames.values.items()
-    )
+def _is_whole_name(column: Column, part: str, other: Column) -> bool:
+    """Whether most of its names already hold the other part. No surname has an initial or a comma."""
+    rows = list(islice((row for row in column.values if row in other.values), _SAMPLE))
+    whole = 0
+    for row in rows:
+        name, known = words(column.values[row]), words(other.values[row])
+        if part == "first_name":
+            whole += {*known} < {*name}
+        else:
+            has_given = len(name) > 1 and bool({*known[:1]} & {*name})
+            whole += has_given or bool(_INITIAL_OR_COMMA.search(column.values[row]))
+    return 2 * whole >= len(rows)
 
 
 def _has_every_name(fields: Mapping[str, Column]) -> bool:

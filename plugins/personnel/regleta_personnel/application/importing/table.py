@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from regleta_personnel.application.importing.headers import NAME_PARTS, header_key, meanings
+from regleta_personnel.application.importing.headers import NAME_PARTS, meanings
+from regleta_personnel.application.importing.vocabulary import entries, header_key, pattern
 from regleta_personnel.domain.employee import PersonnelError, quoted
 from regleta_personnel.domain.search import fold
 
@@ -31,18 +32,20 @@ UNCALCULATED = "#UNCALCULATED!"
 """The text of a formula whose result the workbook does not have."""
 
 _DIVIDER = re.compile(r"[-=_+|]*")
-_TOTAL = r"(grand |gran |suma |sub-?)?(total(s|es)?|sum|suma)"
-_ONLY_TOTAL = re.compile(rf"{_TOTAL}( general| employees| empleados| trabajadores)?\W*")
+_TOTAL = f"({pattern('totals')})"
+_ONLY_TOTAL = re.compile(rf"{_TOTAL}( ({pattern('total_of')}))?\W*")
 # A spreadsheet's subtotals are called `Sales Total`.
 _TOTAL_OF = re.compile(rf"^{_TOTAL}\b| (sub-?)?total\W*$")
 _NOT_IN_A_NAME = re.compile(r"[\d:]")
 
 _INVISIBLE = re.compile("[\\0\\u200b\\ufeff]")
-_NO_VALUE = frozenset(
-    {"", "NULL", "null", "(null)", "\\N", "N/A", "n/a", "N/D", "n/d", "-", "--", "–", "—", "NO_MANAGER"}
-)
-NO_FIGURE = frozenset({"na", "nat", "none", "not provided", "not available", "no aplica"})
-"""In lower case, what else is empty among dates and amounts. As text, NA may be North America."""
+_NO_VALUE = frozenset({"", *entries("empty")})
+NO_FIGURE = frozenset(entries("no_figure"))
+"""In lower case, what else is empty among dates and amounts."""
+
+_EXPORTED_TEXTS = frozenset({"name", "email", "phone", "title", "department", "location"})
+# What the export of every release has.
+_EXPORTED = _EXPORTED_TEXTS | {"id", "manager_id", "hired_on", "left_on", "status", "salary", "birth_date"}
 
 
 Rows = Sequence[Sequence[str]]
@@ -66,6 +69,8 @@ class Column:
     header: str
     row_numbers: Sequence[int]
     texts: Sequence[str]
+    verbatim: bool = False
+    """Whether this is text from our own export, which means just what it says."""
 
     @cached_property
     def values(self) -> dict[int, str]:
@@ -73,7 +78,7 @@ class Column:
         return {
             row: text if text.isprintable() and "  " not in text else " ".join(text.split())
             for row, text in zip(self.row_numbers, self.texts, strict=True)
-            if text not in _NO_VALUE
+            if text not in _NO_VALUE or (text and self.verbatim)
         }
 
     @cached_property
@@ -158,11 +163,20 @@ def read_columns(rows: Rows, mapped: Collection[str], findings: Findings) -> lis
     names, numbers = _unique_names(headers), list(body)
     _align_rows(body, headers, names, findings)
     columns = zip(names, headers, zip(*body.values(), strict=True), strict=True)
-    return [Column(name, numbers, texts) for name, header, texts in columns if header or any(texts)]
+    verbatim = _EXPORTED_TEXTS if is_export(names) else frozenset()
+    return [
+        Column(name, numbers, texts, name in verbatim)
+        for name, header, texts in columns
+        if header or any(texts)
+    ]
+
+
+def is_export(headers: Collection[str]) -> bool:
+    return _EXPORTED.issubset(headers)
 
 
 def _data_rows(rows: Rows, start: int, headers: list[str], findings: Findings) -> dict[int, list[str]]:
-    cleaned = enumerate(map(_clean_row, rows[start + 1 :]), start + 2)
+    cleaned = ((number, _clean_row(row)) for number, row in enumerate(rows, 1) if row and number > start + 1)
     body = {number: cells for number, cells in cleaned if not _is_divider(cells) and cells != headers}
     if _repeats_header(body.get(start + 2, []), headers):
         findings.notes.append(f"Row {start + 2} is a second header and was skipped.")

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
-from regleta_personnel.application.importing.headers import header_key
 from regleta_personnel.application.importing.table import NO_FIGURE, Cell, Column, Figure, Findings
+from regleta_personnel.application.importing.vocabulary import header_key, keys, month_numbers, pattern
 from regleta_personnel.domain.employee import Status, quoted
 from regleta_personnel.domain.search import fold
 
@@ -99,20 +99,11 @@ def _number(digits: str, mark: str) -> float | None:
 
 DateOrder = Literal["dmy", "mdy"]
 
-_MONTH_NAMES = """january enero, february febrero, march marzo, april abril, may mayo, june junio, july julio,
-    august agosto, september septiembre setiembre, october octubre, november noviembre, december diciembre"""
-_MONTHS = {
-    name[:length]: str(number)
-    for number, names in enumerate(_MONTH_NAMES.split(","), 1)
-    for name in names.split()
-    for length in (3, 4, None)
-}
+_MONTHS = month_numbers()
 _TIME = re.compile(
     r"(?<=\d)(t|,? )\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.? ?m\.?)? ?(z|utc|[+-]\d\d(:?\d\d)?)?$"
 )
-_FILLER = re.compile(
-    r"(?<=\d)(st|nd|rd|th)\b|\b(of|del?)\b|^[a-z]+day\b|^(lunes|martes|miercoles|jueves|viernes|sabado|domingo)"
-)
+_FILLER = re.compile(rf"(?<=\d)(st|nd|rd|th|er|o)\b|°|\b({pattern('date_fillers')})\b")
 _PART = re.compile(r"[0-9]+|[^0-9 ,./-]+")
 _PACKED = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
 # A spreadsheet shows a date that has lost its format as the days since this one.
@@ -137,6 +128,10 @@ def looks_like_date(text: str, or_day_count: bool) -> bool:
     return or_day_count if _DAY_COUNT.fullmatch(text) else any(_date_readings(text, date.max))
 
 
+def is_no_date(text: str) -> bool:
+    return bool(_NO_DATE.match(text)) or text.lower() in NO_FIGURE
+
+
 def read_dates(
     columns: Mapping[str, Column], order: DateOrder | None, today: date, findings: Findings
 ) -> dict[str, dict[int, date]]:
@@ -146,7 +141,7 @@ def read_dates(
     for field, column in columns.items():
         ahead = _YEARS_AHEAD[field]
         latest = date(today.year + ahead, 12, 31) if ahead else today
-        given = (text for text in column.distinct if not (_NO_DATE.match(text) or text.lower() in NO_FIGURE))
+        given = (text for text in column.distinct if not is_no_date(text))
         read[field] = {text: _date_readings(text, latest) for text in given}
         if counts := [text for text, both in read[field].items() if both.dmy and _DAY_COUNT.fullmatch(text)]:
             findings.notes.append(
@@ -224,31 +219,12 @@ def _date(year: str, month: str, day: str, latest: date) -> date | None:
         return None
 
 
-def _keys(spellings: str) -> frozenset[str]:
-    return frozenset(map(header_key, spellings.split(",")))
-
-
-# Someone on leave is still employed, and the hire date says when someone who is to join starts to count.
-_ACTIVE = _keys("""active, a, current, employed, on leave, leave, l, loa, leave of absence, paid leave,
-    unpaid leave, parental leave, maternity leave, sick leave, furlough, probation, suspended,
-    notice period, onboarding, offboarding, future start, rehired, activo, activa, en activo, alta,
-    vigente, reingreso, licencia, permiso, excedencia, vacaciones, incapacidad, baja medica,
-    baja temporal, baja por maternidad, baja por paternidad, baja por enfermedad, suspendido, suspendida,
-    garden leave, medical leave, probationary, on probation, furloughed, pre hire, pending start,
-    excedencia voluntaria, excedencia forzosa, baja it, baja maternal, baja maternidad, baja paternidad,
-    baja enfermedad""")
-_INACTIVE = _keys("""inactive, i, terminated, t, term, termd, voluntarily terminated,
-    involuntarily terminated, terminated for cause, attrition, left, leaver, former, resigned, retired,
-    dismissed, separated, withdrawn, ceased, exited, deceased, inactivo, inactiva, baja, b,
-    baja voluntaria, baja definitiva, cesado, cesada, despedido, despedida, jubilado, jubilada, retirado,
-    retirada, desvinculado, desvinculada, finiquitado, finiquitada,
-    not active, no activo, no activa, no vigente, laid off, ex employee, former employee, offboarded""")
-# Some systems list these beside Terminated. Alone they say nothing of who has left.
-_KINDS_OF_EMPLOYMENT = _keys("""full time, part time, regular, permanent, temporary, contractor, contract,
-    intern, seasonal, casual, regular full time, regular part time, fijo, indefinido, temporal, eventual""")
-_YES = _keys("yes, y, true, 1, 1.0, x, si, s, verdadero")
-_NO = _keys("no, n, false, 0, 0.0, falso")
-_ASKS_FOR_A_STATE = re.compile(r"(?<!active)status|estado|estatus|situacion")
+_ACTIVE = keys("active")
+_INACTIVE = keys("inactive")
+_KINDS_OF_EMPLOYMENT = keys("kinds_of_employment")
+_YES = keys("yes")
+_NO = keys("no")
+_ASKS_FOR_A_STATE = re.compile(rf"(?<!active)({pattern('state_headers')})")
 _CODE_AND_LABEL = re.compile(r"\w{1,2} ?[-:] (.+)|(.+) \(\w{1,2}\)")
 _SHORTEST_WORD = 3
 _QUALIFIER = re.compile(r" ?[-–:(,/] ?")

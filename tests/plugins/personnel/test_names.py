@@ -1,0 +1,78 @@
+"""Which names are turned round. Everyone here is fictional."""
+
+import pytest
+
+from regleta_personnel.application.importing.names import read_names
+from regleta_personnel.application.importing.table import Column
+
+
+def names(*texts, header="Name"):
+    rows = range(len(texts))
+    fields = {"id": Column("id", rows, [*map(str, rows)]), "name": Column(header, rows, texts)}
+    return list(read_names(fields).values())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Kai Dorn, CISSP",
+        "Kai Dorn, OSCE",
+        "Kai Dorn, CEng MICE",
+        "Kai Dorn, M.Arch., LEED AP",
+        "Kai Dorn, Dipl.-Kfm.",
+        "KAI DORN, CISSP",
+        "KAI DORN, CCNP",
+        "Van Tran, CAPM",
+        "Ann Lee, Jr.",
+        "Ann Lee, V",
+        "Ann Lee, 3rd",
+        "Lee, Jr.",
+    ],
+)
+def test_a_suffix_or_credential_is_never_a_given_name(name):
+    assert names(name) == [name]
+    assert names(name, "Wu, Li", "Roa, Ana") == [name, "Li Wu", "Ana Roa"]
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("Dorn, Kai", "Kai Dorn"),
+        ("DORN, KAI", "KAI DORN"),
+        ("Dorn, KAI", "KAI Dorn"),
+        ("Dorn, Kai, PhD", "Kai Dorn, PhD"),
+        ("Dorn, Kai, OSCE", "Kai Dorn, OSCE"),
+        ("Dorn, Jr., Kai", "Kai Dorn, Jr."),
+        ("Dorn Jr., Kai", "Kai Dorn Jr."),
+        ("Dorn, Kai Jr.", "Kai Dorn, Jr."),
+        ("van der Berg, J.P.", "J.P. van der Berg"),
+        ("DE LA CRUZ, EVA", "EVA DE LA CRUZ"),
+        ("Roa Gil, JoAnn M.", "JoAnn M. Roa Gil"),
+    ],
+)
+def test_one_name_that_is_surname_first(written, read):
+    assert names(written) == [read]
+
+
+def test_the_column_decides_what_one_name_leaves_open():
+    assert names("Kai Dorn, Notary", "Li Wu") == ["Kai Dorn, Notary", "Li Wu"]
+    assert names("KAI DORN, OSCE") == ["KAI DORN, OSCE"]
+    assert names("ROA GIL, ANA", "PAZ SOL, EVA") == ["ANA ROA GIL", "EVA PAZ SOL"]
+    assert names("ROA GIL, ANA", header="Apellidos y nombre") == ["ANA ROA GIL"]
+
+
+@pytest.mark.parametrize("later", ["", ",currency,pay_period"])
+def test_our_own_export_is_read_as_written(run_import, stored, later):
+    header = (
+        "id,name,email,phone,title,department,manager_id,location,hired_on,left_on,status,salary,birth_date"
+    )
+    run_import(f'{header}{later}\n1,"Dorn, Kai (1)",,,k.A.,,,,,,active,,{"," * later.count(",")}\n')
+    assert (stored()["1"].name, stored()["1"].title) == ("Dorn, Kai (1)", "k.A.")
+
+
+def test_a_manager_is_found_with_or_without_a_credential(run_import, stored):
+    run_import(
+        'id,name,manager\n1,"Kai Dorn, CISSP",\n2,Ann Lee,Kai Dorn\n3,"Ann Lee, Jr.","Lee, Ann, OSCE"\n'
+        '4,Li Wu,"Lee, Ann, Jr."\n5,Bo Paz,"Li Wu, CAPM"\n6,Cy Sol,"Li Wu, Sr."\n'
+    )
+    assert [person.manager_id for person in stored().values()] == [None, "1", "2", "3", "4", None]
