@@ -5,9 +5,12 @@ from datetime import date
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.utils.datetime import WINDOWS_EPOCH
 
+from regleta_personnel.adapters.xlsx.sheet import renderer
+from regleta_personnel.application.importing.amounts import read_amounts
 from regleta_personnel.application.importing.table import Column, Findings
-from regleta_personnel.application.importing.values import read_amounts, read_dates
+from regleta_personnel.application.importing.values import read_dates
 
 TODAY = date(2025, 6, 1)
 
@@ -119,3 +122,12 @@ def test_mixed_decimal_marks_are_an_error():
 def test_amounts_survive_any_grouping(numbers, marks, decimals):
     values = [number / 10**decimals for number in numbers]
     assert amounts(*(f"{v:,.{decimals}f}".translate(str.maketrans(",.", marks)) for v in values)) == values
+
+
+@pytest.mark.parametrize(
+    ("number_format", "currency"),
+    [('0.00"/hr"', None), ('#,##0.00" €/h"', "EUR"), ('"$"0.00" per hour"', "$")],
+)
+def test_a_cells_format_gives_its_pay_period(number_format, currency):
+    text = renderer(number_format, WINDOWS_EPOCH)("20.5")
+    assert read_amounts(column([text]), Findings()) == {2: (20.5, currency, "hour")}

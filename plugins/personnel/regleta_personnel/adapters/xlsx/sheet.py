@@ -16,6 +16,7 @@ from openpyxl.utils.datetime import from_excel
 
 from regleta_personnel.application.importing.table import MAX_BYTES, UNCALCULATED, Figure, check_size
 from regleta_personnel.domain.employee import PersonnelError
+from regleta_personnel.domain.pay import period_of
 
 MAX_UNPACKED = 500_000_000
 
@@ -144,8 +145,13 @@ def renderer(number_format: str, epoch: datetime) -> Renderer:
         bare in "#?.,%@[_*E" for *_, bare in _TOKEN.findall(positive) if bare
     ):
         return partial(_padded, places)
-    if currency := "".join(map("".join, _CURRENCY.findall(positive))).strip():
-        return lambda stored: Figure(f"{plain(stored)} {currency}")
+    currency = "".join(map("".join, _CURRENCY.findall(positive))).strip()
+    # As in 0.00"/hr" and 0" €/h".
+    literal = "".join(quoted + escaped for quoted, escaped, _ in _TOKEN.findall(positive))
+    period = period_of(literal.replace(currency, "")) or ""
+    if currency or period:
+        unit = f"{currency} {period.replace('_', ' ')}".strip()
+        return lambda stored: Figure(f"{plain(stored)} {unit}")
     return plain
 
 

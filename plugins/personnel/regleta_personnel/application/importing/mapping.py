@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 
 from regleta_personnel.application.importing import values
+from regleta_personnel.application.importing.amounts import looks_like_amount
 from regleta_personnel.application.importing.headers import (
     DATE_FIELDS,
     FIELDS,
@@ -222,7 +223,7 @@ def _matches_loose_header(field: str, column: Column, columns: Sequence[Column])
         counts = header_key(column.header) != "ingreso"
         return not column.values or any(values.looks_like_date(value, counts) for value in column.distinct)
     if field == "salary":
-        return any(map(values.looks_like_amount, column.distinct))
+        return any(map(looks_like_amount, column.distinct))
     if field == "title":
         return bool(column.values) and not _mostly(lambda value: header_key(value) in _HONORIFICS, column)
     if field == "pay_period":
