@@ -32,6 +32,10 @@ Sort = Literal[
     "name", "-name", "hired_on", "-hired_on", "left_on", "-left_on",
     "salary", "-salary", "birth_date", "-birth_date",
 ]  # fmt: skip
+Fields = Annotated[
+    list[Text] | None,
+    Field(max_length=100, description="Give only these, such as name, email or extra.COLUMN"),
+]
 Depth = Annotated[
     int | None,
     Field(ge=0, le=MAX_LEVELS, description="Levels of reports; 1 is direct reports only"),
@@ -90,6 +94,29 @@ class Department(TypedDict):
 class DepartmentsAnswer(TypedDict):
     items: list[Department]
     total: int
+    note: NotRequired[str]
+
+
+class FieldChange(TypedDict):
+    old: str | None
+    new: str | None
+
+
+class Change(TypedDict):
+    id: str
+    name: str | None
+    action: Literal["created", "updated", "deactivated"]
+    agent: str
+    at: str
+    fields: dict[str, FieldChange]
+    file: NotRequired[str]
+
+
+class ChangesAnswer(TypedDict):
+    items: list[Change]
+    total: int
+    next: str | None
+    definition: str
     note: NotRequired[str]
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import date
 from itertools import islice
 from typing import Any
 
@@ -26,7 +25,7 @@ from regleta_personnel.adapters.store.employment import Employment
 from regleta_personnel.adapters.store.index import TermQuery, query_anywhere, query_in_name, terms_match
 from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import employees, search_keys, search_terms, storable
-from regleta_personnel.domain.organisation import Branch, Count, ExtraColumn, Headcount, Line, Value
+from regleta_personnel.domain.organisation import Count, ExtraColumn, Headcount, Value
 from regleta_personnel.domain.search import Filters, Matches, Search, SortField, department_key
 
 _keys = search_keys.c
@@ -195,8 +194,3 @@ def _employed(headcount: Headcount) -> ColumnElement[bool]:
         else_=or_(_person.left_on.is_(None), _person.left_on >= day, _person.hired_on > _person.left_on),
     )
     return and_(or_(_person.hired_on.is_(None), _person.hired_on <= day), not_yet_left)
-
-
-def reporting_lines(connection: Connection, today: date, branch: Branch | None) -> dict[str, Line]:
-    lines = select(_keys.id, _keys.manager_id, Employment(today).is_active).order_by(*_BY_NAME)
-    return {person: Line(manager, active) for person, manager, active in connection.execute(lines)}
