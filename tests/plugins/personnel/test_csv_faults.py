@@ -2,7 +2,7 @@
 
 import pytest
 
-from regleta_personnel.adapters.files import read_csv
+from regleta_personnel.adapters.files import read_csv, read_file
 from regleta_personnel.domain.employee import PersonnelError
 
 
@@ -14,6 +14,15 @@ def rows(text):
 def test_padding_to_the_edge_of_the_sheet_is_dropped(columns, empty_rows):
     pad = "," * columns + "\r\n"
     assert rows(f"id,name{pad}1,Ana{pad}" + f",{pad}" * empty_rows) == [["id", "name"], ["1", "Ana"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_padding_does_not_count_for_the_size_of_a_file(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("regleta_personnel.adapters.files._CHUNK", 16)
+    monkeypatch.setattr("regleta_personnel.adapters.files.MAX_BYTES", 100)
+    path = tmp_path / "staff.csv"
+    path.write_text("id,name,note\n1,Ana,\n" + ",,\n" * 100, encoding)
+    assert read_file(path, encoding, None, (), print).rows == [["id", "name", "note"], ["1", "Ana", ""]]
 
 
 def test_empty_rows_keep_their_numbers_and_count_for_no_limit(monkeypatch):
@@ -50,4 +59,4 @@ def test_a_cell_that_holds_rows_stops_the_import(text, lines, separator):
     ],
 )
 def test_a_real_note_or_address_of_several_lines_passes(note):
-    assert rows(f'id,name,note\n1,Ada,"{note}"\n')[1] == ["1", "Ada", note]
+    assert rows(f'id,"Surname, name",note\n1,Ada,"{note}"\n')[1] == ["1", "Ada", note]

@@ -55,6 +55,7 @@ def test_every_header_means_its_field_and_no_status_means_both():
     [
         ("Voornaam;Tussenvoegsel;Achternaam", "Jan;van der;Berg", "Jan van der Berg"),
         ("Naam;Voorvoegsel;Roepnaam", "Berg;van der;Jan", "Jan van der Berg"),
+        ("Naam;Tussenvoegsel", "Berg;van der", "van der Berg"),
         ("Naam;Roepnaam", "J. de Vries;Jan", "J. de Vries"),
         ("Nom;Prénom", "Le Gall;Jean", "Jean Le Gall"),
         ("Nom;Prénom", "Martin;Martin", "Martin Martin"),

@@ -34,6 +34,9 @@ _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
 _SEPARATORS = ",;\t|"
+# With the other half of each in UTF-16.
+_PADDING = f"{_SEPARATORS} \r\n\0".encode()
+_CHUNK = 1 << 20
 _LINE_END = re.compile(r"\r\n?|\n")
 # With the empty ones. A sheet has 1,048,576.
 _MAX_LINES = 2_000_000
@@ -116,12 +119,27 @@ def write_file(path: Path, write: Writer, rows: Iterable[ExportRow]) -> None:
 def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(min(_size_without_padding(file), MAX_BYTES + 1))
     except OSError as error:
         raise PersonnelError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise PersonnelError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB. Split it.")
     return content
+
+
+def _size_without_padding(file: IO[bytes]) -> int:
+    """Roughly, so that a million empty rows at the end take no memory and do not count as too large."""
+    if not file.seekable():
+        return MAX_BYTES + 1
+    chunk = file.seek(0, os.SEEK_END) // _CHUNK
+    while chunk:
+        file.seek(chunk * _CHUNK)
+        if file.read(_CHUNK).translate(None, _PADDING):
+            break
+        chunk -= 1
+    file.seek(0)
+    # The last row that holds something may end in the next chunk.
+    return (chunk + 2) * _CHUNK
 
 
 def read_csv(content: bytes, encoding: str, mapped: Collection[str], progress: ShowProgress) -> Rows:
@@ -134,7 +152,8 @@ def read_csv(content: bytes, encoding: str, mapped: Collection[str], progress: S
         return []
     scores = header_scores([record.cells for record in records[:MAX_HEADER_ROW]], mapped)
     header = records[scores.index(max(scores))]
-    spaced = f"{separator} " in _LINE_END.split(text, header.line)[header.line - 1]
+    header_line = _LINE_END.split(text, header.line)[header.line - 1]
+    spaced = header_line.count(f"{separator} ") >= len(header.cells) - 1
     marked = "'" in text or '="' in text
     width = min(header.length, max(len(record.cells) for record in records))
     rows: list[Sequence[str]] = [()] * records[-1].row

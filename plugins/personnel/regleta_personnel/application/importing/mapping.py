@@ -255,6 +255,8 @@ def _resolve_either_name(
         if other in fields:
             is_sure = fields[other] in choices or _is_unambiguous(fields[other].header)
             is_part = (is_sure or other == "last_name") and not _is_whole_name(column, part, fields[other])
+        elif part == "last_name" and "surname_prefix" in fields:
+            is_part = not _mostly(lambda name: " " in name, column)
         else:
             is_part = earlier.get(part) == column.header and not _mostly(lambda name: " " in name, column)
         if is_part:
