@@ -10,6 +10,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import date, datetime
 from types import SimpleNamespace
+from typing import get_args
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -23,7 +24,7 @@ from regleta_personnel.application.importing import ImportOptions, import_staff
 from regleta_personnel.application.queries import export_rows
 from regleta_personnel.commands import build_commands
 from regleta_personnel.domain.editing import Author
-from regleta_personnel.domain.employee import Employee
+from regleta_personnel.domain.employee import Employee, PayPeriod
 from regleta_personnel.settings import Settings
 
 AUTHOR = Author("admin", datetime(2025, 6, 1).astimezone())
@@ -84,6 +85,8 @@ employees = st.builds(
     **dict.fromkeys(["hired_on", "left_on", "birth_date"], days),
     stated_status=st.sampled_from([None, "active", "inactive"]),
     salary=st.none() | st.builds(lambda n, places: n / 10**places, st.integers(0, 10**9), st.integers(0, 4)),
+    currency=st.sampled_from([None, "GBP", "$", "kr"]),
+    pay_period=st.sampled_from([None, *get_args(PayPeriod)]),
     extra=st.dictionaries(lines, cells, max_size=3),
 )
 
@@ -97,7 +100,9 @@ def test_an_export_gives_an_empty_store_the_same_staff(tmp_path_factory, suffix,
     path = tmp_path_factory.getbasetemp() / f"round-trip{suffix}"
     write_file(path, writer_for(path), export_rows(people, AUTHOR.today))
     rows = read_file(path, "utf-8", None, [], print).rows
-    empty = SimpleNamespace(employees=dict, headers=dict)
+    empty = SimpleNamespace(
+        employees=dict, headers=dict, edited_by_agents=set, histories=dict, code_names=lambda _: {}
+    )
     added = import_staff(rows, ImportOptions(author=AUTHOR, dry_run=True), empty, nullcontext, print).added
 
     def as_seen(person):

@@ -1,5 +1,6 @@
 """Files as people save them. Everyone here is fictional."""
 
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -52,7 +53,8 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(run_import, stored, spelling):
     run_import(SPELLINGS[spelling])
-    assert stored() == STAFF
+    currency = {"spanish": "EUR", "american": "$"}.get(spelling)
+    assert stored() == {key: replace(person, currency=currency) for key, person in STAFF.items()}
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -79,7 +81,7 @@ def test_another_encoding_is_asked_for(run_import, stored, encoding):
         ("id,salary\nSales,\n1,10\n2,20\n", [], "Row 2, column 'id': 'Sales' is unlike the other ids"),
         ("Name,id\nAna,1\nLi Wu,\n", [], "Row 3, column 'id': The id is empty"),
         ("id,salary\n1,10\n,20\n", [], "Row 3, column 'id': The id is empty"),
-        ("DEPARTMENT_ID,DEPARTMENT_NAME,MANAGER_ID\n10,Sales,1\n", [], "Lists of departments or jobs"),
+        ("LOCATION_ID,CITY\n10,Lima\n", [], "No column is known as an employee's id"),
         ("Name,Job Title,Dept\nAna,Chef,Sales\n", [], "Name one: --map Name=id, or --map row=id"),
         ("id,status\n1,active\n2,Inactive - On Leave\n", [], "'Inactive - On Leave' is not a status"),
         ('id,name\n1,"Ana\n2,Li\n', [], "Row 2 is not valid CSV"),
@@ -276,13 +278,6 @@ def test_a_later_file_of_leavers_outranks_an_earlier_status(run_import, stored):
     run_import("id,status\n1,active\n")
     run_import("id,exit date\n1,2020-01-01\n")
     assert stored()["1"].status(TODAY) == "inactive"
-
-
-def test_currencies_are_kept_when_they_differ(run_import, stored):
-    run_import("id,salary\n1,100 EUR\n2,$200\n")
-    assert [person.extra["salary (currency)"] for person in stored().values()] == ["EUR", "$"]
-    run_import("id,salary\n1,$50000 per year\n2,$20/hr\n")
-    assert [person.extra["salary (currency)"] for person in stored().values()] == ["$ per year", "$ /hr"]
 
 
 def test_a_manager_is_found_by_part_of_a_name_only_if_it_is_nobody_elses(run_import, stored):

@@ -36,6 +36,22 @@ def test_oracle(data, run_import, stored):
     }
 
 
+@pytest.mark.parametrize("order", ["employees departments jobs", "jobs departments employees"])
+def test_oracles_lists_name_its_codes(data, run_import, stored, order):
+    folder = data / "hr/oracle"
+    for name in order.split():
+        run_import(folder / f"{name}.csv")
+    assert "107 unchanged" in run_import(folder / "employees.csv")
+    jobs, departments = rows(folder / "jobs.csv", "JOB_ID"), rows(folder / "departments.csv", "DEPARTMENT_ID")
+    assert {key: (person.title, person.department) for key, person in stored().items()} == {
+        key: (
+            jobs[row["JOB_ID"]]["JOB_TITLE"],
+            departments.get(row["DEPARTMENT_ID"], {}).get("DEPARTMENT_NAME"),
+        )
+        for key, row in rows(folder / "employees.csv", "EMPLOYEE_ID").items()
+    }
+
+
 @pytest.mark.parametrize("order", list(permutations(ADVENTURE_WORKS)), ids=" ".join)
 def test_adventure_works_merges_in_any_order(data, run_import, stored, order):
     folder = data / "hr/adventureworks"

@@ -25,7 +25,7 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
 
     @commands.command("import")
     def import_(
-        file: Annotated[Path, Argument(metavar="FILE", help="A staff list in CSV or XLSX.")],
+        file: Annotated[Path, Argument(metavar="FILE", help="Staff, departments or jobs, in CSV or XLSX.")],
         mount: Mount = None,
         mappings: Annotated[
             list[str] | None,
@@ -39,6 +39,10 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
         ] = None,
         encoding: Annotated[str, Option(metavar="NAME", help="Of a CSV file, such as cp1252.")] = "utf-8",
         sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
+        missing: Annotated[
+            Literal["left", "keep"] | None,
+            Option(case_sensitive=False, help="For active people whom a full list lacks."),
+        ] = None,
         dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and store nothing.")] = False,
     ) -> None:
         """Import a staff list, merging it by id. If any row is wrong, nothing is imported."""
@@ -51,6 +55,7 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
             dates=dates,
             encoding=encoding,
             sheet=sheet,
+            missing=missing,
             dry_run=dry_run,
         )
 
@@ -76,5 +81,16 @@ def build_commands(context_for: Callable[[str | None], MountContext[Settings]]) 
         from regleta_personnel.commands.actions import show_history
 
         show_history(context_for(mount), employee_id, limit)
+
+    @commands.command()
+    def erase(
+        employee_id: Annotated[str, Argument(metavar="ID", help="The employee's id.")],
+        mount: Mount = None,
+        yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
+    ) -> None:
+        """Remove a person, their history and what others' rows say of them, for good."""
+        from regleta_personnel.commands.erasing import erase_person
+
+        erase_person(context_for(mount), employee_id, confirmed=yes)
 
     return commands

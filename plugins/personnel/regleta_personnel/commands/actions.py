@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,8 @@ from typer import echo
 from regleta import MountContext, RegletaError
 from regleta_personnel.adapters.files import read_file, write_csv, write_file, writer_for
 from regleta_personnel.adapters.local import LocalStaff
-from regleta_personnel.application.importing import ImportOptions, ImportReport, import_staff
+from regleta_personnel.application.importing import ImportOptions, ImportReport, ListReport, import_staff
+from regleta_personnel.application.importing.missing import Missing
 from regleta_personnel.application.importing.table import listed
 from regleta_personnel.application.importing.values import DateOrder
 from regleta_personnel.application.queries import export_rows
@@ -37,14 +38,17 @@ def import_file(
     dates: DateOrder | None,
     encoding: str,
     sheet: str | None,
+    missing: Missing | None,
     dry_run: bool,
 ) -> None:
     # A file's name need not be valid text, and the history keeps it.
     author = Author("admin", datetime.now().astimezone(), file.name.encode(errors="replace").decode())
     progress = _ProgressLine()
-    with _local_staff(context, "Nothing was imported.") as staff:
+    with local_staff(context, "Nothing was imported.") as staff:
         _require_local_source(context)
-        options = ImportOptions(author=author, mapped=_parse_mappings(mappings), dates=dates, dry_run=dry_run)
+        options = ImportOptions(
+            author=author, mapped=_parse_mappings(mappings), dates=dates, missing=missing, dry_run=dry_run
+        )
         try:
             rows, sheet = read_file(file, encoding, sheet, options.mapped, progress.show)
             with staff.store.importing() as transaction:
@@ -56,15 +60,40 @@ def import_file(
         echo(note)
     for warning in listed(report.findings.warnings):
         echo(f"Warning: {warning}")
-    total = _people(len(report.added) + len(report.updated) + report.unchanged)
-    counts = f"{len(report.added)} added, {len(report.updated)} updated, {report.unchanged} unchanged"
-    if dry_run:
-        for line in _preview(report, author):
+    if isinstance(report, ListReport):
+        if report.unnamed:
+            examples = ", ".join(map(quoted, report.unnamed[:_PREVIEWED_PEOPLE]))
+            echo(f"In use, but not in the list ({len(report.unnamed)}): {examples}.")
+        total = f"{report.names} {report.noun}{'' if report.names == 1 else 's'}"
+        counts = f"a new name for the {report.noun} of {_people(report.people)}"
+    else:
+        for line in chain(_preview(report, author) if dry_run else (), _consequences(report)):
             echo(line)
+        total = _people(len(report.added) + len(report.updated) + report.unchanged)
+        counts = f"{len(report.added)} added, {len(report.updated)} updated, {report.unchanged} unchanged"
+        counts += f", and {len(report.left)} missing recorded as left" if report.left else ""
+    if dry_run:
         echo(f"Would import {total} into {context.name}: {counts}. Nothing was stored.")
     else:
         echo(f"Imported {total} into {context.name}: {counts}.")
     echo(f"Store: {staff.location}")
+
+
+def _consequences(report: ImportReport) -> Iterator[str]:
+    """What the file's author may not have meant, so none of it is left out."""
+    for person in report.left:
+        yield f"Left on {person.left_on}: {_label(person)}"
+    for person in report.brought_back:
+        yield f"Brought back: {_label(person)}"
+    for person, field, (old, new), author in report.overwritten:
+        yield (
+            f"Overwrites {_printable(author.agent)}'s edit of {author.today}: {_label(person)}, "
+            f"{_printable(field)}: {_value(old)} -> {_value(new)}"
+        )
+
+
+def _label(person: Employee) -> str:
+    return f"{_printable(person.id)} {_printable(person.name or '')}".rstrip()
 
 
 def _parse_mappings(mappings: Sequence[str]) -> dict[str, str]:
@@ -94,7 +123,7 @@ def _preview(report: ImportReport, author: Author) -> Iterator[str]:
         ("Update", report.updated, len(report.updated)),
     ):
         for old, new in pairs[:_PREVIEWED_PEOPLE]:
-            yield f"{verb} {_printable(new.id)} {_printable(new.name or '')}".rstrip()
+            yield f"{verb} {_label(new)}"
             change = Change.between(old, new, author)
             yield from islice(_changed_fields(change), _PREVIEWED_FIELDS)
             if len(change.fields) > _PREVIEWED_FIELDS:
@@ -104,7 +133,7 @@ def _preview(report: ImportReport, author: Author) -> Iterator[str]:
 
 
 def export_file(context: MountContext[Settings], file: Path | None) -> None:
-    with _local_staff(context, "Nothing was exported.") as staff:
+    with local_staff(context, "Nothing was exported.") as staff:
         _require_local_source(context)
         write = writer_for(file) if file else write_csv
         if not (everyone := staff.store.everyone()):
@@ -126,7 +155,7 @@ def export_file(context: MountContext[Settings], file: Path | None) -> None:
 
 
 def show_history(context: MountContext[Settings], employee_id: str | None, limit: int) -> None:
-    with _local_staff(context, "The history cannot be read.") as staff:
+    with local_staff(context, "The history cannot be read.") as staff:
         changes = staff.store.history(employee_id, limit + 1)
     for change in changes[:limit]:
         echo("\n".join([_heading(change), *_changed_fields(change)]))
@@ -144,11 +173,15 @@ def _heading(change: Change) -> str:
 
 
 @contextmanager
-def _local_staff(context: MountContext[Settings], outcome: str) -> Iterator[LocalStaff]:
+def local_staff(context: MountContext[Settings], outcome: str) -> Iterator[LocalStaff]:
     """An expected failure ends the command, with `outcome` before its cause."""
     try:
         staff = LocalStaff(
-            context.name, context.data_dir, context.settings.database, base_dir=context.base_dir
+            context.name,
+            context.data_dir,
+            context.settings.database,
+            base_dir=context.base_dir,
+            memory=context if context.settings.source == "local" else None,
         )
         try:
             yield staff

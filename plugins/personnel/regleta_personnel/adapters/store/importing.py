@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Text, bindparam, cast, func, select
 
+from regleta_personnel.adapters.store.history import change_of
 from regleta_personnel.adapters.store.people import People, change_row
 from regleta_personnel.adapters.store.schema import changes, code_names, imported_headers, sanitised
 from regleta_personnel.domain.editing import Author, Change
@@ -35,8 +35,7 @@ class StoreImport:
         for start in range(0, len(wanted), _BATCH):
             entries = select(changes).where(changes.c.employee_id.in_(wanted[start : start + _BATCH]))
             for row in self.people.connection.execute(entries.order_by(changes.c.number)):
-                author = Author(row.agent, datetime.fromisoformat(row.made_at), row.file)
-                found[row.employee_id].append(Change(row.employee_id, row.action, author, row.fields))
+                found[row.employee_id].append(change_of(row))
         return dict(found)
 
     def code_names(self, field: str) -> dict[str, str]:

@@ -1,14 +1,18 @@
 """From rows of text, as an HR system or a spreadsheet wrote them, to stored employees: all or none.
 
 `table` finds the columns, `mapping` gives each a field by `headers`, and `records` reads each row with the
-parsers in `values`. This module merges the records into the stored staff by id.
+parsers in `values`. This module merges the records into the stored staff by id. `missing` finds those whom
+a full list lacks, and `lists` reads the files that name departments and jobs.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any, NamedTuple
 
+from regleta_personnel.application.importing.lists import CodeList, find_list, name_codes, renamings
 from regleta_personnel.application.importing.mapping import map_columns
+from regleta_personnel.application.importing.missing import Absence, Missing, for_leavers, named, was_missing
 from regleta_personnel.application.importing.records import (
     Record,
     check_managers,
@@ -29,10 +33,13 @@ from regleta_personnel.application.importing.table import (
 )
 from regleta_personnel.application.importing.values import DateOrder
 from regleta_personnel.application.ports import ImportTransaction
-from regleta_personnel.domain.editing import Author
+from regleta_personnel.application.queries import EXPORT_HEADERS
+from regleta_personnel.domain.editing import Author, Change, deactivated
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 
 _CLEARABLE = Employee.__dataclass_fields__.keys() - {"stated_status"}
+_CODED = ("department", "title")
+_SUSPICIOUS_RAISE = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +48,26 @@ class ImportOptions:
     mapped: Mapping[str, str] = field(default_factory=dict)
     """The field that the user chose for a header."""
     dates: DateOrder | None = None
+    missing: Missing | None = None
     dry_run: bool = False
+
+
+class OverwrittenEdit(NamedTuple):
+    person: Employee
+    field: str
+    values: tuple[str | None, str | None]
+    agent: Author
+
+
+@dataclass(frozen=True)
+class ListReport:
+    noun: str
+    names: int
+    people: int
+    """How many have one of its names for the first time."""
+    unnamed: Sequence[str]
+    """What people have in its field that no list names."""
+    findings: Findings
 
 
 @dataclass(frozen=True)
@@ -50,6 +76,10 @@ class ImportReport:
     updated: Sequence[tuple[Employee, Employee]]
     """Each as they were and as they are now."""
     unchanged: int
+    left: Sequence[Employee]
+    """Those whom the file lacks, and who have left for that."""
+    brought_back: Sequence[Employee]
+    overwritten: Sequence[OverwrittenEdit]
     findings: Findings
 
 
@@ -59,11 +89,14 @@ def import_staff(
     store: ImportTransaction,
     show_mapping: Callable[[Mapping[str, str]], object],
     show_progress: ShowProgress,
-) -> ImportReport:
+) -> ImportReport | ListReport:
     """The mapping is shown before any value is read, because it explains most errors."""
     findings = Findings()
     columns = read_columns(rows, options.mapped, findings)
     before = store.employees()
+    if found := find_list(columns, options.mapped, options.author.file or "", before):
+        show_mapping({found.codes.header: f"{found.noun}_code", found.labels.header: f"{found.noun}_name"})
+        return _import_list(found, before, options, store, findings)
     fields = map_columns(columns, options.mapped, store.headers(), before.keys(), findings)
     show_mapping({column.header: _destination(column, fields) for column in (*columns, fields["id"])})
     if len(columns) == 1 and len(fields) == 1:
@@ -72,6 +105,8 @@ def import_staff(
         show_progress(f"Checking {count:,} rows")
     today = options.author.today
     records = read_records(columns, fields, options.dates, today, findings)
+    for coded in fields.keys() & _CODED:
+        name_codes(records, coded, store.code_names(coded))
     _check_zeros(records, before, fields["id"], findings)
     _check_labels(records, before, fields["id"], findings)
     if is_partial(fields):
@@ -87,6 +122,16 @@ def import_staff(
         check_managers(staff, records, managers, findings)
     findings.stop_on_errors()
 
+    edited = store.histories(store.edited_by_agents())
+    never_listed = {key for key, history in edited.items() if _is_known_only_to_agents(history)}
+    absence = Absence.find(
+        before, staff, records, {*fields, *next(iter(records.values())).values}, never_listed, today
+    )
+    leavers = [(person, deactivated(person, None, today)) for person in absence.leavers(options.missing)]
+    findings.notes += absence.notes(kept=not leavers)
+    if "left_on" not in fields:
+        _bring_back(staff, before, records, absence.is_full_list, store, today, findings)
+
     people = [staff[employee_id] for employee_id in records]
     added = [person for person in people if person.id not in before]
     updated = [(old, person) for person in people if (old := before.get(person.id)) and old != person]
@@ -98,7 +143,88 @@ def import_staff(
         if len(changed) >= PROGRESS_ROWS:
             show_progress(f"Saving {len(changed):,} people")
         store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
-    return ImportReport(added, updated, len(people) - len(added) - len(updated), findings)
+        store.save(leavers, {}, for_leavers(options.author))
+        # Our own export lists everyone, and so does not show that the HR system knows them.
+        if not {*EXPORT_HEADERS} <= {column.header for column in columns}:
+            confirmed = [key for key in sorted(never_listed & records.keys()) if before[key] == staff[key]]
+            store.record([Change(key, "updated", options.author, {}) for key in confirmed])
+    return ImportReport(
+        added,
+        updated,
+        unchanged=len(people) - len(added) - len(updated),
+        left=[new for _, new in leavers],
+        brought_back=[new for old, new in updated if old.has_left(today) and not new.has_left(today)],
+        overwritten=list(_overwritten([*updated, *leavers], edited, options.author)),
+        findings=findings,
+    )
+
+
+def _import_list(
+    found: CodeList,
+    staff: Mapping[str, Employee],
+    options: ImportOptions,
+    store: ImportTransaction,
+    findings: Findings,
+) -> ListReport:
+    listed = found.read(findings)
+    findings.stop_on_errors()
+    earlier = store.code_names(found.field)
+    names = earlier | listed
+    in_use = {value for person in staff.values() if (value := getattr(person, found.field))}
+    renamed = renamings(in_use, earlier, names, findings)
+    values: dict[str, dict[str, Any]] = {old: {found.field: new} for old, new in renamed.items()}
+    changed = [
+        (person, replace(person, **new))
+        for person in staff.values()
+        if (new := values.get(getattr(person, found.field)))
+    ]
+    if not options.dry_run:
+        store.save_code_names(found.field, names)
+        store.rename(found.field, renamed, changed, options.author)
+    unnamed = sorted(in_use - renamed.keys() - {*names.values()})
+    return ListReport(found.noun, len(listed), len(changed), unnamed, findings)
+
+
+def _is_known_only_to_agents(history: Sequence[Change]) -> bool:
+    namings = {f"{name}_name" for name in _CODED}
+    return history[0].action == "created" and all(
+        change.author.file is None or namings & change.fields.keys() for change in history
+    )
+
+
+def _bring_back(
+    staff: dict[str, Employee],
+    before: Mapping[str, Employee],
+    records: Mapping[str, Record],
+    is_full_list: bool,
+    store: ImportTransaction,
+    today: date,
+    findings: Findings,
+) -> None:
+    """In a file with no leaving dates, undo the one that someone got only for being missing."""
+    former = [key for key in records if key in before and before[key].has_left(today)]
+    back = [key for key in former if not staff[key].has_left(today)]
+    unstated = [key for key in former if is_full_list and "stated_status" not in records[key].values]
+    for key, history in store.histories({*back, *unstated}).items():
+        if was_missing(history):
+            staff[key] = replace(staff[key], left_on=None, stated_status=None)
+    if still := [staff[key] for key in unstated if staff[key].has_left(today)]:
+        findings.notes.append(f"Listed, but inactive until a file gives them a status: {named(still)}.")
+
+
+def _overwritten(
+    changed: Sequence[tuple[Employee, Employee]], histories: Mapping[str, Sequence[Change]], author: Author
+) -> Iterator[OverwrittenEdit]:
+    for old, new in changed:
+        if not (history := histories.get(new.id)):
+            continue
+        set_by = {name: change.author for change in history for name in change.fields}
+        creator = history[0].author if history[0].action == "created" else None
+        for name, values in Change.between(old, new, author).fields.items():
+            # A creation lists no fields, but gave every value that nobody has set since.
+            last = set_by.get(name, creator if values[0] is not None and name != "status" else None)
+            if last and last.file is None:
+                yield OverwrittenEdit(new, name, values, last)
 
 
 def _check_zeros(
@@ -144,12 +270,20 @@ def _warn_of_oddities(
             findings.warn(
                 records[person.id].row, f"Left on {person.left_on} but counts as active, as a rehire."
             )
+        if _has_doubtful_period(before.get(person.id), records[person.id]):
+            problem = f"The pay changes tenfold, and is still per {person.pay_period}. Is that its period?"
+            findings.warn(records[person.id].row, problem)
         if person.birth_date and person.birth_date > today:
             findings.warn(records[person.id].row, "The birth date is in the future. Check its century.")
     if nameless := sum(person.name is None for person in people):
         findings.notes.append(f"People with no name yet: {nameless}. Import a file with their ids and names.")
-    if absent := len(before.keys() - records.keys()):
-        findings.notes.append(f"People imported earlier who are not in this file, and were kept: {absent}.")
+
+
+def _has_doubtful_period(old: Employee | None, record: Record) -> bool:
+    if not (old and old.pay_period and old.salary) or "pay_period" in record.values:
+        return False
+    salary: float = record.values.get("salary") or old.salary
+    return max(salary, old.salary) >= _SUSPICIOUS_RAISE * min(salary, old.salary)
 
 
 def _cleared(old: Employee, new: Employee) -> int:

@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from regleta_personnel.application.importing.headers import DATE_FIELDS, NAME_PARTS, header_key, meanings
+from regleta_personnel.application.importing.pay import UNITS, holds_exported_units, read_pay
 from regleta_personnel.application.importing.table import Column, Findings
-from regleta_personnel.application.importing.values import DateOrder, read_amounts, read_dates, read_statuses
+from regleta_personnel.application.importing.values import DateOrder, read_dates, read_statuses
 from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, quoted
+from regleta_personnel.domain.pay import clearer
 from regleta_personnel.domain.search import words
 
 MAX_TEXT = 200
@@ -31,7 +33,10 @@ _DIRECTORY_PATH = re.compile(r"CN=((?:\\.|[^,\\])+),", re.IGNORECASE)
 
 @dataclass(slots=True)
 class Record:
-    """Has an entry for each of the file's columns, and for no other. An empty cell clears a value."""
+    """Has an entry for each of the file's columns, and for no other. An empty cell clears a value.
+
+    Only a currency or pay period is left out when it is empty, since few rows repeat them.
+    """
 
     row: int = field(compare=False)
     values: dict[str, Any]
@@ -41,12 +46,22 @@ class Record:
         stored = person.extra if person else {}
         extra = {header: text for header, text in {**stored, **self.extra}.items() if text}
         values: dict[str, Any] = {**self.values, "extra": extra, "stated_status": None}
+        if person and "currency" in values:
+            values["currency"] = clearer(values["currency"], person.currency)
+        if (
+            person
+            and self.values.get("stated_status") == "active"
+            and person.has_left(today)
+            and person.left_on == today
+        ):
+            # Or they would be back only until midnight.
+            values.setdefault("left_on", None)
         by_dates = replace(person, **values) if person else Employee(**values)
         # A new leaving date outranks a status from an older file.
         earlier = person.stated_status if person and person.left_on == by_dates.left_on else None
         stated = self.values.get("stated_status", earlier)
         # A status that the dates imply is left to them, so that "active" ends when a leaving date comes.
-        if stated is None or (stated != earlier and stated == by_dates.status(today)):
+        if stated is None or (stated != earlier and (stated == "inactive") == by_dates.has_left(today)):
             return by_dates
         return replace(by_dates, stated_status=stated)
 
@@ -63,19 +78,17 @@ def read_records(
         **{name: read_texts(fields[name], findings) for name in _TEXT_FIELDS if name in fields},
         **read_dates({name: fields[name] for name in DATE_FIELDS if name in fields}, order, today, findings),
     }
-    extra = _read_extra([column for column in columns if column not in fields.values()])
+    unused = [column for column in columns if column not in fields.values()]
+    extra = _read_extra([column for column in unused if not holds_exported_units(column, fields)])
     if names := name_columns(fields):
         for column in names:
             _check_texts(column, findings)
         values["name"] = {row: name for row, name in read_names(fields).items() if name}
     if "status" in fields:
         values["stated_status"] = read_statuses(fields["status"], findings)
-    if "salary" in fields:
-        amounts = read_amounts(fields["salary"], findings)
-        values["salary"] = {row: amount.value for row, amount in amounts.items()}
-        currencies = {row: amount.currency for row, amount in amounts.items() if amount.currency}
-        mixed = len({*currencies.values()}) > 1
-        extra.setdefault(f"{fields['salary'].header} (currency)", currencies if mixed else {})
+    pay = read_pay(columns, fields, findings)
+    units = {name: by_row for name in UNITS if (by_row := pay.pop(name))}
+    values |= pay
 
     records: dict[str, Record] = {}
     for row in fields["id"].row_numbers:
@@ -84,11 +97,22 @@ def read_records(
             {name: by_row.get(row) for name, by_row in values.items()},
             {header: by_row.get(row, "") for header, by_row in extra.items()},
         )
-        # A footnote has no name. Neither has someone who is known only by id so far, but they have a status.
-        if names and not record.values["name"] and not record.values.get("stated_status"):
+        for name, by_row in units.items():
+            if row in by_row:
+                record.values[name] = by_row[row]
+        # A footnote has no name. Neither has someone who is known only by id so far, but they have more.
+        if (
+            names
+            and not any(map(record.values.get, ("name", "stated_status")))
+            and not _is_to_start(record, today)
+        ):
             findings.error(row, "The name is empty. If the row is no person, delete it.", names[0].header)
         _add(record, records, fields["id"].header, findings)
     return records
+
+
+def _is_to_start(record: Record, today: date) -> bool:
+    return bool((record.values.get("hired_on") or today) > today)
 
 
 def read_texts(column: Column, findings: Findings) -> dict[int, str]:

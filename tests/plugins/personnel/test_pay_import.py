@@ -1,0 +1,68 @@
+"""The currency and period of each salary in a file. Everyone here is fictional."""
+
+import pytest
+
+from regleta import RegletaError
+
+RELEASED_HEADER = (
+    "id,name,email,phone,title,department,manager_id,location,hired_on,left_on,status,salary,birth_date"
+)
+
+
+def pay(stored):
+    return [(person.salary, person.currency, person.pay_period) for _, person in sorted(stored().items())]
+
+
+def test_each_cell_has_its_own_units(run_import, stored):
+    cells = {
+        "£130,000.00": (130_000, "GBP", None),
+        "12.50/hr": (12.5, None, "hour"),
+        "GBP 40,000 p.a.": (40_000, "GBP", "year"),
+        "$100 CAD per day": (100, "CAD", "day"),
+        "900 euros al mes": (900, "EUR", "month"),
+        "$20 AN HOUR": (20, "$", "hour"),
+        "€ -": (None, None, None),
+        "500": (500, None, None),
+    }
+    run_import("id;salary\n" + "".join(f"{n};{cell}\n" for n, cell in enumerate(cells)))
+    assert pay(stored) == list(cells.values())
+
+
+@pytest.mark.parametrize(
+    ("headers", "cells", "expected"),
+    [
+        ("Salary", "EUR 40.000 p.a.", (40_000, "EUR", "year")),
+        ("Jahresgehalt", "52.000,- €", (52_000, "EUR", "year")),
+        ("Hourly rate", "12.50", (12.5, None, "hour")),
+        ("Salary (EUR)", "900", (900, "EUR", None)),
+        ("AnnualSalary", "£20/hr", (20, "GBP", "hour")),
+        ("Salary;Currency;Pay period", "$900;cad;Bi-Weekly", (900, "CAD", "two_weeks")),
+        ("Annual salary;Pay period", "900;Monthly", (900, None, "year")),
+    ],
+)
+def test_units_come_from_the_cell_the_header_or_a_column(run_import, stored, headers, cells, expected):
+    run_import(f"id;{headers}\n1;{cells}\n")
+    assert pay(stored) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [("£9;EUR;", "is in GBP, but"), ("9;EUR;often", "not a pay period"), ("9 per piece;;", "not an amount")],
+)
+def test_units_that_make_no_sense_stop_the_import(run_import, cells, message):
+    with pytest.raises(RegletaError, match=message):
+        run_import(f"id;Salary;Currency;Pay period\n1;{cells}\n2;9;EUR;year\n3;9;EUR;year\n")
+
+
+def test_a_row_that_does_not_repeat_the_units_keeps_them(run_import, stored):
+    run_import("id,salary\n1,£100 p.a.\n2,CAD 20/hr\n3,€12/hr\n")
+    run_import('id,salary\n1,"£130.00"\n')
+    assert "Row 3: The pay changes tenfold" in run_import("id,salary,currency\n2,$21,\n3,30000,\n")
+    assert pay(stored) == [(130, "GBP", "year"), (21, "CAD", "hour"), (30_000, "EUR", "hour")]
+
+
+def test_an_export_with_its_units_in_extra_is_read(run_import, stored):
+    rows = "1,Ana,,,,,,,,,active,100,,£\n2,Li,,,,,,,,,active,20,,$ /hr\n"
+    run_import(f"{RELEASED_HEADER},extra.Salary (currency)\n{rows}")
+    assert pay(stored) == [(100, "GBP", None), (20, "$", "hour")]
+    assert stored()["1"].extra == {}
