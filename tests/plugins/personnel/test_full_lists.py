@@ -17,7 +17,7 @@ def staff(ids, salary=100, header=HEADER, more=""):
 
 
 def active(stored):
-    return {key for key, person in stored().items() if person.status(date.today()) == "active"}
+    return {key for key, person in stored().items() if person.status(datetime.now().astimezone().date()) == "active"}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_the_missing_are_kept_or_leave_today_and_return_with_the_next_list(run_i
     assert len(active(stored)) == 60
 
     assert "25 missing recorded as left" in run_import(staff(range(35)), "--missing", "left")
-    today, gone = date.today(), stored()["59"]
+    today, gone = datetime.now().astimezone().date(), stored()["59"]
     assert (len(active(stored)), gone.left_on) == (35, today)
     assert gone.employed_on(today - timedelta(days=1), today)
     assert "35 unchanged." in run_import(staff(range(35)))
@@ -99,7 +99,7 @@ def test_future_hires_and_people_whom_no_file_has_listed_are_not_missing(run_imp
     assert "Created by agents, in no file yet, and kept: '9 Cy'" in run_import(
         staff(range(4)), "--missing", "left"
     )
-    assert [key for key, person in stored().items() if person.has_left(date.today())] == ["4"]
+    assert [key for key, person in stored().items() if person.has_left(datetime.now().astimezone().date())] == ["4"]
     assert "5 unchanged" in run_import(staff(range(4)) + "\n9,Cy,,,")
     with pytest.raises(RegletaError, match="lacks 1 of the 5 active people: '9 Cy'"):
         run_import(staff(range(4)))

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from regleta_personnel.application.importing.lists import CodeList, find_list, name_codes, renamings
 from regleta_personnel.application.importing.mapping import map_columns
 from regleta_personnel.application.importing.missing import Absence, Missing, for_leavers, named, was_missing
+from regleta_personnel.application.importing.names import is_partial
 from regleta_personnel.application.importing.records import (
     Record,
     check_managers,
-    is_partial,
     link_managers,
     read_records,
     restore_zeros,
@@ -29,11 +29,11 @@ from regleta_personnel.application.importing.table import (
     Rows,
     ShowProgress,
     is_code,
+    is_export,
     read_columns,
 )
 from regleta_personnel.application.importing.values import DateOrder
 from regleta_personnel.application.ports import ImportTransaction
-from regleta_personnel.application.queries import EXPORT_HEADERS
 from regleta_personnel.domain.editing import Author, Change, deactivated
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 
@@ -145,7 +145,7 @@ def import_staff(
         store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
         store.save(leavers, {}, for_leavers(options.author))
         # Our own export lists everyone, and so does not show that the HR system knows them.
-        if not {*EXPORT_HEADERS} <= {column.header for column in columns}:
+        if not is_export([column.header for column in columns]):
             confirmed = [key for key in sorted(never_listed & records.keys()) if before[key] == staff[key]]
             store.record([Change(key, "updated", options.author, {}) for key in confirmed])
     return ImportReport(

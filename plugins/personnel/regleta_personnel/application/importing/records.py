@@ -2,13 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
 
-from regleta_personnel.application.importing.headers import DATE_FIELDS, NAME_PARTS, header_key, meanings
+from regleta_personnel.application.importing.headers import DATE_FIELDS, meanings
+from regleta_personnel.application.importing.names import (
+    in_any_order,
+    name_columns,
+    read_names,
+    without_credentials,
+)
 from regleta_personnel.application.importing.pay import UNITS, holds_exported_units, read_pay
 from regleta_personnel.application.importing.table import Column, Findings
 from regleta_personnel.application.importing.values import DateOrder, read_dates, read_statuses
@@ -22,9 +28,6 @@ _TEXT_FIELDS = ("id", "email", "phone", "title", "department", "manager_id", "lo
 _WHOLE_NUMBER = re.compile(r"\d+(\.0+)?")
 _SPREADSHEET_ERROR = re.compile(r"\d([.,]\d+)?E\+\d+|#([¡¿]?[A-Z/0]+[!?]|N/A|N/D|###+)")
 
-
-_SUFFIXES = frozenset(words("jr sr ii iii iv phd md mba cpa esq rn lpn dds dvm pmp cfa msc bsc"))
-_NAME_ANNOTATION = re.compile(r" \(([^()]+)\)$")
 
 # `Ana Roa (007)` and `007 - Ana Roa`.
 _NAME_AND_ID = re.compile(r".*\(([^()]+)\)|(\S+) - .*")
@@ -160,45 +163,6 @@ def _add(record: Record, records: dict[str, Record], id_header: str, findings: F
         findings.error(record.row, problem, id_header)
 
 
-def name_columns(fields: Mapping[str, Column]) -> list[Column]:
-    return [fields[part] for part in ("name", *NAME_PARTS) if part in fields]
-
-
-def is_partial(fields: Collection[str]) -> bool:
-    """Whether the file has given names or surnames, but not both."""
-    parts = {part for part in NAME_PARTS if part in fields}
-    return bool(parts) and not {"first_name", "last_name"} <= parts
-
-
-def read_names(fields: Mapping[str, Column]) -> dict[int, str]:
-    parts, ids = [column.values for column in name_columns(fields)], fields["id"].values
-    if len(parts) == 1:
-        return {
-            row: given_name_first(_without_annotation(name, ids.get(row))) for row, name in parts[0].items()
-        }
-    return {row: " ".join([part[row] for part in parts if row in part]) for row in fields["id"].row_numbers}
-
-
-def given_name_first(name: str) -> str:
-    if "," not in name:
-        return name
-    parts = [part.strip() for part in name.split(",")]
-    suffixes = [part for part in parts[1:] if header_key(part) in _SUFFIXES]
-    names = [part for part in parts if part not in suffixes]
-    return ", ".join([f"{names[1]} {names[0]}".strip(), *suffixes]) if len(names) == 2 else name
-
-
-def in_any_order(name: str) -> str:
-    return " ".join(sorted(words(name)))
-
-
-def _without_annotation(name: str, employee_id: str | None) -> str:
-    """Workday adds the id to a name, or that its owner is on leave, which is not for every agent to see."""
-    while (annotation := _NAME_ANNOTATION.search(name)) and annotation[1] in (employee_id, "On Leave"):
-        name = name[: annotation.start()]
-    return name
-
-
 def link_managers(
     staff: dict[str, Employee], records: Mapping[str, Record], column: Column, findings: Findings
 ) -> None:
@@ -260,8 +224,13 @@ class _ManagerLookup:
             if found := {code} if code in self._staff else self._by_code.get(without_zeros(code)):
                 return found
         path = _DIRECTORY_PATH.match(text)
-        name = given_name_first(path[1].replace("\\", "") if path else text)
-        return self._by_label.get(in_any_order(name)) or self._by_part_of_name(words(name))
+        written = path[1].replace("\\", "") if path else text
+        name = without_credentials(written)
+        return (
+            self._by_label.get(in_any_order(written))
+            or self._by_label.get(in_any_order(name))
+            or self._by_part_of_name(words(name))
+        )
 
     def _by_part_of_name(self, wanted: list[str]) -> set[str]:
         """Ana Roa is Ana M. Roa Gil, if she is nobody else."""
