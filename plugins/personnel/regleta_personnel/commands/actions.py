@@ -14,7 +14,8 @@ from typer import echo
 from regleta import MountContext, RegletaError
 from regleta_personnel.adapters.files import read_file, write_csv, write_file, writer_for
 from regleta_personnel.adapters.local import LocalStaff
-from regleta_personnel.application.importing import ImportOptions, ImportReport, ListReport, import_staff
+from regleta_personnel.application.importing import ImportOptions, ImportReport, import_staff
+from regleta_personnel.application.importing.lists import ListReport
 from regleta_personnel.application.importing.missing import Missing
 from regleta_personnel.application.importing.table import listed
 from regleta_personnel.application.importing.values import DateOrder

@@ -8,11 +8,11 @@ a full list lacks, and `lists` reads the files that name departments and jobs.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from regleta_personnel.application.importing.lists import CodeList, find_list, name_codes, renamings
+from regleta_personnel.application.importing.lists import CODED_FIELDS, ListReport, find_list, import_list, name_codes
 from regleta_personnel.application.importing.mapping import map_columns
-from regleta_personnel.application.importing.missing import Absence, Missing, for_leavers, named, was_missing
+from regleta_personnel.application.importing.missing import Absence, Missing, bring_back, for_leavers, is_known_only_to_agents
 from regleta_personnel.application.importing.names import is_partial
 from regleta_personnel.application.importing.records import (
     Record,
@@ -38,7 +38,6 @@ from regleta_personnel.domain.editing import Author, Change, deactivated
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 
 _CLEARABLE = Employee.__dataclass_fields__.keys() - {"stated_status"}
-_CODED = ("department", "title")
 _SUSPICIOUS_RAISE = 10
 
 
@@ -57,17 +56,6 @@ class OverwrittenEdit(NamedTuple):
     field: str
     values: tuple[str | None, str | None]
     agent: Author
-
-
-@dataclass(frozen=True)
-class ListReport:
-    noun: str
-    names: int
-    people: int
-    """How many have one of its names for the first time."""
-    unnamed: Sequence[str]
-    """What people have in its field that no list names."""
-    findings: Findings
 
 
 @dataclass(frozen=True)
@@ -96,7 +84,7 @@ def import_staff(
     before = store.employees()
     if found := find_list(columns, options.mapped, options.author.file or "", before):
         show_mapping({found.codes.header: f"{found.noun}_code", found.labels.header: f"{found.noun}_name"})
-        return _import_list(found, before, options, store, findings)
+        return import_list(found, before, store, options.author, findings, dry_run=options.dry_run)
     fields = map_columns(columns, options.mapped, store.headers(), before.keys(), findings)
     show_mapping({column.header: _destination(column, fields) for column in (*columns, fields["id"])})
     if len(columns) == 1 and len(fields) == 1:
@@ -105,7 +93,7 @@ def import_staff(
         show_progress(f"Checking {count:,} rows")
     today = options.author.today
     records = read_records(columns, fields, options.dates, today, findings)
-    for coded in fields.keys() & _CODED:
+    for coded in fields.keys() & CODED_FIELDS:
         name_codes(records, coded, store.code_names(coded))
     _check_zeros(records, before, fields["id"], findings)
     _check_labels(records, before, fields["id"], findings)
@@ -123,14 +111,12 @@ def import_staff(
     findings.stop_on_errors()
 
     edited = store.histories(store.edited_by_agents())
-    never_listed = {key for key, history in edited.items() if _is_known_only_to_agents(history)}
-    absence = Absence.find(
-        before, staff, records, {*fields, *next(iter(records.values())).values}, never_listed, today
-    )
+    never_listed = {key for key, history in edited.items() if is_known_only_to_agents(history)}
+    absence = Absence.find(before, staff, records, never_listed, today)
     leavers = [(person, deactivated(person, None, today)) for person in absence.leavers(options.missing)]
     findings.notes += absence.notes(kept=not leavers)
     if "left_on" not in fields:
-        _bring_back(staff, before, records, absence.is_full_list, store, today, findings)
+        bring_back(staff, before, records, absence.is_full_list, store, today, findings)
 
     people = [staff[employee_id] for employee_id in records]
     added = [person for person in people if person.id not in before]
@@ -157,59 +143,6 @@ def import_staff(
         overwritten=list(_overwritten([*updated, *leavers], edited, options.author)),
         findings=findings,
     )
-
-
-def _import_list(
-    found: CodeList,
-    staff: Mapping[str, Employee],
-    options: ImportOptions,
-    store: ImportTransaction,
-    findings: Findings,
-) -> ListReport:
-    listed = found.read(findings)
-    findings.stop_on_errors()
-    earlier = store.code_names(found.field)
-    names = earlier | listed
-    in_use = {value for person in staff.values() if (value := getattr(person, found.field))}
-    renamed = renamings(in_use, earlier, names, findings)
-    values: dict[str, dict[str, Any]] = {old: {found.field: new} for old, new in renamed.items()}
-    changed = [
-        (person, replace(person, **new))
-        for person in staff.values()
-        if (new := values.get(getattr(person, found.field)))
-    ]
-    if not options.dry_run:
-        store.save_code_names(found.field, names)
-        store.rename(found.field, renamed, changed, options.author)
-    unnamed = sorted(in_use - renamed.keys() - {*names.values()})
-    return ListReport(found.noun, len(listed), len(changed), unnamed, findings)
-
-
-def _is_known_only_to_agents(history: Sequence[Change]) -> bool:
-    namings = {f"{name}_name" for name in _CODED}
-    return history[0].action == "created" and all(
-        change.author.file is None or namings & change.fields.keys() for change in history
-    )
-
-
-def _bring_back(
-    staff: dict[str, Employee],
-    before: Mapping[str, Employee],
-    records: Mapping[str, Record],
-    is_full_list: bool,
-    store: ImportTransaction,
-    today: date,
-    findings: Findings,
-) -> None:
-    """In a file with no leaving dates, undo the one that someone got only for being missing."""
-    former = [key for key in records if key in before and before[key].has_left(today)]
-    back = [key for key in former if not staff[key].has_left(today)]
-    unstated = [key for key in former if is_full_list and "stated_status" not in records[key].values]
-    for key, history in store.histories({*back, *unstated}).items():
-        if was_missing(history):
-            staff[key] = replace(staff[key], left_on=None, stated_status=None)
-    if still := [staff[key] for key in unstated if staff[key].has_left(today)]:
-        findings.notes.append(f"Listed, but inactive until a file gives them a status: {named(still)}.")
 
 
 def _overwritten(

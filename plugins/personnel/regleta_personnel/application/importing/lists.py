@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from regleta_personnel.application.importing.headers import NAME_PARTS, header_key, header_words, meanings
 from regleta_personnel.application.importing.records import Record, read_texts, without_zeros
 from regleta_personnel.application.importing.table import Column, Findings
+from regleta_personnel.application.ports import ImportTransaction
+from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 
 _CODE_WORDS = "id code no num number nr nummer key codigo cod clave numero codice"
@@ -30,6 +32,9 @@ class _Kind(NamedTuple):
         pairs = product(self.subjects.split(), words.split())
         return {key for subject, word in pairs for key in (subject + word, word + subject)}
 
+    def names_file(self, file: str) -> bool:
+        return not set(header_words(PurePath(file).stem)).isdisjoint(self.plurals.split())
+
 
 _KINDS = (
     _Kind(
@@ -47,6 +52,7 @@ _KINDS = (
         "designation",
     ),
 )
+CODED_FIELDS = tuple(kind.field for kind in _KINDS)
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,17 @@ class CodeList:
         return names
 
 
+@dataclass(frozen=True)
+class ListReport:
+    noun: str
+    names: int
+    people: int
+    """How many have one of its names for the first time."""
+    unnamed: Sequence[str]
+    """What people have in its field that no list names."""
+    findings: Findings
+
+
 def find_list(
     columns: Sequence[Column], mapped: Mapping[str, str], file: str, staff: Mapping[str, Employee]
 ) -> CodeList | None:
@@ -80,7 +97,7 @@ def find_list(
         return chosen
     if _PERSONAL.intersection(mapped.values()):
         return None
-    for kind, found in _candidates(columns):
+    for kind, found in _candidates(columns, file):
         if header_key(found.codes.header) in kind.headers(_CODE_WORDS):
             if found.labels.distinct.isdisjoint(person.name for person in staff.values()):
                 return found
@@ -103,7 +120,7 @@ def _chosen_list(columns: Sequence[Column], mapped: Mapping[str, str]) -> CodeLi
     return None
 
 
-def _candidates(columns: Sequence[Column]) -> Iterator[tuple[_Kind, CodeList]]:
+def _candidates(columns: Sequence[Column], file: str) -> Iterator[tuple[_Kind, CodeList]]:
     """Files with a column of codes and one of names, and with nothing else that only a person has."""
     keys = {header_key(column.header): column for column in columns}
     for kind in _KINDS:
@@ -113,7 +130,9 @@ def _candidates(columns: Sequence[Column]) -> Iterator[tuple[_Kind, CodeList]]:
         if not codes or not labels:
             continue
         others = [column for column in columns if column not in (codes, labels)]
-        if any(meaning.field in _PERSONAL for column in others for meaning in meanings(column.header)):
+        # A table of departments may have an id of its own beside their codes.
+        own_id = keys.get("id") if kind.names_file(file) else None
+        if any(_is_personal(column) for column in others if column is not own_id):
             continue
         # `Name, Department ID` says where people work.
         if header_key(labels.header) not in own_names and columns.index(labels) < columns.index(codes):
@@ -122,6 +141,13 @@ def _candidates(columns: Sequence[Column]) -> Iterator[tuple[_Kind, CodeList]]:
         rows = set(zip(codes.texts, labels.texts, *(column.texts for column in others), strict=True))
         if len(rows) == len({row[:2] for row in rows}):
             yield kind, CodeList(kind.field, kind.noun, codes, labels)
+
+
+def _is_personal(column: Column) -> bool:
+    return any(
+        meaning.field in _PERSONAL or (meaning.field == "hired_on" and not meaning.loose)
+        for meaning in meanings(column.header)
+    )
 
 
 def _first(columns: Mapping[str, Column], keys: Collection[str]) -> Column | None:
@@ -137,7 +163,7 @@ def _is_list_under_bare_id(kind: _Kind, found: CodeList, file: str, staff: Mappi
         if key in staff
     ):
         return False
-    is_named = not set(header_words(PurePath(file).stem)).isdisjoint(kind.plurals.split())
+    is_named = kind.names_file(file)
     if is_named and ids.isdisjoint(staff):
         return True
     in_use = {getattr(person, kind.field) for person in staff.values()} - {None}
@@ -151,6 +177,34 @@ def _is_list_under_bare_id(kind: _Kind, found: CodeList, file: str, staff: Mappi
     return False
 
 
+def import_list(
+    found: CodeList,
+    staff: Mapping[str, Employee],
+    store: ImportTransaction,
+    author: Author,
+    findings: Findings,
+    *,
+    dry_run: bool,
+) -> ListReport:
+    listed = found.read(findings)
+    findings.stop_on_errors()
+    earlier = store.code_names(found.field)
+    names = earlier | listed
+    in_use = {value for person in staff.values() if (value := getattr(person, found.field))}
+    renamed = _renamings(in_use, earlier, names, findings)
+    values: dict[str, dict[str, Any]] = {old: {found.field: new} for old, new in renamed.items()}
+    changed = [
+        (person, replace(person, **new))
+        for person in staff.values()
+        if (new := values.get(getattr(person, found.field)))
+    ]
+    if not dry_run:
+        store.save_code_names(found.field, names)
+        store.rename(found.field, renamed, changed, author)
+    unnamed = sorted(in_use - renamed.keys() - {*names.values()})
+    return ListReport(found.noun, len(listed), len(changed), unnamed, findings)
+
+
 def name_codes(records: Mapping[str, Record], field: str, names: Mapping[str, str]) -> None:
     given = {record.values.get(field) for record in records.values()}
     named = _names_of(filter(None, given), names)
@@ -159,7 +213,7 @@ def name_codes(records: Mapping[str, Record], field: str, names: Mapping[str, st
             record.values[field] = name
 
 
-def renamings(
+def _renamings(
     in_use: Collection[str], earlier: Mapping[str, str], names: Mapping[str, str], findings: Findings
 ) -> dict[str, str]:
     """What each code, and each name that an earlier list gave, is to read from now on."""

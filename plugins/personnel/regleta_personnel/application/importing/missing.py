@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
+from regleta_personnel.application.importing.lists import CODED_FIELDS
 from regleta_personnel.application.importing.records import Record
+from regleta_personnel.application.importing.table import Findings
+from regleta_personnel.application.ports import ImportTransaction
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import PUBLIC_FIELDS, Employee, PersonnelError, quoted
 
@@ -14,8 +17,8 @@ Missing = Literal["left", "keep"]
 _MAX_NAMED = 20
 # More people than this are not "a few changes".
 _FEW = 25
-# A full export need not have a leaving date, since it may leave out those who have one.
-_DESCRIBING = frozenset({*PUBLIC_FIELDS, "salary", "birth_date"} - {"id", "left_on"})
+# A full export may leave out those who have a leaving date, and give managers by name.
+_DESCRIBING = frozenset({*PUBLIC_FIELDS, "salary", "birth_date"} - {"id", "left_on", "manager_id"})
 _MARK = " --missing left"
 
 
@@ -35,7 +38,6 @@ class Absence:
         before: Mapping[str, Employee],
         after: Mapping[str, Employee],
         records: Mapping[str, Record],
-        fields: Collection[str],
         never_listed: Collection[str],
         today: date,
     ) -> "Absence":
@@ -43,11 +45,12 @@ class Absence:
         absent = sorted((person for person in active if person.id not in records), key=lambda each: each.id)
         missing = [person for person in absent if person.id not in never_listed]
         staying = [each for each in active if each.id in records and not after[each.id].has_left(today)]
+        given = next(iter(records.values())).values.keys()
         return cls(
             missing,
             [person for person in absent if person.id in never_listed],
             len(staying),
-            _is_full_list(staying, len(missing), after, fields),
+            _is_full_list(staying, len(missing), after, given),
         )
 
     def leavers(self, choice: Missing | None) -> Sequence[Employee]:
@@ -57,7 +60,7 @@ class Absence:
         share = f"{len(self.missing):,} of the {len(self.missing) + self.listed:,} active people"
         if choice is None and self.is_full_list:
             raise PersonnelError(
-                f"The file looks like a full list, but lacks {share}: {named(self.missing)}.\n"
+                f"The file looks like a full list, but lacks {share}: {_named(self.missing)}.\n"
                 "Add --missing left if they have left, or --missing keep if the file is partial. "
                 "--missing left --dry-run names them all, and stores nothing."
             )
@@ -74,7 +77,7 @@ class Absence:
         if kept and self.missing:
             notes.append(f"Active people who are not in this file, and were kept: {len(self.missing)}.")
         if self.is_full_list and self.created_by_agents:
-            notes.append(f"Created by agents, in no file yet, and kept: {named(self.created_by_agents)}.")
+            notes.append(f"Created by agents, in no file yet, and kept: {_named(self.created_by_agents)}.")
         return notes
 
 
@@ -98,13 +101,40 @@ def for_leavers(author: Author) -> Author:
     return replace(author, file=f"{author.file}{_MARK}")
 
 
-def was_missing(history: Sequence[Change]) -> bool:
+def is_known_only_to_agents(history: Sequence[Change]) -> bool:
+    namings = {f"{name}_name" for name in CODED_FIELDS}
+    return history[0].action == "created" and all(
+        change.author.file is None or namings & change.fields.keys() for change in history
+    )
+
+
+def bring_back(
+    staff: dict[str, Employee],
+    before: Mapping[str, Employee],
+    records: Mapping[str, Record],
+    is_full_list: bool,
+    store: ImportTransaction,
+    today: date,
+    findings: Findings,
+) -> None:
+    """In a file with no leaving dates, undo the one that someone got only for being missing."""
+    former = [key for key in records if key in before and before[key].has_left(today)]
+    back = [key for key in former if not staff[key].has_left(today)]
+    unstated = [key for key in former if is_full_list and "stated_status" not in records[key].values]
+    for key, history in store.histories({*back, *unstated}).items():
+        if _was_missing(history):
+            staff[key] = replace(staff[key], left_on=None, stated_status=None)
+    if still := [staff[key] for key in unstated if staff[key].has_left(today)]:
+        findings.notes.append(f"Listed, but inactive until a file gives them a status: {_named(still)}.")
+
+
+def _was_missing(history: Sequence[Change]) -> bool:
     """Whether someone has left only because a full list lacked them."""
     about_leaving = [change for change in history if change.fields.keys() & {"status", "left_on"}]
     return bool(about_leaving) and (about_leaving[-1].author.file or "").endswith(_MARK)
 
 
-def named(people: Sequence[Employee]) -> str:
+def _named(people: Sequence[Employee]) -> str:
     names = [quoted(f"{person.id} {person.name or ''}".strip()) for person in people[:_MAX_NAMED]]
     others = len(people) - len(names)
     return ", ".join(names) + (f" and {others:,} more" if others else "")
