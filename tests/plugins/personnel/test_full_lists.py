@@ -17,7 +17,11 @@ def staff(ids, salary=100, header=HEADER, more=""):
 
 
 def active(stored):
-    return {key for key, person in stored().items() if person.status(datetime.now().astimezone().date()) == "active"}
+    return {
+        key
+        for key, person in stored().items()
+        if person.status(datetime.now().astimezone().date()) == "active"
+    }
 
 
 @pytest.mark.parametrize(
@@ -99,7 +103,9 @@ def test_future_hires_and_people_whom_no_file_has_listed_are_not_missing(run_imp
     assert "Created by agents, in no file yet, and kept: '9 Cy'" in run_import(
         staff(range(4)), "--missing", "left"
     )
-    assert [key for key, person in stored().items() if person.has_left(datetime.now().astimezone().date())] == ["4"]
+    assert [
+        key for key, person in stored().items() if person.has_left(datetime.now().astimezone().date())
+    ] == ["4"]
     assert "5 unchanged" in run_import(staff(range(4)) + "\n9,Cy,,,")
     with pytest.raises(RegletaError, match="lacks 1 of the 5 active people: '9 Cy'"):
         run_import(staff(range(4)))

@@ -175,7 +175,8 @@ def test_spaces_and_separators_inside_quotes_are_kept(run_import, stored):
 @pytest.mark.parametrize("other", ["previous", "min", "currency", "k"])
 @pytest.mark.parametrize("salary", ["current", "USD per year", "€ brutos"])
 def test_brackets_may_make_a_salary_another_amount(run_import, stored, other, salary):
-    run_import(f"id,Salary ({other}),Salary ({salary})\n1,10,20\n")
+    cell = "EUR" if other == "currency" else "10"
+    run_import(f"id,Salary ({other}),Salary ({salary})\n1,{cell},20\n")
     assert stored()["1"].salary == 20
 
 

@@ -6,13 +6,25 @@ a full list lacks, and `lists` reads the files that name departments and jobs.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
 
-from regleta_personnel.application.importing.lists import CODED_FIELDS, ListReport, find_list, import_list, name_codes
+from regleta_personnel.application.importing.lists import (
+    CODED_FIELDS,
+    ListReport,
+    find_list,
+    import_list,
+    name_codes,
+)
 from regleta_personnel.application.importing.mapping import map_columns
-from regleta_personnel.application.importing.missing import Absence, Missing, bring_back, for_leavers, is_known_only_to_agents
+from regleta_personnel.application.importing.missing import (
+    Absence,
+    Missing,
+    bring_back,
+    for_leavers,
+    is_known_only_to_agents,
+)
 from regleta_personnel.application.importing.names import is_partial
 from regleta_personnel.application.importing.records import (
     Record,

@@ -88,7 +88,7 @@ def _is_full_list(
     if not listed or 10 * listed < listed + missing:
         return False
     known = [name for name in _DESCRIBING if any(getattr(person, name) is not None for person in staying)]
-    is_wide = 2 * sum(name in fields for name in known) > len(known)
+    is_wide = sum(name in fields for name in known) > max(len(known) / 2, 1)
     if is_wide and (listed > missing or listed > _FEW):
         return True
     # A file of changes, or of a new column, has no reason to repeat people as they are.
