@@ -1,9 +1,10 @@
 """The use cases that count. Each answer defines its figures, and says whom they leave out."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 from typing import NamedTuple
 
 from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
@@ -14,8 +15,6 @@ from regleta_personnel.domain.counting import (
     Flow,
     GroupField,
     Measure,
-    Pay,
-    Statistics,
     Summary,
     Turnover,
     Value,
@@ -27,6 +26,7 @@ from regleta_personnel.domain.timeline import Record, Unit, View
 
 PUBLIC_GROUPINGS: tuple[GroupField, ...] = ("department", "title", "location", "manager_id", "hire_year")
 _SENSITIVE_GROUPINGS: tuple[GroupField, ...] = ("salary", "birth_year")
+_NO_FIGURES: Answer = dict.fromkeys(Summary._fields)
 _UNCHANGING = (None, "hire_year", "birth_year")
 
 _POPULATIONS: Mapping[Status | None, str] = {
@@ -105,20 +105,22 @@ async def statistics(access: Access, filters: Filters, measure: Measure, by: str
 
     def summarise(records: Sequence[Record], staff: Sequence[Record]) -> _Result:
         people = on_day(records, today, filters.status)
-        numbers = counting.measured(people, measure, staff, today)
-        found = Statistics.of(people, numbers, grouping.field, paid=measure == "salary")
-        answer = {"count": found.measured} | _figures(found.overall)
-        if len(found.units) == 1:
-            answer |= _unit(*found.units)
+        samples = counting.samples(people, measure, grouping.field, staff, today)
+        numbers = [*chain.from_iterable(each.numbers for each in samples)]
+        units = {each.unit for each in samples}
+        answer = {"count": len(numbers)} | (
+            _unit(*units) | _figures(numbers) if len(units) == 1 else _NO_FIGURES
+        )
+        groups = samples if grouping.field or len(units) > 1 else []
         answer["groups"] = [
-            _labelled(value) | _unit(unit) | {"count": summary.people} | _figures(summary)
-            for value, unit, summary in found.groups[:MAX_GROUPS]
+            _labelled(each.value) | _unit(each.unit) | {"count": len(each.numbers)} | _figures(each.numbers)
+            for each in groups[:MAX_GROUPS]
         ]
         answer["definition"] = f"{meaning}, among {_POPULATIONS[filters.status].format(today)}."
         notes = [
-            _counted(f"In no figure, as {lacking}", len(people) - found.measured),
-            _units_note(found),
-            _truncation_note(len(found.groups), "largest groups"),
+            _counted(f"In no figure, as {lacking}", len(people) - len(numbers)),
+            _units_note(units),
+            _truncation_note(len(groups), "largest groups"),
             _status_note(records, people, filters, today),
         ]
         return _Result(answer, notes, bool(people))
@@ -202,16 +204,15 @@ def _grouping(access: Access, by: str | None) -> _Grouping:
 
 
 def _labelled(value: Value) -> Answer:
-    return {"value": value.salary} | _unit(value.unit) if isinstance(value, Pay) else {"value": value}
+    return {"value": value[0]} | _unit(value[1:]) if isinstance(value, tuple) else {"value": value}
 
 
 def _unit(unit: Unit | None) -> Answer:
     return {"currency": unit[0], "pay_period": unit[1]} if unit else {}
 
 
-def _figures(summary: Summary | None) -> Answer:
-    names = "mean", "median", "min", "max"
-    return {name: round(getattr(summary, name), 2) if summary else None for name in names}
+def _figures(numbers: Sequence[float]) -> Answer:
+    return {name: round(figure, 2) for name, figure in Summary.of(numbers)._asdict().items()}
 
 
 def _flow(flow: Flow) -> Answer:
@@ -231,10 +232,10 @@ def _yet_to_start(records: Sequence[Record], today: date) -> int:
     return len({each.id for each in records if today < each.start <= each.end and each.start < date.max})
 
 
-def _units_note(found: Statistics) -> str | None:
-    if len(found.units) > 1:
+def _units_note(units: Collection[Unit | None]) -> str | None:
+    if len(units) > 1:
         return "Pay is in different currencies or periods, so each has its own groups and there is no total."
-    if any(unit and None in unit for unit in found.units):
+    if any(unit and None in unit for unit in units):
         return "A null currency or pay_period is not recorded, and is taken to be the same for all."
     return None
 
@@ -278,13 +279,16 @@ def _history_notes(
     changing = filters.department or filters.title or filters.location or filters.manager_id
     if grouping.field in _UNCHANGING and not changing:
         return
-    unreached = {
-        each.id: each.recorded_from
+    unreached = [
+        each.recorded_from
         for each in staff
-        if each.start <= last and each.end >= first and first < each.recorded_from > each.start
-    }
+        if each.start <= last
+        and each.end >= first
+        and first < each.recorded_from > each.start
+        and each.since <= (first if first > each.start else each.start) <= each.until
+    ]
     if unreached:
-        begins = min(unreached.values())
+        begins = min(unreached)
         since = "" if begins == date.max else f", as it has them from {begins} at the earliest"
         yield (
             f"The history does not reach back that far for {len(unreached)} of the whole staff{since}. "

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
-from functools import cache
-from operator import attrgetter
+from functools import cache, partial
+from itertools import repeat
+from operator import attrgetter, itemgetter
 from statistics import fmean, median
 from typing import Any, Literal, NamedTuple
 
@@ -24,13 +25,8 @@ _TEXT_FILTERS = ("department", "title", "location", "manager_id")
 _SPELT_FREELY = ("department", "title", "location", "extra")
 
 
-class Pay(NamedTuple):
-    """As a group's value. The same amount in another unit is another group."""
-
-    salary: float
-    unit: Unit
-
-
+Pay = tuple[float, str | None, str | None]
+"""A salary with its unit, as the same amount in another unit is another group."""
 Value = str | int | Pay | None
 
 
@@ -71,8 +67,10 @@ def on_day(records: Iterable[Record], day: date, status: Status | None = "active
 def group_counts(records: Sequence[Record], by: GroupField) -> list[tuple[Value, int]]:
     """The largest group first."""
     counts = Counter(_values(records, by))
-    names = _names(counts, by)
-    return sorted(_merged(counts, names).items(), key=lambda group: (-group[1], str(group[0])))
+    if by in _SPELT_FREELY:
+        counts = _merged(counts, _names(counts, by))
+    groups = sorted(counts.items(), key=lambda group: str(group[0]))
+    return sorted(groups, key=itemgetter(1), reverse=True)
 
 
 def _values(records: Sequence[Record], by: GroupField) -> Iterable[Value]:
@@ -82,7 +80,10 @@ def _values(records: Sequence[Record], by: GroupField) -> Iterable[Value]:
         case "birth_year":
             return [each.birth_date.year if each.birth_date else None for each in records]
         case "salary":
-            return [None if each.salary is None else Pay(each.salary, each.unit) for each in records]
+            return [
+                None if each.salary is None else (each.salary, each.currency, each.pay_period)
+                for each in records
+            ]
     return map(attrgetter(by), records)
 
 
@@ -103,7 +104,6 @@ def _merged(counts: Mapping[Value, int], names: Mapping[Value, Value]) -> Counte
 
 
 class Summary(NamedTuple):
-    people: int
     mean: float
     median: float
     min: float
@@ -112,77 +112,74 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, numbers: Iterable[float]) -> "Summary":
         ordered = sorted(numbers)
-        return cls(len(ordered), fmean(ordered), median(ordered), ordered[0], ordered[-1])
+        return cls(fmean(ordered), median(ordered), ordered[0], ordered[-1])
 
 
-@dataclass(frozen=True)
-class Statistics:
-    measured: int
-    overall: Summary | None
-    """None if nobody was measured, or if they were in different units."""
-    units: Collection[Unit | None]
-    groups: Sequence[tuple[Value, Unit | None, Summary]]
-    """The largest first. No group mixes units."""
+class Sample(NamedTuple):
+    """The numbers of one group, in one unit."""
 
-    @classmethod
-    def of(
-        cls, people: Sequence[Record], numbers: Iterable[float | None], by: GroupField | None, *, paid: bool
-    ) -> "Statistics":
-        """There is a number, or None, for each person. If they are `paid`, each is in that person's unit."""
-        nothing = [None] * len(people)
-        values = _values(people, by) if by else nothing
-        units = map(attrgetter("unit"), people) if paid else nothing
-        spelt: dict[Unit | None, dict[Value, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for unit, value, number in zip(units, values, numbers, strict=True):
-            if number is not None:
-                spelt[unit][value].append(number)
-        spellings: Counter[Value] = Counter()
-        for in_unit in spelt.values():
-            spellings.update({value: len(found) for value, found in in_unit.items()})
-        names = _names(spellings, by)
-        named: dict[tuple[Value, Unit | None], list[float]] = defaultdict(list)
-        for unit, in_unit in spelt.items():
-            for value, found in in_unit.items():
-                # Sorted once here, the runs cost little to merge for the group and for the whole.
-                named[names[value], unit] += sorted(found)
-        groups = [(*key, Summary.of(found)) for key, found in named.items()]
-        groups.sort(key=lambda group: (-group[2].people, str(group[0]), str(group[1])))
-        overall = None
-        if len(spelt) == 1:
-            overall = Summary.of(each for found in named.values() for each in found) if by else groups[0][2]
-        return cls(spellings.total(), overall, set(spelt), groups if by or len(spelt) > 1 else [])
+    value: Value
+    unit: Unit | None
+    numbers: Sequence[float]
 
 
-def measured(
-    people: Sequence[Record], measure: Measure, staff: Sequence[Record], today: date
-) -> Iterable[float | None]:
-    """Each person's number, if it is known. Their reports are found in `staff`, whatever the filters."""
+def samples(
+    people: Sequence[Record], measure: Measure, by: GroupField | None, staff: Sequence[Record], today: date
+) -> list[Sample]:
+    """The largest first, without those whose number is unknown. Reports are found in all of `staff`."""
+    spelt: dict[Value, list[Record]] = defaultdict(list)
+    for value, person in zip(_values(people, by) if by else repeat(None), people, strict=False):
+        spelt[value].append(person)
+    names = _names({value: len(members) for value, members in spelt.items()}, by)
+    measured = _measuring(measure, staff, today)
+    found: dict[tuple[Value, Unit | None], list[float]] = defaultdict(list)
+    for value, members in spelt.items():
+        for unit, numbers in measured(members).items():
+            found[names[value], unit] += numbers
+    groups = [Sample(value, unit, sorted(numbers)) for (value, unit), numbers in found.items() if numbers]
+    return sorted(
+        groups, key=lambda group: (-len(group.numbers), str(group.value), group.unit and str(group.unit))
+    )
+
+
+def _measuring(
+    measure: Measure, staff: Sequence[Record], today: date
+) -> Callable[[Sequence[Record]], Mapping[Unit | None, list[float]]]:
+    """Gives the known numbers of some people, by unit."""
     match measure:
         case "salary":
-            return [each.salary for each in people]
-        case "age":
-            return map(_ages(today), [each.birth_date for each in people])
+            return _salaries
         case "tenure":
-            return [_tenure(each, today) for each in people]
+            return lambda people: {None: _tenures(people, today)}
+        case "age":
+            age = cache(partial(_age, today))
+            return lambda people: {
+                None: [age(born) for each in people if (born := each.birth_date) and born <= today]
+            }
     reports = Counter([each.manager_id for each in on_day(staff, today) if each.manager_id != each.id])
-    return [reports.get(each.id) for each in people]
+    return lambda people: {None: [reports[each.id] for each in people if each.id in reports]}
 
 
-def _ages(today: date) -> Callable[[date | None], int | None]:
-    @cache
-    def age(born: date | None) -> int | None:
-        if born is None or born > today:
-            return None
-        return today.year - born.year - ((today.month, today.day) < (born.month, born.day))
-
-    return age
+def _salaries(people: Iterable[Record]) -> dict[Unit | None, list[float]]:
+    salaries: dict[Unit | None, list[float]] = defaultdict(list)
+    for each in people:
+        if each.salary is not None:
+            salaries[each.currency, each.pay_period].append(each.salary)
+    return salaries
 
 
-def _tenure(person: Record, today: date) -> float | None:
-    last = today if person.end >= today else person.left_on
-    if person.hired_on is None or last is None or last < person.hired_on:
-        return None
-    return (last - person.hired_on).days / DAYS_IN_A_YEAR
+def _age(today: date, born: date) -> int:
+    return today.year - born.year - ((today.month, today.day) < (born.month, born.day))
+
+
+def _tenures(people: Iterable[Record], today: date) -> list[float]:
+    return [
+        (last - hired).days / DAYS_IN_A_YEAR
+        for each in people
+        if (hired := each.hired_on)
+        and (last := today if each.end >= today else each.left_on)
+        and hired <= last
+    ]
 
 
 class Flow(NamedTuple):

@@ -66,7 +66,8 @@ class Record:
     location: str | None
     manager_id: str | None
     salary: float | None
-    unit: Unit
+    currency: str | None
+    pay_period: str | None
     birth_date: date | None
     extra: str | None
 
@@ -131,7 +132,8 @@ def _record(
         person.location,
         person.manager_id,
         person.salary,
-        (person.currency, person.pay_period),
+        person.currency,
+        person.pay_period,
         person.birth_date,
         None if column is None else person.extra.get(column),
     )

@@ -10,17 +10,28 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select, true
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    exists,
+    func,
+    null,
+    or_,
+    select,
+    true,
+    union_all,
+)
 
 from regleta_personnel.adapters.store.schema import changes, code_names, employees
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.timeline import Edit, Record, View, records_of
 
-_SHARED = (
-    "title", "department", "manager_id", "location", "hired_on", "left_on",
+_READ = (
+    "id", "salary", "title", "department", "manager_id", "location", "hired_on", "left_on",
     "stated_status", "currency", "pay_period", "birth_date",
 )  # fmt: skip
-"""Fields whose values many people have, and which are kept once."""
+_BATCH = 1_000
 
 
 class _Version(NamedTuple):
@@ -66,11 +77,22 @@ def _version(connection: Connection, today: date) -> _Version:
 
 
 def _only_added_to(connection: Connection, old: _Version, new: _Version) -> bool:
-    """Whether the history's newer entries name everyone whose records differ."""
+    """Whether `_changed_since` finds everyone whose records differ."""
     made_at = connection.scalar(select(changes.c.made_at).where(changes.c.number == old.number))
     erasure = exists().where(changes.c.number > old.number, changes.c.action == "erased")
-    same = (old.today, old.made_at, old.code_names) == (new.today, made_at, new.code_names)
-    return same and not connection.scalar(select(erasure))
+    same = (old.made_at, old.code_names) == (made_at, new.code_names)
+    return same and old.today <= new.today and not connection.scalar(select(erasure))
+
+
+def _changed_since(old: _Version, new: _Version) -> CompoundSelect[Any]:
+    """Those who were edited and, on a new day, those with a date that has come or is nearer."""
+    edited = select(changes.c.employee_id).correlate(None)
+    found = [edited.where(changes.c.number > old.number)]
+    if old.today != new.today:
+        ahead = or_(employees.c.left_on >= old.today, employees.c.hired_on > old.today)
+        found.append(select(employees.c.id).correlate(None).where(ahead))
+        found.append(edited.where(changes.c.made_at >= str(old.today), changes.c.action != "created"))
+    return union_all(*found)
 
 
 def _read(
@@ -81,7 +103,7 @@ def _read(
     of_people: ColumnElement[bool] = true()
     of_changes: ColumnElement[bool] = true()
     if known:
-        changed = select(changes.c.employee_id).where(changes.c.number > known.version.number).correlate(None)
+        changed = _changed_since(known.version, version)
         of_people, of_changes = employees.c.id.in_(changed), changes.c.employee_id.in_(changed)
     created, edits = _history(connection, of_changes)
     whole, public = View(version.today, True, column), View(version.today, False, column)
@@ -97,14 +119,15 @@ def _read(
 
 
 def _people(connection: Connection, which: ColumnElement[bool], column: str | None) -> Iterator[Employee]:
-    """With only the fields that a record has."""
+    """With only the fields that a record has. A value that many people share is kept once."""
     shared = cache(lambda value: value)
-    extra = [] if column is None else [employees.c.extra]
-    rows = connection.execute(select(*employees.c[("id", "salary", *_SHARED)], *extra).where(which))
-    for employee_id, salary, *rest in rows:
-        values: dict[str, Any] = {"extra": rest.pop()} if extra else {}
-        values.update(zip(_SHARED, map(shared, rest), strict=True))
-        yield Employee(employee_id, salary=salary, **values)
+    rows = connection.execute(
+        select(*employees.c[_READ], employees.c.extra if column else null()).where(which)
+    )
+    for batch in rows.partitions(_BATCH):
+        for employee_id, salary, *rest, extra in batch:
+            values = dict(zip(_READ[2:], map(shared, rest), strict=True))
+            yield Employee(employee_id, salary=salary, extra=extra or {}, **values)
 
 
 def _history(
@@ -114,7 +137,7 @@ def _history(
     day = cache(date.fromisoformat)
     entries = select(changes.c.employee_id, func.substr(changes.c.made_at, 1, 10)).where(which)
     creation = changes.c.action == "created"
-    created = {person: day(made_on) for person, made_on in connection.execute(entries.where(creation))}
+    created = {person: day(made_on) for person, made_on in connection.execute(entries.where(creation)).all()}
     edits = defaultdict(list)
     later = entries.add_columns(changes.c.fields).where(~creation).order_by(changes.c.number)
     for person, made_on, fields in connection.execute(later):
