@@ -1,10 +1,10 @@
 """Headcount, statistics and turnover: arithmetic on the records of any staff, wherever it is kept."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cache, partial
+from functools import cache
 from itertools import repeat
 from operator import attrgetter, itemgetter
 from statistics import fmean, median
@@ -68,7 +68,7 @@ def group_counts(records: Sequence[Record], by: GroupField) -> list[tuple[Value,
     """The largest group first."""
     counts = Counter(_values(records, by))
     if by in _SPELT_FREELY:
-        counts = _merged(counts, _names(counts, by))
+        counts = _merged(counts, _names(counts))
     groups = sorted(counts.items(), key=lambda group: str(group[0]))
     return sorted(groups, key=itemgetter(1), reverse=True)
 
@@ -87,10 +87,8 @@ def _values(records: Sequence[Record], by: GroupField) -> Iterable[Value]:
     return map(attrgetter(by), records)
 
 
-def _names(counts: Mapping[Value, int], by: GroupField | None) -> dict[Value, Value]:
+def _names(counts: Mapping[Value, int]) -> dict[Value, Value]:
     """Spellings that differ in case or accents are one group, named by the commonest."""
-    if by not in _SPELT_FREELY:
-        return {value: value for value in counts}
     commonest: dict[str, str] = {}
     texts = sorted((value for value in counts if isinstance(value, str)), key=lambda t: (-counts[t], t))
     return {None: None, **{text: commonest.setdefault(department_key(text), text) for text in texts}}
@@ -120,66 +118,65 @@ class Sample(NamedTuple):
 
     value: Value
     unit: Unit | None
-    numbers: Sequence[float]
+    numbers: list[float]
 
 
 def samples(
     people: Sequence[Record], measure: Measure, by: GroupField | None, staff: Sequence[Record], today: date
 ) -> list[Sample]:
     """The largest first, without those whose number is unknown. Reports are found in all of `staff`."""
-    spelt: dict[Value, list[Record]] = defaultdict(list)
-    for value, person in zip(_values(people, by) if by else repeat(None), people, strict=False):
-        spelt[value].append(person)
-    names = _names({value: len(members) for value, members in spelt.items()}, by)
-    measured = _measuring(measure, staff, today)
-    found: dict[tuple[Value, Unit | None], list[float]] = defaultdict(list)
-    for value, members in spelt.items():
-        for unit, numbers in measured(members).items():
-            found[names[value], unit] += numbers
-    groups = [Sample(value, unit, sorted(numbers)) for (value, unit), numbers in found.items() if numbers]
-    return sorted(
-        groups, key=lambda group: (-len(group.numbers), str(group.value), group.unit and str(group.unit))
-    )
+    values = _values(people, by) if by else repeat(None)
+    paid = measure == "salary"
+    # People are read in their order, and once: going group by group takes twice as long.
+    units = (map(attrgetter(name), people) for name in ("currency", "pay_period"))
+    keys = zip(values, *units, strict=False) if paid else values
+    spelt: dict[Any, list[float]] = defaultdict(list)
+    for key, number in zip(keys, _measured(people, measure, staff, today), strict=False):
+        if number is not None:
+            spelt[key].append(number)
+    found = [
+        Sample(key[0], key[1:], numbers) if paid else Sample(key, None, numbers)
+        for key, numbers in spelt.items()
+    ]
+    if by in _SPELT_FREELY:
+        found = _under_one_spelling(found)
+    for sample in found:
+        sample.numbers.sort()
+    return sorted(found, key=lambda each: (-len(each.numbers), f"{each.value} {each.unit}"))
 
 
-def _measuring(
-    measure: Measure, staff: Sequence[Record], today: date
-) -> Callable[[Sequence[Record]], Mapping[Unit | None, list[float]]]:
-    """Gives the known numbers of some people, by unit."""
+def _under_one_spelling(found: Sequence[Sample]) -> list[Sample]:
+    spellings: Counter[Value] = Counter()
+    for each in found:
+        spellings[each.value] += len(each.numbers)
+    names = _names(spellings)
+    merged: dict[tuple[Value, Unit | None], list[float]] = defaultdict(list)
+    for each in found:
+        merged[names[each.value], each.unit] += each.numbers
+    return [Sample(*key, numbers) for key, numbers in merged.items()]
+
+
+def _measured(
+    people: Sequence[Record], measure: Measure, staff: Sequence[Record], today: date
+) -> Iterable[float | None]:
+    """Each person's number, if it is known."""
     match measure:
         case "salary":
-            return _salaries
-        case "tenure":
-            return lambda people: {None: _tenures(people, today)}
+            return map(attrgetter("salary"), people)
         case "age":
-            age = cache(partial(_age, today))
-            return lambda people: {
-                None: [age(born) for each in people if (born := each.birth_date) and born <= today]
-            }
+            year, day = today.year, (today.month, today.day)
+            return [
+                year - born.year - (day < (born.month, born.day)) if born and born <= today else None
+                for born in map(attrgetter("birth_date"), people)
+            ]
+        case "tenure":
+            return [
+                (last - hired).days / DAYS_IN_A_YEAR if hired and last and hired <= last else None
+                for each in people
+                for hired, last in [(each.hired_on, today if each.end >= today else each.left_on)]
+            ]
     reports = Counter([each.manager_id for each in on_day(staff, today) if each.manager_id != each.id])
-    return lambda people: {None: [reports[each.id] for each in people if each.id in reports]}
-
-
-def _salaries(people: Iterable[Record]) -> dict[Unit | None, list[float]]:
-    salaries: dict[Unit | None, list[float]] = defaultdict(list)
-    for each in people:
-        if each.salary is not None:
-            salaries[each.currency, each.pay_period].append(each.salary)
-    return salaries
-
-
-def _age(today: date, born: date) -> int:
-    return today.year - born.year - ((today.month, today.day) < (born.month, born.day))
-
-
-def _tenures(people: Iterable[Record], today: date) -> list[float]:
-    return [
-        (last - hired).days / DAYS_IN_A_YEAR
-        for each in people
-        if (hired := each.hired_on)
-        and (last := today if each.end >= today else each.left_on)
-        and hired <= last
-    ]
+    return [reports.get(each.id) for each in people]
 
 
 class Flow(NamedTuple):
@@ -224,8 +221,13 @@ class Turnover(NamedTuple):
 
     def groups(self, by: GroupField) -> list[tuple[Value, Flow]]:
         """Those that most people left first."""
-        counts: list[Counter[Any]] = [Counter(_values(records, by)) for records in self]
-        names = _names(sum(counts, Counter()), by)
-        merged = [_merged(each, names) for each in counts]
-        flows = [(name, Flow(*(each[name] for each in merged))) for name in set().union(*merged)]
+        counts = [Counter(_values(records, by)) for records in self]
+        if by in _SPELT_FREELY:
+            names = _names(sum(counts, Counter()))
+            counts = [_merged(each, names) for each in counts]
+        hired, left, at_start, at_end = counts
+        flows = [
+            (name, Flow(hired[name], left[name], at_start[name], at_end[name]))
+            for name in {*hired, *left, *at_start, *at_end}
+        ]
         return sorted(flows, key=lambda group: (-group[1].left, -group[1].at_end, str(group[0])))
