@@ -83,6 +83,7 @@ async def test_oracle(data, run_import, store):
     assert f"no reports: {len(rows) - len(spans)}." in answer["note"]
     answer = await counting.headcount(hr, replace(ACTIVE, department="50"), "title", None)
     assert grouped(answer) == Counter(row["JOB_ID"] for row in rows if row["DEPARTMENT_ID"] == "50")
+    assert "no department: 1." in answer["note"]
 
 
 async def test_adventure_works(data, run_import, store):

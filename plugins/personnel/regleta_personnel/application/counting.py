@@ -27,6 +27,12 @@ from regleta_personnel.domain.timeline import Record, Unit, View
 PUBLIC_GROUPINGS: tuple[GroupField, ...] = ("department", "title", "location", "manager_id", "hire_year")
 _SENSITIVE_GROUPINGS: tuple[GroupField, ...] = ("salary", "birth_year")
 _NO_FIGURES: Answer = dict.fromkeys(Summary._fields)
+_FILTERED_FIELDS = {
+    "department": ["department"],
+    "title": ["title"],
+    "location": ["location"],
+    "hired_on": ["hired_from", "hired_to", "hired_month"],
+}
 _UNCHANGING = (None, "hire_year", "birth_year")
 
 _POPULATIONS: Mapping[Status | None, str] = {
@@ -109,11 +115,11 @@ async def statistics(access: Access, filters: Filters, measure: Measure, by: str
         numbers = [*chain.from_iterable(each.numbers for each in samples)]
         units = {each.unit for each in samples}
         answer = {"count": len(numbers)} | (
-            _unit(*units) | _figures(numbers) if len(units) == 1 else _NO_FIGURES
+            _figures(numbers) | _unit(*units) if len(units) == 1 else _NO_FIGURES
         )
         groups = samples if grouping.field or len(units) > 1 else []
         answer["groups"] = [
-            _labelled(each.value) | _unit(each.unit) | {"count": len(each.numbers)} | _figures(each.numbers)
+            _labelled(each.value) | {"count": len(each.numbers)} | _figures(each.numbers) | _unit(each.unit)
             for each in groups[:MAX_GROUPS]
         ]
         answer["definition"] = f"{meaning}, among {_POPULATIONS[filters.status].format(today)}."
@@ -169,7 +175,7 @@ async def _answer(
     def run() -> _Result:
         records = counting.matching(staff, filters, ids)
         answer, notes, found = work(records, staff)
-        notes = [*notes]
+        notes = [*notes, *_unfiltered_notes(staff, filters, ids, last)]
         if first < today:
             notes += _history_notes(staff, filters, grouping, first, last)
         if grouping.column is not None and not any(each.extra for each in staff):
@@ -268,6 +274,19 @@ def _unknown_date_notes(records: Sequence[Record], first: date, last: date) -> I
     yield _counted("Counted as employed although their hire date is unknown", len(hired))
     yield _counted("Not counted, as they left on an unknown date", len(left))
     yield _counted("Not counted as employed before a rehire, as that spell's start is unknown", len(rehired))
+
+
+def _unfiltered_notes(
+    staff: Sequence[Record], filters: Filters, ids: Collection[str] | None, day: date
+) -> Iterator[str | None]:
+    """Of those who would pass the filters but for a value that is unknown."""
+    for field, names in _FILTERED_FIELDS.items():
+        if any(getattr(filters, name) for name in names):
+            others = replace(filters, **dict.fromkeys(names))
+            blank = counting.matching([each for each in staff if getattr(each, field) is None], others, ids)
+            yield _counted(
+                f"Left out, as they have no {field}", len(on_day(blank, day, filters.status or "active"))
+            )
 
 
 def _history_notes(
