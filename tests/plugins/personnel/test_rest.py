@@ -107,7 +107,10 @@ async def test_only_what_the_backend_supports_is_listed_and_listing_asks_nothing
     }
     assert tools == {
         "get_employee": {"id"},
-        "search_employees": {"query", "status", "limit", "cursor", "sort"},
+        "search_employees": {"query", "status", "limit", "cursor", "sort", "fields"},
+        "headcount": {"query", "status", "by"},
+        "statistics": {"query", "status", "by", "measure"},
+        "changes": {"id", "field", "since", "limit", "cursor"},
         "create_employee": {"name", "birth_date"},
         "update_employee": {"id", "name", "birth_date", "clear", "status"},
         "deactivate_employee": {"id"},
@@ -120,6 +123,31 @@ async def test_only_the_backends_fields_are_choices(call):
     sorts = schemas["search_employees"]["sort"]["anyOf"][0]["enum"]
     assert sorts == ["name", "-name", "birth_date", "-birth_date"]
     assert schemas["update_employee"]["clear"]["anyOf"][0]["items"]["const"] == "birth_date"
+
+
+async def test_people_are_counted_and_their_ages_summed_up(call, calling):
+    assert (await call("headcount"))["total"] == 3
+    assert (await call("headcount", query="munoz"))["total"] == 1
+    years = (await call("headcount", by="birth_year"))["groups"]
+    assert sorted(group["value"] for group in years) == [1979, 1984, 1990]
+    ages = await call("statistics", measure="age")
+    assert ages["count"] == 3
+    assert ages["max"] - ages["min"] == pytest.approx(11.4, abs=0.7)
+    assert await call.error("statistics", measure="salary")
+    async with calling("assistant") as assistant:
+        assert "scope" in await assistant.error("statistics", measure="age")
+
+
+async def test_changes_are_those_made_here(call, calling):
+    await call("update_employee", id="4", birth_date="1979-07-01")
+    await call("deactivate_employee", id="2")
+    assert (await call("changes"))["total"] == 2
+    async with calling("assistant") as assistant:
+        answer = await assistant("changes")
+    assert [(each["id"], each["agent"], each["action"]) for each in answer["items"]] == [
+        ("2", "payroll", "deactivated")
+    ]
+    assert "through this gateway" in answer["note"]
 
 
 async def test_the_resource_and_the_prompt(call):

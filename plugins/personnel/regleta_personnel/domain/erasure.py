@@ -58,16 +58,17 @@ class Mentions:
         }
         return replace(other, extra=extra, **fields)  # type: ignore[arg-type]
 
-    def removed_from_change(self, change: Change) -> Change:
+    def removed_from_change(self, change: Change) -> dict[str, tuple[str | None, str | None]]:
+        """The fields that are left of it."""
         keeps_name = change.employee_id in self._namesakes
         pairs = {
             name: (self._value(name, old, keeps_name), self._value(name, new, keeps_name))
             for name, (old, new) in change.fields.items()
         }
-        author = change.author
-        agent, file = self._without(author.agent, False), author.file and self._without(author.file, False)
-        fields = {name: (old, new) for name, (old, new) in pairs.items() if old != new}
-        return replace(change, author=replace(author, agent=agent, file=file), fields=fields)
+        return {name: (old, new) for name, (old, new) in pairs.items() if old != new}
+
+    def removed_from_text(self, text: str) -> str:
+        return self._without(text, False)
 
     def _means_a_namesake(self, other: Employee) -> bool:
         return other.id in self._namesakes or other.manager_id in self._namesakes

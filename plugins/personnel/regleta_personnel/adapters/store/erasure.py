@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -11,6 +12,7 @@ from regleta_personnel.adapters.store.backend import Backend
 from regleta_personnel.adapters.store.people import People, change_row
 from regleta_personnel.adapters.store.schema import (
     changes,
+    code_names,
     employees,
     erased_ids,
     metadata,
@@ -68,6 +70,7 @@ def erase(people: People, employee_id: str, author: Author) -> Erased | None:
     mentions = Mentions(person or Employee(employee_id), own, others.values())
     mentioned_by = _clear_rows(connection, mentions, others.values())
     _clear_history(connection, mentions)
+    _clear_labels(connection, mentions)
     people.reindex()
     history.reindex_changes(connection, people.backend)
     if connection.dialect.name == "sqlite":
@@ -86,14 +89,20 @@ def _clear_rows(connection: Connection, mentions: Mentions, others: Collection[E
 
 
 def _clear_history(connection: Connection, mentions: Mentions) -> None:
-    for batch in history.numbered_changes(connection):
-        for number, old in batch.items():
-            if (new := mentions.removed_from_change(old)) == old:
-                continue
-            if old.fields and not new.fields:
-                connection.execute(changes.delete().where(changes.c.number == number))
-            else:
-                connection.execute(changes.update().where(changes.c.number == number), change_row(new))
+    for row in chain.from_iterable(history.edits(connection)):
+        old = history.change_of(row)
+        if (fields := mentions.removed_from_change(old)) != old.fields:
+            entry = changes.c.number == row.number
+            edit = changes.update().values(fields=fields) if fields else changes.delete()
+            connection.execute(edit.where(entry))
+
+
+def _clear_labels(connection: Connection, mentions: Mentions) -> None:
+    """An agent, a file or a department may be named after them."""
+    for column in changes.c.agent, changes.c.file, code_names.c.name:
+        for text in connection.scalars(select(column).distinct()).all():
+            if text and (kept := mentions.removed_from_text(text)) != text:
+                connection.execute(column.table.update().where(column == text).values({column: kept}))
 
 
 def compact(backend: Backend) -> None:

@@ -1,11 +1,11 @@
 """Pages of the history. `change_keys` holds a bit for each field that a change touched, to count them by."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, cast, false, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Text, cast, false, func, literal, select
 
 from regleta_personnel.adapters.store.backend import Backend
 from regleta_personnel.adapters.store.schema import change_keys, changes, employees, storable
@@ -24,6 +24,7 @@ _ANY, _ANY_PUBLIC, _PUBLIC_LEAVING = 1, 2, 4
 _BITS = {name: 8 << place for place, name in enumerate((*PUBLIC_CHANGES, *SENSITIVE_FIELDS))}
 
 _BATCH = 5_000
+_DAY = len("2024-12-31")
 
 _keys = change_keys.c
 
@@ -35,26 +36,33 @@ def change_of(row: Row[Any]) -> Change:
     )
 
 
-def numbered_changes(connection: Connection, after: int = 0) -> Iterator[dict[int, Change]]:
-    """In batches, the oldest first."""
-    oldest = select(changes).order_by(changes.c.number).limit(_BATCH)
+def edits(connection: Connection, after: int = 0) -> Iterator[Sequence[Row[Any]]]:
+    """The rows of every change but the creations, in batches, the oldest first."""
+    oldest = select(changes).where(changes.c.action != "created").order_by(changes.c.number).limit(_BATCH)
     while rows := connection.execute(oldest.where(changes.c.number > after)).all():
-        yield {row.number: change_of(row) for row in rows}
+        yield rows
         after = rows[-1].number
 
 
 def index_new_changes(connection: Connection, backend: Backend) -> None:
     indexed = connection.scalar(select(func.max(_keys.number))) or 0
-    for batch in numbered_changes(connection, indexed):
-        rows = [
-            {
-                "number": number,
-                "employee_id": change.employee_id,
-                "made_on": change.author.today,
-                "touched": _touched(change),
-            }
-            for number, change in batch.items()
-        ]
+    day = func.date(func.substr(changes.c.made_at, 1, _DAY))
+    creations = select(changes.c.number, changes.c.employee_id, day, literal(_ANY | _ANY_PUBLIC)).where(
+        changes.c.number > indexed, changes.c.action == "created"
+    )
+    connection.execute(change_keys.insert().from_select(list(_keys), creations))
+    # An import changes the same fields of many people, and only a leaving date's values matter.
+    known: dict[object, int] = {}
+    for batch in edits(connection, indexed):
+        rows = []
+        for row in batch:
+            number, employee_id, made_at, fields = row.number, row.employee_id, row.made_at, row.fields
+            shape = made_at[:_DAY], *fields, *fields.get("left_on", ())
+            if (touched := known.get(shape)) is None:
+                touched = known[shape] = _touched(change_of(row))
+            rows.append(
+                {"number": number, "employee_id": employee_id, "made_on": shape[0], "touched": touched}
+            )
         backend.insert(connection, change_keys, rows)
 
 
@@ -64,8 +72,6 @@ def reindex_changes(connection: Connection, backend: Backend) -> None:
 
 
 def _touched(change: Change) -> int:
-    if change.action == "created":
-        return _ANY | _ANY_PUBLIC
     public = public_fields(change)
     bits = sum({_BITS.get(field_of(name), 0) for name in change.fields})
     return (
