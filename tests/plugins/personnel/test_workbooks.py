@@ -76,7 +76,7 @@ WRITINGS = {
     ],
     "iso dates": [cell("C2", 't="d"><v>2020-01-02T00:00:00Z</v>')],
     "a float for an id": [cell("A3", "><v>8.0</v>")],
-    "an amount typed among numbers": [cell("D2", 't="inlineStr"><is><t>1.234,50 €</t></is>')],
+    "an amount typed among numbers": [cell("D2", 't="inlineStr"><is><t>1.234,50</t></is>')],
     "formatted to the last row": [
         (SHEET, "</sheetData>", '<row r="1048576"><c r="XFD1048576" s="1"/></row></sheetData>')
     ],

@@ -147,8 +147,9 @@ def _fallback_id(columns: Sequence[Column], email: Column | None, stored_ids: Co
     named = {column: {meaning.field for meaning in meanings(column.header)} for column in columns}
     if not any(fields & {*_IDENTIFYING, *NAME_PARTS} for fields in named.values()):
         raise PersonnelError(
-            "No column is known as an employee's id, name or email. Lists of departments or jobs cannot be "
-            "imported. If this one is of people, name its ids with --map COLUMN=id."
+            "No column is known as an employee's id, name or email. Name people's ids with --map COLUMN=id. "
+            "In a list of departments or jobs, map department_code and department_name, or job_code and "
+            "job_name."
         )
     usable = [
         column
