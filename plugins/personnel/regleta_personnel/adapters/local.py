@@ -100,6 +100,7 @@ class StaffInMemory:
 
     people: Sequence[Employee]
     notice: str | None = None
+    fields = FIELDS
 
     async def get(self, ids: Collection[str]) -> Mapping[str, Employee]:
         return {person.id: person for person in self.people if person.id in ids}

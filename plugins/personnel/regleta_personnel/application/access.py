@@ -51,6 +51,11 @@ class Access:
         ):
             raise PersonnelError(f"To {use} {' or '.join(refused)} needs the scope {SENSITIVE_SCOPE}.")
 
+    def require_kept(self, field: str) -> None:
+        """Otherwise everyone would seem to have no value in it."""
+        if field not in self.repository.fields:
+            raise PersonnelError(f"This staff's source does not keep {field}.")
+
     def public(self, person: Employee) -> Answer:
         person = person.without_planned_leaving(self.today)
         return {name: getattr(person, name) for name in PUBLIC_FIELDS} | {"status": person.status(self.today)}
@@ -105,6 +110,10 @@ class VisibleStaff:
     everyone: EmployeeRepository
     may_see: MaySee
     hidden: HiddenIds
+
+    @property
+    def fields(self) -> frozenset[str]:
+        return self.everyone.fields
 
     @property
     def notice(self) -> str | None:

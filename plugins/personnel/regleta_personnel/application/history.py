@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
 from regleta_personnel.domain.editing import Change
-from regleta_personnel.domain.employee import SENSITIVE_FIELDS, PersonnelError, quoted
+from regleta_personnel.domain.employee import FIELDS, SENSITIVE_FIELDS, PersonnelError, quoted
 from regleta_personnel.domain.history import PUBLIC_CHANGES, HistoryQuery, field_of
 
 _DEFINITION = (
@@ -19,6 +19,8 @@ _WITHOUT_SCOPE = (
 
 async def list_changes(access: Access, asked: HistoryQuery) -> Answer:
     _check_field(access, asked.field)
+    if asked.field and (field := field_of(asked.field)) in FIELDS:
+        access.require_kept(field)
     query = replace(asked, sensitive=access.has_sensitive_scope)
     changes, total, names, caveat = await access.repository.changes(query)
     if not total and query.employee_id is not None:

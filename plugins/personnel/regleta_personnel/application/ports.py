@@ -16,6 +16,10 @@ class EmployeeRepository(Protocol):
     """The one port behind every tool. A change follows `domain.editing`, and is recorded with its author."""
 
     @property
+    def fields(self) -> frozenset[str]:
+        """Those that it keeps."""
+
+    @property
     def notice(self) -> str | None:
         """What every answer must say about this data, such as that it is a sample."""
 

@@ -36,7 +36,7 @@ from regleta_personnel.adapters.store.schema import (
 from regleta_personnel.adapters.store.timelines import Timelines
 from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Change, Lookup, Values
-from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
+from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
 from regleta_personnel.domain.search import Filters, Matches, Search
@@ -81,6 +81,8 @@ def _backend_at(url: str, mount: str, base_dir: Path) -> Backend:
 @dataclass(frozen=True)
 class StoredStaff:
     """Methods that are not async block, and serve the commands."""
+
+    fields = FIELDS
 
     database: "Database"
     notice: str | None = None
