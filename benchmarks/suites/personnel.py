@@ -1,4 +1,4 @@
-"""The personnel plugin with 100,000 people: the import command, then searches through the gateway."""
+"""The personnel plugin with 100,000 people: the import command, then questions through the gateway."""
 
 import os
 import subprocess
@@ -19,6 +19,7 @@ from tests.support.postgres import throwaway_postgres
 
 PEOPLE = 100_000
 IMPORT_TIMEOUT = 300
+_CHANGES = "changes.csv"
 
 # The scope gives a search the most to do: more words to match, and more fields to sort by and show.
 _CONFIG = """
@@ -32,6 +33,23 @@ plugin = "personnel"
 """
 _OTHER_CALLS = {
     "`headcount` by department": ToolCall("staff_headcount", {"by": "department"}, '"Engineering"'),
+    "`headcount` of a past day, by department": ToolCall(
+        "staff_headcount", {"by": "department", "on": "2020-01-01"}, '"Engineering"'
+    ),
+    "`headcount` with filters": ToolCall(
+        "staff_headcount", {"by": "department", "title": "engineer", "location": "madrid"}, '"Engineering"'
+    ),
+    "`statistics` of salary, by department": ToolCall(
+        "staff_statistics", {"measure": "salary", "by": "department"}, '"Engineering"'
+    ),
+    "`statistics` of tenure": ToolCall("staff_statistics", {"measure": "tenure"}, '"median"'),
+    "`turnover` of a year, by department": ToolCall(
+        "staff_turnover", {"start": "2020-01-01", "end": "2020-12-31", "by": "department"}, '"Engineering"'
+    ),
+    "`list_departments`": ToolCall("staff_list_departments", {}, '"Engineering"'),
+    "`changes`": ToolCall("staff_changes", {}, '"updated"'),
+    "`changes` to one field": ToolCall("staff_changes", {"field": "department"}, '"updated"'),
+    "`changes` of one person": ToolCall("staff_changes", {"id": "000001"}, '"created"'),
     "`org_chart` of one person, two levels": ToolCall(
         "staff_org_chart", {"id": "000001", "depth": 2}, '"000001"'
     ),
@@ -42,6 +60,7 @@ _OTHER_CALLS = {
 @dataclass(frozen=True)
 class _Figures:
     importing: float
+    first_count: float
     # Milliseconds, by kind of call.
     searches: dict[str, list[float]]
     others: dict[str, float]
@@ -50,6 +69,7 @@ class _Figures:
 def run(bench: Bench) -> Report:
     staff, export = LargeStaff(PEOPLE), bench.new_folder() / "staff.csv"
     staff.write(export)
+    staff.write_changes(export.with_name(_CHANGES))
     searches = staff.searches()
     sqlite = _measure(bench, _CONFIG, export, searches)
     with throwaway_postgres() as server:
@@ -61,11 +81,13 @@ def run(bench: Bench) -> Report:
         for kind in searches
     ]
     others = [("Import, s", *(f"{each.importing:.1f}" for each in both))]
+    others += [("The first count of a process, s", *(f"{each.first_count:.1f}" for each in both))]
     others += [(f"{name}, ms", *(f"{each.others[name]:.0f}" for each in both)) for name in _OTHER_CALLS]
-    targets = [
-        Target("SQLite: import, s", sqlite.importing, 30),
-        Target("SQLite: the slowest kind of search, p95, ms", max(map(_p95, sqlite.searches.values())), 50),
-    ]
+    targets = [Target("SQLite: import, s", sqlite.importing, 30)]
+    for name, each in ("SQLite", sqlite), ("PostgreSQL", postgres):
+        slowest = max(map(_p95, each.searches.values()))
+        targets.append(Target(f"{name}: the slowest kind of search, p95, ms", slowest, 50))
+        targets.append(Target(f"{name}: the slowest other call, median, ms", max(each.others.values()), 100))
     columns = ("Search, ms", "SQLite, median", "SQLite, p95", "PostgreSQL, median", "PostgreSQL, p95")
     more = Table(("Other work", "SQLite", "PostgreSQL"), others)
     return Report(f"A staff of {PEOPLE:,}", columns, rows, targets, [more])
@@ -74,14 +96,16 @@ def run(bench: Bench) -> Report:
 def _measure(bench: Bench, config: str, export: Path, searches: dict[str, list[dict[str, Any]]]) -> _Figures:
     program = programs.regleta(bench, config)
     importing = import_staff(program.folder, export)
+    import_staff(program.folder, export.with_name(_CHANGES))
     everyone = ToolCall("staff_search_employees", {"status": "all"}, f'"total":{PEOPLE}')
     with serving(bench, program, everyone, patient=True) as server:
         times = {kind: [_search(server, each) for each in asked] for kind, asked in searches.items()}
+        first_count = server.seconds_for(ToolCall("staff_headcount", {}, '"total"'))
         others = {
             name: median(server.seconds_for(call) for _ in range(bench.rounds)) * 1000
             for name, call in _OTHER_CALLS.items()
         }
-    return _Figures(importing, times, others)
+    return _Figures(importing, first_count, times, others)
 
 
 def import_staff(folder: Path, export: Path) -> float:

@@ -162,6 +162,8 @@ async def _with_omitted(access: Access, search: Search) -> tuple[Matches, str | 
 
 async def _why_inactive(access: Access, search: Search, inactive: int) -> str:
     later = max(search.hired_from or date.min, search.today + timedelta(days=1))
+    if search.hired_to and search.hired_to < later:
+        return "have left"
     _, to_start = await access.repository.search(
         replace(search, status="inactive", hired_from=later, limit=0)
     )
@@ -228,7 +230,8 @@ async def onboarding_prompt(access: Access, employee_id: str, *, with_team: bool
     }
     if with_team:
         facts["teammates"] = [_known_fields(mate, access) for mate in await _teammates(access, person)]
-    data = json.dumps(access.with_note(facts), indent=2, ensure_ascii=False, default=str)
+    starting = f"They start on {person.hired_on}." if person.is_yet_to_start(access.today) else None
+    data = json.dumps(access.with_note(facts, starting), indent=2, ensure_ascii=False, default=str)
     return f"{_ONBOARDING_TASK}\n{data}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from sqlalchemy import (
     URL,
@@ -31,6 +31,7 @@ MIGRATION_WAIT = 120
 """Seconds to wait for another process's migration."""
 
 Row = Mapping[str, Any]
+Plan = Literal["seqscan", "hashjoin", "mergejoin"]
 
 _OWNER_ONLY = 0o600
 _READ_WAIT = 10
@@ -62,6 +63,9 @@ class Backend(Protocol):
 
     def optimise(self, connection: Connection) -> None:
         """Called when many rows have been written."""
+
+    def avoid(self, connection: Connection, *plans: Plan) -> None:
+        """Until the transaction ends, for a query whose costs the planner is known to misjudge."""
 
     def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         """A condition on `search_terms` that its full-text index answers."""
@@ -133,6 +137,9 @@ class Sqlite:
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+    def avoid(self, connection: Connection, *plans: Plan) -> None:
+        """SQLite takes an index wherever there is one."""
 
     def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         choices = (

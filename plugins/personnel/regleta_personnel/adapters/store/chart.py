@@ -29,6 +29,8 @@ class ChartQuery:
         if top is not None and not storable(top):
             return {}
         level, above = self._roots() if top is None else self._one(top)
+        # A recursive query would read the whole table again for each step down.
+        self._backend.avoid(self._connection, "hashjoin", "mergejoin")
         room = MAX_CHART_PEOPLE
         # One level more than is shown, to count the last one's reports.
         for _ in range(self._branch.depth + 1):

@@ -28,7 +28,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from regleta import RegletaError
 from regleta.postgres import connection_options
-from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Row
+from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Plan, Row
 from regleta_personnel.adapters.store.index import TermQuery
 from regleta_personnel.domain.employee import PersonnelError
 
@@ -121,6 +121,9 @@ class Postgres:
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("ANALYZE employees, search_keys, search_terms, known_words, changes")
+
+    def avoid(self, connection: Connection, *plans: Plan) -> None:
+        connection.exec_driver_sql("; ".join(f"SET LOCAL enable_{plan} = off" for plan in plans))
 
     def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         choices = (

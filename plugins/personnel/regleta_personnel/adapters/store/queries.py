@@ -1,7 +1,7 @@
 """The domain's search, headcount and reporting lines, in SQL."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,9 +11,11 @@ from sqlalchemy import (
     Select,
     and_,
     case,
+    exists,
     extract,
     false,
     func,
+    not_,
     or_,
     select,
     true,
@@ -51,8 +53,10 @@ class SearchQuery:
 
     def matches(self) -> Matches:
         search = self._search
-        counting = self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
-        total: int = self._connection.execute(counting).scalar_one()
+        if self._wanted:
+            # Matching every row's terms takes twice as long as the index, even where all of them match.
+            self._backend.avoid(self._connection, "seqscan", "mergejoin")
+        total: int = self._connection.execute(self._counting()).scalar_one()
         end = min(search.offset + search.limit, total)
         if search.offset >= end:
             return Matches([], total)
@@ -65,6 +69,14 @@ class SearchQuery:
         people = People(self._connection, self._backend).some(page)
         return Matches([people[employee_id] for employee_id in page], total)
 
+    def _counting(self) -> Select[Any]:
+        if not self._wanted or len(self._filters) > (self._search.status == "active"):
+            return self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
+        # Most people are active, so it is quicker to rule out the others than to join every match.
+        ruled_out = [exists().where(_keys.number == search_terms.c.rowid, ~each) for each in self._filters]
+        matching = select(func.count()).select_from(search_terms).where(self._backend.has_terms(self._wanted))
+        return matching.where(*map(not_, ruled_out))
+
     def _ranks(self, end: int, total: int) -> Iterator[Iterable[str]]:
         """The first `end` ids of each group, the best group first. A group may repeat an earlier one's."""
 
@@ -72,6 +84,12 @@ class SearchQuery:
             return self._connection.scalars(found.limit(end)).all()
 
         search, everyone = self._search, self._having(self._wanted)
+        common = self._wanted and total > end * _SCAN_FACTOR * _SCAN_COST
+        scanned = self._first_by_name(end * _SCAN_FACTOR) if common else []
+
+        def first_scanned(wanted: TermQuery) -> Iterable[str]:
+            return islice((person for person, held in scanned if terms_match(held, wanted)), end)
+
         if search.sort:
             yield first(_with_known_value(everyone, search.sort, search))
         else:
@@ -79,20 +97,17 @@ class SearchQuery:
             if first(select(_keys.id).where(asked_for)):
                 yield first(everyone.where(asked_for))
             if self._corrections:
-                yield first(self._having(query_in_name(search, self._corrections)).order_by(*_BY_NAME))
-        if self._wanted and total > end * _SCAN_FACTOR * _SCAN_COST:
-            yield islice(self._among_the_first(end * _SCAN_FACTOR), end)
+                in_name = query_in_name(search, self._corrections)
+                yield first_scanned(in_name)
+                yield first(self._having(in_name).order_by(*_BY_NAME))
+        yield first_scanned(self._wanted)
         yield first(everyone.order_by(*_BY_NAME))
 
-    def _among_the_first(self, people: int) -> Iterator[str]:
+    def _first_by_name(self, people: int) -> Sequence[tuple[str, str]]:
         """A common word fills its page from the start of the alphabet, with no need to sort every match."""
         terms = select(search_terms.c.terms).where(search_terms.c.rowid == _keys.number).scalar_subquery()
         first = select(_keys.id, terms).where(*self._filters).order_by(*_BY_NAME).limit(people)
-        return (
-            person
-            for person, held in self._connection.execute(first).all()
-            if terms_match(held, self._wanted)
-        )
+        return [(person, held) for person, held in self._connection.execute(first)]
 
     def _having(self, wanted: TermQuery) -> Select[Any]:
         found = select(_keys.id).where(*self._filters)
