@@ -66,3 +66,5 @@ def test_an_export_with_its_units_in_extra_is_read(run_import, stored):
     run_import(f"{RELEASED_HEADER},extra.Salary (currency)\n{rows}")
     assert pay(stored) == [(100, "GBP", None), (20, "$", "hour")]
     assert stored()["1"].extra == {}
+    run_import("id,currency\n1,EUR\n")
+    assert "2 unchanged" in run_import(f"{RELEASED_HEADER},extra.Salary (currency)\n{rows}")

@@ -26,6 +26,7 @@ from regleta_personnel.application.importing.missing import (
     is_known_only_to_agents,
 )
 from regleta_personnel.application.importing.names import is_partial
+from regleta_personnel.application.importing.pay import UNITS
 from regleta_personnel.application.importing.records import (
     Record,
     check_managers,
@@ -105,6 +106,9 @@ def import_staff(
         show_progress(f"Checking {count:,} rows")
     today = options.author.today
     records = read_records(columns, fields, options.dates, today, findings)
+    is_own_export = is_export([column.header for column in columns])
+    if is_own_export and "currency" not in fields:
+        _keep_stored_units(records, before)
     for coded in fields.keys() & CODED_FIELDS:
         name_codes(records, coded, store.code_names(coded))
     _check_zeros(records, before, fields["id"], findings)
@@ -143,7 +147,7 @@ def import_staff(
         store.save(changed, {name: column.header for name, column in fields.items()}, options.author)
         store.save(leavers, {}, for_leavers(options.author))
         # Our own export lists everyone, and so does not show that the HR system knows them.
-        if not is_export([column.header for column in columns]):
+        if not is_own_export:
             confirmed = [key for key in sorted(never_listed & records.keys()) if before[key] == staff[key]]
             store.record([Change(key, "updated", options.author, {}) for key in confirmed])
     return ImportReport(
@@ -170,6 +174,14 @@ def _overwritten(
             last = set_by.get(name, creator if values[0] is not None and name != "status" else None)
             if last and last.file is None:
                 yield OverwrittenEdit(new, name, values, last)
+
+
+def _keep_stored_units(records: Mapping[str, Record], before: Mapping[str, Employee]) -> None:
+    """What an export has in `extra` may be of an earlier salary, so the store knows better."""
+    for key in records.keys() & before.keys():
+        if (values := records[key].values).get("salary") == before[key].salary:
+            for name in UNITS:
+                values.pop(name, None)
 
 
 def _check_zeros(

@@ -36,7 +36,7 @@ def read_pay(
             currencies |= _read(column, _currency)
             periods |= _read(column, period_in)
         elif "currency" not in fields and column.header.startswith(EXTRA_PREFIX):
-            known = {meaning.field for meaning in meanings(column.header.removeprefix(EXTRA_PREFIX))}
+            known = {m.field for m in meanings(column.header.removeprefix(EXTRA_PREFIX)) if not m.loose}
             currencies |= _read(column, currency_of) if "currency" in known else {}
             periods |= _read(column, period_of) if "pay_period" in known else {}
     if "currency" in fields:
