@@ -208,6 +208,16 @@ async def test_a_planned_leaving_is_in_no_answer_without_the_scope(store):
     assert (later["total"], leaving["total"], flow["left"]) == (0, 1, 1)
 
 
+async def test_a_plan_to_leave_counts_only_if_it_stood(store):
+    ada = Employee("1", hired_on=date(2020, 1, 1), left_on=date(2023, 6, 1))
+    save(store, date(2023, 1, 1), ada, replace(ada, id="2"))
+    save(store, date(2023, 2, 1), replace(ada, left_on=None))
+    save(store, date(2023, 3, 1), *(Employee(each, hired_on=date(2023, 9, 1)) for each in "12"))
+    for scopes in [], [SENSITIVE_SCOPE]:
+        flow = await counting.turnover(access(store, scopes), EVERYONE, date(2023, 1, 1), TODAY, None)
+        assert flow["left"] == 1
+
+
 async def test_the_records_that_are_kept_follow_the_calendar(either_store):
     store = either_store
     ada = Employee("1", hired_on=date(2020, 1, 1), left_on=TODAY + timedelta(1))

@@ -282,7 +282,8 @@ def _unfiltered_notes(
     """Of those who would pass the filters but for a value that is unknown."""
     for field, names in _FILTERED_FIELDS.items():
         if any(getattr(filters, name) for name in names):
-            others = replace(filters, **dict.fromkeys(names))
+            lifted: Answer = dict.fromkeys(names)
+            others = replace(filters, **lifted)
             blank = counting.matching([each for each in staff if getattr(each, field) is None], others, ids)
             yield _counted(
                 f"Left out, as they have no {field}", len(on_day(blank, day, filters.status or "active"))

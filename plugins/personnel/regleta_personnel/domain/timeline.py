@@ -155,6 +155,10 @@ def _steps(person: Employee, edits: Sequence[Edit], view: View) -> list[_Step]:
                 undone[name] = None if old is None else _READERS[name](old)
             elif name == column:
                 undone["extra"] = {view.column: old}
+        if (planned := undone.get("left_on")) and planned > edit.day:
+            # Replaced before its day, it never happened, unless a rehire after it took its place.
+            rehired = "hired_on" in undone and person.hired_on and person.hired_on > planned
+            undone["left_on"] = planned if rehired else None
         day, before = min(day, edit.day), replace(person, **undone)
         steps.append(_Step(day, tuple(edit.fields.get("status", ())), before, person))
         person = before
