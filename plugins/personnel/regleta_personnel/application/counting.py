@@ -199,12 +199,14 @@ def _grouping(access: Access, by: str | None) -> _Grouping:
         return _Grouping()
     allowed = PUBLIC_GROUPINGS + (_SENSITIVE_GROUPINGS if access.has_sensitive_scope else ())
     if by in allowed:
+        access.require_kept({"hire_year": "hired_on", "birth_year": "birth_date"}.get(by, by))
         return _Grouping(by)
     choices = ", ".join(allowed)
     # The same words for any other name, so that none can be tried to learn which columns exist.
     if not access.has_sensitive_scope:
         raise PersonnelError(f"Group by one of: {choices}. Anything else needs the scope {SENSITIVE_SCOPE}.")
     if by.startswith(EXTRA_PREFIX):
+        access.require_kept("extra")
         return _Grouping("extra", by.removeprefix(EXTRA_PREFIX))
     raise PersonnelError(f"Cannot group by {quoted(by)}. Use one of: {choices}, or {EXTRA_PREFIX}COLUMN.")
 
