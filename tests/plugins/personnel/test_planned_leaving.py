@@ -46,6 +46,9 @@ def fill(store, *, with_plans):
     ]
     for days_ago, ahead in (90, [-20, 30]), (60, [-10, 1]), (40, [3, 400]), (2, [1, 10, 400]):
         people = [replace(each, title=f"Grade {days_ago}") if rng.random() < 0.3 else each for each in people]
+        people = [
+            replace(each, hired_on=day(-5)) if days_ago == 2 and rng.random() < 0.2 else each for each in people
+        ]
         plans = [day(rng.choice(ahead)) if rng.random() < 0.7 else None for _ in people]
         planned = [
             replace(each, left_on=each.left_on or plan) for each, plan in zip(people, plans, strict=True)
@@ -91,28 +94,35 @@ async def conversation(client):
     tools = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
     reading = sorted(tools.keys() - CHANGING)
     heard = []
-    for each in IDS[:8]:
+    for each in IDS[:4]:
         heard.append(
             ("resource", each, False, (await client.read_resource(f"employee://{each}")).contents[0].text)
         )
         prompt = await client.get_prompt("personnel_onboarding", {"id": each})
         heard.append(("prompt", each, False, prompt.messages[0].content.text))
-    asked = [
+    pointed = [
         ("personnel_search_employees", {"sort": "-left_on", "status": "all"}),
         ("personnel_search_employees", {"left_from": str(day(-1))}),
         *(("personnel_headcount", {"on": str(day(plus))}) for plus in (-15, -1, 1, 20)),
+        ("personnel_turnover", {"start": str(day(-100)), "end": str(day(0))}),
+        ("personnel_turnover", {"start": str(day(0)), "end": str(day(500)), "by": "department"}),
+        ("personnel_statistics", {"measure": "tenure", "status": "all"}),
         ("personnel_changes", {}),
-        *((name, some_arguments(rng, tools[name])) for name in reading * 5),
+    ]
+    asked = [
+        *pointed,
+        *((name, some_arguments(rng, tools[name])) for name in reading * 3),
         *(("personnel_update_employee", {"id": each, "clear": ["left_on"]}) for each in IDS[:4]),
         *(("personnel_update_employee", {"id": each, "status": "active"}) for each in IDS[4:12]),
         *(("personnel_update_employee", {"id": each, "hired_on": str(day(20))}) for each in IDS[12:16]),
-        *((name, some_arguments(rng, tools[name])) for name in CHANGING * 6),
-        *((name, some_arguments(rng, tools[name])) for name in reading * 3),
+        *(("personnel_deactivate_employee", {"id": each}) for each in IDS[16:20]),
+        *((name, some_arguments(rng, tools[name])) for name in CHANGING * 4),
+        *pointed,
+        *((name, some_arguments(rng, tools[name])) for name in reading * 2),
     ]
     for name, arguments in asked:
-        if name in tools:
-            result = await client.call_tool(name, arguments)
-            heard.append((name, arguments, result.is_error, _MOMENT.sub("", result.content[0].text)))
+        result = await client.call_tool(name, arguments)
+        heard.append((name, arguments, result.is_error, _MOMENT.sub("", result.content[0].text)))
     assert {name for name, _, failed, _ in heard if not failed} >= tools.keys()
     return heard
 
