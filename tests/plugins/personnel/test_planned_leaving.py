@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from regleta_personnel.adapters.local import LocalStaff
+from regleta_personnel.application.queries import export_rows
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee
 from tests.plugins.personnel.calling import CONFIG, call, found, refusal
@@ -47,7 +48,8 @@ def fill(store, *, with_plans):
     for days_ago, ahead in (90, [-20, 30]), (60, [-10, 1]), (40, [3, 400]), (2, [1, 10, 400]):
         people = [replace(each, title=f"Grade {days_ago}") if rng.random() < 0.3 else each for each in people]
         people = [
-            replace(each, hired_on=day(-5)) if days_ago == 2 and rng.random() < 0.2 else each for each in people
+            replace(each, hired_on=day(-5)) if days_ago == 2 and rng.random() < 0.2 else each
+            for each in people
         ]
         plans = [day(rng.choice(ahead)) if rng.random() < 0.7 else None for _ in people]
         planned = [
@@ -115,6 +117,7 @@ async def conversation(client):
         *(("personnel_update_employee", {"id": each, "clear": ["left_on"]}) for each in IDS[:4]),
         *(("personnel_update_employee", {"id": each, "status": "active"}) for each in IDS[4:12]),
         *(("personnel_update_employee", {"id": each, "hired_on": str(day(20))}) for each in IDS[12:16]),
+        ("personnel_create_employee", {"name": "Name E"}),
         *(("personnel_deactivate_employee", {"id": each}) for each in IDS[16:20]),
         *((name, some_arguments(rng, tools[name])) for name in CHANGING * 4),
         *pointed,
@@ -189,3 +192,12 @@ async def test_every_tool_agrees_that_a_future_hire_has_not_started(connect, run
         assert "note" not in await call(client, "deactivate_employee", id="4")
     assert [stored()[each].status(day(5)) for each in "24"] == ["active", "inactive"]
     assert store.history("4", 1)[0].action == "deactivated"
+
+
+def test_an_export_neither_calls_a_future_hire_active_nor_calls_off_the_hire(run_import, stored):
+    hire = Employee("1", "Bo Wren", hired_on=day(5))
+    people = [hire, replace(hire, id="2", stated_status="inactive")]
+    headers, *rows = export_rows(people, day(0))
+    assert [row[headers.index("status")] for row in rows] == [None, "inactive"]
+    run_import("\n".join(",".join(str(cell or "") for cell in row) for row in [headers, *rows]))
+    assert list(stored().values()) == people
