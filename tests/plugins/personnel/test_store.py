@@ -367,14 +367,15 @@ async def test_the_migrations_build_the_schema(store):
 
 
 async def test_a_store_of_the_first_revision_opens_whole_and_searchable(store):
-    people = [somebody(random.Random(n), f"{n:02}") for n in range(30)]
+    later = {"currency": None, "pay_period": None}
+    people = [replace(somebody(random.Random(n), f"{n:02}"), **later) for n in range(30)]
     backend = store.database.backend
     with backend.engine.connect() as connection, backend.migration_lock(connection):
         backend.begin_migrating(connection)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "regleta_personnel.adapters.store:migrations")
         command.upgrade(config, "0001")
-        held = [column.name for column in employees.c if column.name not in ("currency", "pay_period")]
+        held = [column.name for column in employees.c if column.name not in later]
         rows = [{name: getattr(each, name) for name in held} for each in people]
         connection.execute(employees.insert(), rows)
         connection.exec_driver_sql("INSERT INTO imported_headers VALUES ('id', 'Legajo')")
