@@ -28,9 +28,10 @@ class ChartQuery:
         top = self._branch.top
         if top is not None and not storable(top):
             return {}
+        if not self._branch.hidden:
+            # Each step would read the whole table again. But hidden people can be ruled out no other way.
+            self._backend.avoid(self._connection, "hashjoin", "mergejoin")
         level, above = self._roots() if top is None else self._one(top)
-        # A recursive query would read the whole table again for each step down.
-        self._backend.avoid(self._connection, "hashjoin", "mergejoin")
         room = MAX_CHART_PEOPLE
         # One level more than is shown, to count the last one's reports.
         for _ in range(self._branch.depth + 1):
@@ -67,7 +68,7 @@ class ChartQuery:
             self._any_of(_keys.manager_id, missing),
             self._any_of(_keys.id, (cycle[0] for cycle in cycles)),
         )
-        level = self._through_leavers(at_the_top)
+        level = self._through_leavers(at_the_top, may_loop=True)
         shown = true() if self._branch.with_inactive else level.selected_columns.active
         self._lines = self._read(level.where(shown).limit(MAX_CHART_PEOPLE + 1))
         return list(self._lines), {member: senior[member] for cycle in cycles for member in cycle}
@@ -75,7 +76,7 @@ class ChartQuery:
     def _reports(self, managers: Sequence[str]) -> list[str]:
         """Those who are shown, in the order of their managers and then of their names."""
         reports: dict[str, list[str]] = {manager: [] for manager in managers}
-        level = self._through_leavers(self._any_of(_keys.manager_id, managers))
+        level = self._through_leavers(self._any_of(_keys.manager_id, managers), may_loop=False)
         for person, manager, active, under in self._connection.execute(level).all():
             if person not in self._lines:
                 self._lines[person] = Line(manager, active)
@@ -83,8 +84,11 @@ class ChartQuery:
                     reports[under].append(person)
         return [person for each in reports.values() for person in each]
 
-    def _through_leavers(self, first: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-        """By name: the `first`, and the reports of each one who is left out, and so on down."""
+    def _through_leavers(self, first: ColumnElement[bool], *, may_loop: bool) -> Select[*tuple[Any, ...]]:
+        """By name: the `first`, and the reports of each one who is left out, and so on down.
+
+        Below someone who is shown, a cycle ends at them. That spares the cost of looking for repeated rows.
+        """
         people = self._people.add_columns(_keys.name_words)
         level = people.add_columns(_keys.manager_id.label("under")).where(first).cte(recursive=True)
         if not self._branch.with_inactive:
@@ -92,7 +96,9 @@ class ChartQuery:
             postgres = self._connection.dialect.name == "postgresql"
             leaver = level.c.id.collate("default") if postgres else level.c.id
             below = people.add_columns(level.c.under).where(_keys.manager_id == leaver, ~level.c.active)
-            level = level.union(below.where(level.c.id != (self._branch.top or "")))
+            level = (level.union if may_loop else level.union_all)(
+                below.where(level.c.id != (self._branch.top or ""))
+            )
         return select(*level.c["id", "manager_id", "active", "under"]).order_by(
             level.c.name_words, level.c.id
         )

@@ -36,6 +36,8 @@ _keys = search_keys.c
 _person = employees.c
 
 _BY_NAME = _keys.name_words, _keys.id
+_JOINED = _keys.number == search_terms.c.rowid + 0
+"""Adding nothing makes both databases find the terms by their full-text index, and not row by row."""
 _SCAN_FACTOR = 20
 """How many people to scan in name order for each one that a page needs."""
 _SCAN_COST = 10
@@ -73,7 +75,7 @@ class SearchQuery:
         if not self._wanted or len(self._filters) > (self._search.status == "active"):
             return self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
         # Most people are active, so it is quicker to rule out the others than to join every match.
-        ruled_out = [exists().where(_keys.number == search_terms.c.rowid, ~each) for each in self._filters]
+        ruled_out = [exists().where(_JOINED, ~each) for each in self._filters]
         matching = select(func.count()).select_from(search_terms).where(self._backend.has_terms(self._wanted))
         return matching.where(*map(not_, ruled_out))
 
@@ -113,10 +115,7 @@ class SearchQuery:
         found = select(_keys.id).where(*self._filters)
         if not wanted:
             return found
-        # Adding nothing keeps SQLite from running the full-text query once for every row of a filter.
-        return found.join(search_terms, _keys.number == search_terms.c.rowid + 0).where(
-            self._backend.has_terms(wanted)
-        )
+        return found.join(search_terms, _JOINED).where(self._backend.has_terms(wanted))
 
 
 def conditions(connection: Connection, backend: Backend, filters: Filters) -> list[ColumnElement[bool]]:
