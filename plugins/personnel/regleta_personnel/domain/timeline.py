@@ -104,7 +104,8 @@ def records_of(
     steps = _steps(person, edits, view)
     ended = _ended_spells(steps, view)
     spells = [*ended, _latest_spell(person, view.today, ended, steps)]
-    spell_days = _spans([date.min, *(spell.end + _DAY for spell in ended)])
+    # From today on the latest data decides, as it does in every other tool.
+    spell_days = _spans([date.min, *(min(spell.end + _DAY, view.today) for spell in ended)])
     versions = _versions(steps, created_on, view.column)
     version_days = _spans([day for day, _ in versions])
     records: list[Record] = []
