@@ -134,6 +134,7 @@ async def test_people_are_counted_and_their_ages_summed_up(call, calling):
     assert ages["count"] == 3
     assert ages["max"] - ages["min"] == pytest.approx(11.4, abs=0.7)
     assert await call.error("statistics", measure="salary")
+    assert "does not keep department" in await call.error("headcount", by="department")
     async with calling("assistant") as assistant:
         assert "scope" in await assistant.error("statistics", measure="age")
 
@@ -142,6 +143,7 @@ async def test_changes_are_those_made_here(call, calling):
     await call("update_employee", id="4", birth_date="1979-07-01")
     await call("deactivate_employee", id="2")
     assert (await call("changes"))["total"] == 2
+    assert "does not keep title" in await call.error("changes", field="title")
     async with calling("assistant") as assistant:
         answer = await assistant("changes")
     assert [(each["id"], each["agent"], each["action"]) for each in answer["items"]] == [
