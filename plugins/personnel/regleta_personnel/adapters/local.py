@@ -14,7 +14,7 @@ from regleta_personnel.adapters.loss import LossGuard, Memory
 from regleta_personnel.application.ports import EmployeeRepository
 from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
-from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
+from regleta_personnel.domain.organisation import Branch, Line
 from regleta_personnel.domain.search import Filters, Matches, Search
 from regleta_personnel.domain.timeline import Record, View, records_without_history
 
@@ -110,9 +110,6 @@ class StaffInMemory:
 
     async def search(self, search: Search) -> Matches:
         return search.among(self.people)
-
-    async def count(self, headcount: Headcount) -> Count:
-        return headcount.of(self.people)
 
     async def records(self, view: View) -> Sequence[Record]:
         return records_without_history(self.people, view)

@@ -17,7 +17,7 @@ from regleta_personnel.domain.employee import (
     quoted,
 )
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
-from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
+from regleta_personnel.domain.organisation import Branch, Line
 from regleta_personnel.domain.search import Filters, Matches, Search
 from regleta_personnel.domain.timeline import Record, View
 
@@ -130,9 +130,6 @@ class VisibleStaff:
         # Someone may have been added between the two reads.
         shown = [person for person in page if self.may_see(person.id)]
         return Matches(shown, total - len(page) + len(shown))
-
-    async def count(self, headcount: Headcount) -> Count:
-        return await self.everyone.count(replace(headcount, hidden=await self._hidden()))
 
     async def records(self, view: View) -> Sequence[Record]:
         records, hidden = await self.everyone.records(view), await self._hidden()

@@ -7,7 +7,7 @@ from typing import Protocol
 from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
-from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
+from regleta_personnel.domain.organisation import Branch, Line
 from regleta_personnel.domain.search import Filters, Matches, Search
 from regleta_personnel.domain.timeline import Record, View
 
@@ -30,8 +30,6 @@ class EmployeeRepository(Protocol):
         """Of everyone whom an answer could name."""
 
     async def search(self, search: Search) -> Matches: ...
-
-    async def count(self, headcount: Headcount) -> Count: ...
 
     async def records(self, view: View) -> Sequence[Record]:
         """Everyone's, with as much of their past as is known."""

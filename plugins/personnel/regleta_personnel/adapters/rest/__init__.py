@@ -26,7 +26,6 @@ from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
-from regleta_personnel.domain.organisation import Headcount
 from regleta_personnel.domain.search import Filters, Matches, Search
 from regleta_personnel.domain.timeline import Record, View, records_without_history
 
@@ -97,9 +96,6 @@ class RestStaff:
         everyone = await self._cache.everyone()
         async with self._matching:
             return await anyio.to_thread.run_sync(search.among, everyone)
-
-    async def count(self, headcount: Headcount) -> NoReturn:
-        raise PersonnelError("The HR backend keeps no hire or leaving dates, so it gives no headcount.")
 
     async def records(self, view: View) -> Sequence[Record]:
         everyone = await self._cache.everyone()

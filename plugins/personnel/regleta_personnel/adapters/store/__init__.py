@@ -38,7 +38,7 @@ from regleta_personnel.domain import editing
 from regleta_personnel.domain.editing import Author, Change, Lookup, Values
 from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
-from regleta_personnel.domain.organisation import Branch, Count, Headcount, Line
+from regleta_personnel.domain.organisation import Branch, Line
 from regleta_personnel.domain.search import Filters, Matches, Search
 from regleta_personnel.domain.timeline import Record, View
 
@@ -122,11 +122,6 @@ class StoredStaff:
     async def search(self, search: Search) -> Matches:
         backend = self.database.backend
         return await self._read(lambda connection: SearchQuery(connection, backend, search).matches())
-
-    async def count(self, headcount: Headcount) -> Count:
-        return await self._read(
-            lambda connection: queries.count(connection, self.database.backend, headcount)
-        )
 
     async def records(self, view: View) -> Sequence[Record]:
         # One at a time, so that calls which come together after an import read it once.
