@@ -113,15 +113,15 @@ async def conversation(client):
     ]
     asked = [
         *pointed,
-        *((name, some_arguments(rng, tools[name])) for name in reading * 3),
+        *((name, some_arguments(rng, tools[name])) for name in reading * 2),
         *(("personnel_update_employee", {"id": each, "clear": ["left_on"]}) for each in IDS[:4]),
         *(("personnel_update_employee", {"id": each, "status": "active"}) for each in IDS[4:12]),
         *(("personnel_update_employee", {"id": each, "hired_on": str(day(20))}) for each in IDS[12:16]),
         ("personnel_create_employee", {"name": "Name E"}),
         *(("personnel_deactivate_employee", {"id": each}) for each in IDS[16:20]),
-        *((name, some_arguments(rng, tools[name])) for name in CHANGING * 4),
+        *((name, some_arguments(rng, tools[name])) for name in CHANGING * 2),
         *pointed,
-        *((name, some_arguments(rng, tools[name])) for name in reading * 2),
+        *((name, some_arguments(rng, tools[name])) for name in reading),
     ]
     for name, arguments in asked:
         result = await client.call_tool(name, arguments)

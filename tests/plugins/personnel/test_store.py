@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import anyio
@@ -26,10 +27,12 @@ from regleta_personnel.adapters.store.people import next_id
 from regleta_personnel.adapters.store.schema import employees, metadata, search_keys
 from regleta_personnel.application.access import Access
 from regleta_personnel.application.chart import org_chart
+from regleta_personnel.domain.counting import on_day
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
-from regleta_personnel.domain.organisation import Branch, ExtraColumn, Headcount
-from regleta_personnel.domain.search import Search
+from regleta_personnel.domain.organisation import Branch
+from regleta_personnel.domain.search import Filters, Search
+from regleta_personnel.domain.timeline import View
 
 TODAY = date(2024, 5, 1)
 AUTHOR = Author("hr", datetime(2024, 5, 1, 0, 30, tzinfo=timezone(timedelta(hours=2))))
@@ -39,6 +42,7 @@ WORDS = re.split(
     "Ana anna Nana Marta María Mario Maira O'Brien obrien Łukasz Løkke Zoë Ñu de la Cruz-Díaz 王 小明 Иван "
     'Иванов Ωμέγα sales Sale engineer Engineering 12 120 007 a_b 5% OR NOT near "x" * - 𐐀𐐁𐐂',
 )
+AS_OF_TODAY = attrgetter("id", "department", "title", "manager_id", "hired_on", "left_on", "salary", "extra")
 OPEN_ON_CUE = """
 import alembic.command, pathlib, sys
 from regleta_personnel.adapters.local import LocalStaff
@@ -171,11 +175,9 @@ async def test_it_searches_as_the_domain_does(store, reference, monkeypatch):
 
 
 async def test_it_counts_and_lists_as_the_domain_does(store, reference):
-    groups = [None, "department", "title", "manager_id", "hired_on", "salary", ExtraColumn('a."b')]
-    for by in groups:
-        for day in date(1900, 1, 1), *DAYS[2:]:
-            headcount = Headcount(on=day, today=TODAY, by=by)
-            assert await store.count(headcount) == await reference.count(headcount), headcount
+    for view in View(TODAY), View(TODAY, sensitive=True, column='a."b'):
+        today = on_day(await store.records(view), TODAY, None)
+        assert sorted(map(AS_OF_TODAY, today)) == sorted(map(AS_OF_TODAY, await reference.records(view)))
     whole = Branch(None, 20, with_inactive=True)
     assert await store.reporting_lines(TODAY, whole) == await reference.reporting_lines(TODAY, whole)
     assert store.everyone() == sorted(reference.people, key=lambda person: person.id)
@@ -208,12 +210,8 @@ async def test_hidden_people_are_in_no_search_or_count(store, reference):
         ]:
             for repository in store, reference:
                 assert await repository.search(replace(search, hidden=hidden)) == await rest.search(search)
-        for by in ["department"] if others else [None, "department", ExtraColumn("Talla")]:
-            headcount = Headcount(on=TODAY, today=TODAY, by=by)
-            for repository in store, reference:
-                assert await repository.count(replace(headcount, hidden=hidden)) == await rest.count(
-                    headcount
-                )
+        for repository in store, reference:
+            assert await repository.matching(Filters(today=TODAY, hidden=hidden)) == await rest.ids()
     await store.create("new", {"name": "Li Wu"}, AUTHOR)
     assert await store.ids() == await reference.ids() | {"new"}
 
