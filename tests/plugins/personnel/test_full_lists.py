@@ -86,7 +86,9 @@ def test_the_missing_are_kept_or_leave_today_and_return_with_the_next_list(run_i
     assert gone.employed_on(today - timedelta(days=1), today)
     assert "35 unchanged." in run_import(staff(range(35)))
 
-    assert "Brought back: 59 Ana 59" in run_import(staff([*range(35), 59]))
+    output = run_import(staff([*range(35), 59]))
+    assert "Brought back: 59 Ana 59" in output
+    assert "empty cells" not in output
     assert (stored()["59"].left_on, len(active(stored))) == (None, 36)
 
 

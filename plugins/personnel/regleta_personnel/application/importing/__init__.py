@@ -138,7 +138,7 @@ def import_staff(
     added = [person for person in people if person.id not in before]
     updated = [(old, person) for person in people if (old := before.get(person.id)) and old != person]
     _warn_of_oddities(people, before, records, today, findings)
-    if cleared := sum(_cleared(old, new) for old, new in updated):
+    if cleared := sum(_cleared(old, new, records[new.id]) for old, new in updated):
         findings.notes.append(f"Stored values that empty cells cleared: {cleared}.")
     if not options.dry_run:
         changed = [*((None, person) for person in added), *updated]
@@ -243,6 +243,7 @@ def _has_doubtful_period(old: Employee | None, record: Record) -> bool:
     return max(salary, old.salary) >= _SUSPICIOUS_RAISE * min(salary, old.salary)
 
 
-def _cleared(old: Employee, new: Employee) -> int:
-    emptied = sum(getattr(old, name) is not None and getattr(new, name) is None for name in _CLEARABLE)
+def _cleared(old: Employee, new: Employee, record: Record) -> int:
+    given = _CLEARABLE & {*record.values, "manager_id"}
+    emptied = sum(getattr(old, name) is not None and getattr(new, name) is None for name in given)
     return emptied + len(old.extra.keys() - new.extra.keys())
