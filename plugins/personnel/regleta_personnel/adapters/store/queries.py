@@ -1,6 +1,5 @@
-"""The domain's search, headcount and reporting lines, in SQL."""
+"""The domain's search in SQL."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -10,15 +9,12 @@ from sqlalchemy import (
     Connection,
     Select,
     and_,
-    case,
     exists,
     extract,
     false,
     func,
     not_,
-    or_,
     select,
-    true,
 )
 
 from regleta_personnel.adapters.store import index
@@ -26,14 +22,11 @@ from regleta_personnel.adapters.store.backend import Backend
 from regleta_personnel.adapters.store.employment import Employment
 from regleta_personnel.adapters.store.index import TermQuery, query_anywhere, query_in_name, terms_match
 from regleta_personnel.adapters.store.people import People
-from regleta_personnel.adapters.store.schema import employees, search_keys, search_terms, storable
-from regleta_personnel.domain.organisation import Count, ExtraColumn, Headcount, Value
+from regleta_personnel.adapters.store.schema import search_keys, search_terms, storable
 from regleta_personnel.domain.search import Filters, Matches, Search, SortField, department_key
 
 _keys = search_keys.c
 
-
-_person = employees.c
 
 _BY_NAME = _keys.name_words, _keys.id
 _JOINED = _keys.number == search_terms.c.rowid + 0
@@ -172,39 +165,3 @@ def _with_known_value(found: Select[Any], sort: SortField, search: Search) -> Se
     order = [_keys.currency, _keys.pay_period, column] if sort == "salary" else [column]
     ties = [key for key in _BY_NAME if key is not column]
     return found.where(known).order_by(*(key.desc() if search.descending else key for key in order), *ties)
-
-
-def count(connection: Connection, backend: Backend, headcount: Headcount) -> Count:
-    """`Headcount.of` in SQL."""
-    visible = [backend.is_none_of(_person.id, headcount.hidden)] if headcount.hidden else []
-    employed = _employed(headcount)
-    undated_leaver = and_(_person.stated_status == "inactive", _person.left_on.is_(None))
-    total, without_hire_date, without_leaving_date = connection.execute(
-        select(
-            func.count().filter(employed),
-            func.count().filter(_person.hired_on.is_(None), employed),
-            func.count().filter(undated_leaver),
-        ).where(*visible)
-    ).one()
-    by_value: dict[Value, int]
-    match headcount.by:
-        case None:
-            by_value = {None: total} if total else {}
-        case ExtraColumn(header):
-            # SQLite's JSON paths cannot name every header.
-            extras = connection.scalars(select(_person.extra).where(employed, *visible))
-            by_value = Counter(extra.get(header) for extra in extras)
-        case field:
-            groups = select(_person[field], func.count()).where(employed, *visible).group_by(_person[field])
-            by_value = {value: people for value, people in connection.execute(groups)}  # noqa: C416
-    return Count(by_value, without_hire_date, without_leaving_date)
-
-
-def _employed(headcount: Headcount) -> ColumnElement[bool]:
-    day = headcount.on
-    not_yet_left = case(
-        (_person.stated_status == "active", true()),
-        (_person.stated_status == "inactive", _person.left_on >= day if day < headcount.today else false()),
-        else_=or_(_person.left_on.is_(None), _person.left_on >= day, _person.hired_on > _person.left_on),
-    )
-    return and_(or_(_person.hired_on.is_(None), _person.hired_on <= day), not_yet_left)
