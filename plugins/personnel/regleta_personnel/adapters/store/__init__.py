@@ -15,7 +15,7 @@ from typing import TypeVar
 
 import anyio
 from anyio import to_thread
-from sqlalchemy import Connection, select
+from sqlalchemy import JSON, Connection, func, select
 
 from regleta.postgres import is_postgres_url
 from regleta_personnel.adapters.loss import LossGuard
@@ -131,7 +131,9 @@ class StoredStaff:
     async def matching(self, filters: Filters) -> Collection[str]:
         def read(connection: Connection) -> set[str]:
             passing = queries.conditions(connection, self.database.backend, filters)
-            return set(connection.scalars(select(search_keys.c.id).where(*passing)).all())
+            # In one cell, as a common word's rows take longer to fetch than to find.
+            gather = func.json_group_array if connection.dialect.name == "sqlite" else func.json_agg
+            return set(connection.scalar(select(gather(search_keys.c.id, type_=JSON)).where(*passing)) or ())
 
         return await self._read(read)
 
