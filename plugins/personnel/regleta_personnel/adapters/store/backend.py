@@ -61,6 +61,9 @@ class Backend(Protocol):
 
     def insert(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None: ...
 
+    def insert_terms(self, connection: Connection, keys: Sequence[Row], terms: Sequence[str]) -> None:
+        """For each of those rows of `search_keys`."""
+
     def optimise(self, connection: Connection) -> None:
         """Called when many rows have been written."""
 
@@ -134,6 +137,10 @@ class Sqlite:
             f"INSERT INTO {table.name} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})"
         )
         connection.exec_driver_sql(statement, [_as_stored(row) for row in rows])
+
+    def insert_terms(self, connection: Connection, keys: Sequence[Row], terms: Sequence[str]) -> None:
+        rows = [{"rowid": row["number"], "terms": held} for row, held in zip(keys, terms, strict=True)]
+        self.insert(connection, search_terms, rows)
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")

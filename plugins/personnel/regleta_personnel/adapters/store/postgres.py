@@ -30,6 +30,7 @@ from regleta import RegletaError
 from regleta.postgres import connection_options
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Plan, Row
 from regleta_personnel.adapters.store.index import TermQuery
+from regleta_personnel.adapters.store.schema import search_terms
 from regleta_personnel.domain.employee import PersonnelError
 
 _DEFAULTS = {
@@ -118,6 +119,10 @@ class Postgres:
                 copy.write_row(
                     [json.dumps(cell) if isinstance(cell, dict) else cell for cell in row.values()]
                 )
+
+    def insert_terms(self, connection: Connection, keys: Sequence[Row], terms: Sequence[str]) -> None:
+        rows = [{"rowid": row["number"], "terms": held} for row, held in zip(keys, terms, strict=True)]
+        self.insert(connection, search_terms, rows)
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("ANALYZE employees, search_keys, search_terms, known_words, changes")
