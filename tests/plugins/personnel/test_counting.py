@@ -246,6 +246,32 @@ async def test_pay_in_different_units_is_never_put_together():
     assert [each["count"] for each in by_salary["groups"]] == [1] * 5
 
 
+@pytest.mark.parametrize(
+    ("amounts", "period", "is_given"),
+    [
+        ([20, 52_000, 64_000], None, False),
+        ([18, 20, 22, 64_000], None, False),
+        ([300, 350, 52_000], None, False),
+        ([20, 90, 900, 4_000, 48_000, 52_000, 58_000, 61_000, 64_000], None, False),
+        ([0, 2_400, 18_000, 52_000, 64_000, 2_500_000], None, True),
+        ([0, 0], None, True),
+        ([1, 52_000, 64_000], "year", True),
+    ],
+)
+async def test_pay_that_is_plainly_of_several_periods_has_no_figure(amounts, period, is_given):
+    people = [
+        Employee(str(n), department="Mixed", salary=amount, pay_period=period)
+        for n, amount in enumerate(amounts)
+    ]
+    people.append(Employee("x", department="Alone", salary=amounts[-1], pay_period=period))
+    staff = access(StaffInMemory(people))
+    answer = await counting.statistics(staff, Filters(today=staff.today), "salary", "department")
+    mixed, alone = answer["groups"]
+    assert (mixed["count"], alone["mean"]) == (len(amounts), amounts[-1])
+    assert mixed["mean"] == (round(mean(amounts), 2) if is_given else None)
+    assert (answer["median"] is not None, "too far apart" not in answer.get("note", "")) == (is_given,) * 2
+
+
 async def test_through_the_gateway(connect, run_import):
     run_import(
         "id,name,department,hired_on,left_on,salary\n"

@@ -39,6 +39,22 @@ async def test_without_the_scope_a_sensitive_change_leaves_no_trace(connect, run
         assert "no field 'pay'" in await refusal(hr, "changes", field="pay")
 
 
+async def test_a_leaving_that_was_planned_shows_from_its_day_if_it_stood(data_dir, url):
+    staff, author = LocalStaff("personnel", data_dir, url), Author("hr", datetime(2024, 5, 1, tzinfo=UTC))
+    for each in "ab":
+        await staff.store.create(each, {}, author)
+        for day in 10, 20:
+            await staff.store.deactivate(each, date(2024, 5, day), author)
+    await staff.store.update("b", {"left_on": None}, author)
+    left = [("a", {"left_on": (None, "2024-05-20")})]
+    for day, shown in (19, []), (20, left):
+        for field, creations in (None, [("b", {}), ("a", {})]), ("left_on", []):
+            page = await staff.store.changes(HistoryQuery(field=field, today=date(2024, 5, day), limit=9))
+            found = [(each.employee_id, each.fields) for each in page.changes]
+            assert (sorted(found, key=str), page.total) == (sorted(shown + creations, key=str), len(found))
+    await staff.close()
+
+
 async def test_a_policy_hides_people_and_closes_the_other_ways_to_them(connect, run_import):
     run_import(STAFF)
     async with connect(denying("employee://1", "personnel_get_employee"), "bot") as bot:

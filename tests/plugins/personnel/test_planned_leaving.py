@@ -119,6 +119,10 @@ async def conversation(client):
         *(("personnel_update_employee", {"id": each, "hired_on": str(day(20))}) for each in IDS[12:16]),
         ("personnel_create_employee", {"name": "Name E"}),
         *(("personnel_deactivate_employee", {"id": each}) for each in IDS[16:20]),
+        *(
+            (CHANGING[1 + n % 2], {"id": each, "left_on": str(day((1, 10, 400)[n % 3]))})
+            for n, each in enumerate(IDS[::2] + IDS[21::2])
+        ),
         *((name, some_arguments(rng, tools[name])) for name in CHANGING * 2),
         *pointed,
         *((name, some_arguments(rng, tools[name])) for name in reading),
@@ -157,11 +161,16 @@ async def test_a_planned_leaving_date_needs_the_scope_and_outlives_other_changes
                 None,
                 True,
             )
-        assert "policy" in await refusal(client, "update_employee", id="1", hired_on=str(day(5)))
+        for dates in {"hired_on": str(day(5))}, {"left_on": str(day(5))}, {"left_on": str(day(99))}:
+            assert "policy" in await refusal(client, "update_employee", id="1", **dates)
     assert stored() == {"1": leaver, "2": replace(leaver, id="2")}
     async with connect(CONFIG, "bot") as client:
-        for tool in "update_employee", "deactivate_employee":
-            assert "needs the scope" in await refusal(client, tool, id="1", left_on=str(day(99)))
+        for tool, last in ("update_employee", day(99)), ("deactivate_employee", day(20)):
+            replaced = str(stored()["2"].left_on)
+            answer = await call(client, tool, id="2", left_on=str(last))
+            assert (answer["status"], answer["left_on"], stored()["2"].left_on) == ("active", str(last), last)
+            assert store.history("2", 1)[0].fields == {"left_on": (replaced, str(last))}
+            assert (await call(client, "get_employee", id="2"))["left_on"] is None
         assert (await call(client, "deactivate_employee", id="2"))["left_on"] == str(day(0))
     async with connect(CONFIG, "hr") as client:
         assert (await call(client, "get_employee", id="1"))["left_on"] == str(day(10))

@@ -13,6 +13,7 @@ from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 from regleta_personnel.domain.pay import currency_of
 
 _NOT_TEXT = ("Cc", "Cs")
+_PLAN_HIDDEN = f"The leaving date is saved. Until its day, other answers show it only with {SENSITIVE_SCOPE}."
 _PLANS_KEPT = (
     f"Any leaving date that is still to come was kept: to remove one needs the scope {SENSITIVE_SCOPE}."
 )
@@ -40,11 +41,10 @@ async def update_employee(
     dates = {key: values[key] for key in values.keys() & {"hired_on", "left_on"}}
     if dates and not may_deactivate and _ends_sooner(await access.employee(employee_id), dates, access):
         raise PersonnelError("This agent's policy does not let it end an employment with an update.")
-    _check_may_plan(access, values.get("left_on"))
     person = await access.repository.update(employee_id.strip(), values, _author(access))
     # Said whether or not there is such a date.
     is_limited = not access.has_sensitive_scope and ("left_on" in cleared or "stated_status" in values)
-    return access.about(person, _PLANS_KEPT if is_limited else None)
+    return _answer(access, person, values.get("left_on"), _PLANS_KEPT if is_limited else None)
 
 
 async def deactivate_employee(
@@ -53,22 +53,20 @@ async def deactivate_employee(
     is_to_come = left_on is not None and left_on > access.today
     if is_to_come and not may_update and (await access.employee(employee_id)).has_left(access.today):
         raise PersonnelError("They have left, and this agent's policy does not let it bring them back.")
-    _check_may_plan(access, left_on)
     person = await access.repository.deactivate(employee_id.strip(), left_on, _author(access))
     still_here = person.status(access.today) == "active"
-    return access.about(person, f"They stay active until {left_on}." if still_here else None)
+    return _answer(access, person, left_on, f"They stay active until {left_on}." if still_here else None)
 
 
 def _author(access: Access) -> Author:
     return replace(access.author, sees_planned_leaving=access.has_sensitive_scope)
 
 
-def _check_may_plan(access: Access, left_on: date | None) -> None:
-    """The new date could replace one that the caller cannot see, and to refuse only then would reveal it."""
-    if left_on is not None and left_on > access.today and not access.has_sensitive_scope:
-        raise PersonnelError(
-            f"To set a leaving date that is still to come needs the scope {SENSITIVE_SCOPE}."
-        )
+def _answer(access: Access, person: Employee, left_on: date | None, note: str | None) -> Answer:
+    """A leaving date that the caller has just given is no secret from them."""
+    if access.has_sensitive_scope or left_on is None or left_on <= access.today:
+        return access.about(person, note)
+    return access.about(person, note, _PLAN_HIDDEN) | {"left_on": left_on}
 
 
 def _ends_sooner(person: Employee, dates: Values, access: Access) -> bool:

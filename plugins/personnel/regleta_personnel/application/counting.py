@@ -20,7 +20,7 @@ from regleta_personnel.domain.counting import (
     Value,
     on_day,
 )
-from regleta_personnel.domain.employee import EXTRA_PREFIX, PersonnelError, Status, quoted
+from regleta_personnel.domain.employee import EXTRA_PREFIX, PersonnelError, Status, mixes_periods, quoted
 from regleta_personnel.domain.search import Filters
 from regleta_personnel.domain.timeline import Record, Unit, View
 
@@ -44,6 +44,11 @@ _TURNOVER = (
     "hired and left count the hire and leaving dates from {} to {} inclusive. rate is left divided by "
     "average_headcount, the mean of the headcounts on those two days. It is a fraction (0.1 is 10%) for "
     "this period, not annualised, and null if nobody was employed on either day."
+)
+_MIXED_PERIODS = (
+    "Figures are null where salaries with no pay_period are too far apart to be of one period, as hourly and "
+    "annual pay are. To mend the data, import it with a pay_period column, or set pay_period with "
+    "update_employee. search_employees, sorted by salary, shows who is at each end."
 )
 
 
@@ -112,20 +117,21 @@ async def statistics(access: Access, filters: Filters, measure: Measure, by: str
     def summarise(records: Sequence[Record], staff: Sequence[Record]) -> _Result:
         people = on_day(records, today, filters.status)
         samples = counting.samples(people, measure, grouping.field, staff, today)
-        numbers = [*chain.from_iterable(each.numbers for each in samples)]
+        numbers = sorted(chain.from_iterable(each.numbers for each in samples))
         units = {each.unit for each in samples}
-        answer = {"count": len(numbers)} | (
-            _figures(numbers) | _unit(*units) if len(units) == 1 else _NO_FIGURES
-        )
+        overall = _figures(numbers, samples[0].unit) if len(units) == 1 else _NO_FIGURES
         groups = samples if grouping.field or len(units) > 1 else []
-        answer["groups"] = [
-            _labelled(each.value) | {"count": len(each.numbers)} | _figures(each.numbers) | _unit(each.unit)
+        shown = [
+            _labelled(each.value) | {"count": len(each.numbers)} | _figures(each.numbers, each.unit)
             for each in groups[:MAX_GROUPS]
         ]
+        answer = {"count": len(numbers), **overall, "groups": shown}
         answer["definition"] = f"{meaning}, among {_POPULATIONS[filters.status].format(today)}."
+        withheld = any(each["mean"] is None for each in ([overall, *shown] if len(units) == 1 else shown))
         notes = [
             _counted(f"In no figure, as {lacking}", len(people) - len(numbers)),
-            _units_note(units),
+            _MIXED_PERIODS if withheld else None,
+            None if withheld and len(units) == 1 else _units_note(units),
             _truncation_note(len(groups), "largest groups"),
             _status_note(records, people, filters, today),
         ]
@@ -219,8 +225,10 @@ def _unit(unit: Unit | None) -> Answer:
     return {"currency": unit[0], "pay_period": unit[1]} if unit else {}
 
 
-def _figures(numbers: Sequence[float]) -> Answer:
-    return {name: round(figure, 2) for name, figure in Summary.of(numbers)._asdict().items()}
+def _figures(numbers: Sequence[float], unit: Unit | None) -> Answer:
+    if unit and unit[1] is None and mixes_periods(numbers):
+        return _NO_FIGURES | _unit(unit)
+    return {name: round(figure, 2) for name, figure in Summary.of(numbers)._asdict().items()} | _unit(unit)
 
 
 def _flow(flow: Flow) -> Answer:

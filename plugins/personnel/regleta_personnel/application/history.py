@@ -12,8 +12,8 @@ _DEFINITION = (
     "`at` is when it was recorded, which may not be when it took effect. A creation lists no fields."
 )
 _WITHOUT_SCOPE = (
-    f"Sensitive fields, and leaving dates that were recorded in advance, need the scope {SENSITIVE_SCOPE}: "
-    "their changes are neither listed nor counted."
+    "Sensitive fields, and leaving dates that are to come or were withdrawn, need the scope "
+    f"{SENSITIVE_SCOPE}: their changes are neither listed nor counted."
 )
 
 
@@ -21,7 +21,7 @@ async def list_changes(access: Access, asked: HistoryQuery) -> Answer:
     _check_field(access, asked.field)
     if asked.field and (field := field_of(asked.field)) in FIELDS:
         access.require_kept(field)
-    query = replace(asked, sensitive=access.has_sensitive_scope)
+    query = replace(asked, today=access.today, sensitive=access.has_sensitive_scope)
     changes, total, names, caveat = await access.repository.changes(query)
     if not total and query.employee_id is not None:
         await access.employee(query.employee_id)  # Raises if nobody has the id.

@@ -53,13 +53,17 @@ class Change:
         left = fields.get("status") == ("active", "inactive")
         return cls(new.id, "deactivated" if left else "updated", author, fields)
 
-    def without_planned_leaving(self) -> "Change | None":
+    def without_planned_leaving(self, left_on: date | None = None) -> "Change | None":
         """As a caller without the sensitive scope knows it, or None if that leaves nothing of it.
 
         It goes by the day of the change, or a plan that was withdrawn would show once its day had passed.
+        `left_on` is the day on which the person did leave: the plan for that day is a secret no more.
         """
         fields, made_on = dict(self.fields), self.author.today.isoformat()
-        old, new = (day if day and day <= made_on else None for day in fields.pop("left_on", (None, None)))
+        days = fields.pop("left_on", (None, None))
+        old, new = (day if day and day <= made_on else None for day in days)
+        if left_on is not None and days[1] == left_on.isoformat():
+            new = days[1]
         if old != new:
             fields["left_on"] = old, new
         return replace(self, fields=fields) if fields or self.action == "created" else None
@@ -74,7 +78,7 @@ def existing(employee_id: str, lookup: Lookup) -> Employee:
 def edited(person: Employee, author: Author, rule: Callable[[Employee], Employee]) -> Employee:
     """The rule gets the person as the author knows them, so neither its result nor its errors tell more.
 
-    A planned leaving date that the author cannot see is kept, unless they end the employment sooner.
+    A planned leaving date that the author cannot see is kept, unless they give another or end the employment.
     """
     known = person if author.sees_planned_leaving else person.without_planned_leaving(author.today)
     new = rule(known)

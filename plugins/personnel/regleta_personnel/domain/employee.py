@@ -1,8 +1,10 @@
 """An employee, when they work here, and the errors that the plugin expects."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from operator import truediv
 from typing import Literal
 
 Status = Literal["active", "inactive"]
@@ -25,7 +27,9 @@ FIELDS = frozenset(PUBLIC_FIELDS + SENSITIVE_FIELDS)
 EXTRA_PREFIX = "extra."
 """Before the header of an extra column, wherever it is named beside the fields."""
 
-
+# A year has some 250 working days and 2,000 hours. Pay for one period, even a chief's, stays within these.
+_MAX_TIMES_THE_NEXT = 100
+_MAX_TIMES_THE_MEDIAN = 500
 _MAX_QUOTED = 60
 
 
@@ -82,6 +86,18 @@ class Employee:
         if self.stated_status == "inactive" and self.left_on is not None:
             return day <= min(self.left_on, today - timedelta(days=1))
         return day <= self.active_until
+
+
+def mixes_periods(salaries: Iterable[float]) -> bool:
+    """Whether they plainly cannot all be of one pay period. A month's pay can pass for a year's."""
+    ordered = sorted(salaries)
+    if len(paid := ordered[bisect_right(ordered, 0) :]) < 2:
+        return False
+    middle = paid[len(paid) // 2]
+    return (
+        max(middle / paid[0], paid[-1] / middle) >= _MAX_TIMES_THE_MEDIAN
+        or max(map(truediv, paid[1:], paid)) >= _MAX_TIMES_THE_NEXT
+    )
 
 
 class PersonnelError(Exception):

@@ -23,14 +23,17 @@ class HistoryQuery:
     field: str | None = None
     """`extra` stands for every extra column."""
     since: date | None = None
+    today: date = date.min
+    """Without `sensitive`, a leaving that was recorded in advance shows once its day has come."""
     sensitive: bool = False
     hidden: frozenset[str] = frozenset()
     offset: int = 0
     limit: int
 
-    def narrowed(self, change: Change) -> Change:
-        """With only the fields that were asked for and may be seen."""
-        fields = change.fields if self.sensitive else public_fields(change)
+    def narrowed(self, change: Change, left_on: date | None = None) -> Change:
+        """With only the fields that were asked for and may be seen. `left_on` is the person's latest."""
+        passed = left_on if left_on and left_on <= self.today else None
+        fields = change.fields if self.sensitive else public_fields(change, passed)
         asked = {name: pair for name, pair in fields.items() if self.field in (None, name, field_of(name))}
         return replace(change, fields=asked)
 
@@ -48,6 +51,6 @@ def field_of(name: str) -> str:
     return "extra" if name.startswith(EXTRA_PREFIX) else name
 
 
-def public_fields(change: Change) -> dict[str, tuple[str | None, str | None]]:
-    known = change.without_planned_leaving()
+def public_fields(change: Change, left_on: date | None = None) -> dict[str, tuple[str | None, str | None]]:
+    known = change.without_planned_leaving(left_on)
     return {name: pair for name, pair in known.fields.items() if name in PUBLIC_CHANGES} if known else {}

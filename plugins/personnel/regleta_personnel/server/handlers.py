@@ -211,9 +211,7 @@ class Handlers:
     async def deactivate_employee(
         self,
         id: Id,
-        left_on: Annotated[
-            Day | None, Field(description="Last day; by default today. A later one is sensitive")
-        ] = None,
+        left_on: Annotated[Day | None, Field(description="Last day; by default today")] = None,
     ) -> EmployeeAnswer:
         """Record that an employee has left. They are kept, as inactive."""
         async with self.access() as access:

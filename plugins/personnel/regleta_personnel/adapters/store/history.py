@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Text, cast, false, func, literal, select
@@ -90,17 +90,19 @@ def history_page(connection: Connection, backend: Backend, query: HistoryQuery) 
     newest = select(_keys.number).where(*conditions).order_by(_keys.number.desc())
     numbers = connection.scalars(newest.offset(query.offset).limit(min(query.limit, total - query.offset)))
     rows = connection.execute(
-        select(changes, employees.c.name)
+        select(changes, employees.c.name, employees.c.left_on)
         .outerjoin(employees, employees.c.id == changes.c.employee_id)
         .where(changes.c.number.in_(numbers.all()))
         .order_by(changes.c.number.desc())
     ).all()
-    page = [query.narrowed(change_of(row)) for row in rows]
+    page = [query.narrowed(change_of(row), row.left_on) for row in rows]
     return HistoryPage(page, total, {row.employee_id: row.name for row in rows})
 
 
 def _conditions(backend: Backend, query: HistoryQuery) -> Iterator[ColumnElement[bool]]:
-    yield _keys.touched.bitwise_and(_bit_for(query)) != 0
+    asked = _has(_bit_for(query))
+    may_be_a_plan = not query.sensitive and query.field in (None, "left_on")
+    yield asked | _is_a_plan_that_stood(query.today) if may_be_a_plan else asked
     if query.since:
         yield _keys.made_on >= query.since
     if query.hidden:
@@ -113,6 +115,21 @@ def _conditions(backend: Backend, query: HistoryQuery) -> Iterator[ColumnElement
         text, key = cast(changes.c.fields, Text), f"{json.dumps(query.field)}: ["
         has_column = select(func.replace(text, key, "") != text).where(changes.c.number == _keys.number)
         yield has_column.scalar_subquery()
+
+
+def _has(bit: int) -> ColumnElement[bool]:
+    return _keys.touched.bitwise_and(bit) != 0
+
+
+def _is_a_plan_that_stood(today: date) -> ColumnElement[bool]:
+    """No stored bit can say so, as it depends on the day."""
+    new_date = func.date(changes.c.fields["left_on", 1].as_string())
+    stood = select(new_date == employees.c.left_on).where(
+        changes.c.number == _keys.number,
+        employees.c.id == changes.c.employee_id,
+        employees.c.left_on <= today,
+    )
+    return _has(_BITS["left_on"]) & stood.scalar_subquery()
 
 
 def _bit_for(query: HistoryQuery) -> int:
