@@ -23,7 +23,7 @@ def test_a_list_names_codes_without_moving_anyone(run_import, stored, store):
     assert [change.fields for change in store.history("1", 9)] == [
         {"department_name": ("Legal", "Law")},
         {"department_name": ("020", "Legal")},
-        {"department": ("Sales", "Law")},
+        {"department": ("Sales", "Law"), "department_as_recorded": ("10", "020")},
         {},
     ]
     assert "1 updated, 2 unchanged" in run_import(STAFF)

@@ -32,6 +32,7 @@ def active(stored):
         (5, staff(range(3), salary=110)),
         (5, staff(range(4), header=HEADER + ",Shoe", more=",38")),
         (5, "id,name\n0,Ana 0\n1,Ana 1\n2,Ana 2\n"),
+        (3, "id,name\n0,Ana 0\n1,Ana Roa\n"),
         (200, staff(range(20))),
         (200, staff(range(40), salary=110)),
     ],
@@ -41,6 +42,7 @@ def active(stored):
         "with a raise",
         "with a new column",
         "names alone",
+        "names alone and one new",
         "nine in ten",
         "many and a raise",
     ],
@@ -71,6 +73,11 @@ def test_a_file_of_changes_merges(run_import, stored, newer):
     run_import(staff(range(5)))
     assert "not in this file, and were kept" in run_import(newer)
     assert "4" in active(stored)
+
+
+def test_two_changes_to_a_staff_of_three_merge_and_name_the_third(run_import):
+    run_import(staff(range(3)))
+    assert "were kept: '2 Ana 2'" in run_import(staff(range(2), salary=110))
 
 
 def test_the_missing_are_kept_or_leave_today_and_return_with_the_next_list(run_import, stored):

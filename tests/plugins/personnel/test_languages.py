@@ -65,7 +65,7 @@ def test_every_header_means_its_field_and_no_status_means_both():
     ],
 )
 def test_name_beside_one_part_is_the_other(headers, cells, name):
-    assert read_names(mapped(f"id;{headers}", f"1;{cells}")[0]) == {2: name}
+    assert read_names(mapped(f"id;{headers}", f"1;{cells}")[0], {}, Findings()) == {2: name}
 
 
 def test_a_later_file_with_only_the_surname_keeps_the_name(run_import, stored):

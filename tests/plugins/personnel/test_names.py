@@ -3,13 +3,13 @@
 import pytest
 
 from regleta_personnel.application.importing.names import read_names
-from regleta_personnel.application.importing.table import Column
+from regleta_personnel.application.importing.table import Column, Findings
 
 
 def names(*texts, header="Name"):
     rows = range(len(texts))
     fields = {"id": Column("id", rows, [*map(str, rows)]), "name": Column(header, rows, texts)}
-    return list(read_names(fields).values())
+    return list(read_names(fields, {}, Findings()).values())
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,22 @@ def test_the_column_decides_what_one_name_leaves_open():
     assert names("KAI DORN, OSCE") == ["KAI DORN, OSCE"]
     assert names("ROA GIL, ANA", "PAZ SOL, EVA") == ["ANA ROA GIL", "EVA PAZ SOL"]
     assert names("ROA GIL, ANA", header="Apellidos y nombre") == ["ANA ROA GIL"]
+
+
+def test_a_doubtful_name_stays_unless_the_stored_staff_settle_it(run_import, stored):
+    assert "'Kai Dorn, Notary' was left as written" in run_import('id,name\n1,"Kai Dorn, Notary"\n')
+    run_import("id,name\n2,Ana Roa Gil\n3,Li Wu\n")
+    run_import('id,name\n4,"Paz Sol, Ana"\n')
+    run_import('id,name\n3,"Li Wu, Actuary"\n5,"Lark, Cy"\n6,"Wren, Bo"\n')
+    assert [stored()[key].name for key in "1345"] == [
+        "Kai Dorn, Notary",
+        "Li Wu, Actuary",
+        "Ana Paz Sol",
+        "Cy Lark",
+    ]
+    run_import("id;Last name, first name\n7;Gil Paz, Eva\n")
+    assert stored()["7"].name == "Eva Gil Paz"
+    assert names("Kai Dorn, Notary", "Li Wu, Notary") == ["Kai Dorn, Notary", "Li Wu, Notary"]
 
 
 @pytest.mark.parametrize("later", ["", ",currency,pay_period"])

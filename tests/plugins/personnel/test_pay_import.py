@@ -36,7 +36,7 @@ def test_each_cell_has_its_own_units(run_import, stored):
         ("Hourly rate", "12.50", (12.5, None, "hour")),
         ("Salary (EUR)", "900", (900, "EUR", None)),
         ("AnnualSalary", "£20/hr", (20, "GBP", "hour")),
-        ("Salary;Currency;Pay period", "$900;cad;Bi-Weekly", (900, "CAD", "two_weeks")),
+        ("Salary;Currency;Pay basis", "$900;cad;Bi-Weekly", (900, "CAD", "two_weeks")),
         ("Annual salary;Pay period", "900;Monthly", (900, None, "year")),
     ],
 )
@@ -52,6 +52,44 @@ def test_units_come_from_the_cell_the_header_or_a_column(run_import, stored, hea
 def test_units_that_make_no_sense_stop_the_import(run_import, cells, message):
     with pytest.raises(RegletaError, match=message):
         run_import(f"id;Salary;Currency;Pay period\n1;{cells}\n2;9;EUR;year\n3;9;EUR;year\n")
+
+
+@pytest.mark.parametrize(
+    ("headers", "first", "second", "periods"),
+    [
+        ("Pay frequency", "60000;Monthly", "50000;Monthly", [None, None]),
+        ("Pay frequency", "60000;Annual", "5000;Monthly", ["year", "month"]),
+        ("pay_period", "5000;month", "900;week", ["month", "week"]),
+        ("Pay period;Pay type", "60000;Monthly;Salary", "20;Weekly;Hourly", ["year", "hour"]),
+        ("SalariedFlag", "60000;True", "20;False", ["year", "hour"]),
+        ("Reason", "60000;Salary review", "5000;Salary increase", [None, None]),
+        ("Is hourly", "60000;N", "20;Y", ["year", "hour"]),
+        ("Class", "60000;Salaried Exempt", "20;Hourly Non-Exempt", ["year", "hour"]),
+        ("Pay type", "60000;Salary", "41600;Hourly", [None, None]),
+        ("Pay type", "4000;Salary", "20;Hourly", [None, "hour"]),
+    ],
+)
+def test_a_column_gives_the_period_only_if_it_is_the_amounts(
+    run_import, stored, headers, first, second, periods
+):
+    run_import(f"id;Salary;{headers}\n1;{first}\n2;{second}\n")
+    assert [period for _, _, period in pay(stored)] == periods
+
+
+def test_being_salaried_outranks_neither_a_stored_month_nor_the_user(run_import, stored):
+    run_import("id;Salary\n1;4000 per month\n2;20/hr\n")
+    run_import("id;Salary;Pay type\n1;4100;Salary\n2;50000;Salary\n")
+    run_import("id;Salary;Pay type\n3;41600;Hourly\n", "--map", "Pay type=extra")
+    assert [period for _, _, period in pay(stored)] == ["month", "year", None]
+
+
+def test_several_pay_frequencies_are_for_the_user_to_explain(run_import, stored):
+    staff = "id;Salary;Pay frequency\n1;5000;Monthly\n2;900;Weekly\n"
+    with pytest.raises(RegletaError, match="how often"):
+        run_import(staff)
+    run_import(staff, "--map", "Pay frequency=extra")
+    run_import(staff, "--map", "Pay frequency=pay_period")
+    assert pay(stored) == [(5000, None, "month"), (900, None, "week")]
 
 
 def test_a_row_that_does_not_repeat_the_units_keeps_them(run_import, stored):

@@ -78,6 +78,8 @@ class StoreImport:
                 rewritten.append({"entry": number, "fields": {f"{field}_name": fields[field]}})
             elif not renamed.keys().isdisjoint(values := fields.get(field, ())):
                 named = [renamed.get(value, value) for value in values]
-                rewritten.append({"entry": number, "fields": fields | {field: named}})
+                # Two codes may get one name, and an older name is no code's any longer.
+                original = {f"{field}_as_recorded": values}
+                rewritten.append({"entry": number, "fields": original | fields | {field: named}})
         if rewritten:
             connection.execute(changes.update().where(changes.c.number == bindparam("entry")), rewritten)

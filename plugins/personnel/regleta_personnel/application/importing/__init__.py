@@ -105,7 +105,7 @@ def import_staff(
     if (count := len(columns[0].texts)) >= PROGRESS_ROWS:
         show_progress(f"Checking {count:,} rows")
     today = options.author.today
-    records = read_records(columns, fields, options.dates, today, findings)
+    records = read_records(columns, fields, options.mapped, before, options.dates, today, findings)
     is_own_export = is_export([column.header for column in columns])
     if is_own_export and "currency" not in fields:
         _keep_stored_units(records, before)

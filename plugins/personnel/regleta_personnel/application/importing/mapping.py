@@ -15,6 +15,7 @@ from regleta_personnel.application.importing.headers import (
     meanings,
 )
 from regleta_personnel.application.importing.names import in_any_order, is_partial, read_names
+from regleta_personnel.application.importing.pay import is_frequency, lacks_periods
 from regleta_personnel.application.importing.records import without_zeros
 from regleta_personnel.application.importing.table import Column, Findings, is_code, is_export
 from regleta_personnel.application.importing.vocabulary import header_key, keys, mentions
@@ -80,10 +81,23 @@ def map_columns(
     _resolve_either_name(fields, choices, earlier)
     _resolve_name(fields, choices, findings)
     _resolve_manager(fields, choices, stored_ids, findings)
+    unread = [column for column in columns if column not in choices and column not in fields.values()]
+    if (frequency := next(filter(is_frequency, unread), None)) and lacks_periods(columns, fields):
+        _question_frequency(frequency, findings)
     if not any(fields[field].values for field in ("status", "left_on") if field in fields):
-        unread = [column for column in columns if column not in choices and column not in fields.values()]
         findings.notes.append(_all_active_note(unread, bool(stored_ids)))
     return fields
+
+
+def _question_frequency(column: Column, findings: Findings) -> None:
+    doubt = (
+        f"{quoted(column.header)} may say only how often pay is paid out. "
+        f"If each amount is for that period, add {_option(column, 'pay_period')}."
+    )
+    # Amounts for different periods would be averaged together.
+    if len({*map(period_in, column.distinct)} - {None}) > 1:
+        raise PersonnelError(f"{doubt} If all are for the same period, add {_option(column, 'extra')}.")
+    findings.notes.append(doubt)
 
 
 def _all_active_note(unread: Sequence[Column], has_stored: bool) -> str:
@@ -228,7 +242,7 @@ def _matches_loose_header(field: str, column: Column, columns: Sequence[Column])
     if field == "title":
         return bool(column.values) and not _mostly(lambda value: header_key(value) in _HONORIFICS, column)
     if field == "pay_period":
-        return any(map(period_in, column.distinct))
+        return any(map(period_in, column.distinct)) and not is_frequency(column)
     # In English, Service is a number of years.
     if field in ("name", "last_name") or header_key(column.header) == "service":
         return not _mostly(lambda value: is_code(value.partition(" ")[0]), column)
@@ -335,6 +349,9 @@ def _has_every_name(fields: Mapping[str, Column]) -> bool:
 
 
 def _names_found(managers: Column, fields: Mapping[str, Column]) -> int:
-    labels = {*read_names(fields).values(), *(fields["email"].distinct if "email" in fields else ())}
+    labels = {
+        *read_names(fields, {}, Findings()).values(),
+        *(fields["email"].distinct if "email" in fields else ()),
+    }
     known = set(map(in_any_order, labels))
     return sum(in_any_order(name) in known for name in managers.distinct)

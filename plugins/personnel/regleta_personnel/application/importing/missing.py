@@ -75,7 +75,8 @@ class Absence:
     def notes(self, *, kept: bool) -> list[str]:
         notes = []
         if kept and self.missing:
-            notes.append(f"Active people who are not in this file, and were kept: {len(self.missing)}.")
+            who = _named(self.missing) if len(self.missing) < self.listed else len(self.missing)
+            notes.append(f"Active people who are not in this file, and were kept: {who}.")
         if self.is_full_list and self.created_by_agents:
             notes.append(f"Created by agents, in no file yet, and kept: {_named(self.created_by_agents)}.")
         return notes
@@ -89,11 +90,14 @@ def _is_full_list(
         return False
     known = [name for name in _DESCRIBING if any(getattr(person, name) is not None for person in staying)]
     is_wide = sum(name in fields for name in known) > max(len(known) / 2, 1)
-    if is_wide and (listed > missing or listed > _FEW):
+    is_most = listed > missing
+    # Two changes are most of a staff of three.
+    if is_wide and (not missing or listed > max(missing, 2) or listed > _FEW):
         return True
     # A file of changes, or of a new column, has no reason to repeat people as they are.
     repeated = sum(after[person.id] == person for person in staying)
-    return (is_wide or "name" in fields) and listed > 1 and 2 * repeated > listed
+    repeats = 2 * repeated >= listed if is_most else 2 * repeated > listed
+    return (is_wide or "name" in fields) and listed > 1 and repeats
 
 
 def for_leavers(author: Author) -> Author:

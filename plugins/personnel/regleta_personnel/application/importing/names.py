@@ -7,8 +7,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from regleta_personnel.application.importing.headers import NAME_PARTS
-from regleta_personnel.application.importing.table import Column
+from regleta_personnel.application.importing.table import Column, Findings
 from regleta_personnel.application.importing.vocabulary import header_key, keys
+from regleta_personnel.domain.employee import Employee, quoted
 from regleta_personnel.domain.search import fold, words
 
 _GENERATIONS = keys("generations")
@@ -18,6 +19,7 @@ _SURNAME_FIRST = keys("surname_first")
 _ANNOTATION = re.compile(r" \(([^()]+)\)$")
 # CCNP, MEng, PharmD and Dipl.-Kfm., but not JoAnn.
 _ABBREVIATION = re.compile(r"[A-Z]{2}|[A-Z.)]$")
+_INITIAL = re.compile(r"[A-Z]\.?")
 _UNPRONOUNCEABLE = re.compile(r"^[b-df-hj-np-tv-xz]{3,}$|\d")
 
 
@@ -26,9 +28,7 @@ class _Order(Enum):
 
     GIVEN_FIRST = auto()
     SURNAME_FIRST = auto()
-    # `Roa Gil, Ana` has the shape of a whole name and a word after it.
-    LIKELY_SURNAME_FIRST = auto()
-    # In capitals it has the shape of a whole name and a credential too.
+    # `Roa Gil, Ana` has the shape of `Kai Dorn, Notary`.
     UNCLEAR = auto()
 
 
@@ -48,7 +48,9 @@ def is_partial(fields: Collection[str]) -> bool:
     return bool(parts) and not {"first_name", "last_name"} <= parts
 
 
-def read_names(fields: Mapping[str, Column]) -> dict[int, str]:
+def read_names(
+    fields: Mapping[str, Column], staff: Mapping[str, Employee], findings: Findings
+) -> dict[int, str]:
     if "name" not in fields:
         parts = [column.values for column in name_columns(fields)]
         rows = fields["id"].row_numbers
@@ -58,8 +60,14 @@ def read_names(fields: Mapping[str, Column]) -> dict[int, str]:
         return column.values
     names = {row: _without_annotation(name, ids.get(row)) for row, name in column.values.items()}
     parsed = {name: _parse(name) for name in names.values() if "," in name}
-    if not parsed or not _is_surname_first(column.header, {*names.values()}, parsed):
-        return names
+    if parsed and header_key(column.header) not in _SURNAME_FIRST:
+        for row, text in names.items():
+            person = staff.get(ids.get(row, ""))
+            if person and text in parsed and _extends(text, person.name):
+                parsed[text] = parsed[text]._replace(order=_Order.GIVEN_FIRST)
+        if not _is_surname_first({*names.values()}, parsed, staff):
+            _note_doubt(parsed, findings)
+            return names
     turned = {
         text: ", ".join([name.given_first, *name.suffixes])
         for text, name in parsed.items()
@@ -78,14 +86,37 @@ def in_any_order(name: str) -> str:
     return " ".join(sorted(words(name)))
 
 
-def _is_surname_first(header: str, names: Collection[str], parsed: Mapping[str, _Name]) -> bool:
-    if header_key(header) in _SURNAME_FIRST:
-        return True
+def _extends(text: str, stored: str | None) -> bool:
+    """Whether it is someone's whole name as stored, with something added."""
+    head = text.partition(",")[0]
+    return head == stored and not _is_one_surname(head)
+
+
+def _is_surname_first(
+    names: Collection[str], parsed: Mapping[str, _Name], staff: Mapping[str, Employee]
+) -> bool:
     votes = Counter(name.order for name in parsed.values())
     against = votes.pop(_Order.GIVEN_FIRST, 0) + sum(" " in name for name in names if name not in parsed)
-    if votes == {_Order.UNCLEAR: 1}:
+    if votes[_Order.SURNAME_FIRST]:
+        return votes.total() > against or votes[_Order.SURNAME_FIRST] == against
+    if votes.total() <= against:
         return False
-    return votes.total() > against or votes[_Order.SURNAME_FIRST] == against
+    # Given names differ from row to row, or are known from those who are stored.
+    given = {_first_word(name.given_first) for name in parsed.values() if name.order is _Order.UNCLEAR}
+    return len(given) > 1 or any(_first_word(person.name or "") in given for person in staff.values())
+
+
+def _first_word(name: str) -> str:
+    return fold(name.partition(" ")[0])
+
+
+def _note_doubt(parsed: Mapping[str, _Name], findings: Findings) -> None:
+    if doubtful := [text for text, name in parsed.items() if name.order is not _Order.GIVEN_FIRST]:
+        others = f", as were {len(doubtful) - 1:,} more like it" if doubtful[1:] else ""
+        findings.notes.append(
+            f"{quoted(doubtful[0])} was left as written{others}. "
+            "If the surname comes first, head the column 'Last name, first name'."
+        )
 
 
 def _parse(text: str) -> _Name:
@@ -99,8 +130,8 @@ def _parse(text: str) -> _Name:
     rest.remove(given)
     if cased and not all(_is_suffix(part, by_capitals=True) for part in rest):
         return _Name(_Order.GIVEN_FIRST, text, [])
-    order = _Order.SURNAME_FIRST if lone else _Order.LIKELY_SURNAME_FIRST if cased else _Order.UNCLEAR
     before, _, last = given.rpartition(" ")
+    order = _Order.SURNAME_FIRST if lone or (before and _INITIAL.fullmatch(last)) else _Order.UNCLEAR
     if before and header_key(last) in _SUFFIXES:
         given, rest = before, [last, *rest]
     return _Name(order, f"{given} {head}", rest)
@@ -108,8 +139,8 @@ def _parse(text: str) -> _Name:
 
 def _is_one_surname(text: str) -> bool:
     """As `van der Berg` is. With its capital, the Van of `Van Tran` may be a given name."""
-    *before, _ = text.split() or [text]
-    return all(word.lower() in _PARTICLES and not word.istitle() for word in before)
+    *before, _ = [word for word in text.split() if header_key(word) not in _GENERATIONS] or [text]
+    return all(word.lower() in _PARTICLES and (before[1:] or not word.istitle()) for word in before)
 
 
 def _is_suffix(part: str, *, by_capitals: bool) -> bool:

@@ -1,14 +1,18 @@
 """Each row's salary, with its currency and pay period from wherever the file gives them."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from statistics import median
+from typing import Any, TypeVar, get_args
 
-from regleta_personnel.application.importing.amounts import read_amounts
+from regleta_personnel.application.importing.amounts import Amount, read_amounts
 from regleta_personnel.application.importing.headers import header_words, meanings
 from regleta_personnel.application.importing.table import Column, Findings
-from regleta_personnel.domain.employee import EXTRA_PREFIX, PayPeriod, quoted
+from regleta_personnel.application.importing.values import yes_or_no
+from regleta_personnel.application.importing.vocabulary import header_key, keys
+from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, PayPeriod, quoted
 from regleta_personnel.domain.pay import clearer, currency_in, currency_of, period_in, period_of
+from regleta_personnel.domain.search import words
 
 T = TypeVar("T")
 
@@ -16,7 +20,14 @@ UNITS = ("currency", "pay_period")
 
 # Exports of a store that had no fields for them give both here, as in `$ per year`.
 _EXPORTED_UNITS = re.compile(r"extra\..+ \(currency\)")
-_SALARIED = ("salary", "salaried")
+_FREQUENCY = keys("pay_frequency")
+_SALARIED = keys("salaried")
+_HOURLY = keys("hourly")
+_QUALIFIERS = keys("pay_qualifiers")
+_PAYDAYS = frozenset({"week", "two_weeks", "half_month", "month"})
+# A salary is about 40 hours' pay if it is for a week, 170 for a month and 2,000 for a year.
+_LEAST_HOURS_IN_A_SALARY = 20
+_LEAST_HOURS_IN_A_YEAR = 600
 
 
 def holds_exported_units(column: Column, fields: Mapping[str, Column]) -> bool:
@@ -25,8 +36,30 @@ def holds_exported_units(column: Column, fields: Mapping[str, Column]) -> bool:
     return all(_currency(text) or period_in(text) for text in column.distinct)
 
 
+def is_frequency(column: Column) -> bool:
+    """Whether it may tell only of paydays. Nobody has one each hour or year, or spells it as we do."""
+    if header_key(column.header) not in _FREQUENCY or column.distinct <= {*get_args(PayPeriod)}:
+        return False
+    periods = {*map(_period, column.distinct)} - {None}
+    return bool(periods) and periods <= _PAYDAYS
+
+
+def lacks_periods(columns: Sequence[Column], fields: Mapping[str, Column]) -> bool:
+    """Whether the file has salaries, and does not say what period they are for."""
+    if "salary" not in fields or "pay_period" in fields or _kinds_of_pay(columns, fields):
+        return False
+    salaries = fields["salary"]
+    return not all(map(period_in, salaries.distinct)) and not period_in(
+        " ".join(header_words(salaries.header))
+    )
+
+
 def read_pay(
-    columns: Sequence[Column], fields: Mapping[str, Column], findings: Findings
+    columns: Sequence[Column],
+    fields: Mapping[str, Column],
+    mapped: Collection[str],
+    staff: Mapping[str, Employee],
+    findings: Findings,
 ) -> dict[str, Mapping[int, Any]]:
     """By field and row. A unit that the file gives nowhere has no entry."""
     currencies: dict[int, str] = {}
@@ -50,6 +83,14 @@ def read_pay(
     spaced = " ".join(header_words(header))
     usual_currency, usual_period = currency_in(f"{header} {spaced}"), period_in(spaced)
     amounts = read_amounts(fields["salary"], findings)
+    chosen = {*map(header_key, mapped)}
+    if kinds := _kinds_of_pay([each for each in columns if header_key(each.header) not in chosen], fields):
+        periods = {row: periods[row] for row in periods.keys() - kinds.keys()}
+        for row, kind in _borne_out(kinds, amounts).items():
+            person = staff.get(fields["id"].values.get(row, ""))
+            # Someone whose salary is known to be for a month is salaried too.
+            if not (kind == "year" and person and person.pay_period in _PAYDAYS):
+                periods[row] = kind
     for row, amount in amounts.items():
         # Beside `Salary (USD)`, a column of currencies says what it was converted from.
         stated = clearer(usual_currency, currencies.get(row))
@@ -65,13 +106,47 @@ def read_pay(
     return {"salary": salaries, "currency": currencies, "pay_period": periods}
 
 
+def _kinds_of_pay(columns: Sequence[Column], fields: Mapping[str, Column]) -> dict[int, PayPeriod]:
+    """Who is salaried and who is paid by the hour, unless a column gives the periods themselves."""
+    if periods := fields.get("pay_period"):
+        return _read(periods, _kind) if "year" in map(_kind, periods.distinct) else {}
+    for column in columns:
+        if column in fields.values() or column.header.startswith(EXTRA_PREFIX):
+            continue
+        if (key := header_key(column.header)) in _SALARIED | _HOURLY:
+            answers = {row: yes_or_no(text) for row, text in column.values.items()}
+            if answers and None not in answers.values():
+                return {row: "year" if yes == (key in _SALARIED) else "hour" for row, yes in answers.items()}
+        elif 2 * len(kinds := _read(column, _kind)) > len(column.values):
+            return kinds
+    return {}
+
+
+def _kind(text: str) -> PayPeriod | None:
+    word, *others = words(text) or [""]
+    if not _QUALIFIERS.issuperset(others):
+        return None
+    return "year" if word in _SALARIED else "hour" if word in _HOURLY else None
+
+
+def _borne_out(kinds: Mapping[int, PayPeriod], amounts: Mapping[int, Amount]) -> dict[int, PayPeriod]:
+    """Some files give everyone's pay for the same period, or a salary for a month."""
+    salaried, hourly = (
+        [amount.value for row, amount in amounts.items() if amount.value and kinds.get(row) == kind]
+        for kind in ("year", "hour")
+    )
+    if not salaried or not hourly or (hours := median(salaried) / median(hourly)) >= _LEAST_HOURS_IN_A_YEAR:
+        return dict(kinds)
+    return {row: kind for row, kind in kinds.items() if kind == "hour" and hours >= _LEAST_HOURS_IN_A_SALARY}
+
+
 def _currency(text: str) -> str | None:
     """Also of `EUR - Euro`."""
     return currency_of(text) or currency_in(text)
 
 
 def _period(text: str) -> PayPeriod | None:
-    return "year" if text.lower() in _SALARIED else period_in(text)
+    return period_in(text) or _kind(text)
 
 
 def _read(column: Column, parse: Callable[[str], T | None]) -> dict[int, T]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -72,6 +72,8 @@ class Record:
 def read_records(
     columns: Sequence[Column],
     fields: Mapping[str, Column],
+    mapped: Collection[str],
+    staff: Mapping[str, Employee],
     order: DateOrder | None,
     today: date,
     findings: Findings,
@@ -86,10 +88,10 @@ def read_records(
     if names := name_columns(fields):
         for column in names:
             _check_texts(column, findings)
-        values["name"] = {row: name for row, name in read_names(fields).items() if name}
+        values["name"] = {row: name for row, name in read_names(fields, staff, findings).items() if name}
     if "status" in fields:
         values["stated_status"] = read_statuses(fields["status"], findings)
-    pay = read_pay(columns, fields, findings)
+    pay = read_pay(columns, fields, mapped, staff, findings)
     units = {name: by_row for name in UNITS if (by_row := pay.pop(name))}
     values |= pay
 

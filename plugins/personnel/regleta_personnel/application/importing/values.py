@@ -147,6 +147,10 @@ def is_flag(text: str) -> bool:
     return header_key(text) in _YES | _NO
 
 
+def yes_or_no(text: str) -> bool | None:
+    return header_key(text) in _YES if is_flag(text) else None
+
+
 def is_kind_of_employment(text: str) -> bool:
     return header_key(text) in _KINDS_OF_EMPLOYMENT
 
