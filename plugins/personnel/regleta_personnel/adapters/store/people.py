@@ -86,15 +86,15 @@ class People:
         number = self.connection.scalar(select(func.max(search_keys.c.number))) or 0
         public_words: set[str] = set()
         for batch in _batches(people):
-            key_rows, term_rows = [], []
+            key_rows, terms = [], []
             for person in batch:
                 number += 1
                 keys = SearchKeys.of(person)
                 key_rows.append(_keys_row(number, person, keys))
-                term_rows.append({"rowid": number, "terms": terms_of(person, keys)})
+                terms.append(terms_of(person, keys))
                 public_words.update(keys.public_words.split())
             self.backend.insert(self.connection, search_keys, key_rows)
-            self.backend.insert(self.connection, search_terms, term_rows)
+            self.backend.insert_terms(self.connection, key_rows, terms)
         index.add_known_words(self.connection, public_words)
         if len(people) >= _OPTIMISE_FROM:
             self.backend.optimise(self.connection)
