@@ -64,6 +64,10 @@ async def test_pay_and_planned_leaving_with_the_scope(connect, store):
         assert "cannot be compared" in best["note"]
         assert "cannot be compared" in last["note"]
         assert "note" not in await call(client, "search_employees", query="f", sort="salary")
+        for each, salary in ("1", 90_000), ("3", 20), ("6", 52_000):
+            await call(client, "update_employee", id=each, salary=salary, clear=["currency", "pay_period"])
+        await call(client, "update_employee", id="5", clear=["salary"])
+        assert "may be hourly" in (await call(client, "search_employees", sort="-salary", limit=1))["note"]
         changed = await call(client, "update_employee", id="5", salary=20, currency="£", pay_period="hour")
         assert (changed["currency"], changed["pay_period"]) == ("GBP", "hour")
 

@@ -16,6 +16,7 @@ from regleta_personnel.domain.employee import (
     Employee,
     PersonnelError,
     Status,
+    mixes_periods,
     quoted,
 )
 from regleta_personnel.domain.search import Filters, Matches, Search, department_key, may_be_mistyped, words
@@ -26,6 +27,10 @@ MAX_WORDS = 20
 _CURSOR = re.compile(r"from-([0-9]{1,9})")
 _DEPARTMENTS_NAMED = 50
 _NOT_STARTED = "Someone whose hired_on is still to come has not started, and is inactive until then."
+_FAR_APART = (
+    "These salaries have no pay_period, and are so far apart that some may be hourly and others annual. "
+    "If so, their order is not that of their pay."
+)
 _ANSWERED = (*PUBLIC_FIELDS, "status", *SENSITIVE_FIELDS)
 
 
@@ -122,7 +127,8 @@ async def _salary_note(access: Access, search: Search, page: Sequence[Employee])
         ends.append(replace(search, offset=0, limit=1))
     people = [*page, *[person for end in ends for person in (await access.repository.search(end)).page]]
     if len({(each.currency, each.pay_period) for each in people if each.salary is not None}) < 2:
-        return None
+        unlabelled = [each.salary for each in people if each.salary and each.pay_period is None]
+        return _FAR_APART if mixes_periods(unlabelled) else None
     return (
         "These salaries are in several currencies or pay periods, which cannot be compared. Each is sorted "
         "on its own, one after another, so the first person is not the highest or lowest paid of all. "
