@@ -19,7 +19,7 @@ from sqlalchemy import JSON, Connection, func, select
 
 from regleta.postgres import is_postgres_url
 from regleta_personnel.adapters.loss import LossGuard
-from regleta_personnel.adapters.store import erasure, history, queries
+from regleta_personnel.adapters.store import chart, erasure, history, queries
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Backend, Sqlite
 from regleta_personnel.adapters.store.chart import ChartQuery
 from regleta_personnel.adapters.store.erasure import Erased, ErasedIds
@@ -50,6 +50,7 @@ T = TypeVar("T")
 
 _IMPORT_WAIT = 120
 _READERS = 4
+_VACUUM_FROM = 1_000
 _OBJECTS_PER_COLLECTION = 200_000
 
 
@@ -262,6 +263,10 @@ def _has_people(connection: Connection) -> bool:
     return bool(connection.scalar(latest) == "erased")
 
 
+def _latest_change(connection: Connection) -> int:
+    return connection.scalar(select(func.max(changes.c.number))) or 0
+
+
 def _free_id(connection: Connection) -> str:
     managers = set(connection.scalars(select(search_keys.c.manager_id).distinct()))
     ids, erased = connection.scalars(select(employees.c.id)).all(), ErasedIds(connection)
@@ -286,15 +291,21 @@ class Database:
         return filled
 
     def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction(self.backend.begin_reading)
+        return self._transaction(None)
 
     @contextmanager
     def writing(self, wait: float, *, may_start_again: bool = False) -> Iterator[Connection]:
         begin = partial(self.backend.begin_writing, wait=wait)
         with self._transaction(begin, may_start_again=may_start_again) as connection:
+            before = _latest_change(connection)
             yield connection
             history.index_new_changes(connection, self.backend)
-            filled = _has_people(connection)
+            if chart.lines_changed(connection, since=before):
+                chart.find_breaks(connection, self.backend)
+            filled, written = _has_people(connection), _latest_change(connection) - before
+            connection.commit()
+            if written >= _VACUUM_FROM:
+                self.backend.vacuum(connection)
         if filled:
             self.guard.note_staff()
 
@@ -307,7 +318,7 @@ class Database:
 
     @contextmanager
     def _transaction(
-        self, begin: Callable[[Connection], None], *, may_start_again: bool = False
+        self, begin_writing: Callable[[Connection], None] | None, *, may_start_again: bool = False
     ) -> Iterator[Connection]:
         # A lost store is not made afresh, as that would be in the way of restoring it.
         if not may_start_again and (file := self._file) and not file.exists():
@@ -316,12 +327,13 @@ class Database:
             # Asked each time: a backup may have been restored, or a newer release may share the store.
             self.backend.begin_reading(connection)
             revision = self._revision(connection)
-            connection.rollback()
-            if revision is None and not may_start_again:
-                self._refuse_if_lost()
-            if revision != REVISION:
-                self._migrate(connection)
-            begin(connection)
+            if begin_writing or revision != REVISION:
+                connection.rollback()
+                if revision is None and not may_start_again:
+                    self._refuse_if_lost()
+                if revision != REVISION:
+                    self._migrate(connection)
+                (begin_writing or self.backend.begin_reading)(connection)
             yield connection
             connection.commit()
 
@@ -342,6 +354,7 @@ class Database:
                 # Here, because a migration that used today's rules of search would change with them.
                 People(connection, self.backend).reindex()
                 history.reindex_changes(connection, self.backend)
+                chart.find_breaks(connection, self.backend)
             connection.commit()
 
 

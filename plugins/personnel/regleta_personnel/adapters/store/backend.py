@@ -13,6 +13,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Engine,
+    FromClause,
     NullPool,
     Table,
     column,
@@ -40,6 +41,10 @@ _WRITE_CACHE_KIB = 64_000
 
 class Backend(Protocol):
     engine: Engine
+    keys_with_terms: FromClause | None
+    """`search_terms`, if it has the columns of `search_keys` too, which spares a search the join."""
+    terms_text: ColumnElement[str]
+    """A row of `search_terms` as it was written, though perhaps in another order."""
     location: str
     """For people to read, so it has no password."""
 
@@ -67,6 +72,9 @@ class Backend(Protocol):
     def optimise(self, connection: Connection) -> None:
         """Called when many rows have been written."""
 
+    def vacuum(self, connection: Connection) -> None:
+        """Called when they have been committed."""
+
     def avoid(self, connection: Connection, *plans: Plan) -> None:
         """Until the transaction ends, for a query whose costs the planner is known to misjudge."""
 
@@ -81,6 +89,9 @@ class Backend(Protocol):
 
 
 class Sqlite:
+    keys_with_terms: FromClause | None = None
+    terms_text: ColumnElement[str] = search_terms.c.terms
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self.location = str(path)
@@ -144,6 +155,9 @@ class Sqlite:
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("INSERT INTO search_terms (search_terms) VALUES ('optimize')")
+
+    def vacuum(self, connection: Connection) -> None:
+        """SQLite keeps no old versions of rows."""
 
     def avoid(self, connection: Connection, *plans: Plan) -> None:
         """SQLite takes an index wherever there is one."""

@@ -4,14 +4,37 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, case, false, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, false, or_, select, true
 
 from regleta_personnel.adapters.store.backend import Backend
 from regleta_personnel.adapters.store.employment import Employment
-from regleta_personnel.adapters.store.schema import search_keys, storable
+from regleta_personnel.adapters.store.schema import changes, chart_breaks, search_keys, storable
 from regleta_personnel.domain.organisation import MAX_CHART_PEOPLE, Branch, Chart, Line
 
 _keys = search_keys.c
+
+
+def lines_changed(connection: Connection, since: int) -> bool:
+    """Whether a change after that one may have made a break, or mended one."""
+    came_or_went = changes.c.action.in_(["created", "erased"])
+    moved = cast(changes.c.fields, Text).contains('"manager_id"')
+    found = select(changes.c.number).where(changes.c.number > since, or_(came_or_went, moved))
+    return connection.scalar(found.order_by(changes.c.number).limit(1)) is not None
+
+
+def find_breaks(connection: Connection, backend: Backend) -> None:
+    """Fills `chart_breaks`. Only those who manage managers can be in a cycle, and they are few."""
+    named = select(_keys.manager_id).where(_keys.manager_id.is_not(None)).distinct().subquery()
+    managers = named.outerjoin(search_keys, _keys.id == named.c.manager_id)
+    unknown = case((_keys.id.is_(None), named.c.manager_id))
+    pairs = connection.execute(select(unknown, _keys.manager_id).select_from(managers).distinct()).all()
+    is_senior = backend.is_one_of(_keys.id, [each for _, each in pairs if each])
+    senior = connection.execute(select(_keys.id, _keys.manager_id).where(is_senior)).all()
+    lines = {person: Line(manager, active=True) for person, manager in senior}
+    breaks = {each for each, _ in pairs if each}.union(*Chart(lines, with_inactive=True).cycles)
+    connection.execute(chart_breaks.delete())
+    if breaks:
+        backend.insert(connection, chart_breaks, [{"id": each} for each in breaks])
 
 
 class ChartQuery:
@@ -54,15 +77,11 @@ class ChartQuery:
         return [top], above
 
     def _roots(self) -> tuple[list[str], dict[str, Line]]:
-        """With the members of every cycle. Only those who manage managers can be in one, and they are few."""
-        named = select(_keys.manager_id).where(_keys.manager_id.is_not(None)).distinct().subquery()
-        managers = named.outerjoin(search_keys, _keys.id == named.c.manager_id)
-        unknown = case((_keys.id.is_(None), named.c.manager_id))
-        found = self._connection.execute(select(unknown, _keys.manager_id).select_from(managers).distinct())
-        pairs = found.all()
-        missing = {manager for manager, _ in pairs if manager} | self._branch.hidden
-        senior = self._read(self._people.where(self._any_of(_keys.id, (each for _, each in pairs if each))))
-        cycles = Chart(senior, with_inactive=True).cycles
+        """With the members of every cycle."""
+        breaks = self._connection.scalars(select(chart_breaks.c.id)).all()
+        looping = self._read(self._people.where(self._any_of(_keys.id, breaks)))
+        missing = {*breaks, *self._branch.hidden}.difference(looping)
+        cycles = Chart(looping, with_inactive=True).cycles
         at_the_top = or_(
             _keys.manager_id.is_(None),
             self._any_of(_keys.manager_id, missing),
@@ -71,7 +90,7 @@ class ChartQuery:
         level = self._through_leavers(at_the_top, may_loop=True)
         shown = true() if self._branch.with_inactive else level.selected_columns.active
         self._lines = self._read(level.where(shown).limit(MAX_CHART_PEOPLE + 1))
-        return list(self._lines), {member: senior[member] for cycle in cycles for member in cycle}
+        return list(self._lines), {member: looping[member] for cycle in cycles for member in cycle}
 
     def _reports(self, managers: Sequence[str]) -> list[str]:
         """Those who are shown, in the order of their managers and then of their names."""

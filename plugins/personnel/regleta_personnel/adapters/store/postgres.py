@@ -4,13 +4,15 @@ import hashlib
 import json
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import starmap
 from typing import Any
 
 import psycopg
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    FromClause,
     Table,
     Text,
     any_,
@@ -20,6 +22,7 @@ from sqlalchemy import (
     exists,
     func,
     select,
+    table,
     text,
 )
 from sqlalchemy.dialects.postgresql import ARRAY, TSQUERY
@@ -30,7 +33,7 @@ from regleta import RegletaError
 from regleta.postgres import connection_options
 from regleta_personnel.adapters.store.backend import BUSY, MIGRATION_WAIT, Plan, Row
 from regleta_personnel.adapters.store.index import TermQuery
-from regleta_personnel.adapters.store.schema import search_terms
+from regleta_personnel.adapters.store.schema import metadata, search_keys, search_terms
 from regleta_personnel.domain.employee import PersonnelError
 
 _DEFAULTS = {
@@ -49,9 +52,13 @@ _MAX_NAME_LENGTH = 63
 _WRITERS, _MIGRATIONS = 1, 2
 # The classes of error that are about the connection, a privilege or a limit. Others may quote a row.
 _QUOTABLE = ("08", "25", "28", "3D", "3F", "42", "53", "54", "57")
+_COPIED_KEYS = {key.name: key.type for key in search_keys.c if not key.primary_key}
 
 
 class Postgres:
+    keys_with_terms: FromClause | None = table(search_terms.name, *starmap(column, _COPIED_KEYS.items()))
+    terms_text: ColumnElement[str] = func.array_to_string(func.tsvector_to_array(search_terms.c.terms), " ")
+
     def __init__(self, url: str, mount: str) -> None:
         try:
             options = _DEFAULTS | connection_options(url, setting="database_url")
@@ -121,11 +128,22 @@ class Postgres:
                 )
 
     def insert_terms(self, connection: Connection, keys: Sequence[Row], terms: Sequence[str]) -> None:
-        rows = [{"rowid": row["number"], "terms": held} for row, held in zip(keys, terms, strict=True)]
+        rows = [
+            {"rowid": row["number"], "terms": held} | {name: row[name] for name in _COPIED_KEYS}
+            for row, held in zip(keys, terms, strict=True)
+        ]
         self.insert(connection, search_terms, rows)
 
     def optimise(self, connection: Connection) -> None:
         connection.exec_driver_sql("ANALYZE employees, search_keys, search_terms, known_words, changes")
+
+    def vacuum(self, connection: Connection) -> None:
+        """Until then no index answers a count alone. If this fails, autovacuum does it later."""
+        tables = ", ".join(f"{self._schema}.{name}" for name in metadata.tables)
+        with suppress(DBAPIError):
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {tables}")
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {self._schema}.change_keys")
 
     def avoid(self, connection: Connection, *plans: Plan) -> None:
         connection.exec_driver_sql("; ".join(f"SET LOCAL enable_{plan} = off" for plan in plans))
@@ -135,7 +153,7 @@ class Postgres:
             " | ".join(f"'{term.text}'{'' if term.whole else ':*'}" for term in group) for group in wanted
         )
         # A cast takes the terms as they are, where to_tsquery would parse them by the server's locale.
-        return column("lexemes").bool_op("@@")(cast(" & ".join(f"({each})" for each in choices), TSQUERY))
+        return column("terms").bool_op("@@")(cast(" & ".join(f"({each})" for each in choices), TSQUERY))
 
     def is_one_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         return text == any_(cast(list(values), ARRAY(Text)))
@@ -152,7 +170,9 @@ class Postgres:
             "statement_timeout": seconds * 1000,
             "idle_in_transaction_session_timeout": _WRITE_SECONDS * 1000,
             "extra_float_digits": 3,
+            # Compiling a query, or starting workers for it, takes as long as running it.
             "jit": "off",
+            "max_parallel_workers_per_gather": 0,
             # The staff fits in memory, where an index beats reading the table, and a join needs no disk.
             "random_page_cost": 1.1,
             "work_mem": "'32MB'",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import (
     ColumnElement,
@@ -16,6 +16,7 @@ from sqlalchemy import (
     not_,
     select,
 )
+from sqlalchemy.sql.visitors import replacement_traverse
 
 from regleta_personnel.adapters.store import index
 from regleta_personnel.adapters.store.backend import Backend
@@ -30,7 +31,7 @@ _keys = search_keys.c
 
 _BY_NAME = _keys.name_words, _keys.id
 _JOINED = _keys.number == search_terms.c.rowid + 0
-"""Adding nothing makes both databases find the terms by their full-text index, and not row by row."""
+"""Adding nothing makes SQLite find the terms by their full-text index, and not row by row."""
 _SCAN_FACTOR = 20
 """How many people to scan in name order for each one that a page needs."""
 _SCAN_COST = 10
@@ -45,12 +46,13 @@ class SearchQuery:
         self._corrections = _corrections(connection, search)
         self._wanted = query_anywhere(search, self._corrections)
         self._filters = list(_key_conditions(backend, search))
+        self._unjoined = backend.keys_with_terms if self._wanted else None
 
     def matches(self) -> Matches:
         search = self._search
         if self._wanted:
             # Matching every row's terms takes twice as long as the index, even where all of them match.
-            self._backend.avoid(self._connection, "seqscan", "mergejoin")
+            self._backend.avoid(self._connection, "seqscan")
         total: int = self._connection.execute(self._counting()).scalar_one()
         end = min(search.offset + search.limit, total)
         if search.offset >= end:
@@ -65,8 +67,10 @@ class SearchQuery:
         return Matches([people[employee_id] for employee_id in page], total)
 
     def _counting(self) -> Select[Any]:
-        if not self._wanted or len(self._filters) > (self._search.status == "active"):
-            return self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
+        only_active = len(self._filters) <= (self._search.status == "active")
+        if not self._wanted or not only_active or self._unjoined is not None:
+            found = self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
+            return self._adapted(found)
         # Most people are active, so it is quicker to rule out the others than to join every match.
         ruled_out = [exists().where(_JOINED, ~each) for each in self._filters]
         matching = select(func.count()).select_from(search_terms).where(self._backend.has_terms(self._wanted))
@@ -76,7 +80,7 @@ class SearchQuery:
         """The first `end` ids of each group, the best group first. A group may repeat an earlier one's."""
 
         def first(found: Select[Any]) -> Iterable[str]:
-            return self._connection.scalars(found.limit(end)).all()
+            return self._connection.scalars(self._adapted(found).limit(end)).all()
 
         search, everyone = self._search, self._having(self._wanted)
         common = self._wanted and total > end * _SCAN_FACTOR * _SCAN_COST
@@ -89,7 +93,7 @@ class SearchQuery:
             yield first(_with_known_value(everyone, search.sort, search))
         else:
             asked_for = _equals(_keys.id, search.query)
-            if first(select(_keys.id).where(asked_for)):
+            if self._connection.scalar(select(_keys.id).where(asked_for)) is not None:
                 yield first(everyone.where(asked_for))
             if self._corrections:
                 in_name = query_in_name(search, self._corrections)
@@ -100,7 +104,7 @@ class SearchQuery:
 
     def _first_by_name(self, people: int) -> Sequence[tuple[str, str]]:
         """A common word fills its page from the start of the alphabet, with no need to sort every match."""
-        terms = select(search_terms.c.terms).where(search_terms.c.rowid == _keys.number).scalar_subquery()
+        terms = select(self._backend.terms_text).where(search_terms.c.rowid == _keys.number).scalar_subquery()
         first = select(_keys.id, terms).where(*self._filters).order_by(*_BY_NAME).limit(people)
         return [(person, held) for person, held in self._connection.execute(first)]
 
@@ -108,7 +112,17 @@ class SearchQuery:
         found = select(_keys.id).where(*self._filters)
         if not wanted:
             return found
-        return found.join(search_terms, _JOINED).where(self._backend.has_terms(wanted))
+        if self._unjoined is None:
+            found = found.join(search_terms, _JOINED)
+        return found.where(self._backend.has_terms(wanted))
+
+    def _adapted(self, found: Select[Any]) -> Select[Any]:
+        """Reads the keys from beside the terms, where the database keeps them there."""
+        if self._unjoined is None:
+            return found
+        copies: dict[Any, Any] = {_keys[copy.name]: copy for copy in self._unjoined.c}
+        copies[search_keys] = self._unjoined
+        return cast(Select[Any], replacement_traverse(found, {}, lambda element, **_: copies.get(element)))
 
 
 def conditions(connection: Connection, backend: Backend, filters: Filters) -> list[ColumnElement[bool]]:

@@ -106,7 +106,10 @@ search_keys = Table(
     Index("search_keys_by_department", "department_key", "name_words", "id", "active_until", "hired_on"),
 )
 
-# On SQLite, an FTS5 table. On PostgreSQL it also has `lexemes`, generated from `terms`, with a GIN index.
+# The managers who are not on the staff, and the members of cycles. Finding them reads everyone.
+chart_breaks = Table("chart_breaks", metadata, Column("id", _Sorted, nullable=False))
+
+# On SQLite, an FTS5 table. On PostgreSQL `terms` is a tsvector with a GIN index, beside a copy of the keys.
 search_terms = Table(
     "search_terms",
     metadata,

@@ -63,7 +63,21 @@ def upgrade() -> None:
         Column("made_on", Date, nullable=False),
         Column("touched", Integer, nullable=False),
     )
+    op.create_table("chart_breaks", Column("id", _Sorted, nullable=False))
+    if op.get_bind().dialect.name == "postgresql":
+        _keep_keys_with_terms()
     _recover_units(op.get_bind())
+
+
+def _keep_keys_with_terms() -> None:
+    op.drop_table("search_terms")
+    op.execute("CREATE TABLE search_terms (LIKE search_keys, terms tsvector NOT NULL, PRIMARY KEY (number))")
+    op.alter_column("search_terms", "number", new_column_name="rowid")
+    # Every search reads the whole list of pending entries, so it is kept short.
+    op.execute(
+        "CREATE INDEX search_terms_by_term ON search_terms USING gin (terms)"
+        " WITH (gin_pending_list_limit = 512)"
+    )
 
 
 def _recover_units(connection: Connection) -> None:
