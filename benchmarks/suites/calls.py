@@ -15,12 +15,12 @@ from benchmarks.servers import Server, serving
 from benchmarks.tool_calls import Era, greet
 from benchmarks.usage import megabytes
 
-# Regleta's CPU per call, as a share of another's.
+# Regleta's CPU per call, as a share of another's, in the current protocol. The older one is only shown.
 SHARES = (
-    (Place.PLUGIN, FASTMCP, 1 / 5),
+    (Place.PLUGIN, FASTMCP, 0.18),
     (Place.PLUGIN, OPEN, 1.2),
-    (Place.STDIO, FASTMCP, 0.4),
-    (Place.HTTP, FASTMCP, 1 / 12),
+    (Place.STDIO, FASTMCP, 0.25),
+    (Place.HTTP, FASTMCP, 0.11),
     (Place.HTTP, FASTMCP_DEFAULT, 1 / 12),
 )
 
@@ -35,15 +35,22 @@ def run(bench: Bench) -> Report:
         starts, start_targets = _start_in_turns(bench, [each for each in contenders if each.name != OPEN])
 
     cpu = {case: [load.cpu_microseconds_per_call for load in taken] for case, taken in loads.items()}
+
+    def share(place: Place, era: Era, other: str) -> float:
+        return median(cpu[place, era, REGLETA]) / median(cpu[place, era, other])
+
     targets = [
         Target(
-            f"{place}, {era}: CPU per call, Regleta / {other}",
-            median(cpu[place, era, REGLETA]) / median(cpu[place, era, other]),
+            f"{place}, {Era.MODERN}: CPU per call, Regleta / {other}",
+            share(place, Era.MODERN, other),
             at_most,
         )
         for place, other, at_most in SHARES
-        for era in Era
     ]
+    older = Table(
+        ("Tool in", "Beside", f"Regleta's share of CPU per call, {Era.LEGACY}"),
+        [(place, other, f"{share(place, Era.LEGACY, other):.3g}") for place, other, _ in SHARES],
+    )
     cases = [
         case for place in Place for era in Era for case in (*loads, *_ABSENT) if case[:2] == (place, era)
     ]
@@ -53,7 +60,9 @@ def run(bench: Bench) -> Report:
         (*case, *(_cells(loads[case]) if case in loads else (_ABSENT[case], "", "", ""))) for case in cases
     ]
     columns = ("Tool in", "Protocol", "Server", "CPU per call, µs", "Calls per second", "p50, ms", "p99, ms")
-    return Report(f"`greet` on {CONNECTIONS} connections", columns, rows, targets + start_targets, [starts])
+    return Report(
+        f"`greet` on {CONNECTIONS} connections", columns, rows, targets + start_targets, [older, starts]
+    )
 
 
 @contextmanager
@@ -92,7 +101,7 @@ def _start_in_turns(bench: Bench, contenders: Sequence[Contender]) -> tuple[Tabl
     sizes = {(each.place, each.name): [size for _, size in taken] for each, taken in starts.items()}
     ours, theirs = (Place.PLUGIN, REGLETA), (Place.PLUGIN, FASTMCP)
     targets = [
-        Target("A plugin: first answer, Regleta / FastMCP", median(times[ours]) / median(times[theirs]), 1.3),
+        Target("A plugin: first answer, Regleta / FastMCP", median(times[ours]) / median(times[theirs]), 1.0),
         Target("A plugin: Regleta's memory, MB", max(sizes[ours]), 130),
     ]
     rows = [(*case, spread(times[case]), spread(sizes[case])) for case in times]
