@@ -7,13 +7,16 @@ dates speak for themselves, so a change to them is a correction, unless it bring
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
-from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee
+from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, Status
 
 _DAY = timedelta(days=1)
 _PLACE = ("department", "title", "location", "manager_id")
 _PAY = ("salary", "currency", "pay_period")
+DETAILS = (*_PLACE, *_PAY, "birth_date")
+"""What a record copies from an employee, in the order of its own fields."""
 _READERS: Mapping[str, Callable[[str], Any]] = {
     **dict.fromkeys((*_PLACE, *_PAY), str),
     "salary": float,
@@ -35,6 +38,8 @@ class View(NamedTuple):
     """Without it, a leaving date that is still to come does not exist."""
     column: str | None = None
     """The one extra column that is needed."""
+    only_today: bool = False
+    """Whether just the records that hold today will be read, so that the history may be left out."""
 
 
 class Edit(NamedTuple):
@@ -86,6 +91,30 @@ class _Step(NamedTuple):
     status: tuple[str | None, ...]
     old: Employee
     new: Employee
+
+
+class Unedited:
+    """`records_of` for those with no edit and no planned leaving. Most are, and this builds no `Employee`."""
+
+    def __init__(self, today: date) -> None:
+        @cache
+        def spell(hired_on: date | None, left_on: date | None, status: Status | None) -> tuple[Any, ...]:
+            return _latest_spell(
+                Employee("", hired_on=hired_on, left_on=left_on, stated_status=status), today
+            )[:4]
+
+        self._spell = spell
+
+    def record(
+        self,
+        employee_id: str,
+        created_on: date,
+        dates: Sequence[Any],
+        details: Sequence[Any],
+        extra: str | None,
+    ) -> Record:
+        fields: tuple[Any, ...] = (*self._spell(*dates), created_on, *details, extra)
+        return Record(employee_id, date.min, date.max, *fields)
 
 
 def records_without_history(people: Iterable[Employee], view: View) -> list[Record]:

@@ -81,6 +81,9 @@ class Backend(Protocol):
     def has_terms(self, wanted: TermQuery) -> ColumnElement[bool]:
         """A condition on `search_terms` that its full-text index answers."""
 
+    def in_month(self, day: ColumnElement[date], month: int) -> ColumnElement[bool]:
+        """In any year. EXTRACT takes twice as long on both databases."""
+
     def is_one_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         """With one parameter, as there may be more values than a statement can take."""
 
@@ -167,6 +170,9 @@ class Sqlite:
             " OR ".join(f'"{term.text}"{"" if term.whole else "*"}' for term in any_) for any_ in wanted
         )
         return column(search_terms.name).match(" AND ".join(f"({choice})" for choice in choices))
+
+    def in_month(self, day: ColumnElement[date], month: int) -> ColumnElement[bool]:
+        return func.substr(day, 6, 2) == f"{month:02}"
 
     def is_none_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         return ~self.is_one_of(text, values)

@@ -106,4 +106,9 @@ def corrections(connection: Connection, typed: str) -> list[str]:
             for column, start in spared
         )
     )
-    return [word for word in connection.scalars(candidates).all() if one_edit_apart(typed, word)]
+    # A typo adds at most one letter and loses at most one, which is quicker to check.
+    letters = set(typed)
+    alike = (
+        word for word in connection.scalars(candidates).all() if len(letters.symmetric_difference(word)) <= 2
+    )
+    return [word for word in alike if one_edit_apart(typed, word)]

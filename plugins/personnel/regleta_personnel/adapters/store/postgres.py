@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import date
 from itertools import starmap
 from typing import Any
 
@@ -154,6 +155,9 @@ class Postgres:
         )
         # A cast takes the terms as they are, where to_tsquery would parse them by the server's locale.
         return column("terms").bool_op("@@")(cast(" & ".join(f"({each})" for each in choices), TSQUERY))
+
+    def in_month(self, day: ColumnElement[date], month: int) -> ColumnElement[bool]:
+        return func.date_part("month", day) == month
 
     def is_one_of(self, text: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
         return text == any_(cast(list(values), ARRAY(Text)))

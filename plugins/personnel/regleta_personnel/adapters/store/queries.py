@@ -9,11 +9,8 @@ from sqlalchemy import (
     Connection,
     Select,
     and_,
-    exists,
-    extract,
     false,
     func,
-    not_,
     select,
 )
 from sqlalchemy.sql.visitors import replacement_traverse
@@ -53,7 +50,8 @@ class SearchQuery:
         if self._wanted:
             # Matching every row's terms takes twice as long as the index, even where all of them match.
             self._backend.avoid(self._connection, "seqscan")
-        total: int = self._connection.execute(self._counting()).scalar_one()
+        counting = self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
+        total: int = self._connection.execute(self._adapted(counting)).scalar_one()
         end = min(search.offset + search.limit, total)
         if search.offset >= end:
             return Matches([], total)
@@ -66,16 +64,6 @@ class SearchQuery:
         people = People(self._connection, self._backend).some(page)
         return Matches([people[employee_id] for employee_id in page], total)
 
-    def _counting(self) -> Select[Any]:
-        only_active = len(self._filters) <= (self._search.status == "active")
-        if not self._wanted or not only_active or self._unjoined is not None:
-            found = self._having(self._wanted).with_only_columns(func.count(), maintain_column_froms=True)
-            return self._adapted(found)
-        # Most people are active, so it is quicker to rule out the others than to join every match.
-        ruled_out = [exists().where(_JOINED, ~each) for each in self._filters]
-        matching = select(func.count()).select_from(search_terms).where(self._backend.has_terms(self._wanted))
-        return matching.where(*map(not_, ruled_out))
-
     def _ranks(self, end: int, total: int) -> Iterator[Iterable[str]]:
         """The first `end` ids of each group, the best group first. A group may repeat an earlier one's."""
 
@@ -83,7 +71,9 @@ class SearchQuery:
             return self._connection.scalars(self._adapted(found).limit(end)).all()
 
         search, everyone = self._search, self._having(self._wanted)
-        common = self._wanted and total > end * _SCAN_FACTOR * _SCAN_COST
+        # Behind another filter, a word may be common although few people match.
+        narrowed = len(self._filters) > bool(search.status) and total > end
+        common = self._wanted and (narrowed or total > end * _SCAN_FACTOR * _SCAN_COST)
         scanned = self._first_by_name(end * _SCAN_FACTOR) if common else []
 
         def first_scanned(wanted: TermQuery) -> Iterable[str]:
@@ -158,7 +148,7 @@ def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement
     if search.hired_to:
         yield _keys.hired_on <= search.hired_to
     if search.hired_month:
-        yield extract("month", _keys.hired_on) == search.hired_month
+        yield backend.in_month(_keys.hired_on, search.hired_month)
     if search.left_from:
         yield _keys.left_on >= search.left_from
     if search.left_to:

@@ -25,12 +25,9 @@ from sqlalchemy import (
 
 from regleta_personnel.adapters.store.schema import changes, code_names, employees
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.timeline import Edit, Record, View, records_of
+from regleta_personnel.domain.timeline import DETAILS, Edit, Record, Unedited, View, records_of
 
-_READ = (
-    "id", "salary", "title", "department", "manager_id", "location", "hired_on", "left_on",
-    "stated_status", "currency", "pay_period", "birth_date",
-)  # fmt: skip
+_DATES = ("hired_on", "left_on", "stated_status")
 _BATCH = 1_000
 
 
@@ -46,6 +43,7 @@ class _Version(NamedTuple):
 class _Snapshot(NamedTuple):
     version: _Version
     column: str | None
+    only_today: bool
     by_id: Mapping[str, Sequence[Record]]
     concealed: Mapping[str, Sequence[Record]]
     """Of those who look different to a caller without the sensitive scope."""
@@ -61,11 +59,14 @@ class Timelines:
 
     def records(self, connection: Connection, view: View) -> Sequence[Record]:
         version, known = _version(connection, view.today), self._snapshot
-        if known is None or view.column not in (None, known.column):
-            known = _read(connection, version, view.column)
+        only_today = view.only_today and view.column is None
+        if known is None or view.column not in (None, known.column) or known.only_today > only_today:
+            known = _read(connection, version, view.column, only_today)
         elif known.version != version:
             only_added_to = _only_added_to(connection, known.version, version)
-            known = _read(connection, version, known.column, known if only_added_to else None)
+            known = _read(
+                connection, version, known.column, known.only_today, known if only_added_to else None
+            )
         self._snapshot = known
         return known.records[view.sensitive]
 
@@ -96,7 +97,11 @@ def _changed_since(old: _Version, new: _Version) -> CompoundSelect[Any]:
 
 
 def _read(
-    connection: Connection, version: _Version, column: str | None, known: _Snapshot | None = None
+    connection: Connection,
+    version: _Version,
+    column: str | None,
+    only_today: bool,
+    known: _Snapshot | None = None,
 ) -> _Snapshot:
     """Everyone, or only those who have changed since `known`."""
     by_id, concealed = (dict(known.by_id), dict(known.concealed)) if known else ({}, {})
@@ -105,29 +110,45 @@ def _read(
     if known:
         changed = _changed_since(known.version, version)
         of_people, of_changes = employees.c.id.in_(changed), changes.c.employee_id.in_(changed)
-    created, edits = _history(connection, of_changes)
+    created, edits = ({}, {}) if only_today else _history(connection, of_changes)
     whole, public = View(version.today, True, column), View(version.today, False, column)
-    for person in _people(connection, of_people, column):
-        history = created.get(person.id, date.max), edits.get(person.id, ())
-        by_id[person.id] = records = records_of(person, whole, *history)
-        concealed.pop(person.id, None)
+    unedited = Unedited(version.today)
+    for employee_id, extra, dates, details in _people(connection, of_people, column):
+        created_on, (hired_on, left_on, stated_status) = created.get(employee_id, date.max), dates
+        concealed.pop(employee_id, None)
+        if employee_id not in edits and not (left_on and left_on > version.today):
+            by_id[employee_id] = [unedited.record(employee_id, created_on, dates, details, extra)]
+            continue
+        values: dict[str, Any] = dict(
+            zip(DETAILS, details, strict=True), extra={} if extra is None else {column: extra}
+        )
+        person = Employee(
+            employee_id, hired_on=hired_on, left_on=left_on, stated_status=stated_status, **values
+        )
+        history = created_on, edits.get(employee_id, ())
+        by_id[employee_id] = records = records_of(person, whole, *history)
         if any(record.left_on and record.left_on > version.today for record in records):
-            concealed[person.id] = records_of(person, public, *history)
+            concealed[employee_id] = records_of(person, public, *history)
     everyone = list(chain.from_iterable(by_id.values()))
     shown = list(chain.from_iterable((by_id | concealed).values())) if concealed else everyone
-    return _Snapshot(version, column, by_id, concealed, {True: everyone, False: shown})
+    return _Snapshot(version, column, only_today, by_id, concealed, {True: everyone, False: shown})
 
 
-def _people(connection: Connection, which: ColumnElement[bool], column: str | None) -> Iterator[Employee]:
-    """With only the fields that a record has. A value that many people share is kept once."""
-    shared = cache(lambda value: value)
-    rows = connection.execute(
-        select(*employees.c[_READ], employees.c.extra if column else null()).where(which)
-    )
-    for batch in rows.partitions(_BATCH):
-        for employee_id, salary, *rest, extra in batch:
-            values = dict(zip(_READ[2:], map(shared, rest), strict=True))
-            yield Employee(employee_id, salary=salary, extra=extra or {}, **values)
+def _people(
+    connection: Connection, which: ColumnElement[bool], column: str | None
+) -> Iterator[tuple[str, str | None, tuple[Any, ...], tuple[Any, ...]]]:
+    """Each one's id, value in `column`, dates and details. A value that many people share is kept once."""
+    shared: dict[Any, Any] = {}
+    found = select(employees.c.id, employees.c.extra if column else null(), *employees.c[_DATES + DETAILS])
+    for batch in connection.execute(found.where(which)).partitions(_BATCH):
+        for employee_id, extra, *rest in batch:
+            values = tuple(map(shared.setdefault, rest, rest))
+            yield (
+                employee_id,
+                extra.get(column) if extra else None,
+                values[: len(_DATES)],
+                values[len(_DATES) :],
+            )
 
 
 def _history(
