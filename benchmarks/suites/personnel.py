@@ -61,6 +61,7 @@ _OTHER_CALLS = {
 class _Figures:
     importing: float
     first_count: float
+    first_statistics: float
     # Milliseconds, by kind of call.
     searches: dict[str, list[float]]
     others: dict[str, float]
@@ -81,7 +82,10 @@ def run(bench: Bench) -> Report:
         for kind in searches
     ]
     others = [("Import, s", *(f"{each.importing:.1f}" for each in both))]
-    others += [("The first count of a process, s", *(f"{each.first_count:.1f}" for each in both))]
+    others += [
+        ("A process's first plain `headcount`, ms", *(f"{each.first_count * 1000:.0f}" for each in both))
+    ]
+    others += [("Its first other count, s", *(f"{each.first_statistics:.1f}" for each in both))]
     others += [(f"{name}, ms", *(f"{each.others[name]:.0f}" for each in both)) for name in _OTHER_CALLS]
     targets = [Target("SQLite: import, s", sqlite.importing, 30)]
     for name, each in ("SQLite", sqlite), ("PostgreSQL", postgres):
@@ -101,11 +105,12 @@ def _measure(bench: Bench, config: str, export: Path, searches: dict[str, list[d
     with serving(bench, program, everyone, patient=True) as server:
         times = {kind: [_search(server, each) for each in asked] for kind, asked in searches.items()}
         first_count = server.seconds_for(ToolCall("staff_headcount", {}, '"total"'))
+        first_statistics = server.seconds_for(_OTHER_CALLS["`statistics` of tenure"])
         others = {
             name: median(server.seconds_for(call) for _ in range(bench.rounds)) * 1000
             for name, call in _OTHER_CALLS.items()
         }
-    return _Figures(importing, first_count, times, others)
+    return _Figures(importing, first_count, first_statistics, times, others)
 
 
 def import_staff(folder: Path, export: Path) -> float:

@@ -66,7 +66,32 @@ def on_day(records: Iterable[Record], day: date, status: Status | None = "active
 
 def group_counts(records: Sequence[Record], by: GroupField) -> list[tuple[Value, int]]:
     """The largest group first."""
-    counts = Counter(_values(records, by))
+    return _largest_first(Counter(_values(records, by)), by)
+
+
+class Roll(NamedTuple):
+    """Today's staff by department. It is the commonest count, and a store makes it without any record."""
+
+    by_spelling: Mapping[Value, int]
+    yet_to_start: int
+
+    @classmethod
+    def of(cls, people: Iterable[Employee], today: date, hidden: Collection[str]) -> "Roll":
+        shown = [person for person in people if person.id not in hidden]
+        active = Counter[Value](person.department for person in shown if person.employed_on(today, today))
+        return cls(active, sum(person.is_yet_to_start(today) for person in shown))
+
+    @property
+    def total(self) -> int:
+        return sum(self.by_spelling.values())
+
+    @property
+    def departments(self) -> list[tuple[Value, int]]:
+        """The largest first."""
+        return _largest_first(self.by_spelling, "department")
+
+
+def _largest_first(counts: Mapping[Value, int], by: GroupField) -> list[tuple[Value, int]]:
     if by in _SPELT_FREELY:
         counts = _merged(counts, _names(counts))
     groups = sorted(counts.items(), key=lambda group: str(group[0]))

@@ -38,8 +38,6 @@ class View(NamedTuple):
     """Without it, a leaving date that is still to come does not exist."""
     column: str | None = None
     """The one extra column that is needed."""
-    only_today: bool = False
-    """Whether just the records that hold today will be read, so that the history may be left out."""
 
 
 class Edit(NamedTuple):

@@ -35,6 +35,7 @@ from regleta_personnel.adapters.store.schema import (
 )
 from regleta_personnel.adapters.store.timelines import Timelines
 from regleta_personnel.domain import editing
+from regleta_personnel.domain.counting import Roll
 from regleta_personnel.domain.editing import Author, Change, Lookup, Values
 from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
@@ -128,6 +129,10 @@ class StoredStaff:
         # One at a time, so that calls which come together after an import read it once.
         async with self._counting:
             return await self._read(lambda connection: self._timelines.records(connection, view))
+
+    async def roll(self, today: date, hidden: Collection[str] = ()) -> Roll:
+        backend = self.database.backend
+        return await self._read(lambda connection: queries.roll(connection, backend, today, hidden))
 
     async def matching(self, filters: Filters) -> Collection[str]:
         def read(connection: Connection) -> set[str]:

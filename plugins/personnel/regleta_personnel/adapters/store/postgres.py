@@ -53,7 +53,7 @@ _MAX_NAME_LENGTH = 63
 _WRITERS, _MIGRATIONS = 1, 2
 # The classes of error that are about the connection, a privilege or a limit. Others may quote a row.
 _QUOTABLE = ("08", "25", "28", "3D", "3F", "42", "53", "54", "57")
-_COPIED_KEYS = {key.name: key.type for key in search_keys.c if not key.primary_key}
+_COPIED_KEYS = {key.name: key.type for key in search_keys.c if key.name not in ("number", "department")}
 
 
 class Postgres:

@@ -1,6 +1,7 @@
 """The domain's search in SQL."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date
 from itertools import islice
 from typing import Any, cast
 
@@ -21,6 +22,7 @@ from regleta_personnel.adapters.store.employment import Employment
 from regleta_personnel.adapters.store.index import TermQuery, query_anywhere, query_in_name, terms_match
 from regleta_personnel.adapters.store.people import People
 from regleta_personnel.adapters.store.schema import search_keys, search_terms, storable
+from regleta_personnel.domain.counting import Roll
 from regleta_personnel.domain.search import Filters, Matches, Search, SortField, department_key
 
 _keys = search_keys.c
@@ -121,6 +123,14 @@ def conditions(connection: Connection, backend: Backend, filters: Filters) -> li
     if wanted := query_anywhere(filters, _corrections(connection, filters)):
         found.append(_keys.number.in_(select(search_terms.c.rowid).where(backend.has_terms(wanted))))
     return found
+
+
+def roll(connection: Connection, backend: Backend, today: date, hidden: Collection[str]) -> Roll:
+    employment = Employment(today)
+    counts = (func.count().filter(each) for each in (employment.is_active, employment.is_yet_to_start))
+    found = select(_keys.department, *counts).group_by(_keys.department)
+    rows = connection.execute(found.where(backend.is_none_of(_keys.id, hidden)) if hidden else found).all()
+    return Roll({name: active for name, active, _ in rows if active}, sum(row[2] for row in rows))
 
 
 def _corrections(connection: Connection, filters: Filters) -> index.Corrections:

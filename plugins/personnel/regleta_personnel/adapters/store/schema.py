@@ -98,6 +98,8 @@ search_keys = Table(
     # Empty where unknown, since the two databases sort NULL differently.
     Column("currency", _Sorted, nullable=False, server_default=""),
     Column("pay_period", _Sorted, nullable=False, server_default=""),
+    Column("department", Text),
+    Index("search_keys_roll", "department", "active_until", "hired_on"),
     Index("search_keys_by_pay", "currency", "pay_period", "salary"),
     Index("search_keys_by_leaving", "left_on"),
     Index("search_keys_by_id", "id", unique=True),

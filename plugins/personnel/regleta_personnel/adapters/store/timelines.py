@@ -43,7 +43,6 @@ class _Version(NamedTuple):
 class _Snapshot(NamedTuple):
     version: _Version
     column: str | None
-    only_today: bool
     by_id: Mapping[str, Sequence[Record]]
     concealed: Mapping[str, Sequence[Record]]
     """Of those who look different to a caller without the sensitive scope."""
@@ -59,14 +58,11 @@ class Timelines:
 
     def records(self, connection: Connection, view: View) -> Sequence[Record]:
         version, known = _version(connection, view.today), self._snapshot
-        only_today = view.only_today and view.column is None
-        if known is None or view.column not in (None, known.column) or known.only_today > only_today:
-            known = _read(connection, version, view.column, only_today)
+        if known is None or view.column not in (None, known.column):
+            known = _read(connection, version, view.column)
         elif known.version != version:
             only_added_to = _only_added_to(connection, known.version, version)
-            known = _read(
-                connection, version, known.column, known.only_today, known if only_added_to else None
-            )
+            known = _read(connection, version, known.column, known if only_added_to else None)
         self._snapshot = known
         return known.records[view.sensitive]
 
@@ -100,7 +96,6 @@ def _read(
     connection: Connection,
     version: _Version,
     column: str | None,
-    only_today: bool,
     known: _Snapshot | None = None,
 ) -> _Snapshot:
     """Everyone, or only those who have changed since `known`."""
@@ -110,7 +105,7 @@ def _read(
     if known:
         changed = _changed_since(known.version, version)
         of_people, of_changes = employees.c.id.in_(changed), changes.c.employee_id.in_(changed)
-    created, edits = ({}, {}) if only_today else _history(connection, of_changes)
+    created, edits = _history(connection, of_changes)
     whole, public = View(version.today, True, column), View(version.today, False, column)
     unedited = Unedited(version.today)
     for employee_id, extra, dates, details in _people(connection, of_people, column):
@@ -131,7 +126,7 @@ def _read(
             concealed[employee_id] = records_of(person, public, *history)
     everyone = list(chain.from_iterable(by_id.values()))
     shown = list(chain.from_iterable((by_id | concealed).values())) if concealed else everyone
-    return _Snapshot(version, column, only_today, by_id, concealed, {True: everyone, False: shown})
+    return _Snapshot(version, column, by_id, concealed, {True: everyone, False: shown})
 
 
 def _people(

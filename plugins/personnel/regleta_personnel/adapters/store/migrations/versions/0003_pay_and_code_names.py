@@ -63,6 +63,8 @@ def upgrade() -> None:
         Column("made_on", Date, nullable=False),
         Column("touched", Integer, nullable=False),
     )
+    op.add_column("search_keys", Column("department", Text))
+    op.create_index("search_keys_roll", "search_keys", ["department", "active_until", "hired_on"])
     op.create_table("chart_breaks", Column("id", _Sorted, nullable=False))
     if op.get_bind().dialect.name == "postgresql":
         _keep_keys_with_terms()
@@ -73,6 +75,7 @@ def _keep_keys_with_terms() -> None:
     op.drop_table("search_terms")
     op.execute("CREATE TABLE search_terms (LIKE search_keys, terms tsvector NOT NULL, PRIMARY KEY (number))")
     op.alter_column("search_terms", "number", new_column_name="rowid")
+    op.drop_column("search_terms", "department")
     # Every search reads the whole list of pending entries, so it is kept short.
     op.execute(
         "CREATE INDEX search_terms_by_term ON search_terms USING gin (terms)"
