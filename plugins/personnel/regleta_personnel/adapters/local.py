@@ -12,6 +12,7 @@ from anyio import to_thread
 
 from regleta_personnel.adapters.loss import LossGuard, Memory
 from regleta_personnel.application.ports import EmployeeRepository
+from regleta_personnel.domain.counting import Roll
 from regleta_personnel.domain.employee import FIELDS, Employee, PersonnelError
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
 from regleta_personnel.domain.organisation import Branch, Line
@@ -113,6 +114,9 @@ class StaffInMemory:
 
     async def records(self, view: View) -> Sequence[Record]:
         return records_without_history(self.people, view)
+
+    async def roll(self, today: date, hidden: Collection[str] = ()) -> Roll:
+        return Roll.of(self.people, today, hidden)
 
     async def matching(self, filters: Filters) -> Collection[str]:
         return {person.id for person in self.people if filters.matches(person)}

@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any
 
 from regleta_personnel.application.ports import EmployeeRepository
+from regleta_personnel.domain.counting import Roll
 from regleta_personnel.domain.editing import Author, Values, unknown_manager
 from regleta_personnel.domain.employee import (
     PUBLIC_FIELDS,
@@ -134,6 +135,9 @@ class VisibleStaff:
     async def records(self, view: View) -> Sequence[Record]:
         records, hidden = await self.everyone.records(view), await self._hidden()
         return await asyncio.to_thread(lambda: [each for each in records if each.id not in hidden])
+
+    async def roll(self, today: date, hidden: Collection[str] = ()) -> Roll:
+        return await self.everyone.roll(today, (await self._hidden()).union(hidden))
 
     async def matching(self, filters: Filters) -> Collection[str]:
         return await self.everyone.matching(replace(filters, hidden=await self._hidden()))

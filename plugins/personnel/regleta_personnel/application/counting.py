@@ -33,6 +33,7 @@ _FILTERED_FIELDS = {
     "location": ["location"],
     "hired_on": ["hired_from", "hired_to", "hired_month"],
 }
+_NOT_STARTED = "Not counted, as they have not started"
 _UNCHANGING = (None, "hire_year", "birth_year")
 
 _POPULATIONS: Mapping[Status | None, str] = {
@@ -88,22 +89,37 @@ async def headcount(access: Access, filters: Filters, by: str | None, on: date |
     """`filters.status` is that of the day."""
     day, grouping = on or access.today, _grouping(access, by)
 
-    def count(records: Sequence[Record], _staff: Sequence[Record]) -> _Result:
-        people = on_day(records, day, filters.status)
-        groups = counting.group_counts(people, grouping.field) if grouping.field else []
-        answer = {
-            "total": len(people),
+    def answer_of(total: int, groups: Sequence[tuple[Value, int]]) -> Answer:
+        return {
+            "total": total,
             "groups": [_labelled(value) | {"count": size} for value, size in groups[:MAX_GROUPS]],
             "on": day,
             "definition": f"The number of {_POPULATIONS[filters.status].format(day)}.",
         }
+
+    # The commonest question need not wait for everyone's records to be read.
+    is_plain = filters == Filters(today=day, sensitive=filters.sensitive, status="active")
+    if (
+        is_plain
+        and grouping.field in (None, "department")
+        and (roll := await access.repository.roll(day)).total
+    ):
+        found = await asyncio.to_thread(lambda: roll.departments) if grouping.field else []
+        return access.with_note(
+            answer_of(roll.total, found),
+            _truncation_note(len(found), "largest groups"),
+            _counted(_NOT_STARTED, roll.yet_to_start),
+        )
+
+    def count(records: Sequence[Record], _staff: Sequence[Record]) -> _Result:
+        people = on_day(records, day, filters.status)
+        groups = counting.group_counts(people, grouping.field) if grouping.field else []
+        answer = answer_of(len(people), groups)
         notes = [_truncation_note(len(groups), "largest groups"), _status_note(records, people, filters, day)]
         if filters.status and day < access.today:
             notes += _unknown_date_notes(records, day, day)
         if day == access.today and filters.status == "active":
-            notes.append(
-                _counted("Not counted, as they have not started", _yet_to_start(records, access.today))
-            )
+            notes.append(_counted(_NOT_STARTED, _yet_to_start(records, access.today)))
         return _Result(answer, notes, bool(people))
 
     return await _answer(access, filters, grouping, count, day, day)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Protocol
 
+from regleta_personnel.domain.counting import Roll
 from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
@@ -33,6 +34,9 @@ class EmployeeRepository(Protocol):
 
     async def records(self, view: View) -> Sequence[Record]:
         """Everyone's, with as much of their past as is known."""
+
+    async def roll(self, today: date, hidden: Collection[str] = ()) -> Roll:
+        """Of everyone but the `hidden`."""
 
     async def matching(self, filters: Filters) -> Collection[str]:
         """The ids of all who pass."""

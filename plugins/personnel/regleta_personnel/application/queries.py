@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from regleta_personnel.application.access import Access, Answer
-from regleta_personnel.domain.counting import group_counts, on_day
 from regleta_personnel.domain.employee import (
     EXTRA_PREFIX,
     PUBLIC_FIELDS,
@@ -20,7 +19,6 @@ from regleta_personnel.domain.employee import (
     quoted,
 )
 from regleta_personnel.domain.search import Filters, Matches, Search, department_key, may_be_mistyped, words
-from regleta_personnel.domain.timeline import View
 
 MAX_WORDS = 20
 
@@ -219,8 +217,8 @@ async def list_departments(access: Access) -> Answer:
 
 async def _departments(access: Access) -> list[tuple[str, int]]:
     """Those where someone works today, by name, each with its headcount."""
-    records = await access.repository.records(View(access.today))
-    groups = await asyncio.to_thread(lambda: group_counts(on_day(records, access.today), "department"))
+    roll = await access.repository.roll(access.today)
+    groups = await asyncio.to_thread(lambda: roll.departments)
     named = [(name, people) for name, people in groups if isinstance(name, str)]
     return sorted(named, key=lambda department: department_key(department[0]))
 

@@ -23,6 +23,7 @@ from regleta_personnel.adapters.rest.client import (
 )
 from regleta_personnel.adapters.rest.personas import Persona, employee_of, page_of, personas_in, with_values
 from regleta_personnel.domain import editing
+from regleta_personnel.domain.counting import Roll
 from regleta_personnel.domain.editing import Author, Change, Values
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee, quoted
 from regleta_personnel.domain.history import HistoryPage, HistoryQuery
@@ -101,6 +102,11 @@ class RestStaff:
         everyone = await self._cache.everyone()
         async with self._matching:
             return await anyio.to_thread.run_sync(records_without_history, everyone, view)
+
+    async def roll(self, today: date, hidden: Collection[str] = ()) -> Roll:
+        everyone = await self._cache.everyone()
+        async with self._matching:
+            return await anyio.to_thread.run_sync(Roll.of, everyone, today, hidden)
 
     async def matching(self, filters: Filters) -> Collection[str]:
         passing = filter(filters.matches, await self._cache.everyone())

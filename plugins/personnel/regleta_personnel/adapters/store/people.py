@@ -120,6 +120,7 @@ def _keys_row(number: int, person: Employee, keys: SearchKeys) -> Row:
         "currency": person.currency or "",
         "pay_period": person.pay_period or "",
         "manager_id": person.manager_id,
+        "department": person.department,
         "department_key": keys.department_key,
         "nameless": person.name is None,
         "name_words": keys.name_words,
