@@ -1,9 +1,13 @@
-"""A call on its way through the gateway, and the agent that makes it."""
+"""A call on its way through the gateway, the agent that makes it, and the timers that bound it."""
 
+import asyncio
+import math
+import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -13,6 +17,9 @@ Result = dict[str, Any]
 """An MCP result as it goes on the wire: `content`, `structuredContent`, `isError` and so on."""
 
 Outcome = Literal["ok", "error", "denied", "limited", "pending", "cancelled"]
+
+_SHORTEST_DELAY = 0.001
+"""uvloop rounds a shorter one to nothing, and would spin until the timer is due."""
 
 
 def tool_error(message: str) -> Result:
@@ -196,9 +203,59 @@ Middleware = Callable[[Call, Next], Awaitable[Result]]
 def chain(steps: Sequence[Middleware], last: Next) -> Next:
     """`last` wrapped in `steps`, the first outermost."""
     for step in reversed(steps):
-        last = partial(_run_step, step, last)
+        last = _before(step, last)
     return last
 
 
-def _run_step(step: Middleware, rest: Next, call: Call) -> Awaitable[Result]:
-    return step(call, rest)
+def _before(step: Middleware, rest: Next) -> Next:
+    return lambda call: step(call, rest)
+
+
+class Timers:
+    """Many timers on one of the event loop's, for waits that nearly all end before their time.
+
+    Those of one length fall due in the order of their start, so starting and cancelling take no sorting.
+    A callback is its timer's key, and runs in no caller's context.
+    """
+
+    def __init__(self) -> None:
+        self.closing_time = math.inf
+        """By `time.monotonic`. Every timer is due by then."""
+        self._by_length: defaultdict[float, dict[Callable[[], object], float]] = defaultdict(dict)
+        self._handle: asyncio.TimerHandle | None = None
+        self._wakes_at = math.inf
+
+    def start(self, seconds: float, callback: Callable[[], object]) -> None:
+        due = self._by_length[seconds][callback] = time.monotonic() + seconds
+        if due < self._wakes_at or self.closing_time < self._wakes_at:
+            self._wake_by(due)
+
+    def cancel(self, seconds: float, callback: Callable[[], object]) -> None:
+        """Does nothing if it has run."""
+        self._by_length[seconds].pop(callback, None)
+
+    def close_in(self, seconds: float) -> None:
+        self.closing_time = min(self.closing_time, time.monotonic() + seconds)
+        self._wake_by(self._wakes_at)
+
+    def _wake_by(self, due: float) -> None:
+        if self._handle:
+            self._handle.cancel()
+        self._wakes_at = min(due, self.closing_time)
+        delay = max(self._wakes_at - time.monotonic(), _SHORTEST_DELAY)
+        self._handle = asyncio.get_running_loop().call_later(delay, self._run_due, context=Context())
+
+    def _run_due(self) -> None:
+        now = time.monotonic()
+        if now >= self.closing_time:
+            now = math.inf
+        ready = []
+        for timers in self._by_length.values():
+            for callback, _ in list(takewhile(lambda timer: timer[1] <= now, timers.items())):
+                del timers[callback]
+                ready.append(callback)
+        self._handle, self._wakes_at = None, math.inf
+        if dues := [next(iter(timers.values())) for timers in self._by_length.values() if timers]:
+            self._wake_by(min(dues))
+        for callback in ready:
+            callback()

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import math
+import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import anyio
 from mcp import MCPError, types
@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from regleta import naming
 from regleta.auth.authentication import Agents
-from regleta.calls import Call, Caller, Grants, Next, Outcome, OuterCall, Result, chain, tool_error
+from regleta.calls import Call, Caller, Grants, Next, Outcome, OuterCall, Result, Timers, chain, tool_error
 from regleta.catalogue import Catalogue, Entry, View, with_public_links
 from regleta.errors import (
     DENIED,
@@ -131,13 +131,13 @@ class Pipeline(Extension):
         self._extensions = extensions
         self._secrets = secrets
         self._waiting = waiting
-        self._timeouts = Timeouts()
+        self._timers = Timers()
 
     def steps(self, config: Config) -> Steps:
         yield Stage.ERRORS, partial(report_failures, self._secrets)
         yield Stage.POLICY, enforce_policy
         yield Stage.ARGUMENTS, check_arguments
-        yield Stage.TIMEOUT, self._timeouts
+        yield Stage.TIMEOUT, partial(enforce_timeout, self._timers)
         yield Stage.VERSION, replace_retired_errors
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
@@ -211,7 +211,8 @@ class Pipeline(Extension):
         return None
 
     def close_in(self, seconds: float) -> None:
-        self._timeouts.close_in(seconds)
+        """End, with an error that says why, every call that is still running by then."""
+        self._timers.close_in(seconds)
 
     def _view(self, renewed: Caller) -> View:
         in_force = self._in_force
@@ -321,35 +322,44 @@ def check_arguments(call: Call, next: Next) -> Awaitable[Result]:
     return next(call)
 
 
-class Timeouts:
+class _Deadline:
+    """Cancels the task that made it. Unlike anyio's, asyncio's way does not wait for a handler's thread."""
+
+    __slots__ = ("_earlier_cancels", "_task", "expired")
+
     def __init__(self) -> None:
-        self._running: set[asyncio.Timeout] = set()
-        self._closing_time = math.inf
+        self._task = cast("asyncio.Task[Any]", asyncio.current_task())
+        self._earlier_cancels = self._task.cancelling()
+        self.expired = False
 
-    async def __call__(self, call: Call, next: Next) -> Result:
-        seconds = delivery_of(call).matches[0].section.mount.config.timeout
-        due = asyncio.get_running_loop().time() + seconds
-        # asyncio's cancellation, unlike anyio's, does not wait for a handler that runs in a thread.
-        timeout = asyncio.timeout_at(min(due, self._closing_time))
+    def __call__(self) -> None:
+        self.expired = True
+        self._task.cancel()
+
+    def uncancel(self) -> bool:
+        """Take back its cancellation, and say whether nobody else has asked for one."""
+        return self._task.uncancel() <= self._earlier_cancels
+
+
+async def enforce_timeout(timers: Timers, call: Call, next: Next) -> Result:
+    """What `asyncio.timeout` does, without a timer of the event loop's for each call."""
+    seconds = delivery_of(call).matches[0].section.mount.config.timeout
+    deadline, timed_out = _Deadline(), False
+    timers.start(seconds, deadline)
+    try:
         try:
-            async with timeout:
-                self._running.add(timeout)
-                return await next(call)
-        except TimeoutError:
-            if not timeout.expired():
-                raise
-            limit = "before the gateway stopped" if self._closing_time < due else f"within {seconds:g} s"
-            message = f"{call.name} timed out: it did not answer {limit}. It may have had its effect."
-            raise CallFailed(message, TIMED_OUT, reason=message) from None
+            return await next(call)
         finally:
-            self._running.discard(timeout)
-
-    def close_in(self, seconds: float) -> None:
-        """End, with an error that says why, every call that is still running by then."""
-        self._closing_time = min(self._closing_time, asyncio.get_running_loop().time() + seconds)
-        for timeout in self._running:
-            if not timeout.expired():
-                timeout.reschedule(min(timeout.when() or math.inf, self._closing_time))
+            timers.cancel(seconds, deadline)
+            timed_out = deadline.expired and deadline.uncancel()
+    except (asyncio.CancelledError, TimeoutError):
+        if not timed_out:
+            raise
+    limit = (
+        "before the gateway stopped" if timers.closing_time <= time.monotonic() else f"within {seconds:g} s"
+    )
+    message = f"{call.name} timed out: it did not answer {limit}. It may have had its effect."
+    raise CallFailed(message, TIMED_OUT, reason=message)
 
 
 async def replace_retired_errors(call: Call, next: Next) -> Result:
