@@ -101,6 +101,8 @@ class Caller(NamedTuple):
     """None for the holder of a key."""
     has_table: bool = True
     """False for a person who has only groups."""
+    mounts: frozenset[str] | None = None
+    """The mounts that the caller has narrowed itself to, as by `/mcp/git,sql`. None if it has not."""
 
     @property
     def identity(self) -> str:

@@ -80,7 +80,7 @@ class RequiredMounts(Extension):
         """Why calls are refused, naming only the mounts that this caller may know of."""
         if not self.unready:
             return None
-        view = self._in_force.views[self._in_force.agents.renewed(caller).grants]
+        view = self._in_force.view_as_granted(self._in_force.agents.renewed(caller))
         known = [it.name for it in self.unready if view.permissions.allows_mount(it.name)]
         which = f"the required mount {known[0]!r}" if known else "a required mount"
         return f"The gateway runs no calls while {which} is not ready. Retry later, or tell its admin."
@@ -167,7 +167,8 @@ async def _in_outer_call(step: Middleware, original: Call, call: Call, next: Nex
             for token in tokens:
                 token.var.reset(token)
 
-    with OuterCall(delivery_of(original).caller, original, in_middleware=True):
+    # Or a caller could choose a URL at which a guard cannot reach the tools that it consults.
+    with OuterCall(delivery_of(original).caller._replace(mounts=None), original, in_middleware=True):
         return await step(call, resume)
 
 

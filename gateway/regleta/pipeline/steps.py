@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from regleta import naming
 from regleta.auth.authentication import Agents
-from regleta.calls import Call, Caller, Grants, Next, Outcome, OuterCall, Result, Timers, chain, tool_error
+from regleta.calls import Call, Caller, Next, Outcome, OuterCall, Result, Timers, chain, tool_error
 from regleta.catalogue import Catalogue, Entry, View, with_public_links
 from regleta.errors import (
     DENIED,
@@ -109,9 +109,6 @@ class InForce(Protocol):
 
     @property
     def config(self) -> Config: ...
-
-    @property
-    def views(self) -> Mapping[Grants, View]: ...
 
     def view_as_granted(self, caller: Caller) -> View: ...
 
@@ -215,8 +212,7 @@ class Pipeline(Extension):
         self._timers.close_in(seconds)
 
     def _view(self, renewed: Caller) -> View:
-        in_force = self._in_force
-        return in_force.view_as_granted(renewed) if in_force.personal else in_force.views[renewed.grants]
+        return self._in_force.view_as_granted(renewed)
 
     def _may_need_own_listing(self, call: Call) -> bool:
         """A name that is unknown or stands in; or a tool of the gateway's, which may reach any other."""
