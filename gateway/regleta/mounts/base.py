@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Protocol
@@ -100,6 +101,8 @@ class Mount(ABC):
         self.slots = FairSemaphore(config.max_concurrency)
         self.withheld: set[str] = set()
         """The tools, by their own names, that its pin keeps from agents."""
+        self.must_connect = False
+        """Whether its start has to reach the server, even if its lists are remembered."""
         self.lister = self
         """The mount whose lists agents are shown: another, if this is one agent's instance."""
         self.secrets = observer.secrets
@@ -125,6 +128,11 @@ class Mount(ABC):
         return self.calls > 0
 
     @property
+    def idle(self) -> bool:
+        """Whether it is ready with its server stopped, which a call would start."""
+        return False
+
+    @property
     def has_ended(self) -> bool:
         return self._task is not None and self._task.done()
 
@@ -139,6 +147,10 @@ class Mount(ABC):
 
     async def watch(self, uris_by_agent: Mapping[str, frozenset[str]]) -> None:  # noqa: B027
         """Have the server report updates of these URIs. A plugin reports all of its own accord."""
+
+    def keeping(self, identity: str) -> AbstractContextManager[None] | None:
+        """Within it, the server that this caller reaches is not stopped as idle. None if it never is."""
+        return None
 
     def masked(self, listing: Listing) -> Listing:
         """Its listing, or what its pin leaves of it, without the config's secrets."""
@@ -202,10 +214,10 @@ class Mount(ABC):
         if method == "tools/call" and params["name"] in self.withheld:
             raise Refused("The tool is no longer available, so this call has not run.", DENIED)
 
-    def check_unchanged(self, name: str, allowed: Definition) -> None:
+    def check_unchanged(self, name: str, allowed: Definition, *, exact: bool = False) -> None:
         """`allowed` is the tool as it was when pins and policy let a call through."""
         tool = self.listing.tools.get(name)
-        judged = {*allowed, *(tool or ())} if self.config.pin else ("annotations", "_meta")
+        judged = {*allowed, *(tool or ())} if exact or self.config.pin else ("annotations", "_meta")
         if tool is None or any(tool.get(field) != allowed.get(field) for field in judged):
             raise CallFailed(
                 f"The mount {self.name!r} has changed this tool, so the call has not run. List tools again."
@@ -293,6 +305,15 @@ class Mount(ABC):
 
 NewMount = Callable[[str, MountConfig, Observer], Mount]
 """Makes the mounts of one kind."""
+
+
+def start_failed(mount: Mount) -> CallFailed:
+    """The mount's error quotes what its server printed, so only admins are told that."""
+    return CallFailed(
+        f"The server of the mount {mount.name!r} could not be started, so the call has not run. "
+        "Try again, or ask an admin, who finds why in the log and the console.",
+        reason=mount.error,
+    )
 
 
 async def masked_answer(answer: Awaitable[Result], secrets: Secrets) -> Result:

@@ -23,8 +23,8 @@ from regleta.settings.credentials import secrets_in, with_flags
 
 _OWN_KEYS = {
     "plugin": {"settings"},
-    "command": {"args", "env", "inherit_env", "cwd", "sandbox", "account", "protocol"},
-    "url": {"transport", "headers", "oauth", "account", "forward_identity", "protocol"},
+    "command": {"args", "env", "inherit_env", "cwd", "sandbox", "account", "protocol", "start"},
+    "url": {"transport", "headers", "oauth", "account", "forward_identity", "protocol", "start"},
 }
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
@@ -131,6 +131,7 @@ class MountConfig(Table):
     timeout: Seconds = 60
     max_concurrency: int = Field(256, ge=1)
     isolation: Literal["shared", "agent"] = "shared"
+    start: Literal["always", "on-demand"] = "always"
     idle_timeout: Seconds = 600
 
     description: str | None = None

@@ -50,8 +50,12 @@ def read(connection: Connection, name: str) -> Any:
 
 
 def write(connection: Connection, name: str, value: object) -> None:
-    connection.execute(key_values.delete().where(key_values.c.name == name))
+    delete(connection, name)
     connection.execute(key_values.insert().values(name=name, value=json.dumps(value)))
+
+
+def delete(connection: Connection, name: str) -> None:
+    connection.execute(key_values.delete().where(key_values.c.name == name))
 
 
 class StoredValues:

@@ -31,7 +31,6 @@ from regleta.features.tasks.protocol import (
 )
 from regleta.features.tasks.routing import Processes, Request, Router
 from regleta.features.tasks.watching import Watch, Watches
-from regleta.mounts.instances import InstancedMount
 from regleta.mounts.listing import Kind
 from regleta.pipeline.access import may_admit_less, rule_digests
 from regleta.pipeline.audit import Recorder
@@ -133,7 +132,7 @@ class Tasks(Extension):
             await self._cancel(request)
             raise Refused("Too many tasks are running, so this one was cancelled. Retry later.", LIMITED)
         mount = self._registry.mounts.get(call.mount)
-        keeping = mount.keeping(delivery.caller.identity) if isinstance(mount, InstancedMount) else None
+        keeping = mount.keeping(delivery.caller.identity) if mount else None
         # Not the call itself, which holds its arguments and its request.
         later = _follow_up(
             delivery.caller, delivery.view, delivery.matches[0], GET, Peer(delivery.peer.version)
