@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from regleta.features.cluster.reloads import Report, SharedReloads
     from regleta.features.cluster.replicas import Replicas
     from regleta.features.forward_identity import ForwardIdentity
+    from regleta.features.on_demand.mount import OnDemand
     from regleta.features.rates import RateLimits
     from regleta.features.rule_review import RuleReview
     from regleta.features.sign_in.server import SignIn
@@ -83,6 +84,7 @@ class Features:
             self._new_long_results: any(it.max_result for it in grants)
             or any(mount.max_result for mount in settings.mounts.values()),
             self._new_oidc: settings.oidc is not None,
+            self._new_on_demand: any(it.start == "on-demand" for it in settings.mounts.values()),
             self._new_overrides: any(it.description or it.tools for it in settings.mounts.values()),
             self._new_pins: any(mount.pin for mount in settings.mounts.values()),
             self._new_rates: any(it.rate for it in grants),
@@ -222,6 +224,15 @@ class Features:
         return Credentials(kernel.store, kernel.vault, kernel.registry, kernel.sync.catch_up)
 
     @cached_property
+    def on_demand(self) -> "OnDemand":
+        from regleta.features.on_demand.listings import StoredListings
+        from regleta.features.on_demand.mount import OnDemand
+
+        kernel = self._kernel
+        listings = StoredListings(kernel.store, lambda: kernel.vault, kernel.settings.base_dir)
+        return OnDemand(listings, kernel.settings.workers if kernel.serving else 1)
+
+    @cached_property
     def _tasks(self) -> "Tasks":
         from regleta.features.tasks.relay import Tasks
 
@@ -316,6 +327,9 @@ class Features:
         from regleta.features.oidc import Oidc
 
         return Oidc(lambda: self._kernel.settings, lambda person: self._kernel.agents.vouched_for(person))
+
+    def _new_on_demand(self) -> Extension:
+        return self.on_demand
 
     def _new_overrides(self) -> Extension:
         from regleta.features.guard.overrides import Overrides
