@@ -18,7 +18,7 @@ from regleta.hookspecs import Hooks
 from regleta.masking import Secrets
 from regleta.mounts.loading import Plugins
 from regleta.settings import Settings, load_settings
-from regleta.transports.http import METADATA_PATHS, PATHS
+from regleta.transports.paths import PATHS, metadata_path
 from tests.support.processes import PROJECT
 
 PUBLIC_MODULES = {
@@ -100,7 +100,7 @@ def undocumented_routes(api):
     def shape(route):
         return re.sub(r"\{.*?\}|<.*?>", "*", route)
 
-    served = [*(f"POST {path}" for path in PATHS), *(f"GET {path}" for path in METADATA_PATHS.values())]
+    served = [*(f"POST {path}" for path in PATHS), *(f"GET {metadata_path(path)}" for path in PATHS)]
     for route in iter_route_contexts(api.routes):
         if methods := getattr(route, "methods", None):
             served += [f"{method} {route.path}" for method in methods - {"HEAD"}]

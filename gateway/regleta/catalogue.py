@@ -262,12 +262,42 @@ class Permissions(Protocol):
     def allows_uri(self, mount: str, uri: str, *others: str) -> bool: ...
 
 
+@dataclass(frozen=True, slots=True)
+class Narrowed:
+    """Permissions, less everything outside some mounts."""
+
+    whole: Permissions
+    mounts: frozenset[str]
+
+    @property
+    def deny(self) -> Denials:
+        return self.whole.deny
+
+    def allows_mount(self, mount: str) -> bool:
+        return mount in self.mounts and self.whole.allows_mount(mount)
+
+    def may_allow(self, mount: str, beginning: str) -> bool:
+        return mount in self.mounts and self.whole.may_allow(mount, beginning)
+
+    def allows_name(self, mount: str, name: str, full_name: str, *others: str, writes: bool = False) -> bool:
+        return mount in self.mounts and self.whole.allows_name(mount, name, full_name, *others, writes=writes)
+
+    def allows_uri(self, mount: str, uri: str, *others: str) -> bool:
+        return mount in self.mounts and self.whole.allows_uri(mount, uri, *others)
+
+
 class View:
     """What one set of permissions may see of a catalogue. Listing, routing and suggestions all ask it."""
 
     def __init__(
-        self, catalogue: Catalogue, permissions: Permissions, presenters: Sequence[Presenter] = ()
+        self,
+        catalogue: Catalogue,
+        permissions: Permissions,
+        presenters: Sequence[Presenter] = (),
+        whole: "View | None" = None,
     ) -> None:
+        """A narrowed view has a `whole`, under which all that is costly to work out is kept."""
+        self.whole = whole
         self.catalogue = catalogue
         self.permissions = permissions
         self.presenters = presenters
@@ -286,9 +316,14 @@ class View:
         if not self.catalogue.app_only:
             return self
         if self._for_model is None:
-            self._for_model = _ModelView(self.catalogue, self.permissions, self.presenters)
+            whole = self.whole and self.whole.for_model
+            self._for_model = _ModelView(self.catalogue, self.permissions, self.presenters, whole)
             self._for_model.set_own_tools(self.own_tools, searches=self._searches)
         return self._for_model
+
+    def narrowed(self, mounts: frozenset[str]) -> "View":
+        """It has none of the gateway's own tools yet, as those may tell of the mounts."""
+        return View(self.catalogue, Narrowed(self.permissions, mounts), self.presenters, self)
 
     def set_own_tools(self, tools: list[Entry], *, searches: bool) -> None:
         """An agent that `searches` is shown them in place of the mounts' tools, and any other beside them."""
@@ -309,6 +344,8 @@ class View:
         """A listed entry as this view's callers are shown it."""
         if not self.presenters:
             return entry.definition
+        if self.whole and entry.mount != naming.RESERVED_MOUNT:
+            return self.whole.definition(entry)
         if (definition := self._definitions.get((entry.kind, entry.name))) is None:
             definition = entry.definition
             for present in self.presenters:

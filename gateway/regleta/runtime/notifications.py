@@ -76,7 +76,7 @@ def _differs(kind: Kind, touched: list[Entry], before: View, now: View) -> bool:
     if any(map(now.permits, touched)) or _own(before, kind) != _own(now, kind):
         return True
     # Only a reload gives an agent another policy, and only a reload can change what names are.
-    reloaded = before.permissions is not now.permissions
+    reloaded = before.permissions != now.permissions
     return reloaded and _shown(before, kind) != _shown(now, kind)
 
 
@@ -149,7 +149,7 @@ class ResourceSubscriptions(Extension):
 
     def learn_listings(self, identity: str | None = None) -> None:
         """A URI of a caller's own server means nothing until that has listed, and a subscriber only waits."""
-        waiting = {caller.identity: caller for caller, uris in self._holders.values() if uris}
+        waiting = {(it.identity, it.mounts): it for it, uris in self._holders.values() if uris}
         for caller in waiting.values():
             if identity in (None, caller.identity):
                 background(self._prepare(caller))

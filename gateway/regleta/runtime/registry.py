@@ -23,6 +23,9 @@ LISTING_WAIT = 15
 
 _SHARED_VIEWS = 8192
 _OWN_VIEWS = 1024
+_NARROWING_CALLERS = 1024
+NARROWED_VIEWS = 16
+"""For each caller, so that one who makes up paths pushes out only its own."""
 
 logger = logging.getLogger(__name__)
 
@@ -77,8 +80,13 @@ class Registry:
     def view_as_granted(self, caller: Caller) -> View:
         """For a caller who has just been renewed."""
         if self.personal and (own := self._listed_to(caller)):
-            return self._own_view(caller.grants, own)
-        return self.views[caller.grants]
+            view = self._own_view(caller.grants, own)
+        else:
+            view = self.views[caller.grants]
+        if caller.mounts is None:
+            return view
+        mounts = frozenset(self.mounts.keys() & caller.mounts)
+        return self._narrowed_for(caller.identity)(view, caller.grants, mounts)
 
     async def prepare(self, caller: Caller, seconds: float = LISTING_WAIT) -> None:
         """Learn what the caller's own servers list, so that their view has it."""
@@ -88,7 +96,7 @@ class Registry:
             await asyncio.gather(*(mount.prepare(identity, seconds) for mount in usable))
 
     def policy(self, caller: Caller) -> Policy:
-        """Any thread may ask."""
+        """The whole of it, however the caller has narrowed its view. Any thread may ask."""
         caller = self.agents.renewed(caller)
         if self.personal and (own := self._listed_to(caller)):
             return cast(Policy, self._own_view(caller.grants, own).permissions)
@@ -174,6 +182,11 @@ class Registry:
         def own_view(grants: Grants, mounts: tuple[Mount, ...]) -> View:
             return self._new_view(own_catalogue(mounts), grants)
 
+        @lru_cache(_NARROWING_CALLERS)
+        def narrowed_for(identity: str) -> Callable[[View, Grants, frozenset[str]], View]:
+            return lru_cache(NARROWED_VIEWS)(self._narrowed_view)
+
+        self._narrowed_for = narrowed_for
         self.views, self._own_view = Views(partial(self._new_view, shared)), own_view
 
     def _listed_to(self, caller: Caller) -> tuple[Mount, ...]:
@@ -205,7 +218,12 @@ class Registry:
 
     def _new_view(self, catalogue: Catalogue, grants: Grants) -> View:
         presenters = [it for extension in self._extensions if (it := extension.presenter(grants))]
-        view = View(catalogue, self._policy(catalogue, grants), presenters)
+        return self._with_own_tools(View(catalogue, self._policy(catalogue, grants), presenters), grants)
+
+    def _narrowed_view(self, whole: View, grants: Grants, mounts: frozenset[str]) -> View:
+        return self._with_own_tools(whole.narrowed(mounts), grants)
+
+    def _with_own_tools(self, view: View, grants: Grants) -> View:
         if tools := [tool for extension in self._extensions for tool in extension.own_tools(view, grants)]:
             view.set_own_tools(tools, searches=grants.searches)
         return view

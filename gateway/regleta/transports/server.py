@@ -25,6 +25,7 @@ from regleta.pipeline.steps import Pipeline
 from regleta.runtime.registry import Registry
 from regleta.transports.exchange import exchange_of, schema_with_headers
 from regleta.transports.subscriptions import Subscriptions
+from regleta.transports.tool_lists import ToolCache
 
 # Large, because many clients read only the first page.
 PAGE_SIZE = 1000
@@ -56,6 +57,7 @@ class Handlers:
     extensions: Extensions
     state_key: bytes = field(repr=False)
     """Seals `requestState`, alike in every process."""
+    tool_cache: ToolCache = field(default_factory=ToolCache)
 
     def server(self, caller: Caller | None = None) -> Server[Any]:
         """`caller` makes every request that caller's; otherwise the transport says who calls."""
@@ -121,7 +123,12 @@ class Handlers:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
         except CallFailed as error:
             raise MCPError(error.code, str(error)) from None
-        if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+        version, catalogue = ctx.protocol_version, self.registry.catalogue
+        if kind is Kind.TOOL and self.tool_cache.attach(
+            ctx.request, version, catalogue, entries, definitions
+        ):
+            definitions = []
+        elif version not in MODERN_PROTOCOL_VERSIONS:
             definitions = list(map(sdk.for_older_clients, definitions))
         return _completed(ctx, {kind.list_field: definitions, "nextCursor": cursor})
 

@@ -1,6 +1,7 @@
 """`regleta approvals`: on the local store, or through the admin API of the gateway at `--url`."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -152,7 +153,7 @@ def _source(config: Path | None, agent: str | None, url: str | None, key: str | 
         raise RegletaError("--key has a character that no key or token has. Copy it again.")
     # People know the gateway by its MCP endpoint or by its console.
     parts = urlsplit(options.checked_url(url))
-    path = parts.path.rstrip("/").removesuffix("/mcp").removesuffix("/admin")
+    path = re.sub(r"/(admin|mcp(/(?!mcp$|admin$)[^/]*)?)$", "", parts.path.rstrip("/"))
     return _Remote(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}", key)
 
 

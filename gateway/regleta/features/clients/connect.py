@@ -18,16 +18,18 @@ from tomlkit.items import InlineTable
 
 from regleta.auth import Agents, ApiKeys
 from regleta.calls import ANONYMOUS
-from regleta.errors import RegletaError
+from regleta.errors import RegletaError, suggestion
 from regleta.features.clients import jsonc
 from regleta.features.clients.files import appended, replace_files
 from regleta.features.clients.known import KEY_VARIABLE, SERVER_NAME, Client, Entry
 from regleta.features.relocation.detection import Relocation
+from regleta.mounts.loading import Plugins
 from regleta.settings import Settings, files
 from regleta.settings.data_folder import DataFolder
 from regleta.settings.files import BOM, parse_toml, read_text
 from regleta.store.database import Store
 from regleta.system import is_loopback
+from regleta.transports.paths import checked_mounts
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -40,13 +42,16 @@ _FOR_ONE_DESTINATION = (
 
 
 class Planner:
-    def __init__(self, client: Client, settings: Settings, agent: str | None) -> None:
+    def __init__(
+        self, client: Client, settings: Settings, agent: str | None, mounts: str | None = None
+    ) -> None:
         self.hints: list[str] = []
         self._client = client
         self._settings = settings
         self._agents = _agents_of(settings)
         self._keys = settings.keys()
         self._agent = agent
+        self._mounts = None if mounts is None else ",".join(sorted(checked_mounts(mounts)))
 
     def entry(self, url: str | None, stdio: bool, sign_in: bool = False) -> Entry:
         if url and urlsplit(url).password:
@@ -56,18 +61,38 @@ class Planner:
             self._agents.named(self._agent)
         public = f"{self._settings.public_url}/mcp" if self._settings.signs_in else None
         over_stdio = stdio or not self._client.url_key
-        if sign_in or (public and url in (None, public) and not (self._agent or over_stdio)):
+        is_public = public and (url is None or url == public or url.startswith(f"{public}/"))
+        if self._mounts and (self._settings.file or not url):
+            self._note_unknown(self._mounts.split(","))
+        url, public = url and self._narrowed(url), public and self._narrowed(public)
+        if sign_in or (is_public and not (self._agent or over_stdio)):
             return self._signing_in(url or public, over_stdio)
         if public:
             self.hints.append(f"A client that is given only the URL {public} signs in, and stores no key.")
         if over_stdio:
             return self._bridge(url) if url else self._own_gateway()
         if not (url := url or public):
-            url = self._own_url()
+            url = self._narrowed(self._own_url())
             self.hints.append(
                 "The gateway must be running: `regleta serve`. With --stdio the client starts one."
             )
         return self._client.over_http(url, self._ask_for_key(url))
+
+    def _narrowed(self, url: str) -> str:
+        if not self._mounts:
+            return url
+        parts = urlsplit(url)
+        if not (path := parts.path.rstrip("/") or "/mcp").endswith("/mcp"):
+            raise RegletaError("With --mounts, --url must end in /mcp: the mounts are added after that.")
+        return parts._replace(path=f"{path}/{self._mounts}").geturl()
+
+    def _note_unknown(self, mounts: list[str]) -> None:
+        """The gateway will not tell of a misspelt one."""
+        known = Plugins().plan(self._settings)
+        for name in (it for it in mounts if it not in known):
+            self.hints.append(
+                f"This config has no mount {name!r}, so it adds nothing.{suggestion(name, known)}"
+            )
 
     def _signing_in(self, url: str | None, over_stdio: bool) -> Entry:
         title = self._client.title
@@ -82,7 +107,10 @@ class Planner:
 
     def _own_gateway(self) -> Entry:
         self._agents.named(self._agent or ANONYMOUS.name)
-        return self._client.over_stdio([*_program(), "serve", "--stdio", *self._config_and_agent()])
+        narrowing = ["--mounts", self._mounts] if self._mounts else []
+        return self._client.over_stdio(
+            [*_program(), "serve", "--stdio", *self._config_and_agent(), *narrowing]
+        )
 
     def _bridge(self, url: str) -> Entry:
         command = [*_program(), "serve", "--stdio", "--url", url]

@@ -20,7 +20,8 @@ from regleta.settings import Settings
 from regleta.settings.tables import OidcConfig
 from regleta.system import is_loopback
 from regleta.tasks import PeriodicTask
-from regleta.transports.http import METADATA_PATHS, WELL_KNOWN, refusal
+from regleta.transports.http import refusal
+from regleta.transports.paths import WELL_KNOWN, is_endpoint, is_metadata, metadata_path
 
 if TYPE_CHECKING:
     from regleta.features.oidc.tokens import Tokens
@@ -58,7 +59,9 @@ class Oidc(Extension):
             raise InvalidToken("The [oidc] table changed while the token was checked.")
         if caller := self._vouched_for(verified.person):
             return Login(
-                caller, None, lambda: tokens is self._tokens_in_force() and tokens.still_holds(verified)
+                caller if verified.mounts is None else caller._replace(mounts=verified.mounts),
+                token_holds=lambda: tokens is self._tokens_in_force() and tokens.still_holds(verified),
+                delegated=verified.mounts is not None,
             )
         raise UnknownAgent(why_refused(config, verified.person))
 
@@ -66,15 +69,13 @@ class Oidc(Extension):
         if config := self._advertised():
             if had_token:
                 yield 'error="invalid_token"'
-            if path in METADATA_PATHS and (
-                address := _public_address(config, self._settings().public_url, host)
-            ):
-                yield f'resource_metadata="{address}{METADATA_PATHS[path]}"'
+            if is_endpoint(path) and (address := _public_address(config, self._settings().public_url, host)):
+                yield f'resource_metadata="{address}{metadata_path(path)}"'
                 if config.scopes:
                     yield f'scope="{" ".join(config.scopes)}"'
 
     def keyless_route(self, path: str) -> ASGIApp | None:
-        if path in METADATA_PATHS.values() and (config := self._advertised()):
+        if is_metadata(path) and (config := self._advertised()):
             return request_response(partial(_metadata, config, self._settings().public_url))
         return None
 

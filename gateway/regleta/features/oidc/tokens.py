@@ -14,6 +14,7 @@ from regleta.errors import quoted
 from regleta.features.oidc.claims import person_of
 from regleta.features.oidc.issuer import Issuer, PublicKey
 from regleta.settings.tables import OidcConfig
+from regleta.transports.paths import mounts_in
 
 # With a symmetric one, whoever can check a token can make one.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -46,6 +47,8 @@ class Verified:
     expires: int
     key: PublicKey
     config: OidcConfig
+    mounts: frozenset[str] | None = None
+    """If its audience is a narrowed endpoint, it is good for those mounts alone."""
 
 
 class IssuerUnavailable(CannotCheck):
@@ -78,9 +81,10 @@ class Tokens:
             raise InvalidToken(
                 "This gateway takes no tokens of the issuer's: it has no oidc.audience. Sign in."
             )
-        header, claims, key = await self._signed(token, self.config.audience, self.config.claim)
+        audience, mounts = _audience_of(token, self.config.audience)
+        header, claims, key = await self._signed(token, audience, self.config.claim)
         _require_bearer_access_token(header, claims)
-        return Verified(person_of(claims, self.config), int(claims["exp"]) + LEEWAY, key, self.config)
+        return Verified(person_of(claims, self.config), int(claims["exp"]) + LEEWAY, key, self.config, mounts)
 
     async def id_claims(self, token: str, client_id: str) -> dict[str, Any]:
         """Of an ID token that the issuer has just handed to this client. Raises as `verify` does."""
@@ -142,6 +146,26 @@ class Tokens:
             case jwt.MissingRequiredClaimError():
                 return f"The token has no {quoted(error.claim)} claim."
         return "The token is not a well-formed JWT."
+
+
+def _audience_of(token: str, audience: str) -> tuple[str, frozenset[str] | None]:
+    """Which audience to check the token for, and the mounts that this narrows it to.
+
+    An issuer that heeds `resource` (RFC 8707) names the URL that the client called, which may be narrowed.
+    """
+    base, mcp, rest = audience.removesuffix("/").rpartition("/mcp")
+    if not mcp or rest or len(token) > MAX_LENGTH:
+        return audience, None
+    try:
+        claimed = jwt.decode(token, options={"verify_signature": False}).get("aud")
+    except jwt.PyJWTError:
+        return audience, None  # The check itself says what is wrong.
+    names = claimed if isinstance(claimed, list) else [claimed]
+    ours = [name for name in names if isinstance(name, str) and name.startswith(base)]
+    for name in () if audience in ours else ours:
+        if (mounts := mounts_in(name.removeprefix(base))) is not None:
+            return name, mounts
+    return audience, None
 
 
 def _require_bearer_access_token(header: dict[str, Any], claims: dict[str, Any]) -> None:

@@ -89,7 +89,8 @@ class PluginRoutes:
     async def _router(self, caller: Caller, name: str, method: str) -> ASGIApp:
         """The mount's router, after the checks that a call would meet."""
         agent, policy = caller.agent, self._registry.policy(caller)
-        if not policy.allows_mount(name) or self._covers_all(policy.deny, name):
+        is_outside = caller.mounts is not None and name not in caller.mounts
+        if is_outside or not policy.allows_mount(name) or self._covers_all(policy.deny, name):
             section = self._registry.catalogue.sections.get(name)
             tools = section.entries[Kind.TOOL][:1] if section and policy.allows_mount(name) else ()
             names = [f"{name}_*", *(it for tool in tools for it in tool.all_names)]

@@ -27,8 +27,8 @@ from regleta.browser.pages import small_body
 from regleta.features.sign_in.clients import MAX_BYTES, Client, Clients, TryLater
 from regleta.features.sign_in.issuing import TokenIssuer
 from regleta.store import StoreError
-from regleta.transports.http import METADATA_PATHS, WELL_KNOWN
 from regleta.transports.messages import BadMessage, replaying
+from regleta.transports.paths import WELL_KNOWN, is_endpoint
 
 SERVER_METADATA = "/.well-known/oauth-authorization-server"
 
@@ -43,8 +43,11 @@ def address_of(request: Request) -> str:
 
 def resource_problem(resource: str | None, public_url: str) -> str | None:
     """A token is for this gateway alone (RFC 8707)."""
+    if not resource:
+        return None
     try:
-        if not resource or AnyHttpUrl(resource) in [AnyHttpUrl(public_url + path) for path in METADATA_PATHS]:
+        url = AnyHttpUrl(resource)
+        if is_endpoint(path := url.path or "/") and url == AnyHttpUrl(public_url + path):
             return None
     except ValidationError:
         pass
@@ -87,7 +90,8 @@ class Endpoints:
             REGISTRATION_PATH: self._route("POST", self._register),
             TOKEN_PATH: self._route("POST", self._token),
             REVOCATION_PATH: self._route("POST", revocation.handle),
-        } | dict.fromkeys(METADATA_PATHS.values(), self._route("GET", self._resource_metadata))
+            WELL_KNOWN: self._route("GET", self._resource_metadata),
+        }
 
     async def _server_metadata(self, _: Request) -> Response:
         url = self._public_url()

@@ -22,7 +22,7 @@ from regleta.masking import TOKEN_PREFIX
 from regleta.runtime.registry import Registry
 from regleta.store import Store
 from regleta.tasks import PeriodicTask
-from regleta.transports.http import METADATA_PATHS
+from regleta.transports.paths import WELL_KNOWN, is_endpoint, is_metadata, metadata_path
 
 _CLEANING_INTERVAL = 60
 
@@ -71,11 +71,13 @@ class SignIn(Extension):
         if self._registry.settings.signs_in:
             if had_token:
                 yield 'error="invalid_token"'
-            if path in METADATA_PATHS:
-                yield f'resource_metadata="{self._url()}{METADATA_PATHS[path]}"'
+            if is_endpoint(path):
+                yield f'resource_metadata="{self._url()}{metadata_path(path)}"'
 
     def keyless_route(self, path: str) -> ASGIApp | None:
-        return self._routes.get(path) if self._registry.settings.signs_in else None
+        if not self._registry.settings.signs_in:
+            return None
+        return self._routes.get(WELL_KNOWN if is_metadata(path) else path)
 
     def jobs(self) -> Jobs:
         return Jobs(follow={records.TOPIC: self._access.read_revocations})

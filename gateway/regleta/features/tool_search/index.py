@@ -231,7 +231,7 @@ class Finder:
     def search(self, view: View, query: str, limit: int) -> list[Entry]:
         self._read_catalogue(view.catalogue)
         concepts = self._parser.concepts(query, self._index.languages)
-        visible = zlib.decompress(self._visible(view))
+        visible = self._seen_by(view)
         tools = view.catalogue.entries[Kind.TOOL]
         ranked = [tools[self._entries[number].name] for number in self._index.best(concepts, visible, limit)]
         named = view.find_mounted(Kind.TOOL, query.strip("\"'` \t\r\n"))
@@ -243,13 +243,23 @@ class Finder:
         if self._embedded is not self._index:
             vectors.update({passage: passage.text for passage in self._index.passages})
             self._embedded = self._index
-        return set(compress(self._index.passages, zlib.decompress(self._visible(view))))
+        return set(compress(self._index.passages, self._seen_by(view)))
 
     def _read_catalogue(self, catalogue: Catalogue) -> None:
         shared = catalogue.base or catalogue
         if shared is not self._catalogue or sum(map(len, self._own.values())) > _MOST_OWN_TOOLS:
             self._update(shared)
         self._add_own(catalogue.own)
+
+    def _seen_by(self, view: View) -> bytes:
+        """A byte for each indexed tool. Narrowed views are not remembered, as a caller can make many."""
+        seen = zlib.decompress(self._visible(view.whole or view))
+        if view.whole is None:
+            return seen
+        tools, mounts = view.catalogue.entries[Kind.TOOL], {it.mount.name for it in view.sections()}
+        return bytes(
+            sees and tools[it.name].mount in mounts for sees, it in zip(seen, self._entries, strict=True)
+        )
 
     def _visible_to(self, view: View) -> bytes:
         """Policies go by mounts and prefixes, so a byte for each tool packs into a few dozen in all."""
