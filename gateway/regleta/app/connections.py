@@ -1,6 +1,7 @@
 """uvicorn's HTTP connection, with limits on what a client can hold: memory, time and open files.
 
-uvicorn itself bounds neither a request's headers nor the wait for a client.
+uvicorn itself bounds neither a request's headers nor the wait for a client. It also does much for each
+request that the gateway has no use for, such as a timer and WebSocket checks, which is left out here.
 """
 
 import asyncio
@@ -14,12 +15,16 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, cast
+from urllib.parse import unquote
 
+import httptools
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from regleta.app.gc_tuning import LARGE_REQUEST, Collector
 from regleta.system import file_limit
-from regleta.transports.http import refusal
+from regleta.transports.http import LAST_ADMITTED, refusal
+from regleta.transports.messages import ARRIVED
 
 MAX_HEADER_BYTES = 64 * 1024
 MAX_PIPELINED = 128
@@ -30,6 +35,7 @@ _CHECKS_PER_TIMEOUT = 32
 _LINGER = 2
 _FEWEST_RESERVED = 64
 _WARN_EVERY = 10
+_JSON_HEAD = STATUS_LINE[200] + b"%bcontent-length: %d\r\ncontent-type: application/json\r\n\r\n"
 
 logger = logging.getLogger(__name__)
 
@@ -91,6 +97,9 @@ class Connection(HttpToolsProtocol):
         self._received = self._reported = self._delivered = 0
         # How many checks have found the request unfinished, its body silent, and the response unread.
         self._unfinished = self._silent = self._unread = 0
+        self._idle: int | None = None
+        """How many have found it between requests. None once the client has sent anything more."""
+        self._last_admitted: dict[Any, Any] = {}
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -102,10 +111,11 @@ class Connection(HttpToolsProtocol):
         self._shared.forget(self)
         self._disconnect_requests()
         self._report_traffic()
-        self._unset_keepalive_if_required()
+        self._last_admitted.clear()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._idle = None
         # The parser holds a header back until it is whole, so it is fed no more than may still be headers.
         # The end of the headers, and each piece of a body, makes new room.
         while data and not self._refused:
@@ -125,20 +135,24 @@ class Connection(HttpToolsProtocol):
             self._refuse_surplus()
         if self._refused:
             return
-        previous = self.cycle
-        super().on_headers_complete()
+        previous, self.cycle = self.cycle, self._new_cycle()
         self.headers = []  # Or trailers would join the headers, after those were checked.
-        if not self._admitted:
-            self.cycle.keep_alive = False
-        if self.pipeline:
+        if previous is None or previous.response_complete:
+            self._start_asgi_task(self.cycle, self.app)
+        else:
+            self.flow.pause_reading()
+            self.pipeline.appendleft((self.cycle, self.app))
             self._pipelined_after = self._pipelined_after or deque(maxlen=MAX_PIPELINED)
             self._pipelined_after.append(previous)
 
     def on_body(self, body: bytes) -> None:
         self._header_room, self._silent = MAX_HEADER_BYTES, 0
         self._received += len(body)
-        if not self._refused:
-            super().on_body(body)
+        if not (self._refused or (cycle := self.cycle).response_complete):
+            cycle.body += body
+            cycle.message_event.set()
+            if len(cycle.body) > HIGH_WATER_LIMIT:
+                self.flow.pause_reading()
 
     def on_message_complete(self) -> None:
         self._header_room, self._silent, self._unfinished = MAX_HEADER_BYTES, 0, 0
@@ -146,14 +160,21 @@ class Connection(HttpToolsProtocol):
         if self.headers and _size_of(self.headers) > MAX_HEADER_BYTES:
             self._refuse_headers()
         if not self._refused:
-            super().on_message_complete()
-            if self.cycle.response_complete:
-                self.cycle.more_body = False
-                self._await_next_request()
+            cycle = self.cycle
+            cycle.more_body, cycle.scope[ARRIVED] = False, True  # type: ignore[literal-required]
+            cycle.message_event.set()
+            if cycle.response_complete:
+                self._idle = 0
 
     def on_response_complete(self) -> None:
-        super().on_response_complete()
         self._report_traffic()
+        if self.transport.is_closing():
+            return
+        self.flow.resume_reading()
+        if self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        elif not self.cycle.more_body:
+            self._idle = 0
 
     def evict(self) -> None:
         self._refuse_surplus()
@@ -172,19 +193,38 @@ class Connection(HttpToolsProtocol):
                 self._unfinished += 1
                 self._silent += 1
             checks = self._silent
-        elif cycle and not cycle.more_body and self.timeout_keep_alive_task:
-            return  # Between requests, where uvicorn keeps the time.
+        elif self._idle is not None:
+            if self._idle * STALL_TIMEOUT / _CHECKS_PER_TIMEOUT >= self.timeout_keep_alive:
+                self.transport.close()
+            self._idle += 1
+            return
         else:
             checks = self._unfinished = self._unfinished + 1
         if checks > _CHECKS_PER_TIMEOUT:
             logger.debug("Dropped the connection from %s, which has stalled.", self.client)
             self._output.reset() if self._unread else self.transport.close()
 
-    def _await_next_request(self) -> None:
-        """uvicorn forgets to, when the end of a body comes after its response."""
-        self._unset_keepalive_if_required()
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
+    def _new_cycle(self) -> "_Cycle":
+        parser, url = self.parser, httptools.parse_url(self.url)
+        scope: Any = self.scope
+        scope["method"] = parser.get_method().decode("ascii")
+        scope["http_version"] = version = parser.get_http_version()
+        scope["path"] = unquote(url.path.decode("ascii"))
+        scope["raw_path"] = url.path
+        scope["query_string"] = url.query or b""
+        scope[LAST_ADMITTED] = self._last_admitted
+        return _Cycle(
+            scope,
+            self.transport,
+            self.flow,
+            self.logger,
+            self.access_logger,
+            access_log=False,
+            default_headers=self.server_state.default_headers,
+            message_event=asyncio.Event(),
+            expect_100_continue=self.expect_100_continue,
+            keep_alive=self._admitted and version != "1.0" and parser.should_keep_alive(),
+            on_response=self.on_response_complete,
         )
 
     def _refuse_headers(self) -> None:
@@ -230,6 +270,24 @@ def _size_of(headers: Iterable[tuple[bytes, bytes]]) -> int:
     return sum(len(name) + len(b": \r\n") + len(value) for name, value in headers)
 
 
+class _Cycle(RequestResponseCycle):
+    async def send(self, message: Any) -> None:
+        """The head of a plain JSON answer is known, so it needs none of uvicorn's checks."""
+        match message.get("headers"):
+            case [(b"content-length", length), (b"content-type", b"application/json")] if (
+                message.get("status") == 200
+                and self.keep_alive
+                and self.scope["method"] == "POST"
+                and not (self.response_started or self.disconnected)
+            ):
+                self.response_started, self.waiting_for_100_continue = True, False
+                self.expected_content_length, self.chunked_encoding = int(length), False
+                usual = b"".join(map(b"%b: %b\r\n".__mod__, self.default_headers))
+                cast("_Output", self.transport).hold(_JSON_HEAD % (usual, self.expected_content_length))
+            case _:
+                await RequestResponseCycle.send(self, message)
+
+
 class _Output:
     """A transport that knows how much of its output has arrived, and sends a head together with its body.
 
@@ -253,6 +311,11 @@ class _Output:
         else:
             self._held = data
             self._soon(self._flush)
+
+    def hold(self, head: bytes) -> None:
+        """For a head whose body is sure to follow."""
+        self.written += len(head)
+        self._held += head
 
     def write_eof(self) -> None:
         self._flush()

@@ -213,23 +213,23 @@ class Agents:
 
     def authenticate(self, key: str | None, *, in_use: bool = True) -> Caller | None:
         """The holder of `key`, or None for someone who must be turned away."""
-        if key is None:
-            return self._unless_removed(ANONYMOUS.name)
         # Looked up by digest, so the time taken says nothing about the keys.
-        return self.key_holder(digest_of(key), in_use=in_use)
+        return self.key_holder(None if key is None else digest_of(key), in_use=in_use)
 
-    def key_holder(self, digest: str, *, in_use: bool = True) -> Caller | None:
-        """The holder of the key with this digest, while that key works."""
+    def key_holder(self, digest: str | None, *, in_use: bool = True) -> Caller | None:
+        """The holder of the key with this digest, while that key works. None stands for no key."""
+        if digest is None:
+            return self._unless_removed(ANONYMOUS.name)
         name = self._names_by_key.get(digest) or self._api_keys.agent(digest, in_use=in_use)
         if name is None or (name in self.suspended.keys and digest in self._names_by_key):
             return None
         return self._unless_removed(name)
 
-    def credential(self, key: str | None) -> str:
+    def credential(self, digest: str | None) -> str:
         """What the audit calls a key that works. An id is random, and no part of its key."""
-        if key is None:
+        if digest is None:
             return "none"
-        key_id = self._api_keys.id_of(digest_of(key)) if key.startswith(KEY_PREFIX) else None
+        key_id = self._api_keys.id_of(digest)
         return f"key:{key_id}" if key_id else "config"
 
     def vouched_for(self, person: Person) -> Caller | None:
@@ -377,7 +377,7 @@ class Login(NamedTuple):
     token_holds: Callable[[], bool] | None = None
     """For a token: whether it is still valid."""
     key_digest: str | None = None
-    """For a token that stands for a key, and ends with it."""
+    """Of the key, or of the one that a token stands for and ends with."""
     delegated: bool = False
     """Whether it is a token that the gateway gave to an MCP client."""
     credential: str = "token"
@@ -420,8 +420,7 @@ class Authenticator:
 
         While the mounts are suspended, an admin who `administers` is still let in, to fix that.
         """
-        caller = self._in_force.agents.authenticate(key)
-        login = self._with_key(caller, key) if caller else await self._identify_unknown(key) if key else None
+        login = self._with_key(key) or (await self._identify_unknown(key) if key else None)
         if login and login.admin_only and not administers:
             raise InvalidToken("A session of the console is for the admin API alone.")
         if (
@@ -435,6 +434,18 @@ class Authenticator:
         ):
             raise CannotCheck(_MISSED_A_RELOAD)
         return login
+
+    def admits_again(self, login: Login) -> bool:
+        """Whether `identify` would give this very login for its key. False for a token, which it must check.
+
+        A reload or a suspension makes every `Caller` anew, so the same one is under the same rules.
+        """
+        agents = self._in_force.agents
+        return (
+            login.token_holds is None
+            and agents.key_holder(login.key_digest) is login.caller
+            and not any(agents.suspended)
+        )
 
     def audit_refusal(self, key: str, error: AuthError | None) -> None:
         """For a key or a token that `identify` did not take, in the request that is being served."""
@@ -473,8 +484,10 @@ class Authenticator:
         holder = self._in_force.agents.authenticate(login.key, in_use=False)
         return self._api_keys.in_doubt or (holder is not None and holder.identity == login.caller.identity)
 
-    def _with_key(self, caller: Caller, key: str | None) -> Login:
-        return Login(caller, key, None, None, False, self._in_force.agents.credential(key))
+    def _with_key(self, key: str | None) -> Login | None:
+        agents, digest = self._in_force.agents, None if key is None else digest_of(key)
+        caller = agents.key_holder(digest)
+        return caller and Login(caller, key, None, digest, False, agents.credential(digest))
 
     def _holder(self, login: Login) -> Caller | None:
         """Whom the login's key or token stands for by now."""
@@ -492,8 +505,8 @@ class Authenticator:
             return await self._identify_token(key)
         # Another process may have issued it a moment ago.
         caught_up = await self._catch_up()
-        if caller := self._in_force.agents.authenticate(key):
-            return self._with_key(caller, key)
+        if login := self._with_key(key):
+            return login
         if not caught_up:
             raise CannotCheck("The key cannot be checked, as the gateway's store cannot be read.")
         return None

@@ -1,7 +1,8 @@
 """One stateless POST: how it is answered, how it is cancelled, and the fast path of a plain `tools/call`."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextvars import Context
 from functools import lru_cache
 from typing import Any
 
@@ -23,7 +24,7 @@ from regleta.transports.messages import Headers
 KEEP_ALIVE = 15
 
 _SCOPE_KEY = "regleta.exchange"
-_WATCH_AFTER = 0.05
+_WATCH_EVERY = 0.025
 _REQUEST_CANCELLED = -32800
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
@@ -44,6 +45,7 @@ _ACCEPTS = {
 _ENVELOPE = {"jsonrpc", "id", "method", "params"}
 _PARAMS = {"name", "arguments", "_meta"}
 _RESERVED = "io.modelcontextprotocol/"
+_CLIENT = {types.PROTOCOL_VERSION_META_KEY, types.CLIENT_INFO_META_KEY, types.CLIENT_CAPABILITIES_META_KEY}
 _KNOWN_CLIENTS = 256
 _LONGEST_CLIENT = 4096
 
@@ -64,7 +66,7 @@ class Exchange:
     The SDK's streaming mode costs twice the CPU of its JSON mode, and its JSON mode drops progress, log
     messages and keep-alives, and misses hang-ups. So the SDK and the fast path always answer in JSON, and
     this puts back what is dropped: the first notification turns the response into an event stream, whose
-    last event is their answer. A call that returns at once pays for one timer.
+    last event is their answer. Only a call that lasts is watched.
     """
 
     def __init__(self, receive: Receive, send: Send, serving: anyio.CancelScope, *, may_stream: bool) -> None:
@@ -79,14 +81,14 @@ class Exchange:
         self._serving = serving
         self._watcher: asyncio.Task[None] | None = None
 
-    async def serve(self, app: ASGIApp, scope: Scope, replay: Receive) -> None:
+    async def serve(self, app: ASGIApp, scope: Scope, replay: Receive, watch: "Watch") -> None:
         scope[_SCOPE_KEY] = self
-        timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._start_watching)
+        unwatched = watch.add(self)
         try:
             await app(scope, replay, self._answer)
         finally:
             self._may_stream = False
-            timer.cancel()
+            unwatched.discard(self)
             if self._watcher:
                 self._watcher.cancel()
             # Each leads back here, and a cycle would keep the request and its result until a collection.
@@ -110,11 +112,12 @@ class Exchange:
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         await self._send({"type": "http.response.body", "body": body})
 
-    async def _answer(self, message: Message) -> None:
+    def _answer(self, message: Message) -> Awaitable[None]:
         self._may_stream, self._answered = False, True
-        if not self._streaming:
-            await self._send(message)
-        elif message["type"] == "http.response.body":
+        return self._answer_in_stream(message) if self._streaming else self._send(message)
+
+    async def _answer_in_stream(self, message: Message) -> None:
+        if message["type"] == "http.response.body":
             await self._send({"type": "http.response.body", "body": _event(message["body"])})
 
     async def _stream(self, chunk: bytes) -> None:
@@ -125,7 +128,7 @@ class Exchange:
             await self._send({"type": "http.response.start", "status": 200, "headers": list(_STREAM_HEADERS)})
         await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
 
-    def _start_watching(self) -> None:
+    def start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
@@ -137,6 +140,33 @@ class Exchange:
                     return
             # A proxy closes a connection that stays silent.
             await self._stream(b": ping\r\n\r\n")
+
+
+class Watch:
+    """One timer for all exchanges. It starts the watcher of each that has lasted from one tick to the next."""
+
+    def __init__(self) -> None:
+        self._newer: set[Exchange] = set()
+        self._older: set[Exchange] = set()
+        self._is_ticking = False
+
+    def add(self, exchange: Exchange) -> set[Exchange]:
+        """Gives the set that it must leave when it ends."""
+        if not self._is_ticking:
+            self._tick_later()
+        self._newer.add(exchange)
+        return self._newer
+
+    def _tick_later(self) -> None:
+        self._is_ticking = True
+        asyncio.get_running_loop().call_later(_WATCH_EVERY, self._tick, context=Context())
+
+    def _tick(self) -> None:
+        for exchange in self._older:
+            exchange.start_watching()
+        self._older, self._newer, self._is_ticking = self._newer, set(), False
+        if self._older:
+            self._tick_later()
 
 
 def _event(json: bytes) -> bytes:
@@ -230,7 +260,8 @@ class FastPath:
             return sdk.Peer(version, None, None, "debug", request, exchange.notify)
         if meta.get(types.PROTOCOL_VERSION_META_KEY) != version or not self._routes_plainly(headers, name):
             return None
-        described = pydantic_core.to_json({key: meta[key] for key in meta if key.startswith(_RESERVED)})
+        reserved = meta if meta.keys() <= _CLIENT else {k: meta[k] for k in meta if k.startswith(_RESERVED)}
+        described = pydantic_core.to_json(reserved)
         if len(described) > _LONGEST_CLIENT or (client := self._client_of(version, described)) is None:
             return None
         return sdk.Peer(version, *client, meta.get(types.LOG_LEVEL_META_KEY), request, exchange.notify)

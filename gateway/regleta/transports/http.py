@@ -5,7 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 import anyio.lowlevel
@@ -26,8 +26,17 @@ from regleta.extensions import Extensions
 from regleta.runtime.registry import Registry
 from regleta.settings import Settings
 from regleta.system import is_loopback
-from regleta.transports.exchange import Cancellations, Exchange, FastPath
-from regleta.transports.messages import MAX_BYTES, BadMessage, Headers, parse_message, read_body, replaying
+from regleta.transports.exchange import Cancellations, Exchange, FastPath, Watch
+from regleta.transports.messages import (
+    ARRIVED,
+    MAX_BYTES,
+    BadMessage,
+    Headers,
+    Turns,
+    parse_message,
+    read_body,
+    replaying,
+)
 from regleta.transports.proxies import Proxies
 from regleta.transports.server import LOGIN, Handlers
 
@@ -36,7 +45,10 @@ WELL_KNOWN = "/.well-known/oauth-protected-resource"
 METADATA_PATHS = {path: WELL_KNOWN + ("" if path == "/" else path) for path in PATHS}
 """An OAuth client discards a document about any URL but the one that it called, so each path has its own."""
 ADMIN_API = "/admin/api/"
+LAST_ADMITTED = "regleta.last_admitted"
+"""Where a request's scope may hold a dictionary that lasts as long as its connection."""
 
+_HEADERS = "regleta.headers"
 _SERVING = "regleta.serving"
 """Where a request's scope holds the `CancelScope` that it is served in."""
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
@@ -47,6 +59,9 @@ _CONSOLE_FILES = "/admin/console/"
 _ACCOUNT_FORMS = "/account/"
 _CHALLENGE = 'Bearer realm="regleta"'
 _NOT_FOR_ADMIN = "A token from signing in is for tools alone. Administer the gateway with a key."
+_DECISIVE = (b"host", b"origin", b"authorization", b"mcp-session-id", b"user-agent")
+"""Every header that an `_Admission` depends on."""
+_STRANGERS = ""
 _KNOWN_HOSTS = 64
 _LONGEST_CLIENT = 200
 
@@ -59,8 +74,18 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
     )
 
 
+class _Admission(NamedTuple):
+    """What was found of a request. The next on its connection mostly says the same, and then needs only its
+    key checked again."""
+
+    login: Login
+    origin: Origin
+    settings: Settings
+    secrets_known: int
+
+
 class AuthMiddleware:
-    """Before every route but /health: the Host and Origin checks, and who is calling."""
+    """Before every route but /health: the Host and Origin checks, who is calling, and whose turn it is."""
 
     def __init__(
         self,
@@ -77,6 +102,7 @@ class AuthMiddleware:
         self._authenticator = authenticator
         self._extensions = extensions
         self._throttle = Throttle()
+        self._turns = Turns()
         self._proxies = Proxies(registry.settings.trusted_proxies)
         self._on_loopback = registry.settings.on_loopback
         self._is_loopback = lru_cache(_KNOWN_HOSTS)(is_loopback)
@@ -86,10 +112,31 @@ class AuthMiddleware:
             return await self._others(scope, receive, send)
         if path.startswith(ADMIN_API):
             send = partial(_never_stored, send)
-        headers = dict(scope["headers"])
-        settings = self._registry.settings
+        headers = scope[_HEADERS] = dict(scope["headers"])
+        settings, secrets_known = self._registry.settings, self._registry.secrets.count
         if settings.trusted_proxies and scope.get("client"):
             self._set_client(scope, settings)
+        last: dict[object, _Admission] = scope.get(LAST_ADMITTED, {})
+        known = last.get(said := (path, scope.get("client"), *map(headers.get, _DECISIVE)))
+        if not (known and known.settings is settings and known.secrets_known == secrets_known):
+            known = None
+            if answer := self._answer_before_key(scope, headers, settings):
+                return await self._serve_stranger(answer, scope, receive, send)
+        if not (known and self._authenticator.admits_again(known.login)):
+            if not isinstance(login := await self._authenticate(headers, scope), Login):
+                answer = self._others if path == _NEEDS_NO_KEY else login
+                return await self._serve_stranger(answer, scope, receive, send)
+            if not (known and known.login == login):
+                known = _Admission(login, self._origin(scope, headers, login), settings, secrets_known)
+                last.clear()
+                last[said] = known
+        request_origin.set(known.origin)
+        with acting_as(known.login.caller):
+            return await self._while_valid(known.login, scope, receive, send)
+
+    def _answer_before_key(self, scope: Scope, headers: Headers, settings: Settings) -> ASGIApp | None:
+        """The refusal of a Host or an Origin, or a route that takes no key."""
+        path = scope["path"]
         host = headers.get(b"host", b"").decode("latin-1").lower()
         origin = headers.get(b"origin", b"").decode("latin-1").lower()
         key = _bearer_key(headers.get(b"authorization"))
@@ -101,26 +148,25 @@ class AuthMiddleware:
             and (is_console or key or path.startswith(_ACCOUNT_FORMS))
             and origin in (f"http://{host}", f"https://{host}")
         )
-        answer: ASGIApp
         if not self._serves_host(host, settings):
-            answer = refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
-        elif origin and not from_own_page and not _serves_origin(origin, settings):
-            answer = refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
-        elif is_console:
-            answer = self._others
-        elif path not in PATHS and (route := self._keyless_route(path)):
-            answer = route
+            return refusal(421, f"The Host {quoted(host)} is not allowed. Add it to allowed_hosts.")
+        if origin and not from_own_page and not _serves_origin(origin, settings):
+            return refusal(403, f"The Origin {quoted(origin)} is not allowed. Add it to allowed_origins.")
+        if is_console:
+            return self._others
+        if path not in PATHS and (route := self._keyless_route(path)):
             request_origin.set(self._origin(scope, headers, None))
-        elif isinstance(login := await self._authenticate(key, host, scope), Login):
-            request_origin.set(self._origin(scope, headers, login))
-            with acting_as(login.caller):
-                return await self._while_valid(login, scope, receive, send)
-        elif path == _NEEDS_NO_KEY:
-            with acting_as(NOBODY):
-                return await self._others(scope, receive, send)
-        else:
-            answer = login
-        return await answer(scope, receive, send)
+            return route
+        return None
+
+    async def _serve_stranger(self, answer: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self._turns.is_free():
+            try:
+                await self._turns.wait(_STRANGERS)
+            except BadMessage as error:
+                answer = refusal(error.status, str(error))
+        with acting_as(NOBODY):
+            await answer(scope, receive, send)
 
     def _set_client(self, scope: Scope, settings: Settings) -> None:
         """The audit, the throttles, registration's limits and plugins' routes all read it there."""
@@ -157,8 +203,8 @@ class AuthMiddleware:
             return refusal(404, "This gateway takes no OAuth tokens: it has no public_url or [oidc] table.")
         return None
 
-    async def _authenticate(self, key: str | None, host: str, scope: Scope) -> Login | JSONResponse:
-        path = scope["path"]
+    async def _authenticate(self, headers: Headers, scope: Scope) -> Login | JSONResponse:
+        path, key = scope["path"], _bearer_key(headers.get(b"authorization"))
         refused: AuthError | None = None
         try:
             administers = path.startswith(_ADMIN_PATHS)
@@ -180,13 +226,14 @@ class AuthMiddleware:
         if key and not await self._throttle.delay_refusal((scope.get("client") or [""])[0]):
             problem += " Too many wrong keys have come from this address."
             return refusal(429, problem, {"Retry-After": "5", "Connection": "close"})
+        host = headers.get(b"host", b"").decode("latin-1").lower()
         more = (part for it in self._extensions for part in it.challenge(host, path, had_token=bool(key)))
         return refusal(401, problem, {"WWW-Authenticate": ", ".join([_CHALLENGE, *more])})
 
     def _audit_refusal(self, key: str | None, error: AuthError | None, scope: Scope) -> None:
         """A request with no key leaves no row: that is how every OAuth client begins."""
         if key:
-            request_origin.set(self._origin(scope, dict(scope["headers"]), None))
+            request_origin.set(self._origin(scope, scope[_HEADERS], None))
             self._authenticator.audit_refusal(key, error)
 
     async def _while_valid(self, login: Login, scope: Scope, receive: Receive, send: Send) -> None:
@@ -203,13 +250,18 @@ class AuthMiddleware:
         with anyio.CancelScope() as serving:
             scope[_SERVING], open_requests[serving] = serving, login
             try:
-                if scope["method"] != "GET" and scope["path"].startswith(ADMIN_API):
-                    try:
-                        receive = replaying(await read_body(dict(scope["headers"]), receive), receive)
-                    except BadMessage as error:
-                        return await refusal(error.status, str(error))(scope, receive, tracked)
-                    except ClientDisconnect:
-                        return None
+                try:
+                    if not self._turns.is_free():
+                        await self._wait_in_line(login)
+                    if ARRIVED not in scope:
+                        receive = partial(self._receive_in_turn, login, receive)
+                    if is_change := scope["method"] != "GET" and scope["path"].startswith(ADMIN_API):
+                        receive = replaying(await read_body(scope[_HEADERS], receive), receive)
+                except BadMessage as error:
+                    return await refusal(error.status, str(error))(scope, receive, tracked)
+                except ClientDisconnect:
+                    return None
+                if is_change:
                     await anyio.lowlevel.checkpoint_if_cancelled()
                     # A change that has arrived is seen through, and may well be the one that ends its key.
                     del open_requests[serving]
@@ -228,6 +280,18 @@ class AuthMiddleware:
         elif last["type"] == "http.response.start" or last.get("more_body"):
             await send({"type": "http.response.body"})
         return None
+
+    async def _wait_in_line(self, login: Login) -> None:
+        await self._turns.wait(login.caller.identity)
+        # The key may have ended just as its turn came.
+        await anyio.lowlevel.checkpoint_if_cancelled()
+
+    async def _receive_in_turn(self, login: Login, receive: Receive) -> Message:
+        """The work on a request begins with the end of its body, so one that comes late waits again."""
+        message = await receive()
+        if message["type"] == "http.request" and not message.get("more_body") and not self._turns.is_free():
+            await self._wait_in_line(login)
+        return message
 
 
 def _serves_origin(origin: str, settings: Settings) -> bool:
@@ -265,6 +329,7 @@ class StreamableHTTP:
     def __init__(self, handlers: Handlers, cancellations: Cancellations, *, legacy_sessions: bool) -> None:
         self._subscriptions = handlers.subscriptions
         self._cancellations = cancellations
+        self._watch = Watch()
         server = handlers.server()
         self._stateless = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
@@ -289,7 +354,7 @@ class StreamableHTTP:
             closed.set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers: Headers = dict(scope["headers"])
+        headers: Headers = scope[_HEADERS]
         if scope["method"] == "POST":
             try:
                 await self._post(scope, headers, receive, send)
@@ -303,7 +368,7 @@ class StreamableHTTP:
 
     async def _post(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         try:
-            body = await read_body(headers, receive)
+            body = await read_body(headers, receive, arrived=ARRIVED in scope)
         except ClientDisconnect:
             return
         message = parse_message(body)
@@ -325,7 +390,7 @@ class StreamableHTTP:
                     self._cancellations.cancel(request)
             exchange = Exchange(receive, send, scope[_SERVING], may_stream=may_stream)
             serving = exchange.serve(
-                partial(self._fast_path.serve, headers, message, exchange), scope, replay
+                partial(self._fast_path.serve, headers, message, exchange), scope, replay, self._watch
             )
             if not (request := self._request_key(scope, headers, message.get("id"))):
                 await serving

@@ -1,13 +1,15 @@
-"""Reads a client's messages from an HTTP body or from stdin, within the same limits."""
+"""Reads clients' messages from HTTP bodies or from stdin, within the same limits, and takes them in turn."""
 
 import asyncio
 import codecs
 import os
 import threading
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import pydantic_core
 from starlette.requests import ClientDisconnect
@@ -18,11 +20,17 @@ from regleta.errors import RegletaError
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 BODY_TIMEOUT = 60
+MOST_IN_LINE = 10_000
+ARRIVED = "regleta.arrived"
+"""In a request's scope once the server has the whole of its body."""
 # Not taken from the SDK, which the bridge does without: it is a second to import.
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 
 _TOO_DEEP = f"The message nests deeper than {MAX_DEPTH} levels."
+_UNCOUNTED = 8
+_AT_ONCE = 16
+_PER_ROUND = 4
 
 Headers = dict[bytes, bytes]
 
@@ -92,7 +100,14 @@ def nests_too_deep(message: dict[str, Any]) -> bool:
     return bool(level)
 
 
-async def read_body(headers: Headers, receive: Receive) -> bytes:
+async def read_body(headers: Headers, receive: Receive, *, arrived: bool = False) -> bytes:
+    """One that has `arrived` is a single message, and needs no timer."""
+    if arrived:
+        if (message := await receive())["type"] == "http.disconnect":
+            raise ClientDisconnect
+        if len(whole := cast(bytes, message["body"])) > MAX_BYTES:
+            raise too_large()
+        return whole
     if int(headers.get(b"content-length", 0)) > MAX_BYTES:
         raise too_large()
     body = bytearray()
@@ -125,6 +140,49 @@ def replaying(body: bytes, receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return replay
+
+
+class Turns:
+    """Keeps one caller's flood from holding up the others.
+
+    The event loop runs all that it has read before it reads again, so every step of a call would wait for a
+    whole flood. Past a few requests in one pass of the loop, the rest wait here in a line for each caller.
+    Each round of the loop then starts a few, from each line in turn, and so stays short.
+    """
+
+    def __init__(self) -> None:
+        self._started = 0
+        self._lines: dict[str, deque[asyncio.Future[None]]] = {}
+
+    def is_free(self) -> bool:
+        """Whether a request may start at once, which this counts. If not, it must `wait`."""
+        self._started += 1
+        # The first few need no round to end their count, so a quiet gateway seldom pays for one.
+        if self._started == _UNCOUNTED:
+            asyncio.get_running_loop().call_soon(self._next_round, context=Context())
+        return self._started < _UNCOUNTED + _AT_ONCE
+
+    async def wait(self, caller: str) -> None:
+        line = self._lines.setdefault(caller, deque())
+        if len(line) >= MOST_IN_LINE:
+            raise BadMessage(f"{MOST_IN_LINE:,} of your requests already wait. Retry later.", status=429)
+        line.append(turn := asyncio.get_running_loop().create_future())
+        await turn
+
+    def _next_round(self) -> None:
+        room = _PER_ROUND
+        while room and self._lines:
+            line = self._lines.pop(caller := next(iter(self._lines)))
+            if not (turn := line.popleft()).cancelled():
+                turn.set_result(None)
+                room -= 1
+            if line:
+                self._lines[caller] = line
+        if self._lines:
+            self._started = _UNCOUNTED + _AT_ONCE
+            asyncio.get_running_loop().call_soon(self._next_round)
+        else:
+            self._started = 0
 
 
 @dataclass(frozen=True)
