@@ -35,7 +35,7 @@ def loads_in_turns(
     longer = replace(bench, seconds=max(bench.seconds, 3))
     for server, calls in cases.values():
         _warm_up(bench, server, calls)
-    return bench.interleave(cases, lambda case: _apply_load(longer if case in slow else bench, *cases[case]))
+    return bench.interleave(cases, lambda case: apply_load(longer if case in slow else bench, *cases[case]))
 
 
 def _warm_up(bench: Bench, server: Server, calls: Sequence[ToolCall]) -> None:
@@ -44,10 +44,12 @@ def _warm_up(bench: Bench, server: Server, calls: Sequence[ToolCall]) -> None:
     for _ in range(_WARM_UP_CALLS + 1):
         server.check(calls[0])
     while server.calls_sent < enough:
-        _apply_load(replace(bench, seconds=1), server, calls)
+        apply_load(replace(bench, seconds=1), server, calls)
 
 
-def _apply_load(bench: Bench, server: Server, calls: Sequence[ToolCall]) -> Load:
+def apply_load(
+    bench: Bench, server: Server, calls: Sequence[ToolCall], connections: int = CONNECTIONS
+) -> Load:
     # Each turn goes on where the last one stopped, so that short turns also reach every call.
     start = server.calls_sent % len(calls)
     requests = bench.scratch / "requests"
@@ -55,7 +57,7 @@ def _apply_load(bench: Bench, server: Server, calls: Sequence[ToolCall]) -> Load
     requests.write_bytes(b"".join(_request(server, replace(call, id=number)) for number, call in numbered))
 
     cpu_before = cpu_seconds(server.process)
-    counts = _wrk(server, requests, bench.seconds)
+    counts = _wrk(server, requests, bench.seconds, connections)
     cpu = _cpu_seconds_at_rest(server) - cpu_before
 
     sent, answered = counts["sent"], counts["answered"]
@@ -77,10 +79,10 @@ def _request(server: Server, call: ToolCall) -> bytes:
     return f"POST /mcp HTTP/1.1\r\n{lines}\r\n{body}\0{call.expected}\0".encode()
 
 
-def _wrk(server: Server, requests: Path, seconds: int) -> Any:
+def _wrk(server: Server, requests: Path, seconds: int, connections: int) -> Any:
     if not shutil.which("wrk"):
         raise BenchError("wrk is not on PATH. Install it, as with: apt install wrk")
-    options = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--timeout=10s"]
+    options = ["--threads=1", f"--connections={connections}", f"--duration={seconds}s", "--timeout=10s"]
     command = ["wrk", *options, f"--script={_SCRIPT}", server.url, "--", str(requests)]
     wrk = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 30)
     if wrk.returncode:

@@ -268,7 +268,8 @@ class Agents:
             return caller
         name, person = caller.agent.name, caller.person
         found = self.vouched_for(person) if person else self._callers.get(name)
-        return found or Caller(Agent(name), Grants(), self._revision, person, has_table=False)
+        found = found or Caller(Agent(name), Grants(), self._revision, person, has_table=False)
+        return found if caller.mounts is None else found._replace(mounts=caller.mounts)
 
     def may_inspect(self, caller: Caller) -> bool:
         """Whether `caller` may read the admin listings."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextvars import Context
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta import sdk
-from regleta.calls import Result, current_caller
+from regleta.calls import Result, Timers, current_caller
 from regleta.mounts.listing import Kind
 from regleta.pipeline.steps import Pipeline
 from regleta.sdk import Params
@@ -24,7 +23,7 @@ from regleta.transports.messages import Headers
 KEEP_ALIVE = 15
 
 _SCOPE_KEY = "regleta.exchange"
-_WATCH_EVERY = 0.025
+_WATCH_AFTER = 0.05
 _REQUEST_CANCELLED = -32800
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
@@ -81,14 +80,14 @@ class Exchange:
         self._serving = serving
         self._watcher: asyncio.Task[None] | None = None
 
-    async def serve(self, app: ASGIApp, scope: Scope, replay: Receive, watch: "Watch") -> None:
+    async def serve(self, app: ASGIApp, scope: Scope, replay: Receive, timers: Timers) -> None:
         scope[_SCOPE_KEY] = self
-        unwatched = watch.add(self)
+        timers.start(_WATCH_AFTER, self._start_watching)
         try:
             await app(scope, replay, self._answer)
         finally:
             self._may_stream = False
-            unwatched.discard(self)
+            timers.cancel(_WATCH_AFTER, self._start_watching)
             if self._watcher:
                 self._watcher.cancel()
             # Each leads back here, and a cycle would keep the request and its result until a collection.
@@ -128,7 +127,7 @@ class Exchange:
             await self._send({"type": "http.response.start", "status": 200, "headers": list(_STREAM_HEADERS)})
         await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
 
-    def start_watching(self) -> None:
+    def _start_watching(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
@@ -140,33 +139,6 @@ class Exchange:
                     return
             # A proxy closes a connection that stays silent.
             await self._stream(b": ping\r\n\r\n")
-
-
-class Watch:
-    """One timer for all exchanges. It starts the watcher of each that has lasted from one tick to the next."""
-
-    def __init__(self) -> None:
-        self._newer: set[Exchange] = set()
-        self._older: set[Exchange] = set()
-        self._is_ticking = False
-
-    def add(self, exchange: Exchange) -> set[Exchange]:
-        """Gives the set that it must leave when it ends."""
-        if not self._is_ticking:
-            self._tick_later()
-        self._newer.add(exchange)
-        return self._newer
-
-    def _tick_later(self) -> None:
-        self._is_ticking = True
-        asyncio.get_running_loop().call_later(_WATCH_EVERY, self._tick, context=Context())
-
-    def _tick(self) -> None:
-        for exchange in self._older:
-            exchange.start_watching()
-        self._older, self._newer, self._is_ticking = self._newer, set(), False
-        if self._older:
-            self._tick_later()
 
 
 def _event(json: bytes) -> bytes:

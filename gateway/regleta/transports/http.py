@@ -20,13 +20,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta.auth.authentication import Authenticator, AuthError, CannotCheck, Login, UnknownAgent
 from regleta.auth.throttle import Throttle
-from regleta.calls import ANONYMOUS, NOBODY, Origin, acting_as, current_caller, request_origin
+from regleta.calls import ANONYMOUS, NOBODY, Origin, Timers, acting_as, current_caller, request_origin
 from regleta.errors import quoted
 from regleta.extensions import Extensions
 from regleta.runtime.registry import Registry
 from regleta.settings import Settings
 from regleta.system import is_loopback
-from regleta.transports.exchange import Cancellations, Exchange, FastPath, Watch
+from regleta.transports.exchange import Cancellations, Exchange, FastPath
 from regleta.transports.messages import (
     ARRIVED,
     MAX_BYTES,
@@ -329,7 +329,7 @@ class StreamableHTTP:
     def __init__(self, handlers: Handlers, cancellations: Cancellations, *, legacy_sessions: bool) -> None:
         self._subscriptions = handlers.subscriptions
         self._cancellations = cancellations
-        self._watch = Watch()
+        self._timers = Timers()
         server = handlers.server()
         self._stateless = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
@@ -390,7 +390,7 @@ class StreamableHTTP:
                     self._cancellations.cancel(request)
             exchange = Exchange(receive, send, scope[_SERVING], may_stream=may_stream)
             serving = exchange.serve(
-                partial(self._fast_path.serve, headers, message, exchange), scope, replay, self._watch
+                partial(self._fast_path.serve, headers, message, exchange), scope, replay, self._timers
             )
             if not (request := self._request_key(scope, headers, message.get("id"))):
                 await serving

@@ -8,6 +8,7 @@ import anyio
 import pytest
 from starlette.responses import JSONResponse
 
+from regleta.calls import Timers
 from regleta.transports import exchange
 from regleta.transports.messages import MAX_BYTES, MAX_DEPTH
 from tests.support import processes
@@ -225,7 +226,7 @@ async def test_a_silent_call_is_kept_alive_and_ends_as_an_event(monkeypatch):
 
     idle = anyio.Event().wait
     answering = exchange.Exchange(idle, send, anyio.CancelScope(), may_stream=True)
-    await answering.serve(slow_app, {"type": "http"}, idle, exchange.Watch())
+    await answering.serve(slow_app, {"type": "http"}, idle, Timers())
     assert (b"content-type", b"text/event-stream") in sent[0]["headers"]
     assert sent[1]["body"] == b": ping\r\n\r\n"
     assert sent[-1] == {"type": "http.response.body", "body": b'event: message\r\ndata: {"id":1}\r\n\r\n'}
