@@ -37,13 +37,11 @@ from regleta.transports.messages import (
     read_body,
     replaying,
 )
+from regleta.transports.paths import BAD_PATH, NARROWED, PATHS, caller_at, is_endpoint, is_metadata
 from regleta.transports.proxies import Proxies
 from regleta.transports.server import LOGIN, Handlers
+from regleta.transports.tool_lists import with_cached_tools
 
-PATHS = frozenset({"/mcp", "/mcp/", "/"})
-WELL_KNOWN = "/.well-known/oauth-protected-resource"
-METADATA_PATHS = {path: WELL_KNOWN + ("" if path == "/" else path) for path in PATHS}
-"""An OAuth client discards a document about any URL but the one that it called, so each path has its own."""
 ADMIN_API = "/admin/api/"
 LAST_ADMITTED = "regleta.last_admitted"
 """Where a request's scope may hold a dictionary that lasts as long as its connection."""
@@ -131,7 +129,7 @@ class AuthMiddleware:
                 last.clear()
                 last[said] = known
         request_origin.set(known.origin)
-        with acting_as(known.login.caller):
+        with acting_as(known.login.caller if path in PATHS else caller_at(path, known.login.caller)):
             return await self._while_valid(known.login, scope, receive, send)
 
     def _answer_before_key(self, scope: Scope, headers: Headers, settings: Settings) -> ASGIApp | None:
@@ -157,7 +155,7 @@ class AuthMiddleware:
         if path not in PATHS and (route := self._keyless_route(path)):
             request_origin.set(self._origin(scope, headers, None))
             return route
-        return None
+        return refusal(404, BAD_PATH) if path.startswith(NARROWED) and not is_endpoint(path) else None
 
     async def _serve_stranger(self, answer: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         if not self._turns.is_free():
@@ -199,7 +197,7 @@ class AuthMiddleware:
         for extension in self._extensions:
             if route := extension.keyless_route(path):
                 return route
-        if path in METADATA_PATHS.values():
+        if is_metadata(path):
             return refusal(404, "This gateway takes no OAuth tokens: it has no public_url or [oidc] table.")
         return None
 
@@ -238,7 +236,7 @@ class AuthMiddleware:
 
     async def _while_valid(self, login: Login, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the request, unless its key stops working first."""
-        scope[LOGIN] = login
+        scope[LOGIN], path = login, scope["path"]
         last: Message = {}
 
         def tracked(message: Message) -> Awaitable[None]:
@@ -255,7 +253,7 @@ class AuthMiddleware:
                         await self._wait_in_line(login)
                     if ARRIVED not in scope:
                         receive = partial(self._receive_in_turn, login, receive)
-                    if is_change := scope["method"] != "GET" and scope["path"].startswith(ADMIN_API):
+                    if is_change := scope["method"] != "GET" and path.startswith(ADMIN_API):
                         receive = replaying(await read_body(scope[_HEADERS], receive), receive)
                 except BadMessage as error:
                     return await refusal(error.status, str(error))(scope, receive, tracked)
@@ -265,7 +263,7 @@ class AuthMiddleware:
                     await anyio.lowlevel.checkpoint_if_cancelled()
                     # A change that has arrived is seen through, and may well be the one that ends its key.
                     del open_requests[serving]
-                app = self._mcp if scope["path"] in PATHS else self._others
+                app = self._mcp if path in PATHS or is_endpoint(path) else self._others
                 return await app(scope, receive, tracked)
             finally:
                 open_requests.pop(serving, None)
@@ -334,7 +332,9 @@ class StreamableHTTP:
         self._stateless = StreamableHTTPSessionManager(
             server, stateless=True, json_response=True, max_request_body_size=MAX_BYTES
         )
-        self._fast_path = FastPath(handlers.pipeline, server, self._stateless.handle_request)
+        self._fast_path = FastPath(
+            handlers.pipeline, server, with_cached_tools(self._stateless.handle_request)
+        )
         self._sessions: StreamableHTTPSessionManager | None = None
         if legacy_sessions:
             self._sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_BYTES)
@@ -450,8 +450,10 @@ class StreamableHTTP:
 async def _in_session(
     sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
 ) -> None:
-    # The SDK lets only the user who opened a session use it.
-    scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=current_caller().identity, scopes=[]))
+    # The SDK lets only the user who opened a session use it. That keeps it at its mounts too.
+    caller = current_caller()
+    owner = repr((caller.identity, caller.mounts and sorted(caller.mounts)))
+    scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=owner, scopes=[]))
     await sessions.handle_request(scope, receive, send)
 
 
