@@ -11,6 +11,7 @@ from regleta.errors import ConfigError
 
 KEYS_MARKER = "keys-were-set"
 KEY_FILE = "secret.key"
+RESTORE_MARKER = "restore-is-unfinished"
 STATE_KEY = "state.key"
 STORE_FILE = "regleta.db"
 

@@ -10,6 +10,7 @@ from regleta.cli.local import command_settings
 
 if TYPE_CHECKING:
     from regleta.features.relocation.detection import Relocation
+    from regleta.settings import Settings
 
 DataDir = Annotated[Path | None, typer.Option(help="The gateway's --data-dir, if it is given one.")]
 
@@ -36,6 +37,13 @@ def copy(
 def start_afresh(data_dir: DataDir = None, config: options.Config = None) -> None:
     """Let the gateway start without its earlier data. Nothing is deleted."""
     print("\n".join(_relocation(config, data_dir).start_afresh()) or "No earlier data is in the way.")
+
+
+def adopt_folder(settings: "Settings") -> None:
+    """After a restore: the data is where the settings point, whatever an earlier folder holds."""
+    from regleta.features.relocation.detection import Relocation
+
+    Relocation(settings).start_afresh()
 
 
 def _relocation(config: Path | None, data_dir: Path | None) -> "Relocation":

@@ -9,7 +9,6 @@ import logging
 import os
 import shlex
 import shutil
-import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -25,6 +24,7 @@ from regleta.settings import Settings
 from regleta.settings.data_folder import (
     KEY_FILE,
     KEYS_MARKER,
+    RESTORE_MARKER,
     STATE_KEY,
     STORE_FILE,
     DataFolder,
@@ -32,6 +32,7 @@ from regleta.settings.data_folder import (
 )
 from regleta.settings.sources import CONFIG_NAME
 from regleta.store import Store, journal, kv
+from regleta.store.backend import is_in_use
 from regleta.store.database import POSTGRESQL_JOURNALS
 
 _UNFINISHED = "copy-is-unfinished"
@@ -113,6 +114,11 @@ class Relocation:
 
     def check(self, *, serving: bool = False) -> None:
         """Raises `ConfigError` if the gateway must not start before someone has chosen."""
+        if _exists(self._here.folder / RESTORE_MARKER):
+            raise ConfigError(
+                f"A restore into {self._here.folder} has not finished. Wait for it, or if it was cut off, "
+                "run `regleta restore FILE --force` again."
+            )
         if self._has_lost_postgresql():
             raise ConfigError(
                 f"The gateway of {self._here.folder} keeps its store in PostgreSQL, and database_url is not "
@@ -358,7 +364,7 @@ def _copy_plugin_files(source: Path, target: Path) -> Iterator[str]:
 
 def _require_stopped(source: Place) -> None:
     """What a running gateway wrote after the copy, such as a revocation, would be lost."""
-    if source.store_file and _is_in_use(source.store_file):
+    if source.store_file and is_in_use(source.store_file):
         raise ConfigError(
             f"{source.store_file} holds this gateway's earlier data, and a running gateway still uses it. "
             "Stop that one, and try again. `regleta data copy` then copies the data, if a start does not; "
@@ -390,13 +396,3 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _listed(kinds: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
-
-
-def _is_in_use(path: Path) -> bool:
-    """In WAL mode every open connection holds a shared lock, even while it is idle."""
-    with closing(sqlite3.connect(path, timeout=1, isolation_level=None)) as connection:
-        try:
-            connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-        except sqlite3.Error as error:
-            return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-    return False

@@ -1,0 +1,195 @@
+"""Puts a backup in place: unpacked and checked beside the data, then swapped with it, or swapped back.
+
+The data folder itself is never renamed, as it may be a mount point or hold other things.
+"""
+
+import errno
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from regleta.errors import RegletaError
+from regleta.features.backup import archive, databases
+from regleta.features.backup.archive import JOURNAL, KEY_FILES, MOUNTS, NOT_DATA, REVOCATIONS, Manifest
+from regleta.features.backup.saving import require_apart
+from regleta.settings import Settings
+from regleta.settings.data_folder import KEYS_MARKER, RESTORE_MARKER, STATE_KEY, STORE_FILE
+from regleta.store import Store, journal, kv
+from regleta.store.backend import is_in_use
+from regleta.store.database import POSTGRESQL_JOURNALS
+from regleta.system import try_lock
+
+_WORK = ".restoring-"
+_LOCK = "restore.lock"
+
+
+def restore(settings: Settings, file: Path, *, replace: bool) -> Manifest:
+    folder, url = settings.data_folder, settings.database_url
+    require_apart(file, folder)
+    manifest = archive.read_manifest(file)
+    _require_free(settings, manifest, replace=replace)
+    with _work_folder(folder) as work:
+        (new := work / "new").mkdir()
+        archive.unpack(file, manifest, new)
+        _prepare(new, manifest, file, for_postgresql=url is not None)
+        _hand_over(new, folder)
+        with _Swap(folder, work / "replaced") as swap:
+            # Again, as unpacking takes time. From here on no gateway starts on this folder.
+            _require_free(settings, manifest, replace=replace)
+            swap.take_out(_data_in(folder, manifest))
+            swap.put_in(new, folder, but=new / STORE_FILE if url else None)
+            if url:
+                with databases.in_postgresql(url, "write") as connection:
+                    databases.replace_postgresql(connection, new / STORE_FILE)
+    return manifest
+
+
+def _require_free(settings: Settings, manifest: Manifest, *, replace: bool) -> None:
+    folder = settings.data_folder
+    present = _data_in(folder, manifest)
+    locks = [it for name in (JOURNAL, POSTGRESQL_JOURNALS) for it in (folder / name).glob("*.lock")]
+    if any(map(_is_held, locks)) or any(map(is_in_use, filter(databases.is_sqlite, present))):
+        raise RegletaError(f"A running gateway or command uses {folder}. Stop it, and try again.")
+    has_data = [str(folder)] if any(it.name not in (STATE_KEY, JOURNAL) for it in present) else []
+    if settings.database_url:
+        with databases.in_postgresql(settings.database_url, "read") as connection:
+            if databases.has_other_gateways(connection):
+                raise RegletaError(
+                    "A running gateway uses this PostgreSQL database. Stop every replica first."
+                )
+            has_data += ["PostgreSQL"] if databases.has_rows(connection) else []
+    if has_data and not replace:
+        raise RegletaError(f"There is data in {' and '.join(has_data)} already. Pass --force to replace it.")
+
+
+def _is_held(lock_file: Path) -> bool:
+    """Every gateway, on any transport, holds the lock of its audit journal."""
+    with suppress(FileNotFoundError):
+        if (lock := try_lock(lock_file, "r+b")) is None:
+            return lock_file.exists()
+        lock.close()
+    return False
+
+
+def _data_in(folder: Path, manifest: Manifest) -> list[Path]:
+    """What the backup replaces. A mount's folder stays, as it may be a link or a disk of its own."""
+    named = {STORE_FILE, *(name for name in manifest.files if not archive.is_gateways_own(name))}
+    names = [name + ending for name in sorted(named) for ending in ("", *databases.SIDE_FILES, "-lock")]
+    paths = [folder / name for name in (*names, *KEY_FILES, JOURNAL, POSTGRESQL_JOURNALS)]
+    of_mounts = [it for it in folder.glob(f"{MOUNTS}/*/*") if it.name != NOT_DATA]
+    return [*filter(os.path.lexists, paths), *folder.glob(REVOCATIONS), *of_mounts]
+
+
+def _prepare(new: Path, manifest: Manifest, file: Path, *, for_postgresql: bool) -> None:
+    """Checks the unpacked databases, and readies the audit's waiting rows."""
+    for name, member in manifest.files.items():
+        if member.is_database or name == STORE_FILE:
+            databases.check_sqlite(new / name, f"{name} in {file}")
+    with databases.in_sqlite(new / STORE_FILE, "read") as connection:
+        databases.revision(connection, str(file))
+    for segment in list((new / JOURNAL).glob("*.jsonl")):
+        # A free lock is how a gateway finds the journal of one that has ended.
+        segment.with_name(f"{segment.name.partition('.')[0]}.lock").touch()
+    if for_postgresql:
+        with closing(Store(new / STORE_FILE)) as store:
+            journal.recover(store, new / JOURNAL, skip=set())
+            if (new / KEYS_MARKER).exists():
+                store.write_now(kv.note_keys_were_set)
+        (new / JOURNAL).mkdir(exist_ok=True)
+        (new / JOURNAL).rename(new / POSTGRESQL_JOURNALS)
+
+
+def _hand_over(new: Path, folder: Path) -> None:
+    """What root restores must open for the gateway's user, who owns the folder."""
+    if sys.platform != "win32" and os.geteuid() == 0:
+        owner = (folder / MOUNTS if (folder / MOUNTS).exists() else folder).stat()
+        for path in new.rglob("*"):
+            os.chown(path, owner.st_uid, owner.st_gid)
+
+
+@contextmanager
+def _work_folder(folder: Path) -> Iterator[Path]:
+    """It is kept for as long as a restore is unfinished, as it then holds the earlier data."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    if (lock := try_lock(folder / _LOCK, "ab")) is None:
+        raise RegletaError(f"Another restore is writing to {folder}.")
+    try:
+        with lock:
+            try:
+                yield Path(tempfile.mkdtemp(prefix=_WORK, dir=folder))
+            finally:
+                if not (folder / RESTORE_MARKER).exists():
+                    for work in folder.glob(f"{_WORK}*"):
+                        shutil.rmtree(work)
+    finally:
+        (folder / _LOCK).unlink(missing_ok=True)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+    if is_new:
+        (folder / ".gitignore").write_text("*\n")
+
+
+class _Swap:
+    """Moves that an exception undoes. If the process is killed instead, a marker keeps gateways out."""
+
+    def __init__(self, folder: Path, replaced: Path) -> None:
+        self._folder = folder
+        self._replaced = replaced
+        self._marker = folder / RESTORE_MARKER
+        self._was_unfinished = self._marker.exists()
+        self._moves: list[tuple[Path, Path]] = []
+
+    def __enter__(self) -> "_Swap":
+        self._marker.touch()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            for source, target in reversed(self._moves):
+                shutil.move(target, source)
+        if not (failure and self._was_unfinished):
+            self._marker.unlink()
+
+    def take_out(self, paths: list[Path]) -> None:
+        for path in paths:
+            kept = self._replaced / path.relative_to(self._folder)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            self._move(path, kept)
+
+    def put_in(self, source: Path, target: Path, *, but: Path | None = None) -> None:
+        for path in sorted(source.iterdir()):
+            if path.is_dir() and (target / path.name).is_dir():
+                self.put_in(path, target / path.name, but=but)
+            elif path != but:
+                self._move(path, target / path.name)
+
+    def _move(self, source: Path, target: Path) -> None:
+        if os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, "something else is in the way", str(target))
+        try:
+            source.rename(target)
+        except OSError as error:
+            if error.errno not in (errno.EXDEV, errno.EBUSY):
+                raise
+            self._move_between_disks(source, target)
+        else:
+            self._moves.append((source, target))
+
+    def _move_between_disks(self, source: Path, target: Path) -> None:
+        """File by file, so that a failure leaves none that is in neither place."""
+        if source.is_dir() and not source.is_symlink():
+            target.mkdir()
+            self.put_in(source, target)
+            return
+        try:
+            shutil.move(source, target)
+        except BaseException:
+            if os.path.lexists(source):
+                target.unlink(missing_ok=True)
+            raise
+        self._moves.append((source, target))
