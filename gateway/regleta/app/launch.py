@@ -46,13 +46,15 @@ def launch_http(settings: "Settings", *, reload: bool) -> None:
     return run(Supervisor(settings, listener, _serve_as_worker).run(on_signal, reload))
 
 
-def launch_stdio(settings: "Settings", agent: str, *, reload: bool) -> None:
+def launch_stdio(settings: "Settings", agent: str, mounts: str | None, *, reload: bool) -> None:
     from regleta.app.serving import serve_stdio
     from regleta.transports.messages import claim_wire
+    from regleta.transports.paths import checked_mounts
 
+    narrowing = None if mounts is None else checked_mounts(mounts)
     wire = claim_wire()
     gateway = new_gateway(settings, settings.log_level, serving=True)
-    caller = gateway.agents.named(agent)
+    caller = gateway.agents.named(agent)._replace(mounts=narrowing)
     gateway.agents.remember_keys()
     run(serve_stdio(gateway, caller, wire, reload))
 

@@ -1,8 +1,10 @@
 """The gateway of the local config, for a command to use."""
 
+import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+import tempfile
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +13,7 @@ from regleta.app.process import run, start_logs
 
 if TYPE_CHECKING:
     from regleta.admin.administration import Administration
+    from regleta.admin.reports import MountReport
     from regleta.app.gateway import Gateway
     from regleta.settings import MountConfig, Settings
 
@@ -79,6 +82,24 @@ def administer(
         return await work(admin)
 
     return as_admin(config, agent, start_and_work)
+
+
+def try_mount(name: str, config: "MountConfig", secrets: Iterable[str]) -> tuple["MountReport", list[str]]:
+    """Starts it once, in a gateway that leaves nothing behind. Gives its report and its tools' names."""
+    from regleta.app.gateway import Gateway
+    from regleta.masking import Secrets
+    from regleta.settings import Settings
+
+    async def start(gateway: Gateway) -> tuple["MountReport", list[str]]:
+        async with gateway:
+            await gateway.start()
+            tools = gateway.mounts[name].listing.tools
+            return gateway.reports()[0], list(map(gateway.secrets.mask, tools))
+
+    logging.disable()  # The report says what the log would.
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Settings(plugins=[], mounts={name: config}, data_dir=Path(folder))
+        return run_call(start(Gateway(settings, Secrets([*settings.secrets(), *secrets]))))
 
 
 def run_call(main: Coroutine[Any, Any, T]) -> T:

@@ -23,6 +23,7 @@ from regleta.logs import printable
 def serve(
     stdio: Annotated[bool, typer.Option("--stdio/--http", help="The transport.")] = False,
     agent: Annotated[str | None, typer.Option(help="Who calls on stdio. Default: anonymous.")] = None,
+    mounts: Annotated[str | None, typer.Option(help="On stdio, offer only these, such as git,sql.")] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help="Default: 3001. 0 takes a free one.")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes that share the port. Default: 1.")] = None,
@@ -34,6 +35,10 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Run the gateway."""
+    if mounts is not None and (url is not None or not stdio):
+        raise ConfigError(
+            "--mounts goes with --stdio, and not with --url. End a URL in /mcp/git,sql instead."
+        )
     if url is not None:
         if not stdio or host or port is not None or workers or data_dir or reload:
             raise ConfigError(
@@ -53,7 +58,7 @@ def serve(
     )
     check_settings(settings)
     if stdio:
-        return launch_stdio(settings, agent or "anonymous", reload=reload)
+        return launch_stdio(settings, agent or "anonymous", mounts, reload=reload)
     return launch_http(settings, reload=reload)
 
 
