@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from types import CodeType
 from typing import Any, get_args
 
@@ -20,6 +20,8 @@ from mcp.server.connection import Connection
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.server.mcpserver.server import _needs_result_wrapper, _wrap_output_schema
+from mcp.server.mcpserver.tools import Tool
+from mcp.server.mcpserver.utilities.func_metadata import FuncMetadata, _takes_text
 from mcp.server.request_state import RequestStateBoundary
 from mcp.server.runner import ServerRunner
 from mcp.shared import _httpx_utils
@@ -32,7 +34,7 @@ from mcp.shared.transport_context import TransportContext
 from mcp.types import methods
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from mcp_types import _v2026_07_28 as modern
-from pydantic import RootModel, ValidationError
+from pydantic import RootModel, TypeAdapter, ValidationError
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Scope
@@ -305,9 +307,87 @@ class _Runner(ServerRunner[Any]):
         return super()._serialize(method, version, result)
 
 
-@lru_cache(maxsize=16_384)
 def _suspends(code: CodeType) -> bool:
     return any(instruction.opname == "YIELD_VALUE" for instruction in dis.get_instructions(code))
+
+
+class _PreparedMetadata(FuncMetadata):
+    """The SDK's own checks, without the study of the tool's models that it repeats at each call."""
+
+    may_be_json: tuple[str, ...]
+    """The arguments whose text the SDK tries to read as JSON."""
+    adapter: TypeAdapter[Any] | None
+
+    def validate_arguments(self, arguments_to_validate: dict[str, Any]) -> dict[str, Any]:
+        arguments = arguments_to_validate
+        for name in self.may_be_json:
+            if isinstance(arguments.get(name), str):
+                return super().validate_arguments(arguments)
+        return vars(self.arg_model.model_validate(dict(arguments)))
+
+    def convert_result(self, result: Any) -> Any:
+        """Text goes straight into the form in which the SDK's models would be dumped."""
+        adapter = self.adapter
+        if type(result) is not str or (adapter and not self.wrap_output):
+            return super().convert_result(result)
+        answer: Result = {"content": [{"type": "text", "text": result}]}
+        if adapter:
+            valid = adapter.validator.validate_python({"result": result}, by_alias=True, by_name=True)
+            answer["structuredContent"] = adapter.serializer.to_python(valid, mode="json", by_alias=True)
+            if answer["structuredContent"] != {"result": result}:
+                return types.CallToolResult.model_validate(answer)
+        answer["isError"], answer["resultType"] = False, "complete"
+        return answer
+
+    def _output_adapter(self, output_model: Any) -> TypeAdapter[Any]:
+        return self.adapter or super()._output_adapter(output_model)
+
+
+class _PreparedTool(Tool):
+    def _to_keywords(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments
+
+
+def _prepared(tool: Tool) -> Tool:
+    """A quicker copy, unless the tool has aliases or parts that are not the SDK's."""
+    own = tool.fn_metadata
+    fields = own.arg_model.model_fields
+    parts = (own.validate_arguments, own.call_fn, own.convert_result, own.arg_model.model_dump_one_level)
+    if (
+        (type(tool), type(own)) != (Tool, FuncMetadata)
+        or not all(map(_is_the_sdks, parts))
+        or any(field.alias for field in fields.values())
+    ):
+        return tool
+    output_model = own.output_model if own.output_schema is not None else None
+    prepared: dict[str, Any] = {
+        "output_model": output_model,
+        "adapter": None if output_model is None else own._output_adapter(output_model),
+        "may_be_json": tuple(name for name, field in fields.items() if not _takes_text(field)),
+    }
+    copy = _PreparedTool.model_construct(**vars(tool))
+    copy.fn_metadata = _PreparedMetadata.model_construct(**vars(own) | prepared)
+    return copy
+
+
+class DirectTool:
+    """A tool whose context nothing could look at. A context costs more to make than most tools to run."""
+
+    def __init__(self, tool: Tool, no_context: Context[Any, Any]) -> None:
+        code = getattr(tool.fn, "__code__", None) if tool.is_async else None
+        self.answers_at_once = code is not None and not _suspends(code)
+        """Whether it is `async` with no `await`, and so ends before anything could cancel it."""
+        self._tool = _prepared(tool)
+        self._no_context = no_context
+
+    async def call(self, params: Params) -> Result:
+        try:
+            result: Any = await self._tool.run(params.get("arguments") or {}, self._no_context, True)
+        except ToolError as error:
+            if isinstance(error, UnexpectedToolError):
+                logger.exception("The tool %r failed.", self._tool.name)
+            return tool_error(str(error))
+        return result if type(result) is dict else dump_result(result)
 
 
 class EmbeddedServer:
@@ -327,6 +407,7 @@ class EmbeddedServer:
             entry if handlers == (server._handle_call_tool,) and _is_the_sdks(handlers[0]) else None
         )
         self._no_context: Context[Any, Any] = Context(mcp_server=server)
+        self._direct: dict[tuple[str, bool], tuple[object, DirectTool | None]] = {}
 
     @property
     def instructions(self) -> str | None:
@@ -346,14 +427,9 @@ class EmbeddedServer:
                 unsubscribe()
 
     async def request(self, method: str, params: Params, peer: Peer) -> Result:
-        if method == "tools/call" and self._takes_no_context(params["name"], peer.version):
-            return await self._call_without_context(params["name"], params.get("arguments") or {})
-        outbound = _Outbound(peer, self._on_change)
-        # Copies, because clients that describe themselves alike share these, and a tool might change them.
-        client, capabilities = deepcopy((peer.client, peer.capabilities))
-        connection = Connection(outbound, protocol_version=peer.version, client_params=client)
-        connection.client_capabilities = capabilities
-        connection.initialized.set()
+        if tool := self.direct_tool(method, params, peer.version):
+            return await tool.call(params)
+        connection = _CallersConnection(_Outbound(peer, self._on_change))
         runner = _Runner(self._server, connection, self._lifespan_state)
         entry = self._server.get_request_handler(method)
         if method != "tools/call" or not entry or self._server.middleware or self._server._handler_wrappers:
@@ -364,33 +440,31 @@ class EmbeddedServer:
         ctx = runner._make_context(peer, method, params, typed.meta, peer.version)
         return dump_result(await entry.handler(ctx, typed))
 
-    def answers_at_once(self, method: str, params: Params, version: str) -> bool:
-        """Whether this calls an `async` tool with no `await`, which ends before anything could cancel it."""
-        tool = self._whole._tool_manager.get_tool(params["name"]) if method == "tools/call" else None
-        code = getattr(tool.fn, "__code__", None) if tool and tool.is_async else None
-        return code is not None and not _suspends(code) and self._takes_no_context(params["name"], version)
-
-    def _takes_no_context(self, name: str, version: str) -> bool:
-        """Whether nothing could look at a call's context, which costs more to make than most tools to run."""
-        tools = self._whole._tool_manager
-        tool = tools.get_tool(name)
-        return (
-            tool is not None
-            and not (tool.context_kwarg or tool.resolved_params)
-            and not (self._server.middleware or self._server._handler_wrappers)
-            and self._server.get_request_handler("tools/call") is self._usual_entry
-            and all(map(_is_the_sdks, (self._whole.call_tool, tools.call_tool, tool.run)))
+    def direct_tool(self, method: str, params: Params, version: str) -> DirectTool | None:
+        """The tool that this request calls, if it needs no context."""
+        server, tools = self._server, self._whole._tool_manager
+        if method != "tools/call" or server.middleware or server._handler_wrappers:
+            return None
+        if (tool := tools.get_tool(params["name"])) is None:
+            return None
+        # A plugin may change or wrap any of these while it runs.
+        way = (self._whole.call_tool, tools.call_tool, tool.run)
+        entry = server.get_request_handler(method)
+        parts = (way, entry, vars(tool), vars(tool.fn_metadata))
+        key = (params["name"], version in MODERN_PROTOCOL_VERSIONS)
+        if (known := self._direct.get(key)) and known[0] == parts:
+            return known[1]
+        is_direct = (
+            not (tool.context_kwarg or tool.resolved_params)
+            and entry is self._usual_entry
+            and all(map(_is_the_sdks, way))
             and not _needs_result_wrapper(tool.output_schema, version)
         )
-
-    async def _call_without_context(self, name: str, arguments: dict[str, Any]) -> Result:
-        try:
-            result = await self._whole.call_tool(name, arguments, self._no_context)
-        except ToolError as error:
-            if isinstance(error, UnexpectedToolError):
-                logger.exception("The tool %r failed.", name)
-            return tool_error(str(error))
-        return dump_result(result)
+        direct = DirectTool(tool, self._no_context) if is_direct else None
+        if len(self._direct) > 2 * len(tools._tools):  # Some have been removed.
+            self._direct.clear()
+        self._direct[key] = (way, entry, dict(vars(tool)), dict(vars(tool.fn_metadata))), direct
+        return direct
 
 
 @dataclass(slots=True)
@@ -410,3 +484,24 @@ class _Outbound:
         self, method: str, params: Params | None, opts: CallOptions | None = None
     ) -> Result:
         return await self.peer.send_raw_request(method, params, opts)
+
+
+class _CallersConnection(Connection):
+    """Clients that describe themselves alike share that description, and a tool might change it.
+
+    So a handler gets a copy, but only if it looks: copying costs more than the rest of a call.
+    """
+
+    def __init__(self, outbound: _Outbound) -> None:
+        super().__init__(outbound, protocol_version=outbound.peer.version)
+        self._peer = outbound.peer
+        del self._client_params, self.client_capabilities
+        self.initialized.set()
+
+    @cached_property
+    def _client_params(self) -> types.InitializeRequestParams | None:  # type: ignore[override]
+        return deepcopy(self._peer.client)
+
+    @cached_property
+    def client_capabilities(self) -> types.ClientCapabilities | None:  # type: ignore[override]
+        return deepcopy(self._peer.capabilities)

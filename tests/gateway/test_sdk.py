@@ -133,8 +133,9 @@ async def test_a_wrapper_that_is_added_later_gets_each_call_and_its_context(owne
     async def refuse(*arguments, **_):
         raise ToolError(f"Refused in {arguments[-1].protocol_version}.")
 
-    monkeypatch.setattr(holder, name, refuse)
     async with embedded.running():
+        await embedded.request("tools/call", {"name": "divide"}, sdk.Peer("2025-11-25"))
+        monkeypatch.setattr(holder, name, refuse)
         answer = await embedded.request("tools/call", {"name": "divide"}, sdk.Peer("2025-11-25"))
     assert answer["content"][0]["text"] == "Refused in 2025-11-25."
 

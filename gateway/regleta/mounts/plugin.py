@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,7 +24,7 @@ from regleta.mounts.base import FairSemaphore, Mount, Observer
 from regleta.mounts.listing import Kind
 from regleta.mounts.loading import Contested, Plugin, Plugins, Surroundings
 from regleta.mounts.nesting import wait_for_slot
-from regleta.sdk import EmbeddedServer, Params, Peer
+from regleta.sdk import DirectTool, EmbeddedServer, Params, Peer
 from regleta.settings import MountConfig
 from regleta.settings.credentials import declared_secrets
 
@@ -93,7 +94,7 @@ class PluginMount(Mount):
         self._turn = turn
         self._server: EmbeddedServer | None = None
         self._health: HealthCheck | None = None
-        self._handlers: dict[anyio.CancelScope, asyncio.Task[Result]] = {}
+        self._handlers: dict[anyio.CancelScope, asyncio.Task[None]] = {}
 
     async def _serve(self) -> None:
         running = AsyncExitStack()
@@ -172,56 +173,73 @@ class PluginMount(Mount):
                 await asyncio.wait_for(self._stopping.wait(), HEALTH_INTERVAL if self._health else None)
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
-        await self.settled()
+        if not self._settled.is_set():
+            await self.settled()
         if (slots := self.slots).free:
             await slots.acquire(agent)
         else:
             slots = await wait_for_slot(slots, agent)
-        if self._server and self._server.answers_at_once(method, params, peer.version):
+        try:
+            tool = self._server.direct_tool(method, params, peer.version) if self._server else None
+        except Exception:
+            slots.release(agent)
+            raise
+        if tool and tool.answers_at_once:
             try:
-                self._check_pin(method, params)
-                return await self._ask_server(method, params, peer)
+                return await self._ask_server(method, params, peer, tool)
             finally:
                 slots.release(agent)
         # A thread cannot be stopped. In a task of its own, a handler keeps its slot until its thread ends,
-        # and its caller need not wait for that. The task is a sixth of a small call's cost.
-        scope = anyio.CancelScope()
-        self._handlers[scope] = asyncio.create_task(self._handle(scope, slots, method, params, peer, agent))
+        # and its caller need not wait for that.
+        loop, scope = asyncio.get_running_loop(), anyio.CancelScope()
+        answer: asyncio.Future[Result] = loop.create_future()
+        ask = partial(self._ask_server, method, params, peer, tool)
+        self._handlers[scope] = loop.create_task(self._handle(ask, answer, scope, slots, agent))
         try:
-            return await asyncio.shield(self._handlers[scope])
+            return await answer
         except asyncio.CancelledError:
             scope.cancel()
             raise
+        finally:
+            del answer  # Its error leads back here, and a cycle would keep the call until a collection.
 
     async def _handle(
         self,
+        ask: Callable[[], Awaitable[Result]],
+        answer: asyncio.Future[Result],
         scope: anyio.CancelScope,
         slots: FairSemaphore,
-        method: str,
-        params: Params,
-        peer: Peer,
         agent: str,
-    ) -> Result:
+    ) -> None:
+        """`answer` is done early if its caller has left. It takes a turn less than `asyncio.shield`."""
         try:
-            if not scope.cancel_called:
+            if not answer.done():
                 with scope:
-                    self._check_pin(method, params)
-                    return await self._ask_server(method, params, peer)
-            raise asyncio.CancelledError
+                    result = await ask()
+                    if not answer.done():
+                        answer.set_result(result)
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            if not answer.done():
+                answer.set_exception(error)
         finally:
-            del self._handlers[scope]
+            answer.cancel()
+            del answer, self._handlers[scope]
             slots.release(agent)
 
-    async def _ask_server(self, method: str, params: Params, peer: Peer) -> Result:
+    async def _ask_server(
+        self, method: str, params: Params, peer: Peer, tool: DirectTool | None = None
+    ) -> Result:
+        self._check_pin(method, params)
         if self._server is None:
             raise CallFailed(f"The mount {self.name!r} is not running.")
         try:
-            result = await self._server.request(method, params, peer)
+            result = await (tool.call(params) if tool else self._server.request(method, params, peer))
         except SystemExit:
             raise CallFailed(f"The mount {self.name!r} tried to exit instead of answering.") from None
-        match result:
-            case {"isError": True, "content": [{"text": str()}]}:
-                _shorten_rejection(result)
+        if result.get("isError"):
+            _shorten_rejection(result)
         return sendable(result)
 
     async def _own_request(self, method: str, params: dict[str, Any]) -> Result:
@@ -244,7 +262,8 @@ async def _health_problem(check: HealthCheck) -> str | None:
 
 def refuse_undeclared(given: Mapping[str, Any], schema: Mapping[str, Any]) -> None:
     """The SDK drops an unknown argument, so a filter or a `dry_run` would go unheeded."""
-    _refuse_names(given, schema, "")
+    if not given.keys() <= schema.get("properties", {}).keys():
+        _refuse_names(given, schema, "")
     # It drops a model's unknown fields too. A schema that says more is not the SDK's, and means what it says.
     if "$defs" in schema and "additionalProperties" not in schema:
         _check_members(given, schema, schema["$defs"], "")
@@ -304,9 +323,9 @@ def _invites_more(schema: Mapping[str, Any]) -> bool:
 
 def _shorten_rejection(result: Result) -> None:
     """The SDK answers with pydantic's whole report: types, inputs and links."""
-    for block in result["content"]:
-        if heading := _HEADING.match(block.get("text", "")):
-            found = _PROBLEM.findall(block["text"], heading.end())
+    match result:
+        case {"content": [{"text": str(text)} as block]} if heading := _HEADING.match(text):
+            found = _PROBLEM.findall(text, heading.end())
             # A union fails once for each of its members; the last says enough.
             if problems := {_UNION_MEMBER.sub("", path): problem for path, problem in found}:
                 block["text"] = "Wrong arguments. " + " ".join(f"{k}: {v}." for k, v in problems.items())

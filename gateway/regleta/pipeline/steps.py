@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
-from typing import Any, Protocol, cast
+from operator import attrgetter, itemgetter
+from typing import Any, Protocol, TypeGuard, cast
 
 import anyio
 from mcp import MCPError, types
@@ -95,9 +95,7 @@ class Delivery:
     """Set by a tool of the gateway's that answers with what other tools gave: those tools, by name."""
 
 
-def delivery_of(call: Call) -> Delivery:
-    delivery: Delivery = call._delivery
-    return delivery
+delivery_of: Callable[[Call], Delivery] = attrgetter("_delivery")
 
 
 class InForce(Protocol):
@@ -185,7 +183,7 @@ class Pipeline(Extension):
 
     def view(self, caller: Caller) -> View:
         """What the caller's names are looked up in."""
-        return self._view(self._in_force.agents.renewed(caller))
+        return self._in_force.view_as_granted(self._in_force.agents.renewed(caller))
 
     async def prepare(self, caller: Caller) -> None:
         """Before listing: wait, within a bound, until the view has what the caller's own servers list."""
@@ -194,7 +192,7 @@ class Pipeline(Extension):
     async def definitions(self, caller: Caller, entries: Sequence[Entry]) -> list[Definition]:
         """Entries of the caller's view, as it is sent them. Raises `CallFailed` if they must be withheld."""
         caller = self._in_force.agents.renewed(caller)
-        definitions = list(map(self._view(caller).definition, entries))
+        definitions = list(map(self._in_force.view_as_granted(caller).definition, entries))
         if entries and entries[0].kind.is_uri:
             for extension in self._extensions:
                 definitions = await extension.filter_resources(caller.grants, entries, definitions)
@@ -211,9 +209,6 @@ class Pipeline(Extension):
         """End, with an error that says why, every call that is still running by then."""
         self._timers.close_in(seconds)
 
-    def _view(self, renewed: Caller) -> View:
-        return self._in_force.view_as_granted(renewed)
-
     def _may_need_own_listing(self, call: Call) -> bool:
         """A name that is unknown or stands in; or a tool of the gateway's, which may reach any other."""
         return (
@@ -224,7 +219,7 @@ class Pipeline(Extension):
         self, caller: Caller, method: str, params: Params, peer: Peer, remark: str, by_model: bool
     ) -> Call:
         caller = self._in_force.agents.renewed(caller)
-        view = self._view(caller)
+        view = self._in_force.view_as_granted(caller)
         if by_model:
             view = view.for_model
         if method == COMPLETE:
@@ -233,7 +228,7 @@ class Pipeline(Extension):
         else:
             target, arguments = params, params.get("arguments") or {}
             kind = _KINDS[method]
-        name = target[_name_field(kind)]
+        name = target["uri" if kind.is_uri else "name"]
         matches = view.find(kind, name)
         if kind is Kind.TEMPLATE and not matches:
             matches = view.find(Kind.RESOURCE, name)
@@ -274,10 +269,12 @@ def answer_failure(call: Call, error: RegletaError, message: str) -> Result:
     raise MCPError(code, message) from error
 
 
-async def enforce_policy(call: Call, next: Next) -> Result:
+def enforce_policy(call: Call, next: Next) -> Awaitable[Result]:
+    return next(call) if len(delivery_of(call).matches) == 1 else _refuse_unmatched(call)
+
+
+async def _refuse_unmatched(call: Call) -> Result:
     delivery = delivery_of(call)
-    if len(delivery.matches) == 1:
-        return await next(call)
     if not delivery.matches and (mount := _unlisted_mount(call.name, delivery)):
         raise CallFailed(
             f"{quoted(call.name)} has not run. {await mount.why_unlisted(delivery.caller.identity)}"
@@ -425,7 +422,9 @@ async def deliver(call: Call) -> Result:
         if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
             raise _with_public_uri(error, entry, delivery.view) from error
         raise
-    result = valid_result(call, result, peer)
+    if call.method == "tools/call" and _is_plain(result):
+        return result  # It has no `_meta` and no link.
+    result = conformed_result(call, result, peer, from_middleware=False)
     if (
         isinstance(meta := result.get("_meta"), dict)
         and meta.pop(types.SERVER_INFO_META_KEY, None)
@@ -437,22 +436,26 @@ async def deliver(call: Call) -> Result:
 
 def valid_result(call: Call, result: object, peer: Peer, *, from_middleware: bool = False) -> Result:
     """Valid MCP of the caller's version, or an error."""
-    if type(result) is dict and call.method == "tools/call" and _is_plain(result):
+    if call.method == "tools/call" and _is_plain(result):
         return result
     return conformed_result(call, result, peer, from_middleware=from_middleware)
 
 
-def _is_plain(result: Result) -> bool:
+def _is_plain(result: object) -> TypeGuard[Result]:
     """The commonest result, which every version of the protocol takes as it is."""
-    match result:
-        case {"content": [{"type": "text", "text": str()} as block]} if len(block) == 2:
-            return (
-                result.keys() <= _PLAIN_FIELDS
-                and type(result.get("isError", False)) is bool
-                and type(result.get("structuredContent", {})) is dict
-                and result.get("resultType", "complete") == "complete"
-            )
-    return False
+    return (
+        type(result) is dict
+        and type(content := result.get("content")) is list
+        and len(content) == 1
+        and type(block := content[0]) is dict
+        and len(block) == 2
+        and block.get("type") == "text"
+        and type(block.get("text")) is str
+        and _PLAIN_FIELDS.issuperset(result)
+        and type(result.get("isError", False)) is bool
+        and type(result.get("structuredContent", {})) is dict
+        and result.get("resultType", "complete") == "complete"
+    )
 
 
 def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
@@ -465,13 +468,13 @@ def _with_public_uri(error: MCPError, entry: Entry, view: View) -> MCPError:
 
 def _own_params(call: Call, entry: Entry) -> dict[str, Any]:
     params = dict(delivery_of(call).params)
-    own_name = {_name_field(entry.kind): entry.own_name}
+    name_field = "uri" if entry.kind.is_uri else "name"
     if call.method == COMPLETE:
-        return params | {"ref": params["ref"] | own_name, "argument": dict(call.arguments)}
+        return params | {
+            "ref": params["ref"] | {name_field: entry.own_name},
+            "argument": dict(call.arguments),
+        }
     if call.arguments or params.get("arguments"):
         params["arguments"] = dict(call.arguments)
-    return params | own_name
-
-
-def _name_field(kind: Kind) -> str:
-    return "uri" if kind.is_uri else "name"
+    params[name_field] = entry.own_name
+    return params

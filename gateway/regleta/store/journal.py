@@ -286,8 +286,10 @@ class Journal:
 
 
 def _write(file: FileIO, record: Record) -> int:
+    call, row, entry = record
     # The line break comes first, so that a record that was cut short does not spoil the next.
-    line = b"\n" + to_json(record)
+    # The slice is a plain tuple, which is written twice as fast.
+    line = b"\n" + to_json((call, row, entry and entry[:]))
     if file.write(line) != len(line):
         raise OSError("No space left on device")
     return len(line)

@@ -45,5 +45,6 @@ def test_only_an_async_tool_with_no_await_answers_at_once(tool):
     server = MCPServer("s", log_level=None)
     server.add_tool(tool, name="it")
     embedded = EmbeddedServer(server, print)
-    assert embedded.answers_at_once("tools/call", {"name": "it"}, "2026-07-28") is (tool is computes)
-    assert not embedded.answers_at_once("prompts/get", {"name": "it"}, "2026-07-28")
+    direct = embedded.direct_tool("tools/call", {"name": "it"}, "2026-07-28")
+    assert bool(direct and direct.answers_at_once) is (tool is computes)
+    assert not embedded.direct_tool("prompts/get", {"name": "it"}, "2026-07-28")

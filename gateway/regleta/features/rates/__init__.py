@@ -35,6 +35,10 @@ class Spent(NamedTuple):
     expires: float
 
 
+_Unsaved = tuple[float, int, float]
+"""A `Spent` without its agent."""
+
+
 class RateLimits(Extension):
     """Decides from memory. The store tells each process, a moment later, what the others let through.
 
@@ -46,7 +50,7 @@ class RateLimits(Extension):
         self._shared = shared
         self._process = secrets.token_hex(8)
         self._windows: dict[str, Window] = defaultdict(Window)
-        self._unsaved: dict[str, Spent] = {}
+        self._unsaved: dict[str, _Unsaved] = {}
         self._last_id = 0
         self._tidy_at = _TIDY_FROM
         # The reload that turns this on may also take a key away, so it must not fail with the store.
@@ -55,25 +59,30 @@ class RateLimits(Extension):
 
     def steps(self, config: Config) -> Steps:
         if any(grants.rate for grants in config.agents.all_grants):
-            yield Stage.RATE, self._enforce
+            yield Stage.RATE, self._enforce_shared if self._shared else self._enforce
 
     def jobs(self) -> Jobs:
         return Jobs(read=[self._refresh], write=[self._save])
 
     async def spend(self, caller: Caller, rate: Rate) -> None:
         """Count one call, or raise `CallFailed`. A table's keys and tokens share one count."""
-        agent = caller.agent.name
-        whose = agent if caller.has_table else caller.identity
-        wait = await self._shared(whose, rate) if self._shared else self._spend(whose, rate)
-        if wait is None:
+        if self._shared is None:
+            self._spend_here(caller, rate)
+        elif (wait := await self._shared(_whose(caller), rate)) is None:
             raise CallFailed(
-                f"{agent} has a rate limit, which cannot be checked while Redis is unavailable. "
+                f"{caller.agent.name} has a rate limit, which cannot be checked while Redis is unavailable. "
                 "The call has not run. Try again shortly."
             )
-        if wait:
-            raise RateLimited(agent, rate, math.ceil(wait))
+        elif wait:
+            raise RateLimited(caller.agent.name, rate, math.ceil(wait))
 
-    async def _enforce(self, call: Call, next: Next) -> Result:
+    def _enforce(self, call: Call, next: Next) -> Awaitable[Result]:
+        caller = delivery_of(call).caller
+        if rate := caller.grants.rate:
+            self._spend_here(caller, rate)
+        return next(call)
+
+    async def _enforce_shared(self, call: Call, next: Next) -> Result:
         caller = delivery_of(call).caller
         if rate := caller.grants.rate:
             await self.spend(caller, rate)
@@ -85,7 +94,7 @@ class RateLimits(Extension):
     async def _save(self) -> None:
         """What cannot be saved still counts here, and is not worth keeping for the others."""
         self._tidy()
-        if spent := list(self._unsaved.values()):
+        if spent := [Spent(whose, *unsaved) for whose, unsaved in self._unsaved.items()]:
             self._unsaved = {}
             await self._store.write(add_usage, self._process, spent)
 
@@ -97,20 +106,23 @@ class RateLimits(Extension):
                 del self._windows[whose]
             self._tidy_at = max(2 * len(self._windows), _TIDY_FROM)
 
-    def _spend(self, agent: str, rate: Rate) -> float:
-        """Count the call, or give the seconds until one fits."""
-        now, window = time.time(), self._windows[agent]
+    def _spend_here(self, caller: Caller, rate: Rate) -> None:
+        whose, now = _whose(caller), time.time()
+        window = self._windows[whose]
         if wait := window.wait(rate, now):
-            return wait
+            raise RateLimited(caller.agent.name, rate, math.ceil(wait))
         window.add(now, 1, rate.seconds)
-        earlier = self._unsaved.get(agent)
-        self._unsaved[agent] = Spent(agent, now, earlier.calls + 1 if earlier else 1, now + rate.seconds)
-        return 0
+        earlier = self._unsaved.get(whose)
+        self._unsaved[whose] = (now, earlier[1] + 1 if earlier else 1, now + rate.seconds)
 
     def _count(self, others: Iterable[Spent], last_id: int) -> None:
         self._last_id = last_id
         for spent in others:
             self._windows[spent.agent].add(spent.time, spent.calls, spent.expires - spent.time)
+
+
+def _whose(caller: Caller) -> str:
+    return caller.agent.name if caller.has_table else caller.identity
 
 
 @dataclass(slots=True)
@@ -130,6 +142,8 @@ class Window:
 
     def wait(self, rate: Rate, now: float) -> float:
         """The seconds until one more call fits."""
+        if self._calls < rate.calls:
+            return 0
         self._drop(now - rate.seconds)
         excess = self._calls - rate.calls
         if excess >= 0:
