@@ -2,7 +2,7 @@
 
 import dis
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -196,6 +196,14 @@ class Peer:
     @property
     def message_metadata(self) -> MessageMetadata:
         return self._dispatch.message_metadata if self._dispatch else None
+
+    @property
+    def http_headers(self) -> Iterable[tuple[bytes, bytes]]:
+        """Those of its request, as ASGI gives them."""
+        if isinstance(self._dispatch, StatelessRequest):
+            return self._dispatch.scope.get("headers") or ()
+        request = getattr(self.message_metadata, "request_context", None)
+        return () if request is None else request.headers.raw
 
     @property
     def transport(self) -> TransportContext:

@@ -90,6 +90,8 @@ class Refusals:
             for pattern in table.deny:
                 if self._rules((pattern,)).cover_any(mount, names, are_uris=are_uris):
                     return f"Denied by {quoted(pattern)} in `deny` of [{heading}]."
+        if mount and caller.mounts is not None and mount not in caller.mounts:
+            return "It is outside the mounts that the client has narrowed itself to."
         return None
 
     def _no_allow(self, caller: Caller) -> str:
