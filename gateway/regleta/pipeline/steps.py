@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from regleta import naming
 from regleta.auth.authentication import Agents
-from regleta.calls import Call, Caller, Next, Outcome, OuterCall, Result, Timers, chain, tool_error
+from regleta.calls import Call, Caller, Grants, Next, Outcome, OuterCall, Result, Timers, chain, tool_error
 from regleta.catalogue import Catalogue, Entry, View, with_public_links
 from regleta.errors import (
     DENIED,
@@ -108,6 +108,9 @@ class InForce(Protocol):
     @property
     def config(self) -> Config: ...
 
+    @property
+    def views(self) -> Mapping[Grants, View]: ...
+
     def view_as_granted(self, caller: Caller) -> View: ...
 
     async def prepare(self, caller: Caller) -> None: ...
@@ -183,7 +186,7 @@ class Pipeline(Extension):
 
     def view(self, caller: Caller) -> View:
         """What the caller's names are looked up in."""
-        return self._in_force.view_as_granted(self._in_force.agents.renewed(caller))
+        return self._view(self._in_force.agents.renewed(caller))
 
     async def prepare(self, caller: Caller) -> None:
         """Before listing: wait, within a bound, until the view has what the caller's own servers list."""
@@ -192,7 +195,7 @@ class Pipeline(Extension):
     async def definitions(self, caller: Caller, entries: Sequence[Entry]) -> list[Definition]:
         """Entries of the caller's view, as it is sent them. Raises `CallFailed` if they must be withheld."""
         caller = self._in_force.agents.renewed(caller)
-        definitions = list(map(self._in_force.view_as_granted(caller).definition, entries))
+        definitions = list(map(self._view(caller).definition, entries))
         if entries and entries[0].kind.is_uri:
             for extension in self._extensions:
                 definitions = await extension.filter_resources(caller.grants, entries, definitions)
@@ -209,6 +212,12 @@ class Pipeline(Extension):
         """End, with an error that says why, every call that is still running by then."""
         self._timers.close_in(seconds)
 
+    def _view(self, renewed: Caller) -> View:
+        in_force = self._in_force
+        if in_force.personal or renewed.mounts is not None:
+            return in_force.view_as_granted(renewed)
+        return in_force.views[renewed.grants]
+
     def _may_need_own_listing(self, call: Call) -> bool:
         """A name that is unknown or stands in; or a tool of the gateway's, which may reach any other."""
         return (
@@ -219,7 +228,7 @@ class Pipeline(Extension):
         self, caller: Caller, method: str, params: Params, peer: Peer, remark: str, by_model: bool
     ) -> Call:
         caller = self._in_force.agents.renewed(caller)
-        view = self._in_force.view_as_granted(caller)
+        view = self._view(caller)
         if by_model:
             view = view.for_model
         if method == COMPLETE:
