@@ -1,4 +1,4 @@
-"""The commands `connect` and `import`. Their work is imported late, so that others start quickly."""
+"""The commands `add`, `connect` and `import`. Their work is imported late, so that others start quickly."""
 
 import sys
 from pathlib import Path
@@ -7,8 +7,50 @@ from typing import Annotated, Literal
 import typer
 
 from regleta.cli import options
+from regleta.errors import RegletaError
 
 ClientName = Literal["claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini"]
+
+
+def add(
+    name: Annotated[str, typer.Argument(help="The mount's name, with which its tools' names start.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="-- COMMAND ARGS", help="A local server.")
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="A remote server.")] = None,
+    header: Annotated[
+        list[str] | None, typer.Option("--header", "-H", help="'Name: value', for --url. Repeat it for more.")
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        typer.Option("--env", "-e", help="NAME=value for a command, or NAME for its value in this shell."),
+    ] = None,
+    cwd: Annotated[Path | None, typer.Option(help="The command's working folder.")] = None,
+    transport: Annotated[Literal["http", "sse"] | None, typer.Option(help="Default: detected.")] = None,
+    timeout: Annotated[int | None, typer.Option(min=1, help="Seconds for its start and each call.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Add it even if it does not work yet.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Try an MCP server and add it to the config. Its secrets go to .env."""
+    from regleta.features.clients.adding import add_server, local_entry, remote_entry
+    from regleta.logs import printable
+
+    if command and not url and len(command) == 1 and command[0].startswith(("http://", "https://")):
+        url, command = command[0], None
+    if bool(url) == bool(command):
+        raise RegletaError("Give either --url URL or -- COMMAND ARGS. Quote a value that has spaces.")
+    if command and sys.argv[-len(command) - 1] != "--":
+        raise RegletaError("Put -- after the name and options, so that the command keeps its own flags.")
+    if command:
+        if header or transport:
+            raise RegletaError("--header and --transport go with --url. A command takes --env.")
+        entry = local_entry(command, env or [], cwd)
+    else:
+        if env or cwd:
+            raise RegletaError("--env and --cwd go with a command. A URL takes --header.")
+        entry = remote_entry(url or "", header or [], transport)
+    for line in add_server(name, entry | {"tool_timeout_sec": timeout}, config, force=force):
+        print(printable(line), flush=True)
 
 
 def connect(

@@ -3,7 +3,9 @@
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +18,20 @@ def appended(text: str, addition: str) -> str:
     if text.removeprefix(BOM):
         addition = ("\n" if text.endswith("\n") else "\n\n") + addition
     return text + (addition.replace("\n", "\r\n") if "\r\n" in text else addition)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Commands that run together take turns to read and replace its files, where the system can lock it."""
+    with ExitStack() as held:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                held.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def replace_files(texts: Mapping[Path, str], *, private: Path) -> None:
@@ -32,8 +48,10 @@ def replace_files(texts: Mapping[Path, str], *, private: Path) -> None:
                 stream.write(text.encode())
                 stream.flush()
                 os.fsync(stream.fileno())
-            if file != private and target.exists():
-                shutil.copymode(target, draft)
+            if target.exists():
+                _keep_owner(target, draft)
+                if file != private:
+                    shutil.copymode(target, draft)
         for draft, target in drafts.items():
             draft.replace(target)
     except OSError as error:
@@ -41,3 +59,12 @@ def replace_files(texts: Mapping[Path, str], *, private: Path) -> None:
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)
+
+
+def _keep_owner(file: Path, draft: Path) -> None:
+    """Or a command run with sudo would leave a file that the gateway's own user cannot read."""
+    if sys.platform != "win32":
+        status = file.stat()
+        with suppress(OSError):
+            os.chown(draft, -1, status.st_gid)
+            os.chown(draft, status.st_uid, -1)

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from importlib.metadata import entry_points
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tomlkit
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from regleta.errors import RegletaError
 from regleta.features.clients.files import appended, replace_files
@@ -22,6 +22,8 @@ from regleta.naming import as_mount_name
 from regleta.settings import MountConfig, Settings, describe_problems, files, load_settings
 from regleta.settings.files import BOM, parse_toml, plain_lines, read_text
 from regleta.settings.sources import CONFIG_NAME, expand, named_config
+
+Model = TypeVar("Model", bound=BaseModel)
 
 # On the header's own line, so that it follows a mount that is renamed and goes with one that is deleted.
 _ORIGIN = re.compile(r"^[ \t]*\[mounts\.([a-z0-9-]+)\][ \t]*# imported: (.*?)\s*$", re.MULTILINE)
@@ -36,47 +38,50 @@ _RUNS_REGLETA = re.compile(
 
 
 class Destination:
-    """The regleta.toml and `.env` that an import appends to. What they hold stays as it is."""
+    """The regleta.toml and `.env` that servers are appended to. What they hold stays as it is."""
 
-    def __init__(self, file: Path) -> None:
-        self.file = file
+    def __init__(self, config: Path | None) -> None:
+        self.file = file = _tidy(named_config(config) or Path(CONFIG_NAME))
         self.dotenv = file.parent / ".env"
         self._env_text = read_text(self.dotenv) if self.dotenv.exists() else ""
-        self._saved = files.parse(self._env_text, self.dotenv)
-        self.variables = self._saved | dict(os.environ)
+        self.saved = files.parse(self._env_text, self.dotenv)
+        self.variables = self.saved | dict(os.environ)
         self.settings = load_settings(file) if file.exists() else Settings()
         self._text = read_text(file) if file.exists() else ""
         self._existing: dict[str, Any] = parse_toml(self._text, file).get("mounts", {})
         self._fingerprints = {name: self._fingerprint(table, {}) for name, table in self._existing.items()}
         self.imported = {origin: name for name, origin in _ORIGIN.findall(self._text.removeprefix(BOM))}
         plugins = [*entry_points(group="regleta.plugins").names, *(self.settings.plugins or ())]
-        self._taken = {*self._existing, *map(as_mount_name, plugins)}
+        self.taken = {*self._existing, *map(as_mount_name, plugins)}
         self._tables: list[str] = []
         self._secrets: dict[str, str] = {}
         self._env_lines: dict[str, str] = {}
 
     def free_name(self, wanted: str) -> str:
         names = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
-        return next(name for name in names if name not in self._taken)
+        return next(name for name in names if name not in self.taken)
 
     def duplicate_of(self, mount: Translation) -> str | None:
         """The mount that was here already and runs the same server in the same way."""
         fingerprint = self._fingerprint(mount.table, mount.values.secrets)
         return next((name for name, other in self._fingerprints.items() if other == fingerprint), None)
 
-    def add(self, name: str, mount: Translation, origin: str) -> None:
+    def add(self, name: str, mount: Translation, origin: str | None = None) -> MountConfig:
+        """Gives the mount as the gateway will read it. Nothing is written before `save`."""
         secrets = mount.values.secrets
-        _validate(MountConfig, expand(mount.table, self.variables | secrets, self.file, ("mounts", name)))
-        self._taken.add(name)
+        table = expand(mount.table, self.variables | secrets, self.file, ("mounts", name))
+        config = _validate(MountConfig, table)
+        self.taken.add(name)
         self._tables.append(_render(name, mount.table, origin))
         self.variables |= secrets
         self._secrets |= secrets
         self._env_lines |= {
-            key: line for key, line in mount.values.env_lines.items() if key not in self._saved
+            key: line for key, line in mount.values.env_lines.items() if key not in self.saved
         }
+        return config
 
     def save(self) -> list[str]:
-        """Writes what was added, if it all loads, and gives the names of the new variables."""
+        """Writes what was added, if it all loads, and gives what a report should say of `.env`."""
         if not self._tables:
             return []
         text = appended(self._text, "\n".join(self._tables))
@@ -93,7 +98,12 @@ class Destination:
         # The secrets go first: a gateway that watches the config must find them when it reloads.
         texts = {self.dotenv: env_text} if self._env_lines else {}
         replace_files(texts | {self.file: text}, private=self.dotenv)
-        return list(self._env_lines)
+        if not self._env_lines:
+            return []
+        return [
+            f"Saved in {self.dotenv}: {', '.join(self._env_lines)}.",
+            "Keep that file out of version control.",
+        ]
 
     def _fingerprint(self, table: Mapping[str, Any], secrets: Mapping[str, str]) -> object:
         what = {key: table[key] for key in _WHAT_IS_MOUNTED if table.get(key)}
@@ -101,17 +111,18 @@ class Destination:
         return expand(what, {**unset, **self.variables, **secrets}, self.file)
 
 
-def _validate(model: type[MountConfig | Settings], table: Mapping[str, Any]) -> None:
+def _validate(model: type[Model], table: Mapping[str, Any]) -> Model:
     try:
-        model.model_validate(table)
+        return model.model_validate(table)
     except ValidationError as error:
         raise RegletaError(" ".join(sentence for _, sentence in describe_problems(error, model))) from None
 
 
-def _render(name: str, table: Mapping[str, Any], origin: str) -> str:
+def _render(name: str, table: Mapping[str, Any], origin: str | None) -> str:
     """With dotted keys, so that a mount is one table, which is easy to delete."""
     mount = tomlkit.table()
-    mount.comment(f"imported: {origin}")
+    if origin:
+        mount.comment(f"imported: {origin}")
     for key, value in table.items():
         if isinstance(value, dict):
             for inner, item in value.items():
@@ -128,7 +139,7 @@ def import_file(file: Path, config: Path | None = None) -> list[str]:
     servers = find_servers(document, file)
     rules = Rules(file, document)
     verdicts = [(server, rules.why_disabled(server)) for server in servers]
-    destination = Destination(_tidy(named_config(config) or Path(CONFIG_NAME)))
+    destination = Destination(config)
     report: list[str] = []
     added: list[Server] = []
     for index, (server, blocked) in enumerate(verdicts):
@@ -141,16 +152,14 @@ def import_file(file: Path, config: Path | None = None) -> list[str]:
         except RegletaError as why:
             report.append(f"Skipped {server.label}: {why}")
     report += differences(added)
-    if variables := destination.save():
-        report.append(f"Saved in {destination.dotenv}: {', '.join(variables)}.")
-        report.append("Keep that file out of version control.")
+    report += destination.save()
     if not added:
         return [*report, "Nothing changed."]
     return [*report, f"Wrote {destination.file}. `regleta check` starts each mount once."]
 
 
 def _add(server: Server, blocked: str | None, destination: Destination) -> list[str]:
-    _refuse_regleta(server, destination.settings.port)
+    refuse_regleta(server, destination.settings.port)
     origin = f"{server.label} in {_portable(server.file, destination.file.parent)!r}"
     if earlier := destination.imported.get(origin):
         raise RegletaError(f"It was imported before, as {earlier}. To import it afresh, delete that mount.")
@@ -166,7 +175,7 @@ def _add(server: Server, blocked: str | None, destination: Destination) -> list[
     return [f"Added {server.label} as {name}.", *(f"  {note}" for note in dict.fromkeys(mount.values.notes))]
 
 
-def _refuse_regleta(server: Server, port: int) -> None:
+def refuse_regleta(server: Server, port: int) -> None:
     entry = as_object(server.entry)
     words = [entry.get("command"), *server.urls, *as_list(entry.get("args"))]
     if entry.get("command") and _RUNS_REGLETA.search("\n".join(w for w in words if isinstance(w, str))):

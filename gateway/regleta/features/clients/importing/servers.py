@@ -14,6 +14,8 @@ from regleta.features.clients.known import CLIENTS
 from regleta.settings.files import parse_toml, plain_lines, read_text
 
 URL_KEYS = ("httpUrl", "url", "serverUrl")
+COMMAND_LINE = "command line"
+"""The client of a server that is typed for `regleta add`."""
 
 _MAX_SERVERS = 1000
 _BY_FOLDER = {".cursor": "cursor", ".vscode": "vscode", ".codex": "codex", ".gemini": "gemini"}
@@ -35,6 +37,7 @@ _SYNTAX = {
     "vscode": Syntax.EDITOR,
     "codex": Syntax.NONE,
     "gemini": Syntax.SHELL | Syntax.BARE,
+    COMMAND_LINE: Syntax.SHELL,
     None: Syntax.SHELL | Syntax.EDITOR | Syntax.BARE,
 }
 

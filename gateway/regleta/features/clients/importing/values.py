@@ -40,6 +40,8 @@ class Values:
         self.secrets: dict[str, str] = {}
         self.env_lines: dict[str, str] = {}
         self.notes: list[str] = []
+        self.needed: list[str] = []
+        """The user's own variables that it uses with no default."""
         self.incomplete = False
         self._server = server
         self._mount = mount
@@ -103,7 +105,7 @@ class Values:
                 return found[0]
             meaning = _Variable(found[2]) if found[2] else self._meaning(found[1])
             if meaning is None:
-                self.notes.append("It has a ${...} that its client does not expand, which stays as text.")
+                self.notes.append("It has a ${...} that is no variable there, which stays as text.")
                 return found[0]
             holes.append(meaning)
             return HOLE
@@ -114,7 +116,7 @@ class Values:
         name, plainly = found[2], bool(_PLAINLY_A_VARIABLE.fullmatch(found.string))
         if Syntax.BARE not in self._server.syntax:
             if plainly and name not in ("HOME", "PATH"):
-                self.notes.append("Its client does not expand $NAME, so that stays as text. Write ${NAME}.")
+                self.notes.append("It does not expand $NAME, so that stays as text. Write ${NAME}.")
             return False
         if self._server.client != "gemini":
             return plainly
@@ -157,6 +159,7 @@ class Values:
             return self._store(f"{hint}_or_default", whole, value, quoted)
         if default is not None:
             return f"${{{name}:-{default}}}"
+        self.needed.append(name)
         if name not in self._variables:
             purpose = f", for {variable.stands_for}" if variable.stands_for else ""
             self.notes.append(f"Set {name} in .env{purpose}.")
