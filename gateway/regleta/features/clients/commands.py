@@ -63,6 +63,7 @@ def connect(
     sign_in: Annotated[
         bool, typer.Option("--sign-in", help="Store no key. The default where the config has public_url.")
     ] = False,
+    mounts: Annotated[str | None, typer.Option(help="Give the client only these, such as git,sql.")] = None,
     write: Annotated[bool, typer.Option("--write", help="Merge it into the client's file.")] = False,
     config: options.Config = None,
 ) -> None:
@@ -73,7 +74,7 @@ def connect(
     from regleta.settings import load_settings
 
     chosen = CLIENTS[client]
-    planner = Planner(chosen, load_settings(config), agent)
+    planner = Planner(chosen, load_settings(config), agent, mounts)
     entry = planner.entry(None if url is None else options.checked_url(url), stdio, sign_in)
     file = chosen.file()
     outcome = merge_into(file, chosen, entry) if write else f"Add this to {file}, or pass --write."
