@@ -52,10 +52,12 @@ def remote_entry(url: str, lines: list[str], transport: str | None) -> dict[str,
     return {"url": url, "headers": headers, "type": transport}
 
 
-def add_server(name: str, entry: dict[str, Any], config: Path | None, *, force: bool) -> Iterator[str]:
-    """Gives the lines of a report as the work goes on."""
+def add_server(
+    name: str, entry: dict[str, Any], keys: dict[str, Any], config: Path | None, *, force: bool
+) -> Iterator[str]:
+    """Gives the lines of a report as the work goes on. `keys` go into the table as they are."""
     destination = Destination(config)
-    server, mount = _translate(name, entry, destination)
+    server, mount = _translate(name, entry, keys, destination)
     checked = destination.add(name, mount)
     try:
         yield from _try(server, mount, checked, destination)
@@ -67,7 +69,7 @@ def add_server(name: str, entry: dict[str, Any], config: Path | None, *, force: 
     # The trial may have taken a minute, in which the files may have been edited.
     with locked(destination.file.parent):
         destination = Destination(config)
-        _, mount = _translate(name, entry, destination)
+        _, mount = _translate(name, entry, keys, destination)
         is_new = not destination.file.exists()
         destination.add(name, mount)
         saved = destination.save()
@@ -80,7 +82,9 @@ def add_server(name: str, entry: dict[str, Any], config: Path | None, *, force: 
         yield "A running gateway picks it up on SIGHUP or POST /admin/api/reload, or at once under --reload."
 
 
-def _translate(name: str, entry: dict[str, Any], destination: Destination) -> tuple[Server, Translation]:
+def _translate(
+    name: str, entry: dict[str, Any], keys: dict[str, Any], destination: Destination
+) -> tuple[Server, Translation]:
     if problem := mount_name_problem(name):
         raise RegletaError(f"Choose another name: {problem}.")
     if name in destination.taken:
@@ -88,7 +92,9 @@ def _translate(name: str, entry: dict[str, Any], destination: Destination) -> tu
     # The gateway starts a server in the config's folder, where a path typed here may mean nothing.
     folder = Path.cwd() if _names_a_file_here(entry) else destination.file.parent
     server = Server(name, entry, destination.file, COMMAND_LINE, {}, folder)
-    return server, Translation(server, name, destination.variables, destination.dotenv, None)
+    mount = Translation(server, name, destination.variables, destination.dotenv, None)
+    mount.table |= keys
+    return server, mount
 
 
 def _names_a_file_here(entry: dict[str, Any]) -> bool:
@@ -105,7 +111,8 @@ def _try(server: Server, mount: Translation, config: MountConfig, destination: D
     if unset := [name for name in mount.values.needed if name not in destination.variables]:
         raise RegletaError(f"${{{unset[0]}}} is set neither in this shell nor in {destination.dotenv}.")
     if config.command:
-        config = config.model_copy(update={"cwd": destination.file.parent / (config.cwd or "")})
+        folder = destination.file.parent / (config.cwd or "")
+        config = config.model_copy(update={"cwd": folder, "start": "always"})
     yield f"Trying {server.name}..."
     used = secrets_in({name: destination.variables[name] for name in mount.values.needed})
     secrets = [*destination.settings.secrets(), *mount.values.secrets.values(), *used]

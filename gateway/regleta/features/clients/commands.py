@@ -28,6 +28,9 @@ def add(
     cwd: Annotated[Path | None, typer.Option(help="The command's working folder.")] = None,
     transport: Annotated[Literal["http", "sse"] | None, typer.Option(help="Default: detected.")] = None,
     timeout: Annotated[int | None, typer.Option(min=1, help="Seconds for its start and each call.")] = None,
+    start: Annotated[
+        Literal["always", "on-demand"] | None, typer.Option(help="on-demand runs it only while it is used.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Add it even if it does not work yet.")] = False,
     config: options.Config = None,
 ) -> None:
@@ -49,7 +52,8 @@ def add(
         if env or cwd:
             raise RegletaError("--env and --cwd go with a command. A URL takes --header.")
         entry = remote_entry(url or "", header or [], transport)
-    for line in add_server(name, entry | {"tool_timeout_sec": timeout}, config, force=force):
+    keys = {key: value for key, value in {"timeout": timeout, "start": start}.items() if value}
+    for line in add_server(name, entry, keys, config, force=force):
         print(printable(line), flush=True)
 
 

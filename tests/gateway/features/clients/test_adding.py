@@ -30,7 +30,7 @@ def mode_of(file):
 
 def test_a_command_is_tried_and_its_secrets_go_to_dotenv(regleta, monkeypatch, data_home):
     monkeypatch.setenv("SHELL_TOKEN", awkward := f"{SECRET} \"'#\\n$x")
-    flags = ("--env", f"API_KEY={SECRET}=", "-e", "SHELL_TOKEN", "--timeout", "5")
+    flags = ("--env", f"API_KEY={SECRET}=", "-e", "SHELL_TOKEN", "--timeout=5", "--start=on-demand")
     added = regleta("add", "odd", *flags, "--", "TZ=UTC", *SERVER, "-c", "--password", SECRET)
 
     assert added.returncode == 0, added.stderr
@@ -43,7 +43,7 @@ def test_a_command_is_tried_and_its_secrets_go_to_dotenv(regleta, monkeypatch, d
     mount = load_settings().mounts["odd"]
     assert (mount.command, *mount.args) == (*SERVER, "-c", "--password", SECRET)
     assert {"API_KEY": f"{SECRET}=", "SHELL_TOKEN": awkward, "TZ": "UTC"}.items() <= mount.env.items()
-    assert (mount.timeout, mount.cwd) == (5, None)
+    assert (mount.timeout, mount.start, mount.cwd) == (5, "on-demand", None)
 
 
 def test_a_running_gateway_serves_an_added_url_after_sighup(regleta, serve):
