@@ -67,6 +67,7 @@ class MountReport:
     kind: Literal["plugin", "stdio", "http", "sse"]
     plugin: str | None
     state: MountState
+    idle: bool
     error: str | None
     tools: int
     withheld: int
@@ -86,7 +87,7 @@ class MountReport:
         counts["hidden tool"] = len(self.hidden)
         listed = (f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
         left_out = [f"{len(self.left_out)} left out"] if self.left_out else []
-        return self.error or ", ".join([*listed, *left_out])
+        return self.error or ", ".join([*listed, *left_out, *(["idle"] if self.idle else [])])
 
 
 def error_of(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> str | None:
@@ -107,6 +108,7 @@ def report_on(mount: Mount, catalogue: Catalogue, secrets: Secrets) -> MountRepo
         kind=mount.config.kind,
         plugin=mount.config.plugin,
         state="failed" if conflict else mount.state,
+        idle=mount.idle and not conflict,
         error=error_of(mount, catalogue, secrets),
         tools=counts[Kind.TOOL],
         withheld=len(mount.withheld & mount.listing.tools.keys()),

@@ -3,7 +3,7 @@
 Only `app`, `cli` and `testing` see a `Gateway`. Every other part is handed just those that it needs.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -75,6 +75,12 @@ class Gateway(Kernel):
             settings, registry.agents, {name: self.new_mount(name, it) for name, it in plan.items()}
         )
 
+    async def probe(self, only: Collection[str] | None = None, wait: float | None = None) -> None:
+        """Like `start`, but it also runs the on-demand servers whose lists are remembered."""
+        for mount in self.mounts.values():
+            mount.must_connect = True
+        await self.start(only, wait)
+
     def reports(self) -> list[MountReport]:
         return [report_on(mount, self.catalogue, self.secrets) for mount in self.mounts.values()]
 
@@ -109,16 +115,20 @@ class Gateway(Kernel):
     def new_mount(self, name: str, config: MountConfig) -> Mount:
         if config.account:
             return self._account_mount(name, config)
-        build = (
+        build: Callable[[Observer], Mount] = (
             partial(self._plugin_mounts, name, config)
             if config.plugin
             else partial(self._upstream_mounts(name), config)
         )
-        if config.isolation != "agent":
-            return build(self.registry)
-        from regleta.features.isolation import IsolatedMount
+        if config.isolation == "agent":
+            from regleta.features.isolation import IsolatedMount
 
-        return IsolatedMount(name, config, self.registry, build)
+            build = partial(IsolatedMount, name, config, build=build)
+        if config.start == "on-demand":
+            from regleta.features.on_demand.mount import OnDemandMount
+
+            return OnDemandMount(name, config, self.registry, build, self.features.on_demand)
+        return build(self.registry)
 
     def _account_mount(self, name: str, config: MountConfig) -> Mount:
         from regleta.features.accounts.mount import AccountMount
@@ -131,6 +141,7 @@ class Gateway(Kernel):
             self.features.credentials,
             lambda: self.settings.public_url,
             self._own_listing_changed,
+            self.features.on_demand.listings if config.start == "on-demand" else None,
         )
 
     def _own_listing_changed(self, identity: str, *, unknown: bool) -> None:

@@ -58,6 +58,7 @@ OPTIONAL = {
     "regleta.features.embeddings": "embeddings = {}",
     "regleta.features.isolation": 'mounts.own = { plugin = "template", isolation = "agent" }',
     "regleta.features.oidc": 'oidc = { issuer = "http://127.0.0.1:1", client_id = "regleta" }',
+    "regleta.features.on_demand": 'mounts.lazy = { command = "none", start = "on-demand", enabled = false }',
     "regleta.features.pins.screening": 'mounts.pinned = { plugin = "template", pin = true }',
     "regleta.features.rates": 'agents.b.rate = "5/minute"',
     "regleta.features.rule_review": 'agents.c.deny = ["template"]',

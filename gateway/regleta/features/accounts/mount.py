@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -16,7 +17,7 @@ from regleta import naming
 from regleta.calls import Result
 from regleta.errors import DENIED, CallFailed, Refused, RegletaError
 from regleta.features.accounts.mount_access import Credentials, OwnSecrets, WithToken, config_for
-from regleta.mounts.base import STOP_GRACE, Mount, Observer
+from regleta.mounts.base import STOP_GRACE, Mount, Observer, start_failed
 from regleta.mounts.instances import Instance, PersonalMount, is_impersonated
 from regleta.mounts.listing import Kind, Listing, MaskedListings
 from regleta.sdk import Params, Peer
@@ -33,6 +34,16 @@ NewInstance = Callable[[MountConfig, Observer, WrapHttp], Mount]
 
 class ListingListener(Protocol):
     def __call__(self, identity: str, *, unknown: bool) -> None: ...
+
+
+class StoredListings(Protocol):
+    """People's listings in the store, for `start = "on-demand"`."""
+
+    async def get(self, mount: str, config: MountConfig, identity: str) -> Listing | None: ...
+
+    def put(self, mount: str, config: MountConfig, listing: Listing, identity: str) -> None: ...
+
+    def remove(self, mount: str, identity: str) -> None: ...
 
 
 class _Known(NamedTuple):
@@ -52,6 +63,7 @@ class AccountMount(PersonalMount):
         credentials: Credentials,
         public_url: Callable[[], str | None],
         on_listing: ListingListener,
+        stored: StoredListings | None,
     ) -> None:
         super().__init__(name, config, observer)
         self.listing = _connect_listing(name, prefixed=config.prefix) if config.enabled else Listing()
@@ -59,6 +71,7 @@ class AccountMount(PersonalMount):
         self._credentials = credentials
         self._public_url = public_url
         self._on_listing = on_listing
+        self._stored = stored
         self._known: dict[str, _Known] = {}
         self._listings: WeakValueDictionary[bytes, _Listed] = WeakValueDictionary()
 
@@ -70,14 +83,27 @@ class AccountMount(PersonalMount):
 
     async def prepare(self, identity: str, seconds: float) -> None:
         known = self._known.get(identity)
-        if not self.config.enabled or (known and time.monotonic() - known.at < _READ_AGAIN_AFTER):
+        is_fresh = known and (self._stored or time.monotonic() - known.at < _READ_AGAIN_AFTER)
+        if is_fresh or not self.config.enabled:
             return
         # `why_unlisted` tells the person of any failure.
         with suppress(RegletaError), anyio.move_on_after(seconds):
+            if await self._recall(identity):
+                return
             instance = await self._instance(identity)
             with instance as mount, anyio.move_on_after(instance.started + seconds - time.monotonic()):
                 if not known:
                     await mount.settled()
+            if self._stored and mount.state == "ready":
+                instance.last_used = -math.inf  # It was started only for its lists.
+
+    async def _recall(self, identity: str) -> bool:
+        if not self._stored or is_impersonated() or not (token := await self._token(identity)):
+            return False
+        listing = await self._stored.get(self.name, config_for(self.config, token), identity)
+        if listing and identity not in self._known and self._credentials.connected(identity, self.name):
+            self._know(identity, listing)
+        return identity in self._known
 
     async def why_unlisted(self, identity: str) -> str:
         link = f"{(self._public_url() or '').rstrip('/')}/account/connect/{self.name}"
@@ -99,23 +125,31 @@ class AccountMount(PersonalMount):
 
     def _forget(self, identity: str) -> None:
         self._known.pop(identity, None)
+        if self._stored:
+            self._stored.remove(self.name, identity)
         self._end(identity, partial(self._drain_while_connected, identity))
         self._on_listing(identity, unknown=True)
 
     def mount_changed(self, mount: Mount) -> None:
         if mount.state != "ready" or (identity := self._owner_of(mount)) is None:
             return
-        listing = MaskedListings().of(mount.listing, mount.secrets)
+        before = self.listed_to(identity)
+        listed = self._know(identity, MaskedListings().of(mount.listing, mount.secrets))
+        mount.listing, mount.withheld = listed.listing, listed.withheld
+        if self._stored and listed is not before:
+            self._stored.put(self.name, mount.config, listed.listing, identity)
+
+    def _know(self, identity: str, listing: Listing) -> Mount:
         if (listed := self._listings.get(digest := _digest(listing))) is None:
             listed = self._listings[digest] = _Listed(self, listing)
             self._observer.mount_changed(listed)
-        mount.listing, mount.withheld = listed.listing, listed.withheld
         before = self._known.pop(identity, None)
         self._known[identity] = _Known(listed, time.monotonic())
         if len(self._known) > MAX_PEOPLE:
             del self._known[next(iter(self._known))]
         if before is None or before.listed is not listed:
             self._on_listing(identity, unknown=False)
+        return listed
 
     def relist(self, kinds: Iterable[Kind]) -> None:
         """Other processes have nothing to say of one person's lists."""
@@ -127,8 +161,11 @@ class AccountMount(PersonalMount):
         with await self._instance(identity) as mount:
             await mount.settled()
             if method == "tools/call" and mount.state == "ready":
-                mount.check_unchanged(params["name"], allowed.tools.get(params["name"], {}))
+                tool = allowed.tools.get(params["name"], {})
+                mount.check_unchanged(params["name"], tool, exact=self._stored is not None)
             try:
+                if self._stored and mount.state != "ready":  # Its next try may bring other tools.
+                    raise start_failed(mount)
                 return await mount.request(method, params, peer, identity)
             except CallFailed as error:
                 message = mount.secrets.mask_known(str(error))

@@ -198,10 +198,10 @@ class OnDemandMount(Mount):
         return self.state == "starting" and not self.must_connect and await self.recall()
 
     async def recall(self) -> bool:
-        """List what the store has, if it has anything and the server has not listed meanwhile."""
-        latest = self._latest
+        """List what the store has, if it has anything and the server has not answered meanwhile."""
+        before = self.listing
         listing = await self._shared.listings.get(self.name, self.config)
-        if listing is None or self._latest is not latest:
+        if listing is None or self._awake or self.listing is not before or self.state == "failed":
             return False
         self.listing = _keeping_equal_lists(self.listing, listing)
         self._publish("ready", None)

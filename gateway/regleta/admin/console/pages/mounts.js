@@ -29,7 +29,7 @@ export function mountList(mounts, session) {
   ));
 }
 
-function summary({ name, config, kind, plugin, state, error, tools, resources, prompts, withheld, warnings, left_out: leftOut }) {
+function summary({ name, config, kind, plugin, state, idle, error, tools, resources, prompts, withheld, warnings, left_out: leftOut }) {
   const counts = Object.entries({ tool: tools, resource: resources, prompt: prompts })
     .filter(([, count]) => count)
     .map(([noun, count]) => plural(count, noun));
@@ -42,6 +42,7 @@ function summary({ name, config, kind, plugin, state, error, tools, resources, p
       withheld > 0 && badge(`${withheld} withheld`, "warn"),
       leftOut.length > 0 && badge(`${leftOut.length} left out`, "warn"),
       warnings.length > 0 && badge(plural(warnings.length, "warning"), "warn"),
+      idle && badge("idle", "info"),
       stateBadge(state),
     ),
   );
