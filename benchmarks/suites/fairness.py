@@ -17,7 +17,7 @@ from benchmarks.servers import LOOPBACK, Server, serving
 from benchmarks.tool_calls import ToolCall, greet
 
 FLOOD = 256
-PLUGIN, STDIO = "template_greet", "bare_template_greet"
+PLUGIN, STDIO, CAPPED = "template_greet", "bare_template_greet", "capped_template_greet"
 
 _SECONDS = 3
 _RAMP = 1
@@ -37,17 +37,20 @@ CASES = (
     Case("A stdio server", PLUGIN, STDIO),
     Case("A stdio server, on a new connection each time", PLUGIN, STDIO, reconnects=True),
     Case("A plugin, while the flood calls a stdio server", STDIO, PLUGIN),
+    # What the gateway has passed on waits in that server's own queue.
     Case("The stdio server that the flood calls", STDIO, STDIO),
+    Case("The same, with max_concurrency = 16", CAPPED, CAPPED),
 )
 
 
 def run(bench: Bench) -> Report:
     keys = {agent: secrets.token_hex() for agent in ("loud", "quiet")}
     agents = (
-        f'[agents.{agent}]\nkey = "{key}"\nallow = ["template", "bare"]\nrate = "100000000/hour"\n'
+        f'[agents.{agent}]\nkey = "{key}"\nallow = ["template", "bare", "capped"]\nrate = "100000000/hour"\n'
         for agent, key in keys.items()
     )
-    config = 'plugins = ["template"]\n' + peers.stdio_mount("bare") + "".join(agents)
+    mounts = peers.stdio_mount("bare") + peers.stdio_mount("capped") + "max_concurrency = 16\n"
+    config = 'plugins = ["template"]\n' + mounts + "".join(agents)
     loud, quiet = greet(key=keys["loud"]), greet(key=keys["quiet"])
     bench = replace(bench, seconds=max(bench.seconds, _SECONDS))
 

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 
+import httpx2
 import pytest
 
 from tests.support.clients import ERAS, over_http, until
@@ -40,3 +41,13 @@ def test_an_admin_change_cannot_be_held_open_past_its_key_or_be_of_any_size(serv
         assert unfinished.recv(12) == b"HTTP/1.1 401"
     with begin_change(served, "admin-key", 2**30) as huge:
         assert huge.recv(12) == b"HTTP/1.1 413"
+
+
+def test_a_revoked_key_stops_at_once_on_a_connection_that_it_has_used(serve, probe):
+    served = serve(CONFIG)
+    issued = served.change("keys", "admin-key", {"agent": "admin"}).json()
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    with httpx2.Client(headers={"Authorization": f"Bearer {issued['key']}"}, trust_env=False) as http:
+        assert [http.post(served.url, json=ping).status_code for _ in range(2)] == [200, 200]
+        served.change(f"keys/{issued['id']}", "admin-key", method="DELETE")
+        assert http.post(served.url, json=ping).status_code == 401
