@@ -2,8 +2,8 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
@@ -26,28 +26,49 @@ _ABANDONED_FOR = 300
 _MAX_ABANDONED = 10_000
 
 
-@dataclass(slots=True)
 class InFlight:
-    agent: str | None
-    method: str
-    inbox: asyncio.Queue[tuple[Message, int] | Exception] = field(default_factory=asyncio.Queue)
-    backlog: int = 0
+    """What has arrived for one request. Not an `asyncio.Queue`, which is costly to make for one message."""
 
-    def enqueue(self, message: Message, size: int) -> bool:
+    __slots__ = ("_arrival", "_backlog", "_inbox", "_taken", "agent", "method")
+
+    def __init__(self, agent: str | None, method: str) -> None:
+        self.agent = agent
+        self.method = method
+        self._inbox: deque[tuple[Message | Exception, int]] = deque()
+        self._backlog = 0
+        self._arrival: asyncio.Future[None] | None = None
+        self._taken: asyncio.Future[None] | None = None
+
+    def put(self, arrived: Message | Exception, size: int = 0) -> None:
+        self._backlog += size
+        self._inbox.append((arrived, size))
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
+
+    def offer(self, message: Message, size: int) -> bool:
         # A question still fits when notifications have filled the backlog.
-        if self.backlog >= (4 * MAX_BACKLOG_BYTES if "id" in message else MAX_BACKLOG_BYTES):
+        if self._backlog >= (4 * MAX_BACKLOG_BYTES if "id" in message else MAX_BACKLOG_BYTES):
             return False
-        self.backlog += size + _PARSED_OVERHEAD
-        self.inbox.put_nowait((message, size + _PARSED_OVERHEAD))
+        self.put(message, size + _PARSED_OVERHEAD)
         return True
 
+    async def hand_over(self, message: Message) -> None:
+        """Returns once the caller has taken it."""
+        self.put(message)
+        self._taken = asyncio.Future()
+        await self._taken
+
     async def next_message(self) -> Message:
-        arrived = await self.inbox.get()
-        self.inbox.task_done()
+        if not self._inbox:
+            self._arrival = asyncio.Future()
+            await self._arrival
+        arrived, size = self._inbox.popleft()
+        self._backlog -= size
+        if self._taken and not (self._inbox or self._taken.done()):
+            self._taken.set_result(None)
         if isinstance(arrived, Exception):
             raise arrived
-        self.backlog -= arrived[1]
-        return arrived[0]
+        return arrived
 
 
 class SharedStreamTransport(Transport):
@@ -67,7 +88,7 @@ class SharedStreamTransport(Transport):
             self._is_shared |= agent != self._first_agent
 
     def _begin(self, request: Message, agent: str | None) -> InFlight:
-        if agent is not None:
+        if agent is not None and agent != self._first_agent:
             self.used_by([agent])
         in_flight = self._in_flight[request["id"]] = InFlight(agent, request["method"])
         return in_flight
@@ -84,7 +105,7 @@ class SharedStreamTransport(Transport):
 
     def _route(self, message: Message, size: int) -> None:
         """Hand a request or notification from the shared stream to its call, if that is certain."""
-        if not ((owner := self._owner(message)) and owner.enqueue(message, size)):
+        if not ((owner := self._owner(message)) and owner.offer(message, size)):
             self.handle_unrouted(message)
 
     def _owner(self, message: Message) -> InFlight | None:
@@ -140,16 +161,18 @@ class DuplexTransport(SharedStreamTransport):
     def mark_lost(self, why: str) -> None:
         super().mark_lost(why)
         for in_flight in self._in_flight.values():
-            in_flight.inbox.put_nowait(TransportError(self.lost.result()))
+            in_flight.put(TransportError(self.lost.result()))
 
-    async def receive(self, message: Message, size: int) -> None:
+    def receive(self, message: Message, size: int) -> bool:
+        """Whether it answers a request. After anything else, call `throttle`."""
         self.received += 1
-        if is_response(message):
-            self._abandoned.pop(message.get("id"), None)
-            if answered := self._in_flight.pop(message.get("id"), None):
-                answered.inbox.put_nowait((message, 0))
-                self._answered()
-                return
-        else:
+        if not is_response(message):
             self._route(message, size)
-        await self.throttle(size)
+            return False
+        request_id = message.get("id")
+        if answered := self._in_flight.pop(request_id, None):
+            answered.put(message)
+            self._answered()
+            return True
+        self._abandoned.pop(request_id, None)
+        return False

@@ -118,9 +118,8 @@ class _SSETransport(DuplexTransport):
     async def read(self, events: Events) -> None:
         try:
             async for event in events:
-                if event.kind == b"message" and (message := decode(event.data)):
-                    await self.receive(message, len(event.data))
-                else:
+                message = decode(event.data) if event.kind == b"message" else None
+                if not (message and self.receive(message, len(event.data))):
                     await self.throttle(len(event.data))
         except TransportError as error:
             self.mark_lost(str(error))

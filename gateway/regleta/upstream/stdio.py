@@ -17,7 +17,7 @@ from typing import Any
 
 import anyio
 import pydantic_core
-from anyio.abc import ByteReceiveStream, ByteSendStream, Process
+from anyio.abc import ByteReceiveStream, Process
 from mcp.client.stdio import get_default_environment
 
 from regleta.masking import MASK
@@ -27,6 +27,7 @@ from regleta.system import INHERITED_LIMIT
 from regleta.tasks import background
 from regleta.upstream.crashes import crash_summary, without_terminal_codes
 from regleta.upstream.duplex import DuplexTransport
+from regleta.upstream.stdin import Input, SocketInput, StreamInput
 from regleta.upstream.transport import (
     MAX_MESSAGE_BYTES,
     TOO_LARGE,
@@ -44,6 +45,7 @@ _EXIT_WAIT = 4
 _TAIL_BYTES = 16 * 1024
 _TAIL_LINES = 50
 _FLOOD_BYTES = 4096
+_CLOSED = (OSError, anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
 @dataclass(frozen=True)
@@ -72,30 +74,35 @@ if sys.platform == "win32":
     from mcp.os.win32 import utilities as windows
 
     @asynccontextmanager
-    async def running(command: Command) -> AsyncIterator[Process]:
+    async def running(command: Command) -> AsyncIterator[tuple[Process, Input]]:
         """The SDK puts the server in a job, whose processes Windows ends when the job or the gateway does."""
         program = await asyncio.to_thread(windows.get_windows_executable_command, command.argv[0])
         process: Any = await windows.create_windows_process(
             program, command.argv[1:], command.env, subprocess.PIPE, command.cwd
         )
+        stdin = StreamInput(process.stdin)
+        writing = background(stdin.pump())
         try:
-            yield process
+            yield process, stdin
         finally:
             try:
                 await _stop_gracefully(process)
             finally:
+                writing.cancel()
                 windows.close_process_job(process)
 
 else:
 
     @asynccontextmanager
-    async def running(command: Command) -> AsyncIterator[Process]:
+    async def running(command: Command) -> AsyncIterator[tuple[Process, Input]]:
         """The process is the reaper, whose standard streams are the server's."""
         reapers_end, our_end = os.pipe()
-        with os.fdopen(our_end, "w") as lifeline:
+        with os.fdopen(our_end, "w") as lifeline, SocketInput() as stdin:
             try:
+                await stdin.open()
                 process = await anyio.open_process(
                     [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), str(reapers_end)],
+                    stdin=stdin.servers_end,
                     stderr=subprocess.PIPE,
                     cwd=command.cwd,
                     env=helper_environment(),
@@ -104,12 +111,14 @@ else:
                 )
             finally:
                 os.close(reapers_end)
+                stdin.servers_end.close()
             try:
                 wanted = json.dumps(asdict(command) | {"file_limit": INHERITED_LIMIT}, default=str)
                 await asyncio.to_thread(print, wanted, file=lifeline, flush=True)
-                yield process
+                yield process, stdin
             finally:
                 lifeline.close()
+                stdin.close()
                 try:
                     await _stop_gracefully(process)
                 finally:
@@ -165,61 +174,55 @@ class OutputTail:
 
 
 class _StdioTransport(DuplexTransport):
-    def __init__(self, on_notification: Callable[[Message], None]) -> None:
+    def __init__(self, on_notification: Callable[[Message], None], stdin: Input) -> None:
         super().__init__(on_notification)
-        self._unsent = bytearray()
-        self._has_unsent = asyncio.Event()
+        self._stdin = stdin
         self._output_closed = False
 
     async def send(self, message: Message) -> None:
         if self._output_closed:
             raise NotRun(await asyncio.shield(self.lost))
-        if len(self._unsent) > MAX_MESSAGE_BYTES:
+        if self._stdin.unsent() > MAX_MESSAGE_BYTES:
             raise Refused("It is not reading its input.")
-        self._unsent += pydantic_core.to_json(message) + b"\n"
-        self._has_unsent.set()
+        self._stdin.write(pydantic_core.to_json(message) + b"\n")
 
-    async def write(self, stdin: ByteSendStream) -> None:
-        """All that one turn of the loop sends goes in one write, which wakes the server once."""
-        try:
-            while await self._has_unsent.wait():
-                self._has_unsent.clear()
-                lines = bytes(self._unsent)
-                self._unsent.clear()
-                await stdin.send(lines)
-        except (OSError, RuntimeError, anyio.BrokenResourceError, anyio.ClosedResourceError):
-            # Its exit code, if one comes, says more.
-            await asyncio.wait([self.lost], timeout=1)
-            self.mark_lost("It closed its input.")
+    async def watch_input(self) -> None:
+        await self._stdin.broken.wait()
+        await asyncio.wait([self.lost], timeout=1)  # Its exit code, if one comes, says more.
+        self.mark_lost("It closed its input.")
 
     async def read(self, stdout: ByteReceiveStream, process: Process, tail: OutputTail) -> None:
         unfinished = bytearray()
-        async for chunk in _until_closed(stdout):
-            unfinished += chunk
-            if b"\n" in chunk:
-                *lines, unfinished = unfinished.split(b"\n")
+        with suppress(*_CLOSED):
+            while True:
+                *lines, rest = (await stdout.receive()).split(b"\n")
+                if lines and unfinished:
+                    lines[0] = b"".join((unfinished, lines[0]))
+                    unfinished.clear()
+                unfinished += rest
                 for line in lines:
-                    await self._take(bytes(line), tail)
-            elif len(unfinished) > MAX_MESSAGE_BYTES:
-                self.mark_lost(TOO_LARGE)
-                return
+                    if weight := self._take(line, tail):
+                        await self.throttle(len(line), messages=weight)
+                if len(unfinished) > MAX_MESSAGE_BYTES:
+                    self.mark_lost(TOO_LARGE)
+                    return
         self._output_closed = True
         with anyio.move_on_after(0.3):
             await process.wait()
         code = process.returncode
         self.mark_lost("It closed its output." if code is None else f"It exited with code {code}.")
 
-    async def _take(self, line: bytes, tail: OutputTail) -> None:
+    def _take(self, line: bytes, tail: OutputTail) -> float:
+        """For how many messages the line counts towards a flood."""
         message = decode(line) if line.lstrip().startswith(b"{") else None
         if message is None and not self.received and b'{"' in line:
             # A banner with no line end of its own runs into the first answer.
             glued = decode(line[line.index(b'{"') :])
             message = glued if glued and is_response(glued) else None
         if message:
-            await self.receive(message, len(line))
-        else:
-            tail.add(line + b"\n")
-            await self.throttle(len(line), messages=1 if b"{" in line else 0.2)
+            return 0 if self.receive(message, len(line)) else 1
+        tail.add(line + b"\n")
+        return 1 if b"{" in line else 0.2
 
 
 @asynccontextmanager
@@ -236,13 +239,12 @@ async def open_stdio(
     wanted = Command(_command_line(config), get_default_environment() | config.env, cwd)
     pumps: list[asyncio.Task[None]] = []
     try:
-        async with confine(wanted) as command, running(command) as process:
+        async with confine(wanted) as command, running(command) as (process, stdin):
             tail.advice = command.advice
-            assert process.stdin
             assert process.stdout
             assert process.stderr
-            transport = _StdioTransport(on_notification)
-            pumps += [background(transport.write(process.stdin))]
+            transport = _StdioTransport(on_notification, stdin)
+            pumps += [background(transport.watch_input())]
             pumps += [background(transport.read(process.stdout, process, tail))]
             pumps += [background(_drain(process.stderr, tail))]
             try:
@@ -260,15 +262,8 @@ def _command_line(config: MountConfig) -> list[str]:
 
 
 async def _drain(stderr: ByteReceiveStream, tail: OutputTail) -> None:
-    async for chunk in _until_closed(stderr):
-        tail.add(chunk)
-        # A server that never stops printing must not take the event loop from the others.
-        await asyncio.sleep(0.02 if len(chunk) >= _FLOOD_BYTES else 0.001)
-
-
-async def _until_closed(stream: ByteReceiveStream) -> AsyncIterator[bytes]:
-    try:
-        async for chunk in stream:
-            yield chunk
-    except (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
-        return
+    with suppress(*_CLOSED):
+        async for chunk in stderr:
+            tail.add(chunk)
+            # A server that never stops printing must not take the event loop from the others.
+            await asyncio.sleep(0.02 if len(chunk) >= _FLOOD_BYTES else 0.001)

@@ -77,14 +77,13 @@ class StreamableTransport(SharedStreamTransport):
         try:
             async with aclosing(self._on_own_stream(request, headers, in_flight.agent)) as messages:
                 while not is_response(message := await anext(messages)):
-                    in_flight.inbox.put_nowait((message, 0))
-                    await in_flight.inbox.join()  # No faster than the caller reads.
+                    await in_flight.hand_over(message)  # No faster than the caller reads.
             del self._in_flight[request["id"]]
-            in_flight.inbox.put_nowait((message, 0))
+            in_flight.put(message)
         except Exception as error:
             if isinstance(error, NotRun | Refused):  # It is not at work, so it will ask nothing.
                 self._in_flight.pop(request["id"], None)
-            in_flight.inbox.put_nowait(error)
+            in_flight.put(error)
 
     async def _on_own_stream(
         self, request: Message, headers: Headers, agent: str | None
