@@ -63,6 +63,7 @@ class DirectClient(HttpClient):
         self, url: httpx2.URL, headers: httpx2.Headers, max_idle: int, tls: ssl.SSLContext | None
     ) -> None:
         self.url = url
+        self._path = url.raw_path.decode()
         self._pool = Pool(url, tls, max_idle)
         self._own_lines = _own_lines(url, headers)
         self._own_head = "".join(self._own_lines.values())
@@ -114,7 +115,8 @@ class DirectClient(HttpClient):
         connection = self._pool.idle_connection() or await self._pool.new_connection()
         response = connection.send(url, request)
         try:
-            await response.head()
+            while not response.status:
+                await response.more()
             if response.cookies:
                 self._keep_cookies(response)
         except BaseException:
@@ -123,7 +125,7 @@ class DirectClient(HttpClient):
         return decompressed(response) if b"content-encoding" in response.headers else response
 
     def _head(self, method: str, url: httpx2.URL, headers: Headers, length: int) -> bytes:
-        lines = [f"{name}: {value}" for name, value in headers.items()]
+        lines = list(map(": ".join, headers.items()))
         if not "".join(lines).isprintable():
             raise Refused("A header of the request holds a control character.")
         if self._jar and "cookie" not in self._own_lines:
@@ -134,7 +136,8 @@ class DirectClient(HttpClient):
         if not self._own_lines.keys().isdisjoint(headers):
             own = "".join(line for name, line in self._own_lines.items() if name not in headers)
         rest = "\r\n".join([*lines, "\r\n"])
-        return f"{method} {url.raw_path.decode()} HTTP/1.1\r\n{own}{rest}".encode()
+        path = self._path if url is self.url else url.raw_path.decode()
+        return f"{method} {path} HTTP/1.1\r\n{own}{rest}".encode()
 
     def _keep_cookies(self, response: DirectResponse) -> None:
         """A load balancer may use one to keep a session on its server."""

@@ -17,6 +17,7 @@ _MAX_UNREAD_BYTES = 256 * 1024
 
 _HEAD_END = re.compile(rb"\n\r?\n")
 _LENGTH = re.compile(rb"^content-length:(.*)\n", re.IGNORECASE | re.MULTILINE)
+_SECOND_LENGTH = re.compile(rb"\ncontent-length:(?:[^\n]*,|.*\ncontent-length:)", re.DOTALL)
 
 MAX_HEAD_BYTES = 100 * 1024
 
@@ -34,13 +35,9 @@ class DirectResponse(Response):
         self._failure: str | None = None
         self._waiter: asyncio.Future[None] | None = None
 
-    async def head(self) -> None:
-        while not self.status:
-            await self._more()
-
     async def read(self) -> bytes:
         while not self._unread and (self._transport or self._failure):
-            await self._more()
+            await self.more()
         part = bytes(self._unread)
         self._unread.clear()
         if self._transport and len(part) > _MAX_UNREAD_BYTES:
@@ -76,7 +73,8 @@ class DirectResponse(Response):
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
-    def _more(self) -> asyncio.Future[None]:
+    def more(self) -> asyncio.Future[None]:
+        """Done once there may be more to see."""
         if self._failure:
             raise broken(self.url, self._failure)
         self._waiter = asyncio.Future()
@@ -91,6 +89,8 @@ class HeadBuffer:
 
     def take(self, data: bytes) -> tuple[bytes, bytes]:
         """A head and what follows it, or nothing until it is whole."""
+        if not self._held and data.startswith(b"HTTP/") and (end := _HEAD_END.search(data)):
+            return _with_one_length(data[: end.end()]), data[end.end() :]
         searched = max(len(self._held) - 2, 0)
         self._held += data if self._held else data.lstrip(b"\r\n")
         if not b"HTTP/".startswith(self._held[:5]):
@@ -105,8 +105,10 @@ class HeadBuffer:
 
 def _with_one_length(head: bytes) -> bytes:
     """A proxy may add its own. Lengths that disagree stay, for the parser to refuse."""
+    if not _SECOND_LENGTH.search(head.lower()):
+        return head
     lengths = [length.strip() for length in b",".join(_LENGTH.findall(head)).split(b",")]
-    if len(lengths) == 1 or len(set(lengths)) > 1:
+    if len(set(lengths)) > 1:
         return head
     status, _, fields = _LENGTH.sub(b"", head).partition(b"\n")
     return b"%b\ncontent-length: %b\r\n%b" % (status, lengths[0], fields)

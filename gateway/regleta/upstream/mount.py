@@ -110,19 +110,18 @@ class UpstreamMount(Mount):
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
         await self.settled()
-        send = partial(self._send, method, peer, agent)
-        result = await send(params)
+        result = await self._send(method, peer, agent, params)
         if peer.modern:
             return result
-        result = await versions.answer_rounds(result, params, peer, send)
+        result = await versions.answer_rounds(result, params, peer, partial(self._send, method, peer, agent))
         if method != "tools/call" or result.get("resultType") == "input_required":
             return result
         return versions.with_object_output(result, self.listing.tools.get(params["name"], {}))
 
     async def _send(self, method: str, peer: Peer, agent: str, params: Params) -> Result:
         try:
-            if call := self._pending_calls.resume(params):
-                return await call.follow(peer, params, self._pending_calls)
+            if call := self._pending_calls.named_by(params):
+                return await call.resume(peer, params, self._pending_calls)
             listed = self.lister.listing
             try:
                 return await self._start_call(method, params, peer, agent)
@@ -177,7 +176,7 @@ class UpstreamMount(Mount):
         self.calls += 1
         ended = partial(self._call_ended, agent)
         call = UpstreamCall(session.transport, messages, self.config.timeout, ended)
-        return await call.follow(peer, params, self._pending_calls)
+        return await call.follow(peer, self._pending_calls)
 
     def _call_ended(self, agent: str) -> None:
         self.calls -= 1

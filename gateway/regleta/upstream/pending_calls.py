@@ -58,14 +58,15 @@ class UpstreamCall:
         self._question: Message | None = None
         self._under_way = False
 
-    async def follow(self, peer: Peer, params: Params, pending_calls: "PendingCalls") -> Result:
-        """Go on until the result, or until a question that `peer` must come back to answer."""
+    async def resume(self, peer: Peer, params: Params, pending_calls: "PendingCalls") -> Result:
+        """Go on with the caller's answer to the question, if `params` has one."""
         with acting_as(self._caller):
-            return await self._follow(peer, params, pending_calls)
+            return await self.follow(peer, pending_calls, (params.get("inputResponses") or {}).get(_QUESTION))
 
-    async def _follow(self, peer: Peer, params: Params, pending_calls: "PendingCalls") -> Result:
+    async def follow(self, peer: Peer, pending_calls: "PendingCalls", answer: object = None) -> Result:
+        """Go on until the result, or until a question that `peer` must come back to answer."""
         try:
-            if self._question and (answer := (params.get("inputResponses") or {}).get(_QUESTION)) is not None:
+            if self._question and answer is not None:
                 question, self._question = self._question, None
                 await self._transport.send({"jsonrpc": "2.0", "id": question["id"], "result": answer})
             while self._question is None:
@@ -89,9 +90,10 @@ class UpstreamCall:
             raise (TransportError(str(error)) if self._under_way else error) from None
         finally:
             if self._question is None:
-                await self.end()
+                self._on_end()
+                await self._messages.aclose()
 
-    async def end(self) -> None:
+    async def expire(self) -> None:
         self._on_end()
         with acting_as(self._caller):
             if self._question:
@@ -137,7 +139,7 @@ class RemoteCall:
     owner: str
     forward: Forward
 
-    async def follow(self, peer: Peer, params: Params, _: "PendingCalls") -> Result:
+    async def resume(self, peer: Peer, params: Params, _: "PendingCalls") -> Result:
         return await self.forward(self.owner, peer, params)
 
 
@@ -159,7 +161,7 @@ class PendingCalls:
         self._calls[state] = (call, background(self._expire(state, call)))
         return state
 
-    def resume(self, params: Params) -> UpstreamCall | RemoteCall | None:
+    def named_by(self, params: Params) -> UpstreamCall | RemoteCall | None:
         state = params.get("requestState")
         if not (isinstance(state, str) and state.startswith(_STATE_PREFIX)):
             return None
@@ -178,7 +180,7 @@ class PendingCalls:
     async def _expire(self, state: str, call: UpstreamCall) -> None:
         await asyncio.sleep(call.timeout)
         del self._calls[state]
-        await call.end()
+        await call.expire()
 
 
 def ended() -> MCPError:

@@ -15,7 +15,15 @@ from regleta.calls import NOBODY, Result, acting_as
 from regleta.mounts.listing import APPS_EXTENSION
 from regleta.sdk import TASK_METHODS, TASKS_EXTENSION, Params, Peer
 from regleta.upstream import trace_context
-from regleta.upstream.transport import Message, NotRun, Transport, TransportError, is_response, notification
+from regleta.upstream.transport import (
+    Headers,
+    Message,
+    NotRun,
+    Transport,
+    TransportError,
+    is_response,
+    notification,
+)
 
 _CLIENT = {"name": "regleta", "version": __version__}
 # What the gateway can pass on to some caller. Not roots: on a shared connection, one caller's roots would
@@ -25,6 +33,8 @@ _CAPABILITIES = {
     "sampling": {},
     "extensions": {APPS_EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}},
 }
+# Such keys of `_meta` describe the caller's connection to the gateway, not the gateway's to the server.
+_RESERVED = "io.modelcontextprotocol/"
 _PROBE_WAIT = 2
 _NAME_FIELDS = {**inbound.NAME_BEARING_METHODS, **dict.fromkeys(TASK_METHODS, "taskId")}
 
@@ -104,20 +114,26 @@ class Session:
         """The messages of one request, made for an agent and its `Peer` or else for the gateway."""
         agent, peer = caller or (None, None)
         request_id = next(self._ids)
-        meta = {key: value for key, value in (params.get("_meta") or {}).items() if not _is_envelope(key)}
+        sent = dict(params)
+        sent.pop("task", None)  # The tasks of 2025-11-25 are not relayed.
+        meta = {
+            key: value
+            for key, value in (sent.pop("_meta", None) or {}).items()
+            if not key.startswith(_RESERVED) and key != "progressToken"
+        }
         if peer and "traceparent" not in meta:
             meta |= trace_context.in_headers(peer)
         if peer and peer.progress_token is not None:
             meta["progressToken"] = request_id  # Two callers may well have chosen the same token.
-        # The tasks of 2025-11-25 are not relayed, and an older server knows nothing of rounds.
         version = version or self.version
-        modern = version in MODERN_PROTOCOL_VERSIONS
-        dropped = ("_meta", "task") if modern else ("_meta", "task", "inputResponses", "requestState")
-        sent = {key: value for key, value in params.items() if key not in dropped}
-        headers: dict[str, str] = {}
-        if modern:
+        headers: Headers = {}
+        if version in MODERN_PROTOCOL_VERSIONS:
             meta |= self._envelope(version, peer)
-            headers = _routing_headers(version, method, sent, header_arguments)
+            if self.transport.routes_by_headers:
+                headers = _routing_headers(version, method, sent, header_arguments)
+        else:
+            sent.pop("inputResponses", None)  # An older server knows nothing of rounds.
+            sent.pop("requestState", None)
         if meta:
             sent["_meta"] = meta
         request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": sent}
@@ -180,11 +196,6 @@ def result_of(response: Message) -> Result:
     if isinstance(result := response.get("result"), dict):
         return result
     raise TransportError("Its answer is neither a result nor a JSON-RPC error.")
-
-
-def _is_envelope(key: str) -> bool:
-    """What describes the caller's connection to the gateway, and would be wrong about the gateway's."""
-    return key == "progressToken" or key.startswith("io.modelcontextprotocol/")
 
 
 def _passed_on(capabilities: types.ClientCapabilities | None, offered: Collection[str]) -> dict[str, Any]:

@@ -102,7 +102,7 @@ else:
                 await stdin.open()
                 process = await anyio.open_process(
                     [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), str(reapers_end)],
-                    stdin=stdin.servers_end,
+                    stdin=stdin.servers_end.fileno(),
                     stderr=subprocess.PIPE,
                     cwd=command.cwd,
                     env=helper_environment(),

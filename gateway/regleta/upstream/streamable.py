@@ -45,6 +45,8 @@ class _ResumePoint:
 
 
 class StreamableTransport(SharedStreamTransport):
+    routes_by_headers = True
+
     def __init__(self, on_notification: Callable[[Message], None], http: HttpClient) -> None:
         super().__init__(on_notification)
         self._http = http

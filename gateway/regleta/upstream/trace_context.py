@@ -13,12 +13,15 @@ _STATE = re.compile(r"[!-~]([ -~]{0,1022}[!-~])?")
 
 
 def in_meta(params: Params) -> dict[str, str]:
-    return _well_formed(params.get("_meta") or {})
+    meta = params.get("_meta")
+    return _well_formed(meta) if meta and "traceparent" in meta else {}
 
 
 def in_headers(peer: Peer) -> dict[str, str]:
-    request = getattr(peer.message_metadata, "request_context", None)
-    return {} if request is None else _well_formed(request.headers)
+    headers = dict(peer.http_headers)
+    if b"traceparent" not in headers:
+        return {}
+    return _well_formed({name: headers.get(name.encode(), b"").decode("latin-1") for name in FIELDS})
 
 
 def _well_formed(carrier: Mapping[str, Any]) -> dict[str, str]:

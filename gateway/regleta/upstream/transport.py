@@ -31,6 +31,8 @@ MESSAGES_A_SECOND = 4000
 _BYTES_A_SECOND = 32 * 1024 * 1024
 _SHORTEST_PAUSE = 0.003
 
+_ID = int | str | None
+
 Message = dict[str, Any]
 Headers = Mapping[str, str]
 
@@ -50,6 +52,9 @@ class Refused(TransportError):
 
 
 class Transport(ABC):
+    routes_by_headers = False
+    """Whether `exchange` has a use for its headers."""
+
     def __init__(self, on_notification: Callable[[Message], None]) -> None:
         """`on_notification` gets the notifications that belong to no request of ours."""
         self._on_notification = on_notification
@@ -144,7 +149,7 @@ def decode(raw: bytes | str) -> Message | None:
         message = pydantic_core.from_json(raw)
     except ValueError:
         message = _decode_leniently(raw if isinstance(raw, str) else raw.decode(errors="replace"))
-    if not isinstance(message, dict) or not isinstance(message.get("id"), int | str | None):
+    if not isinstance(message, dict) or not isinstance(message.get("id"), _ID):
         return None
     if is_response(message):
         return message if "result" in message or "error" in message else None

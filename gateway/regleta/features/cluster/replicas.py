@@ -89,7 +89,7 @@ class Answers:
             upstream_call = self._pending_calls.take(request["params"]["requestState"])
             # The asker's own timeout comes first, unless the asker is stuck.
             async with asyncio.timeout(upstream_call.timeout + 1):
-                return {"result": await upstream_call.follow(peer, request["params"], self._pending_calls)}
+                return {"result": await upstream_call.resume(peer, request["params"], self._pending_calls)}
         except MCPError as error:
             return {"error": {"code": error.code, "message": error.message, "data": error.data}}
         except TransportError as error:
