@@ -111,7 +111,7 @@ def _try(server: Server, mount: Translation, config: MountConfig, destination: D
     if unset := [name for name in mount.values.needed if name not in destination.variables]:
         raise RegletaError(f"${{{unset[0]}}} is set neither in this shell nor in {destination.dotenv}.")
     if config.command:
-        folder = destination.file.parent / (config.cwd or "")
+        folder = config.cwd or next(parent for parent in destination.file.parents if parent.is_dir())
         config = config.model_copy(update={"cwd": folder, "start": "always"})
     yield f"Trying {server.name}..."
     used = secrets_in({name: destination.variables[name] for name in mount.values.needed})

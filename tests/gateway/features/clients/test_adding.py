@@ -95,6 +95,13 @@ def test_the_file_keeps_all_else_even_what_was_saved_during_the_trial(regleta):
     assert load_settings(link).mounts["odd"].cwd == Path.cwd()
 
 
+def test_a_config_is_made_in_a_new_folder_without_a_bridges_custom_header(regleta):
+    config, words = Path("new/site/regleta.toml"), (*SERVER, "--header", f"X-Team: {SECRET}")
+    assert regleta("add", "odd", "-c", config, "--", *words).returncode == 0
+    assert SECRET not in config.read_text()
+    assert load_settings(config).mounts["odd"].args == list(words[1:])
+
+
 def test_commands_that_run_together_lose_nothing(regleta):
     def add(name):
         return regleta("add", name, "--force", "-e", f"API_KEY={SECRET}{name}", "--", "${UNSET}").returncode

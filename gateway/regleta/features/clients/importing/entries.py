@@ -150,7 +150,11 @@ class Translation:
 
     def _arguments(self, args: list[str]) -> Iterator[str]:
         for argument, flag in with_flags(args):
-            yield self.values.rewrite(argument, flag if names_a_secret(flag) else "arg", name=flag)
+            # A custom header that a bridge such as mcp-remote sends is as private as one that we send.
+            header = flag in ("-H", "--header") and re.fullmatch(r"([A-Za-z][\w-]*):[^$]+", argument)
+            private = header and not (_PLAIN_HEADER.fullmatch(header[1]) or secret_spans(argument, flag))
+            hint = flag if names_a_secret(flag) else "arg"
+            yield self.values.rewrite(argument, hint, name=flag, private=bool(private))
 
     def _folder(self, relative: list[str]) -> str | None:
         """A client starts a project's servers in the project's folder; Regleta, in the config's."""
