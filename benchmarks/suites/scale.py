@@ -22,6 +22,7 @@ LARGE = Crowd(mounts=100, tools_per_mount=50, agents=1000)
 # A gateway, and how many of its tools the agent sees.
 LISTINGS = ((FIFTY, 50), (LARGE, 50), (LARGE, 500), (LARGE, 5000))
 AT_MOST = 1.2
+MOST_MS_TO_LIST_ALL = 11.5
 
 # Short lists are asked for more often, as their times vary more.
 _TOOLS_PER_TURN = 5000
@@ -102,6 +103,14 @@ def _list_in_turns(bench: Bench, servers: Mapping[Crowd, Server]) -> tuple[Table
         )
         for era in Era
         for (other, fewer), (crowd, seen) in pairwise(LISTINGS)
+    ]
+    targets += [
+        Target(
+            f"{era}: ms to list {LARGE.tools:,} tools again",
+            median(later[era, LARGE, LARGE.tools]) / 1000,
+            MOST_MS_TO_LIST_ALL,
+        )
+        for era in Era
     ]
     columns = ("Protocol", "Tools seen", "First listing, µs", "A later one, µs", "Per tool, µs")
     return Table(columns, rows), targets
