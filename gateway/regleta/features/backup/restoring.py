@@ -105,10 +105,21 @@ def _prepare(new: Path, manifest: Manifest, file: Path, *, for_postgresql: bool)
 
 def _hand_over(new: Path, folder: Path) -> None:
     """What root restores must open for the gateway's user, who owns the folder."""
+    model = folder / MOUNTS if (folder / MOUNTS).exists() else folder
+    for path in new.rglob("*"):
+        _give(path, model)
+
+
+def _give(path: Path, model: Path) -> None:
+    """To the owner of `model`, which only root can do or needs to."""
     if sys.platform != "win32" and os.geteuid() == 0:
-        owner = (folder / MOUNTS if (folder / MOUNTS).exists() else folder).stat()
-        for path in new.rglob("*"):
-            os.chown(path, owner.st_uid, owner.st_gid)
+        owner = model.stat()
+        os.chown(path, owner.st_uid, owner.st_gid)
+
+
+def _copy_with_owner(source: str, target: str) -> None:
+    shutil.copy2(source, target)
+    _give(Path(target), Path(source))
 
 
 @contextmanager
@@ -151,7 +162,7 @@ class _Swap:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
             for source, target in reversed(self._moves):
-                shutil.move(target, source)
+                shutil.move(target, source, _copy_with_owner)
         if not (failure and self._was_unfinished):
             self._marker.unlink()
 
@@ -184,10 +195,11 @@ class _Swap:
         """File by file, so that a failure leaves none that is in neither place."""
         if source.is_dir() and not source.is_symlink():
             target.mkdir()
+            _give(target, source)
             self.put_in(source, target)
             return
         try:
-            shutil.move(source, target)
+            shutil.move(source, target, _copy_with_owner)
         except BaseException:
             if os.path.lexists(source):
                 target.unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from regleta.features.backup.archive import (
     is_gateways_own,
 )
 from regleta.settings import Settings
-from regleta.settings.data_folder import KEY_FILE, KEYS_MARKER, STORE_FILE
+from regleta.settings.data_folder import KEY_FILE, KEYS_MARKER, RESTORE_MARKER, STORE_FILE
 from regleta.store.database import POSTGRESQL_JOURNALS
 from regleta.store.tables import now
 
@@ -59,6 +59,8 @@ def require_apart(file: Path, folder: Path) -> None:
 
 def _require_store(settings: Settings) -> None:
     folder = settings.data_folder
+    if (folder / RESTORE_MARKER).exists():
+        raise RegletaError(f"A restore into {folder} has not finished, so its data is not whole.")
     if settings.database_url or (folder / STORE_FILE).exists():
         return
     if (folder / POSTGRESQL_JOURNALS).exists():

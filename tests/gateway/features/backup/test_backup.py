@@ -239,6 +239,8 @@ def test_a_failure_at_any_move_leaves_the_earlier_data(folder, monkeypatch, othe
     def failing(*arguments):
         with pytest.raises(ConfigError, match="has not finished"):
             Relocation(load_settings()).check()
+        with pytest.raises(RegletaError, match="has not finished"):
+            backup(Path("half.zip"))
         if not next(countdown):
             raise OSError(errno.EIO, "Input/output error")
         move(*arguments)
@@ -252,7 +254,10 @@ def test_a_failure_at_any_move_leaves_the_earlier_data(folder, monkeypatch, othe
             restore(FILE, force=True)
         assert files_in(DATA) == before
     countdown = iter(range(99, 0, -1))
+    if os.geteuid() == 0:
+        os.chown(DATA / "mounts", 10001, 10001)
     restore(FILE, force=True)
+    assert {it.stat().st_uid for it in DATA.rglob("note.txt")} == {(DATA / "mounts").stat().st_uid}
     assert (DATA / "mounts/notes/deep/note.txt").read_text() == "first"
 
 
