@@ -435,8 +435,6 @@ class EmbeddedServer:
                 unsubscribe()
 
     async def request(self, method: str, params: Params, peer: Peer) -> Result:
-        if tool := self.direct_tool(method, params, peer.version):
-            return await tool.call(params)
         connection = _CallersConnection(_Outbound(peer, self._on_change))
         runner = _Runner(self._server, connection, self._lifespan_state)
         entry = self._server.get_request_handler(method)

@@ -37,8 +37,7 @@ VALUES = ["a", "", "ñ\n😀", "1.5", "nan", None, 2, [], ["a"], {"x": 1, "y": N
 
 async def direct_answer(embedded, arguments):
     params = {"name": "it", "arguments": arguments}
-    assert embedded.direct_tool("tools/call", params, "2026-07-28")
-    return await embedded.request("tools/call", params, sdk.Peer("2026-07-28"))
+    return await embedded.direct_tool("tools/call", params, "2026-07-28").call(params)
 
 
 async def assert_alike(server, embedded, arguments):

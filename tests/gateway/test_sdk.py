@@ -77,11 +77,19 @@ def server_with_odd_tools(kind=MCPServer, **options):
     return server
 
 
+async def call(embedded, params):
+    """By the way that the mount would take."""
+    tool = embedded.direct_tool("tools/call", params, "2025-11-25")
+    return await (
+        tool.call(params) if tool else embedded.request("tools/call", params, sdk.Peer("2025-11-25"))
+    )
+
+
 async def embedded_answer(server, arguments):
     embedded = sdk.EmbeddedServer(server, print)
     async with embedded.running():
         params = {"name": "divide", "arguments": arguments}
-        return await embedded.request("tools/call", params, sdk.Peer("2025-11-25"))
+        return await call(embedded, params)
 
 
 @pytest.mark.parametrize("arguments", [{"a": 1, "b": 2}, {"a": -1, "b": 2}, {"a": 1, "b": 0}, {"a": "x"}])
@@ -134,9 +142,9 @@ async def test_a_wrapper_that_is_added_later_gets_each_call_and_its_context(owne
         raise ToolError(f"Refused in {arguments[-1].protocol_version}.")
 
     async with embedded.running():
-        await embedded.request("tools/call", {"name": "divide"}, sdk.Peer("2025-11-25"))
+        await call(embedded, {"name": "divide"})
         monkeypatch.setattr(holder, name, refuse)
-        answer = await embedded.request("tools/call", {"name": "divide"}, sdk.Peer("2025-11-25"))
+        answer = await call(embedded, {"name": "divide"})
     assert answer["content"][0]["text"] == "Refused in 2025-11-25."
 
 
@@ -146,9 +154,16 @@ async def test_a_tool_cannot_change_what_the_next_caller_declared():
     @server.tool()
     def meddle(ctx: Context) -> None:
         ctx.session.client_capabilities.experimental["added"] = {}
+        ctx.session.client_params.client_info.name += " changed"
+        assert ctx.session.client_params.client_info.name == "app changed"
 
-    peer = sdk.Peer("2025-11-25", capabilities=types.ClientCapabilities(experimental={}))
+    client = types.InitializeRequestParams(
+        protocol_version="2025-11-25",
+        capabilities=types.ClientCapabilities(experimental={}),
+        client_info=types.Implementation(name="app", version="1"),
+    )
+    peer = sdk.Peer("2025-11-25", client, client.capabilities)
     embedded = sdk.EmbeddedServer(server, print)
     async with embedded.running():
         assert not (await embedded.request("tools/call", {"name": "meddle"}, peer))["isError"]
-    assert peer.capabilities.experimental == {}
+    assert (peer.capabilities.experimental, client.client_info.name) == ({}, "app")
