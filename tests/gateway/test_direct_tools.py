@@ -87,8 +87,8 @@ async def test_whatever_a_tool_is_sent(tool):
 
 
 async def test_a_tool_that_is_changed_after_its_first_call_answers_as_changed():
-    async def other(text: str, **_: Any) -> str:
-        return "other"
+    async def other(text: str, **_: Any) -> int:
+        return 1
 
     server, embedded = serving(plain)
     tool, answers = server._tool_manager.get_tool("it"), []
