@@ -59,10 +59,10 @@ class Readiness(BaseModel):
 
 
 def health_router(
-    registry: Registry, sync: StoreSync, required: RequiredMounts, extensions: Extensions
+    registry: Registry, sync: StoreSync, required: RequiredMounts, extensions: Extensions, since: float
 ) -> APIRouter:
     router = APIRouter(tags=["health"], generate_unique_id_function=attrgetter("name"))
-    patient_until = time.monotonic() + STARTING_PATIENCE
+    patient_until = since + STARTING_PATIENCE
 
     @router.head("/health", include_in_schema=False)
     @router.get("/health")

@@ -19,6 +19,7 @@ import uvicorn
 
 from regleta import __version__
 from regleta.app import gc_tuning
+from regleta.app.asgi import build_mcp, build_web_app
 from regleta.app.connections import Connection, Connections
 from regleta.app.gateway import Gateway
 from regleta.app.process import on_signal, scaling_warnings
@@ -128,9 +129,6 @@ async def serve_http(
     when_saved: bool,
     worker: "Worker | None" = None,
 ) -> None:
-    # FastAPI is slow to import, and stdio does without it.
-    from regleta.app.web import build_mcp, build_web_app, metrics_of
-
     stopping, reload_wanted = stop_on_signals(), reload_on_hangup()
     mcp, connections = build_mcp(gateway), Connections(gc_tuning.Collector())
     config = uvicorn.Config(
@@ -168,6 +166,8 @@ async def serve_http(
         url = _url(gateway.settings.host, listener)
         print_banner = partial(_announce, gateway, f"{url}/mcp", banner, console=f"{url}/admin")
         if worker:
+            from regleta.app.web import metrics_of
+
             tasks.start_soon(
                 worker.obey,
                 reloads,

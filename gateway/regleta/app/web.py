@@ -1,16 +1,13 @@
-"""Every HTTP route, as one ASGI application."""
+"""The HTTP routes beside MCP's, on FastAPI."""
 
 import codecs
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-import anyio.to_thread
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -24,7 +21,7 @@ from regleta.features.openai_routes.routes import openai_router
 from regleta.features.plugin_routes import PluginRoutes
 from regleta.masking import Secrets
 from regleta.store import StoreError
-from regleta.transports.http import ADMIN_API, AuthMiddleware, StreamableHTTP, refusal
+from regleta.transports.http import refusal
 from regleta.transports.messages import BadMessage, json_of, read_body, replaying
 
 _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, StoreError: 503}
@@ -32,36 +29,16 @@ _STATUSES = {InvalidCursor: 400, Forbidden: 403, NotFound: 404, Conflict: 409, S
 _NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False}
 
 
-def build_mcp(gateway: Gateway) -> StreamableHTTP:
-    return StreamableHTTP(
-        gateway.handlers(), gateway.cancellations, legacy_sessions=gateway.settings.legacy_sessions
-    )
-
-
 def metrics_of(gateway: Gateway) -> Metrics:
     return Metrics(gateway.recorder.metrics, gateway.registry, gateway.sync, gateway.audit_log)
 
 
-def build_web_app(
-    gateway: Gateway, mcp: StreamableHTTP | None = None, gather: Gather | None = None
-) -> ASGIApp:
-    api = _api_without_admin(gateway, gather)
-    admin_api = _with_checked_bodies(_built_on_first_use(partial(build_api, gateway)))
-
-    def others(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return (admin_api if scope["path"].startswith(ADMIN_API) else api)(scope, receive, send)
-
-    app: ASGIApp = AuthMiddleware(
-        mcp or build_mcp(gateway), others, gateway.registry, gateway.authenticator, gateway.extensions
-    )
-    if origins := gateway.settings.allowed_origins:
-        exposed = ["Mcp-Session-Id", "WWW-Authenticate"]
-        app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
-    return app
+def build_admin_app(gateway: Gateway) -> ASGIApp:
+    return _with_checked_bodies(build_api(gateway))
 
 
 def build_api(gateway: Gateway) -> FastAPI:
-    """Every route but MCP's. The admin API's are slow to build, so a start leaves them for later.
+    """Every route but MCP's.
 
     A feature's admin routes are there while it is off too, as the store may hold its rows.
     """
@@ -80,15 +57,18 @@ def build_api(gateway: Gateway) -> FastAPI:
         approval_routes.router,
         access_routes.audit_router(),
     ]
-    api = _api_without_admin(gateway)
+    api = build_api_without_admin(gateway)
     api.include_router(admin_router(parts), prefix=API_PREFIX)
     return api
 
 
-def _api_without_admin(gateway: Gateway, gather: Gather | None = None) -> FastAPI:
+def build_api_without_admin(gateway: Gateway, gather: Gather | None = None, since: float = 0) -> FastAPI:
+    """The admin API is slow to build, and a probe need not wait for it. The gateway has run `since` then."""
     api = FastAPI(title="Regleta", version=__version__, openapi_url=None, telemetry=_NO_TELEMETRY)
     api.state.administration = gateway.administration
-    api.include_router(health_router(gateway.registry, gateway.sync, gateway.required, gateway.extensions))
+    api.include_router(
+        health_router(gateway.registry, gateway.sync, gateway.required, gateway.extensions, since)
+    )
     api.include_router(metrics_router(metrics_of(gateway), gather))
     api.include_router(console_router(gateway.registry))
     api.include_router(openai_router(gateway.pipeline))
@@ -118,20 +98,6 @@ def _with_checked_bodies(app: ASGIApp) -> ASGIApp:
                 return await refusal(error.status, str(error))(scope, receive, send)
             receive = replaying(body, receive)
         return await app(scope, receive, send)
-
-    return serve
-
-
-def _built_on_first_use(build: Callable[[], ASGIApp]) -> ASGIApp:
-    app: ASGIApp | None = None
-    building = anyio.Lock()
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        nonlocal app
-        async with building:
-            # With a limiter of its own, it does not queue behind busy plugins.
-            app = app or await anyio.to_thread.run_sync(build, limiter=anyio.CapacityLimiter(1))
-        await app(scope, receive, send)
 
     return serve
 

@@ -14,6 +14,7 @@ import httpx2
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
 
+from regleta.app.asgi import build_web_app
 from regleta.app.gateway import Gateway, in_memory_server
 from regleta.calls import ANONYMOUS
 from regleta.errors import ConfigError, RegletaError
@@ -36,9 +37,6 @@ class PluginClient(Client):
     @cached_property
     def http(self) -> httpx2.AsyncClient:
         """Requests to the gateway's routes, such as `/plugins/<mount>/...`, as the agent and in memory."""
-        # FastAPI is slow to import, and most plugins have no routes.
-        from regleta.app.web import build_web_app
-
         app = build_web_app(self._gateway)
         return httpx2.AsyncClient(
             transport=httpx2.ASGITransport(app),
