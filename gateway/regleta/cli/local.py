@@ -78,7 +78,7 @@ def administer(
 
     async def start_and_work(gateway: "Gateway", admin: "Administration") -> T:
         if start:
-            await gateway.start([name for name, it in gateway.mounts.items() if start(it.config)], START_WAIT)
+            await gateway.probe([name for name, it in gateway.mounts.items() if start(it.config)], START_WAIT)
         return await work(admin)
 
     return as_admin(config, agent, start_and_work)

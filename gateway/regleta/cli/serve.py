@@ -89,7 +89,7 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
 
     async def start_and_stop() -> None:
         async with gateway:
-            await gateway.start()
+            await gateway.probe()
 
     run(start_and_stop())
     reports = gateway.reports()
