@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 from regleta.app import gc_tuning
-from regleta.app.process import on_signal, run, start_logs
+from regleta.app.process import import_sdk, on_signal, run, start_logs
 from regleta.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def new_gateway(settings: "Settings", log_level: str, *, serving: bool = False) -> "Gateway":
+    import_sdk()
     from regleta.app.gateway import Gateway
     from regleta.features.relocation.detection import Relocation
     from regleta.system import raise_file_limit
@@ -47,6 +48,7 @@ def launch_http(settings: "Settings", *, reload: bool) -> None:
 
 
 def launch_stdio(settings: "Settings", agent: str, mounts: str | None, *, reload: bool) -> None:
+    import_sdk()
     from regleta.app.serving import serve_stdio
     from regleta.transports.messages import claim_wire
     from regleta.transports.paths import checked_mounts
@@ -68,6 +70,7 @@ def launch_bridge(url: str, key: str | None) -> None:
 
 def _serve_as_worker(config: "InForce", listener: socket.socket, pipe: "Connection") -> None:
     gc_tuning.pause_until_serving()
+    import_sdk()
     from regleta.features.cluster.worker import Worker
 
     _serve_http(config.settings, listener, worker=Worker(pipe, config.last_reload))
@@ -76,6 +79,7 @@ def _serve_as_worker(config: "InForce", listener: socket.socket, pipe: "Connecti
 def _serve_http(
     settings: "Settings", listener: socket.socket, *, reload: bool = False, worker: "Worker | None" = None
 ) -> None:
+    import_sdk()
     from regleta.app.serving import serve_http
 
     gateway = new_gateway(settings, settings.log_level, serving=True)

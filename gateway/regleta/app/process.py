@@ -1,9 +1,10 @@
-"""Sets up the process that a gateway runs in: its logs, its event loop and its signals. Quick to import."""
+"""Sets up the process that a gateway runs in: its logs, SDK, event loop and signals. Quick to import."""
 
 import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -23,6 +24,23 @@ def start_logs(settings: "Settings", level: str, *, serving: bool = True) -> "Se
         unblock_stderr()
     configure_logs(level, as_json=settings.env == "production", secrets=secrets)
     return secrets
+
+
+def import_sdk() -> None:
+    """Has each of the SDK's hundreds of models built at its first use, which most never see.
+
+    The SDK has no such option, but its models inherit pydantic's default. So call this before any thread
+    starts, and before anything else imports the SDK.
+    """
+    from pydantic import BaseModel, RootModel
+
+    for base in (BaseModel, RootModel):
+        base.model_config["defer_build"] = True
+    try:
+        import_module("mcp")
+    finally:
+        for base in (BaseModel, RootModel):
+            del base.model_config["defer_build"]
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
