@@ -14,6 +14,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, cast
 from urllib.parse import unquote
 
@@ -23,7 +24,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from regleta.app.gc_tuning import LARGE_REQUEST, Collector
 from regleta.system import file_limit
-from regleta.transports.http import LAST_ADMITTED, refusal
+from regleta.transports.http import HEADERS, LAST_ADMITTED, refusal
 from regleta.transports.messages import ARRIVED
 
 MAX_HEADER_BYTES = 64 * 1024
@@ -127,6 +128,9 @@ class Connection(HttpToolsProtocol):
             elif data and self.transport.is_closing():
                 return
 
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name.lower(), value.rstrip(b" \t")))
+
     def on_headers_complete(self) -> None:
         self._header_room = MAX_HEADER_BYTES
         if len(self.pipeline) >= MAX_PIPELINED:
@@ -212,6 +216,7 @@ class Connection(HttpToolsProtocol):
         scope["path"] = unquote(url.path.decode("ascii"))
         scope["raw_path"] = url.path
         scope["query_string"] = url.query or b""
+        scope[HEADERS] = headers = dict(self.headers)
         scope[LAST_ADMITTED] = self._last_admitted
         return _Cycle(
             scope,
@@ -222,7 +227,7 @@ class Connection(HttpToolsProtocol):
             access_log=False,
             default_headers=self.server_state.default_headers,
             message_event=asyncio.Event(),
-            expect_100_continue=self.expect_100_continue,
+            expect_100_continue=headers.get(b"expect", b"").lower() == b"100-continue",
             keep_alive=self._admitted and version != "1.0" and parser.should_keep_alive(),
             on_response=self.on_response_complete,
         )
@@ -245,7 +250,7 @@ class Connection(HttpToolsProtocol):
         is_next = not cycle or (not cycle.response_started if cycle.more_body else cycle.response_complete)
         if is_next and not self.pipeline:
             response = refusal(status, message, {"Connection": "close", **(headers or {})})
-            head = b"".join(b"%b: %b\r\n" % pair for pair in response.raw_headers)
+            head = _header_lines(*response.raw_headers)
             self.transport.write(STATUS_LINE[status] + head + b"\r\n" + response.body)
         # Closing on a client that is still sending would reset it before it had read the refusal.
         self._output.write_eof()
@@ -270,6 +275,12 @@ def _size_of(headers: Iterable[tuple[bytes, bytes]]) -> int:
     return sum(len(name) + len(b": \r\n") + len(value) for name, value in headers)
 
 
+@lru_cache(maxsize=1)
+def _header_lines(*headers: tuple[bytes, bytes]) -> bytes:
+    """Nearly always those of the date, which changes once a second."""
+    return b"".join(b"%b: %b\r\n" % pair for pair in headers)
+
+
 class _Cycle(RequestResponseCycle):
     async def send(self, message: Any) -> None:
         """The head of a plain JSON answer is known, so it needs none of uvicorn's checks."""
@@ -282,7 +293,7 @@ class _Cycle(RequestResponseCycle):
             ):
                 self.response_started, self.waiting_for_100_continue = True, False
                 self.expected_content_length, self.chunked_encoding = int(length), False
-                usual = b"".join(map(b"%b: %b\r\n".__mod__, self.default_headers))
+                usual = _header_lines(*self.default_headers)
                 cast("_Output", self.transport).hold(_JSON_HEAD % (usual, self.expected_content_length))
             case _:
                 await RequestResponseCycle.send(self, message)

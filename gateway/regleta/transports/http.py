@@ -45,8 +45,9 @@ from regleta.transports.tool_lists import with_cached_tools
 ADMIN_API = "/admin/api/"
 LAST_ADMITTED = "regleta.last_admitted"
 """Where a request's scope may hold a dictionary that lasts as long as its connection."""
+HEADERS = "regleta.headers"
+"""Where it holds its headers as a dictionary, made once."""
 
-_HEADERS = "regleta.headers"
 _SERVING = "regleta.serving"
 """Where a request's scope holds the `CancelScope` that it is served in."""
 # A load balancer has no key, and what /ready tells a stranger is only whether to send traffic.
@@ -110,7 +111,7 @@ class AuthMiddleware:
             return await self._others(scope, receive, send)
         if path.startswith(ADMIN_API):
             send = partial(_never_stored, send)
-        headers = scope[_HEADERS] = dict(scope["headers"])
+        headers = scope[HEADERS] = scope.get(HEADERS) or dict(scope["headers"])
         settings, secrets_known = self._registry.settings, self._registry.secrets.count
         if settings.trusted_proxies and scope.get("client"):
             self._set_client(scope, settings)
@@ -231,7 +232,7 @@ class AuthMiddleware:
     def _audit_refusal(self, key: str | None, error: AuthError | None, scope: Scope) -> None:
         """A request with no key leaves no row: that is how every OAuth client begins."""
         if key:
-            request_origin.set(self._origin(scope, scope[_HEADERS], None))
+            request_origin.set(self._origin(scope, scope[HEADERS], None))
             self._authenticator.audit_refusal(key, error)
 
     async def _while_valid(self, login: Login, scope: Scope, receive: Receive, send: Send) -> None:
@@ -254,7 +255,7 @@ class AuthMiddleware:
                     if ARRIVED not in scope:
                         receive = partial(self._receive_in_turn, login, receive)
                     if is_change := scope["method"] != "GET" and path.startswith(ADMIN_API):
-                        receive = replaying(await read_body(scope[_HEADERS], receive), receive)
+                        receive = replaying(await read_body(scope[HEADERS], receive), receive)
                 except BadMessage as error:
                     return await refusal(error.status, str(error))(scope, receive, tracked)
                 except ClientDisconnect:
@@ -354,7 +355,7 @@ class StreamableHTTP:
             closed.set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers: Headers = scope[_HEADERS]
+        headers: Headers = scope[HEADERS]
         if scope["method"] == "POST":
             try:
                 await self._post(scope, headers, receive, send)
