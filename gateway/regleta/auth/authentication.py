@@ -468,17 +468,20 @@ class Authenticator:
             del self.open_requests[scope]
 
     async def sweep(self) -> None:
-        """A key or a token may be revoked or expired, or its holder may have lost a table or a group."""
         for scope, login in list(self.open_requests.items()):
-            was, now = login.caller, self._holder(login)
-            if (
-                now is None
-                or now.identity != was.identity
-                or now.has_table < was.has_table
-                or not now.agent.groups >= was.agent.groups
-                or now.agent.name in self._in_force.agents.suspended.narrowed
-            ):
+            if self.has_ended(login):
                 scope.cancel()
+
+    def has_ended(self, login: Login) -> bool:
+        """A key or a token may be revoked or expired, or its holder may have lost a table or a group."""
+        was, now = login.caller, self._holder(login)
+        return (
+            now is None
+            or now.identity != was.identity
+            or now.has_table < was.has_table
+            or not now.agent.groups >= was.agent.groups
+            or now.agent.name in self._in_force.agents.suspended.narrowed
+        )
 
     def key_may_be_good(self, login: Login) -> bool:
         """For a request that `sweep` has cancelled: whether the same key may work on a retry."""
@@ -494,7 +497,7 @@ class Authenticator:
         """Whom the login's key or token stands for by now."""
         agents = self._in_force.agents
         if login.token_holds is None:
-            return agents.authenticate(login.key, in_use=False)
+            return agents.key_holder(login.key_digest, in_use=False)
         if not login.token_holds():
             return None
         if person := login.caller.person:

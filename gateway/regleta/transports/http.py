@@ -1,16 +1,13 @@
 """Streamable HTTP: the middleware that checks and authenticates each request, and the MCP endpoint."""
 
 import hashlib
-import secrets
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 import anyio.lowlevel
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from starlette.datastructures import MutableHeaders
@@ -40,6 +37,7 @@ from regleta.transports.messages import (
 from regleta.transports.paths import BAD_PATH, NARROWED, PATHS, caller_at, is_endpoint, is_metadata
 from regleta.transports.proxies import Proxies
 from regleta.transports.server import LOGIN, Handlers
+from regleta.transports.sessions import Sessions, new_session_id, with_session_id
 from regleta.transports.tool_lists import with_cached_tools
 
 ADMIN_API = "/admin/api/"
@@ -62,7 +60,6 @@ _DECISIVE = (b"host", b"origin", b"authorization", b"mcp-session-id", b"user-age
 """Every header that an `_Admission` depends on."""
 _STRANGERS = ""
 _KNOWN_HOSTS = 64
-_LONGEST_CLIENT = 200
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
@@ -251,9 +248,9 @@ class AuthMiddleware:
             try:
                 try:
                     if not self._turns.is_free():
-                        await self._wait_in_line(login)
+                        await self._wait_in_line(scope)
                     if ARRIVED not in scope:
-                        receive = partial(self._receive_in_turn, login, receive)
+                        receive = partial(self._receive_in_turn, scope, receive)
                     if is_change := scope["method"] != "GET" and path.startswith(ADMIN_API):
                         receive = replaying(await read_body(scope[HEADERS], receive), receive)
                 except BadMessage as error:
@@ -280,16 +277,18 @@ class AuthMiddleware:
             await send({"type": "http.response.body"})
         return None
 
-    async def _wait_in_line(self, login: Login) -> None:
-        await self._turns.wait(login.caller.identity)
-        # The key may have ended just as its turn came.
+    async def _wait_in_line(self, scope: Scope) -> None:
+        await self._turns.wait(scope[LOGIN].caller.identity)
+        # It must not start with a key that has ended since the last sweep.
+        if self._authenticator.has_ended(scope[LOGIN]):
+            scope[_SERVING].cancel()
         await anyio.lowlevel.checkpoint_if_cancelled()
 
-    async def _receive_in_turn(self, login: Login, receive: Receive) -> Message:
+    async def _receive_in_turn(self, scope: Scope, receive: Receive) -> Message:
         """The work on a request begins with the end of its body, so one that comes late waits again."""
         message = await receive()
         if message["type"] == "http.request" and not message.get("more_body") and not self._turns.is_free():
-            await self._wait_in_line(login)
+            await self._wait_in_line(scope)
         return message
 
 
@@ -336,23 +335,21 @@ class StreamableHTTP:
         self._fast_path = FastPath(
             handlers.pipeline, server, with_cached_tools(self._stateless.handle_request)
         )
-        self._sessions: StreamableHTTPSessionManager | None = None
-        if legacy_sessions:
-            self._sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_BYTES)
-        self._session_streams: set[anyio.Event] = set()
+        self._sessions = Sessions(server) if legacy_sessions else None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            for manager in filter(None, (self._stateless, self._sessions)):
-                await stack.enter_async_context(manager.run())
+            await stack.enter_async_context(self._stateless.run())
+            if self._sessions:
+                await stack.enter_async_context(self._sessions.manager.run())
             yield
 
     def close_streams(self) -> None:
         """End the responses that would stay open for ever, and so hold up a stop."""
         self._subscriptions.close()
-        for closed in self._session_streams:
-            closed.set()
+        if self._sessions:
+            self._sessions.close_streams()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers: Headers = scope[HEADERS]
@@ -362,7 +359,7 @@ class StreamableHTTP:
             except BadMessage as error:
                 await JSONResponse(error.reply(), error.status)(scope, receive, send)
         elif self._sessions and b"mcp-session-id" in headers:
-            await self._until_closed(self._sessions, scope, receive, send)
+            await self._sessions.serve_until_closed(scope, receive, send)
         else:
             refusal = BadMessage("This is an MCP endpoint: POST a JSON-RPC message to it.")
             await JSONResponse(refusal.reply(), 405, {"Allow": "POST"})(scope, receive, send)
@@ -376,7 +373,7 @@ class StreamableHTTP:
         _fill_in_for_curl(scope, headers)
         replay = replaying(body, receive)
         if self._sessions and _belongs_to_a_session(headers, message):
-            await _in_session(self._sessions, scope, replay, send)
+            await self._sessions.serve(scope, replay, send)
         elif (method := message.get("method")) == "subscriptions/listen":
             await self._stateless.handle_request(scope, replay, send)
         else:
@@ -384,7 +381,7 @@ class StreamableHTTP:
             accept = headers.get(b"accept", b"*/*")
             may_stream = b"text/event-stream" in accept or (b"*/*" in accept and b'"progressToken"' in body)
             if method == "initialize":
-                send = partial(_with_session_id, _session_id(message), send)
+                send = partial(with_session_id, new_session_id(message), send)
             elif method == "notifications/cancelled":
                 cancelled = (message.get("params") or {}).get("requestId")
                 if request := self._request_key(scope, headers, cancelled):
@@ -420,58 +417,6 @@ class StreamableHTTP:
             finally:
                 self._cancellations.remove(request, running)
         return running.cancelled_caught
-
-    async def _until_closed(
-        self, sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
-    ) -> None:
-        closed = anyio.Event()
-        unfinished = False
-
-        async def tracked(message: Message) -> None:
-            nonlocal unfinished
-            unfinished = message["type"] == "http.response.start" or message.get("more_body", False)
-            await send(message)
-
-        async def serve() -> None:
-            await _in_session(sessions, scope, receive, tracked)
-            closed.set()
-
-        self._session_streams.add(closed)
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(serve)
-                await closed.wait()
-                tasks.cancel_scope.cancel()
-        finally:
-            self._session_streams.discard(closed)
-        if unfinished:
-            await send({"type": "http.response.body"})
-
-
-async def _in_session(
-    sessions: StreamableHTTPSessionManager, scope: Scope, receive: Receive, send: Send
-) -> None:
-    # The SDK lets only the user who opened a session use it. That keeps it at its mounts too.
-    caller = current_caller()
-    owner = repr((caller.identity, caller.mounts and sorted(caller.mounts)))
-    scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=owner, scopes=[]))
-    await sessions.handle_request(scope, receive, send)
-
-
-def _session_id(initialize: dict[str, Any]) -> bytes:
-    """An older client names itself only here, so its id carries the name to whichever process serves it."""
-    match initialize:
-        case {"params": {"clientInfo": {"name": str(name), "version": str(version)}}}:
-            client = quote(f"{name} {version}".strip()[:_LONGEST_CLIENT], safe="", errors="replace")
-            return f"{secrets.token_hex(16)}.{client}".encode()
-    return secrets.token_hex(16).encode()
-
-
-async def _with_session_id(session_id: bytes, send: Send, message: Message) -> None:
-    if message["type"] == "http.response.start" and message["status"] == 200:
-        session = (b"mcp-session-id", session_id)
-        message = {**message, "headers": [*message["headers"], session]}
-    await send(message)
 
 
 def _is_older(headers: Headers) -> bool:

@@ -148,14 +148,27 @@ async def test_a_request_whose_client_hangs_up_in_line_does_not_run(front):
     assert len(front.served) == 100
 
 
-async def test_a_request_whose_key_ends_in_line_does_not_run(front, monkeypatch):
+@pytest.mark.parametrize("swept", [True, False])
+async def test_a_request_whose_key_ends_in_line_does_not_run(front, monkeypatch, swept):
     clients = flood(front)
     await passes(4)
     before = len(front.served)
     monkeypatch.setattr(front.gateway.agents, "key_holder", lambda *_, **__: None)
-    await front.gateway.authenticator.sweep()
+    if swept:
+        await front.gateway.authenticator.sweep()
     assert await statuses(clients[before:]) == {401}
     assert len(front.served) == before
+
+
+async def test_a_stop_answers_all_that_wait_in_line(front):
+    clients = flood(front)
+    await passes(2)
+    waiting = clients[len(front.served) :]
+    for client in clients:
+        client.connection.shutdown()
+    assert await statuses(clients) == {200}
+    assert all(client.closed for client in clients)
+    assert {b"connection: close" in client.received for client in waiting} == {True}
 
 
 async def test_a_full_line_refuses_its_own_caller_alone(front, monkeypatch):
@@ -192,6 +205,13 @@ async def answered(client, agent, headers):
     client.post(agent, **headers)
     await asyncio.gather(*client.connection.tasks)
     return (await client.answer())["message"]
+
+
+async def test_a_client_that_expects_100_continue_is_asked_for_its_body(front):
+    client = front.connect().post("quiet", body=b"", Expect="100-Continue ")
+    await passes(2)
+    assert client.received == b"HTTP/1.1 100 Continue\r\n\r\n"
+    client.connection.data_received(b"{}")
 
 
 async def test_an_idle_connection_is_closed_after_its_keep_alive_and_no_sooner(front):
