@@ -119,7 +119,7 @@ class CountingHandlers:
         by: Grouping = None,
         **filters: Unpack[FilterArguments],
     ) -> TurnoverAnswer:
-        """Count who was hired and who left in a period, with the turnover (attrition) rate."""
+        """Count who was hired and who left in a period, with the rate of staff turnover (attrition)."""
         async with self.access() as access:
             answer = await counting.turnover(access, filters_of(access, filters), start, end, by)
             return cast(TurnoverAnswer, answer)

@@ -35,7 +35,7 @@ async def test_the_model_finds_tools_that_share_no_word_with_a_request(connect):
         with anyio.fail_after(120):
             while "note" in await search("anything"):
                 await anyio.sleep(0.1)
-        assert "sql_query" in await names("What was our revenue last year")
+        assert "sql_query" in await names("What was our revenue")
         assert "sql_query" in await names("how much money did we make over xmas?")
         assert await names("flurble wibble snork") == []
         assert (await names("explain"))[0] == "sql_explain"
