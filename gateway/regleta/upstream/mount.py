@@ -162,10 +162,13 @@ class UpstreamMount(Mount):
             raise
 
     async def _start_call(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        before = self.listing
         await self.slots.acquire(agent)
         try:
             session = await self._supervisor.live_session()
             self._check_pin(method, params)
+            if self.listing is not before and self.config.start == "on-demand" and method == "tools/call":
+                self.check_unchanged(params["name"], before.tools.get(params["name"], {}), exact=True)
         except BaseException:
             self.slots.release(agent)
             raise
