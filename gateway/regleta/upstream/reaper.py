@@ -84,6 +84,10 @@ def main() -> None:
         wanted = json.loads(stream.readline())
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # uvloop leaves a second copy of each stream here, which would hide that the server has closed its own.
+    with suppress(OSError):
+        for descriptor in {int(it.name) for it in Path("/dev/fd").iterdir()} - {0, 1, 2, lifeline}:
+            os.closerange(descriptor, descriptor + 1)  # It passes over the listing's own, which is closed.
     # The gateway has raised its own limit, and a server that uses select() breaks past 1,024 files.
     with suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -41,6 +41,7 @@ from regleta.upstream.transport import (
 )
 
 _EXIT_WAIT = 4
+_EXIT_CODE_WAIT = 1
 
 _TAIL_BYTES = 16 * 1024
 _TAIL_LINES = 50
@@ -188,7 +189,7 @@ class _StdioTransport(DuplexTransport):
 
     async def watch_input(self) -> None:
         await self._stdin.broken.wait()
-        await asyncio.wait([self.lost], timeout=1)  # Its exit code, if one comes, says more.
+        await asyncio.wait([self.lost], timeout=_EXIT_CODE_WAIT)  # Its exit code, if one comes, says more.
         self.mark_lost("It closed its input.")
 
     async def read(self, stdout: ByteReceiveStream, process: Process, tail: OutputTail) -> None:
