@@ -32,13 +32,17 @@ def import_sdk() -> None:
     The SDK has no such option, but its models inherit pydantic's default. So call this before any thread
     starts, and before anything else imports the SDK.
     """
-    from pydantic import BaseModel, RootModel
+    from pydantic import BaseModel, RootModel, TypeAdapter
 
+    # Adapters have no default to inherit. If pydantic renames this, they are only built early again.
+    usual = getattr(TypeAdapter, "_defer_build", False)
+    TypeAdapter._defer_build = True  # type: ignore[assignment, method-assign]
     for base in (BaseModel, RootModel):
         base.model_config["defer_build"] = True
     try:
         import_module("mcp")
     finally:
+        TypeAdapter._defer_build = usual  # type: ignore[assignment, method-assign]
         for base in (BaseModel, RootModel):
             del base.model_config["defer_build"]
 

@@ -7,7 +7,7 @@ import sys
 
 from mcp import types
 from mcp.server.mcpserver import MCPServer
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 class Own(BaseModel):
     pass
@@ -18,7 +18,8 @@ def regleta_server():
     @server.tool()
     async def loaded() -> list[str]:
         built = [it.__name__ for it in (Own, types.CreateMessageRequest) if it.__pydantic_complete__]
-        return [*sys.modules, *built]
+        adapters = {"own_adapter": TypeAdapter(int), "server_request_adapter": types.server_request_adapter}
+        return [*sys.modules, *built, *(name for name, it in adapters.items() if it.pydantic_complete)]
 
     return server
 """
@@ -26,7 +27,7 @@ ADMIN = "admin-key"
 CONFIG = f'admin_key = "{ADMIN}"\nplugins = ["observer", "template", "personnel", "docs", "sql"]\n'
 FOR_LATER = {
     *("fastapi", "alembic", "prometheus_client", "jsonschema", "rich", "jwt", "openpyxl", "yaml", "numpy"),
-    "CreateMessageRequest",
+    *("CreateMessageRequest", "server_request_adapter"),
 }
 
 
@@ -40,7 +41,7 @@ def test_a_start_loads_only_what_mcp_and_health_need(install, serve):
     assert served.get("/health").json() == {"status": "ok"}
     at_first = loaded(served)
     assert at_first & FOR_LATER == set()
-    assert "Own" in at_first, "Only the SDK's models are built late."
+    assert {"Own", "own_adapter"} <= at_first, "Only the SDK's models are built late."
 
     assert served.get("/ready").json() == {"status": "ready"}
     assert "fastapi" in loaded(served)

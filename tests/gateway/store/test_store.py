@@ -28,9 +28,10 @@ def differences(connection):
     return compare_metadata(context, tables.metadata)
 
 
-def test_the_migrations_make_the_tables(engine):
+@pytest.mark.parametrize("make", [lambda it: migrations.migrate(it, "head"), migrations.bring_up_to_date])
+def test_the_migrations_and_a_first_start_make_the_tables(engine, make):
     with engine.begin() as connection:
-        migrations.migrate(connection, "head")
+        make(connection)
         assert migrations.is_current(connection)
         assert differences(connection) == []
         (index,) = (it for it in inspect(connection).get_indexes("regleta_audit") if "outcome" in it["name"])
