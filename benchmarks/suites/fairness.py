@@ -64,6 +64,8 @@ def run(bench: Bench) -> Report:
 
     with serving(bench, programs.guarded_regleta(bench, config), quiet, patient=True) as gateway:
         readiness.wait_for_mounts(gateway)
+        for tool in (STDIO, CAPPED):  # A server's first call pays for its imports.
+            gateway.check(replace(quiet, tool=tool))
         samples = bench.interleave(CASES, measure)
 
     rows, targets = [], []
