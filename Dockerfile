@@ -35,7 +35,7 @@ FROM base AS production
 COPY --from=builder /opt/regleta /opt/regleta
 ENV REGLETA_ENV=production
 USER 10001:10001
-# A regleta.toml mounted here is read; without one, the plugins serve their samples.
+# A regleta.toml mounted here is read; without one, plugins that have only a sample are left out.
 WORKDIR /etc/regleta
 VOLUME /data
 CMD ["regleta", "serve"]

@@ -24,7 +24,7 @@ ifneq ($(wildcard ../shared/data),)
 export REGLETA_TEST_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: help run setup test lint bench soak lock
+.PHONY: help run setup test lint image bench soak lock
 .PRECIOUS: %/bin/pip
 
 help: ## List the targets
@@ -49,6 +49,10 @@ lint: setup ## Check style, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The file's name keeps it out of `make test`.
+image: setup ## Build the image and test it (needs buildah); BASE=NAME replaces its base image
+	REGLETA_TEST_BASE=$(BASE) $(BIN)/pytest tests/delivery/image.py $(ARGS)
 
 bench: setup $(PEERS:=/.installed) ## Measure beside the SDK, FastMCP and mcp-proxy (needs wrk and chromium)
 	$(BIN)/python -m benchmarks $(ARGS)
