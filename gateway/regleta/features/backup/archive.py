@@ -6,7 +6,7 @@ import shutil
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePath
 from typing import IO
@@ -86,6 +86,13 @@ def is_gateways_own(name: str) -> bool:
     if slash:
         return top in (JOURNAL, MOUNTS)
     return top in (STORE_FILE, *KEY_FILES) or PurePath(top).match(REVOCATIONS)
+
+
+def is_backup(file: Path) -> bool:
+    """Of any release, and whether or not it is whole."""
+    with suppress(BadZipFile), ZipFile(file) as archive:
+        return MANIFEST in archive.namelist()
+    return False
 
 
 def read_manifest(file: Path) -> Manifest:

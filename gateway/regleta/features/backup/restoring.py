@@ -63,7 +63,21 @@ def _require_free(settings: Settings, manifest: Manifest, *, replace: bool) -> N
                 )
             has_data += ["PostgreSQL"] if databases.has_rows(connection) else []
     if has_data and not replace:
-        raise RegletaError(f"There is data in {' and '.join(has_data)} already. Pass --force to replace it.")
+        raise RegletaError(
+            f"There is data in {' and '.join(has_data)} already. Pass --force to replace it for good "
+            f"with the backup of {manifest.made_at:%Y-%m-%d %H:%M} UTC.{_losses(folder, manifest)}"
+        )
+
+
+def _losses(folder: Path, manifest: Manifest) -> str:
+    """Names the mounts that would be left with nothing, which is the sign of a wrong backup."""
+    saved = {name.split("/")[1] for name in manifest.files if name.startswith(f"{MOUNTS}/")}
+    mounts = sorted(it.name for it in folder.glob(f"{MOUNTS}/*") if it.name not in saved and _has_files(it))
+    return f" It has none of the files of {', '.join(mounts)}, which would be deleted." if mounts else ""
+
+
+def _has_files(folder: Path) -> bool:
+    return any(it.is_file() for it in folder.rglob("*"))
 
 
 def _is_held(lock_file: Path) -> bool:

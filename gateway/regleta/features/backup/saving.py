@@ -16,6 +16,7 @@ from regleta.features.backup.archive import (
     REVOCATIONS,
     Manifest,
     Writer,
+    is_backup,
     is_gateways_own,
 )
 from regleta.settings import Settings
@@ -34,6 +35,8 @@ def save(settings: Settings, file: Path, *, replace: bool) -> Manifest:
     require_apart(file, settings.data_folder)
     if os.path.lexists(file) and not (replace and file.is_file()):
         raise _exists(file)
+    if file.exists() and file.stat().st_size and not is_backup(file):
+        raise RegletaError(f"{file} is no backup, and --force replaces only those. Name a new file.")
     if not file.parent.is_dir():
         raise RegletaError(f"There is no folder {file.parent} to write {file.name} in.")
     manifest = Manifest(made_at=now())
@@ -52,9 +55,14 @@ def save(settings: Settings, file: Path, *, replace: bool) -> Manifest:
 
 
 def require_apart(file: Path, folder: Path) -> None:
-    with suppress(ValueError):
-        if is_gateways_own(file.resolve().relative_to(folder.resolve()).as_posix()):
-            raise RegletaError(f"{file} is among the gateway's own data. Keep backups somewhere else.")
+    """A backup there would take itself in, and a restore would delete it. A mount's folder may be a link."""
+    real = file.resolve()
+    places = [*(folder / it for it in (JOURNAL, POSTGRESQL_JOURNALS, MOUNTS)), *folder.glob(f"{MOUNTS}/*")]
+    is_own_name = is_gateways_own(real.name) or real.name.startswith(f"{STORE_FILE}-")
+    if (is_own_name and real.parent == folder.resolve()) or any(
+        it.resolve() in real.parents for it in places
+    ):
+        raise RegletaError(f"{file} is among the gateway's own data. Keep backups somewhere else.")
 
 
 def _require_store(settings: Settings) -> None:
@@ -65,7 +73,10 @@ def _require_store(settings: Settings) -> None:
         return
     if (folder / POSTGRESQL_JOURNALS).exists():
         raise RegletaError(f"The gateway of {folder} keeps its store in PostgreSQL. Set database_url.")
-    raise RegletaError(f"There is no {STORE_FILE} in {folder}. Pass the gateway's --config or --data-dir.")
+    raise RegletaError(
+        f"There is no {STORE_FILE} in {folder}. Pass the gateway's --config or --data-dir. "
+        "If the config is new, run `regleta check` first, which brings the earlier data along."
+    )
 
 
 def _publish(draft: Path, file: Path) -> None:

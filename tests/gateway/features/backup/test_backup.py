@@ -170,6 +170,44 @@ def test_a_backup_is_private_while_written_and_replaces_nothing_unasked(folder, 
     assert files_in(Path()) == before
 
 
+def test_force_replaces_only_a_backup_or_an_empty_file(folder):
+    FILE.touch()
+    backup(FILE, force=True)
+    backup(FILE, force=True)
+    Path("staff.db").write_bytes(folder.store_file.read_bytes())
+    with ZipFile("staff.xlsx", "w") as workbook:
+        workbook.writestr("sheet.xml", "")
+    before = files_in(Path())
+    for name in ("staff.db", "staff.xlsx"):
+        with pytest.raises(RegletaError, match="is no backup"):
+            backup(Path(name), force=True)
+    assert files_in(Path()) == before
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["disk/b.zip", ".regleta/mounts/far/b.zip", ".regleta/journal-postgresql/b", ".regleta/regleta.db-wal"],
+)
+def test_a_backup_is_kept_where_no_restore_deletes_it(folder, name):
+    backup(FILE)
+    Path("disk").mkdir()
+    (DATA / "mounts/far").symlink_to(Path("disk").absolute())
+    (file := Path(name)).parent.mkdir(exist_ok=True)
+    FILE.rename(file)
+    for command in (restore, backup):
+        with pytest.raises(RegletaError, match="own data"):
+            command(file, force=True)
+    assert archive.is_backup(file)
+
+
+def test_the_refusal_names_the_mounts_that_a_backup_would_empty(folder):
+    backup(FILE)
+    folder.of_mount("idle")
+    (folder.of_mount("staff") / "personnel.db").write_text("later")
+    with pytest.raises(RegletaError, match=r"backup of 20.* UTC\. It has none of the files of staff, which"):
+        restore(FILE)
+
+
 def test_force_replaces_the_data_and_its_stale_side_files_and_nothing_else(folder):
     backup(FILE)
     for name in ("regleta.db-wal", "mounts/notes/note.txt", "mounts/notes/later", "regleta.toml"):
