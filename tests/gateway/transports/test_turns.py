@@ -75,7 +75,8 @@ async def front(configure):
     async def app(scope, receive, send):
         if (await receive())["type"] == "http.request":
             served.append(current_caller().agent.name)
-            await refusal(200, f"{served[-1]} with {request_origin.get().client}")(scope, receive, send)
+            origin = request_origin.get()
+            await refusal(200, f"{served[-1]} with {origin.client} at {origin.address}")(scope, receive, send)
 
     async with Gateway(load_settings(), Secrets()) as gateway:
         guarded = AuthMiddleware(app, app, gateway.registry, gateway.authenticator, gateway.extensions)
@@ -199,6 +200,15 @@ async def test_nothing_of_one_request_lets_in_the_next_on_its_connection(front, 
     configure(CONFIG.replace("loud-key", "new-key"))
     await front.gateway.reloader.reload()
     assert "not valid" in await answered(client, "loud", named)
+
+
+async def test_each_request_on_a_proxys_connection_has_its_own_address(front, configure):
+    configure(CONFIG + 'trusted_proxies = ["127.0.0.1"]')
+    await front.gateway.reloader.reload()
+    proxy = front.connect()
+    proxy.connection.client = ("127.0.0.1", 1)
+    for address in ("203.0.113.1", "203.0.113.1", "203.0.113.2"):
+        assert (await answered(proxy, "loud", {"x-forwarded-for": address})).endswith(f"at {address}")
 
 
 async def answered(client, agent, headers):
