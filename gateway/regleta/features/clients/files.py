@@ -40,9 +40,10 @@ def replace_files(texts: Mapping[Path, str], *, private: Path) -> None:
     try:
         for file, text in texts.items():
             target = file.resolve()  # A symbolic link stays one.
-            target.parent.mkdir(parents=True, exist_ok=True)
+            target.parent.mkdir(0o755, parents=True, exist_ok=True)
             draft = target.with_name(f"{target.name}.{secrets.token_hex(4)}.tmp")
-            mode = 0o600 if file == private or target.exists() else 0o666
+            # Whatever the umask: whoever can write to a config can run commands as its user.
+            mode = 0o600 if file == private or target.exists() else 0o644
             with open(draft, "xb", opener=partial(os.open, mode=mode)) as stream:
                 drafts[draft] = target
                 stream.write(text.encode())

@@ -97,7 +97,12 @@ def test_the_file_keeps_all_else_even_what_was_saved_during_the_trial(regleta):
 
 def test_a_config_is_made_in_a_new_folder_without_a_bridges_custom_header(regleta):
     config, words = Path("new/site/regleta.toml"), (*SERVER, "--header", f"X-Team: {SECRET}")
-    assert regleta("add", "odd", "-c", config, "--", *words).returncode == 0
+    umask = os.umask(0)
+    try:
+        assert regleta("add", "odd", "-c", config, "--", *words).returncode == 0
+    finally:
+        os.umask(umask)
+    assert (mode_of(config), mode_of(config.parent)) == (0o644, 0o755)
     assert SECRET not in config.read_text()
     assert load_settings(config).mounts["odd"].args == list(words[1:])
 
