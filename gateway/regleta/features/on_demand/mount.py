@@ -262,6 +262,8 @@ class OnDemandMount(Mount):
             listing = _keeping_equal_lists(self.listing, mount.listing)
             if listing is not self.listing or self.state != "ready":
                 self._shared.listings.put(self.name, self.config, listing)
+            elif not self._watched:  # A `watch` may have given up waiting, and publishing repeats it.
+                return  # A new catalogue would cost every caller its view and its cached lists.
             self.listing = listing
         self._publish(mount.state, mount.error)
 

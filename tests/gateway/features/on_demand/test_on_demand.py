@@ -117,9 +117,9 @@ async def test_all_that_it_lists_is_remembered_and_no_secret_is(started):
     async with started(table) as gateway:
         assert (gateway.mounts["s"].listing, len(lines("starts"))) == (learned, 1)
         assert b"hunter2" not in base64.b64decode(await gateway.store.read(kv.read, "listing:s:"))
-        section = gateway.catalogue.sections["s"]
+        catalogue = gateway.catalogue
         await call(gateway)
-        assert gateway.catalogue.sections["s"] is section  # So no client is told of a change.
+        assert gateway.catalogue is catalogue  # So no client is told of a change, and no view is made anew.
 
 
 async def test_a_change_in_how_it_is_run_refreshes_the_lists(started, configure):
