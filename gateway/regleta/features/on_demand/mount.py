@@ -203,8 +203,9 @@ class OnDemandMount(Mount):
         listing = await self._shared.listings.get(self.name, self.config)
         if listing is None or self._awake or self.listing is not before or self.state == "failed":
             return False
-        self.listing = _keeping_equal_lists(self.listing, listing)
-        self._publish("ready", None)
+        self.listing = _keeping_equal_lists(before, listing)
+        if self.listing is not before or self.state != "ready":
+            self._publish("ready", None)
         return True
 
     async def _wait_for_turn(self, delay: float, turn: ExitStack) -> None:

@@ -216,6 +216,16 @@ async def test_the_waking_call_does_not_run_a_changed_tool(started, agent, more,
             assert ("s_read" in await tool_names(client)) == stays_listed
 
 
+async def test_nor_does_a_call_that_waits_for_it_to_recover_from_a_crash(started):
+    async with started(server()) as gateway:
+        pid = int(await call(gateway))
+        change(read={"annotations": {}})
+        psutil.Process(pid).kill()
+        while gateway.mounts["s"].last_error is None:
+            await asyncio.sleep(0.005)
+        assert "has changed this tool" in await call(gateway, "s_read", "reader")
+
+
 async def test_a_failed_start_is_tried_again_by_the_next_call_and_without_one(started, monkeypatch):
     monkeypatch.setattr(on_demand, "FIRST_RETRY", 60)
     async with started(server(BRIEF)) as gateway:
