@@ -214,6 +214,12 @@ class Mount(ABC):
         if method == "tools/call" and params["name"] in self.withheld:
             raise Refused("The tool is no longer available, so this call has not run.", DENIED)
 
+    def _check_new_listing(self, method: str, params: Params, before: Listing) -> None:
+        """For a call that has waited while `before`, by which policy let it through, was replaced."""
+        self._check_pin(method, params)
+        if method == "tools/call" and (allowed := before.tools.get(params["name"])):
+            self.check_unchanged(params["name"], allowed, exact=self.config.start == "on-demand")
+
     def check_unchanged(self, name: str, allowed: Definition, *, exact: bool = False) -> None:
         """`allowed` is the tool as it was when pins and policy let a call through."""
         tool = self.listing.tools.get(name)
