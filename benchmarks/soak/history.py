@@ -25,6 +25,8 @@ class History:
     # The edition that both replicas have been seen to serve, and the one that is in their files.
     settled_edition: int = 0
     newest_edition: int = 0
+    # The mount that callers leave alone, so that it goes idle.
+    resting: str | None = None
 
     @contextmanager
     def during(self, disruption: Disruption) -> Iterator[None]:

@@ -9,13 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-import psutil
-
 from benchmarks.bench import Bench
 from benchmarks.report import Report
 from benchmarks.soak.callers import Caller, Exchange
-from benchmarks.soak.cluster import LASTING, RESTARTED, Cluster
-from benchmarks.soak.verdict import AUDIT_QUERY, verdict
+from benchmarks.soak.cluster import BOTH, LASTING, RESTARTED, Cluster
+from benchmarks.soak.verdict import AUDIT_QUERY, Usage, verdict
 from benchmarks.usage import megabytes
 from tests.support.postgres import throwaway_postgres
 from tests.support.redis_server import throwaway_redis
@@ -23,7 +21,7 @@ from tests.support.redis_server import throwaway_redis
 CONNECTIONS = 200
 
 _CALM = 4
-_KINDS_OF_DISRUPTION = 5
+_KINDS_OF_DISRUPTION = 7
 
 
 def run(bench: Bench) -> Report:
@@ -40,17 +38,16 @@ def run(bench: Bench) -> Report:
     return verdict(seconds, exchanges, audit, cluster.history.disruptions, usage)
 
 
-def _soak(cluster: Cluster, seconds: int) -> tuple[list[Exchange], list[tuple[float, float]]]:
+def _soak(cluster: Cluster, seconds: int) -> tuple[list[Exchange], list[Usage]]:
     stop = threading.Event()
+    ports = [replica.server.port for replica in cluster.replicas]
     callers = [
-        Caller(number, replica, process.server.port, cluster.keys, cluster.history)
-        for number, (replica, process) in zip(
-            range(CONNECTIONS), itertools.cycle(enumerate(cluster.replicas))
-        )
+        Caller(number, replica, ports, cluster.keys, cluster.history)
+        for number, replica in zip(range(CONNECTIONS), itertools.cycle(BOTH))
     ]
     with ThreadPoolExecutor(CONNECTIONS + 1) as pool:
         try:
-            usage = pool.submit(_watch, cluster.replicas[LASTING].server.process, stop)
+            usage = pool.submit(_watch, cluster, stop)
             calling = [pool.submit(caller.keep_calling, stop) for caller in callers]
             _disrupt(cluster, time.monotonic() + seconds)
         finally:
@@ -71,15 +68,21 @@ def _disruptions(cluster: Cluster) -> Iterator[Callable[[], None]]:
     for one, other in ((LASTING, RESTARTED), (RESTARTED, LASTING)):
         yield partial(cluster.kill_stdio_server, one)
         yield partial(cluster.reload, other)
+        yield cluster.let_sleep
         yield cluster.kill_http_server
+        yield cluster.sign_in
         yield cluster.restart_replica
         yield cluster.kill_replica
 
 
-def _watch(process: psutil.Process, stop: threading.Event) -> list[tuple[float, float]]:
-    usage: list[tuple[float, float]] = []
+def _watch(cluster: Cluster, stop: threading.Event) -> list[Usage]:
+    process = cluster.replicas[LASTING].server.process
+    usage: list[Usage] = []
     while not stop.wait(0.5):
-        usage.append((megabytes(process), process.num_fds()))
+        # Its connections to a server that is away are closed, and their return would look like a leak.
+        if cluster.history.was_away(LASTING, "http", time.monotonic()):
+            continue
+        usage.append(Usage(megabytes(process), process.num_fds(), cluster.lazy_servers(LASTING)))
     return usage
 
 
@@ -87,4 +90,9 @@ def _show_logs(cluster: Cluster) -> None:
     """The logs go with the scratch folder, and would be wanted to trace a fault."""
     for replica in cluster.replicas:
         lines = replica.program.log.read_text(errors="replace").splitlines()
-        print(f"\nThe end of the log of {replica.program.name}:", *lines[-20:], sep="\n", file=sys.stderr)
+        # Mounts come and go all the time, so each message is shown once, with the time when it first came.
+        first: dict[str, str] = {}
+        for line in lines:
+            first.setdefault(line.partition(" ")[2], line)
+        shown = list(first.values())
+        print(f"\nFrom the log of {replica.program.name}:", *shown[-60:], sep="\n", file=sys.stderr)
