@@ -109,7 +109,10 @@ class UpstreamMount(Mount):
             supervising.result()
 
     async def _request(self, method: str, params: Params, peer: Peer, agent: str) -> Result:
+        before = self.listing
         await self.settled()
+        if self.listing is not before:  # A restart lists the old server's tools until the new one is up.
+            self._check_new_listing(method, params, before)
         result = await self._send(method, peer, agent, params)
         if peer.modern:
             return result
@@ -167,8 +170,8 @@ class UpstreamMount(Mount):
         try:
             session = await self._supervisor.live_session()
             self._check_pin(method, params)
-            if self.listing is not before and self.config.start == "on-demand" and method == "tools/call":
-                self.check_unchanged(params["name"], before.tools.get(params["name"], {}), exact=True)
+            if self.listing is not before:
+                self._check_new_listing(method, params, before)
         except BaseException:
             self.slots.release(agent)
             raise
