@@ -8,7 +8,6 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
-    Connection,
     Dialect,
     Double,
     Index,
@@ -17,7 +16,6 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    event,
     text,
 )
 from sqlalchemy.types import TypeDecorator
@@ -112,15 +110,8 @@ audit = Table(
     Index("regleta_audit_by_agent", "agent", "time"),
     Index("regleta_audit_by_name", "name", "time"),
     Index("regleta_audit_by_mount", "mount", "time"),
+    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK, postgresql_where=NOT_OK),
 )
-_by_outcome = Index("regleta_audit_by_outcome", audit.c.outcome, audit.c.time)
-
-
-@event.listens_for(audit, "before_create")
-def _make_partial(_table: Table, connection: Connection, **_: object) -> None:
-    """Naming PostgreSQL's option beforehand would import its dialect at every start."""
-    _by_outcome.dialect_options[connection.dialect.name]["where"] = NOT_OK
-
 
 audit_writers = Table(
     "regleta_audit_writers",
