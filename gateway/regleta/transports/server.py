@@ -115,20 +115,19 @@ class Handlers:
 
     async def _list(self, kind: Kind, ctx: Context, params: types.PaginatedRequestParams) -> Result:
         await self.registry.prepare(current_caller())
-        listed = self.registry.view(current_caller()).shown(kind)
+        view, version = self.registry.view(current_caller()), ctx.protocol_version
         try:
-            entries, cursor = page_of(listed, self._name_in_cursor, params.cursor, PAGE_SIZE)
+            entries, cursor = page_of(view.shown(kind), self._name_in_cursor, params.cursor, PAGE_SIZE)
+            if kind is Kind.TOOL and self.tool_cache.attach(
+                ctx.request, version, self.registry.catalogue, view, entries
+            ):
+                entries = []
             definitions = await self.pipeline.definitions(current_caller(), entries)
         except InvalidCursor as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
         except CallFailed as error:
             raise MCPError(error.code, str(error)) from None
-        version, catalogue = ctx.protocol_version, self.registry.catalogue
-        if kind is Kind.TOOL and self.tool_cache.attach(
-            ctx.request, version, catalogue, entries, definitions
-        ):
-            definitions = []
-        elif version not in MODERN_PROTOCOL_VERSIONS:
+        if version not in MODERN_PROTOCOL_VERSIONS:
             definitions = list(map(sdk.for_older_clients, definitions))
         return _completed(ctx, {kind.list_field: definitions, "nextCursor": cursor})
 

@@ -16,12 +16,14 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regleta import sdk
-from regleta.catalogue import Catalogue, Entry
+from regleta.catalogue import Catalogue, Entry, View
 from regleta.mounts.listing import Definition, Kind
 from regleta.naming import RESERVED_MOUNT
 
 MOST_BYTES = 32 * 2**20
+"""For the tools, and as much again for the pages."""
 
+_MOST_PAGES = 256
 _SCOPE_KEY = "regleta.tools"
 # Inside a string, such as the request's id, these quotes would be escaped.
 _NO_TOOLS = b'"tools":[]'
@@ -41,7 +43,7 @@ def with_cached_tools(app: ASGIApp) -> ASGIApp:
             elif message["type"] == "http.response.start":
                 start = message
             else:
-                body = message["body"].replace(_NO_TOOLS, b'"tools":[%b]' % tools, 1)
+                body = message["body"].replace(_NO_TOOLS, tools, 1)
                 MutableHeaders(scope=start)["content-length"] = str(len(body))
                 await send(start)
                 await send({**message, "body": body})
@@ -56,9 +58,9 @@ def with_cached_tools(app: ASGIApp) -> ASGIApp:
 
 
 class ToolCache:
-    """The view says at each request which definitions are sent, so none is stale or another caller's.
+    """Each view's latest pages, and the tools that they are joined from. Neither ever changes.
 
-    A definition never changes, and views share it, so a new view or path adds nothing here.
+    Views share their definitions, so one that is new, or has lost its pages, writes no tool again.
     """
 
     def __init__(self, most_bytes: int = MOST_BYTES) -> None:
@@ -67,27 +69,34 @@ class ToolCache:
         self._catalogue: Catalogue | None = None
         self._written: dict[str, dict[int, tuple[bytes, Definition]]] = {}
         """By version and `id`. The definition is held so that no other gets its id."""
+        self._pages: dict[tuple[View, str, str], bytes] = {}
+        """By view, version and first tool, oldest first."""
 
     def attach(
         self,
         request: Request | None,
         version: str,
         catalogue: Catalogue,
+        view: View,
         entries: Sequence[Entry],
-        tools: Sequence[Definition],
     ) -> bool:
         """Whether the answer to `request` will get these tools, in place of an empty list."""
-        if request is None or _SCOPE_KEY not in request.scope:
+        if request is None or _SCOPE_KEY not in request.scope or not entries:
             return False
         if catalogue is not self._catalogue:
-            self._catalogue, self._written, self.size = catalogue, {}, 0
-        try:
-            request.scope[_SCOPE_KEY] = b",".join(self._json(version, entries, tools))
-        except ValueError:
-            return False  # The SDK words the error.
+            self._catalogue, self._written, self._pages, self.size = catalogue, {}, {}, 0
+        if (page := self._pages.get(key := (view, version, entries[0].name))) is None:
+            try:
+                page = self._pages[key] = b'"tools":[%b]' % b",".join(self._json(version, view, entries))
+            except ValueError:
+                return False  # The SDK words the error.
+            while len(self._pages) > _MOST_PAGES or sum(map(len, self._pages.values())) > self._most_bytes:
+                del self._pages[next(iter(self._pages))]
+        request.scope[_SCOPE_KEY] = page
         return True
 
-    def _json(self, version: str, entries: Sequence[Entry], tools: Sequence[Definition]) -> list[bytes]:
+    def _json(self, version: str, view: View, entries: Sequence[Entry]) -> list[bytes]:
+        tools = list(map(view.definition, entries))
         known = self._written.setdefault(version, {})
         page = [found[0] if (found := known.get(id(tool))) else b"" for tool in tools]
         if all(page):

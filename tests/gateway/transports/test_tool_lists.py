@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from mcp import types
 
-from regleta.app.web import build_web_app
+from regleta.app.asgi import build_web_app
 from regleta.cli.local import local_gateway
 from regleta.transports import http, server, tool_lists
 from tests.support import listing
@@ -93,6 +93,8 @@ async def test_it_is_written_once_follows_a_change_and_is_bounded(both_ways, mon
         before = await pages(cached, "some")
         with monkeypatch.context() as patched:
             patched.delattr(tool_lists, "_as_the_sdk")
+            assert await pages(cached, "some", path="/mcp/listed") == before
+            patched.delattr(tool_lists.ToolCache, "_json")
             assert await pages(cached, "some") == before
         Path("tools.json").write_text(json.dumps([TOOLS[1] | {"description": "Changed."}]))
         await gateway.reloader.restart("listed")
@@ -100,3 +102,4 @@ async def test_it_is_written_once_follows_a_change_and_is_bounded(both_ways, mon
         cache._most_bytes = 500
         assert await pages(cached, "all") == await pages(plain, "all")
         assert cache.size <= 500
+        assert sum(map(len, cache._pages.values())) <= 500
