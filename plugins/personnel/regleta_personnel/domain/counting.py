@@ -210,6 +210,10 @@ class Flow(NamedTuple):
     at_start: int
     at_end: int
 
+    @classmethod
+    def of(cls, hired: int, left: int, at_start: int, at_end: int, throughout: int) -> "Flow":
+        return cls(hired, left, at_start + throughout, at_end + throughout)
+
     @property
     def average_headcount(self) -> float:
         return (self.at_start + self.at_end) / 2
@@ -226,9 +230,19 @@ class Turnover(NamedTuple):
     left: Sequence[Record]
     at_start: Sequence[Record]
     at_end: Sequence[Record]
+    throughout: Sequence[Record]
+    """Those who were there all along, with no change. They are most, and in none of the other four."""
 
     @classmethod
-    def of(cls, records: Sequence[Record], start: date, end: date) -> "Turnover":
+    def of(cls, everyone: Sequence[Record], start: date, end: date) -> "Turnover":
+        throughout, records = [], []
+        for each in everyone:
+            if each.left_on:
+                records.append(each)
+            elif each.start < start and end <= each.end and each.since <= start and end <= each.until:
+                throughout.append(each)
+            elif each.start <= end:
+                records.append(each)
         hired = [
             each
             for each in records
@@ -239,10 +253,10 @@ class Turnover(NamedTuple):
             for each in records
             if each.left_on and start <= each.left_on <= end and each.since <= each.left_on <= each.until
         ]
-        return cls(hired, left, on_day(records, start), on_day(records, end))
+        return cls(hired, left, on_day(records, start), on_day(records, end), throughout)
 
     def overall(self) -> Flow:
-        return Flow(*map(len, self))
+        return Flow.of(*map(len, self))
 
     def groups(self, by: GroupField) -> list[tuple[Value, Flow]]:
         """Those that most people left first."""
@@ -250,9 +264,5 @@ class Turnover(NamedTuple):
         if by in _SPELT_FREELY:
             names = _names(sum(counts, Counter()))
             counts = [_merged(each, names) for each in counts]
-        hired, left, at_start, at_end = counts
-        flows = [
-            (name, Flow(hired[name], left[name], at_start[name], at_end[name]))
-            for name in {*hired, *left, *at_start, *at_end}
-        ]
+        flows = [(name, Flow.of(*(each[name] for each in counts))) for name in set[Value]().union(*counts)]
         return sorted(flows, key=lambda group: (-group[1].left, -group[1].at_end, str(group[0])))
