@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -81,6 +82,10 @@ def test_the_audit_is_filtered_paged_charted_and_pruned_alike(both, monkeypatch)
     rows = [entry._replace(agent=agent) for entry in entries(1, 120) for agent in "abcdeABCDE"]
     both(audit.add, rows)
     globs = [Filter(name=name) for name in (*NAMES, "a_*", "*%*", "*!*", "*\\*", "\xe9*", "FILE:*")]
+    with closing(sqlite3.connect(":memory:")) as sqlite:
+        # Built with ICU, as conda-forge's is, SQLite ignores the case of other letters than A to Z too.
+        if sqlite.execute("SELECT sqlite_compileoption_used('ENABLE_ICU')").fetchone()[0]:
+            globs = [it for it in globs if it.name.isascii()]
     others = [
         Filter(agent="a", mount="one"),
         Filter(outcomes=["error"]),
