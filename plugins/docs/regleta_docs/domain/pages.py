@@ -43,6 +43,9 @@ class Skipped:
 
 def one_line(text: str) -> str:
     """`text` with single spaces and composed accents, so that a phrase is found across a line break."""
+    # Most lines of prose are so already, and telling costs less than splitting them into words.
+    if text.isprintable() and "  " not in text:
+        return unicodedata.normalize("NFC", text.strip())
     return unicodedata.normalize("NFC", " ".join(_NOT_TEXT.sub(" ", text).split()))
 
 

@@ -75,7 +75,7 @@ def stop_words(words: Sequence[str]) -> set[str]:
 
 def bare_forms(word: str) -> list[str]:
     """An Arabic, Persian or Hebrew word without its ending, and then less each prefix. Otherwise none."""
-    if not _SEMITIC.match(word):
+    if word.isascii() or not _SEMITIC.match(word):
         return []
     starts = [0]
     if article := _ARTICLE.match(word):

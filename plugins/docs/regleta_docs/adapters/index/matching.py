@@ -71,6 +71,13 @@ def candidates(connection: Connection, folded: str) -> set[int]:
     return _with_trigrams(connection, {folded[at : at + 3] for at in starts})
 
 
+def surely_holding(connection: Connection, folded: str) -> set[int]:
+    """Pages that need no scan for `folded`: those with a word that starts with it."""
+    if len(folded) < 3 or not (folded.isascii() and folded.isalnum()):
+        return set()
+    return ids(connection, "SELECT json_group_array(rowid) FROM spellings(?)", f"{quoted(folded)}*")
+
+
 def holding(
     connection: Connection, pages: Iterable[int], text: str, *, as_typed: bool = False
 ) -> Iterator[int]:

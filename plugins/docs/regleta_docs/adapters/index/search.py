@@ -136,7 +136,10 @@ class Search:
                 pages = self._holding(pages, text)
             return self._in_scope(pages)
         pages = self._in_scope(set().union(*self._pages_with.values()))
-        pages |= self._holding(candidates - pages, query.literal)
+        unread = candidates - pages
+        if len(unread) > _LITERAL_CHECKS:
+            pages |= unread & matching.surely_holding(self._connection, query.literal)
+        pages |= self._holding(unread - pages, query.literal)
         return pages
 
     def _with_phrase(self, phrase: str, *, only_if_rare: bool = False) -> Collection[int]:

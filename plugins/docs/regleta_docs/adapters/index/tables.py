@@ -101,7 +101,7 @@ class Tokenizer:
         return *stems, " ".join(unstemmed)
 
     def _stem(self, word: str, language: str) -> str:
-        script = _LANGUAGE_OF_SCRIPT.match(word)
+        script = None if word.isascii() else _LANGUAGE_OF_SCRIPT.match(word)
         with self._stemming:
             return f"{language[0]}{self._stemmers[(script and script.lastgroup) or language].stemWord(word)}"
 
