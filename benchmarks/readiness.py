@@ -23,4 +23,4 @@ def check_mounts(gateway: Server) -> None:
 
 
 def _mounts(gateway: Server) -> Any:
-    return gateway.get("/admin/api/mounts?limit=100")["items"]
+    return gateway.get("/admin/api/mounts?limit=1000")["items"]
