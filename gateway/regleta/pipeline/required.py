@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -85,12 +85,18 @@ class RequiredMounts(Extension):
         which = f"the required mount {known[0]!r}" if known else "a required mount"
         return f"The gateway runs no calls while {which} is not ready. Retry later, or tell its admin."
 
-    async def _check(self, call: Call, next: Next) -> Result:
+    def _check(self, call: Call, next: Next) -> Awaitable[Result]:
         """Comes before approval, so that none is asked for or used up by a call that cannot run."""
+        return self._when_ready(call, next) if self.unready or self._with_middleware else next(call)
+
+    async def _when_ready(self, call: Call, next: Next) -> Result:
         await self._until_ready(call)
         return await next(call)
 
-    async def _run_middleware(self, call: Call, next: Next) -> Result:
+    def _run_middleware(self, call: Call, next: Next) -> Awaitable[Result]:
+        return self._through_middleware(call, next) if self.unready or self._with_middleware else next(call)
+
+    async def _through_middleware(self, call: Call, next: Next) -> Result:
         await self._until_ready(call)
         owners, skipped = self._with_middleware, nesting.get().skipped
         # Counted as their own calls are, so that a reload does not close one with a call inside its step.

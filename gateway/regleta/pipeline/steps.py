@@ -431,16 +431,20 @@ async def deliver(call: Call) -> Result:
         if entry.kind is Kind.RESOURCE and not isinstance(error, NoBackChannelError):
             raise _with_public_uri(error, entry, delivery.view) from error
         raise
+    if type(meta := result.get("_meta")) is dict and types.SERVER_INFO_META_KEY in meta:
+        result = _without_server_info(result)
     if call.method == "tools/call" and _is_plain(result):
         return result  # It has no `_meta` and no link.
     result = conformed_result(call, result, peer, from_middleware=False)
-    if (
-        isinstance(meta := result.get("_meta"), dict)
-        and meta.pop(types.SERVER_INFO_META_KEY, None)
-        and not meta
-    ):
-        del result["_meta"]
     return with_public_links(result, entry.section.public_link)
+
+
+def _without_server_info(result: Result) -> Result:
+    """The caller's server is the gateway."""
+    result = dict(result)
+    meta = dict(result.pop("_meta"))
+    del meta[types.SERVER_INFO_META_KEY]
+    return result | {"_meta": meta} if meta else result
 
 
 def valid_result(call: Call, result: object, peer: Peer, *, from_middleware: bool = False) -> Result:

@@ -100,7 +100,7 @@ class Registry:
         caller = self.agents.renewed(caller)
         if self.personal and (own := self._listed_to(caller)):
             return cast(Policy, self._own_view(caller.grants, own).permissions)
-        return self._policy(self.catalogue, caller.grants)
+        return self._shared_policy(caller.grants)
 
     def statuses(self) -> list[MountStatus]:
         failed = self.catalogue.conflicts
@@ -187,6 +187,7 @@ class Registry:
             return lru_cache(NARROWED_VIEWS)(self._narrowed_view)
 
         self._narrowed_for = narrowed_for
+        self._shared_policy = lru_cache(_SHARED_VIEWS)(partial(self._policy, shared))
         self.views, self._own_view = Views(partial(self._new_view, shared)), own_view
 
     def _listed_to(self, caller: Caller) -> tuple[Mount, ...]:

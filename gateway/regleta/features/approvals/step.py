@@ -7,7 +7,7 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
@@ -87,7 +87,7 @@ class Approvals(Extension):
 
     def steps(self, config: Config) -> Steps:
         if any(grants.approve for grants in config.agents.all_grants):
-            yield Stage.APPROVAL, partial(self._hold, config.settings)
+            yield Stage.APPROVAL, partial(self._step, config.settings)
 
     def jobs(self) -> Jobs:
         return Jobs(follow={"approvals": self._refresh}, write=[self._waits.save])
@@ -97,16 +97,19 @@ class Approvals(Extension):
         self._closing = True
         self._changed.set()
 
-    async def _hold(self, settings: Settings, call: Call, next: Next) -> Result:
-        entry = delivery_of(call).matches[0]
-        approve = self._registry.policy(delivery_of(call).caller).approve
-        if call.method == COMPLETE or not covers(approve, entry):
-            return await next(call)
+    def _step(self, settings: Settings, call: Call, next: Next) -> Awaitable[Result]:
+        delivery = delivery_of(call)
+        approve = self._registry.policy(delivery.caller).approve
+        if call.method == COMPLETE or not covers(approve, delivery.matches[0]):
+            return next(call)
         if call.mount == RESERVED_MOUNT and not (call.name == PUBLIC_RUN_CODE and approve.cover_scripts):
-            return await next(call)  # A search shows only what a list would, and lists never wait.
+            return next(call)  # A search shows only what a list would, and lists never wait.
+        return self._hold(settings, call, next)
+
+    async def _hold(self, settings: Settings, call: Call, next: Next) -> Result:
         with _unless_the_store_fails():
             request = await self._approval(call, settings)
-        with approved(entry):
+        with approved(delivery_of(call).matches[0]):
             result = await next(call)
         if result.get("resultType") == "input_required":
             with _unless_the_store_fails():
