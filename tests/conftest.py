@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 from mcp import Client
 
 from regleta.app import gc_tuning as garbage
@@ -21,10 +22,13 @@ from tests.support.installing import install_build_backends, install_plugin
 from tests.support.requirements import require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile("search", max_examples=2000, derandomize=False, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_configure():
+    # Hypothesis also draws the constants of whatever source a worker has imported, which defeats the seed.
+    providers.HypothesisProvider._local_constants = providers._local_constants
     # A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     garbage.collect_rarely()
