@@ -1,4 +1,5 @@
 import asyncio
+import re
 import sys
 import time
 from pathlib import Path
@@ -206,7 +207,9 @@ def test_the_gateway_starts_and_takes_keys_while_the_issuer_is_down(serve, issue
     assert status(served, "admin-key") == served.get("/ready", issuer.token()).status_code == 200
     issuer.down = False
     eventually(lambda: status(served, issuer.token()) == 200)
-    assert served.output.count("Cannot fetch the keys") == 1
+    # It may come up between two requests of one fetch, which then fails for another cause.
+    causes = re.findall("Cannot fetch the keys.*", served.output)
+    assert len(causes) == len(set(causes)) > 0
 
 
 def test_a_reload_applies_the_table_and_an_issuer_closes_the_gateway_for_good(
