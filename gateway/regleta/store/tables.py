@@ -8,6 +8,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     ColumnElement,
+    Connection,
     Dialect,
     Double,
     Index,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    event,
     text,
 )
 from sqlalchemy.types import TypeDecorator
@@ -110,8 +112,14 @@ audit = Table(
     Index("regleta_audit_by_agent", "agent", "time"),
     Index("regleta_audit_by_name", "name", "time"),
     Index("regleta_audit_by_mount", "mount", "time"),
-    Index("regleta_audit_by_outcome", "outcome", "time", sqlite_where=NOT_OK, postgresql_where=NOT_OK),
 )
+
+
+@event.listens_for(Index("regleta_audit_by_outcome", audit.c.outcome, audit.c.time), "before_create")
+def _leave_out_ok_rows(index: Index, connection: Connection, **_: object) -> None:
+    """Not `postgresql_where`, which would import that dialect at every start."""
+    index.dialect_options[connection.dialect.name]["where"] = NOT_OK
+
 
 audit_writers = Table(
     "regleta_audit_writers",

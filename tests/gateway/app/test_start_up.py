@@ -27,6 +27,7 @@ ADMIN = "admin-key"
 CONFIG = f'admin_key = "{ADMIN}"\nplugins = ["observer", "template", "personnel", "docs", "sql"]\n'
 FOR_LATER = {
     *("fastapi", "alembic", "prometheus_client", "jsonschema", "rich", "jwt", "openpyxl", "yaml", "numpy"),
+    *("sqlalchemy.dialects.postgresql", "regleta_sql.adapters.files.database"),
     *("CreateMessageRequest", "server_request_adapter"),
 }
 

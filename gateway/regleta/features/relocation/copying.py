@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from regleta.store import audit, credentials, kv, tables
 from regleta.store.audit import Entry
@@ -115,6 +114,8 @@ def _merge_signing_keys(connection: Connection, keys: list[str]) -> None:
 
 def _add_missing(connection: Connection, table: Table, rows: Rows) -> None:
     if rows:
+        from sqlalchemy.dialects import postgresql, sqlite  # Slow, and every start imports this module.
+
         dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
         connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
 

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from regleta_sql.adapters.files.database import FilesDatabase
-from regleta_sql.adapters.files.folder import SUFFIXES
+from regleta_sql.adapters.files import SUFFIXES
 from regleta_sql.adapters.sqlite.address import file_name
 from regleta_sql.adapters.sqlite.connection import Source
 from regleta_sql.adapters.sqlite.database import SqliteDatabase
@@ -59,6 +58,8 @@ def _open_path(name: str, base_dir: Path, hidden: Hidden, *, writable: bool) -> 
         if path.suffix.lower() not in SUFFIXES:
             return SqliteDatabase.from_file(path, hidden)
     with _needing_extra("files"):
+        from regleta_sql.adapters.files.database import FilesDatabase
+
         return FilesDatabase(path, hidden, writable=writable)
 
 

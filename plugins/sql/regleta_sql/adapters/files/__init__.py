@@ -1,1 +1,3 @@
 """Data files as tables, on DuckDB."""
+
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson")

@@ -16,11 +16,11 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
+from regleta_sql.adapters.files import SUFFIXES
 from regleta_sql.adapters.files.process import Child, Contents, Load
 from regleta_sql.domain.errors import SqlError
 from regleta_sql.domain.schema import Hidden, Table
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 MAX_FILES = 500
 LOAD_SECONDS = 300
 SETTLE_SECONDS = 0.25
