@@ -40,7 +40,7 @@ def restore_command(adopt_folder: Callable[["Settings"], None]) -> Callable[...,
 
     def restore(
         file: Annotated[Path, typer.Argument(help="A file that `regleta backup` wrote.")],
-        force: Annotated[bool, typer.Option("--force", help="Replace the data that is there.")] = False,
+        force: Annotated[bool, typer.Option("--force", help="Move existing data aside.")] = False,
         data_dir: DataDir = None,
         config: options.Config = None,
     ) -> None:
@@ -49,12 +49,14 @@ def restore_command(adopt_folder: Callable[["Settings"], None]) -> Callable[...,
 
         settings = command_settings(config, data_dir)
         with _working_privately(f"Cannot restore {file}"):
-            manifest = restoring.restore(settings, file, replace=force)
+            manifest, kept = restoring.restore(settings, file, replace=force)
             adopt_folder(settings)
         where = f"{settings.data_folder}{' and PostgreSQL' if settings.database_url else ''}"
         print(f"Restored the backup of {manifest.made_at:%Y-%m-%d %H:%M} UTC to {where}.")
         print(manifest.summary())
         print("Keys that were revoked since then work again, so revoke them again.")
+        if kept:
+            print(kept)
 
     return restore
 

@@ -1,10 +1,12 @@
 """Puts a backup in place: unpacked and checked beside the data, then swapped with it, or swapped back.
 
-The data folder itself is never renamed, as it may be a mount point or hold other things.
+What it replaces is never deleted. The data folder itself is never renamed, as it may be a mount point or
+hold other things.
 """
 
 import errno
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -13,23 +15,26 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from regleta.errors import RegletaError
-from regleta.features.backup import archive, databases
+from regleta.features.backup import archive, databases, saving
 from regleta.features.backup.archive import JOURNAL, KEY_FILES, MOUNTS, NOT_DATA, REVOCATIONS, Manifest
-from regleta.features.backup.saving import require_apart
 from regleta.settings import Settings
 from regleta.settings.data_folder import KEYS_MARKER, RESTORE_MARKER, STATE_KEY, STORE_FILE
 from regleta.store import Store, journal, kv
 from regleta.store.backend import is_in_use
 from regleta.store.database import POSTGRESQL_JOURNALS
+from regleta.store.tables import now
 from regleta.system import try_lock
 
 _WORK = ".restoring-"
 _LOCK = "restore.lock"
+_WAY_BACK = "backup.zip"
+_POSTGRESQL_COPY = "postgresql.db"
 
 
-def restore(settings: Settings, file: Path, *, replace: bool) -> Manifest:
+def restore(settings: Settings, file: Path, *, replace: bool) -> tuple[Manifest, str | None]:
+    """Gives the backup's manifest, and what to tell of the data that it replaced."""
     folder, url = settings.data_folder, settings.database_url
-    require_apart(file, folder)
+    saving.require_apart(file, folder)
     manifest = archive.read_manifest(file)
     _require_free(settings, manifest, replace=replace)
     with _work_folder(folder) as work:
@@ -37,18 +42,41 @@ def restore(settings: Settings, file: Path, *, replace: bool) -> Manifest:
         archive.unpack(file, manifest, new)
         _prepare(new, manifest, file, for_postgresql=url is not None)
         _hand_over(new, folder)
-        with _Swap(folder, work / "replaced") as swap:
+        with _Swap(folder) as swap:
             # Again, as unpacking takes time. From here on no gateway starts on this folder.
-            _require_free(settings, manifest, replace=replace)
+            has_data = _require_free(settings, manifest, replace=replace)
+            kept = _back_up(settings, swap) if has_data else None
             swap.take_out(_data_in(folder, manifest))
             swap.put_in(new, folder, but=new / STORE_FILE if url else None)
             if url:
                 with databases.in_postgresql(url, "write") as connection:
                     databases.replace_postgresql(connection, new / STORE_FILE)
-    return manifest
+                    swap.can_be_undone = False  # A commit may have happened though its answer is lost.
+    if not has_data:
+        shutil.rmtree(swap.replaced)
+    return manifest, kept
 
 
-def _require_free(settings: Settings, manifest: Manifest, *, replace: bool) -> None:
+def _back_up(settings: Settings, swap: "_Swap") -> str:
+    """Damaged data cannot be backed up, and must not stop the restore that it calls for."""
+    told = f"The earlier data is kept in {swap.replaced}, for you to delete."
+    file = swap.replaced / _WAY_BACK
+    try:
+        if swap.was_unfinished:
+            raise RegletaError("A restore was cut off. The data from before that is in an earlier folder.")
+        saving.write(settings, file, replace=False)
+    except (RegletaError, OSError) as error:
+        if url := settings.database_url:
+            with databases.in_postgresql(url, "read") as connection:
+                has_rows = databases.has_rows(connection)
+            if has_rows:
+                databases.snapshot_postgresql(url, swap.replaced / _POSTGRESQL_COPY)
+        return f"{told} It has the files as they were, but no backup of them: {error}"
+    return f"{told} To go back, restore {shlex.quote(str(file))}."
+
+
+def _require_free(settings: Settings, manifest: Manifest, *, replace: bool) -> bool:
+    """Says whether there is data to replace."""
     folder = settings.data_folder
     present = _data_in(folder, manifest)
     locks = [it for name in (JOURNAL, POSTGRESQL_JOURNALS) for it in (folder / name).glob("*.lock")]
@@ -64,16 +92,17 @@ def _require_free(settings: Settings, manifest: Manifest, *, replace: bool) -> N
             has_data += ["PostgreSQL"] if databases.has_rows(connection) else []
     if has_data and not replace:
         raise RegletaError(
-            f"There is data in {' and '.join(has_data)} already. Pass --force to replace it for good "
-            f"with the backup of {manifest.made_at:%Y-%m-%d %H:%M} UTC.{_losses(folder, manifest)}"
+            f"There is data in {' and '.join(has_data)} already. Pass --force to move it aside "
+            f"for the backup of {manifest.made_at:%Y-%m-%d %H:%M} UTC.{_losses(folder, manifest)}"
         )
+    return bool(has_data)
 
 
 def _losses(folder: Path, manifest: Manifest) -> str:
     """Names the mounts that would be left with nothing, which is the sign of a wrong backup."""
     saved = {name.split("/")[1] for name in manifest.files if name.startswith(f"{MOUNTS}/")}
     mounts = sorted(it.name for it in folder.glob(f"{MOUNTS}/*") if it.name not in saved and _has_files(it))
-    return f" It has none of the files of {', '.join(mounts)}, which would be deleted." if mounts else ""
+    return f" It has none of the files of {', '.join(mounts)}, which would be emptied." if mounts else ""
 
 
 def _has_files(folder: Path) -> bool:
@@ -138,7 +167,6 @@ def _copy_with_owner(source: str, target: str) -> None:
 
 @contextmanager
 def _work_folder(folder: Path) -> Iterator[Path]:
-    """It is kept for as long as a restore is unfinished, as it then holds the earlier data."""
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     if (lock := try_lock(folder / _LOCK, "ab")) is None:
@@ -148,9 +176,8 @@ def _work_folder(folder: Path) -> Iterator[Path]:
             try:
                 yield Path(tempfile.mkdtemp(prefix=_WORK, dir=folder))
             finally:
-                if not (folder / RESTORE_MARKER).exists():
-                    for work in folder.glob(f"{_WORK}*"):
-                        shutil.rmtree(work)
+                for work in folder.glob(f"{_WORK}*"):
+                    shutil.rmtree(work)
     finally:
         (folder / _LOCK).unlink(missing_ok=True)
         if is_new and not any(folder.iterdir()):
@@ -162,12 +189,13 @@ def _work_folder(folder: Path) -> Iterator[Path]:
 class _Swap:
     """Moves that an exception undoes. If the process is killed instead, a marker keeps gateways out."""
 
-    def __init__(self, folder: Path, replaced: Path) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._replaced = replaced
         self._marker = folder / RESTORE_MARKER
-        self._was_unfinished = self._marker.exists()
         self._moves: list[tuple[Path, Path]] = []
+        self.replaced = Path(tempfile.mkdtemp(prefix=f"replaced-{now():%Y%m%d-%H%M%S}-", dir=folder))
+        self.was_unfinished = self._marker.exists()
+        self.can_be_undone = True
 
     def __enter__(self) -> "_Swap":
         self._marker.touch()
@@ -175,14 +203,32 @@ class _Swap:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
-            for source, target in reversed(self._moves):
-                shutil.move(target, source, _copy_with_owner)
-        if not (failure and self._was_unfinished):
+            if not self.can_be_undone:
+                raise self._unfinished("PostgreSQL did not confirm it")
+            try:
+                self._undo()
+            except OSError as error:
+                raise self._unfinished(f"it failed, and so did putting the data back: {error}") from error
+        if not (failure and self.was_unfinished):
             self._marker.unlink()
+
+    def _undo(self) -> None:
+        for source, target in reversed(self._moves):
+            if not os.path.lexists(source):
+                shutil.move(target, source, _copy_with_owner)
+            elif os.path.lexists(target):
+                target.rmdir()  # A folder made on another disk is empty by now. Anything else must stay.
+        shutil.rmtree(self.replaced)
+
+    def _unfinished(self, why: str) -> RegletaError:
+        return RegletaError(
+            f"The restore is unfinished, as {why}. The earlier data is in {self.replaced}. "
+            f"No gateway starts until you restore a backup again, such as the {_WAY_BACK} there."
+        )
 
     def take_out(self, paths: list[Path]) -> None:
         for path in paths:
-            kept = self._replaced / path.relative_to(self._folder)
+            kept = self.replaced / path.relative_to(self._folder)
             kept.parent.mkdir(parents=True, exist_ok=True)
             self._move(path, kept)
 
@@ -196,14 +242,13 @@ class _Swap:
     def _move(self, source: Path, target: Path) -> None:
         if os.path.lexists(target):
             raise FileExistsError(errno.EEXIST, "something else is in the way", str(target))
+        self._moves.append((source, target))  # First, as a signal may come just after the move.
         try:
             source.rename(target)
         except OSError as error:
             if error.errno not in (errno.EXDEV, errno.EBUSY):
                 raise
             self._move_between_disks(source, target)
-        else:
-            self._moves.append((source, target))
 
     def _move_between_disks(self, source: Path, target: Path) -> None:
         """File by file, so that a failure leaves none that is in neither place."""
@@ -218,4 +263,3 @@ class _Swap:
             if os.path.lexists(source):
                 target.unlink(missing_ok=True)
             raise
-        self._moves.append((source, target))

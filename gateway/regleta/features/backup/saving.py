@@ -39,6 +39,10 @@ def save(settings: Settings, file: Path, *, replace: bool) -> Manifest:
         raise RegletaError(f"{file} is no backup, and --force replaces only those. Name a new file.")
     if not file.parent.is_dir():
         raise RegletaError(f"There is no folder {file.parent} to write {file.name} in.")
+    return write(settings, file, replace=replace)
+
+
+def write(settings: Settings, file: Path, *, replace: bool) -> Manifest:
     manifest = Manifest(made_at=now())
     with tempfile.TemporaryDirectory(prefix=".regleta-backup-", dir=file.parent) as drafts:
         draft = Path(drafts, "backup")

@@ -221,9 +221,67 @@ def test_force_replaces_the_data_and_its_stale_side_files_and_nothing_else(folde
     running.close(keep=True)
     inode = DATA.stat().st_ino
     restore(FILE, force=True)
-    found = files_in(DATA)
+    found = {name: it for name, it in files_in(DATA).items() if not name.startswith("replaced-")}
     own = {".gitignore", "regleta.toml", "regleta.db", "state.key", "keys-were-set", "mounts/notes/note.txt"}
     assert (found.keys(), found["mounts/notes/note.txt"], DATA.stat().st_ino) == (own, b"first", inode)
+
+
+def test_what_force_replaces_is_kept_private_and_leads_back(folder, capsys):
+    backup(FILE)
+    (DATA / "mounts/notes/note.txt").write_text("later")
+    query(folder.store_file, "CREATE TABLE later (name)")
+    restore(FILE, force=True)
+    (kept,) = DATA.glob("replaced-*")
+    assert f"To go back, restore {kept.absolute()}/backup.zip." in capsys.readouterr().out
+    assert (kept.stat().st_mode & 0o777, (kept / "backup.zip").stat().st_mode & 0o777) == (0o700, 0o600)
+    restore(kept / "backup.zip", force=True)
+    assert (DATA / "mounts/notes/note.txt").read_text() == "later"
+    assert query(folder.store_file, "SELECT * FROM later") == []
+    restore(FILE, force=True, data_dir=Path("new"))
+    assert not list(Path("new").glob("replaced-*"))
+
+
+def test_damaged_data_is_kept_as_it_was_and_stops_no_restore(folder, capsys):
+    backup(FILE)
+    folder.store_file.write_bytes(damaged := folder.store_file.read_bytes()[:5000])
+    restore(FILE, force=True)
+    assert "but no backup of them" in capsys.readouterr().out
+    assert [it.read_bytes() for it in DATA.glob("replaced-*/regleta.db")] == [damaged]
+    assert query(folder.store_file, "PRAGMA quick_check") == [("ok",)]
+
+
+def test_nothing_is_lost_when_the_undoing_fails_too(folder, monkeypatch):
+    backup(FILE)
+    (DATA / "mounts/notes/note.txt").write_text("later")
+
+    def fail(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(restoring._Swap, "put_in", fail)
+        patch.setattr(restoring.shutil, "move", fail)
+        with pytest.raises(RegletaError, match=r"unfinished.*The earlier data is in .*replaced-"):
+            restore(FILE, force=True)
+    (kept,) = DATA.glob("replaced-*")
+    restore(FILE, force=True)
+    assert (kept / "mounts/notes/note.txt").read_text() == "later"
+    restore(kept / "backup.zip", force=True)
+    assert (DATA / "mounts/notes/note.txt").read_text() == "later"
+
+
+def test_an_interrupt_just_after_a_move_undoes_that_move_too(folder, monkeypatch):
+    backup(FILE)
+    before, rename = files_in(DATA), Path.rename
+
+    def interrupted(source, target):
+        rename(source, target)
+        if source.name == "note.txt":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        restore(FILE, force=True)
+    assert files_in(DATA) == before
 
 
 def rewritten(name=None, **changes):
@@ -295,7 +353,7 @@ def test_a_failure_at_any_move_leaves_the_earlier_data(folder, monkeypatch, othe
     if os.geteuid() == 0:
         os.chown(DATA / "mounts", 10001, 10001)
     restore(FILE, force=True)
-    assert {it.stat().st_uid for it in DATA.rglob("note.txt")} == {(DATA / "mounts").stat().st_uid}
+    assert {it.stat().st_uid for it in DATA.glob("mounts/**/note.txt")} == {(DATA / "mounts").stat().st_uid}
     assert (DATA / "mounts/notes/deep/note.txt").read_text() == "first"
 
 
@@ -321,20 +379,34 @@ def test_postgresql_is_covered_in_both_directions(folder, configure, monkeypatch
             store.write_now(audit.add, [ROW])
             with pytest.raises(RegletaError, match="Stop every replica"):
                 restore(FILE, force=True, data_dir=Path("other"))
-        eventually(
-            lambda: not server.run(url, "SELECT 1 FROM pg_stat_activity WHERE application_name = 'regleta'")
-        )
+        connected = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'regleta'"
+        eventually(lambda: not server.run(url, connected))
         with pytest.raises(RegletaError, match="data in PostgreSQL"):
             restore(FILE, data_dir=Path("other"))
         count = "SELECT count(*) FROM regleta_audit"
         before = server.run(url, count), files_in(Path("replica"))
+        copy_tables = databases._copy_tables
+
+        def fail_in_postgresql(source, target):
+            copy_tables(source, target)
+            if target.dialect.name == "postgresql":
+                target.exec_driver_sql("SELECT 1/0")
+
         with monkeypatch.context() as patch:
-            patch.setattr(databases, "_copy_tables", lambda _, target: target.exec_driver_sql("SELECT 1/0"))
+            patch.setattr(databases, "_copy_tables", fail_in_postgresql)
             with pytest.raises(StoreError):
                 restore(FILE, force=True)
         assert (server.run(url, count), files_in(Path("replica"))) == before
         restore(FILE, force=True)
         with databases.in_postgresql(settings.database_url, "read") as connection:
+            assert every_row(connection) == rows
+        (way_back,) = Path("replica").glob("replaced-*/backup.zip")
+        Path("replica/mounts/notes/damaged.db").write_bytes(b"SQLite format 3\0" + b"x" * 200)
+        eventually(lambda: not server.run(url, connected))
+        restore(way_back, force=True)
+        assert server.run(url, count) == before[0]
+        (copy,) = Path("replica").glob("replaced-*/postgresql.db")
+        with databases.in_sqlite(copy, "read") as connection:
             assert every_row(connection) == rows
     configure('data_dir = "alone"')
     restore(FILE)
