@@ -8,20 +8,27 @@ import asyncio
 import base64
 import json
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from dataclasses import astuple
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from regleta import __version__
 from regleta.encryption import Vault, VaultError, key_id
 from regleta.mounts.listing import Kind, LeftOut, Listing
 from regleta.settings import MountConfig
 from regleta.store import Store, StoreError, kv
+from regleta.store.tables import key_values, revisions
 
 TOPIC = "listings"
+KEPT_FOR = 7 * 86_400
+"""Seconds after a mount was last in use. Not none, as gateways with other configs may share the store."""
 
+_PRUNE_EVERY = 86_400
+_LAST_USED = "listings-last-used"
+_PREFIX = "listing:"
 _PURPOSE = "listing"
 _DECIDE_THE_LISTS = {
     *("command", "args", "env", "cwd", "sandbox"),
@@ -40,6 +47,8 @@ class StoredListings:
         self._base_dir = base_dir
         self._unsaved: dict[tuple[str, str], tuple[MountConfig, Listing] | None] = {}
         self._revisions: dict[str, int] = {}
+        self._in_use: Collection[str] = ()
+        self._prune_at = 0.0
         self._opening = asyncio.Lock()  # Or each mount would derive the vault's key, which is slow.
 
     async def get(self, mount: str, config: MountConfig, identity: str = "") -> Listing | None:
@@ -71,6 +80,15 @@ class StoredListings:
                 await self._store.write(_write, *key, sealed)
             if self._unsaved[key] is unsaved:
                 del self._unsaved[key]
+
+    def keep(self, mounts: set[str]) -> None:
+        if mounts != self._in_use:
+            self._in_use, self._prune_at = mounts, 0.0
+
+    async def prune(self) -> None:
+        if (now := time.time()) >= self._prune_at:
+            self._prune_at = now + _PRUNE_EVERY
+            await self._store.write(_prune, self._in_use, now)
 
     async def changed(self, mounts: list[str]) -> list[str]:
         """Those for which any process has saved a listing since this was last asked."""
@@ -105,7 +123,7 @@ class StoredListings:
 
 
 def _row(mount: str, identity: str = "") -> str:
-    return f"listing:{mount}:{identity}"
+    return f"{_PREFIX}{mount}:{identity}"
 
 
 def _write(connection: Connection, mount: str, identity: str, sealed: str | None) -> None:
@@ -116,3 +134,14 @@ def _write(connection: Connection, mount: str, identity: str, sealed: str | None
     if not identity:
         kv.advance(connection, _row(mount))
         kv.advance(connection, TOPIC)
+
+
+def _prune(connection: Connection, in_use: Collection[str], now: float) -> None:
+    rows = connection.scalars(select(key_values.c.name).where(key_values.c.name.startswith(_PREFIX)))
+    stored = {row.split(":")[1]: now for row in rows}
+    last_used = stored | (kv.read(connection, _LAST_USED) or {}) | dict.fromkeys(in_use, now)
+    for mount in [name for name, at in last_used.items() if now - at > KEPT_FOR]:
+        connection.execute(key_values.delete().where(key_values.c.name.startswith(_row(mount))))
+        connection.execute(revisions.delete().where(revisions.c.topic == _row(mount)))
+        del last_used[mount]
+    kv.write(connection, _LAST_USED, last_used)

@@ -45,9 +45,10 @@ class OnDemand(Extension):
         self._mounts: dict[str, OnDemandMount] = {}
 
     def jobs(self) -> Jobs:
-        return Jobs(follow={TOPIC: self._follow}, write=[self.listings.save])
+        return Jobs(follow={TOPIC: self._follow}, write=[self.listings.save, self.listings.prune])
 
     def catalogue_replaced(self, old: Catalogue, new: Catalogue) -> None:
+        self.listings.keep({name for name, it in new.sections.items() if it.mount.config.start != "always"})
         self._mounts = {}
         for name, section in new.sections.items():
             if isinstance(mount := section.mount, OnDemandMount):

@@ -14,6 +14,7 @@ from mcp import Client
 from regleta import encryption
 from regleta.app.gateway import Gateway, in_memory_server
 from regleta.errors import ConfigError
+from regleta.features.on_demand import listings
 from regleta.features.on_demand import mount as on_demand
 from regleta.masking import Secrets
 from regleta.sdk import Peer
@@ -277,6 +278,23 @@ async def test_each_persons_own_lists_are_remembered(started):
         await gateway.features.credentials.disconnect(gateway.agents.named("ann"), "s")
         await gateway.sync.save()
         assert await gateway.store.read(kv.read, "listing:s:agent:ann") is None
+
+
+async def test_the_lists_of_a_removed_mount_are_deleted_in_time(started, monkeypatch):
+    async def stored(gateway):
+        await gateway.sync.save()
+        rows = ("listing:s:", "listing:s2:", "listing:s:agent:ann")
+        topics = await gateway.store.read(kv.current)
+        return [it for it in rows if it in topics or await gateway.store.read(kv.read, it)]
+
+    async with started(server() + server(name="s2")) as gateway:
+        await gateway.store.write(kv.write, "listing:s:agent:ann", "sealed")
+        assert len(both := await stored(gateway)) == 3
+    async with started(server(name="s2")) as gateway:
+        assert await stored(gateway) == both
+    monkeypatch.setattr(listings, "KEPT_FOR", 0)
+    async with started(server(name="s2")) as gateway:
+        assert (await stored(gateway), len(lines("starts"))) == (["listing:s2:"], 2)
 
 
 async def test_a_url_is_listed_with_no_connection(started):
