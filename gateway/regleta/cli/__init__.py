@@ -38,8 +38,10 @@ def build_cli(typed: str | None = None) -> typer.Typer:
         cls=WithPluginCommands,
         callback=_regleta,
         no_args_is_help=True,
+        context_settings={"max_content_width": 110},
         add_completion=False,
         pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Typer's boxed help shows a flag as if it took a <bool>.
         epilog="Plugins add commands, such as `regleta personnel import`; `regleta plugins` names them.",
     )
     commands: dict[str, Callable[..., None]] = {

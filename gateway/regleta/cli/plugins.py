@@ -121,6 +121,7 @@ def _plugin_command(name: str, config: Path | None) -> Any:
         raise RegletaError(f"The plugin {name!r} adds no commands.")
     if not isinstance(commands, typer.Typer):
         raise wrong_return("regleta_commands", commands, "a typer app")
+    commands.rich_markup_mode = None
     # A group, because typer would turn an app's only command into the app itself.
     return typer.main.get_group(commands)
 

@@ -113,7 +113,7 @@ def check(config: options.Config = None, as_json: options.AsJson = False) -> Non
 
 
 def demo() -> None:
-    """Start a gateway on stdio, then use a tool, a resource and a prompt."""
+    """Start a gateway, and use a tool, a resource and a prompt."""
     with tempfile.TemporaryDirectory() as folder:
         # A config of its own, so that the user's mounts and keys play no part.
         config = Path(folder) / "regleta.toml"

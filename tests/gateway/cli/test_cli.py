@@ -53,6 +53,12 @@ def test_help_does_not_import_the_sdk(regleta):
     assert all(name in done.stdout for name in ("serve", "demo", "list", "call", "read", "check", "plugins"))
 
 
+@pytest.mark.parametrize("command", ["keys create", "personnel import"])
+def test_help_gives_a_flag_no_value(regleta, command):
+    shown = regleta(*command.split(), "--help").stdout
+    assert ("--help" in shown, "<bool>" in shown) == (True, False)
+
+
 def test_the_demo_shows_its_steps_in_order_whatever_the_config(configure, regleta):
     configure("this is not TOML")
     output = regleta("demo").stdout

@@ -89,7 +89,7 @@ def connect(
 def import_servers(
     file: Annotated[Path, typer.Argument(help="The client's config file.")], config: options.Config = None
 ) -> None:
-    """Add the servers of a Claude, Cursor, VS Code, Codex or Gemini CLI config."""
+    """Add the servers from Claude, Cursor, VS Code, Codex or Gemini."""
     from regleta.features.clients.importing.merging import import_file
     from regleta.logs import printable
 
