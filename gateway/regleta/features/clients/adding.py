@@ -10,7 +10,7 @@ from regleta.cli.local import try_mount
 from regleta.errors import RegletaError, quoted
 from regleta.features.clients.files import locked
 from regleta.features.clients.importing.entries import Translation
-from regleta.features.clients.importing.launching import relative_paths
+from regleta.features.clients.importing.launching import network_variables, relative_paths
 from regleta.features.clients.importing.merging import Destination, refuse_regleta
 from regleta.features.clients.importing.servers import COMMAND_LINE, Server
 from regleta.naming import mount_name_problem
@@ -63,7 +63,8 @@ def add_server(
         yield from _try(server, mount, checked, destination)
     except RegletaError as why:
         if not force:
-            raise RegletaError(f"{why}\nNothing was written. --force adds it all the same.") from None
+            lines = [str(why), "Nothing was written. --force adds it all the same."]
+            raise RegletaError("\n".join([*lines, *_network_note(mount, "with --env")])) from None
         yield f"Warning: {why}"
 
     # The trial may have taken a minute, in which the files may have been edited.
@@ -126,8 +127,18 @@ def _try(server: Server, mount: Translation, config: MountConfig, destination: D
         yield f"  The {it.kind} {quoted(it.name)} is left out. {it.reason}"
 
 
+def _network_note(mount: Translation, how: str) -> Iterator[str]:
+    names, given = (
+        set(network_variables()),
+        {*mount.table.get("env", ()), *mount.table.get("inherit_env", ())},
+    )
+    if "command" in mount.table and names and not names & given:
+        yield f"It gets none of this shell's proxy and certificate variables. If it needs one, name it {how}."
+
+
 def _notes(mount: Translation, destination: Destination) -> Iterator[str]:
     yield from mount.values.notes
+    yield from _network_note(mount, "in its `inherit_env`")
     for name in mount.values.needed:
         if name in os.environ and name not in destination.saved:
             yield f"{name} is set in this shell only. The gateway needs it too, as in .env."

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from regleta.features.clients.adding import add_server, local_entry
+from regleta.features.clients.importing.launching import network_variables
 from regleta.settings import load_settings
 from tests.support import unruly
 from tests.support.processes import eventually
@@ -44,6 +46,21 @@ def test_a_command_is_tried_and_its_secrets_go_to_dotenv(regleta, monkeypatch, d
     assert (mount.command, *mount.args) == (*SERVER, "-c", "--password", SECRET)
     assert {"API_KEY": f"{SECRET}=", "SHELL_TOKEN": awkward, "TZ": "UTC"}.items() <= mount.env.items()
     assert (mount.timeout, mount.start, mount.cwd) == (5, "on-demand", None)
+
+
+def test_only_a_launcher_inherits_the_way_out_and_only_what_it_reads(regleta, monkeypatch):
+    for name in network_variables():
+        monkeypatch.delenv(name)
+    for name in ("NO_PROXY", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE"):
+        monkeypatch.setenv(name, str(Path.cwd()))
+    expected = {"uvx": ["NO_PROXY", "SSL_CERT_DIR"], "npx": ["NODE_EXTRA_CA_CERTS", "NO_PROXY"], "own": []}
+    for program, names in expected.items():
+        said = "\n".join(
+            add_server(program, local_entry([f"${{UNSET}}/{program}"], [], None), {}, None, force=True)
+        )
+        assert tomllib.loads(CONFIG.read_text())["mounts"][program].get("inherit_env", []) == names
+        assert ("none of this shell's proxy" in said) == (not names)
+        CONFIG.unlink()
 
 
 def test_a_running_gateway_serves_an_added_url_after_sighup(regleta, serve):

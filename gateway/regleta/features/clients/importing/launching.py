@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from regleta.errors import RegletaError
-from regleta.features.clients.importing.servers import Server, as_object
+from regleta.features.clients.importing.servers import COMMAND_LINE, Server, as_object
 from regleta.settings.credentials import names_a_secret
 
 OUR_VARIABLE = re.compile(r"REGLETA_.*|MCP_.*_(?:SECRET|SETTING)")
@@ -15,10 +15,17 @@ OUR_VARIABLE = re.compile(r"REGLETA_.*|MCP_.*_(?:SECRET|SETTING)")
 # These hand a server a few variables, much as Regleta does. The others hand it their whole environment.
 _SPARING_CLIENTS = ("claude-desktop", "codex")
 _BASIC = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
+_PROXY = r"(?i:https?|all|no)_(?i:proxy)"
 _NETWORK = re.compile(
-    r"(?i:https?|all|no)_(?i:proxy)|\w*SSL_CERT_(?:FILE|DIR)|\w+_CA_(?:BUNDLE|CERTS|CERTS_FILE)|PIP_CERT"
+    rf"{_PROXY}|\w*SSL_CERT_(?:FILE|DIR)|\w+_CA_(?:BUNDLE|CERTS|CERTS_FILE)|PIP_CERT"
     r"|NODE_USE_(?:SYSTEM_CA|ENV_PROXY)|UV_(?:NATIVE_TLS|SYSTEM_CERTS)"
 )
+# The programs that download a server, and the certificate variables that each reads.
+_LAUNCHERS = {
+    **dict.fromkeys(("uv", "uvx"), r"SSL_CERT_\w+|UV_\w+"),
+    **dict.fromkeys(("npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx"), r"NODE_\w+"),
+    "pipx": r"SSL_CERT_\w+|PIP_CERT|REQUESTS_CA_BUNDLE",
+}
 _LOCALE = re.compile(r"LANG|LC_ALL|TZ|TMPDIR")
 _OFTEN_NEEDED = re.compile(
     r"(?:AWS|AZURE|GOOGLE|GCLOUD|CLOUDSDK|DOCKER|KUBE|NPM_CONFIG|npm_config|NODE_|PIP_|UV_|PYTHON|PG).*"
@@ -64,12 +71,19 @@ def relative_paths(command: str, values: Sequence[str]) -> list[str]:
     return [command, *paths] if re.match(r"[\w.-]+[/\\]", command) else paths
 
 
+def network_variables() -> list[str]:
+    return sorted(filter(_NETWORK.fullmatch, os.environ))
+
+
 def inherited(server: Server, command: str, args: Sequence[str]) -> list[str]:
     """What it had from its client's environment and plainly needs: the way out, and what its line names."""
     if server.client in _SPARING_CLIENTS:
         return []
-    names = sorted(filter(_NETWORK.fullmatch, os.environ))
-    program = re.split(r"[/\\]", command)[-1].removesuffix(".exe")
+    names = network_variables()
+    program = re.split(r"[/\\]", command)[-1].removesuffix(".exe").removesuffix(".cmd")
+    if server.client == COMMAND_LINE:  # It had no client, so nothing that worked there can be lost.
+        read = _LAUNCHERS.get(program)
+        names = [name for name in names if read and re.fullmatch(f"{_PROXY}|{read}", name)]
     if program in ("docker", "podman"):
         names += [name for flag, name in pairwise(args) if flag in ("-e", "--env") and name.isidentifier()]
     if program in ("sh", "bash", "zsh", "dash"):
