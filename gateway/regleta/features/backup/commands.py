@@ -49,14 +49,12 @@ def restore_command(adopt_folder: Callable[["Settings"], None]) -> Callable[...,
 
         settings = command_settings(config, data_dir)
         with _working_privately(f"Cannot restore {file}"):
-            manifest, kept = restoring.restore(settings, file, replace=force)
+            manifest, notes = restoring.restore(settings, file, replace=force)
             adopt_folder(settings)
         where = f"{settings.data_folder}{' and PostgreSQL' if settings.database_url else ''}"
         print(f"Restored the backup of {manifest.made_at:%Y-%m-%d %H:%M} UTC to {where}.")
         print(manifest.summary())
-        print("Keys that were revoked since then work again, so revoke them again.")
-        if kept:
-            print(kept)
+        print("Keys that were revoked since then work again, so revoke them again.", *notes, sep="\n")
 
     return restore
 

@@ -27,11 +27,12 @@ from regleta.system import try_lock
 
 _WORK = ".restoring-"
 _LOCK = "restore.lock"
+_REPLACED = "replaced-"
 _WAY_BACK = "backup.zip"
 _POSTGRESQL_COPY = "postgresql.db"
 
 
-def restore(settings: Settings, file: Path, *, replace: bool) -> tuple[Manifest, str | None]:
+def restore(settings: Settings, file: Path, *, replace: bool) -> tuple[Manifest, list[str]]:
     """Gives the backup's manifest, and what to tell of the data that it replaced."""
     folder, url = settings.data_folder, settings.database_url
     saving.require_apart(file, folder)
@@ -45,7 +46,7 @@ def restore(settings: Settings, file: Path, *, replace: bool) -> tuple[Manifest,
         with _Swap(folder) as swap:
             # Again, as unpacking takes time. From here on no gateway starts on this folder.
             has_data = _require_free(settings, manifest, replace=replace)
-            kept = _back_up(settings, swap) if has_data else None
+            notes = [_back_up(settings, swap)] if has_data else []
             swap.take_out(_data_in(folder, manifest))
             swap.put_in(new, folder, but=new / STORE_FILE if url else None)
             if url:
@@ -54,7 +55,9 @@ def restore(settings: Settings, file: Path, *, replace: bool) -> tuple[Manifest,
                     swap.can_be_undone = False  # A commit may have happened though its answer is lost.
     if not has_data:
         shutil.rmtree(swap.replaced)
-    return manifest, kept
+    if swap.was_unfinished:
+        notes.append(f"What was there before the restore that was cut off is in {folder / _REPLACED}*.")
+    return manifest, notes
 
 
 def _back_up(settings: Settings, swap: "_Swap") -> str:
@@ -63,7 +66,7 @@ def _back_up(settings: Settings, swap: "_Swap") -> str:
     file = swap.replaced / _WAY_BACK
     try:
         if swap.was_unfinished:
-            raise RegletaError("A restore was cut off. The data from before that is in an earlier folder.")
+            raise RegletaError("They are not whole.")
         saving.write(settings, file, replace=False)
     except (RegletaError, OSError) as error:
         if url := settings.database_url:
@@ -193,7 +196,7 @@ class _Swap:
         self._folder = folder
         self._marker = folder / RESTORE_MARKER
         self._moves: list[tuple[Path, Path]] = []
-        self.replaced = Path(tempfile.mkdtemp(prefix=f"replaced-{now():%Y%m%d-%H%M%S}-", dir=folder))
+        self.replaced = Path(tempfile.mkdtemp(prefix=f"{_REPLACED}{now():%Y%m%d-%H%M%S}-", dir=folder))
         self.was_unfinished = self._marker.exists()
         self.can_be_undone = True
 

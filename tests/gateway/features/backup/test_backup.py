@@ -241,16 +241,17 @@ def test_what_force_replaces_is_kept_private_and_leads_back(folder, capsys):
     assert not list(Path("new").glob("replaced-*"))
 
 
-def test_damaged_data_is_kept_as_it_was_and_stops_no_restore(folder, capsys):
+@pytest.mark.parametrize("size", [0, 10, 5000])
+def test_damaged_data_is_kept_as_it_was_and_stops_no_restore(folder, capsys, size):
     backup(FILE)
-    folder.store_file.write_bytes(damaged := folder.store_file.read_bytes()[:5000])
+    folder.store_file.write_bytes(damaged := folder.store_file.read_bytes()[:size])
     restore(FILE, force=True)
     assert "but no backup of them" in capsys.readouterr().out
     assert [it.read_bytes() for it in DATA.glob("replaced-*/regleta.db")] == [damaged]
     assert query(folder.store_file, "PRAGMA quick_check") == [("ok",)]
 
 
-def test_nothing_is_lost_when_the_undoing_fails_too(folder, monkeypatch):
+def test_nothing_is_lost_when_the_undoing_fails_too(folder, monkeypatch, capsys):
     backup(FILE)
     (DATA / "mounts/notes/note.txt").write_text("later")
 
@@ -264,6 +265,7 @@ def test_nothing_is_lost_when_the_undoing_fails_too(folder, monkeypatch):
             restore(FILE, force=True)
     (kept,) = DATA.glob("replaced-*")
     restore(FILE, force=True)
+    assert "the restore that was cut off is in" in capsys.readouterr().out
     assert (kept / "mounts/notes/note.txt").read_text() == "later"
     restore(kept / "backup.zip", force=True)
     assert (DATA / "mounts/notes/note.txt").read_text() == "later"
