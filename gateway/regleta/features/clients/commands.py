@@ -27,7 +27,7 @@ def add(
     ] = None,
     cwd: Annotated[Path | None, typer.Option(help="The command's working folder.")] = None,
     transport: Annotated[Literal["http", "sse"] | None, typer.Option(help="Default: detected.")] = None,
-    timeout: Annotated[int | None, typer.Option(min=1, help="Seconds for its start and each call.")] = None,
+    timeout: Annotated[int | None, typer.Option(min=1, help="Seconds that a call may take.")] = None,
     start: Annotated[
         Literal["always", "on-demand"] | None, typer.Option(help="on-demand runs it only while it is used.")
     ] = None,

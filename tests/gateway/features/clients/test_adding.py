@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from regleta.errors import RegletaError
 from regleta.features.clients.adding import add_server, local_entry
 from regleta.features.clients.importing.launching import network_variables
 from regleta.settings import load_settings
@@ -61,6 +62,24 @@ def test_only_a_launcher_inherits_the_way_out_and_only_what_it_reads(regleta, mo
         assert tomllib.loads(CONFIG.read_text())["mounts"][program].get("inherit_env", []) == names
         assert ("none of this shell's proxy" in said) == (not names)
         CONFIG.unlink()
+
+
+def test_a_private_key_goes_to_dotenv_whole(monkeypatch):
+    key = "-----BEGIN PRIVATE KEY-----\nFictional0aB3dE5gH7jK9/piece+of/it\n-----END PRIVATE KEY-----\n"
+    list(add_server("a", local_entry(["${UNSET}", key], [f"APP_PEM={key}"], None), {}, None, force=True))
+    monkeypatch.setenv("UNSET", "true")
+    assert "piece" not in CONFIG.read_text()
+    CONFIG.write_text(CONFIG.read_text().replace("enabled = false", ""))
+    mount = load_settings().mounts["a"]
+    assert (mount.args, mount.env["APP_PEM"]) == ([key], key)
+
+
+def test_a_read_only_config_is_not_replaced(configure, monkeypatch):
+    configure("")
+    monkeypatch.setattr(os, "access", lambda _, mode, **__: mode != os.W_OK)  # Root may write to any file.
+    with pytest.raises(RegletaError, match="read-only"):
+        list(add_server("a", local_entry(["${UNSET}"], [], None), {}, None, force=True))
+    assert not CONFIG.read_text()
 
 
 def test_a_running_gateway_serves_an_added_url_after_sighup(regleta, serve):

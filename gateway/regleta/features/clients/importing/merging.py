@@ -84,6 +84,8 @@ class Destination:
         """Writes what was added, if it all loads, and gives what a report should say of `.env`."""
         if not self._tables:
             return []
+        if self.file.exists() and not os.access(self.file, os.W_OK):
+            raise RegletaError(f"{self.file} is read-only. Nothing was written.")
         text = appended(self._text, "\n".join(self._tables))
         env_text = appended(self._env_text, "".join(self._env_lines.values()))
         variables = files.parse(env_text, self.dotenv) | dict(os.environ)
