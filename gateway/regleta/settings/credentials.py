@@ -62,9 +62,11 @@ _BY_POSITION = (
     _URL_PASSWORD,
     re.compile(r"https?://([^/:@\s]{16,}+)@"),
     re.compile(r"\bbearer +(?![a-z]{1,19}\b[.,]?(?:\s|$))([^\s\"']+)", re.IGNORECASE),
+    re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*+-----.*?(?:-----END [A-Z ]*+-----|\Z))", re.DOTALL),
 )
 _WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
 _WORD = re.compile(r"[\w+-]{16,}+(?>\.[\w-]{16,}+)*+", re.ASCII)
+_BASE64 = re.compile(r"(?<![\w+/.~@#\\-])[A-Za-z0-9+/]{22,}+={0,2}+(?![\w.\\-])", re.ASCII)
 _ISSUED = re.compile(
     r"(?:(?:sk|rk|gh[opsur]|github_pat|glpat|xox[a-z]|hf|ntn|rgl)[_-]|AKIA|AIza|eyJ).*[A-Z0-9]"
 )
@@ -237,6 +239,16 @@ def _by_shape(text: str, name: str) -> Iterator[Span]:
         in_a_path = text.endswith(("/", "\\", "@", "#", "sha256:"), 0, word.start())
         if _ISSUED.match(word[0]) or (not (is_an_id or in_a_path) and _looks_random(word[0])):
             yield word.span()
+    if not is_an_id:
+        yield from (found.span() for found in _BASE64.finditer(text) if _is_random_base64(found[0]))
+
+
+def _is_random_base64(text: str) -> bool:
+    """A path has the same characters, but is mostly words, or has one case or many slashes."""
+    in_words = sum(map(len, re.findall(r"[a-z]{3,}", text)))
+    rarer_case = min(sum(map(str.islower, text)), sum(map(str.isupper, text)))
+    size = len(text)
+    return size % 4 == 0 and in_words < size * 0.45 and rarer_case >= size / 8 >= text.count("/")
 
 
 def _mixed_runs(word: str) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """What counts as a secret. Every secret here is fictional."""
 
+import base64
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from tests.support.mounting import unruly
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
 HEX = "9b74c9897bac770ffc029102a200c5de"
+PEM = "-----BEGIN EC PRIVATE KEY-----\nFictional/piece+of/it\n-----END EC PRIVATE KEY-----"
 ORDINARY = {
     "NODE_ENV": "production",
     "AWS_REGION": "ap-southeast-2",
@@ -33,6 +36,8 @@ ORDINARY = {
     "PWD": "/srv/projects/gateway",
     "DATA": f"/var/lib/containers/{HEX}/Quarterly2024Reports",
     "BUILD": f"out/{HEX}",
+    "MODULE": "Sources/AppKit2/Views/Detail",
+    "LIBRARY": "QGPL/PAYROLL/MONTHLY/EXPORT1",
     "FOLDER_TITLE": "Quarterly2024Reports",
     "TABLE": "sales20240101archive",
     "AZURE_TENANT_ID": UUID,
@@ -98,6 +103,7 @@ def test_an_ordinary_value_is_no_secret_in_any_place(name, value):
         ({"env": {"ANY": "ghp_0123456789abcdefXYZ"}}, "ghp_0123456789abcdefXYZ"),
         ({"env": {"ANY": "q7ZtR2mXw9LpK4vB8nYc"}}, "q7ZtR2mXw9LpK4vB8nYc"),
         ({"env": {"ANY": HEX}}, HEX),
+        ({"env": {"APP_PEM": f"{PEM}\n"}}, PEM),
         ({"env": {"API_KEY": UUID}}, UUID),
         ({"env": {"PASSWORD": "/looks/like/a/path"}}, "/looks/like/a/path"),
         (
@@ -121,6 +127,14 @@ def test_an_ordinary_value_is_no_secret_in_any_place(name, value):
 def test_a_secret_is_known_by_its_name_place_or_shape(table, secret):
     kinds = {"headers": {"url": "https://example.com"}, "settings": {"plugin": "x"}, "url": {}}
     assert secret in MountConfig(**kinds.get(next(iter(table)), {"command": "x"}), **table).secrets()
+
+
+@pytest.mark.parametrize("size", [30, 32, 64])
+def test_random_base64_is_found_whole_though_it_has_slashes(size):
+    seeded = random.Random(size)
+    values = [base64.b64encode(seeded.randbytes(size)).decode() for _ in range(300)]
+    # By chance a few look like words.
+    assert sum(value not in secrets_in({"HMAC": value}) for value in values) <= 3
 
 
 def test_a_setting_that_may_hold_a_secret_is_not_always_one():

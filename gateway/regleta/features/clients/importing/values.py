@@ -186,8 +186,6 @@ class Values:
 
 def _spans(text: str, name: str, private: bool) -> dict[Span, str]:
     """The parts of the text that go to `.env`, each with the suffix of its variable."""
-    if "PRIVATE KEY" in text and "-----BEGIN" in text:  # By shape, only pieces of its lines are found.
-        return {(0, len(text)): _SECRET}
     secrets = dict.fromkeys(secret_spans(text, name), _SECRET)
     whole = after_scheme(text)
     if private and whole not in secrets and text.lower() not in ("", "true", "false", "0", "1"):
