@@ -62,6 +62,7 @@ def test_a_page_is_titled_by_its_file_unless_it_opens_with_a_title(text, title):
         "{: #install}\n## Getting started",
         "(install)=\n\n## Getting started",
         '<a name="install"></a>\n## Getting started',
+        '<span id="install" hidden></span>\n## Getting started',
         '<a id="install"></a>## Getting started',
         '## <a id="install"></a>Getting started',
         '<h2 id="install">Getting <b>started</b></h2>',
@@ -150,6 +151,19 @@ def test_plain_markdown_has_the_headings_that_commonmark_gives_it():
         "[//]: # (secret)",
         "<script setup>\nsecret\n</script>",
         "<style>\n#secret {}\n</style>",
+        "<div hidden>secret</div>",
+        "<DIV class=a HIDDEN=''>\n\n## secret\n\n<div>secret</div>\n\nsecret\n</DIV>",
+        '<section\n  title="a > b" style="color: red; DISPLAY : none">\nsecret\n</section>',
+        "<div hidden>\n\n```html\n</div>\n```\n`</div>` <!-- </div> --> secret\n</div>",
+        "<div onClick={() => go()} style={{ display: 'none' }}>secret</div>",
+        '<p className="hidden">secret</p>',
+        "<Note hidden={true}>secret</Note>",
+        "<span style='visibility:hidden'>secret</span>",
+        "<template>\n<template>a</template>\n\nsecret\n</template>",
+        "<noscript>secret</noscript>",
+        "<pre hidden>\nsecret\n</pre>",
+        '<input type="hidden" value="secret">',
+        '<img hidden alt="secret" />',
     ],
 )
 @pytest.mark.parametrize(
@@ -187,6 +201,13 @@ def test_comments_are_left_out(comment, around):
         ("Open with <!-- so:\n\n## A\n\n<!-- secret -->\n", "Open with <!-- so:\n\n## A\n\n"),
         ("%%\nsecret\n%% a %%SECRET%%", " a "),
         ("a <!--> b", "a  b"),
+        ("# Pay <span hidden>secret</span>\n", "# Pay \n"),
+        ("a <span hidden>secret\n\nb", "a \n\nb"),
+        ("a <div hidden>\n\nsecret\n\n</div> b", "a  b"),
+        ("a\n\n<div hidden>\n\n## secret\n", "a\n\n"),
+        ("<ul><li hidden>secret<ul><li>secret</ul><li>a</ul>", "<ul><li>a</ul>"),
+        ("<tr><td>a<td hidden>secret</tr>b", "<tr><td>a</tr>b"),
+        ("A <template> is inert.\n\n<template>secret</template>b", "A <template> is inert.\n\nb"),
     ],
 )
 def test_the_text_around_a_comment_stays(text, shown):
@@ -232,9 +253,30 @@ def test_code_keeps_its_comments(text):
         "Comment -> <!-- and so on\n",
         'Start with "data:image/png;base64," or data:image/gif;base64, then add (data:, say) bytes.',
         "```{python}\n1\n```\n\n% of staff\n",
+        "Give it <path of a hidden file> and go on.",
+        "<template> is inert.\n\n## Why\n\n```html\n</template>\n```\n",
+        "Write `<div hidden>a</div>`.\n\n```\n<p hidden>b</p>\n```\n\n    <p hidden>c</p>\n",
     ],
 )
 def test_prose_may_mention_the_marks_of_comments(text):
+    assert parse(text).text == text
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        'div aria-hidden="true" title="a hidden cost"',
+        'div style="overflow: hidden; border: none"',
+        'div class="hidden md:block"',
+        'div role="tabpanel" hidden',
+        'div hidden="until-found"',
+        "div hidden={false}",
+        "template #footer",
+        "Template",
+    ],
+)
+def test_an_element_that_a_reader_can_see_stays(tag):
+    text = f"<{tag}>\nShown.\n</{tag.split()[0]}>\n"
     assert parse(text).text == text
 
 

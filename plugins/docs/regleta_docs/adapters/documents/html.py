@@ -12,25 +12,24 @@ from markdownify import MarkdownConverter
 from regleta_docs.adapters.documents import markup
 from regleta_docs.adapters.documents.formats import ConversionError, Document
 from regleta_docs.adapters.documents.text import document
+from regleta_docs.adapters.visibility import is_hidden
 
 NUMBERED_IN_TEXT = "data-numbered-in-text"
 """An attribute for an <ol> whose items start with their own numbers."""
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_UNSEEN_TAGS = {"title", "script", "style", "template", "noscript", "iframe", "svg", "xml", "select", "nav"}
+_UNSEEN_TAGS = {"title", "iframe", "svg", "xml", "select", "nav"}
 _UNSEEN_ROLES = {"navigation", "search"}
 _UNSEEN_CLASSES = {
     *("headerlink", "hash-link", "linenos", "viewcode-link"),  # Sphinx, MkDocs and Docusaurus
     *("toc-macro", "aui-icon"),  # Confluence
     *("msocomanchor", "msoDel"),  # Word's comments and tracked deletions
 }
-_UNSEEN_STYLE = re.compile(
-    r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all|mso-element\s*:\s*comment)",
-    re.IGNORECASE,
-)
 _BLOCKS = {"main", "header", "footer", "aside", "address", "details", "summary", "figure", "form", "center"}
 _NO_ADDRESS = re.compile(r"\s*(?:#|data:|javascript:|$)", re.IGNORECASE)
 _WORD_BOOKMARK = re.compile(r"_(?:Toc|Ref|Hlk)\d+")
+# LibreOffice puts no space between these and their notes.
+_NOTE_NUMBERS = {"sdfootnotesym", "sdendnotesym"}
 _WIDEST_CELL = 100
 
 # Marks where a run of text starts, for only the finished Markdown shows whether that starts a line.
@@ -77,18 +76,13 @@ def _remove_unseen(soup: BeautifulSoup) -> None:
 
 
 def _is_unseen(tag: Tag) -> bool:
-    classes = tag.get_attribute_list("class")
-    # The reader can open a tab or a folded section, and a script reveals a page that is hidden whole.
-    if tag.get("role") == "tabpanel" or tag.get("hidden") == "until-found" or tag.name in ("html", "body"):
-        return False
+    attributes = {key: " ".join(tag.get_attribute_list(key)) for key in tag.attrs}
     return (
-        tag.name in _UNSEEN_TAGS
-        or tag.has_attr("hidden")
-        or classes == ["hidden"]
+        is_hidden(tag.name, attributes)
+        or tag.name in _UNSEEN_TAGS
         or tag.get("role") in _UNSEEN_ROLES
         or tag.get("id") == "breadcrumb-section"
-        or not _UNSEEN_CLASSES.isdisjoint(classes)
-        or bool(_UNSEEN_STYLE.search(str(tag.get("style", ""))))
+        or not _UNSEEN_CLASSES.isdisjoint(tag.get_attribute_list("class"))
     )
 
 
@@ -101,6 +95,10 @@ def _simplify(soup: BeautifulSoup) -> None:
             tag.name = "h1"
         elif tag.name == "input" and tag.get("type") == "checkbox":
             tag.string = "[x] " if tag.has_attr("checked") else "[ ] "
+        elif tag.name == "strike" or (tag.name == "span" and "line-through" in str(tag.get("style", ""))):
+            tag.name = "del"  # Struck text must not read as if it were in force.
+        elif tag.name == "a" and not _NOTE_NUMBERS.isdisjoint(tag.get_attribute_list("class")):
+            tag.append(" ")
     for tag in soup.find_all([*_HEADINGS, "table"]):
         if tag.name == "table":
             # A table around another, or around a listing with line numbers, only lays out the page.

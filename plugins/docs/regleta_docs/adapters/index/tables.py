@@ -18,8 +18,8 @@ from regleta_docs.domain.pages import Page, Section, one_line
 from regleta_docs.domain.queries import Term
 from regleta_docs.domain.words import LANGUAGES, bare_forms, grams
 
-# Raise it with any change to the tables, or to how folded text becomes tokens.
-_REVISION = 3
+# Raise it with any change to the tables, or to how a file becomes text or tokens.
+_REVISION = 4
 # Every alphabet, punctuation and kana.
 _FOLDING_PROBE = range(0x80, 0x3100)
 SECTION_BITS = 24

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from regleta_docs.adapters.markdown.elements import hidden_tag
 from regleta_docs.adapters.markdown.headings import labels
 from regleta_docs.adapters.markdown.hidden import Lookahead, Prose
 
@@ -151,7 +152,7 @@ class Blocks:
     def _code(self, line: re.Match[str], start: int, column: int) -> bool:
         """Take the block of code that opens here, if one does."""
         text = self._text
-        if not text.startswith(("```", "~~~", "<", "{", ":::", "$$"), start):
+        if not text.startswith(("```", "~~~", "<", "{", ":::", "$$"), start) or hidden_tag(text, start):
             return False
         if fence := _FENCE.match(text, start):
             self._take(line.end())

@@ -1,8 +1,11 @@
-"""What a published page would not show: each site generator's comments, and the bytes of inline files."""
+"""What a published page would not show: comments, hidden elements, and the bytes of inline files."""
 
 import re
 from bisect import bisect
 from functools import cached_property
+
+from regleta_docs.adapters.markdown import elements
+from regleta_docs.adapters.visibility import HIDDEN_TAGS
 
 _DATA_HEAD = r"data:(?:[\w.+-]{1,30}/[\w.+-]{1,99})?(?:; ?[\w-]{1,30}(?:=[\w.%-]{1,255})?){0,5},"
 _BASE64 = r"[A-Za-z0-9+/=%_-]"
@@ -45,7 +48,7 @@ _INLINE = re.compile(
     rf"(?=[\n`\\<{{%dD])(?:(?P<end>\n|\Z)|{_CODE_SPAN}|<code>[^<\n]*+</code>|\\[\\`<{{%]|"
     rf"{_PERCENT_SIGNS}|(?P<data>{_DATA_URI})|"
     + "|".join(f"(?P<{kind}>{start})" for kind, (start, _) in _COMMENTS.items())
-    + ")"
+    + "|(?P<element><(?=[A-Za-z])))"
 )
 _SIGNS = ("<!--", "{/*", "{ /*", "{%", "{#\n", "{# ", "{#-", "{::", "{{", "%%", "data:", "<script", "<style")
 _HEADING_OR_FENCE = re.compile(r"\n(?: {0,3}#{1,6} |[ \t]*(?:```|~~~|<h[1-6]|(?:===+|---+)\n))")
@@ -56,6 +59,7 @@ _LINE_END = re.compile(r"[ \t]*+(?:\n|\Z)")
 # As in a notebook's `%%time`, or a comment of LaTeX.
 _OPENS_ANOTHER = re.compile(r"(?<=\s)%%\w|(?<=\n)%% *\S")
 _LONGEST_CODE_SPAN = 200
+_SENTENCE_GOES_ON = re.compile(r" \w|[.,;:)]")
 _ANCHOR_COMMENT = re.compile(r"(?:\{ ?/\*|<!--) *#([\w.:-]+) *(?:\*/ ?\}|-->)")
 
 
@@ -86,12 +90,13 @@ class Prose:
         self._hides_comments = hides_comments
         self._ahead = Lookahead(text)
         lower = text.lower()
-        self.may_hide = any(sign in lower for sign in _SIGNS)
+        self.may_hide = any(sign in lower for sign in _SIGNS) or bool(elements.SIGN.search(lower))
+        self._mentions_end = 0
 
     def line(self, start: int) -> tuple[str, int, list[str]]:
         """The line from `start` on, where the next starts, and the anchors that its comments gave.
 
-        It runs on to the end of any comment or code span that opens in it.
+        It runs on to the end of any comment, hidden element or code span that opens in it.
         """
         text = self._text
         shown, anchors = [], []
@@ -118,6 +123,8 @@ class Prose:
 
     def _comment_end(self, opening: re.Match[str], *, opens_block: bool) -> int | None:
         kind, start = opening.lastgroup, opening.end()
+        if kind == "element" and self._hides_comments:
+            return self._element_end(opening.start(), opens_block=opens_block)
         if kind not in _ENDS or not self._hides_comments:
             return None
         closing = self._ahead.next(_ENDS[kind], start)
@@ -127,6 +134,37 @@ class Prose:
             # A comment whose end was mistyped costs its paragraph, not the page.
             return rest.start()
         return None
+
+    def _element_end(self, start: int, *, opens_block: bool) -> int | None:
+        """Of the hidden element that starts here. As in a browser, an unclosed one hides what follows."""
+        text = self._text
+        if not (tag := elements.hidden_tag(text, start)):
+            return None
+        name = elements.name_of(tag)
+        if text.startswith(f"</{name}>", tag.end()):
+            return None  # It may be a heading's anchor.
+        may_be_mention = name in HIDDEN_TAGS and not (opens_block and _LINE_END.match(text, tag.end()))
+        if may_be_mention and start < self._mentions_end:
+            return None
+        is_closed = self._last_closings.get(name.lower(), 0) > start
+        if not is_closed and elements.may_be_placeholder(tag):
+            return None
+        if may_be_mention:
+            runs_on = is_closed and not _SENTENCE_GOES_ON.match(text, tag.end())
+        else:
+            runs_on = is_closed or (opens_block and name != "p" and bool(_LINE_END.match(text, tag.end())))
+        rest = None if runs_on else self._ahead.next(_PARAGRAPH_END, tag.end())
+        limit = rest.start() if rest else len(text)
+        end = elements.element_end(tag, limit)
+        if end is None and may_be_mention:
+            # Not to be searched again for each further mention.
+            self._mentions_end = limit
+            return None
+        return end or limit
+
+    @cached_property
+    def _last_closings(self) -> dict[str, int]:
+        return elements.last_closings(self._text)
 
     def _closes(self, opening: re.Match[str], closing: re.Match[str], *, opens_block: bool) -> bool:
         """Whether they are a pair. Prose may only mention a mark, which must not swallow what follows."""
