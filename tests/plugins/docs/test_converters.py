@@ -138,6 +138,25 @@ def test_html_keeps_what_a_reader_sees(page_of):
     assert all(words in page.text for words in ["A valve", "Save", "On Windows"])
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.html", "<strike>20</strike> 25"),
+        ("a.html", '<span style="text-decoration: line-through">20</span> 25'),
+        ("a.docx", word(paragraph(run("20", '<w:strike w:val="0"/><w:dstrike/>') + run(" 25")))),
+    ],
+    ids=["tag", "style", "double"],
+)
+def test_struck_text_reads_as_struck(page_of, name, content):
+    assert page_of(name, content).text.strip() == "~~20~~ 25"
+
+
+def test_a_footnotes_number_is_no_part_of_its_first_word(page_of):
+    page = page_of("a.html", '<p><a class="sdfootnotesym" href="#sdfootnote1anc">1</a>Working days.')
+
+    assert page.text.strip() == "1 Working days."
+
+
 def test_a_value_stays_under_its_header_beside_merged_cells(page_of):
     page = page_of(
         "prices.html",
@@ -296,6 +315,35 @@ def test_a_word_document_reads_as_it_would_be_printed(page_of):
         "x=2",
         "| Part | Price |\n| --- | --- |",
         "1. Working days.",
+    ]
+
+
+@pytest.mark.parametrize("is_strict", [False, True])
+def test_a_word_document_keeps_only_the_formatting_that_changes_its_meaning(page_of, is_strict):
+    def cell(words, properties=""):
+        return f'<w:tc><w:tcPr><w:shd w:fill="EEEEEE"/>{properties}</w:tcPr>{paragraph(words)}</w:tc>'
+
+    split = run("Hol", "<w:b/>") + "<w:proofErr/>" + run("i", '<w:lang w:val="en"/>') + run("day: ")
+    marked = run("20", "<w:i/><w:strike/>") + run(" 10") + run("3", '<w:vertAlign w:val="superscript"/>')
+    rows = [
+        cell("Part", '<w:gridSpan w:val="2"/>') + cell("Price"),
+        cell("Valve", '<w:vMerge w:val="restart"/>') + cell("small") + cell("3"),
+        cell("", "<w:vMerge/>") + cell("large") + cell("5"),
+    ]
+    table = "".join(f"<w:tr>{row}</w:tr>" for row in rows)
+    content = word(paragraph(split + marked + run("secret", "<w:vanish/>")) + f"<w:tbl>{table}</w:tbl>")
+    if is_strict:
+        names = b"schemas.openxmlformats.org/wordprocessingml/2006", b"purl.oclc.org/ooxml/wordprocessingml"
+        with zipfile.ZipFile(io.BytesIO(content)) as packed:
+            content = archive({name: packed.read(name).replace(*names) for name in packed.namelist()})
+
+    assert page_of("a.docx", content).text.strip().split("\n") == [
+        "Holiday: ~~20~~ 10^3",
+        "",
+        "| Part |  | Price |",
+        "| --- | --- | --- |",
+        "| Valve | small | 3 |",
+        "| Valve | large | 5 |",
     ]
 
 

@@ -1,5 +1,6 @@
 """The child process: it converts the files that it is sent, one after another."""
 
+import gc
 import json
 import os
 import pkgutil
@@ -12,6 +13,9 @@ from queue import SimpleQueue
 
 from regleta_docs.adapters.documents.formats import ConversionError, ConversionInterrupted, Convert, Document
 
+# A document is a large tree, which Python's defaults would walk again and again as it grows. The low
+# second and third figures keep the garbage of earlier files from counting against the memory limit.
+_GC_THRESHOLDS = (200_000, 1, 1)
 _OVERWHELMED = 3
 """An exit status other than 1, which is that of a Python that could not start."""
 
@@ -61,6 +65,7 @@ def _serve(memory_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+    gc.set_threshold(*_GC_THRESHOLDS)
     # What a library prints must not pass for an answer.
     answers = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
     os.dup2(2, 1)
