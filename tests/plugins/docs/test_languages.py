@@ -4,8 +4,10 @@ import random
 
 import pytest
 
+from regleta.text import fold, words
 from regleta_docs.domain.excerpts import excerpts
 from regleta_docs.domain.queries import Query
+from regleta_docs.domain.words import is_syllable, stop_words
 from tests.plugins.docs.test_index import found, indexed
 
 # A question, its page, and a page in the same language on another subject.
@@ -86,6 +88,8 @@ FINDS = {
     "Rechnungen": "Eine Rechnung.",
     "狗": "他养狗了",
     "ปี": "ทุกปีใหม่",
+    "Kim": "Ask Kim.",
+    "Ella": "Ask Ella.",
 }
 ADDED = [
     "how",
@@ -116,6 +120,55 @@ def test_words_added_around_a_query_never_lose_its_page():
                 assert f"{number}.md" in [match.path for match in best], added
 
 
+def test_nor_do_they_lose_any_page_of_a_query_cut_at_random_from_the_pages():
+    chance = random.Random(0)
+    pages = [*FINDS.values(), *PAGES]
+    with indexed(*pages) as index:
+
+        def paths(text):
+            return {match.path for match in index.rank(Query.parse(text), 100).best}
+
+        def says_little(word):
+            return (len(word) < 2 and not is_syllable(word)) or stop_words([word])
+
+        def cut():
+            page = chance.choice(pages)
+            start = chance.randrange(len(page) - 1)
+            return page[start : start + chance.randint(2, 12)].strip()
+
+        for _ in range(300):
+            query = cut()
+            # A page that only a letter or a stop word finds is not one that the words are added to find.
+            if not (asked := words(fold(query))) or any(map(says_little, asked)):
+                continue
+            added = [chance.choice([cut(), chance.choice(ADDED), "->"]) for _ in range(chance.randint(1, 8))]
+            added.insert(chance.randint(0, len(added)), query)
+            assert paths(query) <= paths(" ".join(added)), (query, added)
+
+
+@pytest.mark.parametrize(
+    ("query", "page"),
+    [
+        ("will template", "Make a will."),
+        ("Where is Will today?", "Ask Will."),
+        ("mit license", "It is MIT."),
+        ("猫狗", "不能养猫"),
+        ('27" monitor or 24"', "A monitor."),
+    ],
+)
+def test_nor_does_one_word_that_changes_how_the_query_is_read(query, page):
+    assert found(query, page, "Hay.", "Straw.") == [page]
+
+
+def test_a_stop_word_that_most_pages_have_finds_none_beside_another_word():
+    assert found("the zebra", "The hay.", "The straw.", "The grass.") == []
+
+
+def test_nor_are_pages_lost_where_hundreds_have_the_word_inside_another():
+    with indexed(*["Call stopListening."] * 250, "A zebra.") as index:
+        assert index.rank(Query.parse("listen zebra"), 1).total == 251
+
+
 @pytest.mark.parametrize(
     ("word", "page", "around"),
     [
@@ -127,7 +180,7 @@ def test_words_added_around_a_query_never_lose_its_page():
 def test_nor_do_words_added_without_spaces(word, page, around):
     with indexed(page) as index:
         for before in range(len(around)):
-            for after in (2, 3, 7):
+            for after in (1, 2, 3, 7):
                 assert index.rank(Query.parse(around[:before] + word + around[-after:]), 1).total == 1
 
 

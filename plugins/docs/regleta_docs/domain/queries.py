@@ -14,6 +14,7 @@ from regleta_docs.domain.words import (
     grams,
     is_syllable,
     likely_languages,
+    lone_stop_words,
     loose_syllables,
     stop_words,
     telling_grams,
@@ -25,10 +26,12 @@ _MOST_VERBATIM = 16
 _MOST_WORDS_BESIDE_A_PHRASE = 3
 _QUOTES = "\"'`“”‘’«»「」"
 _PUNCTUATION = ".,;:!?¿¡()" + _QUOTES
-# Hebrew writes a quotation mark inside its abbreviations.
-_PHRASE = regex.compile(r'(?<!\p{Hebrew})["“«「]([^"“”«»「」]+)["”»」]')
+# After a letter or digit it opens nothing: it is in a Hebrew abbreviation, means inches, or closes »this«.
+_PHRASE = regex.compile(r'(?<![\p{Hebrew}\p{Latin}\d])["“«「]([^"“”«»「」]+)["”»」]')
 # Other punctuation, such as Tibetan's, parts words as a space does.
 _PIECE = regex.compile(r"[^\s[\p{Po}--\p{ASCII}]]+", regex.VERSION1)
+# Not the "s" of "Kim's", or the "for" of "wait_for".
+_BARE_WORD = regex.compile(r"(?<!\w['./-]?)\w++(?![./-]\w)")
 _IDENTIFIER = re.compile(r"--?[a-z][\w-]*|[@$]\w+|\w+(?:(?:[._/]|::|->)\w+)+|\w+-\d\w*|\w+\+\+", re.ASCII)
 
 Term = tuple[str, ...]
@@ -48,6 +51,8 @@ class Query:
     """Text that has any of them matches."""
     parts: tuple[str, ...]
     """Its words, signs and quotations, folded. Each matches inside a word, as it would by itself."""
+    doubtful: tuple[str, ...]
+    """Stop words that may be meant as names or nouns. Each matches, weakly, unless most pages have it."""
     languages: tuple[str, ...]
     """Whose stems the terms are scored by."""
     verbatim: tuple[str, ...]
@@ -71,6 +76,8 @@ class Query:
         # In capitals among other words, "IT" and "WHO" are names.
         names_like_grammar = {fold(word) for word in words(text) if len(word) > 1 and word.isupper()}
         stop = stop_words(found) - (set() if text.isupper() else names_like_grammar)
+        capitalized = {fold(word) for word in words(text)[1:] if word.istitle() and word != "I"}
+        doubtful = lone_stop_words(stop) | (stop & capitalized)
         phrases = [phrase.strip() for phrase in _PHRASE.findall(folded) if phrase.strip()][:_MOST_VERBATIM]
         # Among a few keywords, quotes are a demand. In a question they may be anything, such as pasted code.
         beside = sum(len(word) if is_unspaced(word) else 1 for word in words(_PHRASE.sub(" ", folded)))
@@ -80,6 +87,7 @@ class Query:
             literal=literal,
             terms=_terms(pieces, stop),
             parts=tuple(dict.fromkeys([*phrases, *_parts(pieces, stop)] if found else [])),
+            doubtful=tuple(sorted(doubtful.intersection(_BARE_WORD.findall(literal)))),
             languages=tuple(language for language in LANGUAGES if language in likely) or LANGUAGES,
             verbatim=tuple(dict.fromkeys(phrases + _IDENTIFIER.findall(folded)))[:_MOST_VERBATIM],
             required=tuple(phrases) if beside <= _MOST_WORDS_BESIDE_A_PHRASE else (),

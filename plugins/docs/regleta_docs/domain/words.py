@@ -73,6 +73,11 @@ def stop_words(words: Sequence[str]) -> set[str]:
     return found
 
 
+def lone_stop_words(stop: set[str]) -> set[str]:
+    """Those with no other of their language beside them, which may as well be names: Kim, Ella, Will."""
+    return stop.difference(*(own for listed in _STOP_SETS.values() if len(own := listed & stop) > 1))
+
+
 def bare_forms(word: str) -> list[str]:
     """An Arabic, Persian or Hebrew word without its ending, and then less each prefix. Otherwise none."""
     if word.isascii() or not _SEMITIC.match(word):
@@ -113,7 +118,7 @@ def telling_grams(run: str) -> list[str]:
 
 def loose_syllables(run: str) -> list[str]:
     """Those that `telling_grams` leaves out, though each may be a word beside another."""
-    return _SYLLABLE.findall(run) if 2 < len(run) <= _SHORT_RUN else []
+    return _SYLLABLE.findall(_PARTICLES.sub("", run)) if 1 < len(run) <= _SHORT_RUN else []
 
 
 def _stretches(run: str, length: int) -> list[str]:

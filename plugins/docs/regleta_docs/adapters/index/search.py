@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import chain, islice
 from sqlite3 import Connection
 
@@ -16,6 +17,7 @@ from regleta_docs.adapters.index.tables import SECTION_BITS, Phrases, quoted
 from regleta_docs.domain.meaning import Nearness, weight_of_meaning
 from regleta_docs.domain.pages import one_line
 from regleta_docs.domain.queries import Match, Query, Ranking, Term
+from regleta_docs.domain.words import is_syllable
 
 # What a word is worth in a title, in a heading and in the text.
 _PAGE_SCORE = "-bm25(page_stems, 4, 2, 1)"
@@ -28,6 +30,7 @@ _PHRASE_SHARE = 0.3
 _WORD_SHARE = 0.1
 _VERBATIM_SHARE = 0.2
 _TITLE_SHARE = 0.3
+_DOUBTFUL_SHARE = 0.3
 _TELLING_LENGTH = 6
 _LEAST_RARITY = 1e-6
 
@@ -43,6 +46,7 @@ _MOST_FILTERED = 1_000
 _PHRASES_LISTED = 400
 _LOOSE_PARTS = 2
 _LOOSE_CHECKS = 80
+_MOST_LOOSE = 1_000
 # As many pages as the longest answer has.
 _RARE = 100
 _LITERAL_CHECKS = 200
@@ -84,7 +88,7 @@ class Search:
         self._in_folder = (
             ids(connection, inside, query.folder, query.folder[:-1] + "0") if query.folder else None
         )
-        self._likely = dict.fromkeys(phrase for each in phrases.values() for phrase in each.likely)
+        self._likely = dict.fromkeys(phrase for term in query.terms for phrase in phrases[term].likely)
         self._pages_with = {
             phrase: pages
             for position, phrase in enumerate(self._likely)
@@ -95,7 +99,11 @@ class Search:
         query = self._query
         candidates = self._in_scope(matching.candidates(self._connection, query.literal))
         pages = self._matching(candidates)
-        loose = {} if query.case_sensitive or query.required else self._loose_scores(len(pages))
+        loose: Scores = {}
+        if not (query.case_sensitive or query.required):
+            loose = self._loose_scores(len(pages))
+            doubtful = self._doubtful_scores()
+            loose = _added(loose, doubtful, set(doubtful))
         pages.update(loose)
         rarest = self._rarest(*_SHORTLISTING_ROWS)
         scored = self._rarest(*_SCORING_ROWS)
@@ -162,19 +170,35 @@ class Search:
         # Among many words that match, only one that no page has whole could change the answer.
         few = 1 if matched >= _RARE and len(whole) > _FEW_PHRASES else _RARE
         rare = [part for part in whole if len(whole[part]) < few and not self._is_in_a_known_word(part)]
-        (everything,) = self._connection.execute("SELECT count(*) FROM pages").fetchone() if rare else (0,)
         scores: Scores = {}
         for position, part in enumerate(sorted(rare, key=lambda part: (len(whole[part]), -len(part)))):
             is_full = matched + len(scores) >= _RARE
             if is_full and (position >= _LOOSE_PARTS or (len(part) < 3 and part.isascii())):
                 continue
             found = self._loosely_with(part, whole[part], _LOOSE_CHECKS if is_full else None)
-            # As in BM25. The shorter a part, the likelier it is in a word by chance.
-            having = len(found) + len(whole[part])
-            rarity = max(math.log((everything - having + 0.5) / (having + 0.5)), _LEAST_RARITY)
+            rarity = self._rarity(len(found) + len(whole[part]))
+            # The shorter a part, the likelier it is in a word by chance.
             for page in found:
                 scores[page] = scores.get(page, 0) + rarity * min(len(part) / _TELLING_LENGTH, 1) ** 2
         return scores
+
+    def _doubtful_scores(self) -> Scores:
+        scores: Scores = defaultdict(float)
+        for word in self._query.doubtful:
+            pages = set().union(*map(self._with_phrase, self._phrases[word,].likely)) - self._hidden
+            if 2 * len(pages) <= self._page_count - len(self._hidden) + 1:
+                score = _DOUBTFUL_SHARE * self._rarity(len(pages))
+                for page in self._in_scope(pages):
+                    scores[page] += score
+        return scores
+
+    def _rarity(self, having: int) -> float:
+        """As in BM25."""
+        return max(math.log((self._page_count - having + 0.5) / (having + 0.5)), _LEAST_RARITY)
+
+    @cached_property
+    def _page_count(self) -> int:
+        return int(self._connection.execute("SELECT count(*) FROM pages").fetchone()[0])
 
     def _with_word(self, word: str) -> set[int]:
         """All its pages if it is rare, and otherwise enough to tell that it is not."""
@@ -185,11 +209,14 @@ class Search:
         return set().union(*(islice(pages, _RARE) for pages in found))
 
     def _is_in_a_known_word(self, part: str) -> bool:
-        return len(part) == 1 and any(part in term[0] and self._with_word(term[0]) for term in self._phrases)
+        terms = self._query.terms if len(part) == 1 else ()
+        return any(part in term[0] and self._with_word(term[0]) for term in terms)
 
     def _loosely_with(self, part: str, whole: set[int], most_read: int | None) -> set[int]:
+        if is_syllable(part):  # Each is a token, wherever it stands.
+            return self._in_scope(set(self._with_phrase(quoted(part)))) - whole
         unread = self._in_scope(matching.candidates(self._connection, part)) - whole
-        found = set(islice(holding(self._connection, islice(unread, most_read), part), _RARE))
+        found = set(islice(holding(self._connection, islice(unread, most_read), part), _MOST_LOOSE))
         for phrase in self._phrases[part,].unlikely if (part,) in self._phrases else ():
             found |= self._in_scope(set(self._with_phrase(phrase))) - whole
         return found if found or whole else self._in_scope(matching.with_other_forms(self._connection, part))

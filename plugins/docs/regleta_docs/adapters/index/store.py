@@ -75,7 +75,7 @@ class SqliteIndex:
     def rank(
         self, query: Query, limit: int, hidden: Collection[str] = (), near: Nearness | None = None
     ) -> Ranking:
-        phrases = self._tokenizer.phrases(query.terms, query.languages)
+        phrases = self._tokenizer.phrases([*query.terms, *zip(query.doubtful)], query.languages)
         return self._database.read(
             lambda connection: Search(
                 connection, query, phrases, hidden, near or Nearness(), self._listed
