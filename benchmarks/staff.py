@@ -77,6 +77,11 @@ class LargeStaff:
                 row["Department"], row["Salary"] = self._departments.draw(), str(int(row["Salary"]) + 1_000)
                 writer.writerow([row["Employee ID"], row["Department"], row["Salary"]])
 
+    def write_desks(self, path: Path) -> None:
+        """A column more for everyone, and so a change to each of them."""
+        lines = (f"{row['Employee ID']},D{number % 500}\n" for number, row in enumerate(self.rows))
+        path.write_text("Employee ID,Desk\n" + "".join(lines), encoding="utf-8")
+
     def searches(self) -> dict[str, list[dict[str, Any]]]:
         """The tool's arguments, by kind of search. Each finds somebody."""
         rng = self._rng

@@ -19,7 +19,9 @@ from tests.support.postgres import throwaway_postgres
 
 PEOPLE = 100_000
 IMPORT_TIMEOUT = 300
-_CHANGES = "changes.csv"
+_CHANGES, _DESKS = "changes.csv", "desks.csv"
+_SETTLING = 5
+"""Seconds from a start in which the gateway prepares for counts."""
 
 # The scope gives a search the most to do: more words to match, and more fields to sort by and show.
 _CONFIG = """
@@ -46,6 +48,15 @@ _OTHER_CALLS = {
     "`turnover` of a year, by department": ToolCall(
         "staff_turnover", {"start": "2020-01-01", "end": "2020-12-31", "by": "department"}, '"Engineering"'
     ),
+    **{
+        f"`{tool}` by `{by}`": ToolCall(f"staff_{tool}", arguments | {"by": by}, '"groups":[{')
+        for by in ("manager_id", "salary")
+        for tool, arguments in [
+            ("headcount", {}),
+            ("statistics", {"measure": "tenure"}),
+            ("turnover", {"start": "2020-01-01", "end": "2020-12-31"}),
+        ]
+    },
     "`list_departments`": ToolCall("staff_list_departments", {}, '"Engineering"'),
     "`changes`": ToolCall("staff_changes", {}, '"updated"'),
     "`changes` to one field": ToolCall("staff_changes", {"field": "department"}, '"updated"'),
@@ -55,14 +66,15 @@ _OTHER_CALLS = {
     ),
     "`org_chart`, from the top": ToolCall("staff_org_chart", {}, '"000001"'),
 }
+_NEW_COLUMN = ToolCall("staff_changes", {"field": "extra.Desk"}, f'"total":{PEOPLE}')
+_FIRST_COUNT = f"The first count, {_SETTLING} s after a start"
 
 
 @dataclass(frozen=True)
 class _Figures:
     importing: float
-    first_count: float
-    first_statistics: float
     # Milliseconds, by kind of call.
+    firsts: dict[str, float]
     searches: dict[str, list[float]]
     others: dict[str, float]
 
@@ -71,6 +83,7 @@ def run(bench: Bench) -> Report:
     staff, export = LargeStaff(PEOPLE), bench.new_folder() / "staff.csv"
     staff.write(export)
     staff.write_changes(export.with_name(_CHANGES))
+    staff.write_desks(export.with_name(_DESKS))
     searches = staff.searches()
     sqlite = _measure(bench, _CONFIG, export, searches)
     with throwaway_postgres() as server:
@@ -82,16 +95,14 @@ def run(bench: Bench) -> Report:
         for kind in searches
     ]
     others = [("Import, s", *(f"{each.importing:.1f}" for each in both))]
-    others += [
-        ("A process's first plain `headcount`, ms", *(f"{each.first_count * 1000:.0f}" for each in both))
-    ]
-    others += [("Its first other count, s", *(f"{each.first_statistics:.1f}" for each in both))]
-    others += [(f"{name}, ms", *(f"{each.others[name]:.0f}" for each in both)) for name in _OTHER_CALLS]
+    others += [(f"{name}, ms", *(f"{each.firsts[name]:.0f}" for each in both)) for name in sqlite.firsts]
+    others += [(f"{name}, ms", *(f"{each.others[name]:.0f}" for each in both)) for name in sqlite.others]
     targets = [Target("SQLite: import, s", sqlite.importing, 30)]
     for name, each in ("SQLite", sqlite), ("PostgreSQL", postgres):
         slowest = max(map(_p95, each.searches.values()))
         targets.append(Target(f"{name}: the slowest kind of search, p95, ms", slowest, 50))
         targets.append(Target(f"{name}: the slowest other call, median, ms", max(each.others.values()), 100))
+        targets.append(Target(f"{name}: a process's first count, ms", each.firsts[_FIRST_COUNT], 100))
     columns = ("Search, ms", "SQLite, median", "SQLite, p95", "PostgreSQL, median", "PostgreSQL, p95")
     more = Table(("Other work", "SQLite", "PostgreSQL"), others)
     return Report(f"A staff of {PEOPLE:,}", columns, rows, targets, [more])
@@ -102,15 +113,30 @@ def _measure(bench: Bench, config: str, export: Path, searches: dict[str, list[d
     importing = import_staff(program.folder, export)
     import_staff(program.folder, export.with_name(_CHANGES))
     everyone = ToolCall("staff_search_employees", {"status": "all"}, f'"total":{PEOPLE}')
+    count, lookup = _OTHER_CALLS["`statistics` of tenure"], _OTHER_CALLS["`changes` of one person"]
     with serving(bench, program, everyone, patient=True) as server:
-        times = {kind: [_search(server, each) for each in asked] for kind, asked in searches.items()}
-        first_count = server.seconds_for(ToolCall("staff_headcount", {}, '"total"'))
-        first_statistics = server.seconds_for(_OTHER_CALLS["`statistics` of tenure"])
-        others = {
-            name: median(server.seconds_for(call) for _ in range(bench.rounds)) * 1000
-            for name, call in _OTHER_CALLS.items()
+        firsts = {
+            "A plain `headcount`, straight after a start": server.seconds_for(
+                ToolCall("staff_headcount", {}, '"total"')
+            ),
+            "Another count, straight after a start": server.seconds_for(count),
         }
-    return _Figures(importing, first_count, first_statistics, times, others)
+    with serving(bench, program, everyone, patient=True) as server:
+        settled, meanwhile = time.monotonic() + _SETTLING, []
+        while time.monotonic() < settled:
+            meanwhile.append(server.seconds_for(lookup))
+            time.sleep(0.1)
+        firsts[f"The slowest lookup in the first {_SETTLING} s"] = max(meanwhile)
+        firsts[_FIRST_COUNT] = server.seconds_for(count)
+        times = {kind: [_search(server, each) for each in asked] for kind, asked in searches.items()}
+
+        def usual(call: ToolCall) -> float:
+            return median(server.seconds_for(call) for _ in range(bench.rounds)) * 1000
+
+        others = {name: usual(call) for name, call in _OTHER_CALLS.items()}
+        import_staff(program.folder, export.with_name(_DESKS))
+        others["`changes` to an extra column that everyone has"] = usual(_NEW_COLUMN)
+    return _Figures(importing, {name: seconds * 1000 for name, seconds in firsts.items()}, times, others)
 
 
 def import_staff(folder: Path, export: Path) -> float:

@@ -1,5 +1,6 @@
 """Headcount, statistics and turnover, against figures that are worked out here. The people are fictional."""
 
+import asyncio
 import csv
 import random
 from collections import Counter, defaultdict
@@ -10,9 +11,12 @@ from statistics import mean, median
 
 import pytest
 
+from regleta_personnel.adapters import local
 from regleta_personnel.adapters.local import LocalStaff, StaffInMemory
+from regleta_personnel.adapters.store import timelines
 from regleta_personnel.application import counting
 from regleta_personnel.application.access import SENSITIVE_SCOPE, Access
+from regleta_personnel.domain import counting as arithmetic
 from regleta_personnel.domain.counting import matching, on_day
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee
@@ -227,6 +231,64 @@ async def test_the_records_that_are_kept_follow_the_calendar(either_store):
         records = await store.records(View(today))
         employed.append([[each.id for each in on_day(records, day)] for day in (TODAY, today)])
     assert employed == [[["1"], ["1"]], [["1", "2"], ["1"]], [["1", "2"], []]]
+
+
+async def test_a_past_day_is_grouped_by_what_an_extra_column_held(either_store):
+    ada = Employee("1", hired_on=date(2020, 1, 1))
+    for year, grade in (2021, "A"), (2022, "B"), (2023, "C"):
+        save(either_store, date(year, 1, 1), replace(ada, extra={"Grade": grade}))
+    answer = await counting.headcount(access(either_store), ACTIVE, "extra.Grade", date(2022, 6, 1))
+    assert grouped(answer) == {"B": 1}
+
+
+async def test_the_records_are_ready_before_the_first_count_and_after_an_import(data_dir, monkeypatch):
+    monkeypatch.setattr(local, "_PREPARATION_DELAY", 0)
+    staff, before = LocalStaff("personnel", data_dir), asyncio.all_tasks()
+    await staff.check()
+    assert asyncio.all_tasks() == before, "The sample needs no preparing."
+    for people in 1, 2:
+        save(staff.store, TODAY, Employee(str(people)))
+        await staff.check()
+        await asyncio.gather(*asyncio.all_tasks() - before)
+        with monkeypatch.context() as reading:
+            reading.delattr(timelines, "_read")
+            assert len(await staff.store.records(View(datetime.now().astimezone().date()))) == people
+    await staff.check()
+    await staff.close()
+    assert asyncio.all_tasks() == before
+
+
+@pytest.mark.parametrize("by", ["manager_id", "salary"])
+async def test_the_groups_that_are_given_are_the_first_of_them_all(monkeypatch, by):
+    rng = random.Random(3)
+    people = [
+        Employee(
+            str(number),
+            manager_id=rng.choice([None, *"abcdefghijklmnopqrstuvwxyz"]),
+            hired_on=date(rng.randint(2021, 2023), 1, 1),
+            left_on=rng.choice([None] * 9 + [date(2023, 6, 1)]),
+            salary=rng.choice([None, *range(10, 20)]),
+            currency=rng.choice([None, "EUR"]),
+        )
+        for number in range(80)
+    ]
+    hr = access(StaffInMemory(people))
+    for ask, rank in [
+        (partial(counting.headcount, hr, ACTIVE, by, None), "count"),
+        (partial(counting.statistics, hr, ACTIVE, "salary", by), "count"),
+        (partial(counting.statistics, hr, ACTIVE, "tenure", by), "count"),
+        (partial(counting.turnover, hr, EVERYONE, date(2023, 1, 1), TODAY, by), "left"),
+    ]:
+        whole = await ask()
+        ranks = [group[rank] for group in whole["groups"]]
+        assert ranks == sorted(ranks, reverse=True)
+        for most in 1, 7, 15:
+            with monkeypatch.context() as limited:
+                for module in counting, arithmetic:
+                    limited.setattr(module, "MAX_GROUPS", most)
+                cut = await ask()
+            assert f" of {len(ranks)}." in cut["note"]
+            assert cut | {"note": ""} == whole | {"groups": whole["groups"][:most], "note": ""}
 
 
 async def test_pay_in_different_units_is_never_put_together():

@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from regleta_personnel.adapters.local import LocalStaff
 from regleta_personnel.domain.editing import Author, Change
+from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.history import HistoryQuery
 from tests.plugins.personnel.calling import CONFIG, call, refusal
 
@@ -66,6 +67,20 @@ async def test_a_policy_hides_people_and_closes_the_other_ways_to_them(connect, 
         assert (await call(bot, "changes", id="2"))["total"] == 1
         hidden, unknown = [await refusal(bot, "changes", id=each) for each in "19"]
         assert hidden.replace("1", "9") == unknown
+
+
+async def test_an_imports_changes_are_found_by_each_extra_column(data_dir, url):
+    staff, author = LocalStaff("personnel", data_dir, url), Author("hr", datetime(2024, 5, 1, tzinfo=UTC))
+    columns = {"1": "A", "2": "AB", "3": "A", "4": "B", "5": "AB", "6": ""}
+    changed = [
+        (Employee(n), Employee(n, "Al", extra=dict.fromkeys(each, "x"))) for n, each in columns.items()
+    ]
+    with staff.store.importing() as transaction:
+        transaction.save(changed, {}, author)
+    for column, ids in ("A", "5321"), ("B", "542"), ("C", ""):
+        page = await staff.store.changes(HistoryQuery(field=f"extra.{column}", sensitive=True, limit=9))
+        assert ([each.employee_id for each in page.changes], page.total) == (list(ids), len(ids))
+    await staff.close()
 
 
 async def test_pages_agree_with_a_plain_reading_of_the_history(data_dir, url):

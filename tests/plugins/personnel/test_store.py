@@ -167,6 +167,7 @@ async def test_it_searches_as_the_domain_does(store, reference, monkeypatch):
     for _ in range(330):
         # So small a staff would never take the way that is meant for a large one.
         monkeypatch.setattr(queries, "_SCAN_COST", rng.choice([0, 10]))
+        monkeypatch.setattr(queries, "_NAME_SCAN_FACTOR", 1 + answered % 2 * 200)
         search = some_search(rng)
         expected = await reference.search(search)
         assert await store.search(search) == expected, search

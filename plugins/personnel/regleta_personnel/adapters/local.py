@@ -1,9 +1,11 @@
 """The staff of a mount: in the database that it names, or else a fictional sample until the first import."""
 
+import asyncio
 import csv
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -21,6 +23,9 @@ from regleta_personnel.domain.timeline import Record, View, records_without_hist
 
 if TYPE_CHECKING:
     from regleta_personnel.adapters.store import StoredStaff
+
+_PREPARATION_DELAY = 1
+"""Seconds, so that the gateway's start and a single `regleta call` go first."""
 
 
 class LocalStaff:
@@ -46,6 +51,7 @@ class LocalStaff:
         self._base_dir = base_dir or data_dir
         self._default_file = data_dir / "personnel.db"
         self._sample = None if database_url else _sample_staff(mount)
+        self._preparing: asyncio.Task[None] | None = None
 
     @cached_property
     def store(self) -> "StoredStaff":
@@ -74,15 +80,28 @@ class LocalStaff:
         return self._sample is not None and (self._has_no_file_yet() or not self.store.is_filled())
 
     async def check(self) -> None:
-        """Raises `PersonnelError` if the store cannot be reached, or has been lost."""
-        await self.repository()
+        """Raises `PersonnelError` if the store cannot be reached, or has been lost.
+
+        The gateway asks at its start and every few seconds, so this also keeps the records ready to count.
+        """
+        has_staff = await self.repository() is vars(self).get("store")
+        if has_staff and (self._preparing is None or self._preparing.done()):
+            self._preparing = asyncio.create_task(self._prepare())
 
     def disconnect(self) -> None:
         if "store" in vars(self):
             self.store.database.backend.engine.dispose()
 
     async def close(self) -> None:
+        if self._preparing and self._preparing.cancel():
+            await asyncio.wait([self._preparing])
         await to_thread.run_sync(self.disconnect)
+
+    async def _prepare(self) -> None:
+        await asyncio.sleep(_PREPARATION_DELAY)
+        # A count meets the same error, and has a caller to tell.
+        with suppress(PersonnelError):
+            await self.store.records(View(datetime.now().astimezone().date()))
 
     def _has_no_file_yet(self) -> bool:
         if self._default_file.exists():

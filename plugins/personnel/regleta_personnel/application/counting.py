@@ -4,16 +4,17 @@ import asyncio
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from itertools import chain
 from typing import NamedTuple
 
 from regleta_personnel.application.access import SENSITIVE_SCOPE, Access, Answer
-from regleta_personnel.application.queries import MAX_GROUPS, filter_note
+from regleta_personnel.application.queries import filter_note
 from regleta_personnel.domain import counting
 from regleta_personnel.domain.counting import (
     DAYS_IN_A_YEAR,
+    MAX_GROUPS,
     Flow,
     GroupField,
+    Groups,
     Measure,
     Summary,
     Turnover,
@@ -89,10 +90,10 @@ async def headcount(access: Access, filters: Filters, by: str | None, on: date |
     """`filters.status` is that of the day."""
     day, grouping = on or access.today, _grouping(access, by)
 
-    def answer_of(total: int, groups: Sequence[tuple[Value, int]]) -> Answer:
+    def answer_of(total: int, groups: Groups[tuple[Value, int]]) -> Answer:
         return {
             "total": total,
-            "groups": [_labelled(value) | {"count": size} for value, size in groups[:MAX_GROUPS]],
+            "groups": [_labelled(value) | {"count": size} for value, size in groups.first],
             "on": day,
             "definition": f"The number of {_POPULATIONS[filters.status].format(day)}.",
         }
@@ -104,18 +105,21 @@ async def headcount(access: Access, filters: Filters, by: str | None, on: date |
         and grouping.field in (None, "department")
         and (roll := await access.repository.roll(day)).total
     ):
-        found = await asyncio.to_thread(lambda: roll.departments) if grouping.field else []
+        found = await asyncio.to_thread(lambda: counting.largest(roll.departments if grouping.field else {}))
         return access.with_note(
             answer_of(roll.total, found),
-            _truncation_note(len(found), "largest groups"),
+            _truncation_note(found.total, "largest groups"),
             _counted(_NOT_STARTED, roll.yet_to_start),
         )
 
     def count(records: Sequence[Record], _staff: Sequence[Record]) -> _Result:
         people = on_day(records, day, filters.status)
-        groups = counting.group_counts(people, grouping.field) if grouping.field else []
+        groups = counting.largest(counting.group_counts(people, grouping.field) if grouping.field else {})
         answer = answer_of(len(people), groups)
-        notes = [_truncation_note(len(groups), "largest groups"), _status_note(records, people, filters, day)]
+        notes = [
+            _truncation_note(groups.total, "largest groups"),
+            _status_note(records, people, filters, day),
+        ]
         if filters.status and day < access.today:
             notes += _unknown_date_notes(records, day, day)
         if day == access.today and filters.status == "active":
@@ -132,23 +136,21 @@ async def statistics(access: Access, filters: Filters, measure: Measure, by: str
 
     def summarise(records: Sequence[Record], staff: Sequence[Record]) -> _Result:
         people = on_day(records, today, filters.status)
-        samples = counting.samples(people, measure, grouping.field, staff, today)
-        numbers = sorted(chain.from_iterable(each.numbers for each in samples))
-        units = {each.unit for each in samples}
-        overall = _figures(numbers, samples[0].unit) if len(units) == 1 else _NO_FIGURES
-        groups = samples if grouping.field or len(units) > 1 else []
+        samples, measured, units, numbers = counting.samples(people, measure, grouping.field, staff, today)
+        overall = _figures(numbers, *units) if len(units) == 1 else _NO_FIGURES
+        groups = samples if grouping.field or len(units) > 1 else Groups()
         shown = [
             _labelled(each.value) | {"count": len(each.numbers)} | _figures(each.numbers, each.unit)
-            for each in groups[:MAX_GROUPS]
+            for each in groups.first
         ]
-        answer = {"count": len(numbers), **overall, "groups": shown}
+        answer = {"count": measured, **overall, "groups": shown}
         answer["definition"] = f"{meaning}, among {_POPULATIONS[filters.status].format(today)}."
         withheld = any(each["mean"] is None for each in ([overall, *shown] if len(units) == 1 else shown))
         notes = [
-            _counted(f"In no figure, as {lacking}", len(people) - len(numbers)),
+            _counted(f"In no figure, as {lacking}", len(people) - measured),
             _MIXED_PERIODS if withheld else None,
             None if withheld and len(units) == 1 else _units_note(units),
-            _truncation_note(len(groups), "largest groups"),
+            _truncation_note(groups.total, "largest groups"),
             _status_note(records, people, filters, today),
         ]
         return _Result(answer, notes, bool(people))
@@ -163,14 +165,14 @@ async def turnover(access: Access, filters: Filters, start: date, end: date, by:
 
     def count(records: Sequence[Record], staff: Sequence[Record]) -> _Result:
         found = Turnover.of(records, start, end)
-        groups = found.groups(grouping.field) if grouping.field else []
+        groups = found.groups(grouping.field) if grouping.field else Groups()
         answer = _flow(found.overall()) | {
-            "groups": [_labelled(value) | _flow(flow) for value, flow in groups[:MAX_GROUPS]],
+            "groups": [_labelled(value) | _flow(flow) for value, flow in groups.first],
             "definition": _TURNOVER.format(start, end),
         }
         any_left = any(each.left_on for each in staff)
         notes = [
-            _truncation_note(len(groups), "groups with most leavers"),
+            _truncation_note(groups.total, "groups with most leavers"),
             "The period is not over, so this is only what is known so far." if end > access.today else None,
             None if any_left else "The data has no leaving date at all, so it may be missing those who left.",
             *_unknown_date_notes(records, start, end),

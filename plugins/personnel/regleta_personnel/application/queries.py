@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from regleta_personnel.application.access import Access, Answer
+from regleta_personnel.domain.counting import MAX_GROUPS
 from regleta_personnel.domain.employee import (
     EXTRA_PREFIX,
     PUBLIC_FIELDS,
@@ -30,9 +31,6 @@ _FAR_APART = (
     "If so, their order is not that of their pay."
 )
 _ANSWERED = (*PUBLIC_FIELDS, "status", *SENSITIVE_FIELDS)
-
-
-MAX_GROUPS = 1_000
 
 
 _TEAMMATES = 15
@@ -219,7 +217,7 @@ async def _departments(access: Access) -> list[tuple[str, int]]:
     """Those where someone works today, by name, each with its headcount."""
     roll = await access.repository.roll(access.today)
     groups = await asyncio.to_thread(lambda: roll.departments)
-    named = [(name, people) for name, people in groups if isinstance(name, str)]
+    named = [(name, people) for name, people in groups.items() if isinstance(name, str)]
     return sorted(named, key=lambda department: department_key(department[0]))
 
 

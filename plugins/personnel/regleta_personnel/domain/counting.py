@@ -1,14 +1,15 @@
 """Headcount, statistics and turnover: arithmetic on the records of any staff, wherever it is kept."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cache
-from itertools import repeat
+from heapq import nsmallest
+from itertools import chain, compress, repeat
 from operator import attrgetter, itemgetter
 from statistics import fmean, median
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from regleta_personnel.domain.employee import Employee, Status
 from regleta_personnel.domain.search import Filters, department_key
@@ -19,7 +20,10 @@ GroupField = Literal[
 ]
 Measure = Literal["salary", "tenure", "age", "reports"]
 
+T = TypeVar("T")
+
 DAYS_IN_A_YEAR = 365.25
+MAX_GROUPS = 1_000
 
 _TEXT_FILTERS = ("department", "title", "location", "manager_id")
 _SPELT_FREELY = ("department", "title", "location", "extra")
@@ -64,9 +68,37 @@ def on_day(records: Iterable[Record], day: date, status: Status | None = "active
     return held if status is None else [each for each in held if not each.start <= day <= each.end]
 
 
-def group_counts(records: Sequence[Record], by: GroupField) -> list[tuple[Value, int]]:
-    """The largest group first."""
-    return _largest_first(Counter(_values(records, by)), by)
+class Groups(NamedTuple, Generic[T]):
+    first: Sequence[T] = ()
+    """Up to `MAX_GROUPS`."""
+    total: int = 0
+
+
+def group_counts(records: Sequence[Record], by: GroupField) -> Mapping[Value, int]:
+    counts = Counter(_values(records, by))
+    return _merged(counts, _names(counts)) if by in _SPELT_FREELY else counts
+
+
+def largest(counts: Mapping[Value, int]) -> Groups[tuple[Value, int]]:
+    return Groups([(value, counts[value]) for value in _first(counts, counts.values(), _order)], len(counts))
+
+
+def _first(groups: Collection[T], ranks: Collection[int], order: Callable[[T], Any]) -> list[T]:
+    """The highest rank first, and ties in `order`. Everyone may be a group, so few are sorted."""
+    chosen: list[T] = []
+    lowest = min(sorted(ranks)[-MAX_GROUPS:], default=0)
+    by_rank = defaultdict(list)
+    for group, rank in compress(zip(groups, ranks, strict=True), map(lowest.__le__, ranks)):
+        by_rank[rank].append(group)
+    for rank in sorted(by_rank, reverse=True):
+        chosen += nsmallest(MAX_GROUPS - len(chosen), by_rank[rank], key=order)
+    return chosen
+
+
+def _order(value: Value) -> tuple[Any, ...]:
+    if isinstance(value, tuple):
+        return False, value[0], value[1] or "", value[2] or ""
+    return value is None, value
 
 
 class Roll(NamedTuple):
@@ -86,16 +118,8 @@ class Roll(NamedTuple):
         return sum(self.by_spelling.values())
 
     @property
-    def departments(self) -> list[tuple[Value, int]]:
-        """The largest first."""
-        return _largest_first(self.by_spelling, "department")
-
-
-def _largest_first(counts: Mapping[Value, int], by: GroupField) -> list[tuple[Value, int]]:
-    if by in _SPELT_FREELY:
-        counts = _merged(counts, _names(counts))
-    groups = sorted(counts.items(), key=lambda group: str(group[0]))
-    return sorted(groups, key=itemgetter(1), reverse=True)
+    def departments(self) -> Mapping[Value, int]:
+        return _merged(self.by_spelling, _names(self.by_spelling))
 
 
 def _values(records: Sequence[Record], by: GroupField) -> Iterable[Value]:
@@ -105,10 +129,10 @@ def _values(records: Sequence[Record], by: GroupField) -> Iterable[Value]:
         case "birth_year":
             return [each.birth_date.year if each.birth_date else None for each in records]
         case "salary":
-            return [
+            return (
                 None if each.salary is None else (each.salary, each.currency, each.pay_period)
                 for each in records
-            ]
+            )
     return map(attrgetter(by), records)
 
 
@@ -146,39 +170,57 @@ class Sample(NamedTuple):
     numbers: list[float]
 
 
+class Samples(NamedTuple):
+    """Without those whose number is unknown."""
+
+    groups: Groups[Sample]
+    """The largest first."""
+    people: int
+    units: Collection[Unit | None]
+    numbers: list[float]
+    """Everyone's, if they are in one unit."""
+
+
 def samples(
     people: Sequence[Record], measure: Measure, by: GroupField | None, staff: Sequence[Record], today: date
-) -> list[Sample]:
-    """The largest first, without those whose number is unknown. Reports are found in all of `staff`."""
+) -> Samples:
+    """Reports are found in all of `staff`."""
     values = _values(people, by) if by else repeat(None)
     paid = measure == "salary"
     # People are read in their order, and once: going group by group takes twice as long.
     units = (map(attrgetter(name), people) for name in ("currency", "pay_period"))
     keys = zip(values, *units, strict=False) if paid else values
-    spelt: dict[Any, list[float]] = defaultdict(list)
+    found: dict[Any, list[float]] = defaultdict(list)
     for key, number in zip(keys, _measured(people, measure, staff, today), strict=False):
         if number is not None:
-            spelt[key].append(number)
-    found = [
-        Sample(key[0], key[1:], numbers) if paid else Sample(key, None, numbers)
-        for key, numbers in spelt.items()
-    ]
+            found[key].append(number)
     if by in _SPELT_FREELY:
-        found = _under_one_spelling(found)
-    for sample in found:
+        found = _under_one_spelling(found, paid=paid)
+    sizes = list(map(len, found.values()))
+    first = [
+        Sample(key[0], key[1:], found[key]) if paid else Sample(key, None, found[key])
+        for key in _first(found, sizes, _order_in_unit if paid else _order)
+    ]
+    for sample in first:
         sample.numbers.sort()
-    return sorted(found, key=lambda each: (-len(each.numbers), f"{each.value} {each.unit}"))
+    in_use: set[Unit | None] = set(map(itemgetter(1, 2), found)) if paid else {None} if found else set()
+    numbers = sorted(chain.from_iterable(found.values())) if len(in_use) == 1 else []
+    return Samples(Groups(first, len(found)), sum(sizes), in_use, numbers)
 
 
-def _under_one_spelling(found: Sequence[Sample]) -> list[Sample]:
+def _order_in_unit(key: tuple[Value, str | None, str | None]) -> tuple[Any, ...]:
+    return _order(key[0]), key[1] or "", key[2] or ""
+
+
+def _under_one_spelling(spelt: Mapping[Any, list[float]], *, paid: bool) -> dict[Any, list[float]]:
     spellings: Counter[Value] = Counter()
-    for each in found:
-        spellings[each.value] += len(each.numbers)
+    for key, numbers in spelt.items():
+        spellings[key[0] if paid else key] += len(numbers)
     names = _names(spellings)
-    merged: dict[tuple[Value, Unit | None], list[float]] = defaultdict(list)
-    for each in found:
-        merged[names[each.value], each.unit] += each.numbers
-    return [Sample(*key, numbers) for key, numbers in merged.items()]
+    merged: dict[Any, list[float]] = defaultdict(list)
+    for key, numbers in spelt.items():
+        merged[(names[key[0]], *key[1:]) if paid else names[key]] += numbers
+    return merged
 
 
 def _measured(
@@ -258,11 +300,17 @@ class Turnover(NamedTuple):
     def overall(self) -> Flow:
         return Flow.of(*map(len, self))
 
-    def groups(self, by: GroupField) -> list[tuple[Value, Flow]]:
+    def groups(self, by: GroupField) -> Groups[tuple[Value, Flow]]:
         """Those that most people left first."""
         counts = [Counter(_values(records, by)) for records in self]
         if by in _SPELT_FREELY:
             names = _names(sum(counts, Counter()))
             counts = [_merged(each, names) for each in counts]
-        flows = [(name, Flow.of(*(each[name] for each in counts))) for name in set[Value]().union(*counts)]
-        return sorted(flows, key=lambda group: (-group[1].left, -group[1].at_end, str(group[0])))
+        hired, left, at_start, at_end, throughout = counts
+        # One number, in which a leaver outweighs all who stayed.
+        ranks, weight = dict(throughout), len(self.at_end) + len(self.throughout) + 1
+        for each, times in (hired, 0), (at_start, 0), (at_end, 1), (left, weight):
+            for value, people in each.items():
+                ranks[value] = ranks.get(value, 0) + people * times
+        first = _first(ranks, ranks.values(), _order)
+        return Groups([(value, Flow.of(*(each[value] for each in counts))) for value in first], len(ranks))

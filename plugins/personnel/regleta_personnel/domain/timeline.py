@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, Status
@@ -24,6 +25,9 @@ _READERS: Mapping[str, Callable[[str], Any]] = {
     "left_on": date.fromisoformat,
 }
 """The history keeps every value as text."""
+TRACKED = (*_READERS, "status")
+"""An edit of none of these fields, nor of the view's column, tells nothing of a record."""
+_VERSIONED = attrgetter(*_PLACE, *_PAY, "extra")
 _LEFT, _CAME_BACK = ("active", "inactive"), ("inactive", "active")
 
 Unit = tuple[str | None, str | None]
@@ -197,17 +201,19 @@ def _versions(steps: Sequence[_Step], created_on: date, column: str | None) -> l
     """Each with its first day. The first stands for the time before the history."""
     held = [steps[0].old, *(step.new for step in steps)]
     filled: dict[str, Any] = {}
+    oldest = held[0]
+    empty = [name for name in _PLACE if getattr(oldest, name) is None]
     # A field that a later file filled in is unknown before the history, not known to have been empty.
     for person in reversed(held):
-        filled |= {name: value for name in _PLACE if (value := getattr(person, name)) is not None}
-        if person.salary is not None:
+        filled |= {name: value for name in empty if (value := getattr(person, name)) is not None}
+        if oldest.salary is None and person.salary is not None:
             filled |= {name: getattr(person, name) for name in _PAY}
         if column is not None and person.extra.get(column):
             filled["extra"] = person.extra
-    versions = [(date.min, replace(held[0], **filled))]
+    versions = [(date.min, replace(oldest, **filled) if filled else oldest)]
     days = [min(created_on, steps[0].day), *(step.day for step in steps)]
     for day, person in zip(days, held, strict=True):
-        if any(getattr(person, name) != getattr(versions[-1][1], name) for name in (*_PLACE, *_PAY, "extra")):
+        if _VERSIONED(person) != _VERSIONED(versions[-1][1]):
             versions.append((day, person))
     return versions
 

@@ -1,11 +1,11 @@
 """Pages of the history. `change_keys` holds a bit for each field that a change touched, to count them by."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, cast, false, func, literal, select
+from sqlalchemy import ColumnElement, Connection, Row, Text, case, cast, false, func, literal, select
 
 from regleta_personnel.adapters.store.backend import Backend
 from regleta_personnel.adapters.store.schema import change_keys, changes, employees, storable
@@ -50,19 +50,19 @@ def index_new_changes(connection: Connection, backend: Backend) -> None:
     creations = select(changes.c.number, changes.c.employee_id, day, literal(_ANY | _ANY_PUBLIC)).where(
         changes.c.number > indexed, changes.c.action == "created"
     )
-    connection.execute(change_keys.insert().from_select(list(_keys), creations))
+    connection.execute(change_keys.insert().from_select(list(_keys)[:-1], creations))
     # An import changes the same fields of many people, and only a leaving date's values matter.
-    known: dict[object, int] = {}
+    known: dict[object, dict[str, object]] = {}
     for batch in edits(connection, indexed):
         rows = []
         for row in batch:
             number, employee_id, made_at, fields = row.number, row.employee_id, row.made_at, row.fields
             shape = made_at[:_DAY], *fields, *fields.get("left_on", ())
-            if (touched := known.get(shape)) is None:
-                touched = known[shape] = _touched(change_of(row))
-            rows.append(
-                {"number": number, "employee_id": employee_id, "made_on": shape[0], "touched": touched}
-            )
+            if shape not in known:
+                touched = _touched(change_of(row))
+                example = number if touched & _BITS["extra"] else None
+                known[shape] = {"made_on": shape[0], "touched": touched, "example": example}
+            rows.append({"number": number, "employee_id": employee_id} | known[shape])
         backend.insert(connection, change_keys, rows)
 
 
@@ -113,8 +113,17 @@ def _conditions(backend: Backend, query: HistoryQuery) -> Iterator[ColumnElement
     if query.field and query.field.startswith(EXTRA_PREFIX):
         # SQLite's JSON paths cannot name every header, and its LIKE ignores case.
         text, key = cast(changes.c.fields, Text), f"{json.dumps(query.field)}: ["
-        has_column = select(func.replace(text, key, "") != text).where(changes.c.number == _keys.number)
-        yield has_column.scalar_subquery()
+        examples = change_keys.alias().c
+        has_column = select(func.replace(text, key, "") != text).where(changes.c.number == examples.number)
+        is_example = examples.example == examples.number
+        yield _keys.example.in_(
+            select(examples.number).where(case((is_example, has_column.scalar_subquery())))
+        )
+
+
+def touching(fields: Iterable[str]) -> ColumnElement[bool]:
+    """A condition on `change_keys`."""
+    return _has(sum(_BITS[name] for name in fields))
 
 
 def _has(bit: int) -> ColumnElement[bool]:

@@ -1,8 +1,7 @@
 """The domain's search in SQL."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date
-from itertools import islice
 from typing import Any, cast
 
 from sqlalchemy import (
@@ -12,6 +11,7 @@ from sqlalchemy import (
     and_,
     false,
     func,
+    or_,
     select,
 )
 from sqlalchemy.sql.visitors import replacement_traverse
@@ -32,7 +32,9 @@ _BY_NAME = _keys.name_words, _keys.id
 _JOINED = _keys.number == search_terms.c.rowid + 0
 """Adding nothing makes SQLite find the terms by their full-text index, and not row by row."""
 _SCAN_FACTOR = 20
-"""How many people to scan in name order for each one that a page needs."""
+"""How many people's terms to scan in name order for each one that a page needs."""
+_NAME_SCAN_FACTOR = 200
+"""The same for names alone, which the index by name holds."""
 _SCAN_COST = 10
 """About how many matches can be sorted in the time that it takes to scan one person."""
 
@@ -76,11 +78,6 @@ class SearchQuery:
         # Behind another filter, a word may be common although few people match.
         narrowed = len(self._filters) > bool(search.status) and total > end
         common = self._wanted and (narrowed or total > end * _SCAN_FACTOR * _SCAN_COST)
-        scanned = self._first_by_name(end * _SCAN_FACTOR) if common else []
-
-        def first_scanned(wanted: TermQuery) -> Iterable[str]:
-            return islice((person for person, held in scanned if terms_match(held, wanted)), end)
-
         if search.sort:
             yield first(_with_known_value(everyone, search.sort, search))
         else:
@@ -89,16 +86,35 @@ class SearchQuery:
                 yield first(everyone.where(asked_for))
             if self._corrections:
                 in_name = query_in_name(search, self._corrections)
-                yield first_scanned(in_name)
+                if common and (search.title or search.location):
+                    yield self._scanned(in_name, end)
+                elif common:
+                    yield self._scanned_names(end)
                 yield first(self._having(in_name).order_by(*_BY_NAME))
-        yield first_scanned(self._wanted)
+        if common:
+            yield self._scanned(self._wanted, end)
         yield first(everyone.order_by(*_BY_NAME))
 
-    def _first_by_name(self, people: int) -> Sequence[tuple[str, str]]:
+    def _scanned(self, wanted: TermQuery, end: int) -> Iterable[str]:
         """A common word fills its page from the start of the alphabet, with no need to sort every match."""
         terms = select(self._backend.terms_text).where(search_terms.c.rowid == _keys.number).scalar_subquery()
-        first = select(_keys.id, terms).where(*self._filters).order_by(*_BY_NAME).limit(people)
-        return [(person, held) for person, held in self._connection.execute(first)]
+        first = select(_keys.id, terms).where(*self._filters).order_by(*_BY_NAME)
+        # Where most people match, the shorter scan is enough.
+        for people in 2 * end, _SCAN_FACTOR * end:
+            rows = self._connection.execute(first.limit(people)).all()
+            if len(found := [person for person, held in rows if terms_match(held, wanted)]) >= end:
+                break
+        return found[:end]
+
+    def _scanned_names(self, end: int) -> Iterable[str]:
+        names = select(*_BY_NAME).where(*self._filters).order_by(*_BY_NAME)
+        first = names.limit(end * _NAME_SCAN_FACTOR).subquery().c
+        spaced = first.name_words + " "
+        has_words = (
+            or_(spaced.contains(f" {typed}"), *(spaced.contains(f" {word} ") for word in meant))
+            for typed, meant in self._corrections.items()
+        )
+        return self._connection.scalars(select(first.id).where(*has_words).order_by(*first).limit(end)).all()
 
     def _having(self, wanted: TermQuery) -> Select[Any]:
         found = select(_keys.id).where(*self._filters)
@@ -150,7 +166,9 @@ def _key_conditions(backend: Backend, search: Filters) -> Iterator[ColumnElement
         active = employment.is_active
         yield active if search.status == "active" else ~active
     if search.department is not None:
-        yield _equals(_keys.department_key, department_key(search.department))
+        # Adding nothing makes SQLite take the index by manager, who has far fewer people.
+        department = _keys.department_key if search.manager_id is None else _keys.department_key + ""
+        yield _equals(department, department_key(search.department))
     if search.manager_id is not None:
         yield _equals(_keys.manager_id, search.manager_id)
     if search.hired_from:

@@ -78,6 +78,8 @@ change_keys = Table(
     Column("employee_id", Text, nullable=False),
     Column("made_on", Date, nullable=False),
     Column("touched", Integer, nullable=False),
+    # If it touched `extra`: the number of a change, perhaps its own, to the very same columns.
+    Column("example", _Number),
 )
 
 # The rest is derived from `employees`. First, what a search filters and sorts by, in short rows.

@@ -23,9 +23,10 @@ from sqlalchemy import (
     union_all,
 )
 
-from regleta_personnel.adapters.store.schema import changes, code_names, employees
+from regleta_personnel.adapters.store.history import touching
+from regleta_personnel.adapters.store.schema import change_keys, changes, code_names, employees
 from regleta_personnel.domain.employee import Employee
-from regleta_personnel.domain.timeline import DETAILS, Edit, Record, Unedited, View, records_of
+from regleta_personnel.domain.timeline import DETAILS, TRACKED, Edit, Record, Unedited, View, records_of
 
 _DATES = ("hired_on", "left_on", "stated_status")
 _BATCH = 1_000
@@ -105,7 +106,7 @@ def _read(
     if known:
         changed = _changed_since(known.version, version)
         of_people, of_changes = employees.c.id.in_(changed), changes.c.employee_id.in_(changed)
-    created, edits = _history(connection, of_changes)
+    created, edits = _history(connection, of_changes, column)
     whole, public = View(version.today, True, column), View(version.today, False, column)
     unedited = Unedited(version.today)
     for employee_id, extra, dates, details in _people(connection, of_people, column):
@@ -147,7 +148,7 @@ def _people(
 
 
 def _history(
-    connection: Connection, which: ColumnElement[bool]
+    connection: Connection, which: ColumnElement[bool], column: str | None
 ) -> tuple[dict[str, date], dict[str, list[Edit]]]:
     """The day on which each person was created, and their edits since."""
     day = cache(date.fromisoformat)
@@ -155,7 +156,11 @@ def _history(
     creation = changes.c.action == "created"
     created = {person: day(made_on) for person, made_on in connection.execute(entries.where(creation)).all()}
     edits = defaultdict(list)
-    later = entries.add_columns(changes.c.fields).where(~creation).order_by(changes.c.number)
+    telling = touching(TRACKED if column is None else [*TRACKED, "extra"])
+    numbers = select(change_keys.c.number).where(telling)
+    later = (
+        entries.add_columns(changes.c.fields).where(changes.c.number.in_(numbers)).order_by(changes.c.number)
+    )
     for person, made_on, fields in connection.execute(later):
         edits[person].append(Edit(day(made_on), fields))
     return created, edits

@@ -62,6 +62,7 @@ def upgrade() -> None:
         Column("employee_id", Text, nullable=False),
         Column("made_on", Date, nullable=False),
         Column("touched", Integer, nullable=False),
+        Column("example", _Number),
     )
     op.add_column("search_keys", Column("department", Text))
     op.create_index("search_keys_roll", "search_keys", ["department", "active_until", "hired_on"])
