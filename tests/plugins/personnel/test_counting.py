@@ -212,6 +212,13 @@ async def test_a_planned_leaving_is_in_no_answer_without_the_scope(store):
     assert (later["total"], leaving["total"], flow["left"]) == (0, 1, 1)
 
 
+async def test_tenure_never_runs_past_today():
+    released = Employee("1", hired_on=date(2020, 5, 1), left_on=date(2025, 5, 1), stated_status="inactive")
+    assert (await counting.statistics(access(StaffInMemory([released])), EVERYONE, "tenure", None))[
+        "max"
+    ] == 4
+
+
 async def test_a_plan_to_leave_counts_only_if_it_stood(store):
     ada = Employee("1", hired_on=date(2020, 1, 1), left_on=date(2023, 6, 1))
     save(store, date(2023, 1, 1), ada, replace(ada, id="2"))

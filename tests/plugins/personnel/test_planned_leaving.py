@@ -180,6 +180,16 @@ async def test_a_planned_leaving_date_needs_the_scope_and_outlives_other_changes
         assert (await call(client, "update_employee", id="1", clear=["left_on"]))["left_on"] is None
 
 
+async def test_whoever_asks_about_leavers_to_come_is_told_that_it_needs_the_scope(connect, store):
+    save(store, [Employee("1", "Ada Finch", left_on=day(-5))], 1)
+    asked = [{"left_from": day(1)}, {"left_from": day(-9)}, {"left_to": day(1)}, {"left_to": day(0)}, {}]
+    for agent, told in ("bot", [True, True, True, False, False]), ("hr", [False] * 5):
+        async with connect(CONFIG, agent) as client:
+            for tool in "search_employees", "headcount":
+                answers = [await call(client, tool, **{k: str(v) for k, v in each.items()}) for each in asked]
+                assert ["personnel:sensitive" in each.get("note", "") for each in answers] == told
+
+
 async def test_every_tool_agrees_that_a_future_hire_has_not_started(connect, run_import, store, stored):
     run_import(
         "id,name,department,manager_id,hired_on,status\n1,Ada Finch,Board,,2016-01-01,Active\n"

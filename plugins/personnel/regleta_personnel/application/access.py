@@ -57,6 +57,14 @@ class Access:
         if field not in self.repository.fields:
             raise PersonnelError(f"This staff's source does not keep {field}.")
 
+    def plans_note(self, filters: Filters, last: date = date.min) -> str | None:
+        """For a question about the days up to `last`. It is said whether or not anyone is to leave."""
+        if filters.left_from or filters.left_to:
+            last = max(last, filters.left_to or date.max)
+        if self.has_sensitive_scope or last <= self.today:
+            return None
+        return f"Leaving dates that are still to come count only with the scope {SENSITIVE_SCOPE}."
+
     def public(self, person: Employee) -> Answer:
         person = person.without_planned_leaving(self.today)
         return {name: getattr(person, name) for name in PUBLIC_FIELDS} | {"status": person.status(self.today)}

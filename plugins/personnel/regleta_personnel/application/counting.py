@@ -207,14 +207,11 @@ async def _answer(
         return _Result(answer, notes, found)
 
     answer, notes, found = await asyncio.to_thread(run)
-    planned = last > today and not access.has_sensitive_scope
     return access.with_note(
         answer,
         None if found else await _nobody_note(access, filters),
         *notes,
-        f"Leaving dates that are still to come count only with the scope {SENSITIVE_SCOPE}."
-        if planned
-        else None,
+        access.plans_note(filters, last),
     )
 
 
@@ -347,5 +344,5 @@ def _history_notes(
 async def _nobody_note(access: Access, filters: Filters) -> str | None:
     if replace(filters, status=None) == Filters(today=filters.today, sensitive=filters.sensitive):
         return None
-    typos = "A count forgives no typo in query, as search_employees does." if filters.query else None
+    typos = "Unlike search_employees, a count forgives no typo in query." if filters.query else None
     return " ".join(filter(None, ["Nobody matches.", await filter_note(access, filters), typos]))

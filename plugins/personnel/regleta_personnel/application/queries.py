@@ -77,6 +77,7 @@ async def search_employees(
         answer,
         note,
         None if total or note else await filter_note(access, search),
+        access.plans_note(search),
         await _salary_note(access, search, page),
         _empty_columns_note(fields, page),
         _NOT_STARTED if any(person.is_yet_to_start(access.today) for person in page) else None,

@@ -240,7 +240,8 @@ def _measured(
             return [
                 (last - hired).days / DAYS_IN_A_YEAR if hired and last and hired <= last else None
                 for each in people
-                for hired, last in [(each.hired_on, today if each.end >= today else each.left_on)]
+                for hired, left in [(each.hired_on, each.left_on)]
+                for last in [today if each.end >= today else left and min(left, today)]
             ]
     reports = Counter([each.manager_id for each in on_day(staff, today) if each.manager_id != each.id])
     return [reports.get(each.id) for each in people]
