@@ -5,14 +5,17 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import select
 from typer.testing import CliRunner
 
 from regleta import MountContext, RegletaError
 from regleta_personnel.adapters.local import LocalStaff
+from regleta_personnel.adapters.store.schema import known_words
 from regleta_personnel.commands import build_commands
 from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee, PersonnelError
 from regleta_personnel.domain.erasure import Mentions
+from regleta_personnel.domain.search import Search
 from regleta_personnel.settings import Settings
 
 AUTHOR = Author("hr", datetime(2024, 5, 1, tzinfo=UTC))
@@ -47,6 +50,11 @@ async def test_they_are_gone_from_every_row_and_their_id_is_not_used_again(erase
         ("updated", {"title": (None, "Aide"), "extra.Note": (None, "Ask [erased]")}),
         ("created", {}),
     ]
+    with staff.store.database.reading() as connection:
+        assert set(connection.scalars(select(known_words.c.word))) == {"aide", "bo", "wren"}
+    for query, total in ("wern", 1), ("zyxwa", 0):
+        search = Search(today=AUTHOR.today, query=query, fuzzy=True, sensitive=True, limit=9)
+        assert (await staff.store.search(search)).total == total
     assert (await staff.store.create(None, {}, AUTHOR)).id == "3"
     with pytest.raises(PersonnelError, match="cannot be used again"):
         await staff.store.create("2", {}, AUTHOR)

@@ -56,6 +56,8 @@ class Mentions:
         fields = {
             name: self._value(name, getattr(other, name), keeps_name) for name in (*_FREE_TEXT, "manager_id")
         }
+        if extra == other.extra and all(getattr(other, name) == kept for name, kept in fields.items()):
+            return other
         return replace(other, extra=extra, **fields)  # type: ignore[arg-type]
 
     def removed_from_change(self, change: Change) -> dict[str, tuple[str | None, str | None]]:

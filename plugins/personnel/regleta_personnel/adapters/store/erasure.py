@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import chain
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from regleta_personnel.adapters.store import history
 from regleta_personnel.adapters.store.backend import Backend
@@ -15,8 +15,11 @@ from regleta_personnel.adapters.store.schema import (
     code_names,
     employees,
     erased_ids,
+    known_words,
     metadata,
     sanitised,
+    search_keys,
+    search_terms,
 )
 from regleta_personnel.domain.editing import Author, Change
 from regleta_personnel.domain.employee import Employee, PersonnelError, UnknownEmployee
@@ -65,13 +68,16 @@ def erase(people: People, employee_id: str, author: Author) -> Erased | None:
     # First, so that the number of a deleted change is not given out again.
     connection.execute(changes.insert(), change_row(Change("", "erased", author, {})))
     connection.execute(changes.delete().where(is_theirs))
-    connection.execute(employees.delete().where(employees.c.id == employee_id))
+    indexed = select(search_keys.c.number).where(search_keys.c.id == employee_id)
+    connection.execute(search_terms.delete().where(search_terms.c.rowid.in_(indexed)))
+    for table in search_keys, employees:
+        connection.execute(table.delete().where(table.c.id == employee_id))
     ErasedIds(connection).add(employee_id)
     mentions = Mentions(person or Employee(employee_id), own, others.values())
-    mentioned_by = _clear_rows(connection, mentions, others.values())
+    mentioned_by = _clear_rows(people, mentions, others.values(), author)
     _clear_history(connection, mentions)
     _clear_labels(connection, mentions)
-    people.reindex()
+    _clear_known_words(people)
     history.reindex_changes(connection, people.backend)
     if connection.dialect.name == "sqlite":
         # Deleting from FTS5 only adds a segment that names the deleted terms.
@@ -79,13 +85,25 @@ def erase(people: People, employee_id: str, author: Author) -> Erased | None:
     return Erased(len(own), mentioned_by)
 
 
-def _clear_rows(connection: Connection, mentions: Mentions, others: Collection[Employee]) -> list[str]:
-    """Not as changes, since the history would keep the old values."""
-    changed = [new for old in others if (new := mentions.removed_from(old)) != old]
-    for person in changed:
-        values = {name: getattr(person, name) for name in Employee.__dataclass_fields__}
-        connection.execute(employees.update().where(employees.c.id == person.id), values)
-    return [person.id for person in changed]
+def _clear_rows(
+    people: People, mentions: Mentions, others: Collection[Employee], author: Author
+) -> list[str]:
+    changed = [(old, new) for old in others if (new := mentions.removed_from(old)) != old]
+    latest = people.connection.scalar(select(func.max(changes.c.number)))
+    people.save(changed, author)
+    # The history would keep the old values.
+    people.connection.execute(changes.delete().where(changes.c.number > latest))
+    return [old.id for old, _ in changed]
+
+
+def _clear_known_words(people: People) -> None:
+    """All that nobody has now, since they include the words of a former name."""
+    connection, terms = people.connection, set[str]()
+    for held in connection.scalars(select(people.backend.terms_text).select_from(search_terms)):
+        terms.update(held.split())
+    # A term's first letter says where its word is from.
+    unused = set(connection.scalars(select(known_words.c.word))) - {term[1:] for term in terms}
+    connection.execute(known_words.delete().where(people.backend.is_one_of(known_words.c.word, unused)))
 
 
 def _clear_history(connection: Connection, mentions: Mentions) -> None:
