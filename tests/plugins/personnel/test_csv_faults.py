@@ -40,6 +40,7 @@ def test_empty_rows_keep_their_numbers_and_count_for_no_limit(monkeypatch):
         ),
         ('id,name,note\r\n1,"Ada,x\r\n2,Bo",\r\n', "line 3"),
         ('id,name,note\n1,"Ada,x\n2,Bo,27"\n', "line 3"),
+        ('id,name,note,desk\n1,Ada,"x\n2,Bo\n3,Cy,a,b,27"\n', "lines 3 to 4"),
         ('Staff\n\nname,note,id\nAda,"x,E1\nBo,y",E2\n', "line 5"),
         ('name,email,note,,\nAda,a@x.test,"x,,\nBo,b@x.test,27",,\n', "line 3"),
     ],
@@ -47,6 +48,11 @@ def test_empty_rows_keep_their_numbers_and_count_for_no_limit(monkeypatch):
 def test_a_cell_that_holds_rows_stops_the_import(text, lines, separator):
     with pytest.raises(PersonnelError, match=f"rows: {lines}\\."):
         rows(text.replace(",", separator))
+
+
+def test_swallowed_rows_may_have_spaces_that_the_header_lacks():
+    with pytest.raises(PersonnelError, match="rows: line 3"):
+        rows('id,name,note\n1, Ada, "x\n2, Bo, 27"\n')
 
 
 @pytest.mark.parametrize(

@@ -152,14 +152,11 @@ def read_csv(content: bytes, encoding: str, mapped: Collection[str], progress: S
         return []
     scores = header_scores([record.cells for record in records[:MAX_HEADER_ROW]], mapped)
     header = records[scores.index(max(scores))]
-    header_line = _LINE_END.split(text, header.line)[header.line - 1]
-    spaced = header_line.count(f"{separator} ") >= len(header.cells) - 1
+    _check_long_records(text, records, header, separator)
     marked = "'" in text or '="' in text
     width = min(header.length, max(len(record.cells) for record in records))
     rows: list[Sequence[str]] = [()] * records[-1].row
     for record in records:
-        if record.last_line > record.line and record.row > header.row:
-            _check_quotes(record, header, separator, spaced)
         # One empty cell past the header's last is kept, as the sign of values that have shifted.
         length = min(record.length, width) + (record.length > header.length)
         cells = record.cells
@@ -198,20 +195,33 @@ def _records(text: str, separator: str, progress: ShowProgress) -> Iterator[_Rec
         raise PersonnelError(f"Row {row + 1} is not valid CSV ({error}). Check its quotes.") from error
 
 
+def _check_long_records(text: str, records: Sequence[_Record], header: _Record, separator: str) -> None:
+    long = [record for record in records if record.last_line > record.line and record.row > header.row]
+    lines = _LINE_END.split(text, long[-1].line) if long else []
+    spacing = re.compile(rf'(?:"[^"]*"|[^"{separator}]*)[{separator}] ')
+    for record in long:
+        spaced = any(spacing.match(lines[each.line - 1]) for each in (header, record))
+        _check_quotes(record, header, separator, spaced)
+
+
 def _check_quotes(record: _Record, header: _Record, separator: str, spaced: bool) -> None:
     """A stray quote that a later one closes is valid CSV, but puts the rows between them in one cell."""
     first, *others = _LINE_END.split(separator.join(_as_typed(record, separator)))
     ids = (n for n, cell in enumerate(header.cells) if any(m.field == "id" for m in meanings(cell)))
     key, own = next(ids, 0), first.split(separator)
+    own_id = own[key].strip() if key < len(own) else ""
     swallowed = []
     for number, line in enumerate(others, record.line + 1):
         cells = line.split(separator)
         fits = max(2, len(header.cells)) <= len(cells) and len(cells) in (len(header.cells), header.length)
         # Prose and addresses have a space after a comma.
-        if fits and (spaced or not cells[1].startswith(" ")):
-            theirs = cells[key].strip()
-            if theirs and (key >= len(own) or is_code(theirs) == is_code(own[key].strip())):
-                swallowed.append(number)
+        if len(cells) < max(2, key + 1) or (cells[1].startswith(" ") and not spaced):
+            continue
+        theirs = cells[key].strip()
+        # Rows that are typed by hand may be of any length. But 1,500 is a number.
+        has_id = is_code(own_id) and _shape(theirs) == _shape(own_id) and not cells[1][:1].isdigit()
+        if has_id or (fits and theirs and (not own_id or is_code(theirs) == is_code(own_id))):
+            swallowed.append(number)
     if swallowed:
         lines = f"line {swallowed[0]}" if len(swallowed) == 1 else f"lines {swallowed[0]} to {swallowed[-1]}"
         raise PersonnelError(
@@ -219,6 +229,10 @@ def _check_quotes(record: _Record, header: _Record, separator: str, spaced: bool
             f"what look like other people's rows: {lines}. Remove the stray quotes. If it is one cell, "
             "import the file as XLSX."
         )
+
+
+def _shape(code: str) -> str:
+    return re.sub(r"\d+", "0", code)
 
 
 def _as_typed(record: _Record, separator: str) -> Iterator[str]:
