@@ -54,6 +54,13 @@ def test_a_list_under_a_bare_id_goes_by_its_name_or_is_asked_about(run_import, s
     assert (departments(stored), stored()["1"].name) == (["Sales", "020", "Legal"], "Ana")
 
 
+@pytest.mark.parametrize("header", ["Code service;Libellé service", "Afdelingscode;Omschrijving"])
+def test_a_list_in_another_language(run_import, stored, header):
+    run_import(f"id;name;{header.partition(';')[0]}\n1;Ana;10\n")
+    run_import(f"{header}\n10;Ventes\n")
+    assert departments(stored) == ["Ventes"]
+
+
 def test_a_code_with_two_names_is_an_error(run_import):
     with pytest.raises(RegletaError, match=r"Row 4.*calls '10' 'Sales'"):
         run_import(DEPARTMENTS + "10,Stores,3\n")

@@ -140,4 +140,5 @@ def test_with_no_status_the_columns_that_may_show_leavers_are_named():
         "2;;;Anställd;38;2025-01-01",
     )
     assert "all count as active. 'Kündigungsgrund', 'Slutdatum', 'Läge' may say otherwise" in note
+    assert "active. 'Here' may say" in mapped("id;Here;Sex;Block", "1;Y;F;A", "2;N;M;A")[1]
     assert mapped("id;Shoe", "1;41")[1].endswith("all count as active.")

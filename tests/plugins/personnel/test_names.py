@@ -23,6 +23,7 @@ def names(*texts, header="Name"):
         "KAI DORN, CISSP",
         "KAI DORN, CCNP",
         "Van Tran, CAPM",
+        "Xiu Dorn, Notary Public",
         "Ann Lee, Jr.",
         "Ann Lee, V",
         "Ann Lee, 3rd",
@@ -55,26 +56,53 @@ def test_one_name_that_is_surname_first(written, read):
 
 
 def test_the_column_decides_what_one_name_leaves_open():
-    assert names("Kai Dorn, Notary", "Li Wu") == ["Kai Dorn, Notary", "Li Wu"]
+    assert names("Kai Dorn, Farrier", "Li Wu") == ["Kai Dorn, Farrier", "Li Wu"]
     assert names("KAI DORN, OSCE") == ["KAI DORN, OSCE"]
     assert names("ROA GIL, ANA", "PAZ SOL, EVA") == ["ANA ROA GIL", "EVA PAZ SOL"]
     assert names("ROA GIL, ANA", header="Apellidos y nombre") == ["ANA ROA GIL"]
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        ("Kai Dorn, Farrier", "Li Wu, Midwife", "Bo Wren, Optician"),
+        ("Xiu Dorn, Farrier", "Li Wu, Sworn Translator", "Bo Wren, Master Electrician"),
+        ("Xiu Dorn, Grade A", "Li Wu, Grade B"),
+        ("XIU DORN, OSCE", "LI WU, CEH"),
+        ("Xiu Dorn, Farrier", "Li Wu, Midwife", "Lark, Cy"),
+        ("Xiu Dorn, Farrier", "Li Wu, Midwife", "Cy Lark"),
+    ],
+)
+def test_several_titles_do_not_make_a_column_surname_first(column):
+    assert names(*column) == list(column)
+
+
+def test_two_surnames_are_told_from_a_whole_name_by_their_words(run_import, stored):
+    assert names("Roa Paz, Ana", "García Sol, Xóchitl", "Paz Sol, Itzel", "Kai Dorn, Farrier") == [
+        "Ana Roa Paz",
+        "Xóchitl García Sol",
+        "Itzel Paz Sol",
+        "Kai Dorn, Farrier",
+    ]
+    run_import("id;name;email\n1;Paz Sol, Itzel;itzel.paz@example.com\n")
+    run_import("id;name\n1;Paz Roa, Itzel\n")
+    assert stored()["1"].name == "Itzel Paz Roa"
+
+
 def test_a_doubtful_name_stays_unless_the_stored_staff_settle_it(run_import, stored):
-    assert "'Kai Dorn, Notary' was left as written" in run_import('id,name\n1,"Kai Dorn, Notary"\n')
+    assert "'Kai Dorn, Farrier' was left as written" in run_import('id,name\n1,"Kai Dorn, Farrier"\n')
     run_import("id,name\n2,Ana Roa Gil\n3,Li Wu\n")
     run_import('id,name\n4,"Paz Sol, Ana"\n')
-    run_import('id,name\n3,"Li Wu, Actuary"\n5,"Lark, Cy"\n6,"Wren, Bo"\n')
+    run_import('id,name\n3,"Li Wu, Midwife"\n5,"Lark, Cy"\n6,"Wren, Bo"\n')
     assert [stored()[key].name for key in "1345"] == [
-        "Kai Dorn, Notary",
-        "Li Wu, Actuary",
+        "Kai Dorn, Farrier",
+        "Li Wu, Midwife",
         "Ana Paz Sol",
         "Cy Lark",
     ]
     run_import("id;Last name, first name\n7;Gil Paz, Eva\n")
     assert stored()["7"].name == "Eva Gil Paz"
-    assert names("Kai Dorn, Notary", "Li Wu, Notary") == ["Kai Dorn, Notary", "Li Wu, Notary"]
+    assert names("Kai Dorn, Farrier", "Li Wu, Farrier") == ["Kai Dorn, Farrier", "Li Wu, Farrier"]
 
 
 @pytest.mark.parametrize("later", ["", ",currency,pay_period"])

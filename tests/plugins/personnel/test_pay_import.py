@@ -34,6 +34,11 @@ def test_each_cell_has_its_own_units(run_import, stored):
         ("Salary", "EUR 40.000 p.a.", (40_000, "EUR", "year")),
         ("Jahresgehalt", "52.000,- €", (52_000, "EUR", "year")),
         ("Hourly rate", "12.50", (12.5, None, "hour")),
+        ("Gehalt monatlich", "900", (900, None, "month")),
+        ("Salary/month", "900", (900, None, "month")),
+        ("Stipendio annuo lordo EUR", "900", (900, "EUR", "year")),
+        ("Gross pay;Hourly rate", "900;20", (20, None, "hour")),
+        ("Pay day", "25", (None, None, None)),
         ("Salary (EUR)", "900", (900, "EUR", None)),
         ("AnnualSalary", "£20/hr", (20, "GBP", "hour")),
         ("Salary;Currency;Pay basis", "$900;cad;Bi-Weekly", (900, "CAD", "two_weeks")),
@@ -67,6 +72,14 @@ def test_units_that_make_no_sense_stop_the_import(run_import, cells, message):
         ("Class", "60000;Salaried Exempt", "20;Hourly Non-Exempt", ["year", "hour"]),
         ("Pay type", "60000;Salary", "41600;Hourly", [None, None]),
         ("Pay type", "4000;Salary", "20;Hourly", [None, "hour"]),
+        ("Basis", "60000;Annual", "4000;Monthly", ["year", "month"]),
+        ("Unit", "120000;per year", "1500;per month", ["year", "month"]),
+        ("Zahlweise", "60000;jährlich", "4000;monatlich", ["year", "month"]),
+        ("Pay frequency", "60000;A", "4000;M", ["year", "month"]),
+        ("Pay frequency", "60000;", "4000;Monthly", [None, "month"]),
+        ("Pay type;Frequency", "60000;Salary;Annual", "4000;Salary;Monthly", ["year", "month"]),
+        ("Review cycle", "60000;Annual", "40000;Monthly", [None, None]),
+        ("Grade", "60000;A", "4000;M", [None, None]),
     ],
 )
 def test_a_column_gives_the_period_only_if_it_is_the_amounts(
@@ -74,6 +87,15 @@ def test_a_column_gives_the_period_only_if_it_is_the_amounts(
 ):
     run_import(f"id;Salary;{headers}\n1;{first}\n2;{second}\n")
     assert [period for _, _, period in pay(stored)] == periods
+
+
+def test_the_amounts_say_whether_a_header_or_a_column_has_the_period(run_import, stored):
+    staff = "id;Annual salary;Pay period\n1;60000;Annual\n2;4000;Monthly\n"
+    assert "'Pay period' was taken as each salary's period" in run_import(staff)
+    assert pay(stored) == [(60_000, None, "year"), (4000, None, "month")]
+    paid_monthly = "".join(f"{n};60000;Monthly\n" for n in range(2, 7))
+    run_import(f"id;Annual salary;Pay period\n1;700000;\n{paid_monthly}")
+    assert {period for _, _, period in pay(stored)} == {"year"}
 
 
 def test_being_salaried_outranks_neither_a_stored_month_nor_the_user(run_import, stored):

@@ -25,6 +25,7 @@ _HINTS = keys("hints")
 # After a salary they may also give its currency or period, but `Salary (previous)` is another amount.
 _PAY_HINTS = keys("pay_hints")
 _OTHER_PAY = keys("other_pay")
+_PAY_ADJECTIVES = keys("pay_adjectives")
 
 
 class Meaning(NamedTuple):
@@ -34,7 +35,7 @@ class Meaning(NamedTuple):
 
 
 def meanings(header: str) -> list[Meaning]:
-    if found := _lookup(header) or _salary_before_unit(header):
+    if found := _lookup(header) or _salary_with_units(header):
         return found
     bare, _, bracketed = header.replace("[", "(").partition("(")
     others = [word for word in words(bracketed) if word not in _HINTS and not _DATE_FORMAT.fullmatch(word)]
@@ -43,16 +44,22 @@ def meanings(header: str) -> list[Meaning]:
     return [meaning for meaning in _lookup(bare) if not others or meaning.field == "salary"]
 
 
-def _salary_before_unit(header: str) -> list[Meaning]:
-    """`Salary EUR` and `Lohn pro Stunde`. A bare period may be a date, as in `Salary year`."""
-    parts = header_words(header)
+def _salary_with_units(header: str) -> list[Meaning]:
+    """`Salary EUR`, `Lohn pro Stunde` and `Monthly gross pay`. The period of `Salary year` may be a date."""
+    whole = parts = header_words(header.replace("/", " per "))
     if len(parts) > 1 and currency_in(parts[-1]):
-        bare = parts[:-2] if parts[-2] in ("in", "en", "em") else parts[:-1]
-    elif len(parts) > 2 and period_of(" ".join(parts[-2:])):
-        bare = parts[:-2]
-    else:
-        return []
-    return [meaning for meaning in _lookup(" ".join(bare)) if meaning.field == "salary"]
+        parts = parts[:-2] if parts[-2] in ("in", "en", "em", "per") else parts[:-1]
+    if len(parts) > 2 and period_of(" ".join(parts[-2:])):
+        parts = parts[:-2]
+    if parts != whole and (found := _as_salary(parts)):
+        return found
+    bare = [word for word in parts if word not in _PAY_ADJECTIVES]
+    # After every header that is listed: `Gross pay` beside `Hourly rate` is one payslip's.
+    return [Meaning(True, len(_BY_KEY), "salary")] if bare != parts and _as_salary(bare) else []
+
+
+def _as_salary(parts: Iterable[str]) -> list[Meaning]:
+    return [meaning for meaning in _lookup(" ".join(parts)) if meaning.field == "salary"]
 
 
 def _is_pay_hint(word: str) -> bool:

@@ -15,7 +15,8 @@ from regleta_personnel.domain.editing import Author
 from regleta_personnel.domain.employee import Employee, PersonnelError, quoted
 
 _CODE_WORDS = "id code no num number nr nummer key codigo cod clave numero codice"
-_NAME_WORDS = "name description desc title nombre descripcion bezeichnung nom libelle nome naam"
+_NAME_WORDS = """name description desc title nombre descripcion bezeichnung nom libelle intitule nome
+    descricao descrizione naam omschrijving"""
 _PERSONAL = frozenset({"id", "name", *NAME_PARTS, "email", "birth_date"})
 
 
@@ -40,14 +41,17 @@ _KINDS = (
     _Kind(
         "department",
         "department",
-        "department dept departamento depto abteilung abteilungs departement dipartimento reparto afdeling",
-        "departments depts departamentos abteilungen departements dipartimenti reparti afdelingen",
+        "department dept departamento depto abteilung abteilungs departement service setor dipartimento "
+        "reparto afdeling afdelings",
+        "departments depts departamentos abteilungen departements services setores dipartimenti reparti "
+        "afdelingen",
         "dname",
     ),
     _Kind(
         "title",
         "job",
-        "job jobtitle title position puesto cargo stelle stellen poste mansione functie",
+        "job jobtitle title position puesto cargo stelle stellen funktion funktions poste fonction "
+        "emploi funcao mansione functie",
         "jobs titles positions puestos cargos stellen postes mansioni functies",
         "designation",
     ),

@@ -119,6 +119,9 @@ def _may_show_leavers(column: Column) -> bool:
     sample = {*islice(column.values.values(), _SAMPLE)}
     if any(len(text) > 1 and text[0].isalpha() and values.status_of(text, "") for text in sample):
         return True
+    # Y and N, or A and I. One letter by itself may be anything.
+    if {values.status_of(text, "") if text.isalpha() else None for text in sample} == {"active", "inactive"}:
+        return True
     dates = [text for text in sample if not values.is_no_date(text)]
     has_gaps = len(column.values) < len(column.texts) or len(dates) < len(sample) or len(column.texts) == 1
     return has_gaps and any(values.looks_like_date(text, or_day_count=False) for text in dates)

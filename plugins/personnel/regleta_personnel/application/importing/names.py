@@ -16,10 +16,12 @@ _GENERATIONS = keys("generations")
 _SUFFIXES = _GENERATIONS | keys("credentials")
 _PARTICLES = keys("particles")
 _SURNAME_FIRST = keys("surname_first")
+_GIVEN_NAMES = keys("given_names")
+_SURNAMES = keys("first_surnames")
 _ANNOTATION = re.compile(r" \(([^()]+)\)$")
 # CCNP, MEng, PharmD and Dipl.-Kfm., but not JoAnn.
 _ABBREVIATION = re.compile(r"[A-Z]{2}|[A-Z.)]$")
-_INITIAL = re.compile(r"[A-Z]\.?")
+_INITIAL = re.compile(r"[A-Z]\.")
 _UNPRONOUNCEABLE = re.compile(r"^[b-df-hj-np-tv-xz]{3,}$|\d")
 
 
@@ -60,19 +62,22 @@ def read_names(
         return column.values
     names = {row: _without_annotation(name, ids.get(row)) for row, name in column.values.items()}
     parsed = {name: _parse(name) for name in names.values() if "," in name}
+    orders = {text: name.order for text, name in parsed.items()}
     if parsed and header_key(column.header) not in _SURNAME_FIRST:
+        emails = fields["email"].values if "email" in fields else {}
         for row, text in names.items():
-            person = staff.get(ids.get(row, ""))
-            if person and text in parsed and _extends(text, person.name):
-                parsed[text] = parsed[text]._replace(order=_Order.GIVEN_FIRST)
-        if not _is_surname_first({*names.values()}, parsed, staff):
-            _note_doubt(parsed, findings)
-            return names
+            if orders.get(text) is _Order.UNCLEAR:
+                orders[text] = _order_by_words(
+                    text, parsed[text], staff.get(ids.get(row, "")), emails.get(row)
+                )
+        if not _is_surname_first({*names.values()}, orders):
+            orders = dict.fromkeys(orders, _Order.GIVEN_FIRST)
     turned = {
         text: ", ".join([name.given_first, *name.suffixes])
         for text, name in parsed.items()
-        if name.order is not _Order.GIVEN_FIRST
+        if orders[text] is not _Order.GIVEN_FIRST
     }
+    _note_doubt({text: name for text, name in parsed.items() if text not in turned}, findings)
     return {row: turned.get(name, name) for row, name in names.items()}
 
 
@@ -86,28 +91,29 @@ def in_any_order(name: str) -> str:
     return " ".join(sorted(words(name)))
 
 
-def _extends(text: str, stored: str | None) -> bool:
-    """Whether it is someone's whole name as stored, with something added."""
-    head = text.partition(",")[0]
-    return head == stored and not _is_one_surname(head)
+def _order_by_words(text: str, name: _Name, stored: Employee | None, email: str | None) -> _Order:
+    """For a name whose shape does not tell: which side of the comma has the given name."""
+    head, stored_head = text.partition(",")[0], ((stored and stored.name) or "").partition(",")[0]
+    before, after = _first_word(head), _first_word(name.given_first)
+    if head == stored_head and stored and stored.name != text:
+        return _Order.GIVEN_FIRST
+    if after in words((email or "").partition("@")[0]):
+        return _Order.SURNAME_FIRST
+    if before in _GIVEN_NAMES:
+        return _Order.UNCLEAR if after in _GIVEN_NAMES else _Order.GIVEN_FIRST
+    is_known = after in _GIVEN_NAMES or before in _SURNAMES or after == _first_word(stored_head)
+    return _Order.SURNAME_FIRST if is_known else _Order.UNCLEAR
 
 
-def _is_surname_first(
-    names: Collection[str], parsed: Mapping[str, _Name], staff: Mapping[str, Employee]
-) -> bool:
-    votes = Counter(name.order for name in parsed.values())
-    against = votes.pop(_Order.GIVEN_FIRST, 0) + sum(" " in name for name in names if name not in parsed)
-    if votes[_Order.SURNAME_FIRST]:
-        return votes.total() > against or votes[_Order.SURNAME_FIRST] == against
-    if votes.total() <= against:
-        return False
-    # Given names differ from row to row, or are known from those who are stored.
-    given = {_first_word(name.given_first) for name in parsed.values() if name.order is _Order.UNCLEAR}
-    return len(given) > 1 or any(_first_word(person.name or "") in given for person in staff.values())
+def _is_surname_first(names: Collection[str], orders: Mapping[str, _Order]) -> bool:
+    """Names that are unclear go with the others, but do not decide: they may all end in a title."""
+    votes = Counter(orders.values())
+    against = votes[_Order.GIVEN_FIRST] + sum(" " in name for name in names if name not in orders)
+    return votes[_Order.SURNAME_FIRST] >= max(against, votes[_Order.UNCLEAR])
 
 
 def _first_word(name: str) -> str:
-    return fold(name.partition(" ")[0])
+    return next(iter(words(name)), "")
 
 
 def _note_doubt(parsed: Mapping[str, _Name], findings: Findings) -> None:

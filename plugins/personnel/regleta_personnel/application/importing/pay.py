@@ -1,7 +1,8 @@
 """Each row's salary, with its currency and pay period from wherever the file gives them."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any, TypeVar, get_args
 
@@ -28,6 +29,21 @@ _PAYDAYS = frozenset({"week", "two_weeks", "half_month", "month"})
 # A salary is about 40 hours' pay if it is for a week, 170 for a month and 2,000 for a year.
 _LEAST_HOURS_IN_A_SALARY = 20
 _LEAST_HOURS_IN_A_YEAR = 600
+_PER_YEAR: dict[PayPeriod, int] = {
+    "hour": 2_080,
+    "day": 260,
+    "week": 52,
+    "two_weeks": 26,
+    "half_month": 24,
+    "month": 12,
+    "quarter": 4,
+    "year": 1,
+}
+# As a multiple of another group's usual pay: a gap that periods may explain, and one that they cannot leave.
+_WIDE_GAP = 5
+_IMPLAUSIBLE_GAP = 10
+_MAX_PERIOD_LABELS = 50
+_PERIOD_CODES: dict[str, PayPeriod] = {"A": "year", "Y": "year", "J": "year", "M": "month", "W": "week"}
 
 
 def holds_exported_units(column: Column, fields: Mapping[str, Column]) -> bool:
@@ -84,7 +100,8 @@ def read_pay(
     usual_currency, usual_period = currency_in(f"{header} {spaced}"), period_in(spaced)
     amounts = read_amounts(fields["salary"], findings)
     chosen = {*map(header_key, mapped)}
-    if kinds := _kinds_of_pay([each for each in columns if header_key(each.header) not in chosen], fields):
+    free = [each for each in columns if header_key(each.header) not in chosen]
+    if kinds := _kinds_of_pay(free, fields):
         periods = {row: periods[row] for row in periods.keys() - kinds.keys()}
         for row, kind in _borne_out(kinds, amounts).items():
             person = staff.get(fields["id"].values.get(row, ""))
@@ -102,8 +119,51 @@ def read_pay(
         # Beside `Annual salary`, a column of periods says how often it is paid out.
         if period := amount.period or usual_period:
             periods[row] = period
+    bare = {row: amount for row, amount in amounts.items() if amount.value and not amount.period}
+    for column in _may_give_periods(free, fields):
+        told = _read(column, _period_or_code if _is_headed_as_period(column) else period_in)
+        told = {row: period for row, period in told.items() if row in bare}
+        if told.items() - periods.items() and _explains(told, bare, currencies, usual_period or "year"):
+            findings.notes.append(
+                f"{quoted(column.header)} was taken as each salary's period, since the amounts bear it out."
+            )
+            periods |= told
+            break
     salaries = {row: amount.value for row, amount in amounts.items()}
     return {"salary": salaries, "currency": currencies, "pay_period": periods}
+
+
+def _may_give_periods(columns: Sequence[Column], fields: Mapping[str, Column]) -> Iterator[Column]:
+    for column in columns:
+        is_free = column not in fields.values() or column is fields.get("pay_period")
+        is_ours = column.header.startswith(EXTRA_PREFIX)
+        if is_free and not is_ours and len(column.distinct) <= _MAX_PERIOD_LABELS:
+            yield column
+
+
+def _is_headed_as_period(column: Column) -> bool:
+    return any(meaning.field == "pay_period" for meaning in meanings(column.header))
+
+
+def _explains(
+    told: Mapping[int, PayPeriod],
+    amounts: Mapping[int, Amount],
+    currencies: Mapping[int, str],
+    usual: PayPeriod,
+) -> bool:
+    """Whether amounts that are far apart as they stand are alike once each is for the period that is told."""
+    # One director's empty cell does not show that everyone else's pay is for a month.
+    rows = amounts if 4 * len(told) <= 3 * len(amounts) else told
+    groups: dict[str | None, dict[PayPeriod, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        groups[currencies.get(row)][told.get(row, usual)].append(amounts[row].value)
+    for by_period in groups.values():
+        written = {period: median(values) for period, values in by_period.items()}
+        yearly = [value * _PER_YEAR[period] for period, value in written.items()]
+        gap = max(written.values()) / min(written.values())
+        if gap >= _WIDE_GAP and max(yearly) / min(yearly) < min(gap, _IMPLAUSIBLE_GAP):
+            return True
+    return False
 
 
 def _kinds_of_pay(columns: Sequence[Column], fields: Mapping[str, Column]) -> dict[int, PayPeriod]:
@@ -146,7 +206,11 @@ def _currency(text: str) -> str | None:
 
 
 def _period(text: str) -> PayPeriod | None:
-    return period_in(text) or _kind(text)
+    return _period_or_code(text) or _kind(text)
+
+
+def _period_or_code(text: str) -> PayPeriod | None:
+    return period_in(text) or _PERIOD_CODES.get(text)
 
 
 def _read(column: Column, parse: Callable[[str], T | None]) -> dict[int, T]:
