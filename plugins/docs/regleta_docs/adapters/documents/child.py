@@ -7,15 +7,17 @@ import pkgutil
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
 from regleta_docs.adapters.documents.formats import ConversionError, ConversionInterrupted, Convert, Document
 
-# A document is a large tree, which Python's defaults would walk again and again as it grows. The low
-# second and third figures keep the garbage of earlier files from counting against the memory limit.
+# A document is a large tree, which Python's defaults would walk again and again as it grows.
 _GC_THRESHOLDS = (200_000, 1, 1)
+_LONG_FILE_SECONDS = 1
+"""A file that took longer leaves enough garbage to count against the next one's memory."""
 _OVERWHELMED = 3
 """An exit status other than 1, which is that of a Python that could not start."""
 
@@ -72,8 +74,11 @@ def _serve(memory_bytes: int) -> None:
     requests: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_receive, args=(requests,), daemon=True).start()
     while True:
+        started = time.process_time()
         answer = _answer(**json.loads(requests.get()))
         print(json.dumps(answer, ensure_ascii=False), file=answers, flush=True)
+        if time.process_time() - started > _LONG_FILE_SECONDS:
+            gc.collect()
 
 
 if __name__ == "__main__":
