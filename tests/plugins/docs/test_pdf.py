@@ -44,6 +44,14 @@ def test_a_bold_heading_is_not_run_into_the_text_nor_a_table_underlined():
     assert "<u>" not in document.places[0][1]
 
 
+def test_a_heading_may_wrap_or_have_code_in_smaller_type():
+    assert [line.lstrip("# ") for _, line in headings(convert(SAVED / "long-headings.pdf"))] == [
+        "Leave",
+        "What to do when a public holiday falls within a period of leave that has already been approved",
+        "Setting max_days for a team",
+    ]
+
+
 def test_a_heading_has_its_rank_in_the_whole_document(converted):
     document = converted(
         [f"# Handbook\n{PROSE}\n## Leave\n{PROSE}", f"## Salary\n{PROSE}\n### Bonus\n{PROSE}"]

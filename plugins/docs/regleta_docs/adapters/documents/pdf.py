@@ -101,15 +101,18 @@ class _LargerLines:
     """The library misses headings that are only a little larger than the text, as Word's are."""
 
     def __init__(self, items: Sequence[pdf_inspector.TextItem], whole: str) -> None:
-        lines = [
-            (page, _text(line), round(min(item.font_size for item in line))) for page, line in _lines(items)
-        ]
+        lines = [(page, _text(line), _size(line)) for page, line in _lines(items)]
         letters: Counter[int] = Counter()
         for _, text, size in lines:
             letters[size] += len(text)
         # Where code or tables fill most of a document, its prose is the larger type.
         body = max((size for size in letters if letters[size] >= letters.total() * _BODY_SHARE), default=0)
-        larger = [(page, text, size) for page, text, size in lines if 0 < body < size]
+        larger = []
+        for (page, size), group in groupby(lines, lambda line: (line[0], line[2])):
+            if 0 < body < size:
+                texts = [text for _, text, _ in group]
+                # A long heading wraps.
+                larger += [(page, text, size) for text in (*texts, " ".join(texts))]
         sizes = {(page, text): size for page, text, size in larger}
         known = {text: len(hashes) for hashes, text in _HEADING.findall(whole)}
         levels = {size: known[text] for _, text, size in larger if text in known}
@@ -117,7 +120,7 @@ class _LargerLines:
         for size in sorted(set(sizes.values()), reverse=True):
             level = levels.setdefault(size, min(level + 1, 6))
         self._levels = {
-            (page, text): levels[size]
+            (page, _unspaced(text)): levels[size]
             for (page, text), size in sizes.items()
             # A page's header stands on its neighbours too.
             if _LIKE_A_HEADING.fullmatch(text) and not any((page + n, text) in sizes for n in (-2, -1, 1, 2))
@@ -125,7 +128,7 @@ class _LargerLines:
 
     def as_headings(self, page: int, markdown: str) -> str:
         def marked(found: regex.Match[str]) -> str:
-            level = self._levels.get((page, found["text"]))
+            level = self._levels.get((page, _unspaced(found["text"])))
             return f"\n\n{'#' * level} {found['text']}\n\n" if level else found[0]
 
         return _LINE_OR_BOLD.sub(marked, markdown)
@@ -140,6 +143,17 @@ def _lines(items: Sequence[pdf_inspector.TextItem]) -> Iterator[tuple[int, list[
 
 def _text(line: Sequence[pdf_inspector.TextItem]) -> str:
     return " ".join(item.text.strip() for item in line)
+
+
+def _size(line: Sequence[pdf_inspector.TextItem]) -> int:
+    """Code in a bold heading may be smaller. In other lines, a large initial or sign does not count."""
+    pick = max if all(item.is_bold for item in line) else min
+    return round(pick(item.font_size for item in line))
+
+
+def _unspaced(text: str) -> str:
+    """The library spaces a line's pieces in its own way."""
+    return "".join(text.split())
 
 
 def _escaped(line: str) -> str:
