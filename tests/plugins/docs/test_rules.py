@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from regleta_docs.adapters.index.store import SqliteIndex
@@ -39,6 +39,7 @@ def test_title(text, title):
 
 
 @given(markdown, st.integers(0, 400), markdown)
+@example("# \n# ", 1, "")
 def test_the_quick_title_is_the_pages_title(before, distance, after):
     text = before + "x" * distance + after
     assert MarkdownParser().title("a.md", text) == parse("a.md", text).title

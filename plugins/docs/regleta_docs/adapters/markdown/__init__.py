@@ -33,8 +33,8 @@ class MarkdownParser:
         return self._page(path, text)
 
     def title(self, path: str, text: str) -> str:
-        """What `parse` would give, read no further than the first heading."""
-        return self._page(path, text, most_headings=1).title
+        """What `parse` would give, read no further than the first heading, unless that is empty."""
+        return self._page(path, text, for_title=True).title
 
     def parse_places(self, path: str, places: Iterable[tuple[str, str]], title: str = "") -> Page:
         """A converted document, from each place's name and Markdown. `title` is the one that it declares."""
@@ -48,19 +48,21 @@ class MarkdownParser:
                 sections.append(replace(section, heading=heading, place=place))
         return Page(path, _title(path, title, sections), tuple(sections))
 
-    def _page(self, path: str, text: str, most_headings: int | None = None) -> Page:
+    def _page(self, path: str, text: str, *, for_title: bool = False) -> Page:
         text = without_long_data(text)
         front = front_matter(text)
         blocks = Blocks(text[front.end :], is_mdx=path.lower().endswith(".mdx"))
-        sections = self._sections(blocks, most_headings)
+        sections = self._sections(blocks, for_title=for_title)
         title = _title(path, front.title, sections)
         if front.end or not sections:
             opening = sections.pop(0).text if sections and not sections[0].level else ""
             sections.insert(0, Section("", text[: front.end] + opening))
         return Page(path, title, tuple(sections))
 
-    def _sections(self, blocks: Blocks, most_headings: int | None = None) -> list[Section]:
-        blocks.read(enough=lambda: self._closed or len(blocks.headings) == most_headings)
+    def _sections(self, blocks: Blocks, *, for_title: bool = False) -> list[Section]:
+        blocks.read(enough=lambda: self._closed or bool(blocks.headings))
+        if not (for_title and any(self._headings.read(it.markdown)[0] for it in blocks.headings)):
+            blocks.read(enough=lambda: self._closed)
         starts = {0: ("", 0, "")}
         for heading in blocks.headings:
             if self._closed:
