@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, or_
+from sqlalchemy import ColumnElement, and_, case, or_, true
 
 from regleta_personnel.adapters.store.schema import search_keys
 
@@ -52,4 +52,4 @@ class Employment:
 
 
 def _hired_by(day: date) -> ColumnElement[bool]:
-    return or_(_keys.hired_on.is_(None), _keys.hired_on <= day)
+    return (_keys.hired_on > day).is_not(true())

@@ -2,13 +2,43 @@
 
 import re
 from collections.abc import Iterator
+from datetime import date
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Date, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
 
 from regleta_personnel.domain.employee import PUBLIC_FIELDS, Employee, PersonnelError, quoted
 
 REVISION = "0003"
 
+
+class _DateAsText(TypeDecorator[date]):
+    """SQLite tries a DATE column's text as a number in every comparison, which doubles a count's time."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: date | None, dialect: Dialect) -> str | None:
+        return value.isoformat() if value else None
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> date | None:
+        return date.fromisoformat(value) if value else None
+
+
+_Day = Date().with_variant(_DateAsText(), "sqlite")
 # SQLite makes a row's own key only of a column whose type is spelt INTEGER.
 _Number = BigInteger().with_variant(Integer, "sqlite")
 # Sorted by code point, as Python and SQLite do, whatever the database's locale.
@@ -88,9 +118,9 @@ search_keys = Table(
     metadata,
     Column("number", _Number, primary_key=True, autoincrement=False),
     Column("id", _Sorted, nullable=False),
-    Column("active_until", Date, nullable=False),
-    Column("hired_on", Date),
-    Column("left_on", Date),
+    Column("active_until", _Day, nullable=False),
+    Column("hired_on", _Day),
+    Column("left_on", _Day),
     Column("salary", Double),
     Column("birth_date", Date),
     Column("manager_id", Text),
@@ -102,7 +132,7 @@ search_keys = Table(
     Column("pay_period", _Sorted, nullable=False, server_default=""),
     Column("department", Text),
     Index("search_keys_roll", "department", "active_until", "hired_on"),
-    Index("search_keys_by_pay", "currency", "pay_period", "salary"),
+    Index("search_keys_by_pay", "currency", "pay_period", "salary", "name_words", "id"),
     Index("search_keys_by_leaving", "left_on"),
     Index("search_keys_by_id", "id", unique=True),
     Index("search_keys_by_name", "name_words", "id", "active_until", "hired_on"),

@@ -154,7 +154,9 @@ def _history(
     day = cache(date.fromisoformat)
     entries = select(changes.c.employee_id, func.substr(changes.c.made_at, 1, 10)).where(which)
     creation = changes.c.action == "created"
-    created = {person: day(made_on) for person, made_on in connection.execute(entries.where(creation)).all()}
+    # In batches, as the driver would hold the GIL, and so the event loop, until it had built every row.
+    creations = chain.from_iterable(connection.execute(entries.where(creation)).partitions(_BATCH))
+    created = {person: day(made_on) for person, made_on in creations}
     edits = defaultdict(list)
     telling = touching(TRACKED if column is None else [*TRACKED, "extra"])
     numbers = select(change_keys.c.number).where(telling)

@@ -44,10 +44,14 @@ _PERIOD_HEADERS = ("pay basis", "salary basis", "rate type", "pay rate type", "p
 
 
 def upgrade() -> None:
+    if op.get_bind().dialect.name == "sqlite":
+        _keep_days_as_text()
     for name in "currency", "pay_period":
         op.add_column("employees", Column(name, Text))
         op.add_column("search_keys", Column(name, _Sorted, nullable=False, server_default=""))
-    op.create_index("search_keys_by_pay", "search_keys", ["currency", "pay_period", "salary"])
+    op.create_index(
+        "search_keys_by_pay", "search_keys", ["currency", "pay_period", "salary", "name_words", "id"]
+    )
     op.create_index("search_keys_by_leaving", "search_keys", ["left_on"])
     op.create_table(
         "code_names",
@@ -70,6 +74,13 @@ def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
         _keep_keys_with_terms()
     _recover_units(op.get_bind())
+
+
+def _keep_days_as_text() -> None:
+    op.execute("DELETE FROM search_keys")
+    with op.batch_alter_table("search_keys") as keys:
+        for name in "active_until", "hired_on", "left_on":
+            keys.alter_column(name, type_=Text)
 
 
 def _keep_keys_with_terms() -> None:
