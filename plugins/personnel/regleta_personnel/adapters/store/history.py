@@ -111,14 +111,18 @@ def _conditions(backend: Backend, query: HistoryQuery) -> Iterator[ColumnElement
         theirs = select(changes.c.number).where(changes.c.employee_id == query.employee_id)
         yield _keys.number.in_(theirs) if storable(query.employee_id) else false()
     if query.field and query.field.startswith(EXTRA_PREFIX):
-        # SQLite's JSON paths cannot name every header, and its LIKE ignores case.
-        text, key = cast(changes.c.fields, Text), f"{json.dumps(query.field)}: ["
-        examples = change_keys.alias().c
-        has_column = select(func.replace(text, key, "") != text).where(changes.c.number == examples.number)
-        is_example = examples.example == examples.number
-        yield _keys.example.in_(
-            select(examples.number).where(case((is_example, has_column.scalar_subquery())))
-        )
+        yield touching_column(query.field.removeprefix(EXTRA_PREFIX))
+
+
+def touching_column(header: str) -> ColumnElement[bool]:
+    """A condition on `change_keys`."""
+    # SQLite's JSON paths cannot name every header, and its LIKE ignores case.
+    text, key = cast(changes.c.fields, Text), f"{json.dumps(EXTRA_PREFIX + header)}: ["
+    examples = change_keys.alias().c
+    has_column = select(func.replace(text, key, "") != text).where(changes.c.number == examples.number)
+    # CASE, so that no other change is read.
+    is_an_example = case((examples.example == examples.number, has_column.scalar_subquery()))
+    return _keys.example.in_(select(examples.number).where(is_an_example))
 
 
 def touching(fields: Iterable[str]) -> ColumnElement[bool]:

@@ -3,6 +3,7 @@
 SQL would have to undo the history row by row to count a past day, and SQLite has no median.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
@@ -14,6 +15,8 @@ from sqlalchemy import (
     ColumnElement,
     CompoundSelect,
     Connection,
+    Row,
+    Select,
     exists,
     func,
     null,
@@ -23,13 +26,13 @@ from sqlalchemy import (
     union_all,
 )
 
-from regleta_personnel.adapters.store.history import touching
+from regleta_personnel.adapters.store.history import touching, touching_column
 from regleta_personnel.adapters.store.schema import change_keys, changes, code_names, employees
 from regleta_personnel.domain.employee import Employee
 from regleta_personnel.domain.timeline import DETAILS, TRACKED, Edit, Record, Unedited, View, records_of
 
 _DATES = ("hired_on", "left_on", "stated_status")
-_BATCH = 1_000
+_BATCH = 100
 
 
 class _Version(NamedTuple):
@@ -136,15 +139,16 @@ def _people(
     """Each one's id, value in `column`, dates and details. A value that many people share is kept once."""
     shared: dict[Any, Any] = {}
     found = select(employees.c.id, employees.c.extra if column else null(), *employees.c[_DATES + DETAILS])
-    for batch in connection.execute(found.where(which)).partitions(_BATCH):
-        for employee_id, extra, *rest in batch:
-            values = tuple(map(shared.setdefault, rest, rest))
-            yield (
-                employee_id,
-                extra.get(column) if extra else None,
-                values[: len(_DATES)],
-                values[len(_DATES) :],
-            )
+    for employee_id, extra, *rest in _rows(connection, found.where(which)):
+        values = tuple(map(shared.setdefault, rest, rest))
+        yield employee_id, extra.get(column) if extra else None, values[: len(_DATES)], values[len(_DATES) :]
+
+
+def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
+    for batch in connection.execute(query).partitions(_BATCH):
+        yield from batch
+        # Gives up the GIL. Otherwise another call waits 5 ms for it after each of its many system calls.
+        time.sleep(0)
 
 
 def _history(
@@ -154,15 +158,13 @@ def _history(
     day = cache(date.fromisoformat)
     entries = select(changes.c.employee_id, func.substr(changes.c.made_at, 1, 10)).where(which)
     creation = changes.c.action == "created"
-    # In batches, as the driver would hold the GIL, and so the event loop, until it had built every row.
-    creations = chain.from_iterable(connection.execute(entries.where(creation)).partitions(_BATCH))
-    created = {person: day(made_on) for person, made_on in creations}
+    created = {person: day(made_on) for person, made_on in _rows(connection, entries.where(creation))}
     edits = defaultdict(list)
-    telling = touching(TRACKED if column is None else [*TRACKED, "extra"])
+    telling = touching(TRACKED) if column is None else touching(TRACKED) | touching_column(column)
     numbers = select(change_keys.c.number).where(telling)
     later = (
         entries.add_columns(changes.c.fields).where(changes.c.number.in_(numbers)).order_by(changes.c.number)
     )
-    for person, made_on, fields in connection.execute(later):
+    for person, made_on, fields in _rows(connection, later):
         edits[person].append(Edit(day(made_on), fields))
     return created, edits
