@@ -1,7 +1,7 @@
 """HTML and JSX elements in Markdown: which are hidden, and where they end."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from regleta_docs.adapters.visibility import HIDDEN_TAGS, is_hidden
 
@@ -54,6 +54,19 @@ def may_be_placeholder(tag: re.Match[str]) -> bool:
 def last_closings(text: str) -> dict[str, int]:
     """Where each name, in lower case, has its last closing tag."""
     return {found[1].lower(): found.start() for found in _CLOSING.finditer(text)}
+
+
+def unclosed_tags(text: str) -> set[int]:
+    """Where those start for which no closing tag is left, once each later element has its own."""
+    starts: defaultdict[str, list[int]] = defaultdict(list)
+    for tag in _TAG_OR_CODE.finditer(text):
+        if not tag["name"] or _is_empty(tag):
+            continue
+        if not tag["closes"]:
+            starts[name_of(tag)].append(tag.start())
+        elif still_open := starts[name_of(tag)]:
+            still_open.pop()
+    return {start for of_a_name in starts.values() for start in of_a_name}
 
 
 def element_end(opening: re.Match[str], limit: int) -> int | None:

@@ -147,6 +147,9 @@ class Prose:
         if may_be_mention and start < self._mentions_end:
             return None
         is_closed = self._last_closings.get(name.lower(), 0) > start
+        if is_closed and (not opens_block or name in ("p", "span")):
+            # Its paragraph ends it, so another element's closing tag must not cost the rest of the page.
+            is_closed = start not in self._unclosed_tags
         if not is_closed and elements.may_be_placeholder(tag):
             return None
         if may_be_mention:
@@ -165,6 +168,10 @@ class Prose:
     @cached_property
     def _last_closings(self) -> dict[str, int]:
         return elements.last_closings(self._text)
+
+    @cached_property
+    def _unclosed_tags(self) -> set[int]:
+        return elements.unclosed_tags(self._text)
 
     def _closes(self, opening: re.Match[str], closing: re.Match[str], *, opens_block: bool) -> bool:
         """Whether they are a pair. Prose may only mention a mark, which must not swallow what follows."""
