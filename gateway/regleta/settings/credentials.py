@@ -62,7 +62,12 @@ _BY_POSITION = (
     _URL_PASSWORD,
     re.compile(r"https?://([^/:@\s]{16,}+)@"),
     re.compile(r"\bbearer +(?![a-z]{1,19}\b[.,]?(?:\s|$))([^\s\"']+)", re.IGNORECASE),
-    re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*+-----.*?(?:-----END [A-Z ]*+-----|\Z))", re.DOTALL),
+    # With no key after it, the first line is only mentioned.
+    re.compile(
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*+-----(?=.{0,500}?[A-Za-z0-9+/]{16})"
+        r".*?(?:-----END [A-Z ]*+-----|\Z))",
+        re.DOTALL,
+    ),
 )
 _WEB_ADDRESS = re.compile(r"(https?://[^/?#\s]*+)([^?#\s]*+)(\S*+)", re.IGNORECASE)
 _WORD = re.compile(r"[\w+-]{16,}+(?>\.[\w-]{16,}+)*+", re.ASCII)

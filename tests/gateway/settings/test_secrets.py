@@ -38,6 +38,8 @@ ORDINARY = {
     "BUILD": f"out/{HEX}",
     "MODULE": "Sources/AppKit2/Views/Detail",
     "LIBRARY": "QGPL/PAYROLL/MONTHLY/EXPORT1",
+    "MARKER": "-----BEGIN RSA PRIVATE KEY-----",
+    "HINT": "Never paste text that starts with -----BEGIN PRIVATE KEY----- into a ticket",
     "FOLDER_TITLE": "Quarterly2024Reports",
     "TABLE": "sales20240101archive",
     "AZURE_TENANT_ID": UUID,
