@@ -3,11 +3,13 @@
 import asyncio
 import csv
 import random
+import threading
 from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from statistics import mean, median
+from types import SimpleNamespace
 
 import pytest
 
@@ -263,6 +265,49 @@ async def test_the_records_are_ready_before_the_first_count_and_after_an_import(
     await staff.check()
     await staff.close()
     assert asyncio.all_tasks() == before
+
+
+async def test_closing_ends_the_reading_of_the_records(data_dir, monkeypatch):
+    staff = LocalStaff("personnel", data_dir)
+    save(staff.store, TODAY, *(Employee(str(number)) for number in range(5)))
+    started, closed, ended, batches = threading.Event(), threading.Event(), threading.Event(), []
+    read = timelines._read
+
+    def read_after_closing(*arguments):
+        started.set()
+        closed.wait(10)
+        try:
+            return read(*arguments)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(local, "_PREPARATION_DELAY", 0)
+    monkeypatch.setattr(timelines, "_BATCH", 1)
+    monkeypatch.setattr(timelines, "_read", read_after_closing)
+    monkeypatch.setattr(timelines, "time", SimpleNamespace(sleep=batches.append))
+    await staff.check()
+    assert await asyncio.to_thread(started.wait, 10)
+    await staff.close()
+    closed.set()
+    assert await asyncio.to_thread(ended.wait, 10)
+    assert len(batches) <= 1
+
+
+async def test_records_that_cannot_be_read_are_logged_once_and_not_quoted(data_dir, monkeypatch, caplog):
+    monkeypatch.setattr(local, "_PREPARATION_DELAY", 0)
+    staff = LocalStaff("personnel", data_dir)
+    save(staff.store, TODAY, Employee("1"))
+    with staff.store.database.writing(1) as connection:
+        connection.exec_driver_sql("UPDATE employees SET birth_date = 'spring'")
+    async with asyncio.timeout(10):
+        while not caplog.records:
+            await staff.check()
+    for _ in range(10):
+        await staff.check()
+    await staff.close()
+    assert len(caplog.records) == 1
+    assert "ValueError" in caplog.text
+    assert "spring" not in caplog.text
 
 
 @pytest.mark.parametrize("by", ["manager_id", "salary"])

@@ -2,15 +2,15 @@
 
 import asyncio
 import csv
+import logging
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from anyio import to_thread
+from anyio import CancelScope, to_thread
 
 from regleta_personnel.adapters.loss import LossGuard, Memory
 from regleta_personnel.application.ports import EmployeeRepository
@@ -24,8 +24,11 @@ from regleta_personnel.domain.timeline import Record, View, records_without_hist
 if TYPE_CHECKING:
     from regleta_personnel.adapters.store import StoredStaff
 
+logger = logging.getLogger(__name__)
+
 _PREPARATION_DELAY = 1
 """Seconds, so that the gateway's start and a single `regleta call` go first."""
+_PAUSE_AFTER_FAILURE = 600
 
 
 class LocalStaff:
@@ -51,7 +54,7 @@ class LocalStaff:
         self._base_dir = base_dir or data_dir
         self._default_file = data_dir / "personnel.db"
         self._sample = None if database_url else _sample_staff(mount)
-        self._preparing: asyncio.Task[None] | None = None
+        self._preparing: tuple[asyncio.Task[None], CancelScope] | None = None
 
     @cached_property
     def store(self) -> "StoredStaff":
@@ -85,23 +88,32 @@ class LocalStaff:
         The gateway asks at its start and every few seconds, so this also keeps the records ready to count.
         """
         has_staff = await self.repository() is vars(self).get("store")
-        if has_staff and (self._preparing is None or self._preparing.done()):
-            self._preparing = asyncio.create_task(self._prepare())
+        if has_staff and (self._preparing is None or self._preparing[0].done()):
+            # The thread that reads can see a scope's cancellation, but not a task's.
+            scope = CancelScope()
+            self._preparing = asyncio.create_task(self._prepare(scope)), scope
 
     def disconnect(self) -> None:
         if "store" in vars(self):
             self.store.database.backend.engine.dispose()
 
     async def close(self) -> None:
-        if self._preparing and self._preparing.cancel():
-            await asyncio.wait([self._preparing])
+        if self._preparing:
+            task, scope = self._preparing
+            scope.cancel()
+            await asyncio.wait([task])
         await to_thread.run_sync(self.disconnect)
 
-    async def _prepare(self) -> None:
-        await asyncio.sleep(_PREPARATION_DELAY)
-        # A count meets the same error, and has a caller to tell.
-        with suppress(PersonnelError):
-            await self.store.records(View(datetime.now().astimezone().date()))
+    async def _prepare(self, scope: CancelScope) -> None:
+        with scope:
+            await asyncio.sleep(_PREPARATION_DELAY)
+            try:
+                await self.store.records(View(datetime.now().astimezone().date()))
+            except Exception as error:
+                # Any other error's text may quote a stored value.
+                cause = error if isinstance(error, PersonnelError) else type(error).__name__
+                logger.warning("Mount %s could not read its staff for counting: %s", self._mount, cause)
+                await asyncio.sleep(_PAUSE_AFTER_FAILURE)
 
     def _has_no_file_yet(self) -> bool:
         if self._default_file.exists():

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+from anyio import from_thread
 from sqlalchemy import (
     ColumnElement,
     CompoundSelect,
@@ -146,6 +147,8 @@ def _people(
 
 def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:
     for batch in connection.execute(query).partitions(_BATCH):
+        # Python would not exit before this thread has ended.
+        from_thread.check_cancelled()
         yield from batch
         # Gives up the GIL. Otherwise another call waits 5 ms for it after each of its many system calls.
         time.sleep(0)
