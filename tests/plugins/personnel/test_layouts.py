@@ -177,5 +177,5 @@ def test_a_public_payroll_with_no_ids_and_namesakes_can_be_numbered(run_import, 
     run_import(text, "--map", "row=id")
     assert [(person.id, person.name, person.title, person.salary) for person in stored().values()] == [
         ("1", "LI J WU", "CLERK", 50000),
-        ("2", "LI J WU", "DRIVER", None),
+        ("2", "LI J WU", "DRIVER", 20.5),
     ]

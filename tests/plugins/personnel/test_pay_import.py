@@ -80,6 +80,10 @@ def test_units_that_make_no_sense_stop_the_import(run_import, cells, message):
         ("Pay type;Frequency", "60000;Salary;Annual", "4000;Salary;Monthly", ["year", "month"]),
         ("Review cycle", "60000;Annual", "40000;Monthly", [None, None]),
         ("Grade", "60000;A", "4000;M", [None, None]),
+        ("Review cycle", "60000;Annual", "11000;Monthly", [None, None]),
+        ("Payroll", "110000;Monthly", "20000;Biweekly", [None, None]),
+        ("Contract", "60000;Permanent", "9000;6 month internship", [None, None]),
+        ("Plan", "60000;Annual bonus", "9000;Monthly commission", [None, None]),
     ],
 )
 def test_a_column_gives_the_period_only_if_it_is_the_amounts(
@@ -96,6 +100,23 @@ def test_the_amounts_say_whether_a_header_or_a_column_has_the_period(run_import,
     paid_monthly = "".join(f"{n};60000;Monthly\n" for n in range(2, 7))
     run_import(f"id;Annual salary;Pay period\n1;700000;\n{paid_monthly}")
     assert {period for _, _, period in pay(stored)} == {"year"}
+
+
+@pytest.mark.parametrize("rows", ["1;18000;Weekly\n2;95000;Monthly", "1;8000;Weekly\n2;65000;"])
+def test_paydays_do_not_overrule_an_annual_salary(run_import, stored, rows):
+    run_import(f"id;Annual salary;Pay frequency\n{rows}\n")
+    assert [period for _, _, period in pay(stored)] == ["year", "year"]
+
+
+def test_a_second_column_of_pay_is_read_for_those_whom_the_first_lacks(run_import, stored):
+    staff = "id;Hourly rate (GBP);Annual salary;Bonus\n1;see salary;60000;1\n2;20.50;;1\n3;19;0;1\n4;0;;1\n"
+    run_import(staff, "--map", "Hourly rate (GBP)=extra")
+    assert [salary for salary, _, _ in pay(stored)] == [60_000, None, 0, None]
+    assert "'Hourly rate (GBP)' gave the pay of those with no 'Annual salary'" in run_import(staff)
+    hourly = [(20.5, "GBP", "hour"), (19, "GBP", "hour")]
+    assert pay(stored) == [(60_000, None, "year"), *hourly, (None, None, None)]
+    run_import("id;Salary;Hourly rate\n1;61000;\n2;45000;\n3;;21\n")
+    assert pay(stored)[:3] == [(61_000, None, "year"), (45_000, "GBP", None), (21, "GBP", "hour")]
 
 
 def test_being_salaried_outranks_neither_a_stored_month_nor_the_user(run_import, stored):

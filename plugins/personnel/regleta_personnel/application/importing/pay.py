@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any, TypeVar, get_args
 
-from regleta_personnel.application.importing.amounts import Amount, read_amounts
+from regleta_personnel.application.importing.amounts import Amount, looks_like_amount, read_amounts
 from regleta_personnel.application.importing.headers import header_words, meanings
 from regleta_personnel.application.importing.table import Column, Findings
 from regleta_personnel.application.importing.values import yes_or_no
-from regleta_personnel.application.importing.vocabulary import header_key, keys
+from regleta_personnel.application.importing.vocabulary import header_key, keys, mentions
 from regleta_personnel.domain.employee import EXTRA_PREFIX, Employee, PayPeriod, quoted
 from regleta_personnel.domain.pay import clearer, currency_in, currency_of, period_in, period_of
 from regleta_personnel.domain.search import words
@@ -65,9 +66,7 @@ def lacks_periods(columns: Sequence[Column], fields: Mapping[str, Column]) -> bo
     if "salary" not in fields or "pay_period" in fields or _kinds_of_pay(columns, fields):
         return False
     salaries = fields["salary"]
-    return not all(map(period_in, salaries.distinct)) and not period_in(
-        " ".join(header_words(salaries.header))
-    )
+    return not all(map(period_in, salaries.distinct)) and not _units_in(salaries.header)[1]
 
 
 def read_pay(
@@ -79,7 +78,7 @@ def read_pay(
 ) -> dict[str, Mapping[int, Any]]:
     """By field and row. A unit that the file gives nowhere has no entry."""
     currencies: dict[int, str] = {}
-    periods: dict[int, PayPeriod] = {}
+    periods: dict[int, PayPeriod | None] = {}
     for column in columns:
         if holds_exported_units(column, fields):
             currencies |= _read(column, _currency)
@@ -96,11 +95,19 @@ def read_pay(
         return {"currency": currencies, "pay_period": periods}
 
     header = fields["salary"].header
-    spaced = " ".join(header_words(header))
-    usual_currency, usual_period = currency_in(f"{header} {spaced}"), period_in(spaced)
+    usual_currency, usual_period = _units_in(header)
     amounts = read_amounts(fields["salary"], findings)
     chosen = {*map(header_key, mapped)}
     free = [each for each in columns if header_key(each.header) not in chosen]
+    for column, period in _other_pay(free, fields):
+        if found := _missing_amounts(column, amounts, findings):
+            # Whoever was paid by the hour, and now has a salary, is no longer.
+            for row in amounts.keys() - found.keys() - periods.keys():
+                person = staff.get(fields["id"].values.get(row, ""))
+                if person and person.pay_period == period:
+                    periods[row] = None
+            amounts |= found
+            findings.notes.append(f"{quoted(column.header)} gave the pay of those with no {quoted(header)}.")
     if kinds := _kinds_of_pay(free, fields):
         periods = {row: periods[row] for row in periods.keys() - kinds.keys()}
         for row, kind in _borne_out(kinds, amounts).items():
@@ -117,13 +124,13 @@ def read_pay(
         if currency:
             currencies[row] = currency
         # Beside `Annual salary`, a column of periods says how often it is paid out.
-        if period := amount.period or usual_period:
-            periods[row] = period
+        if written := amount.period or usual_period:
+            periods[row] = written
     bare = {row: amount for row, amount in amounts.items() if amount.value and not amount.period}
     for column in _may_give_periods(free, fields):
-        told = _read(column, _period_or_code if _is_headed_as_period(column) else period_in)
+        told = _read(column, _period_or_code if _is_headed_as_period(column) else _period_label)
         told = {row: period for row, period in told.items() if row in bare}
-        if told.items() - periods.items() and _explains(told, bare, currencies, usual_period or "year"):
+        if told.items() - periods.items() and _explains(told, bare, currencies, usual_period):
             findings.notes.append(
                 f"{quoted(column.header)} was taken as each salary's period, since the amounts bear it out."
             )
@@ -133,12 +140,47 @@ def read_pay(
     return {"salary": salaries, "currency": currencies, "pay_period": periods}
 
 
+def _units_in(header: str) -> tuple[str | None, PayPeriod | None]:
+    spaced = " ".join(header_words(header))
+    return currency_in(f"{header} {spaced}"), period_in(spaced)
+
+
+def _other_pay(columns: Sequence[Column], fields: Mapping[str, Column]) -> Iterator[tuple[Column, PayPeriod]]:
+    """`Hourly rate` beside `Annual salary`. With no period of its own, it may be any other amount."""
+    usual = _units_in(fields["salary"].header)[1]
+    for column in columns:
+        is_free = column not in fields.values() and not column.header.startswith(EXTRA_PREFIX)
+        is_pay = is_free and any(meaning.field == "salary" for meaning in meanings(column.header))
+        period = _units_in(column.header)[1] if is_pay else None
+        if period and period != usual and any(map(looks_like_amount, column.distinct)):
+            yield column, period
+
+
+def _missing_amounts(column: Column, known: Mapping[int, Amount], findings: Findings) -> dict[int, Amount]:
+    """Payroll programs write the kind of pay that someone does not have as an empty cell, or as 0."""
+    paid = {row for row, amount in known.items() if amount.value}
+    texts = ["" if row in paid else text for row, text in zip(column.row_numbers, column.texts, strict=True)]
+    currency, period = _units_in(column.header)
+    return {
+        row: Amount(amount.value, clearer(amount.currency, currency), amount.period or period)
+        for row, amount in read_amounts(replace(column, texts=texts), findings).items()
+        if amount.value
+    }
+
+
 def _may_give_periods(columns: Sequence[Column], fields: Mapping[str, Column]) -> Iterator[Column]:
     for column in columns:
         is_free = column not in fields.values() or column is fields.get("pay_period")
         is_ours = column.header.startswith(EXTRA_PREFIX)
-        if is_free and not is_ours and len(column.distinct) <= _MAX_PERIOD_LABELS:
+        is_of_pay = not mentions(column.header, "other_periods")
+        if is_free and is_of_pay and not is_ours and len(column.distinct) <= _MAX_PERIOD_LABELS:
             yield column
+
+
+def _period_label(text: str) -> PayPeriod | None:
+    """Not a length of time, as in `6 month contract`."""
+    is_other = any(map(str.isdigit, text)) or mentions(text, "other_periods")
+    return None if is_other else period_in(text)
 
 
 def _is_headed_as_period(column: Column) -> bool:
@@ -149,19 +191,23 @@ def _explains(
     told: Mapping[int, PayPeriod],
     amounts: Mapping[int, Amount],
     currencies: Mapping[int, str],
-    usual: PayPeriod,
+    usual: PayPeriod | None,
 ) -> bool:
     """Whether amounts that are far apart as they stand are alike once each is for the period that is told."""
     # One director's empty cell does not show that everyone else's pay is for a month.
     rows = amounts if 4 * len(told) <= 3 * len(amounts) else told
     groups: dict[str | None, dict[PayPeriod, list[float]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        groups[currencies.get(row)][told.get(row, usual)].append(amounts[row].value)
+        groups[currencies.get(row)][told.get(row, usual or "year")].append(amounts[row].value)
     for by_period in groups.values():
         written = {period: median(values) for period, values in by_period.items()}
         yearly = [value * _PER_YEAR[period] for period, value in written.items()]
         gap = max(written.values()) / min(written.values())
-        if gap >= _WIDE_GAP and max(yearly) / min(yearly) < min(gap, _IMPLAUSIBLE_GAP):
+        # A week and a month are no further apart than a clerk's pay and a director's.
+        lengths = [_PER_YEAR[period] for period in written]
+        is_wide = min(gap, max(lengths) / min(lengths)) >= _WIDE_GAP
+        # It takes more to overrule a header.
+        if is_wide and max(yearly) / min(yearly) < (_WIDE_GAP if usual else min(gap, _IMPLAUSIBLE_GAP)):
             return True
     return False
 

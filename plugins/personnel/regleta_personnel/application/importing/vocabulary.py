@@ -53,7 +53,8 @@ def mentions(header: str, table: str) -> bool:
 
 
 _PATTERNS = {
-    table: pattern(table) for table in ("addresses", "mail", "relatives", "at_work", "private", "leaving")
+    table: pattern(table)
+    for table in ("addresses", "mail", "relatives", "at_work", "private", "leaving", "other_periods")
 }
 
 
