@@ -67,8 +67,11 @@ def served(folder):
 
 
 @pytest.fixture
-def tab_on(browser):
-    """`tab_on(served)` gives a new `Tab`. The test fails if it logs an error or reaches another host."""
+def tab_on(browser, serve):
+    """`tab_on(served)` gives a new `Tab`. The test fails if it logs an error or reaches another host.
+
+    It asks for `serve` so that the tabs close first: a gateway that is stopping refuses their polls.
+    """
     tabs = []
 
     def opened(served):
