@@ -74,8 +74,8 @@ def tab_on(browser, serve):
     """
     tabs = []
 
-    def opened(served):
-        tabs.append(Tab(browser.new_page(viewport=DESKTOP), served))
+    def opened(served, **options):
+        tabs.append(Tab(browser.new_page(viewport=DESKTOP, **options), served))
         return tabs[-1]
 
     yield opened

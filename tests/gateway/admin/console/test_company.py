@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from tests.gateway.admin.console.browsing import ADMIN_KEY, DESKTOP, Tab
+from tests.gateway.admin.console.browsing import ADMIN_KEY
 from tests.support import nginx
 from tests.support.company_provider import company_provider
 from tests.support.mounting import free_port, when_ready
@@ -72,13 +72,11 @@ def company(tmp_path_factory):
 
 
 @pytest.fixture
-def signed_in(browser, company):
+def signed_in(company, tab_on):
     """`signed_in(login, route)` follows a link, as a webhook writes it, in a browser of that person's own."""
-    tabs = []
 
     def follow(login, route):
-        tab = Tab(browser.new_page(viewport=DESKTOP, ignore_https_errors=True), company.front)
-        tabs.append(tab)
+        tab = tab_on(company.front, ignore_https_errors=True)
         tab.expected_faults += [company.provider.url, "404 (Not Found)"]  # The provider has no favicon.
         tab.page.goto(f"{company.front.base}/admin/#/{route}")
         tab.press("Sign in with your company")
@@ -90,10 +88,7 @@ def signed_in(browser, company):
         assert tab.page.url == f"{company.front.base}/admin#/{route}"
         return tab
 
-    yield follow
-    for tab in tabs:
-        tab.page.close()
-    assert [fault for tab in tabs for fault in tab.unexpected_faults()] == []
+    return follow
 
 
 def test_an_approver_follows_a_link_and_an_admin_reads_what_they_did(company, signed_in):
